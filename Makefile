@@ -1,0 +1,40 @@
+# The front door. meson.build describes the build itself.
+BUILD ?= build
+PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
+
+.PHONY: all demo test test-sdk test-cluster test-kvm soak fuzz bench lint format clean
+
+all:
+	@scripts/install-deps build
+	@test -f $(BUILD)/build.ninja || meson setup $(MESON_FLAGS) $(BUILD)
+	@find src agent tests packaging -name '*.c' -o -name meson.build 2>/dev/null | sort > $(BUILD)/files.new; \
+	  cmp -s $(BUILD)/files.new $(BUILD)/files || { cp $(BUILD)/files.new $(BUILD)/files; meson setup --reconfigure $(BUILD) >/dev/null; }
+	@ninja -C $(BUILD)
+
+demo: all
+	@scripts/install-deps run
+	@scripts/demo $(BUILD)
+
+test:
+	@scripts/install-deps build run test
+	@$(MAKE) --no-print-directory all
+	meson test -C $(BUILD) --print-errorlogs
+	$(PYTEST) -n 2 tests/e2e tests/audit
+
+test-sdk test-cluster test-kvm soak fuzz: all
+	@scripts/install-deps run test $(@:test-%=%)
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run
+
+bench: all
+	@scripts/install-deps run test bench
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) bench/run $(BENCH_FLAGS)
+
+lint: all
+	@scripts/install-deps lint
+	scripts/lint $(BUILD)
+
+format:
+	git ls-files -co --exclude-standard '*.[ch]' | xargs clang-format -i
+
+clean:
+	rm -rf build build-*

@@ -1,0 +1,22 @@
+/* json.h: jansson, with our rules for parsing and a few shorthands. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+
+#define AUTO_JSON AUTO(json_decrefp)
+
+/* Any JSON value; duplicate keys and NUL characters are errors. The text says where. */
+int json_parse(const void *bytes, size_t length, json_t **out, struct err *e);
+
+/* Appends it on one line, in ASCII. */
+void json_append(struct buf *out, const json_t *value);
+
+/* A member's value: NULL, 0 or false if it is absent or of another type. */
+const char *json_text(const json_t *object, const char *key);
+int64_t json_int(const json_t *object, const char *key);
+bool json_flag(const json_t *object, const char *key);
+
+/* A string of any bytes, with U+FFFD for each that is not UTF-8. */
+json_t *json_string_lossy(const char *bytes, size_t length);

@@ -1,0 +1,16 @@
+/*
+ * log.h: one logfmt line per event, on standard error.
+ *
+ * The whole message is escaped, so no text can forge a line or a field. Never pass a token.
+ */
+#pragma once
+
+#include "base/err.h"
+
+void log_line(const char *level, const char *format, ...) PRINTF(2, 3);
+#define log_info(...) log_line("info", __VA_ARGS__)
+#define log_warning(...) log_line("warning", __VA_ARGS__)
+#define log_error(...) log_line("error", __VA_ARGS__)
+
+/* Adds request=ID to this thread's lines, until it is called with NULL. */
+void log_set_request(const char *request_id);

@@ -1,0 +1,32 @@
+/* text.h: bounded operations on C strings, and escaping for logs and terminals. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/err.h"
+
+/* Both always terminate `out`, and return false if the text had to be cut. */
+bool text_copy(char *out, size_t size, const char *text);
+bool text_format(char *out, size_t size, const char *format, ...) PRINTF(3, 4);
+#define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
+#define TEXT_FORMAT(array, ...) text_format(array, sizeof(array), __VA_ARGS__)
+
+/* False if either is NULL. */
+bool text_equal(const char *a, const char *b);
+/* What follows `prefix`, or NULL if the text does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Decimal digits only: no sign, no spaces, nothing after them. */
+bool text_to_u64(const char *text, uint64_t *out);
+
+/* The length of the well-formed UTF-8 character at `bytes`, or 0 if there is none. */
+size_t utf8_length(const uint8_t *bytes, size_t available);
+
+/*
+ * Renders any bytes as one printable line: control characters, quotes, backslashes and malformed
+ * UTF-8 become escapes, and what does not fit becomes "...". `size` is at least 8. Returns `out`.
+ */
+const char *text_escape(char *out, size_t size, const void *bytes, size_t length);

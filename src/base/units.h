@@ -1,0 +1,20 @@
+/* units.h: sizes and durations as people write and read them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/err.h"
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+#define TIB (UINT64_C(1) << 40)
+
+/* "4096", "512M", "4G", "4GiB": always powers of 1024. At most INT64_MAX. */
+int size_parse(const char *text, uint64_t *bytes, struct err *e);
+/* "500ms", "30s", "5m", "2h", "7d", or "0". */
+int duration_parse(const char *text, int64_t *ms, struct err *e);
+
+#define UNITS_TEXT_SIZE 24
+/* Such as "1.5 MiB". Returns `out`. */
+const char *size_format(char out[static UNITS_TEXT_SIZE], uint64_t bytes);

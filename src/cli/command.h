@@ -1,0 +1,91 @@
+/*
+ * command.h: what a subcommand declares, and how it reads its call.
+ *
+ * The declarations are the one source for parsing, --help, the manual and shell completion.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/err.h"
+
+enum {
+    EXIT_FINDING = 1, /* also any failure */
+    EXIT_WRONG_CALL = 2,
+    EXIT_OUR_FAILURE = 125, /* for commands that pass on another program's status */
+};
+
+struct flag {
+    const char *name;  /* without the dashes */
+    const char *value; /* its placeholder in help, such as "DIR"; NULL for a switch */
+    const char *help;
+    const char *env; /* a variable that stands in for it */
+    char letter;
+};
+
+struct call;
+
+struct command {
+    const char *name;     /* one or two words, such as "snapshot create" */
+    const char *operands; /* for help, such as "NAME [PATH]" */
+    const char *summary;  /* one line, without a full stop */
+    const char *details;  /* optional paragraphs, wrapped at 80 columns */
+    /* Up to three lists, each ended by an entry with no name, so that commands can share some. */
+    const struct flag *flags[3];
+    size_t min_operands, max_operands;
+    /* Takes "-- COMMAND..." and passes on its status, so our own failures exit with 125. */
+    bool runs_program;
+    /* Returns an exit status, or a negative errno and `e`, which the caller prints. */
+    int (*run)(const struct call *call, struct err *e);
+};
+
+#define ANY_NUMBER ((size_t)-1)
+
+#define FLAG_JSON                                                                                  \
+    {                                                                                              \
+        .name = "json", .help = "print JSON, for programs"                                         \
+    }
+#define FLAG_DATA_DIR                                                                              \
+    {                                                                                              \
+        .name = "data-dir", .value = "DIR", .help = "the daemon's data directory",                 \
+        .env = "FIRSTHAND_DATA_DIR"                                                                \
+    }
+
+struct given_flag {
+    const struct flag *flag;
+    const char *value;
+};
+
+struct call {
+    const struct command *command;
+    const char **operands;
+    size_t operand_count;
+    char **program; /* the words after "--", ended by NULL, where the command runs_program */
+    struct given_flag *given;
+    size_t given_count;
+};
+
+/* The flag's last value, else its variable's, else NULL. */
+const char *call_value(const struct call *call, const char *name);
+/* For a flag that may be repeated: each value in turn, then NULL. */
+const char *call_value_at(const struct call *call, const char *name, size_t index);
+bool call_has(const struct call *call, const char *name);
+
+/* A failure that exits with EXIT_WRONG_CALL and points to --help. */
+#define WRONG_CALL_REASON "wrong_call"
+#define err_wrong_call(e, ...) err_refuse(e, -EINVAL, WRONG_CALL_REASON, __VA_ARGS__)
+
+/* Parses the words after the command's name. The call points into them. */
+int call_parse(const struct command *command, char **words, struct call *out, struct err *e);
+void call_free(struct call *call);
+
+/* Each of a command's flags in turn, then NULL. */
+const struct flag *command_flag(const struct command *command, size_t index);
+/* Each command in turn, in the order of the help text, then NULL. */
+const struct command *command_at(size_t index);
+
+/* Adds a file's commands, ended by an entry with no name, to the program. */
+#define REGISTER_COMMANDS(table)                                                                   \
+    static const struct command *const table##_entry                                               \
+        __attribute__((used, section("command_tables"))) = (table)
