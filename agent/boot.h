@@ -1,0 +1,16 @@
+/*
+ * boot.h: from the boot image to the sandbox's own disk.
+ *
+ * The agent starts as process 1 of a root that holds nothing else. No tenant's code has run yet.
+ */
+#pragma once
+
+#include "base/err.h"
+
+/*
+ * Waits for the host to attach the disks, makes the first the root (unless this is a reader),
+ * sets the hostname, clock, machine id and network, and sheds the privileges that took.
+ * Call it before any thread starts. Returns the channel to the host, or a negative errno. The
+ * channel is a blocking, pollable byte stream: a socket or a virtio port.
+ */
+int boot(struct err *e);

@@ -1,0 +1,53 @@
+/*
+ * guest.h: the daemon's end of one sandbox's agent channel, as the lifecycle sees it.
+ *
+ * Trust:   assume that the tenant has replaced the agent. Nothing here returns the guest's word:
+ *          an answer can end a wait that has a host deadline, and that is all.
+ * Threads: safe to share. No call outlasts its deadline, or guest_close.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/json.h"
+
+/* One project's allowance for claims logs on this host, in bytes as the host wrote them. */
+struct claims_budget {
+    _Atomic uint64_t used, limit;
+};
+
+struct guest_spec {
+    int channel_fd;    /* taken, even on failure */
+    int claims_dir_fd; /* this session's own directory; stays the caller's */
+    struct claims_budget *budget;
+    const char *session_id;
+    const char *user;  /* the default user, as an image names it: "", name, uid, or either:group */
+    const char *cwd;   /* absolute; made for the default user if it is missing */
+    const json_t *env; /* the image's, overlaid by the sandbox's */
+    bool no_sudo;      /* refuse `sudo: true`, and run everything under no-new-privileges */
+};
+
+struct guest;
+
+/* Waits up to `patience_ms` for the agent. Its silence or its failure is a refusal. */
+int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest **out,
+               struct err *e);
+
+/* Asks the guest to clone or unpack a create request's git or tarball `source` into the cwd. */
+int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patience_ms,
+                       struct err *e);
+
+/* Asks a guest with its own kernel to write everything out. The outcome is not told. */
+void guest_flush(struct guest *guest, int64_t patience_ms);
+
+/* The session is ending: commands that still run end now, terminated by "stop". */
+void guest_end_commands(struct guest *guest);
+/* Asks a guest with its own kernel to end its processes and then write everything out. */
+void guest_wind_down(struct guest *guest, int64_t patience_ms);
+
+/* Ends every wait and stream; later calls fail. The claims logs stay readable. */
+void guest_close(struct guest *guest);
+/* What this session has added to its budget. */
+uint64_t guest_claims_bytes(struct guest *guest);
+/* Only once no other thread uses it. */
+void guest_free(struct guest *guest);

@@ -1,0 +1,57 @@
+/*
+ * db.h: the records database, SQLite or PostgreSQL, behind one small interface.
+ *
+ * Statements are static strings in the SQL that both understand, with $1, $2, ... for values.
+ * Columns are BIGINT or TEXT.
+ *
+ * Transactions: writers take turns, across all hosts, so a transaction may check and then act.
+ *               A commit is durable. Statements between a thread's begin and commit belong to it.
+ * Threads:      safe to share. A row visitor must not use the database.
+ * Errors:       -EEXIST a unique constraint, -ENOSPC full, -EAGAIN unreachable for now.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/err.h"
+#include "base/scope.h"
+
+struct db;
+
+/* `url` is postgres://..., or a SQLite file's path, taken from `dir_fd`. Migrates the schema. */
+int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
+void db_close(struct db *db);
+DEFINE_DROP(struct db *, db_close)
+/* Whether other hosts can share it. */
+bool db_is_shared(const struct db *db);
+/* How many statements have run, for metrics. */
+uint64_t db_statement_count(const struct db *db);
+
+struct db_value {
+    enum { DB_END, DB_INTEGER, DB_TEXT } type;
+    int64_t integer;
+    const char *text;
+};
+
+#define DB_INT(value) ((struct db_value){.type = DB_INTEGER, .integer = (int64_t)(value)})
+#define DB_STR(value) ((struct db_value){.type = DB_TEXT, .text = (value)})
+#define DB_ARGS(...) ((const struct db_value[]){__VA_ARGS__, {0}})
+
+/* A row's columns as text, valid during the visit. NULL reads as "". */
+typedef int db_visitor(void *context, const char *const *columns, size_t count, struct err *e);
+
+/* `args` and `visit` may be NULL. Returns how many rows it gave or changed. */
+int db_run(struct db *db, const char *sql, const struct db_value *args, db_visitor *visit,
+           void *context, struct err *e);
+
+struct transaction {
+    struct db *db; /* NULL unless it is open */
+};
+
+int transaction_begin(struct transaction *transaction, struct db *db, struct err *e);
+int transaction_commit(struct transaction *transaction, struct err *e);
+/* Does nothing after a commit. */
+void transaction_rollback(struct transaction *transaction);
+#define AUTO_ROLLBACK AUTO(transaction_rollback)

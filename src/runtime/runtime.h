@@ -1,0 +1,103 @@
+/*
+ * runtime.h: machines for sandboxes to run in: microVMs or containers, behind one interface.
+ *
+ * Whatever needs root is done by the launcher, a separate small program with a few fixed requests.
+ * Mounts, loop devices and processes hang on descriptors, and go when their machine or the daemon
+ * does.
+ *
+ * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk),
+ *                    machine_start, ..., machine_halt, machine_destroy, (stop the disk servers).
+ *
+ * Trust:   nothing that these functions return is the guest's word.
+ * Threads: a runtime may be shared; calls on one machine are serialised inside.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/json.h"
+
+struct runtime_options {
+    const char *wanted; /* "vm", "container", or NULL to pick the strongest that works here */
+    int data_dir_fd;    /* the runtime keeps its files under runtime/ */
+    uid_t daemon_uid;   /* who the daemon and its disk servers will be */
+    gid_t daemon_gid;
+    bool cold_boots;                /* never resume a saved VM */
+    unsigned spares;                /* machines to start ahead of need */
+    bool no_network;                /* give sandboxes loopback only */
+    const char *const *open_ranges; /* private CIDRs that guests may reach; ended by NULL */
+    const char *resolver;           /* the address of a DNS server, or NULL for the host's */
+};
+
+struct runtime_traits {
+    const char *name;        /* "vm" or "container" */
+    const char *explanation; /* one sentence for the operator: what was picked, and what it means */
+    bool own_kernel;         /* so its disks are written by a guest's kernel */
+    bool hardware_isolation; /* a VM under KVM */
+    bool network;            /* it can give sandboxes a network and enforce policies on it */
+    int64_t patience_ms;     /* how long an honest guest may need to come up, or to flush */
+};
+
+struct runtime;
+
+/*
+ * Call it first, before any thread starts and before root is dropped. It also clears what an
+ * earlier daemon on this data directory left behind.
+ */
+int runtime_open(const struct runtime_options *options, struct runtime **out, struct err *e);
+/* Call it once root is dropped: starts the background work, such as keeping spares. */
+int runtime_activate(struct runtime *runtime, struct err *e);
+void runtime_close(struct runtime *runtime);
+const struct runtime_traits *runtime_traits(const struct runtime *runtime);
+bool runtime_is_alive(struct runtime *runtime);
+/* Drops what is kept for a deleted project, such as its saved VMs. */
+void runtime_forget_project(struct runtime *runtime, const char *project);
+
+#define MACHINE_MAX_DISKS 2
+
+struct machine_spec {
+    const char *project;
+    const char *hostname;
+    uint32_t vcpus, memory_mb;
+    uint64_t disk_sizes[MACHINE_MAX_DISKS]; /* 0 where there is no disk */
+    /*
+     * A reader never leaves the boot image, which holds only the agent. Its disks appear at
+     * /disk0 and /disk1, where nothing can be executed. Otherwise disk 0 becomes the root.
+     */
+    bool reader;
+    const json_t *network_policy; /* from network_policy_parse; NULL for no network at all */
+};
+
+struct machine;
+
+int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
+                    struct err *e);
+/* The /dev/fuse connection for a disk. The caller closes it once a disk server has it. */
+int machine_take_disk(struct machine *machine, size_t index, int *fuse_fd, struct err *e);
+/* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */
+int machine_start(struct machine *machine, int *channel_fd, struct err *e);
+
+/* Only without own_kernel: flushes disk 0's filesystem and holds it still. Works after a halt. */
+int machine_freeze(struct machine *machine, struct err *e);
+void machine_thaw(struct machine *machine);
+
+/* Applies at once, to open connections too. */
+int machine_set_network(struct machine *machine, const json_t *policy, struct err *e);
+
+struct machine_usage {
+    int64_t cpu_ms;
+    uint64_t ingress_bytes, egress_bytes;
+};
+
+/* Measured outside the guest. After a halt it gives the final figures. */
+void machine_measure(struct machine *machine, struct machine_usage *out);
+/* Whether the host's side of it (not the guest) is still there. */
+bool machine_is_held(struct machine *machine);
+
+/* Ends every process of the guest, whatever it does. The disks stay attached. */
+void machine_halt(struct machine *machine);
+/* Halts it if need be, and returns when everything of it is gone. */
+void machine_destroy(struct machine *machine);
+DEFINE_DROP(struct machine *, machine_destroy)

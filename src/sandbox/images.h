@@ -1,0 +1,27 @@
+/*
+ * images.h: the operator's base images, by name.
+ *
+ * Removing or replacing an image changes only what its name means: the blocks stay while a
+ * sandbox or a snapshot uses them.
+ */
+#pragma once
+
+#include "base/json.h"
+
+struct service;
+
+/*
+ * Stores a raw ext4 disk that the host made. `config` is {"env": {...}, "user", "workdir"}, each
+ * optional. `out` is {"id", "name", "checksum", "diskSize", "storedBytes", "config", "createdAt"}.
+ */
+int image_register(struct service *service, const char *name, int disk_fd, const json_t *config,
+                   json_t **out, struct err *e);
+/* A list of the same objects. */
+int images_list(struct service *service, json_t **out, struct err *e);
+int image_remove(struct service *service, const char *name, struct err *e);
+
+/* Refuses a name that is not 1 to 255 of letters, digits and "._-/:@". */
+int image_check_name(const char *name, struct err *e);
+
+/* An unnamed file in the data directory, for a disk on its way in. Returns the descriptor. */
+int image_open_scratch(struct service *service, struct err *e);

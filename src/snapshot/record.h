@@ -1,0 +1,45 @@
+/*
+ * record.h: what the host signs about a snapshot or an image.
+ *
+ * Trust:  every field is the host's own. The envelope is an in-toto statement under DSSE.
+ * Errors: -EBADMSG for an envelope that is malformed, unsigned by us, or about something else.
+ */
+#pragma once
+
+#include "snapshot/keyring.h"
+#include "store/store.h"
+
+#define CHECKSUM_SIZE (sizeof "fsverity-sha256:" + 64)
+#define STORAGE_URL_SIZE 128
+#define ENVELOPE_LIMIT 16384
+
+/* An image is a snapshot with no parent, whose `owner`, `id` and `image` are all the image's id. */
+struct snapshot_record {
+    char owner[ID_SIZE];
+    char id[ID_SIZE];
+    char parent[ID_SIZE]; /* empty if it was made straight from the image */
+    char sandbox_id[ID_SIZE];
+    char sandbox_name[NAME_SIZE];
+    char session[ID_SIZE];
+    char image[ID_SIZE];
+    char image_checksum[CHECKSUM_SIZE];
+    struct tree_root root;
+    enum writer writer;
+    bool frozen; /* the host itself froze the filesystem; otherwise it is crash-consistent */
+    int64_t created_at;
+};
+
+/* "host-kernel" or "guest-kernel". */
+const char *writer_name(enum writer writer);
+
+/* "fsverity-sha256:<hex>": the fs-verity digest of the raw disk. Returns `out`. */
+const char *record_checksum(char out[static CHECKSUM_SIZE], const struct tree_root *root);
+const char *record_storage_url(char out[static STORAGE_URL_SIZE], const char *project,
+                               const char *snapshot);
+
+/* Appends the signed envelope. */
+int record_sign(struct keyring *keyring, const struct snapshot_record *record, struct buf *envelope,
+                struct err *e);
+/* Checks the signature, and that the signed owner and id are the ones asked for. */
+int record_open(struct keyring *keyring, const char *envelope, const char *owner, const char *id,
+                struct snapshot_record *out, struct err *e);
