@@ -1,0 +1,199 @@
+#include "cli/output.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define COLUMN_GAP 2
+
+int print_json(const json_t *value, struct err *e)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    if (!text)
+        return err_no_memory(e);
+    puts(text);
+    return 0;
+}
+
+static void add_escaped(struct buf *out, const char *text, size_t length)
+{
+    size_t start = out->length, size = 6 * length + 8;
+    char *room = buf_extend(out, size);
+    if (room)
+        buf_truncate(out, start + strlen(text_escape(room, size, text, length)));
+}
+
+static void add_scalar(struct buf *out, const json_t *value)
+{
+    if (json_is_string(value))
+        add_escaped(out, json_string_value(value), json_string_length(value));
+    else if (json_is_boolean(value))
+        buf_add_text(out, json_is_true(value) ? "yes" : "no");
+    else
+        json_append(out, value);
+}
+
+static void add_plain(struct buf *out, json_t *value)
+{
+    size_t index, start = out->length;
+    const char *key;
+    json_t *member;
+    json_array_foreach (value, index, member) {
+        buf_add_text(out, index ? ", " : "");
+        add_scalar(out, member);
+    }
+    json_object_foreach (value, key, member) {
+        buf_add_text(out, out->length > start ? ", " : "");
+        add_escaped(out, key, strlen(key));
+        buf_add_text(out, "=");
+        add_scalar(out, member);
+    }
+    if (!json_is_array(value) && !json_is_object(value))
+        add_scalar(out, value);
+}
+
+static void add_time(struct buf *out, int64_t ms)
+{
+    char text[CLOCK_TEXT_SIZE];
+    time_t seconds = ms / SECOND_MS;
+    struct tm local;
+    if (localtime_r(&seconds, &local) && strftime(text, sizeof text, "%F %T", &local))
+        buf_add_text(out, text);
+}
+
+/* Its two largest units, such as "1h5m". */
+static void add_duration(struct buf *out, int64_t ms)
+{
+    static const struct {
+        int64_t ms;
+        const char *name;
+    } units[] = {{DAY_MS, "d"}, {HOUR_MS, "h"}, {MINUTE_MS, "m"}, {SECOND_MS, "s"}, {1, "ms"}};
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(units) && ms < units[i].ms)
+        i++;
+    buf_format(out, "%jd%s", (intmax_t)(ms / units[i].ms), units[i].name);
+    int64_t rest = i + 1 < COUNT_OF(units) ? ms % units[i].ms / units[i + 1].ms : 0;
+    if (rest > 0)
+        buf_format(out, "%jd%s", (intmax_t)rest, units[i + 1].name);
+}
+
+static bool is_guest_reported(const json_t *object, const char *key)
+{
+    size_t index;
+    json_t *name;
+    json_array_foreach (json_object_get(object, "guestReported"), index, name) {
+        if (text_equal(json_string_value(name), key))
+            return true;
+    }
+    return false;
+}
+
+/* Adds nothing for an absent value. */
+static void add_cell(struct buf *out, const struct column *column, const json_t *row)
+{
+    const char *key = column->key;
+    for (const char *dot; (dot = strchr(key, '.')); key = dot + 1)
+        row = json_object_getn(row, key, (size_t)(dot - key));
+    json_t *value = json_object_get(row, key);
+    if (!value || json_is_null(value))
+        return;
+
+    char size[UNITS_TEXT_SIZE];
+    if (column->kind == CELL_PLAIN || !json_is_integer(value))
+        add_plain(out, value);
+    else if (column->kind == CELL_SIZE)
+        buf_add_text(out, size_format(size, (uint64_t)json_integer_value(value)));
+    else if (column->kind == CELL_TIME)
+        add_time(out, json_integer_value(value));
+    else
+        add_duration(out, json_integer_value(value));
+    if (is_guest_reported(row, key))
+        buf_add_text(out, " (guest-reported)");
+}
+
+static size_t count_characters(const char *text)
+{
+    size_t count = 0;
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
+/* `cells` holds NUL-terminated texts, row after row. */
+static int print_aligned(const struct buf *cells, size_t column_count, struct err *e)
+{
+    AUTO_FREE size_t *widths = calloc(column_count + 1, sizeof *widths);
+    if (!widths || cells->failed)
+        return err_no_memory(e);
+    const char *start = buf_text(cells), *end = start + cells->length;
+    size_t column = 0;
+    for (const char *cell = start; cell < end; cell += strlen(cell) + 1) {
+        if (count_characters(cell) > widths[column])
+            widths[column] = count_characters(cell);
+        column = column + 1 < column_count ? column + 1 : 0;
+    }
+    for (const char *cell = start; cell < end; cell += strlen(cell) + 1) {
+        int padding = (int)(widths[column] - count_characters(cell)) + COLUMN_GAP;
+        column = column + 1 < column_count ? column + 1 : 0;
+        printf("%s%*s", cell, column ? padding : 1, column ? "" : "\n");
+    }
+    return 0;
+}
+
+int print_table(const struct column *columns, const json_t *rows, struct err *e)
+{
+    AUTO_BUF struct buf cells = {0};
+    size_t count = 0, index;
+    for (; columns[count].heading; count++) {
+        for (const char *at = columns[count].heading; *at; at++)
+            buf_add_u8(&cells, (uint8_t)toupper((unsigned char)*at));
+        buf_add_u8(&cells, 0);
+    }
+    json_t *row;
+    json_array_foreach (rows, index, row) {
+        for (size_t i = 0; i < count; i++) {
+            size_t start = cells.length;
+            add_cell(&cells, &columns[i], row);
+            buf_add_text(&cells, cells.length == start ? "-" : "");
+            buf_add_u8(&cells, 0);
+        }
+    }
+    return print_aligned(&cells, count, e);
+}
+
+int print_fields(const struct column *columns, const json_t *record, struct err *e)
+{
+    AUTO_BUF struct buf cells = {0};
+    for (const struct column *column = columns; column->heading; column++) {
+        size_t line_start = cells.length;
+        buf_add(&cells, column->heading, strlen(column->heading) + 1);
+        size_t value_start = cells.length;
+        add_cell(&cells, column, record);
+        if (cells.length == value_start)
+            buf_truncate(&cells, line_start);
+        else
+            buf_add_u8(&cells, 0);
+    }
+    return print_aligned(&cells, 2, e);
+}
+
+int print_result(const struct call *call, const struct column *columns, const json_t *value,
+                 struct err *e)
+{
+    if (call_has(call, "json"))
+        return print_json(value, e);
+    return json_is_array(value) ? print_table(columns, value, e) : print_fields(columns, value, e);
+}
+
+int print_line(const char *text, struct err *e)
+{
+    AUTO_BUF struct buf line = {0};
+    add_escaped(&line, text ? text : "-", text ? strlen(text) : 1);
+    puts(buf_text(&line));
+    return buf_check(&line, e);
+}

@@ -1,0 +1,38 @@
+/*
+ * output.h: records on standard output, as tables for people or JSON for programs.
+ *
+ * Every cell is escaped, so no value can steer the terminal. A field that its object lists under
+ * "guestReported" is shown with the mark "(guest-reported)".
+ */
+#pragma once
+
+#include "base/json.h"
+#include "cli/command.h"
+
+enum cell_kind {
+    CELL_PLAIN,    /* any JSON value; lists become "a, b" and objects "k=v, k=v" */
+    CELL_SIZE,     /* bytes */
+    CELL_TIME,     /* milliseconds since 1970 */
+    CELL_DURATION, /* milliseconds */
+};
+
+/* A list of columns ends with an entry that has no heading. */
+struct column {
+    const char *heading; /* in lower case; tables raise it */
+    const char *key;     /* a member of the row, or a path such as "baseImage.id" */
+    enum cell_kind kind;
+};
+
+/* Indented, in ASCII. */
+int print_json(const json_t *value, struct err *e);
+/* A line for each object in `rows`. An absent value is "-". */
+int print_table(const struct column *columns, const json_t *rows, struct err *e);
+/* A line for each value that `record` has. */
+int print_fields(const struct column *columns, const json_t *record, struct err *e);
+
+/* JSON if the call has --json; else a table for an array, and fields for an object. */
+int print_result(const struct call *call, const struct column *columns, const json_t *value,
+                 struct err *e);
+
+/* One line, escaped. NULL prints as "-". */
+int print_line(const char *text, struct err *e);
