@@ -1,7 +1,7 @@
 /*
  * db.h: the records database, SQLite or PostgreSQL, behind one small interface.
  *
- * Statements are static strings in the SQL that both understand, with $1, $2, ... for values.
+ * Statements come from a fixed set, in the SQL that both understand, with $1, $2, ... for values.
  * Columns are BIGINT or TEXT.
  *
  * Transactions: writers take turns, across all hosts, so a transaction may check and then act.
@@ -20,7 +20,10 @@
 
 struct db;
 
-/* `url` is postgres://..., or a SQLite file's path, taken from `dir_fd`. Migrates the schema. */
+/*
+ * `url` is postgres://..., or a SQLite file's path, taken from `dir_fd`, which stays open and
+ * the caller's. Migrates the schema.
+ */
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
 void db_close(struct db *db);
 DEFINE_DROP(struct db *, db_close)
@@ -46,11 +49,20 @@ typedef int db_visitor(void *context, const char *const *columns, size_t count, 
 int db_run(struct db *db, const char *sql, const struct db_value *args, db_visitor *visit,
            void *context, struct err *e);
 
+/* For a query that gives at most one row of numbers; `out` has room for each column. */
+int db_numbers(struct db *db, const char *sql, const struct db_value *args, int64_t *out,
+               struct err *e);
+
+/* After a key is deleted: clears older copies of rows from SQLite's log. */
+int db_forget_deleted(struct db *db, struct err *e);
+
 struct transaction {
     struct db *db; /* NULL unless it is open */
 };
 
 int transaction_begin(struct transaction *transaction, struct db *db, struct err *e);
+/* Several statements, with no values and no rows. */
+int transaction_script(struct transaction *transaction, const char *script, struct err *e);
 int transaction_commit(struct transaction *transaction, struct err *e);
 /* Does nothing after a commit. */
 void transaction_rollback(struct transaction *transaction);

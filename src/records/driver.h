@@ -3,6 +3,8 @@
 
 #include "records/db.h"
 
+#define DB_POOL_LIMIT 64
+
 struct db_connection;
 
 struct db_driver {
@@ -17,7 +19,7 @@ struct db_driver {
     bool (*is_usable)(struct db_connection *connection);
     /* A script that opens a transaction and waits for every other writer to finish. */
     const char *begin;
-    size_t max_connections;
+    size_t max_connections; /* at most DB_POOL_LIMIT */
     bool shared;
 };
 

@@ -1,0 +1,96 @@
+#include "records/rows.h"
+
+const char *const status_words[] = {"pending", "running", "stopping", "snapshotting",
+                                    "stopped", "failed",  NULL};
+const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
+const char *const snapshot_method_words[] = {"manual",     "automatic", "fork",
+                                             "checkpoint", "recovered", NULL};
+
+/* The column's type follows from the member's, so the two cannot disagree. */
+// clang-format off
+#define TYPE_OF(member)                                                                            \
+    _Generic(&((ROW *)NULL)->member,                                                               \
+             int64_t *: COLUMN_NUMBER,                                                             \
+             bool *: COLUMN_FLAG,                                                                  \
+             char (*)[]: COLUMN_TEXT,                                                              \
+             char **: COLUMN_LONG_TEXT,                                                            \
+             json_t **: COLUMN_JSON)
+#define C(member) {#member, TYPE_OF(member), offsetof(ROW, member), sizeof((ROW *)NULL)->member, NULL}
+#define WORD(member, words) {#member, COLUMN_WORD, offsetof(ROW, member), sizeof(int), words}
+#define TABLE(name, columns) {name, sizeof(ROW), columns, COUNT_OF(columns)}
+
+#define ROW struct project_row
+static const struct column project_columns[] = {
+    C(id), C(name), C(team_id), C(wrapped_keys), C(limits), C(stored_bytes), C(sandbox_count),
+    C(created_at), C(deleted_at),
+};
+const struct table project_table = TABLE("projects", project_columns);
+#undef ROW
+
+#define ROW struct token_row
+static const struct column token_columns[] = {
+    C(id), C(project_id), C(label), C(read_only), C(created_at), C(expires_at), C(revoked_at),
+};
+const struct table token_table = TABLE("tokens", token_columns);
+#undef ROW
+
+#define ROW struct image_row
+static const struct column image_columns[] = {
+    C(id), C(name), C(node_id), C(wrapped_keys), C(envelope), C(config), C(stored_bytes),
+    C(created_at),
+};
+const struct table image_table = TABLE("images", image_columns);
+#undef ROW
+
+#define ROW struct sandbox_row
+static const struct column sandbox_columns[] = {
+    C(id), C(project_id), C(name), C(image_id), C(image_name), C(settings), C(session_id),
+    C(snapshot_id), WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
+    C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
+};
+const struct table sandbox_table = TABLE("sandboxes", sandbox_columns);
+#undef ROW
+
+#define ROW struct route_row
+static const struct column route_columns[] = {
+    C(subdomain), C(sandbox_id), C(port),
+};
+const struct table route_table = TABLE("routes", route_columns);
+#undef ROW
+
+#define ROW struct session_row
+static const struct column session_columns[] = {
+    C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(node_id), WORD(status, status_words),
+    C(stop_reason), C(image_id), C(source_snapshot), C(disk_name), C(disk_parent), C(open_tag),
+    C(guest_written), C(vcpus), C(memory_mb), C(timeout), C(cwd), C(network_policy), C(created_at),
+    C(updated_at), C(started_at), C(requested_stop_at), C(ended_at), C(snapshotted_at), C(cpu),
+    C(ingress), C(egress), C(overlay_bytes), C(log_bytes), C(has_logs),
+};
+const struct table session_table = TABLE("sessions", session_columns);
+#undef ROW
+
+#define ROW struct snapshot_row
+static const struct column snapshot_columns[] = {
+    C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(session_id), C(parent_id), C(image_id),
+    WORD(status, snapshot_status_words), WORD(method, snapshot_method_words), C(envelope),
+    C(checksum), C(size_bytes), C(disk_size), C(guest_written), C(frozen), C(created_at),
+    C(updated_at), C(last_used_at), C(lifetime), C(expires_at),
+};
+const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
+#undef ROW
+
+#define ROW struct node_row
+static const struct column node_columns[] = {
+    C(id), C(address), C(runtime), C(max_sandboxes), C(max_memory_mb), C(lease), C(heartbeat),
+    C(seen_at), C(draining), C(gone),
+};
+const struct table node_table = TABLE("nodes", node_columns);
+#undef ROW
+
+#define ROW struct activity_row
+static const struct column activity_columns[] = {
+    C(id), C(project_id), C(actor), C(verb), C(object), C(times), C(created_at),
+};
+const struct table activity_table = TABLE("activity", activity_columns);
+#undef ROW
+// clang-format on

@@ -1,0 +1,145 @@
+/*
+ * rows.h: the platform's state, a struct for each table.
+ *
+ * Trust: every value is the host's own or came in a tenant's authenticated request; none came from
+ *        a guest. Rows are not signed, so whatever selects a disk is checked against its envelope.
+ * Units: times are Unix milliseconds and durations are milliseconds. "" and 0 mean none.
+ */
+#pragma once
+
+#include "base/id.h"
+#include "records/table.h"
+
+#define IMAGE_NAME_SIZE 256
+#define CWD_SIZE 1024
+#define ADDRESS_SIZE 256
+
+/* Declares name_table, and name_row_clear for use with AUTO. */
+#define DECLARE_TABLE(name)                                                                        \
+    extern const struct table name##_table;                                                        \
+    static inline void name##_row_clear(struct name##_row *row)                                    \
+    {                                                                                              \
+        row_clear(&name##_table, row);                                                             \
+    }
+
+/* A deleted project stays as a tombstone without keys, so that its objects are known to be dead. */
+struct project_row {
+    char id[ID_SIZE], name[NAME_SIZE], team_id[ID_SIZE];
+    char *wrapped_keys;
+    json_t *limits; /* only those that the operator has set */
+    int64_t stored_bytes, sandbox_count;
+    int64_t created_at, deleted_at;
+};
+DECLARE_TABLE(project)
+
+/* A token carries its own project and rights under a MAC. Its row can only revoke it. */
+struct token_row {
+    char id[ID_SIZE], project_id[ID_SIZE], label[NAME_SIZE];
+    bool read_only;
+    int64_t created_at, expires_at, revoked_at;
+};
+DECLARE_TABLE(token)
+
+struct image_row {
+    char id[ID_SIZE];
+    char name[IMAGE_NAME_SIZE]; /* empty until it is imported, and once it is removed or replaced */
+    char node_id[ID_SIZE];      /* the host that is still importing it */
+    char *wrapped_keys, *envelope;
+    json_t *config;
+    int64_t stored_bytes, created_at;
+};
+DECLARE_TABLE(image)
+
+enum status {
+    STATUS_PENDING,
+    STATUS_RUNNING,
+    STATUS_STOPPING,
+    STATUS_SNAPSHOTTING,
+    STATUS_STOPPED,
+    STATUS_FAILED,
+};
+extern const char *const status_words[];
+
+struct sandbox_row {
+    char id[ID_SIZE], project_id[ID_SIZE], name[NAME_SIZE];
+    char image_id[ID_SIZE], image_name[IMAGE_NAME_SIZE];
+    json_t *settings;
+    char session_id[ID_SIZE];  /* the latest */
+    char snapshot_id[ID_SIZE]; /* what the next session starts from */
+    /* Copies from the latest session, so that a list needs no join. */
+    enum status status;
+    char cwd[CWD_SIZE];
+    int64_t expires_at;
+    int64_t created_at, updated_at, status_updated_at;
+    int64_t total_duration, total_cpu, total_ingress, total_egress;
+};
+DECLARE_TABLE(sandbox)
+
+struct route_row {
+    char subdomain[ID_SIZE], sandbox_id[ID_SIZE];
+    int64_t port;
+};
+DECLARE_TABLE(route)
+
+struct session_row {
+    char id[ID_SIZE], project_id[ID_SIZE], sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
+    char node_id[ID_SIZE];
+    enum status status;
+    char stop_reason[16];
+    char image_id[ID_SIZE], source_snapshot[ID_SIZE];
+    /*
+     * Its overlays lie in disks/<disk_name> on its node. An ended session that still names one has
+     * a kept disk: work that no snapshot holds yet. While there is a disk, collection keeps
+     * `disk_parent` (even if it was deleted) and the packs that carry `open_tag` (in hex).
+     */
+    char disk_name[ID_SIZE], disk_parent[ID_SIZE], open_tag[ID_SIZE];
+    bool guest_written;
+    int64_t vcpus, memory_mb, timeout;
+    char cwd[CWD_SIZE];
+    json_t *network_policy;
+    int64_t created_at, updated_at, started_at, requested_stop_at, ended_at, snapshotted_at;
+    int64_t cpu, ingress, egress, overlay_bytes, log_bytes; /* measured by the host at the end */
+    bool has_logs;
+};
+DECLARE_TABLE(session)
+
+enum snapshot_status { SNAPSHOT_CREATED, SNAPSHOT_DELETED, SNAPSHOT_FAILED };
+extern const char *const snapshot_status_words[];
+
+enum snapshot_method {
+    METHOD_MANUAL,
+    METHOD_AUTOMATIC,  /* at a stop */
+    METHOD_FORK,       /* for a live fork; dropped once no sandbox starts from it */
+    METHOD_CHECKPOINT, /* likewise, on the operator's schedule */
+    METHOD_RECOVERED,  /* found in the store with no row */
+};
+extern const char *const snapshot_method_words[];
+
+struct snapshot_row {
+    char id[ID_SIZE], project_id[ID_SIZE], sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
+    char session_id[ID_SIZE], parent_id[ID_SIZE], image_id[ID_SIZE];
+    enum snapshot_status status;
+    enum snapshot_method method;
+    char *envelope;
+    char checksum[96];
+    int64_t size_bytes, disk_size;
+    bool guest_written, frozen;
+    int64_t created_at, updated_at, last_used_at;
+    int64_t lifetime, expires_at; /* counted from the last use */
+};
+DECLARE_TABLE(snapshot)
+
+struct node_row {
+    char id[ID_SIZE], address[ADDRESS_SIZE], runtime[16];
+    int64_t max_sandboxes, max_memory_mb;
+    int64_t lease, heartbeat; /* it is lost once the count has stood still for a lease */
+    int64_t seen_at;          /* by its own clock: only for show */
+    bool draining, gone;
+};
+DECLARE_TABLE(node)
+
+struct activity_row {
+    char id[ID_SIZE], project_id[ID_SIZE], actor[ID_SIZE], verb[40], object[IMAGE_NAME_SIZE];
+    int64_t times, created_at;
+};
+DECLARE_TABLE(activity)

@@ -1,0 +1,123 @@
+#include "records/schema.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+
+#define TEXT " TEXT NOT NULL"
+#define NUMBER " BIGINT NOT NULL"
+
+/*
+ * Migration n is migrations[n - 1], in pieces. A released migration never changes: add the next.
+ * No column is NULL; "" and 0 mean none. rows.h says what each column holds.
+ */
+// clang-format off
+static const char *const first[] = {
+    "CREATE TABLE installation (key_identity" TEXT " PRIMARY KEY)",
+
+    "CREATE TABLE projects (id" TEXT " PRIMARY KEY, name" TEXT " UNIQUE, team_id" TEXT ","
+    "  wrapped_keys" TEXT ", limits" TEXT ", stored_bytes" NUMBER ", sandbox_count" NUMBER ","
+    "  created_at" NUMBER ", deleted_at" NUMBER ")",
+
+    "CREATE TABLE tokens (id" TEXT " PRIMARY KEY, project_id" TEXT ", label" TEXT ","
+    "  read_only" NUMBER ", created_at" NUMBER ", expires_at" NUMBER ", revoked_at" NUMBER ");"
+    "CREATE INDEX tokens_by_project ON tokens (project_id)",
+
+    "CREATE TABLE images (id" TEXT " PRIMARY KEY, name" TEXT ", node_id" TEXT ","
+    "  wrapped_keys" TEXT ", envelope" TEXT ", config" TEXT ", stored_bytes" NUMBER ","
+    "  created_at" NUMBER ");"
+    "CREATE UNIQUE INDEX images_by_name ON images (name) WHERE name <> ''",
+
+    "CREATE TABLE sandboxes (id" TEXT " PRIMARY KEY, project_id" TEXT ", name" TEXT ","
+    "  image_id" TEXT ", image_name" TEXT ", settings" TEXT ", session_id" TEXT ","
+    "  snapshot_id" TEXT ", status" TEXT ", cwd" TEXT ", expires_at" NUMBER ","
+    "  created_at" NUMBER ", updated_at" NUMBER ", status_updated_at" NUMBER ","
+    "  total_duration" NUMBER ", total_cpu" NUMBER ", total_ingress" NUMBER ","
+    "  total_egress" NUMBER ", UNIQUE (project_id, name));"
+    "CREATE INDEX sandboxes_by_age ON sandboxes (project_id, created_at, id);"
+    "CREATE INDEX sandboxes_by_snapshot ON sandboxes (snapshot_id)",
+
+    "CREATE TABLE tags (sandbox_id" TEXT ", name" TEXT ", value" TEXT ","
+    "  PRIMARY KEY (sandbox_id, name))",
+
+    "CREATE TABLE routes (subdomain" TEXT " PRIMARY KEY, sandbox_id" TEXT ", port" NUMBER ","
+    "  UNIQUE (sandbox_id, port))",
+
+    "CREATE TABLE sessions (id" TEXT " PRIMARY KEY, project_id" TEXT ", sandbox_id" TEXT ","
+    "  sandbox_name" TEXT ", node_id" TEXT ", status" TEXT ", stop_reason" TEXT ","
+    "  image_id" TEXT ", source_snapshot" TEXT ", disk_name" TEXT ", disk_parent" TEXT ","
+    "  open_tag" TEXT ", guest_written" NUMBER ", vcpus" NUMBER ", memory_mb" NUMBER ","
+    "  timeout" NUMBER ", cwd" TEXT ", network_policy" TEXT ", created_at" NUMBER ","
+    "  updated_at" NUMBER ", started_at" NUMBER ", requested_stop_at" NUMBER ","
+    "  ended_at" NUMBER ", snapshotted_at" NUMBER ", cpu" NUMBER ", ingress" NUMBER ","
+    "  egress" NUMBER ", overlay_bytes" NUMBER ", log_bytes" NUMBER ", has_logs" NUMBER ");"
+    "CREATE UNIQUE INDEX one_live_session ON sessions (sandbox_id) WHERE ended_at = 0;"
+    "CREATE INDEX live_sessions_by_project ON sessions (project_id) WHERE ended_at = 0;"
+    "CREATE INDEX live_sessions_by_node ON sessions (node_id) WHERE ended_at = 0;"
+    "CREATE INDEX sessions_with_disks ON sessions (project_id) WHERE disk_name <> '';"
+    "CREATE INDEX sessions_with_logs ON sessions (node_id, project_id, ended_at)"
+    "  WHERE has_logs = 1;"
+    "CREATE INDEX sessions_by_age ON sessions (project_id, created_at, id);"
+    "CREATE INDEX sessions_by_name ON sessions (project_id, sandbox_name, created_at, id)",
+
+    "CREATE TABLE snapshots (id" TEXT " PRIMARY KEY, project_id" TEXT ", sandbox_id" TEXT ","
+    "  sandbox_name" TEXT ", session_id" TEXT ", parent_id" TEXT ", image_id" TEXT ","
+    "  status" TEXT ", method" TEXT ", envelope" TEXT ", checksum" TEXT ","
+    "  size_bytes" NUMBER ", disk_size" NUMBER ", guest_written" NUMBER ", frozen" NUMBER ","
+    "  created_at" NUMBER ", updated_at" NUMBER ", last_used_at" NUMBER ", lifetime" NUMBER ","
+    "  expires_at" NUMBER ");"
+    "CREATE INDEX snapshots_by_age ON snapshots (project_id, created_at, id);"
+    "CREATE INDEX snapshots_by_name ON snapshots (project_id, sandbox_name, created_at, id);"
+    "CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, status, created_at);"
+    "CREATE INDEX snapshots_by_parent ON snapshots (parent_id, created_at, id);"
+    "CREATE INDEX snapshots_by_expiry ON snapshots (expires_at)"
+    "  WHERE status = 'created' AND expires_at > 0;"
+    "CREATE INDEX passing_snapshots ON snapshots (created_at)"
+    "  WHERE status = 'created' AND method IN ('fork', 'checkpoint')",
+
+    "CREATE TABLE nodes (id" TEXT " PRIMARY KEY, address" TEXT ", runtime" TEXT ","
+    "  max_sandboxes" NUMBER ", max_memory_mb" NUMBER ", lease" NUMBER ", heartbeat" NUMBER ","
+    "  seen_at" NUMBER ", draining" NUMBER ", gone" NUMBER ")",
+
+    "CREATE TABLE activity (id" TEXT " PRIMARY KEY, project_id" TEXT ", actor" TEXT ","
+    "  verb" TEXT ", object" TEXT ", times" NUMBER ", created_at" NUMBER ");"
+    "CREATE INDEX activity_by_age ON activity (project_id, created_at, id)",
+    NULL,
+};
+// clang-format on
+
+static const char *const *const migrations[] = {first};
+
+static int apply(struct transaction *transaction, int64_t version, struct err *e)
+{
+    for (const char *const *piece = migrations[version - 1]; *piece; piece++) {
+        if (transaction_script(transaction, *piece, e) < 0)
+            return err_wrap(e, "migration %" PRId64, version);
+    }
+    return db_run(transaction->db, "INSERT INTO migrations VALUES ($1, $2)",
+                  DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), NULL, NULL, e);
+}
+
+int schema_migrate(struct db *db, struct err *e)
+{
+    const int64_t latest = COUNT_OF(migrations);
+    int64_t version = 0;
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, db, e) < 0 ||
+        transaction_script(&transaction,
+                           "CREATE TABLE IF NOT EXISTS migrations"
+                           " (version" NUMBER " PRIMARY KEY, applied_at" NUMBER ")",
+                           e) < 0 ||
+        db_numbers(db, "SELECT MAX(version) FROM migrations", NULL, &version, e) < 0)
+        return err_code(e);
+    if (version < 0 || version > latest)
+        return err_set(e, -EPROTO,
+                       "its schema is version %" PRId64 ", and this release knows up to %" PRId64
+                       "; run a newer Firsthand",
+                       version, latest);
+    while (version < latest) {
+        if (apply(&transaction, ++version, e) < 0)
+            return err_code(e);
+    }
+    return transaction_commit(&transaction, e);
+}
