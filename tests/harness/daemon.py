@@ -1,0 +1,250 @@
+"""A real daemon, in a temporary directory and on a port of its own."""
+
+import contextlib
+import functools
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Mapping, Optional, Sequence
+
+from . import unprivileged
+from .api import Api
+from .cli import Cli, check_for_sanitizer_report
+from .client import Address, Client
+from .pause import Pause
+from .places import BUILD, ROOT, available_runtimes, clean_environment
+from .processes import descendants_of
+from .waiting import PATIENCE_S, wait_until
+
+DISK_SIZE = "4G"
+
+
+def shared_backends() -> tuple[list[str], dict[str, str]]:
+    """Flags and variables that give a daemon an empty database and store outside its directory.
+
+    FIRSTHAND_TEST_BACKENDS names a program that takes a fresh name, makes both, and prints
+    {"flags": ["--database", ..., "--store", ...], "env": {...}}.
+    """
+    program = os.environ.get("FIRSTHAND_TEST_BACKENDS")
+    if not program:
+        return [], {}
+    made = json.loads(subprocess.check_output([program, f"test{secrets.token_hex(6)}"]))
+    return made["flags"], made.get("env", {})
+
+
+@functools.cache
+def prepare_vm(build: Path) -> None:
+    Cli(build=build)("vm", "prepare", timeout=None)
+
+
+class Daemon:
+    """Use it in a `with` block, or call start() and close().
+
+    flags, env    added to `firsthand serve`; both may be changed before a restart
+    prefix        a command to run it under, which must exec it: nsenter, taskset, env
+    network       leaves out --no-network; only under a prefix that enters a network namespace
+    by_socket     clients go by operator.sock, since they cannot reach its port
+    as_user       runs it without root
+    pausable      enables pause()
+    local         keeps SQLite and the directory store even under FIRSTHAND_TEST_BACKENDS
+    busybox       imports the BusyBox image as "default": user sandbox, in /home/sandbox
+    """
+
+    def __init__(
+        self,
+        runtime: Optional[str] = None,
+        *,
+        flags: Sequence[str] = (),
+        env: Optional[Mapping[str, str]] = None,
+        build: Path = BUILD,
+        data_dir: Optional[Path] = None,
+        prefix: Sequence[str] = (),
+        network: bool = False,
+        by_socket: bool = False,
+        as_user: bool = False,
+        pausable: bool = False,
+        local: bool = False,
+        busybox: bool = True,
+    ) -> None:
+        if network and not prefix:
+            raise ValueError("a daemon with a network needs a network namespace of its own")
+        self.runtime = runtime or available_runtimes()[0]
+        self.scratch = Path(tempfile.mkdtemp(prefix="firsthand-test-"))
+        self.scratch.chmod(0o711)
+        self.data_dir = data_dir or self.scratch / "data"
+        self.log_path = self.scratch / "log"
+        self.build = self._source_build = build
+        self.prefix = list(prefix)
+        if as_user and os.geteuid() == 0:
+            self.prefix += unprivileged.become_user(self.scratch)
+            self.build = unprivileged.copy_programs(build, self.scratch / "programs")
+            self.data_dir = data_dir or self.scratch / "home" / "data"
+
+        backend_flags, backend_env = ([], {}) if local else shared_backends()
+        self.flags = [*backend_flags, *([] if network else ["--no-network"]), *flags]
+        self.env = {**backend_env, **(env or {})}
+        if pausable:
+            self._preload_pause_hook()
+
+        self.url = ""
+        self.process: Optional[subprocess.Popen[bytes]] = None
+        self.operator = Client(lambda: self.data_dir / "operator.sock")
+        self.anonymous = Client(self._address)
+        self.cli = Cli({"FIRSTHAND_DATA_DIR": str(self.data_dir)}, self.build)
+        self._by_socket = by_socket
+        self._needs_busybox = busybox
+        self._has_debian = False
+        self._api: Optional[Api] = None
+        self._clients = [self.operator, self.anonymous]
+
+    def __enter__(self) -> "Daemon":
+        try:
+            return self.start()
+        except BaseException:
+            with contextlib.suppress(AssertionError):
+                self.close()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _address(self) -> Address:
+        return self.operator.locate() if self._by_socket else self.url
+
+    def _preload_pause_hook(self) -> None:
+        orders = self.scratch / "pause"
+        orders.mkdir()
+        orders.chmod(0o777)
+        self.env["FIRSTHAND_PAUSE_DIR"] = str(orders)
+        hook = shutil.copy(self.build / "preload_pause.so", self.scratch)
+        self.env["LD_PRELOAD"] = f"{hook} {self.env.get('LD_PRELOAD', '')}".strip()
+
+    def _environment(self) -> dict[str, str]:
+        env = {"UBSAN_OPTIONS": "print_stacktrace=1", **clean_environment(), **self.env}
+        if "LD_PRELOAD" in env:
+            env["ASAN_OPTIONS"] = f"verify_asan_link_order=0:{env.get('ASAN_OPTIONS', '')}"
+        return env
+
+    def start(self) -> "Daemon":
+        """Returns once it is ready. After stop() or kill(), it starts on the same directory."""
+        if self.runtime == "vm":
+            prepare_vm(self._source_build)
+        (self.data_dir / "url").unlink(missing_ok=True)
+        command = [
+            *self.prefix, str(self.build / "firsthand"), "serve", "--data-dir", str(self.data_dir),
+            "--listen", "127.0.0.1:0", "--runtime", self.runtime, *self.flags,
+        ]
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                command, env=self._environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self.url = wait_until(self._read_url, "the daemon to be ready")
+        if self._needs_busybox:
+            self._import_busybox()
+        return self
+
+    def _read_url(self) -> Optional[str]:
+        if self.process and (status := self.process.poll()) is not None:
+            self.process = None
+            raise AssertionError(f"the daemon exited with {status}:\n{self.log()[-4000:]}")
+        with contextlib.suppress(FileNotFoundError):
+            return (self.data_dir / "url").read_text().strip()
+        return None
+
+    def _import_busybox(self) -> None:
+        archive = self.scratch / "busybox.tar"
+        subprocess.run([ROOT / "images" / "busybox", archive], check=True)
+        self.cli("image", "import", "default", archive, "--disk-size", DISK_SIZE,
+                 "--user", "sandbox", "--workdir", "/home/sandbox")
+        self._needs_busybox = False
+
+    def debian(self) -> str:
+        """Imports the full Debian image, once, and returns its name."""
+        from .debian_image import debian_tar
+
+        if not self._has_debian:
+            subprocess.run(
+                [ROOT / "images" / "install-default", "--from", debian_tar(), "--name", "debian",
+                 "--disk-size", DISK_SIZE],
+                env={**self.cli.env, "FIRSTHAND": str(self.cli.program)}, check=True,
+                stdout=subprocess.DEVNULL,
+            )
+            self._has_debian = True
+        return "debian"
+
+    @property
+    def pid(self) -> int:
+        assert self.process, "the daemon is not running"
+        return self.process.pid
+
+    def stop(self) -> None:
+        """Sends SIGTERM, and fails unless it exits cleanly."""
+        process, self.process = self.process, None
+        assert process, "the daemon is not running"
+        process.terminate()
+        try:
+            status = process.wait(PATIENCE_S)
+        finally:
+            process.kill()
+            process.wait()
+        check_for_sanitizer_report(self.log())
+        if status != 0:
+            raise AssertionError(f"the daemon exited with {status}:\n{self.log()[-4000:]}")
+
+    def kill(self) -> None:
+        """SIGKILL, for the daemon alone."""
+        process, self.process = self.process, None
+        assert process, "the daemon is not running"
+        process.kill()
+        process.wait()
+
+    def restart(self) -> "Daemon":
+        self.stop()
+        return self.start()
+
+    def close(self) -> None:
+        """Stops it and removes its files. Fails if it crashed or a sanitizer reported."""
+        try:
+            for client in self._clients:
+                client.close()
+            if self.process:
+                self.stop()
+            check_for_sanitizer_report(self.log())
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def log(self, since: int = 0) -> str:
+        """What it and its helpers wrote over all starts, from byte `since` on."""
+        with contextlib.suppress(FileNotFoundError), self.log_path.open("rb") as log:
+            log.seek(since)
+            return log.read().decode(errors="replace")
+        return ""
+
+    def descendants(self) -> dict[int, str]:
+        """Each live process beneath it, with its command line."""
+        return descendants_of(self.pid)
+
+    def new_project(self, name: Optional[str] = None, *flags: str) -> Api:
+        name = name or f"project-{secrets.token_hex(4)}"
+        api = Api(self._address, self.cli.json("project", "create", name, *flags))
+        self._clients.append(api)
+        return api
+
+    @property
+    def api(self) -> Api:
+        """The project that its tests share."""
+        self._api = self._api or self.new_project("tests")
+        return self._api
+
+    def cli_for(self, api: Api) -> Cli:
+        """The command line in that project; `cli` is in the project "default"."""
+        env = {"FIRSTHAND_DATA_DIR": str(self.data_dir), "FIRSTHAND_TOKEN": str(api.token)}
+        return Cli(env if self._by_socket else {**env, "FIRSTHAND_URL": self.url}, self.build)
+
+    def pause(self, point: str) -> Pause:
+        assert "FIRSTHAND_PAUSE_DIR" in self.env, "start the daemon with pausable=True"
+        return Pause(self.scratch / "pause", point)

@@ -1,0 +1,36 @@
+"""Lets root run a program as an ordinary user, on a machine like most users have."""
+
+import shutil
+from pathlib import Path
+
+USER_ID = 61234
+
+# Some machines keep /dev/fuse for root. A private mount namespace gets a node that is not.
+PREPARE = """
+mount -t tmpfs -o size=64k tmpfs "$0"
+mknod -m 666 "$0/fuse" c 10 229
+mount --bind "$0/fuse" /dev/fuse
+exec "$@"
+"""
+
+
+def become_user(scratch: Path) -> list[str]:
+    """A command prefix. The user's home is `scratch`/home."""
+    home, nodes = scratch / "home", scratch / "nodes"
+    home.mkdir()
+    nodes.mkdir()
+    shutil.chown(home, USER_ID, USER_ID)
+    return [
+        "unshare", "--mount", "sh", "-ec", PREPARE, str(nodes),
+        "setpriv", f"--reuid={USER_ID}", f"--regid={USER_ID}", "--clear-groups",
+        "env", "-u", "XDG_CACHE_HOME", "-u", "XDG_STATE_HOME", f"HOME={home}",
+    ]
+
+
+def copy_programs(build: Path, destination: Path) -> Path:
+    """The build directory may lie where only root can look."""
+    destination.mkdir()
+    for program in [*build.glob("firsthand*"), *build.glob("preload_*.so")]:
+        if program.is_file():
+            shutil.copy(program, destination)
+    return destination
