@@ -1,0 +1,63 @@
+/*
+ * network.h: one sandbox's network, held by the root process that keeps its machine.
+ *
+ *   guest --veth or tap-- gateway namespace (nftables) --tap-- slirp4netns --sockets-- the host
+ *                              |
+ *                      firsthand-resolver
+ *
+ * A new network lets nothing through. Both helpers are unprivileged, and start only when the first
+ * packet needs them. Everything hangs on the keeper's descriptors and goes when the keeper does.
+ *
+ * Trust:   a packed policy is checked again here, and reaches the kernel only as binary addresses.
+ * Threads: for a process with one thread. It reaps its own children, by pid.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+#include "net/site.h"
+
+#define NETWORK_RESOLVER_PROGRAM "firsthand-resolver"
+#define NETWORK_MAX_CGROUPS 4
+
+struct network_options {
+    const struct network_site *site;
+    uid_t helper_uid; /* for the helpers: not root, not the daemon and not one of a guest's */
+    gid_t helper_gid;
+};
+
+/* Whether this process could give sandboxes a network. If not, the error says what is lacking. */
+int network_probe(struct err *e);
+
+struct network;
+
+/* The slow part: call it ahead of need. */
+int network_open(const struct network_options *options, struct network **out, struct err *e);
+void network_close(struct network *network);
+DEFINE_DROP(struct network *, network_close)
+
+/* One of these two, once. The guest sets its own end up, as plan.h says. */
+int network_attach_namespace(struct network *network, int namespace_fd, struct err *e);
+/* A tap with virtio headers, for QEMU. It becomes the caller's. */
+int network_attach_tap(struct network *network, int *tap_fd, struct err *e);
+
+/*
+ * Has the helpers join a cgroup, so that their work is charged to the sandbox. `procs_fd` is its
+ * cgroup.procs, open for writing, and stays the caller's. Call it once for each hierarchy.
+ */
+int network_charge_to(struct network *network, int procs_fd, struct err *e);
+
+/*
+ * Takes the output of network_policy_pack. It applies in one step, to open connections too. After
+ * a failure the earlier policy holds, or else nothing gets through.
+ */
+int network_set_policy(struct network *network, const void *packed, size_t length, struct err *e);
+
+/* Poll this descriptor, and call network_serve whenever it is readable. That never waits. */
+int network_fd(const struct network *network);
+void network_serve(struct network *network);
+
+/* The frames that have passed between the gateway and the outside. */
+int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
+                    struct err *e);

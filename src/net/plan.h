@@ -1,0 +1,17 @@
+/*
+ * plan.h: the addresses inside every sandbox's network.
+ *
+ * They are the same everywhere, so a machine can be set up, or saved, before it has an owner. They
+ * lie in 192.0.0.0/24, which is never routed, so they hide no range that an operator might open.
+ */
+#pragma once
+
+#define PLAN_GUEST "192.0.0.2"
+#define PLAN_GATEWAY "192.0.0.1" /* also the DNS server */
+#define PLAN_GUEST_MASK "255.255.255.252"
+#define PLAN_GUEST_MAC "02:66:68:00:00:02"
+#define PLAN_GATEWAY_MAC "02:66:68:00:00:01"
+#define PLAN_GUEST_LINK "eth0"
+
+/* slirp4netns pays per packet, and speaks to the real network through the host's own sockets. */
+#define PLAN_MTU 65520

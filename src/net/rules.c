@@ -1,0 +1,107 @@
+/* Packed: the allowed and the denied ranges, each as a count and pairs; then the domains. */
+#include "net/rules.h"
+
+#include "base/reader.h"
+#include "base/text.h"
+#include "net/domain.h"
+#include "net/policy.h"
+
+_Static_assert(2 * (2 + 8 * POLICY_MAX_ENTRIES) + POLICY_MAX_DOMAIN_BYTES + POLICY_MAX_ENTRIES <=
+                   NETWORK_PACKED_MAX,
+               "the largest policy fits");
+
+static void pack_ranges(const json_t *cidrs, struct buf *out)
+{
+    AUTO_RANGES struct range_set set = {0};
+    for (size_t i = 0; i < json_array_size(cidrs); i++) {
+        struct range range;
+        if (cidr_parse(json_string_value(json_array_get(cidrs, i)), &range) == CIDR_IPV4)
+            range_set_add(&set, range);
+    }
+    out->failed |= set.failed;
+    buf_add_u16(out, (uint16_t)set.count);
+    for (size_t i = 0; i < set.count; i++) {
+        buf_add_u32(out, set.ranges[i].first);
+        buf_add_u32(out, set.ranges[i].last);
+    }
+}
+
+int network_policy_pack(const json_t *policy, struct buf *out, struct err *e)
+{
+    /* It may have been through the database, and a denial that went unread would fail open. */
+    AUTO_JSON json_t *checked = NULL;
+    if (network_policy_parse(policy, &checked, e) < 0)
+        return err_code(e);
+    if (text_equal(json_text(checked, "mode"), "allow-all")) {
+        json_decref(checked);
+        checked = json_pack("{s[s] s[s]}", "allowedCIDRs", "0.0.0.0/0", "allowedDomains", "*");
+        if (!checked)
+            return err_no_memory(e);
+    }
+    pack_ranges(json_object_get(checked, "allowedCIDRs"), out);
+    pack_ranges(json_object_get(checked, "deniedCIDRs"), out);
+    const json_t *domains = json_object_get(checked, "allowedDomains");
+    for (size_t i = 0; i < json_array_size(domains); i++) {
+        buf_add_text(out, json_string_value(json_array_get(domains, i)));
+        buf_add_u8(out, 0);
+    }
+    return buf_check(out, e);
+}
+
+static void unpack_ranges(struct reader *r, struct range_set *out)
+{
+    size_t count = rd_u16(r);
+    r->failed |= count > POLICY_MAX_ENTRIES;
+    for (; count > 0 && !r->failed; count--) {
+        uint32_t first = rd_u32(r), last = rd_u32(r);
+        r->failed |= first > last;
+        if (!r->failed)
+            range_set_add(out, (struct range){first, last});
+    }
+}
+
+static void unpack_domains(struct reader *r, struct buf *out)
+{
+    for (size_t count = 0; r->left > 0 && !r->failed; count++) {
+        size_t size = strnlen((const char *)r->at, r->left) + 1;
+        const char *pattern = (const char *)rd_bytes(r, size);
+        if (pattern && count < POLICY_MAX_ENTRIES && domain_pattern_is_valid(pattern))
+            buf_add(out, pattern, size);
+        else
+            r->failed = true;
+    }
+}
+
+int rules_unpack(const void *bytes, size_t length, struct rules *out, struct err *e)
+{
+    AUTO(rules_free) struct rules rules = {0};
+    struct reader r = rd_over(bytes, length);
+    r.failed = length > NETWORK_PACKED_MAX;
+    unpack_ranges(&r, &rules.allowed);
+    unpack_ranges(&r, &rules.denied);
+    unpack_domains(&r, &rules.domains);
+    if (rd_finish(&r) < 0)
+        return err_set(e, -EBADMSG, "the packed network policy is malformed");
+    if (rules.allowed.failed || rules.denied.failed || rules.domains.failed)
+        return err_no_memory(e);
+    *out = rules;
+    rules = (struct rules){0};
+    return 0;
+}
+
+bool rules_allow_name(const struct rules *rules, const char *name)
+{
+    const char *patterns = buf_text(&rules->domains);
+    for (size_t at = 0; at < rules->domains.length; at += strlen(patterns + at) + 1) {
+        if (domain_matches(patterns + at, name))
+            return true;
+    }
+    return false;
+}
+
+void rules_free(struct rules *rules)
+{
+    range_set_free(&rules->allowed);
+    range_set_free(&rules->denied);
+    buf_free(&rules->domains);
+}

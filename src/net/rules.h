@@ -1,0 +1,21 @@
+/* rules.h: a policy on its way from the daemon to the keeper, and as the keeper holds it. */
+#pragma once
+
+#include "base/json.h"
+#include "net/cidr.h"
+
+#define NETWORK_PACKED_MAX 65536
+
+/* Appends at most NETWORK_PACKED_MAX bytes. `policy` comes from network_policy_parse. */
+int network_policy_pack(const json_t *policy, struct buf *out, struct err *e);
+
+/* Zero-initialised means that nothing is allowed. */
+struct rules {
+    struct range_set allowed, denied;
+    struct buf domains; /* patterns, each followed by a NUL */
+};
+
+/* Believes nothing about the bytes. */
+int rules_unpack(const void *bytes, size_t length, struct rules *out, struct err *e);
+bool rules_allow_name(const struct rules *rules, const char *name);
+void rules_free(struct rules *rules);
