@@ -1,0 +1,37 @@
+/* ledger_build.h: what the readers of each file format share. Private to src/audit. */
+#pragma once
+
+#include "audit/ledger.h"
+
+struct ledger_key;
+
+/* Ignores letter case and punctuation, so that "Used For" is "used_for". */
+bool ledger_same_word(const char *typed, const char *word);
+/* The position of `typed` in `words`, which end with NULL, or an error that names the nearest. */
+int ledger_pick_word(const char *typed, const char *const *words, const char *what, struct err *e);
+/* True of keys that start with "x-", which are the user's own. */
+bool ledger_key_is_private(const char *typed);
+
+const struct ledger_key *ledger_key_find(const char *typed);
+/* The same, with an error where there is none. */
+const struct ledger_key *ledger_key_require(const char *typed, struct err *e);
+/* A bit of its own, for noticing a repeated key; 0 for a key whose value is not read. */
+unsigned ledger_key_bit(const struct ledger_key *key);
+bool ledger_key_takes_list(const struct ledger_key *key);
+
+/* For a key that takes a list, each call adds to it. */
+int ledger_field_set(struct ledger_field *field, const struct ledger_key *key, const char *value,
+                     struct err *e);
+void ledger_field_free(struct ledger_field *field);
+/* Checks the field as a whole and moves it into the ledger. */
+int ledger_add(struct ledger *ledger, struct ledger_field *field, struct err *e);
+
+/* These take UTF-8 with "\n" line ends and no NUL. */
+int ledger_read_yaml(const char *text, struct ledger *out, struct err *e);
+int ledger_read_csv(const char *text, struct ledger *out, struct err *e);
+bool ledger_looks_like_csv(const char *text);
+
+/* Any unambiguous spelling of a date, as YYYY-MM-DD. */
+int date_parse(const char *text, char out[static DATE_SIZE], struct err *e);
+
+#define err_at_line(e, line) err_wrap(e, "line %zu", (size_t)(line))

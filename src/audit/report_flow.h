@@ -1,0 +1,10 @@
+/* report_flow.h: the drawing on the HTML page. Private to src/audit. */
+#pragma once
+
+#include "audit/report.h"
+
+/* An SVG of each value's way from the guest to its stores and readers. */
+void report_flow(struct buf *out, const struct report *report);
+
+/* The CSS class that gives a finding its colour. */
+const char *finding_class(const struct finding *finding);

@@ -1,0 +1,14 @@
+/* audit.h: what the audit commands share. */
+#pragma once
+
+#include "audit/ledger.h"
+#include "cli/command.h"
+
+/* The position in `formats` of the one that --format or --json asks for; the first by default. */
+int audit_pick_format(const struct call *call, const char *const *formats, struct err *e);
+
+/* "-" is standard input. Free `out` even after a failure. */
+int audit_load_ledger(const char *path, struct ledger *out, struct err *e);
+
+/* Writes it to standard output, and returns `status` if that works. */
+int audit_print(const struct buf *text, int status, struct err *e);
