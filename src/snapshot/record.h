@@ -37,6 +37,9 @@ const char *record_checksum(char out[static CHECKSUM_SIZE], const struct tree_ro
 const char *record_storage_url(char out[static STORAGE_URL_SIZE], const char *project,
                                const char *snapshot);
 
+/* The only reader of storage URLs. For an image's, `owner` and `id` are both the image's id. */
+bool record_parse_storage_url(const char *url, char owner[static ID_SIZE], char id[static ID_SIZE]);
+
 /* Appends the signed envelope. */
 int record_sign(struct keyring *keyring, const struct snapshot_record *record, struct buf *envelope,
                 struct err *e);

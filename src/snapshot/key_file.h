@@ -1,0 +1,34 @@
+/*
+ * key_file.h: the keyring's file, and the keys that it holds. Private to the keyring.
+ *
+ *   {"version": 1, "macKey": HEX, "generations": [{"masterKey": HEX, "signingKey": HEX}, ...]}
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "snapshot/keyring.h"
+
+#define KEY_GENERATIONS_MAX 1024
+
+/* What one rotation adds. Both keys go by the id of the signing key. */
+struct key_generation {
+    char id[KEY_ID_SIZE];
+    uint8_t master[KEY_BYTES];
+    EVP_PKEY *signing;
+};
+
+/* Only ever grows, so a pointer to a generation stays good. The last one is current. */
+struct key_set {
+    uint8_t mac_key[KEY_BYTES];
+    size_t count;
+    struct key_generation *generations[KEY_GENERATIONS_MAX];
+};
+
+const struct key_generation *key_set_find(const struct key_set *set, const char *id);
+void key_set_wipe(struct key_set *set);
+
+/* Adds the file's keys to `set`. Unless that is empty, they must be of the same installation. */
+int key_file_merge(int dir_fd, struct key_set *set, struct err *e);
+/* Writes `set` and one new generation, durably. For an empty set it also makes the MAC key. */
+int key_file_extend(int dir_fd, const struct key_set *set, struct err *e);
