@@ -148,12 +148,12 @@ int client_unreachable(const struct client *client, const char *cause, struct er
                    client->origin, cause);
 }
 
-static bool is_loopback(const char *origin)
+bool client_is_local(const struct client *client)
 {
     CURLU *url = curl_url();
     char *host = NULL;
     struct in_addr address;
-    bool loopback = url && curl_url_set(url, CURLUPART_URL, origin, 0) == CURLUE_OK &&
+    bool loopback = url && curl_url_set(url, CURLUPART_URL, client->origin, 0) == CURLUE_OK &&
                     curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
                     (strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]") ||
                      (inet_pton(AF_INET, host, &address) == 1 &&
@@ -186,7 +186,7 @@ int client_aim(struct client *client, const char *path, struct err *e)
     if (authorities && *authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     /* A proxy's loopback is not ours, and it would see the token. */
-    if (is_loopback(client->origin))
+    if (client_is_local(client))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (client->data_dir) {
         char short_path[32];

@@ -68,3 +68,5 @@ int client_exchange(struct client *client, const struct exchange *exchange, json
 
 /* The last call's `error` object, with the API's own `code`; NULL if it had none. */
 const json_t *client_error(const struct client *client);
+/* Whether the daemon is on this machine, where compressing costs more than it saves. */
+bool client_is_local(const struct client *client);

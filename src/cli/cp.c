@@ -1,0 +1,213 @@
+/* `firsthand cp`: works out which file goes where. */
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/id.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/destination.h"
+#include "cli/progress.h"
+#include "cli/settings.h"
+#include "cli/tenant.h"
+#include "cli/upload.h"
+
+/* NAME:PATH, and once it is opened the session that it is in. */
+struct remote_place {
+    char name[NAME_SIZE];
+    const char *path;
+    struct client *client;
+    json_t *envelope;
+};
+
+static bool parse_remote(const char *word, struct remote_place *out)
+{
+    const char *colon = strchr(word, ':');
+    *out = (struct remote_place){.path = colon ? colon + 1 : NULL};
+    return colon && TEXT_FORMAT(out->name, "%.*s", (int)(colon - word), word) &&
+           name_is_valid(out->name);
+}
+
+static int remote_open(const struct call *call, struct remote_place *place, struct err *e)
+{
+    if (client_open(call, &place->client, e) < 0)
+        return err_code(e);
+    return tenant_resume(place->client, place->name, &place->envelope, e);
+}
+
+static void remote_close(struct remote_place *place)
+{
+    client_close_drop(&place->client);
+    json_decref(place->envelope);
+}
+
+static void add_last_part(struct buf *path, const char *source)
+{
+    char copy[PATH_MAX];
+    TEXT_COPY(copy, source);
+    buf_format(path, "%s%s", text_ends_with(buf_text(path), "/") ? "" : "/", basename(copy));
+}
+
+static int note_exit_code(void *state, const json_t *line, struct err *e)
+{
+    const json_t *code = json_object_get(json_object_get(line, "command"), "exitCode");
+    *(bool *)state = json_is_integer(code) && json_integer_value(code) == 0;
+    return 0;
+}
+
+/* The guest's word, and it only picks between two paths in that same guest. */
+static bool is_remote_directory(const struct remote_place *place, const char *path)
+{
+    if (!*place->path || text_ends_with(path, "/"))
+        return true;
+    bool is_directory = false;
+    struct err ignored;
+    AUTO_JSON json_t *body =
+        json_pack("{s:s,s:[s,s],s:b}", "command", "test", "args", "-d", path, "wait", true);
+    struct exchange exchange = {
+        .method = "POST",
+        .path = API_PATH("/v2/sandboxes/sessions/%s/cmd", envelope_session_id(place->envelope)),
+        .body = body,
+        .state = &is_directory,
+        .receive_line = note_exit_code};
+    return body && client_exchange(place->client, &exchange, NULL, &ignored) == 0 && is_directory;
+}
+
+/* An archive states each file's size first, so a stream has to be held somewhere. */
+static int spool(const char *source, struct err *e)
+{
+    FILE *from = text_equal(source, "-") ? stdin : fopen(source, "re"), *held = tmpfile();
+    char chunk[64 << 10];
+    AUTO_FD int fd = from && held ? dup(fileno(held)) : -1;
+    for (size_t length; fd >= 0 && (length = fread(chunk, 1, sizeof chunk, from)) > 0;) {
+        if (io_write(fd, chunk, length) < 0)
+            fd_drop(&fd);
+    }
+    bool whole = fd >= 0 && !ferror(from) && fchmod(fd, 0644) == 0;
+    int result = whole ? fd_take(&fd) : err_sys(e, "cannot copy %s", source);
+    if (from && from != stdin)
+        fclose(from);
+    if (held)
+        fclose(held);
+    return result;
+}
+
+static int copy_in(const struct call *call, const char *source, struct remote_place *to,
+                   struct err *e)
+{
+    struct stat about = {0};
+    bool is_stdin = text_equal(source, "-");
+    if (!is_stdin && stat(source, &about) < 0)
+        return err_sys(e, "cannot read %s", source);
+    bool is_stream = !S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode);
+    AUTO_FD int held = is_stream ? spool(source, e) : -1;
+    if ((is_stream && held < 0) || remote_open(call, to, e) < 0)
+        return err_code(e);
+
+    AUTO_BUF struct buf target = {0};
+    const char *cwd = json_text(json_object_get(to->envelope, "session"), "cwd");
+    if (*to->path != '/' && cwd)
+        buf_format(&target, "%s/", cwd);
+    buf_add_text(&target, to->path);
+    if (is_remote_directory(to, buf_text(&target))) {
+        if (is_stdin)
+            return err_wrong_call(e, "standard input has no name: give the file's whole path");
+        add_last_part(&target,
+                      text_ends_with(source, "/..") || text_equal(source, "..") ? "." : source);
+    }
+    char held_path[32];
+    TEXT_FORMAT(held_path, "/proc/self/fd/%d", held);
+    if (buf_check(&target, e) < 0)
+        return err_code(e);
+    return upload_tree(to->client, envelope_session_id(to->envelope),
+                       is_stream ? held_path : source, target.bytes, e);
+}
+
+struct download {
+    struct destination file;
+    struct progress *progress;
+};
+
+static void download_close(struct download *download)
+{
+    progress_end(download->progress);
+    destination_close(&download->file);
+}
+
+static int receive_file(void *state, const void *bytes, size_t length, struct err *e)
+{
+    struct download *download = state;
+    progress_add(download->progress, length);
+    return io_write(download->file.fd, bytes, length) < 0
+               ? err_sys(e, "writing %s", download->file.path)
+               : 0;
+}
+
+static int explain_download_failure(const struct remote_place *from, struct err *e)
+{
+    if (!strstr(e->text, "Is a directory"))
+        return err_code(e);
+    return err_set(e, e->code,
+                   "%s\nFetch it as an archive: firsthand exec %s -- tar -c %s > FILE.tar", e->text,
+                   from->name, from->path);
+}
+
+static int copy_out(const struct call *call, struct remote_place *from, const char *target,
+                    struct err *e)
+{
+    AUTO_BUF struct buf path = {0};
+    struct stat about;
+    buf_add_text(&path, target);
+    if (text_ends_with(target, "/") || (stat(target, &about) == 0 && S_ISDIR(about.st_mode)))
+        add_last_part(&path, from->path);
+
+    AUTO_JSON json_t *remote_path = NULL;
+    AUTO(download_close) struct download download = {.file.fd = -1};
+    if (buf_check(&path, e) < 0 || argument_to_json(from->path, "the path", &remote_path, e) < 0 ||
+        destination_open(&download.file, path.bytes, e) < 0 || remote_open(call, from, e) < 0)
+        return err_code(e);
+    if (!download.file.in_place)
+        download.progress = progress_start("Downloading", PROGRESS_BYTES, 0);
+    AUTO_JSON json_t *body = json_pack("{s:O}", "path", remote_path);
+    struct exchange exchange = {
+        .method = "POST",
+        .path = API_PATH("/v2/sandboxes/sessions/%s/fs/read", envelope_session_id(from->envelope)),
+        .body = body,
+        .state = &download,
+        .receive = receive_file};
+    if (client_exchange(from->client, &exchange, NULL, e) < 0)
+        return explain_download_failure(from, e);
+    return destination_commit(&download.file, e);
+}
+
+static int copy(const struct call *call, struct err *e)
+{
+    AUTO(remote_close) struct remote_place from = {0}, to = {0};
+    bool from_remote = parse_remote(call->operands[0], &from);
+    if (from_remote == parse_remote(call->operands[1], &to))
+        return err_wrong_call(e, "exactly one of the two must be in a sandbox, as NAME:PATH\n"
+                                 "Put ./ before a local name that holds a colon.");
+    return from_remote ? copy_out(call, &from, call->operands[1], e)
+                       : copy_in(call, call->operands[0], &to, e);
+}
+
+static const struct command copy_commands[] = {
+    {
+        .name = "cp",
+        .operands = "SOURCE TARGET",
+        .summary = "Copy a file or a directory into a sandbox, or a file out of one",
+        .details =
+            "One of the two is NAME:PATH, where a relative PATH starts at the sandbox's\n"
+            "working directory. The other is a local path, or - for standard input or output.\n"
+            "If TARGET is a directory, the copy goes inside it.\n\n"
+            "A download writes only the one file that you name, so a sandbox cannot choose\n"
+            "names on your machine. For a directory, use `firsthand exec NAME -- tar -c DIR`.",
+        .flags = {tenant_flags},
+        .min_operands = 2,
+        .max_operands = 2,
+        .run = copy,
+    },
+    {0},
+};
+REGISTER_COMMANDS(copy_commands);

@@ -1,0 +1,93 @@
+/* The commands that run a program in a sandbox. */
+#include "cli/remote_command.h"
+#include "cli/settings.h"
+#include "cli/tenant.h"
+
+static int exec_command(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *request = NULL, *envelope = NULL;
+    if (remote_command_read(call, &request, e) < 0 || settings_read_env(call, request, e) < 0 ||
+        settings_read_duration(call, "timeout", request, "timeout", e) < 0 ||
+        client_open(call, &client, e) < 0 ||
+        tenant_resume(client, call->operands[0], &envelope, e) < 0)
+        return err_code(e);
+    remote_command_catch_signals();
+    return remote_command_run(call, client, envelope_session_id(envelope), request, e);
+}
+
+static int put_away(struct client *client, const json_t *envelope, bool keep, struct err *e)
+{
+    const char *name = envelope_name(envelope);
+    int result =
+        keep ? tenant_stop(client, envelope, NULL, e)
+             : client_call(client, "DELETE", API_PATH("/v2/sandboxes/%s", name), NULL, NULL, e);
+    if (result < 0 && (keep || result != -ENOENT))
+        return err_wrap(e, "%s sandbox %s", keep ? "stopping" : "removing", name);
+    return 0;
+}
+
+static int run_in_new_sandbox(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *request = NULL, *settings = NULL, *envelope = NULL;
+    const char *name = call->operands[0];
+    if (remote_command_read(call, &request, e) < 0 || settings_read(call, name, &settings, e) < 0 ||
+        client_open(call, &client, e) < 0)
+        return err_code(e);
+    if (!name && json_object_set_new(settings, "persistent", json_false()) < 0)
+        return err_no_memory(e);
+
+    remote_command_catch_signals();
+    if (tenant_create(client, settings, &envelope, e) < 0)
+        return err_code(e);
+    envelope_announce_routes(envelope);
+    int status = remote_command_run(call, client, envelope_session_id(envelope), request, e);
+    struct err later;
+    if (put_away(client, envelope, name != NULL, status < 0 ? &later : e) < 0)
+        return err_code(e);
+    return status;
+}
+
+static const struct flag exec_flags[] = {
+    FLAG_WORKDIR,
+    FLAG_SUDO,
+    {.name = "env", .value = "KEY=VALUE", .help = "set a variable (repeatable)", .letter = 'e'},
+    {.name = "timeout", .value = "DURATION", .help = "kill it after this long, such as 30s"},
+    FLAG_JSON,
+    {0},
+};
+static const struct flag run_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_WORKDIR,
+                                        FLAG_SUDO,  FLAG_JSON,     {0}};
+
+#define ABOUT_STATUS                                                                               \
+    "Piped input and Ctrl-C are passed on; a second Ctrl-C kills the command. The\n"               \
+    "output and the exit status are the guest's word. The status is 125 if Firsthand\n"            \
+    "itself failed, and 127 if there is no such program."
+
+static const struct command exec_commands[] = {
+    {
+        .name = "exec",
+        .operands = "NAME -- COMMAND...",
+        .summary = "Run a command in a sandbox, resuming it if need be",
+        .details = ABOUT_STATUS,
+        .flags = {exec_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = 1,
+        .runs_program = true,
+        .run = exec_command,
+    },
+    {
+        .name = "run",
+        .operands = "[NAME] -- COMMAND...",
+        .summary = "Run a command in a new sandbox",
+        .details = "Afterwards the sandbox is removed; with a NAME it is stopped and "
+                   "kept.\n\n" ABOUT_STATUS,
+        .flags = {run_flags, settings_flags, tenant_flags},
+        .max_operands = 1,
+        .runs_program = true,
+        .run = run_in_new_sandbox,
+    },
+    {0},
+};
+REGISTER_COMMANDS(exec_commands);

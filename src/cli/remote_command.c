@@ -1,0 +1,199 @@
+#include "cli/remote_command.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/base64.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/input_pump.h"
+#include "cli/output.h"
+#include "cli/settings.h"
+#include "cli/tenant.h"
+
+enum { EXIT_NO_SUCH_PROGRAM = 127, EXIT_SIGNALLED = 128, SIGNALS_BEFORE_GIVING_UP = 3 };
+
+struct remote {
+    struct client *control; /* a second connection, since the first carries the stream */
+    const char *session_id;
+    char path[API_PATH_SIZE]; /* the command's, once it has started */
+    json_t *record;
+    struct input_pump *input;
+    bool wants_input, collects;
+    struct buf collected[2];
+    int signals_passed;
+};
+
+static atomic_int signals_caught, first_signal;
+
+static void note_signal(int number)
+{
+    if (signals_caught == 0)
+        first_signal = number;
+    if (++signals_caught >= SIGNALS_BEFORE_GIVING_UP)
+        _exit(EXIT_SIGNALLED + number);
+}
+
+void remote_command_catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction old, action = {.sa_handler = note_signal};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) /* nohup */
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+int remote_command_read(const struct call *call, json_t **request, struct err *e)
+{
+    if (!call->program[0])
+        return err_wrong_call(e, "the command is missing: firsthand %s %s", call->command->name,
+                              call->command->operands);
+    AUTO_JSON json_t *body = json_pack("{s:[],s:b,s:b,s:b}", "args", "sudo", call_has(call, "sudo"),
+                                       "wait", true, "logs", true);
+    for (char **word = call->program; *word; word++) {
+        json_t *text;
+        if (argument_to_json(*word, "a word of the command", &text, e) < 0)
+            return err_code(e);
+        if ((word == call->program
+                 ? json_object_set_new(body, "command", text)
+                 : json_array_append_new(json_object_get(body, "args"), text)) < 0)
+            return err_no_memory(e);
+    }
+    if (settings_read_text(call, "workdir", body, "cwd", e) < 0)
+        return err_code(e);
+    *request = TAKE(body);
+    return 0;
+}
+
+static void remote_free(struct remote *remote)
+{
+    input_pump_stop(remote->input);
+    client_close_drop(&remote->control);
+    json_decref(remote->record);
+    for (size_t i = 0; i < COUNT_OF(remote->collected); i++)
+        buf_free(&remote->collected[i]);
+}
+
+/* A failure is no news: the command may just have ended, and the stream will say so. */
+static void send_signal(const struct remote *remote, int number)
+{
+    char path[API_PATH_SIZE];
+    struct err ignored;
+    AUTO_JSON json_t *body = json_pack("{s:i}", "signal", number);
+    TEXT_FORMAT(path, "%s/kill", remote->path);
+    client_call(remote->control, "POST", path, body, NULL, &ignored);
+}
+
+static int watch(void *state, struct err *e)
+{
+    struct remote *remote = state;
+    while (remote->record && remote->signals_passed < signals_caught)
+        send_signal(remote, remote->signals_passed++ ? SIGKILL : first_signal);
+    if (input_pump_check(remote->input, e) == 0)
+        return 0;
+    send_signal(remote, SIGKILL); /* it must not take part of its input for the whole */
+    return err_code(e);
+}
+
+static int take_record(struct remote *remote, json_t *record, struct err *e)
+{
+    bool is_first = !remote->record;
+    json_decref(remote->record);
+    remote->record = json_incref(record);
+    if (!is_first)
+        return 0;
+    api_path(remote->path, "/v2/sandboxes/sessions/%s/cmd/%s", remote->session_id,
+             json_text(record, "id"));
+    return remote->wants_input ? input_pump_start(remote->control, remote->path, &remote->input, e)
+                               : 0;
+}
+
+static int take_output(struct remote *remote, bool is_stderr, const json_t *data, struct err *e)
+{
+    AUTO_BUF struct buf bytes = {0};
+    struct buf *out = remote->collects ? &remote->collected[is_stderr] : &bytes;
+    if (!json_is_string(data) ||
+        !base64_decode(out, BASE64_STANDARD, json_string_value(data), json_string_length(data)))
+        return err_set(e, -EBADMSG, "the daemon sent output that is not base64");
+    if (io_write(is_stderr ? STDERR_FILENO : STDOUT_FILENO, buf_text(&bytes), bytes.length) == 0)
+        return buf_check(out, e);
+    int result = err_sys(e, "writing the command's output");
+    send_signal(remote, result == -EPIPE ? SIGPIPE : SIGKILL);
+    return result;
+}
+
+static int take_line(void *state, const json_t *line, struct err *e)
+{
+    json_t *record = json_object_get(line, "command");
+    const json_t *data = json_object_get(line, "data");
+    const char *stream = json_text(line, "stream");
+    if (record)
+        return take_record(state, record, e);
+    if (text_equal(stream, "error") && json_text(data, "message"))
+        return err_set(e, -EIO, "%s", json_text(data, "message"));
+    return take_output(state, text_equal(stream, "stderr"), data, e);
+}
+
+static int print_record(const struct remote *remote, struct err *e)
+{
+    static const char *const names[] = {"stdout", "stderr"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct buf *output = &remote->collected[i];
+        if (json_object_set_new(remote->record, names[i],
+                                json_string_lossy(buf_text(output), output->length)) < 0)
+            return err_no_memory(e);
+        json_array_append_new(json_object_get(remote->record, "guestReported"),
+                              json_string(names[i]));
+    }
+    return print_json(remote->record, e);
+}
+
+static int conclude(const struct remote *remote, struct err *e)
+{
+    const json_t *exit_code = json_object_get(remote->record, "exitCode");
+    const char *cause = json_text(remote->record, "terminatedBy");
+    if (!json_is_integer(exit_code))
+        return err_set(e, -ECONNRESET, "the daemon's answer ended before the command did");
+    if (text_equal(cause, "timeout"))
+        print_notice("the command ran out of time and was killed");
+    if (text_equal(cause, "stop"))
+        print_notice("the sandbox was stopped, or timed out, while the command ran");
+    if (remote->collects && print_record(remote, e) < 0)
+        return err_code(e);
+    /* Only a byte survives, and that must not turn a failure into 0. */
+    json_int_t status = json_integer_value(exit_code);
+    return status >= 0 && status <= UINT8_MAX ? (int)status : UINT8_MAX;
+}
+
+int remote_command_run(const struct call *call, struct client *client, const char *session_id,
+                       json_t *request, struct err *e)
+{
+    if (signals_caught > 0)
+        return EXIT_SIGNALLED + first_signal;
+    AUTO(remote_free)
+    struct remote remote = {.session_id = session_id,
+                            .wants_input = input_is_piped(),
+                            .collects = call_has(call, "json")};
+    if (json_object_set_new(request, "attachStdin", json_boolean(remote.wants_input)) < 0 ||
+        json_object_set_new(request, "outputEncoding", json_string("base64")) < 0)
+        return err_no_memory(e);
+    if (client_clone(client, &remote.control, e) < 0)
+        return err_code(e);
+
+    struct exchange exchange = {.method = "POST",
+                                .path = API_PATH("/v2/sandboxes/sessions/%s/cmd", session_id),
+                                .body = request,
+                                .state = &remote,
+                                .receive_line = take_line,
+                                .tick = watch};
+    int result = client_exchange(client, &exchange, NULL, e);
+    if (result == -EPIPE)
+        return EXIT_SIGNALLED + SIGPIPE;
+    if (text_equal(json_text(client_error(client), "code"), "executable_not_found")) {
+        print_notice("%s", e->text);
+        return EXIT_NO_SUCH_PROGRAM;
+    }
+    return result < 0 ? result : conclude(&remote, e);
+}

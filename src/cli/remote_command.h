@@ -1,0 +1,31 @@
+/*
+ * remote_command.h: runs a command in a sandbox as if it ran here.
+ *
+ * Its output becomes ours, our piped input becomes its, and signals are passed on: the first as
+ * it is and the second as SIGKILL. A third ends this program.
+ */
+#pragma once
+
+#include "cli/client.h"
+
+#define FLAG_WORKDIR                                                                               \
+    {                                                                                              \
+        .name = "workdir", .value = "DIR", .help = "run it in this directory", .letter = 'w'       \
+    }
+#define FLAG_SUDO                                                                                  \
+    {                                                                                              \
+        .name = "sudo", .help = "run it as root"                                                   \
+    }
+
+/* The request for the words after "--", with --workdir and --sudo. */
+int remote_command_read(const struct call *call, json_t **request, struct err *e);
+
+/* From now on SIGINT, SIGTERM and SIGHUP are kept for the command, so that we can tidy up. */
+void remote_command_catch_signals(void);
+
+/*
+ * Returns the exit status that the guest reported, or a failure of ours. With --json the output
+ * is held back, and printed inside the command's record.
+ */
+int remote_command_run(const struct call *call, struct client *client, const char *session_id,
+                       json_t *request, struct err *e);

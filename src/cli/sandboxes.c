@@ -1,0 +1,253 @@
+/* The commands that make, list and end sandboxes. */
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/settings.h"
+#include "cli/tenant.h"
+
+static const struct column list_columns[] = {
+    {"name", "name", CELL_PLAIN},           {"status", "status", CELL_PLAIN},
+    {"image", "image", CELL_PLAIN},         {"vcpus", "vcpus", CELL_PLAIN},
+    {"memory (mib)", "memory", CELL_PLAIN}, {"created", "createdAt", CELL_TIME},
+    {"tags", "tags", CELL_PLAIN},           {0},
+};
+
+static const struct column detail_columns[] = {
+    {"name", "name", CELL_PLAIN},
+    {"status", "status", CELL_PLAIN},
+    {"image", "image", CELL_PLAIN},
+    {"vcpus", "vcpus", CELL_PLAIN},
+    {"memory (MiB)", "memory", CELL_PLAIN},
+    {"persistent", "persistent", CELL_PLAIN},
+    {"timeout", "timeout", CELL_DURATION},
+    {"stops at", "expiresAt", CELL_TIME},
+    {"network", "networkPolicy.mode", CELL_PLAIN},
+    {"allowed domains", "networkPolicy.allowedDomains", CELL_PLAIN},
+    {"allowed ranges", "networkPolicy.allowedCIDRs", CELL_PLAIN},
+    {"denied ranges", "networkPolicy.deniedCIDRs", CELL_PLAIN},
+    {"tags", "tags", CELL_PLAIN},
+    {"created", "createdAt", CELL_TIME},
+    {"snapshot", "currentSnapshotId", CELL_PLAIN},
+    {"session", "session.id", CELL_PLAIN},
+    {"directory", "session.cwd", CELL_PLAIN},
+    {"stop reason", "session.stopReason", CELL_PLAIN},
+    {0},
+};
+
+/* The Sandbox, with the rest of the reply (its session and so on) as further members. */
+static json_t *flatten(const json_t *reply)
+{
+    json_t *record = json_copy(json_object_get(reply, "sandbox"));
+    json_object_update_missing(record, (json_t *)reply);
+    json_object_del(record, "sandbox");
+    return record;
+}
+
+static int print_new(const struct call *call, const json_t *envelope, struct err *e)
+{
+    AUTO_JSON json_t *record = flatten(envelope);
+    if (call_has(call, "json"))
+        return print_json(record, e);
+    envelope_announce_routes(envelope);
+    return print_line(envelope_name(envelope), e);
+}
+
+static int create_sandbox(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *settings = NULL, *envelope = NULL;
+    if (settings_read(call, call->operands[0], &settings, e) < 0 ||
+        client_open(call, &client, e) < 0 || tenant_create(client, settings, &envelope, e) < 0)
+        return err_code(e);
+    return print_new(call, envelope, e);
+}
+
+static int fork_sandbox(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *settings = NULL, *source = NULL, *envelope = NULL;
+    if (settings_read(call, call->operands[1], &settings, e) < 0 ||
+        client_open(call, &client, e) < 0 || tenant_find(client, call->operands[0], &source, e) < 0)
+        return err_code(e);
+    if (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0)
+        return err_no_memory(e);
+    const char *path = API_PATH("/v2/sandboxes/%s/fork", call->operands[0]);
+    if (tenant_call_slow(client, "Forking", "POST", path, settings, &envelope, e) < 0)
+        return err_code(e);
+    return print_new(call, envelope, e);
+}
+
+static bool has_tag(const json_t *sandbox, const char *pair)
+{
+    size_t length = strcspn(pair, "=");
+    const json_t *value = json_object_getn(json_object_get(sandbox, "tags"), pair, length);
+    return pair[length] ? text_equal(json_string_value(value), pair + length + 1) : value != NULL;
+}
+
+static bool has_all_tags(const struct call *call, const json_t *sandbox)
+{
+    const char *pair;
+    for (size_t i = 0; (pair = call_value_at(call, "tag", i)); i++) {
+        if (!has_tag(sandbox, pair))
+            return false;
+    }
+    return true;
+}
+
+/* The API filters by one tag at most, and only with its value. */
+static int list_tagged(const struct call *call, struct client *client, json_t **out, struct err *e)
+{
+    if (client_list(client, "/v2/sandboxes?limit=50", "sandboxes", out, e) < 0)
+        return err_code(e);
+    for (size_t i = json_array_size(*out); i-- > 0;) {
+        if (!has_all_tags(call, json_array_get(*out, i)))
+            json_array_remove(*out, i);
+    }
+    return 0;
+}
+
+static int list_sandboxes(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *sandboxes = NULL;
+    if (client_open(call, &client, e) < 0 || list_tagged(call, client, &sandboxes, e) < 0)
+        return err_code(e);
+    return print_result(call, list_columns, sandboxes, e);
+}
+
+static int show_sandbox(const struct call *call, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *envelope = NULL;
+    if (client_open(call, &client, e) < 0 ||
+        tenant_find(client, call->operands[0], &envelope, e) < 0)
+        return err_code(e);
+    AUTO_JSON json_t *record = flatten(envelope);
+    if (!call_has(call, "json"))
+        envelope_announce_routes(envelope);
+    return print_result(call, detail_columns, record, e);
+}
+
+static int stop_one(const struct call *call, struct client *client, const char *name,
+                    json_t **record, struct err *e)
+{
+    AUTO_JSON json_t *envelope = NULL, *reply = NULL;
+    if (tenant_find(client, name, &envelope, e) < 0 || tenant_stop(client, envelope, &reply, e) < 0)
+        return err_code(e);
+    *record = flatten(reply);
+    return 0;
+}
+
+static int stop_sandboxes(const struct call *call, struct err *e)
+{
+    return tenant_each_operand(call, stop_one, e);
+}
+
+static int remove_one(const struct call *call, struct client *client, const char *name,
+                      json_t **record, struct err *e)
+{
+    AUTO_JSON json_t *reply = NULL;
+    const char *path = API_PATH("/v2/sandboxes/%s?deleteOrphanSnapshots=%s", name,
+                                call_has(call, "snapshots") ? "true" : "false");
+    if (tenant_call_slow(client, "Removing", "DELETE", path, NULL, &reply, e) < 0)
+        return suggest_listing(e, "ls");
+    *record = flatten(reply);
+    return 0;
+}
+
+static int remove_sandboxes(const struct call *call, struct err *e)
+{
+    if (call_has(call, "tag") == (call->operand_count > 0))
+        return err_wrong_call(e, "give the sandboxes either by name or by --tag");
+    if (call->operand_count > 0)
+        return tenant_each_operand(call, remove_one, e);
+
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *sandboxes = NULL, *names = json_array();
+    if (client_open(call, &client, e) < 0 || list_tagged(call, client, &sandboxes, e) < 0)
+        return err_code(e);
+    size_t index;
+    json_t *sandbox;
+    json_array_foreach (sandboxes, index, sandbox) {
+        if (json_array_append(names, json_object_get(sandbox, "name")) < 0)
+            return err_no_memory(e);
+    }
+    return tenant_each(call, client, names, remove_one, e);
+}
+
+#define FLAG_TAG_FILTER                                                                            \
+    {                                                                                              \
+        .name = "tag", .value = "KEY[=VALUE]", .help = "only those with this tag (repeatable)"     \
+    }
+
+static const struct flag create_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_JSON, {0}};
+static const struct flag list_flags[] = {FLAG_TAG_FILTER, FLAG_JSON, {0}};
+static const struct flag remove_flags[] = {
+    FLAG_TAG_FILTER,
+    {.name = "snapshots", .help = "also delete their snapshots that no other sandbox uses"},
+    FLAG_JSON,
+    {0},
+};
+
+static const struct command sandbox_commands[] = {
+    {
+        .name = "create",
+        .operands = "[NAME]",
+        .summary = "Start a sandbox from an image or a snapshot, and print its name",
+        .details =
+            "It runs until it is stopped or times out. Its files are then kept in a snapshot,\n"
+            "and the next exec or cp resumes it.",
+        .flags = {create_flags, settings_flags, tenant_flags},
+        .max_operands = 1,
+        .run = create_sandbox,
+    },
+    {
+        .name = "fork",
+        .operands = "SOURCE [NAME]",
+        .summary = "Start a copy of a sandbox, and print its name",
+        .details =
+            "The copy has the source's files as they are now, but none of its processes. A\n"
+            "running source goes on running. Settings are copied unless a flag replaces them.",
+        .flags = {json_flags, settings_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = 2,
+        .run = fork_sandbox,
+    },
+    {
+        .name = "ls",
+        .summary = "List sandboxes, newest first",
+        .flags = {list_flags, tenant_flags},
+        .run = list_sandboxes,
+    },
+    {
+        .name = "show",
+        .operands = "NAME",
+        .summary = "Show a sandbox's settings and state",
+        .flags = {json_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = show_sandbox,
+    },
+    {
+        .name = "stop",
+        .operands = "NAME...",
+        .summary = "Stop sandboxes, keeping their files",
+        .details = "One that was created with --ephemeral loses its files.",
+        .flags = {json_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = ANY_NUMBER,
+        .run = stop_sandboxes,
+    },
+    {
+        .name = "rm",
+        .operands = "[NAME...]",
+        .summary = "Remove sandboxes, running or not",
+        .details = "Changes since a sandbox's last snapshot are lost. Its snapshots stay.",
+        .flags = {remove_flags, tenant_flags},
+        .max_operands = ANY_NUMBER,
+        .run = remove_sandboxes,
+    },
+    {0},
+};
+REGISTER_COMMANDS(sandbox_commands);

@@ -1,0 +1,188 @@
+#include "cli/settings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+const struct flag settings_flags[] = {
+    {.name = "vcpus", .value = "N", .help = "how many processors it gets"},
+    {.name = "memory", .value = "SIZE", .help = "how much memory it gets, such as 512M or 4G"},
+    {.name = "timeout", .value = "DURATION", .help = "stop it after this long, such as 30s or 2h"},
+    {.name = "network",
+     .value = "POLICY",
+     .help = "allow-all, deny-all, or DOMAIN,CIDR,... to allow"},
+    {.name = "port", .value = "PORT", .help = "expose a port (repeatable)", .letter = 'p'},
+    {.name = "env",
+     .value = "KEY=VALUE",
+     .help = "set a variable for its commands (repeatable)",
+     .letter = 'e'},
+    {.name = "tag", .value = "KEY=VALUE", .help = "tag it (repeatable)"},
+    {.name = "ephemeral", .help = "discard its files when it stops"},
+    {0},
+};
+
+int argument_to_json(const char *text, const char *what, json_t **out, struct err *e)
+{
+    *out = json_string(text);
+    return *out ? 0 : err_wrong_call(e, "%s is not valid UTF-8", what);
+}
+
+static int put(json_t *object, const char *key, json_t *value, struct err *e)
+{
+    return json_object_set_new(object, key, value) < 0 ? err_no_memory(e) : 0;
+}
+
+static int put_text(json_t *object, const char *key, const char *text, struct err *e)
+{
+    json_t *value;
+    return argument_to_json(text, text, &value, e) < 0 ? err_code(e) : put(object, key, value, e);
+}
+
+/* The object or array under `key`, made on first use. */
+static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, make());
+    return json_object_get(object, key);
+}
+
+static int blame_flag(const char *flag, struct err *e)
+{
+    return err_wrong_call(e, "--%s: %s", flag, e->text);
+}
+
+int settings_read_text(const struct call *call, const char *flag, json_t *body, const char *key,
+                       struct err *e)
+{
+    const char *text = call_value(call, flag);
+    return text ? put_text(body, key, text, e) : 0;
+}
+
+int settings_read_duration(const struct call *call, const char *flag, json_t *body, const char *key,
+                           struct err *e)
+{
+    const char *text = call_value(call, flag);
+    int64_t ms;
+    if (!text)
+        return 0;
+    return duration_parse(text, &ms, e) < 0 ? blame_flag(flag, e)
+                                            : put(body, key, json_integer(ms), e);
+}
+
+static int read_pairs(const struct call *call, const char *flag, bool inherits, json_t *body,
+                      const char *key, struct err *e)
+{
+    const char *pair;
+    for (size_t i = 0; (pair = call_value_at(call, flag, i)); i++) {
+        size_t length = strcspn(pair, "=");
+        const char *value = pair[length] ? pair + length + 1 : inherits ? getenv(pair) : NULL;
+        if (!value || length == 0)
+            return err_wrong_call(e, "--%s takes KEY=VALUE, not \"%s\"", flag, pair);
+        json_t *pairs = member(body, key, json_object);
+        if (json_object_setn_new(pairs, pair, length, json_string(value)) < 0)
+            return err_wrong_call(e, "--%s %.*s is not valid UTF-8", flag, (int)length, pair);
+    }
+    return 0;
+}
+
+int settings_read_env(const struct call *call, json_t *body, struct err *e)
+{
+    return read_pairs(call, "env", true, body, "env", e);
+}
+
+static int read_number(const char *flag, const char *text, json_t **out, struct err *e)
+{
+    uint64_t number;
+    if (!text_to_u64(text, &number) || number > INT32_MAX)
+        return err_wrong_call(e, "--%s takes a whole number, not \"%s\"", flag, text);
+    *out = json_integer((json_int_t)number);
+    return 0;
+}
+
+static int read_resources(const struct call *call, json_t *body, struct err *e)
+{
+    const char *vcpus = call_value(call, "vcpus"), *memory = call_value(call, "memory");
+    json_t *count;
+    if (vcpus && (read_number("vcpus", vcpus, &count, e) < 0 ||
+                  put(member(body, "resources", json_object), "vcpus", count, e) < 0))
+        return err_code(e);
+    if (!memory)
+        return 0;
+    uint64_t bytes;
+    if (size_parse(memory, &bytes, e) < 0)
+        return blame_flag("memory", e);
+    if (bytes % MIB)
+        return err_wrong_call(e, "--memory takes whole megabytes with a unit, such as 512M or 4G");
+    return put(member(body, "resources", json_object), "memory",
+               json_integer((json_int_t)(bytes / MIB)), e);
+}
+
+static int read_ports(const struct call *call, json_t *body, struct err *e)
+{
+    const char *text;
+    for (size_t i = 0; (text = call_value_at(call, "port", i)); i++) {
+        json_t *port;
+        if (read_number("port", text, &port, e) < 0)
+            return err_code(e);
+        if (json_array_append_new(member(body, "ports", json_array), port) < 0)
+            return err_no_memory(e);
+    }
+    return 0;
+}
+
+static int allow_each(json_t *policy, const char *list, struct err *e)
+{
+    do {
+        size_t length = strcspn(list, ",");
+        json_t *owner = memchr(list, '/', length) ? member(policy, "subnets", json_object) : policy;
+        if (length == 0 || json_array_append_new(member(owner, "allow", json_array),
+                                                 json_stringn(list, length)) < 0)
+            return err_wrong_call(e, "--network takes allow-all, deny-all, or DOMAIN,CIDR,...");
+        list += length;
+    } while (*list++);
+    return 0;
+}
+
+static int read_network(const struct call *call, json_t *body, struct err *e)
+{
+    const char *text;
+    for (size_t i = 0; (text = call_value_at(call, "network", i)); i++) {
+        json_t *policy = member(body, "networkPolicy", json_object);
+        bool is_mode = text_equal(text, "allow-all") || text_equal(text, "deny-all");
+        if (is_mode && call_value_at(call, "network", 1))
+            return err_wrong_call(e, "--network %s cannot be combined with another policy", text);
+        if ((is_mode ? put_text(policy, "mode", text, e) : allow_each(policy, text, e)) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static int read_origin(const struct call *call, json_t *body, struct err *e)
+{
+    const char *snapshot = call_value(call, "snapshot");
+    if (!snapshot)
+        return settings_read_text(call, "image", body, "image", e);
+    if (call_has(call, "image"))
+        return err_wrong_call(e, "give --image or --snapshot, not both");
+    json_t *source = member(body, "source", json_object);
+    return put_text(source, "type", "snapshot", e) < 0
+               ? err_code(e)
+               : put_text(source, "snapshotId", snapshot, e);
+}
+
+int settings_read(const struct call *call, const char *name, json_t **out, struct err *e)
+{
+    AUTO_JSON json_t *body = json_object();
+    if (!body)
+        return err_no_memory(e);
+    if ((name && put_text(body, "name", name, e) < 0) ||
+        (call_has(call, "ephemeral") && put(body, "persistent", json_false(), e) < 0) ||
+        read_origin(call, body, e) < 0 || read_resources(call, body, e) < 0 ||
+        settings_read_duration(call, "timeout", body, "timeout", e) < 0 ||
+        read_network(call, body, e) < 0 || read_ports(call, body, e) < 0 ||
+        settings_read_env(call, body, e) < 0 || read_pairs(call, "tag", false, body, "tags", e) < 0)
+        return err_code(e);
+    *out = TAKE(body);
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* settings.h: the flags that describe a new sandbox, shared by create, run and fork. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/command.h"
+
+extern const struct flag settings_flags[];
+
+#define FLAG_IMAGE                                                                                 \
+    {                                                                                              \
+        .name = "image", .value = "NAME", .help = "start from this image (default: \"default\")"   \
+    }
+#define FLAG_SNAPSHOT                                                                              \
+    {                                                                                              \
+        .name = "snapshot", .value = "ID", .help = "start from this snapshot"                      \
+    }
+
+/* The body of a create or a fork. It also reads --image and --snapshot. `name` may be NULL. */
+int settings_read(const struct call *call, const char *name, json_t **out, struct err *e);
+
+/* Each of these sets `key` in `body`, if the flag was given. */
+int settings_read_text(const struct call *call, const char *flag, json_t *body, const char *key,
+                       struct err *e);
+int settings_read_duration(const struct call *call, const char *flag, json_t *body, const char *key,
+                           struct err *e);
+/* --env as "env": KEY=VALUE, or KEY for the value that it has here. */
+int settings_read_env(const struct call *call, json_t *body, struct err *e);
+
+/* A JSON string; refuses `text` if it is not UTF-8. `what` names it in the message. */
+int argument_to_json(const char *text, const char *what, json_t **out, struct err *e);

@@ -1,0 +1,140 @@
+#include "cli/tenant.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/id.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+
+int tenant_call_slow(struct client *client, const char *label, const char *method, const char *path,
+                     const json_t *body, json_t **reply, struct err *e)
+{
+    AUTO_PROGRESS struct progress *progress = progress_start(label, PROGRESS_TIME, 0);
+    return client_call(client, method, path, body, reply, e);
+}
+
+int suggest_listing(struct err *e, const char *listing)
+{
+    if (e->code != -ENOENT)
+        return err_code(e);
+    return err_set(e, -ENOENT, "%s\n`firsthand %s` lists those of this project.", e->text, listing);
+}
+
+int tenant_create(struct client *client, const json_t *settings, json_t **envelope, struct err *e)
+{
+    return tenant_call_slow(client, "Starting", "POST", "/v3/sandboxes", settings, envelope, e);
+}
+
+static int get_sandbox(struct client *client, const char *name, const char *resume,
+                       json_t **envelope, struct err *e)
+{
+    /* These words would reach a list's route instead. */
+    bool reserved =
+        text_equal(name, "sessions") || text_equal(name, "snapshots") || text_equal(name, "drives");
+    if (reserved || !name_is_valid(name))
+        return err_set(e, -EINVAL, "\"%s\" cannot be the name of a sandbox", name);
+    const char *path = API_PATH("/v2/sandboxes/%s?resume=%s", name, resume);
+    if (tenant_call_slow(client, "Resuming", "GET", path, NULL, envelope, e) < 0)
+        return suggest_listing(e, "ls");
+    return 0;
+}
+
+int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e)
+{
+    return get_sandbox(client, name, "false", envelope, e);
+}
+
+int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e)
+{
+    return get_sandbox(client, name, "true", envelope, e);
+}
+
+int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e)
+{
+    const char *path = API_PATH("/v2/sandboxes/sessions/%s/stop", envelope_session_id(envelope));
+    return tenant_call_slow(client, "Stopping", "POST", path, NULL, reply, e);
+}
+
+const char *envelope_name(const json_t *envelope)
+{
+    return json_text(json_object_get(envelope, "sandbox"), "name");
+}
+
+const char *envelope_session_id(const json_t *envelope)
+{
+    return json_text(json_object_get(envelope, "session"), "id");
+}
+
+bool envelope_is_running(const json_t *envelope)
+{
+    return text_equal(json_text(json_object_get(envelope, "sandbox"), "status"), "running");
+}
+
+void envelope_announce_routes(const json_t *envelope)
+{
+    size_t index;
+    json_t *route;
+    json_array_foreach (json_object_get(envelope, "routes"), index, route) {
+        if (json_text(route, "url") && !json_flag(route, "system"))
+            print_notice("port %jd is at %s", (intmax_t)json_int(route, "port"),
+                         json_text(route, "url"));
+    }
+}
+
+void print_notice(const char *format, ...)
+{
+    char text[1024], shown[4 * sizeof text];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    fputs("firsthand: ", stderr);
+    for (const char *at = text; *at;) {
+        size_t length = strcspn(at, "\"\n");
+        fputs(text_escape(shown, sizeof shown, at, length), stderr);
+        at += length;
+        if (*at)
+            fputc(*at++, stderr);
+    }
+    fputc('\n', stderr);
+}
+
+int tenant_each(const struct call *call, struct client *client, const json_t *items,
+                item_action *act, struct err *e)
+{
+    AUTO_JSON json_t *records = json_array();
+    int status = EXIT_SUCCESS;
+    size_t index;
+    json_t *item;
+    json_array_foreach (items, index, item) {
+        AUTO_JSON json_t *record = NULL;
+        if (act(call, client, json_string_value(item), &record, e) < 0) {
+            if (e->code == -ECONNREFUSED)
+                return e->code;
+            print_notice("%s", e->text);
+            status = EXIT_FINDING;
+        } else if (call_has(call, "json")) {
+            if (json_array_append(records, record) < 0)
+                return err_no_memory(e);
+        } else if (print_line(json_string_value(item), e) < 0) {
+            return err_code(e);
+        }
+    }
+    return call_has(call, "json") && print_json(records, e) < 0 ? err_code(e) : status;
+}
+
+int tenant_each_operand(const struct call *call, item_action *act, struct err *e)
+{
+    AUTO_CLIENT struct client *client = NULL;
+    AUTO_JSON json_t *items = json_array();
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const char *operand = call->operands[i];
+        if (json_array_append_new(items, json_string_lossy(operand, strlen(operand))) < 0)
+            return err_no_memory(e);
+    }
+    return client_open(call, &client, e) < 0 ? err_code(e)
+                                             : tenant_each(call, client, items, act, e);
+}

@@ -1,0 +1,41 @@
+/* tenant.h: the steps that the commands on sandboxes and snapshots have in common. */
+#pragma once
+
+#include "cli/client.h"
+
+/* A client_call that shows `label` at a terminal if it takes a while. */
+int tenant_call_slow(struct client *client, const char *label, const char *method, const char *path,
+                     const json_t *body, json_t **reply, struct err *e);
+
+/* Each gives the API's envelope: {sandbox, session, routes}. */
+int tenant_create(struct client *client, const json_t *settings, json_t **envelope, struct err *e);
+int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e);
+/* Resumes it, unless it is running. */
+int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e);
+
+/* `reply` may be NULL. */
+int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e);
+
+const char *envelope_name(const json_t *envelope);
+const char *envelope_session_id(const json_t *envelope);
+bool envelope_is_running(const json_t *envelope);
+
+/* Tells a person where its exposed ports are, on standard error. */
+void envelope_announce_routes(const json_t *envelope);
+
+/* A line on standard error that is not the command's failure. It is escaped. */
+void print_notice(const char *format, ...) PRINTF(1, 2);
+
+/* Adds a pointer to `firsthand LISTING` if the failure is that something was not found. */
+int suggest_listing(struct err *e, const char *listing);
+
+typedef int item_action(const struct call *call, struct client *client, const char *item,
+                        json_t **record, struct err *e);
+/*
+ * Acts on each of `items`, an array of strings, and goes on after a failure. Prints each that
+ * succeeded, or with --json their records. Returns an exit status.
+ */
+int tenant_each(const struct call *call, struct client *client, const json_t *items,
+                item_action *act, struct err *e);
+/* The same for the call's operands, with a client of its own. */
+int tenant_each_operand(const struct call *call, item_action *act, struct err *e);
