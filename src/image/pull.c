@@ -1,0 +1,104 @@
+#include "image/pull.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "image/spool.h"
+
+#define TRANSPORT "docker://"
+#define WATCH_INTERVAL_MS 100
+
+struct download {
+    char directory[PATH_MAX]; /* empty until it exists */
+};
+
+static void download_remove(struct download *download)
+{
+    struct err ignored;
+    if (download->directory[0])
+        file_remove_tree(AT_FDCWD, download->directory, &ignored);
+}
+
+static int wait_watched(struct process *process, const struct watcher *watcher, struct err *e)
+{
+    for (;;) {
+        int status = process_wait(process, clock_steady_ms() + WATCH_INTERVAL_MS, e);
+        if (status != -ETIMEDOUT)
+            return status;
+        if (watcher_advance(watcher, 0, e) < 0)
+            return err_code(e);
+    }
+}
+
+/* Its last line says why it gave up, and may quote the registry. */
+static int report_failure(int log_fd, struct err *e)
+{
+    AUTO_BUF struct buf log = {0};
+    if (lseek(log_fd, 0, SEEK_SET) < 0 || file_read_fd(log_fd, MIB, &log, e) < 0 || !log.length)
+        return err_set(e, -EIO, "skopeo failed");
+    if (log.bytes[log.length - 1] == '\n')
+        buf_truncate(&log, log.length - 1);
+    const char *line = strrchr(log.bytes, '\n');
+    line = line ? line + 1 : log.bytes;
+    const char *message = strstr(line, "msg=");
+    message = message ? message + strlen("msg=") : line;
+
+    AUTO_BUF struct buf unquoted = {0};
+    char shown[600];
+    for (; *message; message++)
+        if (*message != '"' && *message != '\\')
+            buf_add_u8(&unquoted, (uint8_t)*message);
+    return err_set(e, -EIO, "skopeo: %s",
+                   text_escape(shown, sizeof(shown), buf_text(&unquoted), unquoted.length));
+}
+
+static int run_skopeo(const struct image_recipe *recipe, bool insecure, const char *directory,
+                      struct err *e)
+{
+    AUTO_BUF struct buf from = {0}, to = {0};
+    buf_format(&from, "%s%s", text_after(recipe->source, TRANSPORT) ? "" : TRANSPORT,
+               recipe->source);
+    buf_format(&to, "oci:%s:pulled", directory);
+    AUTO_FD int log_fd = temporary_file_open(e);
+    if (log_fd < 0 || buf_check(&from, e) < 0 || buf_check(&to, e) < 0)
+        return err_code(e);
+
+    /* Without the last flag, registries.conf decides. A layout cannot hold signatures. */
+    const char *argv[] = {"skopeo",
+                          "copy",
+                          "--quiet",
+                          "--retry-times=2",
+                          "--remove-signatures",
+                          from.bytes,
+                          to.bytes,
+                          insecure ? "--src-tls-verify=false" : NULL,
+                          NULL};
+    int fds[] = {-1, log_fd, log_fd};
+    struct process_spec spec = {.argv = argv, .fds = fds, .fd_count = COUNT_OF(fds)};
+    AUTO(process_end) struct process skopeo = {0};
+    if (process_start(&spec, &skopeo, e) < 0)
+        return err_wrap(e, "the package skopeo is needed");
+    int status = wait_watched(&skopeo, &recipe->reading, e);
+    return status <= 0 ? status : report_failure(log_fd, e);
+}
+
+int image_pull(const struct image_recipe *recipe, bool insecure, struct built_image *out,
+               struct err *e)
+{
+    char pattern[PATH_MAX];
+    TEXT_FORMAT(pattern, "%s/firsthand-pull-XXXXXX", temporary_directory());
+    if (!mkdtemp(pattern))
+        return err_sys(e, "making a directory in %s", temporary_directory());
+    AUTO(download_remove) struct download download = {0};
+    TEXT_COPY(download.directory, pattern);
+    if (run_skopeo(recipe, insecure, download.directory, e) < 0)
+        return err_code(e);
+    struct image_recipe from_layout = *recipe;
+    from_layout.source = download.directory;
+    return image_build(&from_layout, out, e);
+}
