@@ -1,0 +1,50 @@
+/*
+ * boundary.h: every value that leaves a guest, and every one that a guest is never asked for.
+ *
+ * This table is the one source for the frame decoder, GET /v1/boundary, `firsthand audit self` and
+ * docs/boundary.md. A frame's payload is exactly its rows, in order, so a field that is not listed
+ * cannot be decoded.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "guest/wire.h"
+
+enum crossing_path {
+    PATH_FRAME,      /* a field of one of the agent's frames */
+    PATH_OTHER,      /* leaves the guest some other way */
+    PATH_DERIVED,    /* the host works it out; a lesser design would ask the guest */
+    PATH_INFLUENCED, /* the guest shapes it without reporting it */
+};
+
+enum crossing_kind { KIND_BOUNDARY_VALUE, KIND_CLAIM, KIND_TELEMETRY };
+
+enum wire_encoding {
+    ENCODED_NOT_AT_ALL, /* the frame itself is the news */
+    ENCODED_AS_NUMBER,  /* a u32 from `least` to `most`, which steers only its own stream */
+    ENCODED_AS_HEARSAY, /* the rest of the frame: `least` to `most` bytes */
+};
+
+struct crossing {
+    const char *name;
+    enum crossing_path path;
+    enum crossing_kind kind;
+    struct {
+        enum wire_answer frame;
+        enum wire_encoding encoding;
+        uint32_t least, most;
+    } wire;
+    const char *goes_to, *read_by;
+    const char *protection; /* what keeps a tenant who chooses it from gaining anything */
+    const char *test;       /* "path::name" */
+    /* In the words of an audit ledger. */
+    const char *used_for, *guard, *affects;
+};
+
+/* Each row in turn, then NULL. */
+const struct crossing *boundary_row(size_t index);
+
+/* The body of GET /v1/boundary. NULL if memory ran out, here and below. */
+json_t *boundary_describe(void);
+/* The same rows as a ledger for `firsthand audit check`. */
+json_t *boundary_ledger(void);

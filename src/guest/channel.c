@@ -1,0 +1,337 @@
+#include "guest/channel.h"
+
+#include <endian.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "guest/frame.h"
+
+enum {
+    READ_SIZE = 2 * WIRE_MAX_DATA,
+    THREAD_STACK = 256 << 10,
+    DOOM_PATIENCE_MS = 2000,
+    /* Callers stop adding well below this, so only a guest that never reads gets here. */
+    MAX_OUTGOING = 16 << 20,
+};
+
+void channel_wake(struct guest *guest)
+{
+    eventfd_write(guest->wake_fd, 1);
+}
+
+/* A failure shows up in the thread's next read. */
+static void flush_outgoing(struct guest *guest)
+{
+    struct buf *queue = &guest->outgoing;
+    ssize_t count = send(guest->fd, queue->bytes, queue->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count > 0)
+        buf_consume(queue, (size_t)count);
+    else if (errno != EAGAIN && errno != EINTR)
+        buf_truncate(queue, 0);
+    if (queue->length == 0 && queue->capacity > 2 * (size_t)WIRE_WINDOW)
+        buf_free(queue);
+}
+
+void channel_send(struct guest *guest, uint32_t stream, enum wire_order type, const void *payload,
+                  size_t length)
+{
+    struct buf *queue = &guest->outgoing;
+    bool was_idle = queue->length == 0;
+    if (guest->gone)
+        return;
+    buf_add_u32(queue, stream);
+    buf_add_u8(queue, (uint8_t)type);
+    buf_add_u32(queue, (uint32_t)length);
+    buf_add(queue, payload, length);
+    if (was_idle && !queue->failed)
+        flush_outgoing(guest);
+    if (queue->failed || queue->length > (was_idle ? 0 : MAX_OUTGOING))
+        channel_wake(guest);
+}
+
+void channel_send_number(struct stream *stream, enum wire_order type, uint32_t number)
+{
+    if (stream->phase <= PHASE_RUNNING)
+        channel_send(stream->guest, stream->id, type, &(uint32_t){htole32(number)}, sizeof number);
+}
+
+static void announce(struct stream *stream)
+{
+    stream->news++;
+    pthread_cond_broadcast(&stream->changed);
+    if (stream->news_fd >= 0)
+        eventfd_write(stream->news_fd, 1);
+}
+
+void channel_collect(struct stream *stream)
+{
+    if (stream->holders > 0)
+        return;
+    if (stream->listed) {
+        if (stream->phase == PHASE_ABANDONED) {
+            hearsay_free(TAKE(stream->output));
+            fd_drop(&stream->news_fd);
+        }
+        return;
+    }
+    hearsay_free(stream->output);
+    hearsay_free(stream->last_word);
+    pthread_cond_destroy(&stream->changed);
+    fd_drop(&stream->news_fd);
+    free(stream);
+}
+
+static void end_stream(struct stream *stream, enum stream_phase how)
+{
+    if (stream->phase > PHASE_RUNNING)
+        return;
+    if (stream->log && stream->phase == PHASE_OPENING)
+        claims_discard(TAKE(stream->log));
+    else if (stream->log)
+        claims_finish(TAKE(stream->log), how == PHASE_ENDED_WELL ? stream->last_word : NULL);
+    stream->phase = how;
+    stream->alarm_at = 0;
+    announce(stream);
+}
+
+static void unlist(struct stream *stream)
+{
+    struct stream **place = &stream->guest->streams;
+    while (*place != stream)
+        place = &(*place)->next;
+    *place = stream->next;
+    stream->guest->stream_count--;
+    stream->listed = false;
+    channel_collect(stream);
+}
+
+void channel_abandon(struct stream *stream)
+{
+    if (stream->phase <= PHASE_RUNNING)
+        channel_send(stream->guest, stream->id, ORDER_CANCEL, NULL, 0);
+    end_stream(stream, PHASE_ABANDONED);
+}
+
+void channel_doom(struct stream *stream, enum claims_cause cause)
+{
+    if (!stream->log || stream->doomed)
+        return;
+    stream->doomed = true;
+    stream->alarm_at = clock_steady_ms() + DOOM_PATIENCE_MS;
+    claims_note_cause(stream->log, cause);
+    channel_send_number(stream, ORDER_SIGNAL, SIGKILL);
+    channel_wake(stream->guest);
+}
+
+void channel_drop(struct guest *guest, const char *why)
+{
+    if (guest->gone)
+        return;
+    guest->gone = why;
+    shutdown(guest->fd, SHUT_RDWR);
+    buf_free(&guest->outgoing);
+    for (struct stream *next, *stream = guest->streams; stream; stream = next) {
+        next = stream->next;
+        end_stream(stream, PHASE_ABANDONED);
+        unlist(stream);
+    }
+}
+
+void channel_give_credit(struct stream *stream, size_t length)
+{
+    stream->output_passed += (uint32_t)length;
+    if (stream->output_passed < WIRE_WINDOW / 4)
+        return;
+    channel_send_number(stream, ORDER_CREDIT, stream->output_passed);
+    stream->output_credit += stream->output_passed;
+    stream->output_passed = 0;
+}
+
+static bool is_expected(const struct stream *stream, const struct frame *frame)
+{
+    bool is_command = *stream->command_id, pass_or_fail = stream->flags & OPEN_PASS_OR_FAIL;
+    bool has_credit = hearsay_length(frame->said) <= stream->output_credit;
+    if (!stream->heard_start)
+        return frame->type == ANSWER_STARTED || frame->type == ANSWER_FAILED;
+    switch (frame->type) {
+    case ANSWER_STDOUT:
+        return has_credit;
+    case ANSWER_STDERR:
+        return has_credit && is_command;
+    case ANSWER_CREDIT:
+        return frame->number <= WIRE_WINDOW - stream->input_credit;
+    case ANSWER_INPUT_CLOSED:
+        return stream_takes_input(stream) && !stream->input_refused;
+    case ANSWER_DONE:
+        return pass_or_fail;
+    case ANSWER_EXITED:
+        return !pass_or_fail;
+    case ANSWER_FAILED:
+        return pass_or_fail || stream->phase == PHASE_ABANDONED;
+    default:
+        return false;
+    }
+}
+
+/* Output that has been cut earns no more credit, so a flood ends with the log's limit. */
+static int take_output(struct stream *stream, struct frame *frame, struct err *e)
+{
+    size_t length = hearsay_length(frame->said);
+    stream->output_credit -= (uint32_t)length;
+    if (stream->phase != PHASE_RUNNING || stream->muted)
+        return 0;
+    if (!stream->log)
+        return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
+    stream->muted = !claims_append(stream->log, frame->type == ANSWER_STDERR, frame->said);
+    if (stream->muted)
+        channel_send(stream->guest, stream->id, ORDER_MUTE, NULL, 0);
+    else
+        channel_give_credit(stream, length);
+    return 0;
+}
+
+static int take_last_frame(struct stream *stream, struct frame *frame, struct err *e)
+{
+    if (!hearsay_move(stream->last_word, frame->said, SIZE_MAX))
+        return err_no_memory(e);
+    stream->fault = frame->number;
+    end_stream(stream, frame->type == ANSWER_FAILED ? PHASE_FAILED : PHASE_ENDED_WELL);
+    unlist(stream);
+    return 0;
+}
+
+static int take_frame(struct guest *guest, struct frame *frame, struct err *e)
+{
+    struct stream *stream = guest->streams;
+    while (stream && stream->id != frame->stream)
+        stream = stream->next;
+    if (!stream)
+        return err_set(e, -EBADMSG, "a frame is for a stream that is not open");
+    if (!is_expected(stream, frame))
+        return err_set(e, -EBADMSG, "a frame is out of turn, or beyond its credit");
+    switch (frame->type) {
+    case ANSWER_STARTED:
+        stream->heard_start = true;
+        if (stream->phase == PHASE_OPENING)
+            stream->phase = PHASE_RUNNING;
+        break;
+    case ANSWER_STDOUT:
+    case ANSWER_STDERR:
+        if (take_output(stream, frame, e) < 0)
+            return err_code(e);
+        break;
+    case ANSWER_CREDIT:
+        stream->input_credit += frame->number;
+        break;
+    case ANSWER_INPUT_CLOSED:
+        stream->input_refused = true;
+        break;
+    default:
+        return take_last_frame(stream, frame, e);
+    }
+    announce(stream);
+    return 0;
+}
+
+static void take_frames(struct guest *guest, struct buf *incoming, struct frame *frame)
+{
+    struct err e;
+    size_t done = 0;
+    for (;;) {
+        ssize_t size = frame_decode(incoming->bytes + done, incoming->length - done, frame, &e);
+        LOCKED(&guest->lock);
+        if (size == 0 || guest->gone)
+            break;
+        if (size < 0 || take_frame(guest, frame, &e) < 0) {
+            char said[HEARSAY_LOG_SIZE];
+            log_warning("dropped the agent of session %s: %s; the guest said: %s",
+                        guest->session_id, e.text, hearsay_for_log(frame->said, said));
+            channel_drop(guest, "the sandbox's agent broke the protocol; stop the sandbox");
+            break;
+        }
+        done += (size_t)size;
+    }
+    buf_consume(incoming, done);
+}
+
+static void receive(struct guest *guest, struct buf *incoming, struct frame *frame)
+{
+    size_t held = incoming->length;
+    char *room = buf_extend(incoming, READ_SIZE);
+    ssize_t count = room && frame->said ? recv(guest->fd, room, READ_SIZE, MSG_DONTWAIT) : 0;
+    buf_truncate(incoming, held + (count > 0 ? (size_t)count : 0));
+    if (count > 0) {
+        take_frames(guest, incoming, frame);
+    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+        LOCKED(&guest->lock);
+        channel_drop(guest, "the sandbox's agent has gone; stop the sandbox");
+    }
+}
+
+/* Returns the time until the next one, as poll takes it. */
+static int sound_alarms(struct guest *guest)
+{
+    int64_t now = clock_steady_ms(), nearest = INT_MAX;
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (stream->alarm_at && stream->alarm_at <= now) {
+            if (stream->doomed)
+                channel_abandon(stream);
+            else
+                channel_doom(stream, CAUSE_TIMEOUT);
+        }
+        if (stream->alarm_at && stream->alarm_at - now < nearest)
+            nearest = stream->alarm_at - now;
+    }
+    return (int)nearest;
+}
+
+/* False once the channel is gone. */
+static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *timeout)
+{
+    LOCKED(&guest->lock);
+    if (guest->outgoing.failed || guest->outgoing.length > MAX_OUTGOING)
+        channel_drop(guest, "the sandbox's agent has stopped reading; stop the sandbox");
+    if (channel->revents & POLLOUT)
+        flush_outgoing(guest);
+    *timeout = sound_alarms(guest);
+    channel->events = guest->outgoing.length ? POLLIN | POLLOUT : POLLIN;
+    return !guest->gone;
+}
+
+static void *listen_to_guest(void *argument)
+{
+    struct guest *guest = argument;
+    AUTO_BUF struct buf incoming = {0};
+    AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    struct frame frame = {.said = said};
+    struct pollfd watched[] = {{.fd = guest->fd}, {.fd = guest->wake_fd, .events = POLLIN}};
+    for (int timeout; prepare_to_wait(guest, &watched[0], &timeout);) {
+        if (poll(watched, COUNT_OF(watched), timeout) <= 0)
+            continue;
+        if (watched[1].revents)
+            eventfd_read(guest->wake_fd, &(eventfd_t){0});
+        if (watched[0].revents & ~POLLOUT)
+            receive(guest, &incoming, &frame);
+    }
+    return NULL;
+}
+
+int channel_start(struct guest *guest, struct err *e)
+{
+    guest->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (guest->wake_fd < 0)
+        return err_sys(e, "making an eventfd");
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, THREAD_STACK);
+    errno = pthread_create(&guest->thread, &small, listen_to_guest, guest);
+    guest->has_thread = errno == 0;
+    int result = guest->has_thread ? 0 : err_sys(e, "starting a channel's thread");
+    pthread_attr_destroy(&small);
+    return result;
+}

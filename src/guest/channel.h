@@ -1,0 +1,87 @@
+/*
+ * channel.h: the inside of a guest and its streams. Only for channel.c, stream.c and guest.c.
+ *
+ * One thread per guest reads frames, applies each to its stream and sounds the alarms. It never
+ * waits for a stream's user, since credit bounds what it must hold. One lock guards everything.
+ */
+#pragma once
+
+#include "base/id.h"
+#include "guest/stream.h"
+
+enum stream_phase {
+    PHASE_OPENING,
+    PHASE_RUNNING,
+    PHASE_ENDED_WELL,
+    PHASE_FAILED,
+    PHASE_ABANDONED, /* by the host; it stays listed until the guest's last frame */
+};
+
+struct stream {
+    struct stream *next;
+    struct guest *guest;
+    uint32_t id;
+    unsigned holders;
+    bool listed; /* the guest may still speak of it */
+    unsigned flags;
+    const char *failure_reason;
+    bool missing_file_is_404;
+
+    enum stream_phase phase;
+    bool heard_start;
+    enum wire_fault fault;
+    struct hearsay *output, *last_word; /* the exit code, or the complaint */
+    uint32_t output_credit;             /* what the guest may still send */
+    uint32_t output_passed;             /* gone on its way, but not yet credited */
+
+    uint64_t input_sent;
+    uint32_t input_credit;
+    bool input_ended, input_refused;
+
+    char command_id[ID_SIZE];
+    struct claims_log *log;
+    bool muted, doomed;
+    int64_t alarm_at; /* 0: none. When to kill it; once doomed, when to stop waiting. */
+
+    uint64_t news;
+    pthread_cond_t changed;
+    int news_fd;
+};
+
+struct guest {
+    char session_id[ID_SIZE];
+    char *user, *cwd;
+    json_t *env;
+    bool no_sudo;
+    int64_t patience_ms;
+    struct claims claims;
+
+    pthread_mutex_t lock;
+    pthread_t thread;
+    bool has_thread;
+    int fd, wake_fd;
+    const char *gone; /* why the channel is no more; NULL while it works */
+    struct buf outgoing;
+    struct stream *streams;
+    size_t stream_count;
+    uint32_t last_stream_id;
+};
+
+int channel_start(struct guest *guest, struct err *e);
+
+/* All of these need the lock. */
+void channel_send(struct guest *guest, uint32_t stream, enum wire_order type, const void *payload,
+                  size_t length);
+void channel_send_number(struct stream *stream, enum wire_order type, uint32_t number);
+/* Fails every stream, and lets the thread end. `why` is static, and is told to the tenant. */
+void channel_drop(struct guest *guest, const char *why);
+void channel_wake(struct guest *guest);
+
+/* `length` more bytes of output have left the host's hands. */
+void channel_give_credit(struct stream *stream, size_t length);
+/* Kills a command, which counts as ended by `cause` whatever the guest goes on to say. */
+void channel_doom(struct stream *stream, enum claims_cause cause);
+/* The host is done with the stream, and tells the guest so. */
+void channel_abandon(struct stream *stream);
+/* Frees it once it is neither held nor listed. */
+void channel_collect(struct stream *stream);

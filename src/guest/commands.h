@@ -1,0 +1,50 @@
+/*
+ * commands.h: starting a command in a guest, and looking at one, running or long ended.
+ *
+ * Trust:   what these functions give is for the command's own tenant, and for nothing else.
+ * Threads: a view is not shared; a command may have many. The guest must outlive its views.
+ */
+#pragma once
+
+#include "guest/output.h"
+#include "guest/stream.h"
+
+struct command_spec {
+    const char *program;
+    const json_t *args, *env; /* a list and an object of strings; either may be NULL */
+    const char *cwd;          /* NULL, or relative to the session's */
+    bool sudo, attach_stdin;
+    bool builtin;       /* `program` names a part of the agent */
+    int64_t timeout_ms; /* 0: none */
+};
+
+struct command_view;
+
+int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
+                  struct err *e);
+/* `guest` is NULL if the session no longer runs. Refuses with -ENOENT. */
+int command_view_open(struct guest *guest, int claims_dir_fd, const char *id,
+                      struct command_view **out, struct err *e);
+void command_view_close(struct command_view *view);
+DEFINE_DROP(struct command_view *, command_view_close)
+#define AUTO_COMMAND_VIEW AUTO(command_view_close_drop)
+
+/* For input and signals. NULL if it had ended when the view was opened. */
+struct stream *command_stream(const struct command_view *view);
+
+/*
+ * The API's Command object. This and the two below refuse with `guest_unavailable` if the guest or
+ * the daemon went before the command had ended.
+ */
+int command_describe(struct command_view *view, json_t **out, struct err *e);
+/* The same, as it was when it started. */
+int command_describe_start(struct command_view *view, json_t **out, struct err *e);
+/* Returns 0 once it has ended, or -EAGAIN at the deadline. */
+int command_await_end(struct command_view *view, int64_t deadline, struct err *e);
+/* Appends some more of its output. Returns 1, 0 once that was all, or -EAGAIN at the deadline. */
+int command_read_output(struct command_view *view, struct output_encoder *encoder,
+                        struct buf *lines, int64_t deadline, struct err *e);
+
+#define COMMAND_LIST_LIMIT 1000
+/* A session's latest commands, oldest first. `total` counts the earlier ones too. */
+int command_list(int claims_dir_fd, json_t **out, size_t *total, struct err *e);

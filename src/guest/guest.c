@@ -1,0 +1,156 @@
+#include "guest/guest.h"
+
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "guest/channel.h"
+#include "guest/session.h"
+
+/* A call may have to wait for a disk that is frozen, or is being fetched from far away. */
+#define LEAST_PATIENCE_MS (30 * SECOND_MS)
+
+DEFINE_DROP(struct guest *, guest_free)
+
+/* All that the caller learns is that the wait is over: the guest's words are left behind. */
+static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
+                        int64_t patience_ms)
+{
+    struct err unheard;
+    int64_t deadline = clock_steady_ms() + patience_ms;
+    AUTO_STREAM struct stream *stream = NULL;
+    struct task_spec task = {.kind = OPEN_BUILTIN,
+                             .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
+                             .program = builtin,
+                             .args = args,
+                             .start_by = deadline};
+    return stream_open(guest, &task, &stream, &unheard) == 0 &&
+           stream_await_end(stream, NULL, deadline, &unheard) == 0;
+}
+
+int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest **out,
+               struct err *e)
+{
+    AUTO_FD int channel_fd = spec->channel_fd;
+    AUTO(guest_free_drop) struct guest *guest = malloc(sizeof *guest);
+    if (!guest)
+        return err_no_memory(e);
+    *guest = (struct guest){
+        .user = strdup(spec->user ? spec->user : ""),
+        .cwd = strdup(spec->cwd),
+        .env = spec->env ? json_deep_copy(spec->env) : json_object(),
+        .no_sudo = spec->no_sudo,
+        .patience_ms = patience_ms > LEAST_PATIENCE_MS ? patience_ms : LEAST_PATIENCE_MS,
+        .claims = {.dir_fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
+                   .budget = spec->budget},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .fd = fd_take(&channel_fd),
+        .wake_fd = -1,
+    };
+    TEXT_COPY(guest->session_id, spec->session_id);
+    if (guest->claims.dir_fd < 0)
+        return err_sys(e, "holding the claims directory");
+    AUTO_JSON json_t *args = json_pack("[s]", spec->cwd);
+    if (!guest->user || !guest->cwd || !guest->env || !args)
+        return err_no_memory(e);
+    if (channel_start(guest, e) < 0)
+        return err_code(e);
+    if (!run_as_root(guest, "prepare", args, patience_ms))
+        return err_refuse(e, -EPIPE, "guest_unavailable",
+                          "the sandbox did not come up: its agent failed, or did not answer");
+    *out = TAKE(guest);
+    return 0;
+}
+
+void guest_flush(struct guest *guest, int64_t patience_ms)
+{
+    run_as_root(guest, "flush", NULL, patience_ms);
+}
+
+void guest_wind_down(struct guest *guest, int64_t patience_ms)
+{
+    run_as_root(guest, "wind-down", NULL, patience_ms);
+}
+
+static void end_commands(struct guest *guest)
+{
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (stream->log) {
+            claims_note_cause(stream->log, CAUSE_STOP);
+            channel_abandon(stream);
+        }
+    }
+}
+
+void guest_end_commands(struct guest *guest)
+{
+    LOCKED(&guest->lock);
+    end_commands(guest);
+}
+
+void guest_close(struct guest *guest)
+{
+    LOCKED(&guest->lock);
+    end_commands(guest);
+    channel_drop(guest, "the sandbox was stopped");
+}
+
+uint64_t guest_claims_bytes(struct guest *guest)
+{
+    return guest->claims.written;
+}
+
+void guest_free(struct guest *guest)
+{
+    guest_close(guest);
+    if (guest->has_thread)
+        pthread_join(guest->thread, NULL);
+    fd_drop(&guest->fd);
+    fd_drop(&guest->wake_fd);
+    fd_drop(&guest->claims.dir_fd);
+    pthread_mutex_destroy(&guest->lock);
+    json_decref(guest->env);
+    free(guest->user);
+    free(guest->cwd);
+    free(guest);
+}
+
+const char *guest_session_id(const struct guest *guest)
+{
+    return guest->session_id;
+}
+
+struct claims *guest_claims(struct guest *guest)
+{
+    return &guest->claims;
+}
+
+bool guest_allows_sudo(const struct guest *guest)
+{
+    return !guest->no_sudo;
+}
+
+int64_t guest_patience_ms(const struct guest *guest)
+{
+    return guest->patience_ms;
+}
+
+int guest_resolve_path(const struct guest *guest, const char *cwd, const char *path,
+                       char out[static PATH_MAX], struct err *e)
+{
+    const char *const parts[] = {guest->cwd, cwd, path};
+    size_t used = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (!parts[i] || !*parts[i])
+            continue;
+        if (*parts[i] == '/')
+            used = 0;
+        const char *separator = used > 0 && out[used - 1] != '/' ? "/" : "";
+        if (!text_format(out + used, PATH_MAX - used, "%s%s", separator, parts[i]))
+            return err_bad_request(e, "a path is longer than %d bytes", PATH_MAX - 1);
+        used += strlen(out + used);
+    }
+    out[used] = '\0';
+    return 0;
+}

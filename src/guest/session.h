@@ -1,0 +1,19 @@
+/* session.h: what the host knows of the session that a guest runs. None of it ever changes. */
+#pragma once
+
+#include <limits.h>
+
+#include "guest/claims.h"
+
+const char *guest_session_id(const struct guest *guest);
+struct claims *guest_claims(struct guest *guest);
+bool guest_allows_sudo(const struct guest *guest);
+/* How long to wait for an answer that should come at once. */
+int64_t guest_patience_ms(const struct guest *guest);
+
+/*
+ * Joins `path` to `cwd`, and that to the session's directory, where they are relative; either may
+ * be NULL. The result means something only inside the guest.
+ */
+int guest_resolve_path(const struct guest *guest, const char *cwd, const char *path,
+                       char out[static PATH_MAX], struct err *e);

@@ -1,0 +1,77 @@
+/* A create request's git or tarball source. The guest fetches it; the host touches none of it. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "guest/stream.h"
+
+/*
+ * The tenant's values arrive as variables, never as script text. The password goes through a
+ * helper that is given on the command line, so it is not written to the disk. A revision may be a
+ * commit, which only a fetch can ask for; an abbreviated one needs the whole history.
+ */
+static const char clone_script[] =
+    "set -e\n"
+    "command -v git >/dev/null || { echo 'this image has no git' >&2; exit 1; }\n"
+    "export GIT_TERMINAL_PROMPT=0\n"
+    "helper='!f() { printf \"username=%s\\npassword=%s\\n\" \"$USERNAME\" \"$PASSWORD\"; }; f'\n"
+    "git() { command git ${PASSWORD:+-c \"credential.helper=$helper\"} \"$@\"; }\n"
+    "name=${URL%/}; name=${name##*[/:]}; name=./${name%.git}\n"
+    "clone() { git clone -q ${DEPTH:+--depth \"$DEPTH\"} \"$@\" -- \"$URL\" \"$name\"; }\n"
+    "[ -n \"$REVISION\" ] || { clone; exit; }\n"
+    "clone --branch=\"$REVISION\" 2>/dev/null && exit\n"
+    "clone --no-checkout\n"
+    "cd \"$name\"\n"
+    "if git fetch -q ${DEPTH:+--depth \"$DEPTH\"} -- origin \"$REVISION\" 2>/dev/null; then\n"
+    "    REVISION=FETCH_HEAD\n"
+    "elif [ -f .git/shallow ]; then\n"
+    "    git fetch -q --unshallow origin '+refs/heads/*:refs/remotes/origin/*'\n"
+    "fi\n"
+    "commit=$(git rev-parse -q --verify --end-of-options \"$REVISION^{commit}\") ||\n"
+    "    { echo \"the repository has no revision $REVISION\" >&2; exit 1; }\n"
+    "git checkout -q --detach \"$commit\"\n";
+
+static const char unpack_script[] =
+    "set -e\n"
+    "archive=$(mktemp)\n"
+    "trap 'rm -f \"$archive\"' EXIT\n"
+    "if command -v curl >/dev/null; then curl -fsSL -g -o \"$archive\" --url \"$URL\"\n"
+    "else wget -q -O \"$archive\" -- \"$URL\"; fi\n"
+    "tar -xof \"$archive\"\n";
+
+static const char *text_or_empty(const json_t *source, const char *key)
+{
+    const char *text = json_text(source, key);
+    return text ? text : "";
+}
+
+int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patience_ms,
+                       struct err *e)
+{
+    char depth[24] = "";
+    if (json_int(source, "depth") > 0)
+        TEXT_FORMAT(depth, "%jd", (intmax_t)json_int(source, "depth"));
+    bool is_git = text_equal(json_text(source, "type"), "git");
+    AUTO_JSON json_t *args = json_pack("[ss]", "-c", is_git ? clone_script : unpack_script);
+    AUTO_JSON json_t *env =
+        json_pack("{ss ss ss ss ss}", "URL", text_or_empty(source, "url"), "DEPTH", depth,
+                  "REVISION", text_or_empty(source, "revision"), "USERNAME",
+                  text_or_empty(source, "username"), "PASSWORD", text_or_empty(source, "password"));
+    if (!args || !env)
+        return err_no_memory(e);
+
+    int64_t deadline = clock_steady_ms() + patience_ms;
+    struct task_spec task = {.kind = OPEN_PROGRAM,
+                             .flags = OPEN_PASS_OR_FAIL,
+                             .program = "sh",
+                             .args = args,
+                             .env = env,
+                             .start_by = deadline,
+                             .failure_reason = "source_failed"};
+    AUTO_STREAM struct stream *stream = NULL;
+    int result = stream_open(guest, &task, &stream, e);
+    if (result == 0)
+        result = stream_await_end(stream, NULL, deadline, e);
+    if (result == -EAGAIN)
+        return err_refuse(e, -EINVAL, "source_failed", "fetching the source took over %jd seconds",
+                          (intmax_t)(patience_ms / SECOND_MS));
+    return result < 0 ? err_wrap(e, "fetching the source") : 0;
+}

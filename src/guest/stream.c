@@ -1,0 +1,327 @@
+#include "guest/stream.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "guest/channel.h"
+#include "guest/session.h"
+
+/* Nothing new is queued for a guest that is this far behind with reading. */
+enum { MAX_BACKLOG = 8 << 20, BACKLOG_POLL_MS = 10 };
+
+static void add_text(struct buf *out, const char *name, const char *text)
+{
+    buf_add_u32(out, (uint32_t)((name ? strlen(name) + 1 : 0) + strlen(text) + 1));
+    if (name) {
+        buf_add_text(out, name);
+        buf_add_u8(out, '=');
+    }
+    buf_add(out, text, strlen(text) + 1);
+}
+
+static void add_environment(struct buf *out, const json_t *env)
+{
+    const char *name;
+    json_t *value;
+    buf_add_u32(out, (uint32_t)json_object_size(env));
+    json_object_foreach ((json_t *)env, name, value)
+        add_text(out, name, json_is_string(value) ? json_string_value(value) : "");
+}
+
+static int encode_task(const struct guest *guest, const struct task_spec *spec, struct buf *out,
+                       struct err *e)
+{
+    char cwd[PATH_MAX];
+    if (guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
+        return err_code(e);
+    buf_add_u8(out, (uint8_t)spec->kind);
+    buf_add_u8(out, (uint8_t)(spec->flags | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0)));
+    buf_add_u16(out, spec->port);
+    buf_add_u16(out, spec->columns);
+    buf_add_u16(out, spec->rows);
+    add_text(out, NULL, guest->user);
+    add_text(out, NULL, cwd);
+    buf_add_u32(out, (uint32_t)(1 + json_array_size(spec->args)));
+    add_text(out, NULL, spec->program ? spec->program : "");
+    for (size_t i = 0; i < json_array_size(spec->args); i++)
+        add_text(out, NULL, json_string_value(json_array_get(spec->args, i)));
+    add_environment(out, spec->kind == OPEN_PROGRAM ? guest->env : NULL);
+    add_environment(out, spec->env);
+    if (out->length > WIRE_MAX_REQUEST)
+        return err_bad_request(e, "the arguments and the environment exceed %d MiB together",
+                               WIRE_MAX_REQUEST >> 20);
+    return buf_check(out, e);
+}
+
+static int unavailable(const struct guest *guest, struct err *e)
+{
+    return err_refuse(e, -EPIPE, "guest_unavailable", "%s",
+                      guest->gone ? guest->gone : "the command was ended by the host");
+}
+
+/* The guest picks one of three faults; which status each gets is the host's choice. */
+static int explain_failure(const struct stream *stream, struct err *e)
+{
+    if (stream->phase != PHASE_FAILED)
+        return unavailable(stream->guest, e);
+    if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_404)
+        return hearsay_to_refusal(stream->last_word, -ENOENT, "not_found", e);
+    return hearsay_to_refusal(
+        stream->last_word, -EINVAL,
+        stream->fault == FAULT_NO_PROGRAM ? "executable_not_found" : stream->failure_reason, e);
+}
+
+/* False once the deadline has passed. */
+static bool wait_on(struct stream *stream, int64_t deadline)
+{
+    if (clock_steady_ms() >= deadline)
+        return false;
+    clock_wait_until(&stream->changed, &stream->guest->lock, deadline);
+    return true;
+}
+
+static struct stream *new_stream(struct guest *guest, const struct task_spec *spec)
+{
+    struct stream *stream = malloc(sizeof *stream);
+    if (!stream)
+        return NULL;
+    *stream = (struct stream){
+        .guest = guest,
+        .holders = 1,
+        .flags = spec->flags,
+        .failure_reason = spec->failure_reason ? spec->failure_reason : "bad_request",
+        .missing_file_is_404 = spec->missing_file_is_404,
+        .output = hearsay_new(),
+        .last_word = hearsay_new(),
+        .output_credit = spec->flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
+        .input_credit = WIRE_WINDOW,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .news_fd = -1,
+    };
+    TEXT_COPY(stream->command_id, spec->command_id ? spec->command_id : "");
+    return stream;
+}
+
+static int await_room(struct stream *stream, int64_t deadline, struct err *e)
+{
+    struct guest *guest = stream->guest;
+    while (guest->outgoing.length > MAX_BACKLOG) {
+        if (clock_steady_ms() >= deadline)
+            return err_guest_silent(e);
+        wait_on(stream, clock_steady_ms() + BACKLOG_POLL_MS);
+    }
+    if (guest->gone)
+        return unavailable(guest, e);
+    if (guest->stream_count >= WIRE_MAX_STREAMS || guest->last_stream_id == UINT32_MAX)
+        return err_refuse(e, -EMFILE, "too_many_streams",
+                          "a sandbox can have %d commands, transfers and connections at once",
+                          WIRE_MAX_STREAMS);
+    return 0;
+}
+
+static int begin(struct stream *stream, const struct task_spec *spec, const struct buf *task,
+                 struct claims_log **log, struct err *e)
+{
+    struct guest *guest = stream->guest;
+    LOCKED(&guest->lock);
+    int64_t deadline = spec->start_by ? spec->start_by : clock_steady_ms() + guest->patience_ms;
+    if (await_room(stream, deadline, e) < 0)
+        return err_code(e);
+    stream->id = ++guest->last_stream_id;
+    stream->log = TAKE(*log);
+    stream->listed = true;
+    stream->next = guest->streams;
+    guest->streams = stream;
+    guest->stream_count++;
+    channel_send(guest, stream->id, ORDER_OPEN, task->bytes, task->length);
+
+    while (stream->phase == PHASE_OPENING) {
+        if (!wait_on(stream, deadline)) {
+            channel_abandon(stream);
+            return err_guest_silent(e);
+        }
+    }
+    if (spec->timeout_ms && stream->log && !stream->doomed) {
+        stream->alarm_at = clock_steady_ms() + spec->timeout_ms;
+        channel_wake(guest);
+    }
+    return stream->heard_start ? 0 : explain_failure(stream, e);
+}
+
+DEFINE_DROP(struct claims_log *, claims_discard)
+
+int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
+                struct err *e)
+{
+    AUTO(claims_discard_drop) struct claims_log *log = spec->log;
+    AUTO_BUF struct buf task = {0};
+    AUTO_STREAM struct stream *stream = new_stream(guest, spec);
+    if (!stream || !stream->output || !stream->last_word)
+        return err_no_memory(e);
+    if (encode_task(guest, spec, &task, e) < 0 || begin(stream, spec, &task, &log, e) < 0)
+        return err_code(e);
+    *out = TAKE(stream);
+    return 0;
+}
+
+struct stream *stream_find(struct guest *guest, const char *command_id)
+{
+    LOCKED(&guest->lock);
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (stream->phase == PHASE_RUNNING && text_equal(stream->command_id, command_id)) {
+            stream->holders++;
+            return stream;
+        }
+    }
+    return NULL;
+}
+
+void stream_close(struct stream *stream)
+{
+    LOCKED(&stream->guest->lock);
+    if (--stream->holders == 0 && stream->listed && !stream->log)
+        channel_abandon(stream);
+    channel_collect(stream);
+}
+
+ssize_t stream_read(struct stream *stream, struct hearsay *out, size_t most, int64_t deadline,
+                    struct err *e)
+{
+    LOCKED(&stream->guest->lock);
+    while (hearsay_length(stream->output) == 0) {
+        if (stream->phase > PHASE_RUNNING)
+            return stream->phase == PHASE_ENDED_WELL ? 0 : explain_failure(stream, e);
+        if (!wait_on(stream, deadline))
+            return -EAGAIN;
+    }
+    size_t length = hearsay_length(stream->output) < most ? hearsay_length(stream->output) : most;
+    if (!hearsay_move(out, stream->output, length))
+        return err_no_memory(e);
+    channel_give_credit(stream, length);
+    return (ssize_t)length;
+}
+
+int stream_await_end(struct stream *stream, struct hearsay *exit_code, int64_t deadline,
+                     struct err *e)
+{
+    LOCKED(&stream->guest->lock);
+    while (stream->phase <= PHASE_RUNNING) {
+        if (!wait_on(stream, deadline))
+            return -EAGAIN;
+    }
+    if (stream->phase != PHASE_ENDED_WELL)
+        return explain_failure(stream, e);
+    return !exit_code || hearsay_move(exit_code, stream->last_word, 1) ? 0 : err_no_memory(e);
+}
+
+bool stream_takes_input(const struct stream *stream)
+{
+    return stream->flags & OPEN_WITH_INPUT;
+}
+
+/* Returns how many bytes may be sent in one frame now. */
+static ssize_t await_credit(struct stream *stream, int64_t deadline, struct err *e)
+{
+    for (;;) {
+        if (stream->phase > PHASE_ENDED_WELL)
+            return explain_failure(stream, e);
+        if (stream->phase == PHASE_ENDED_WELL || stream->input_ended || stream->input_refused ||
+            !stream_takes_input(stream))
+            return err_refuse(e, -EPIPE, "command_stdin_unavailable",
+                              "the command takes no more input");
+        bool backlog = stream->guest->outgoing.length > MAX_BACKLOG;
+        if (stream->input_credit > 0 && !backlog)
+            return stream->input_credit < WIRE_MAX_DATA ? stream->input_credit : WIRE_MAX_DATA;
+        if (clock_steady_ms() >= deadline)
+            return -EAGAIN;
+        wait_on(stream, backlog ? clock_steady_ms() + BACKLOG_POLL_MS : deadline);
+    }
+}
+
+static void send_input(struct stream *stream, const void *bytes, size_t length)
+{
+    stream->input_credit -= (uint32_t)length;
+    stream->input_sent += length;
+    channel_send(stream->guest, stream->id, ORDER_INPUT, bytes, length);
+}
+
+ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
+                     int64_t deadline, struct err *e)
+{
+    LOCKED(&stream->guest->lock);
+    if (offset > stream->input_sent)
+        return err_bad_request(e, "`offset` lies past the %ju bytes that were written so far",
+                               (uintmax_t)stream->input_sent);
+    ssize_t room = offset == stream->input_sent ? await_credit(stream, deadline, e) : 0;
+    uint64_t repeated = stream->input_sent - offset; /* another writer may have got in first */
+    if (repeated > 0)
+        return (ssize_t)(repeated < length ? repeated : length);
+    if (room < 0)
+        return room;
+    length = length < (size_t)room ? length : (size_t)room;
+    send_input(stream, bytes, length);
+    return (ssize_t)length;
+}
+
+ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline, struct err *e)
+{
+    char bytes[WIRE_MAX_DATA];
+    LOCKED(&stream->guest->lock);
+    ssize_t room = await_credit(stream, deadline, e);
+    if (room < 0)
+        return room;
+    size_t length = hearsay_to_tenant(said, bytes, (size_t)room);
+    send_input(stream, bytes, length);
+    return (ssize_t)length;
+}
+
+uint64_t stream_bytes_written(struct stream *stream)
+{
+    LOCKED(&stream->guest->lock);
+    return stream->input_sent;
+}
+
+void stream_end_input(struct stream *stream)
+{
+    LOCKED(&stream->guest->lock);
+    if (stream->phase == PHASE_RUNNING && !stream->input_ended)
+        channel_send(stream->guest, stream->id, ORDER_INPUT_END, NULL, 0);
+    stream->input_ended = true;
+}
+
+void stream_signal(struct stream *stream, int signal)
+{
+    LOCKED(&stream->guest->lock);
+    if (stream->log && signal == SIGKILL) {
+        channel_doom(stream, CAUSE_KILL);
+        return;
+    }
+    if (stream->log)
+        claims_note_signal(stream->log, signal);
+    channel_send_number(stream, ORDER_SIGNAL, (uint32_t)signal);
+}
+
+void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows)
+{
+    LOCKED(&stream->guest->lock);
+    channel_send_number(stream, ORDER_RESIZE, columns | (uint32_t)rows << 16);
+}
+
+void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline)
+{
+    LOCKED(&stream->guest->lock);
+    while (stream->news == *seen && wait_on(stream, deadline))
+        continue;
+    *seen = stream->news;
+}
+
+int stream_news_fd(struct stream *stream, struct err *e)
+{
+    LOCKED(&stream->guest->lock);
+    if (stream->news_fd < 0)
+        stream->news_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC);
+    return stream->news_fd < 0 ? err_sys(e, "making an eventfd") : stream->news_fd;
+}

@@ -1,0 +1,78 @@
+/*
+ * stream.h: one thing that the host has asked of a guest: a command, a file, a connection.
+ *
+ * Trust:   what comes back is hearsay, or ends a wait. A guest that breaks the protocol loses its
+ *          channel, and all of that channel's streams then fail; nothing else is affected.
+ * Threads: safe to share. Deadlines are on the steady clock; one in the past means "do not wait".
+ * Errors:  -EAGAIN, without `e`, if the deadline came first. Others are refusals with status 400
+ *          or 404: `guest_unavailable`, or what the guest complained of under the task's reason.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "guest/claims.h"
+#include "guest/wire.h"
+
+struct task_spec {
+    enum wire_kind kind;
+    unsigned flags;
+    uint16_t port, columns, rows;
+    const char *program;      /* or the built-in */
+    const json_t *args, *env; /* a list and an object of strings; either may be NULL */
+    const char *cwd;          /* NULL, or relative to the session's */
+    int64_t start_by;         /* 0: within the guest's patience */
+
+    const char *failure_reason; /* NULL: "bad_request" */
+    bool missing_file_is_404;
+
+    /* For a command: its output goes to this log, and it runs on when nobody holds the stream. */
+    struct claims_log *log; /* taken, even on failure */
+    const char *command_id;
+    int64_t timeout_ms; /* 0: none */
+};
+
+struct stream;
+
+/* Returns once the guest says that it has started. */
+int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
+                struct err *e);
+/* The stream of a command that still runs, or NULL. Close it too. */
+struct stream *stream_find(struct guest *guest, const char *command_id);
+/* Cancels it, unless it is a command. */
+void stream_close(struct stream *stream);
+DEFINE_DROP(struct stream *, stream_close)
+#define AUTO_STREAM AUTO(stream_close_drop)
+
+/* Moves up to `most` bytes of output into `out`. Returns their count: 0 once it has ended well. */
+ssize_t stream_read(struct stream *stream, struct hearsay *out, size_t most, int64_t deadline,
+                    struct err *e);
+/* Returns 0 once it has ended well. `exit_code` may be NULL. */
+int stream_await_end(struct stream *stream, struct hearsay *exit_code, int64_t deadline,
+                     struct err *e);
+
+/*
+ * Sends what fits of `bytes`, which belong at `offset` in the input; those that were sent before
+ * are skipped. Returns how many are dealt with, or -EPIPE if input is no longer taken.
+ */
+ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
+                     int64_t deadline, struct err *e);
+/* The same, at the end of the input, for what another guest of the same tenant said. */
+ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline,
+                       struct err *e);
+/* As the host counted. */
+uint64_t stream_bytes_written(struct stream *stream);
+bool stream_takes_input(const struct stream *stream);
+void stream_end_input(struct stream *stream);
+
+void stream_signal(struct stream *stream, int signal);
+void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows);
+
+/* Waits until something has happened since `*seen`, which starts at 0. */
+void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline);
+/* An eventfd of the stream's that is raised at each piece of news, or a negative errno. */
+int stream_news_fd(struct stream *stream, struct err *e);
+
+/* The refusal for a wait that the guest let run out. */
+#define err_guest_silent(e)                                                                        \
+    err_refuse(e, -EPIPE, "guest_unavailable", "the sandbox did not answer in time")
