@@ -1,0 +1,138 @@
+#include "agent/builtin.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "agent/spawn.h"
+#include "agent/unpack.h"
+#include "agent/user.h"
+#include "base/io.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+static bool is_directory(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+int make_directories(const char *path, directory_listener *made, void *context, struct err *e)
+{
+    char part[PATH_MAX];
+    if (is_directory(path))
+        return 0;
+    if (!TEXT_COPY(part, path))
+        return err_set(e, -ENAMETOOLONG, "a path is longer than %d bytes", PATH_MAX - 1);
+    for (size_t end = 1, length = strlen(path); end <= length; end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+        part[end] = '\0';
+        if (mkdir(part, 0777) == 0) {
+            if (made && made(context, part, e) < 0)
+                return err_code(e);
+        } else {
+            int failure = err_sys(e, "cannot make the directory %.300s", part);
+            if (!is_directory(part))
+                return failure;
+        }
+        part[end] = path[end];
+    }
+    return 0;
+}
+
+int copy_contents(int from, int to)
+{
+    static char chunk[WIRE_MAX_DATA];
+    for (;;) {
+        ssize_t count = read(from, chunk, sizeof chunk);
+        if (count <= 0)
+            return count < 0 ? -errno : 0;
+        if (io_write(to, chunk, (size_t)count) < 0)
+            return -errno;
+    }
+}
+
+static int read_file(const struct task *task, struct err *e)
+{
+    const char *path = task->arguments[1];
+    struct stat about;
+    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &about) < 0)
+        return err_sys(e, "cannot read %.300s", path);
+    if (!S_ISREG(about.st_mode))
+        return err_set(e, -EINVAL, "cannot read %.300s: %s", path,
+                       S_ISDIR(about.st_mode) ? "Is a directory" : "Not a regular file");
+    spawn_report_start();
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, WIRE_WINDOW);
+    return copy_contents(fd, STDOUT_FILENO) < 0 ? err_sys(e, "cannot read %.300s", path) : 0;
+}
+
+static int make_one_directory(const struct task *task, struct err *e)
+{
+    const char *path = task->arguments[1];
+    return mkdir(path, 0777) < 0 ? err_sys(e, "cannot make the directory %.300s", path) : 0;
+}
+
+static int make_all_directories(const struct task *task, struct err *e)
+{
+    return make_directories(task->arguments[1], NULL, NULL, e);
+}
+
+static int unpack(const struct task *task, struct err *e)
+{
+    spawn_report_start();
+    return unpack_archive(STDIN_FILENO, task->arguments[1], e);
+}
+
+static int give_to_user(void *context, const char *path, struct err *e)
+{
+    const struct user *user = context;
+    return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
+}
+
+/* A failure here must not keep the sandbox from starting, or nobody could mend its cause. */
+static int prepare(const struct task *task, struct err *e)
+{
+    struct user user;
+    user_find(task->user, &user);
+    make_directories(task->arguments[1], give_to_user, &user, e);
+    return 0;
+}
+
+static int flush(const struct task *task, struct err *e)
+{
+    sync();
+    return 0;
+}
+
+static int wind_down(const struct task *task, struct err *e)
+{
+    if (getppid() == 1)
+        kill(-1, SIGKILL);
+    return flush(task, e);
+}
+
+static const struct {
+    const char *name;
+    bool takes_path;
+    int (*run)(const struct task *task, struct err *e);
+} builtins[] = {
+    {"read", true, read_file},
+    {"mkdir", true, make_one_directory},
+    {"mkdir-all", true, make_all_directories},
+    {"unpack", true, unpack},
+    {"prepare", true, prepare},
+    {"flush", false, flush},
+    {"wind-down", false, wind_down},
+};
+
+int builtin_run(const struct task *task, struct err *e)
+{
+    for (size_t i = 0; i < COUNT_OF(builtins); i++) {
+        if (text_equal(builtins[i].name, task->arguments[0]) &&
+            (task->arguments[1] || !builtins[i].takes_path))
+            return builtins[i].run(task, e);
+    }
+    return err_set(e, -ENOSYS, "the agent has no built-in %.100s", task->arguments[0]);
+}

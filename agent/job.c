@@ -1,0 +1,329 @@
+#include "agent/job.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+
+/*
+ * A command ends when its own process does, although something that it left in the background may
+ * hold its pipes for ever. This much time is left for a helper such as `tee` to catch up.
+ */
+enum { LINGER_MS = 200 };
+
+static void answer(struct job *job, enum wire_answer type, const void *payload, size_t length)
+{
+    link_send(job->link, job->stream, type, payload, length);
+}
+
+static void announce_start(struct job *job)
+{
+    if (!job->started && !job->failed)
+        answer(job, ANSWER_STARTED, NULL, 0);
+    job->started = true;
+}
+
+static void note_failure(struct job *job, enum wire_fault fault, const char *why)
+{
+    job->failed = true;
+    job->fault = fault;
+    buf_truncate(&job->complaint, 0);
+    buf_add_text(&job->complaint, why);
+}
+
+static int start_connecting(struct job *job, int family)
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET,
+                             .sin_port = htons(job->port),
+                             .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in6 v6 = {
+        .sin6_family = AF_INET6, .sin6_port = htons(job->port), .sin6_addr = in6addr_loopback};
+    fd_drop(&job->ends.status);
+    job->family = family;
+    int fd = job->ends.status = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int result = family == AF_INET ? connect(fd, (struct sockaddr *)&v4, sizeof v4)
+                                   : connect(fd, (struct sockaddr *)&v6, sizeof v6);
+    return result < 0 && errno != EINPROGRESS ? -errno : 0;
+}
+
+/* A server that listens on "localhost" may have taken either family. */
+static void try_next_family(struct job *job)
+{
+    if (job->family == AF_UNSPEC && start_connecting(job, AF_INET) == 0)
+        return;
+    if (job->family == AF_INET && start_connecting(job, AF_INET6) == 0)
+        return;
+    fd_drop(&job->ends.status);
+    note_failure(job, FAULT_OTHER, "nothing in the sandbox listens on that port");
+}
+
+static void finish_connecting(struct job *job)
+{
+    int problem = 0;
+    getsockopt(job->ends.status, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
+    if (problem || (job->ends.input = dup(job->ends.status)) < 0) {
+        try_next_family(job);
+        return;
+    }
+    job->ends.output[0] = fd_take(&job->ends.status);
+    announce_start(job);
+}
+
+static void read_status(struct job *job)
+{
+    struct child_status status;
+    ssize_t count = read(job->ends.status, &status, sizeof status);
+    if (count < 0 && errno == EAGAIN)
+        return;
+    if (count != sizeof status)
+        fd_drop(&job->ends.status);
+    else if (status.event == CHILD_FAILED)
+        note_failure(job, status.fault, status.why);
+    announce_start(job);
+}
+
+static void close_input(struct job *job)
+{
+    if (job->kind == OPEN_TUNNEL && job->ends.input >= 0)
+        shutdown(job->ends.input, SHUT_WR);
+    fd_drop(&job->ends.input);
+    buf_free(&job->input);
+}
+
+static void feed_input(struct job *job)
+{
+    ssize_t count = write(job->ends.input, job->input.bytes, job->input.length);
+    if (count > 0) {
+        buf_consume(&job->input, (size_t)count);
+        answer(job, ANSWER_CREDIT, &(uint32_t){htole32((uint32_t)count)}, sizeof(uint32_t));
+    } else if (errno != EAGAIN) {
+        close_input(job);
+        answer(job, ANSWER_INPUT_CLOSED, NULL, 0);
+    }
+}
+
+static bool forwards(const struct job *job, size_t which)
+{
+    return (job->flags & OPEN_WITH_OUTPUT) && !job->muted && !job->answered &&
+           !(which == 1 && (job->flags & OPEN_PASS_OR_FAIL));
+}
+
+/* How much may be read from an output pipe now. */
+static size_t room_for(const struct job *job, size_t which)
+{
+    size_t room = WIRE_MAX_DATA;
+    if (job->answered)
+        return room;
+    if (!job->started || job->failed)
+        return 0;
+    if (forwards(job, which) && job->credit < room)
+        room = job->credit;
+    return job->cut_off && job->owed[which] < room ? job->owed[which] : room;
+}
+
+static void drain_output(struct job *job, size_t which)
+{
+    static char chunk[WIRE_MAX_DATA];
+    size_t room = room_for(job, which);
+    if (room == 0)
+        return;
+    ssize_t count = read(job->ends.output[which], chunk, room);
+    if (count <= 0) {
+        if (count == 0 || errno != EAGAIN)
+            fd_drop(&job->ends.output[which]);
+        return;
+    }
+    job->owed[which] -= job->cut_off ? (size_t)count : 0;
+    if (forwards(job, which)) {
+        job->credit -= (uint32_t)count;
+        answer(job, which ? ANSWER_STDERR : ANSWER_STDOUT, chunk, (size_t)count);
+    } else if (which == 1 && !job->answered) {
+        buf_add(&job->complaint, chunk, (size_t)count);
+        if (job->complaint.length > WIRE_MAX_COMPLAINT)
+            buf_consume(&job->complaint, job->complaint.length - WIRE_MAX_COMPLAINT);
+    }
+}
+
+static size_t bytes_waiting(int fd)
+{
+    struct pollfd watched = {.fd = fd};
+    int count = 0;
+    if (fd >= 0 && poll(&watched, 1, 0) > 0)
+        return SIZE_MAX; /* nobody writes any more, so its end will come */
+    return fd >= 0 && ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
+}
+
+static bool output_is_complete(struct job *job)
+{
+    if (job->exited && !job->cut_off && clock_steady_ms() >= job->cut_off_at) {
+        job->cut_off = true;
+        for (size_t i = 0; i < 2; i++)
+            job->owed[i] = bytes_waiting(job->ends.output[i]);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        if (job->ends.output[i] >= 0 && !(job->cut_off && job->owed[i] == 0))
+            return false;
+    }
+    return true;
+}
+
+static void give_last_answer(struct job *job)
+{
+    bool pass_or_fail = job->flags & OPEN_PASS_OR_FAIL;
+    if (pass_or_fail && job->exit_code && job->complaint.length == 0)
+        buf_format(&job->complaint, "it ended with status %d", job->exit_code);
+    if (job->failed || (pass_or_fail && job->exit_code))
+        link_send_failure(job->link, job->stream, job->fault, buf_text(&job->complaint));
+    else if (pass_or_fail)
+        answer(job, ANSWER_DONE, NULL, 0);
+    else
+        answer(job, ANSWER_EXITED, &job->exit_code, sizeof job->exit_code);
+
+    job->answered = true;
+    close_input(job);
+    fd_drop(&job->ends.status);
+    if (job->failed || (job->flags & OPEN_ON_TERMINAL))
+        child_ends_close(&job->ends);
+}
+
+static void settle(struct job *job)
+{
+    if (job->answered)
+        return;
+    if (job->input_ended && job->input.length == 0)
+        close_input(job);
+    bool complete = output_is_complete(job);
+    if (job->failed || (complete && job->ends.status < 0 && (job->exited || !job->pid)))
+        give_last_answer(job);
+}
+
+struct job *job_start(struct link *link, uint32_t stream, const struct task *task)
+{
+    struct err e;
+    struct job *job = malloc(sizeof *job);
+    if (!job) {
+        link_send_failure(link, stream, FAULT_OTHER, "the sandbox is out of memory");
+        return NULL;
+    }
+    *job = (struct job){.link = link,
+                        .stream = stream,
+                        .kind = task->kind,
+                        .flags = task->flags,
+                        .ends = NO_CHILD_ENDS,
+                        .port = task->port,
+                        .credit = WIRE_WINDOW};
+    if (task->kind == OPEN_TUNNEL)
+        try_next_family(job);
+    else if (spawn(task, &job->pid, &job->ends, &e) < 0)
+        note_failure(job, FAULT_OTHER, e.text);
+    settle(job);
+    return job;
+}
+
+static void send_signal(const struct job *job, int number)
+{
+    /* A child that has only just been forked has no group of its own yet. */
+    if (job->pid && kill(-job->pid, number) < 0 && !job->exited)
+        kill(job->pid, number);
+}
+
+/* Losing its pipes ends a built-in, and lets an upload undo itself. A terminal hangs up. */
+static void cancel(struct job *job)
+{
+    if (job->kind == OPEN_PROGRAM && !(job->flags & OPEN_ON_TERMINAL))
+        send_signal(job, SIGKILL);
+    note_failure(job, FAULT_OTHER, "cancelled");
+}
+
+static void resize(const struct job *job, struct reader *payload)
+{
+    struct winsize size = {.ws_col = rd_u16(payload)};
+    size.ws_row = rd_u16(payload);
+    ioctl(job->ends.output[0], TIOCSWINSZ, &size);
+}
+
+void job_obey(struct job *job, struct order *order)
+{
+    struct reader *payload = &order->payload;
+    switch (order->type) {
+    case ORDER_INPUT:
+        if (job->ends.input >= 0 || !job->started)
+            buf_add(&job->input, payload->at, payload->left);
+        break;
+    case ORDER_INPUT_END:
+        job->input_ended = true;
+        break;
+    case ORDER_CREDIT:
+        job->credit += rd_u32(payload);
+        break;
+    case ORDER_MUTE:
+        job->muted = true;
+        break;
+    case ORDER_SIGNAL:
+        send_signal(job, (int)rd_u32(payload));
+        break;
+    case ORDER_RESIZE:
+        resize(job, payload);
+        break;
+    default:
+        cancel(job);
+    }
+    settle(job);
+}
+
+void job_note_exit(struct job *job, int wait_status)
+{
+    job->exited = true;
+    job->exit_code = (uint8_t)(WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status)
+                                                        : WEXITSTATUS(wait_status));
+    job->cut_off_at = clock_steady_ms() + LINGER_MS;
+    settle(job);
+}
+
+void job_watch(const struct job *job, struct pollfd out[static JOB_WATCHES], int64_t *wake_at)
+{
+    out[WATCH_STATUS] = (struct pollfd){.fd = job->ends.status,
+                                        .events = job->kind == OPEN_TUNNEL ? POLLOUT : POLLIN};
+    out[WATCH_INPUT] = (struct pollfd){
+        .fd = job->started && job->input.length ? job->ends.input : -1, .events = POLLOUT};
+    for (size_t i = 0; i < 2; i++) {
+        bool wanted = room_for(job, i) > 0 && !(forwards(job, i) && link_is_congested(job->link));
+        out[WATCH_STDOUT + i] =
+            (struct pollfd){.fd = wanted ? job->ends.output[i] : -1, .events = POLLIN};
+    }
+    if (job->exited && !job->answered && !job->cut_off && job->cut_off_at < *wake_at)
+        *wake_at = job->cut_off_at;
+}
+
+void job_advance(struct job *job, const struct pollfd ready[static JOB_WATCHES])
+{
+    if (ready[WATCH_STATUS].revents)
+        (job->kind == OPEN_TUNNEL ? finish_connecting : read_status)(job);
+    if (ready[WATCH_INPUT].revents)
+        feed_input(job);
+    for (size_t i = 0; i < 2; i++) {
+        if (ready[WATCH_STDOUT + i].revents)
+            drain_output(job, i);
+    }
+    settle(job);
+}
+
+bool job_is_over(const struct job *job)
+{
+    return job->answered && job->ends.output[0] < 0 && job->ends.output[1] < 0;
+}
+
+void job_free(struct job *job)
+{
+    child_ends_close(&job->ends);
+    buf_free(&job->input);
+    buf_free(&job->complaint);
+    free(job);
+}

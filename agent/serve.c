@@ -1,0 +1,181 @@
+#include "agent/serve.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "agent/job.h"
+#include "agent/telemetry.h"
+#include "agent/writeback.h"
+#include "base/clock.h"
+
+enum { WATCH_LINK, WATCH_CHILDREN, WATCH_TELEMETRY, FIXED_WATCHES };
+enum { FIRST_FREE_FD = 4, WANTED_FDS = 65536 };
+
+struct agent {
+    struct link link;
+    int children_fd;
+    struct job *jobs;
+    struct telemetry telemetry;
+    struct writeback writeback;
+    struct buf watches;
+};
+
+static void report_telemetry(struct agent *agent, uint32_t stream)
+{
+    AUTO_BUF struct buf lines = {0};
+    telemetry_report(&agent->telemetry, &lines);
+    link_send(&agent->link, stream, ANSWER_STARTED, NULL, 0);
+    if (lines.length)
+        link_send(&agent->link, stream, ANSWER_STDOUT, lines.bytes, lines.length);
+    link_send(&agent->link, stream, ANSWER_DONE, NULL, 0);
+}
+
+static void open_stream(struct agent *agent, struct order *order)
+{
+    struct err e;
+    struct job *job;
+    AUTO(task_free) struct task task = {0};
+    if (task_decode(&order->payload, &task, &e) < 0) {
+        link_send_failure(&agent->link, order->stream, FAULT_OTHER, e.text);
+    } else if (task.kind == OPEN_TELEMETRY) {
+        report_telemetry(agent, order->stream);
+    } else if ((job = job_start(&agent->link, order->stream, &task))) {
+        job->next = agent->jobs;
+        agent->jobs = job;
+    }
+}
+
+/* An order may have crossed its stream's last answer, and then finds no job. */
+static void obey(void *context, struct order *order)
+{
+    struct agent *agent = context;
+    if (order->type == ORDER_OPEN) {
+        open_stream(agent, order);
+        return;
+    }
+    for (struct job *job = agent->jobs; job; job = job->next) {
+        if (job->stream == order->stream && !job->answered)
+            job_obey(job, order);
+    }
+}
+
+/* As process 1 we also inherit every orphan. */
+static void reap_children(struct agent *agent)
+{
+    struct signalfd_siginfo signal;
+    if (read(agent->children_fd, &signal, sizeof signal) < 0)
+        return;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == agent->writeback.pid)
+            agent->writeback.pid = 0;
+        for (struct job *job = agent->jobs; job; job = job->next) {
+            if (job->pid == pid && !job->exited)
+                job_note_exit(job, status);
+        }
+    }
+}
+
+static void forget_finished_jobs(struct agent *agent)
+{
+    for (struct job **place = &agent->jobs; *place;) {
+        struct job *job = *place;
+        if (job_is_over(job)) {
+            *place = job->next;
+            job_free(job);
+        } else {
+            place = &job->next;
+        }
+    }
+}
+
+/* Fills in agent->watches: the fixed ones, then those of each job in turn. */
+static int await_events(struct agent *agent, struct err *e)
+{
+    int64_t wake_at = INT64_MAX;
+    bool busy = false;
+    const struct pollfd fixed[FIXED_WATCHES] = {
+        [WATCH_LINK] = link_watch(&agent->link),
+        [WATCH_CHILDREN] = {.fd = agent->children_fd, .events = POLLIN},
+        [WATCH_TELEMETRY] = telemetry_watch(&agent->telemetry, &wake_at),
+    };
+    buf_truncate(&agent->watches, 0);
+    buf_add(&agent->watches, fixed, sizeof fixed);
+    for (const struct job *job = agent->jobs; job; job = job->next) {
+        struct pollfd own[JOB_WATCHES];
+        job_watch(job, own, &wake_at);
+        buf_add(&agent->watches, own, sizeof own);
+        busy |= job->pid && !job->answered;
+    }
+    writeback_tend(&agent->writeback, busy, &wake_at);
+    if (buf_check(&agent->watches, e) < 0)
+        return err_code(e);
+    int64_t now = clock_steady_ms();
+    int timeout = wake_at == INT64_MAX ? -1 : wake_at > now ? (int)(wake_at - now) : 0;
+    nfds_t count = agent->watches.length / sizeof(struct pollfd);
+    if (poll((void *)agent->watches.bytes, count, timeout) < 0 && errno != EINTR)
+        return err_sys(e, "polling");
+    return 0;
+}
+
+static int take_turn(struct agent *agent, struct err *e)
+{
+    if (await_events(agent, e) < 0)
+        return err_code(e);
+    const struct pollfd *ready = (void *)agent->watches.bytes, *own = ready + FIXED_WATCHES;
+    for (struct job *job = agent->jobs; job; job = job->next, own += JOB_WATCHES)
+        job_advance(job, own);
+    if (ready[WATCH_CHILDREN].revents)
+        reap_children(agent);
+    if (ready[WATCH_TELEMETRY].revents)
+        telemetry_collect(&agent->telemetry);
+    if ((ready[WATCH_LINK].revents & ~POLLOUT) && link_receive(&agent->link, obey, agent, e) < 0)
+        return err_code(e);
+    forget_finished_jobs(agent);
+    return link_flush(&agent->link, e);
+}
+
+/* Commands inherit this: a kernel's default of 1,024 is too few for package managers. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit = {WANTED_FDS, WANTED_FDS};
+    struct rlimit now;
+    if (getrlimit(RLIMIT_NOFILE, &now) < 0 || now.rlim_cur >= WANTED_FDS)
+        return;
+    if (now.rlim_max > WANTED_FDS)
+        limit.rlim_max = now.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){now.rlim_max, now.rlim_max});
+}
+
+/* So that no pipe gets one of the numbers to which a child must move its ends. */
+static void occupy_low_descriptors(int any)
+{
+    int fd;
+    while ((fd = dup(any)) >= 0 && fd < FIRST_FREE_FD)
+        continue;
+    fd_drop(&fd);
+}
+
+int serve(int channel, struct err *e)
+{
+    static struct agent agent;
+    sigset_t child_exits;
+    sigemptyset(&child_exits);
+    sigaddset(&child_exits, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_exits, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    agent.link.fd = channel;
+    agent.children_fd = signalfd(-1, &child_exits, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (agent.children_fd < 0 || fcntl(channel, F_SETFL, O_NONBLOCK) < 0)
+        return err_sys(e, "setting up");
+    occupy_low_descriptors(agent.children_fd);
+    raise_descriptor_limit();
+    telemetry_open(&agent.telemetry);
+    while (take_turn(&agent, e) == 0)
+        continue;
+    return err_code(e);
+}

@@ -1,0 +1,11 @@
+/*
+ * serve.h: the agent's life after boot: one thread that polls the channel and every job.
+ *
+ * The agent keeps no secret and is trusted with nothing: the host assumes that it was replaced.
+ */
+#pragma once
+
+#include "base/err.h"
+
+/* Takes the channel. Returns only when that has failed or closed. */
+int serve(int channel, struct err *e);

@@ -1,0 +1,200 @@
+#include "agent/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "agent/builtin.h"
+#include "agent/user.h"
+#include "base/io.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+enum { STATUS_FD = 3 };
+
+static bool start_reported;
+
+void child_ends_close(struct child_ends *ends)
+{
+    fd_drop(&ends->status);
+    fd_drop(&ends->input);
+    fd_drop(&ends->output[0]);
+    fd_drop(&ends->output[1]);
+}
+
+static int make_pipe(int *reading, int *writing)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    *reading = ends[0];
+    *writing = ends[1];
+    /* Otherwise only root could write to /dev/stdout, which opens the pipe anew. */
+    return fchmod(ends[0], 0666);
+}
+
+static int connect_pipes(const struct task *task, struct child_ends *ours,
+                         struct child_ends *theirs, struct err *e)
+{
+    if (make_pipe(&theirs->input, &ours->input) < 0 ||
+        make_pipe(&ours->output[0], &theirs->output[0]) < 0 ||
+        make_pipe(&ours->output[1], &theirs->output[1]) < 0)
+        return err_sys(e, "cannot make a pipe");
+    if (!(task->flags & OPEN_WITH_INPUT))
+        fd_drop(&ours->input);
+    else if (task->kind == OPEN_BUILTIN)
+        fcntl(ours->input, F_SETPIPE_SZ, WIRE_WINDOW);
+    return 0;
+}
+
+static int connect_terminal(const struct task *task, struct child_ends *ours,
+                            struct child_ends *theirs, struct err *e)
+{
+    struct winsize size = {.ws_col = task->columns, .ws_row = task->rows};
+    int master = ours->output[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
+        (ours->input = dup(master)) < 0 ||
+        (theirs->input = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+        (theirs->output[0] = dup(theirs->input)) < 0 ||
+        (theirs->output[1] = dup(theirs->input)) < 0)
+        return err_sys(e, "cannot make a terminal");
+    return 0;
+}
+
+static void report(const struct child_status *status)
+{
+    send(STATUS_FD, status, sizeof *status, MSG_NOSIGNAL);
+}
+
+void spawn_report_start(void)
+{
+    report(&(struct child_status){.event = CHILD_STARTED});
+    start_reported = true;
+}
+
+/* The agent keeps descriptors 0 to 3 open, so no end can be in the way of another. */
+static void adopt_ends(const struct child_ends *ends)
+{
+    if (dup2(ends->input, STDIN_FILENO) < 0 || dup2(ends->output[0], STDOUT_FILENO) < 0 ||
+        dup2(ends->output[1], STDERR_FILENO) < 0 || dup3(ends->status, STATUS_FD, O_CLOEXEC) < 0)
+        _exit(126);
+    closefrom(STATUS_FD + 1);
+}
+
+/* When memory runs out, the kernel should end a command and not the agent. */
+static void volunteer_for_oom_killer(void)
+{
+    AUTO_FD int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        io_write(fd, "500", 3);
+}
+
+static void set_account_variables(const struct user *user, const char *spare_home)
+{
+    setenv("HOME", *user->home ? user->home : spare_home, true);
+    if (*user->name) {
+        setenv("USER", user->name, true);
+        setenv("LOGNAME", user->name, true);
+    }
+}
+
+static void set_variables(const char **assignments)
+{
+    for (; *assignments; assignments++)
+        putenv((char *)*assignments);
+}
+
+static int take_on_identity(const struct task *task, struct err *e)
+{
+    struct user user;
+    user_find(task->user, &user);
+    clearenv();
+    setenv("PATH", DEFAULT_PATH, true);
+    set_account_variables(&user, task->cwd);
+    set_variables(task->session_env);
+    if (task->flags & OPEN_AS_ROOT) {
+        if (*user.name)
+            setenv("SUDO_USER", user.name, true);
+        user_find("0", &user);
+        set_account_variables(&user, "/root");
+    }
+    set_variables(task->own_env);
+
+    if ((task->flags & OPEN_ON_TERMINAL) &&
+        (ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 || fchown(STDIN_FILENO, user.uid, (gid_t)-1) < 0))
+        return err_sys(e, "cannot take over the terminal");
+    if ((task->flags & OPEN_NO_NEW_PRIVILEGES) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return err_sys(e, "cannot give up new privileges");
+    return user_become(&user, e);
+}
+
+static int run_task(const struct task *task, enum wire_fault *fault, struct err *e)
+{
+    if (take_on_identity(task, e) < 0)
+        return err_code(e);
+    if (task->kind == OPEN_BUILTIN) {
+        int result = builtin_run(task, e);
+        *fault = result == -ENOENT || result == -ENOTDIR ? FAULT_NO_FILE : FAULT_OTHER;
+        return result;
+    }
+    if (chdir(task->cwd) < 0)
+        return err_sys(e, "cannot enter the directory %.300s", task->cwd);
+    signal(SIGPIPE, SIG_DFL);
+    execvp(task->arguments[0], (char *const *)task->arguments);
+    *fault = errno == ENOENT || errno == ENOTDIR ? FAULT_NO_PROGRAM : FAULT_OTHER;
+    return err_sys(e, "cannot run %.300s", task->arguments[0]);
+}
+
+static _Noreturn void be_child(const struct task *task, const struct child_ends *ends)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setsid();
+    umask(022);
+    adopt_ends(ends);
+    volunteer_for_oom_killer();
+
+    struct err e;
+    struct child_status failure = {.event = CHILD_FAILED};
+    if (run_task(task, &failure.fault, &e) == 0)
+        _exit(0);
+    TEXT_COPY(failure.why, e.text);
+    if (start_reported && !(task->flags & OPEN_PASS_OR_FAIL))
+        dprintf(STDERR_FILENO, "%s\n", e.text);
+    else
+        report(&failure);
+    _exit(1);
+}
+
+int spawn(const struct task *task, pid_t *pid, struct child_ends *ends, struct err *e)
+{
+    AUTO(child_ends_close) struct child_ends theirs = NO_CHILD_ENDS;
+    int status[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, status) < 0)
+        return err_sys(e, "cannot make a socket");
+    ends->status = status[0];
+    theirs.status = status[1];
+    if ((task->flags & OPEN_ON_TERMINAL ? connect_terminal(task, ends, &theirs, e)
+                                        : connect_pipes(task, ends, &theirs, e)) < 0)
+        return err_code(e);
+
+    pid_t child = fork();
+    if (child < 0)
+        return err_sys(e, "cannot start a process");
+    if (child == 0)
+        be_child(task, &theirs);
+    *pid = child;
+    const int ours[] = {ends->status, ends->input, ends->output[0], ends->output[1]};
+    for (size_t i = 0; i < COUNT_OF(ours); i++) {
+        if (ours[i] >= 0)
+            fcntl(ours[i], F_SETFL, O_NONBLOCK);
+    }
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* tar.h: reads a ustar, PAX or GNU archive, gzipped or not, in one pass. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/err.h"
+#include "base/scope.h"
+
+enum tar_type { TAR_FILE, TAR_DIRECTORY, TAR_SYMLINK, TAR_HARD_LINK };
+
+struct tar_entry {
+    enum tar_type type;
+    mode_t mode;
+    uint64_t size, mtime;
+    char path[PATH_MAX], link[PATH_MAX];
+};
+
+struct tar;
+
+/* Takes `fd`. NULL if memory ran out. */
+struct tar *tar_open(int fd);
+void tar_close(struct tar *tar);
+DEFINE_DROP(struct tar *, tar_close)
+
+/* Returns 1 with the next entry, or 0 once the archive has ended whole. */
+int tar_next(struct tar *tar, struct tar_entry *out, struct err *e);
+/* Reads on in the entry's contents. Returns the count: 0 at their end. */
+ssize_t tar_read(struct tar *tar, void *out, size_t size, struct err *e);

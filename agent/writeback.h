@@ -1,0 +1,19 @@
+/*
+ * writeback.h: hands dirty pages to the host soon after they are written.
+ *
+ * The host stores changed blocks ahead of a snapshot, but sees none that still sit in the page
+ * cache, where Linux would keep them for half a minute.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct writeback {
+    pid_t pid;      /* of the child that is at it; the reaper clears this */
+    int64_t due_at; /* 0: nothing to do */
+};
+
+/* Call it before each wait. `busy`: a process of ours runs. May bring `wake_at` forward. */
+void writeback_tend(struct writeback *writeback, bool busy, int64_t *wake_at);
