@@ -24,11 +24,12 @@ struct runtime_options {
     int data_dir_fd;    /* the runtime keeps its files under runtime/ */
     uid_t daemon_uid;   /* who the daemon and its disk servers will be */
     gid_t daemon_gid;
-    bool cold_boots;                /* never resume a saved VM */
-    unsigned spares;                /* machines to start ahead of need */
-    bool no_network;                /* give sandboxes loopback only */
-    const char *const *open_ranges; /* private CIDRs that guests may reach; ended by NULL */
-    const char *resolver;           /* the address of a DNS server, or NULL for the host's */
+    bool cold_boots;                  /* never resume a saved VM */
+    unsigned spares;                  /* machines to start ahead of need */
+    bool no_network;                  /* give sandboxes loopback only */
+    const char *const *open_ranges;   /* private CIDRs that guests may reach; ended by NULL */
+    const char *const *closed_ranges; /* CIDRs and hosts that they never may; the same */
+    const char *resolver;             /* the address of a DNS server, or NULL for the host's */
 };
 
 struct runtime_traits {
@@ -52,6 +53,12 @@ int runtime_activate(struct runtime *runtime, struct err *e);
 void runtime_close(struct runtime *runtime);
 const struct runtime_traits *runtime_traits(const struct runtime *runtime);
 bool runtime_is_alive(struct runtime *runtime);
+/*
+ * For a daemon that shares its records with other hosts. Once this has been called, machines are
+ * taken apart when the steady clock passes the latest deadline, even if the daemon is paused.
+ * Call it before the first machine is reserved.
+ */
+void runtime_renew_lease(struct runtime *runtime, int64_t steady_deadline_ms);
 /* Drops what is kept for a deleted project, such as its saved VMs. */
 void runtime_forget_project(struct runtime *runtime, const char *project);
 
@@ -98,6 +105,6 @@ bool machine_is_held(struct machine *machine);
 
 /* Ends every process of the guest, whatever it does. The disks stay attached. */
 void machine_halt(struct machine *machine);
-/* Halts it if need be, and returns when everything of it is gone. */
+/* Halts it if need be, and returns when everything of it is gone. Unflushed writes may be lost. */
 void machine_destroy(struct machine *machine);
 DEFINE_DROP(struct machine *, machine_destroy)

@@ -1,0 +1,107 @@
+#include "agent/boot.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "agent/boot_network.h"
+#include "agent/boot_steps.h"
+#include "base/io.h"
+#include "base/message.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#define MAX_DISKS 2
+
+int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
+               struct err *e)
+{
+    mkdir(target, 0755);
+    if (mount(type, target, type, MS_NOSUID | flags, options) < 0)
+        return err_sys(e, "mounting %s", target);
+    return 0;
+}
+
+int boot_write(const char *path, const char *text, struct err *e)
+{
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
+        return err_sys(e, "writing %s", path);
+    return 0;
+}
+
+/* Killing a process frees none of this memory, so together they must leave room for the agent. */
+static int mount_memory_filesystems(const struct boot_orders *orders, struct err *e)
+{
+    char shared[64], run[64];
+    TEXT_FORMAT(shared, "mode=1777,size=%um,nr_inodes=%u", orders->memory_mb / 2,
+                orders->memory_mb * 16);
+    TEXT_FORMAT(run, "mode=755,size=%um,nr_inodes=%u", orders->memory_mb / 8,
+                orders->memory_mb * 16);
+    if (boot_mount("tmpfs", "/dev/shm", MS_NODEV, shared, e) < 0 ||
+        boot_mount("tmpfs", "/run", MS_NODEV, run, e) < 0)
+        return err_code(e);
+    if (mkdir("/run/lock", 0) < 0 || chmod("/run/lock", 01777) < 0)
+        return err_sys(e, "making /run/lock");
+    return 0;
+}
+
+/* `mounts` holds a container's disks, and is NULL in a VM. */
+static int attach_disks(const struct boot_orders *orders, const int *mounts, struct err *e)
+{
+    static const char *const targets[MAX_DISKS] = {"/disk0", "/disk1"};
+    for (unsigned i = 0; i < orders->disk_count && i < MAX_DISKS; i++) {
+        if (!mounts && boot_vm_mount(i, targets[i], !orders->reader, e) < 0)
+            return err_code(e);
+        if (mounts && move_mount(mounts[i], "", AT_FDCWD, targets[i], MOVE_MOUNT_F_EMPTY_PATH) < 0)
+            return err_sys(e, "attaching %s", targets[i]);
+    }
+    return 0;
+}
+
+static int follow(struct boot_orders *orders, const int *mounts, struct err *e)
+{
+    orders->hostname[sizeof orders->hostname - 1] = '\0';
+    if (mount_memory_filesystems(orders, e) < 0 || attach_disks(orders, mounts, e) < 0)
+        return err_code(e);
+    if (!orders->reader && (boot_switch_root(!mounts, e) < 0 || boot_take_identity(orders, e) < 0))
+        return err_code(e);
+    return 0;
+}
+
+static int boot_container(struct err *e)
+{
+    struct boot_orders orders;
+    AUTO(message_fds_close) struct message_fds fds = {0};
+    ssize_t length = message_receive(BOOT_CHANNEL_FD, &orders, sizeof orders, &fds, e);
+    if (length != sizeof orders || fds.count != 1 + orders.disk_count)
+        return err_set(e, -EPROTO, "the host sent no boot orders");
+    if (boot_network_links(e) < 0 || follow(&orders, &fds.fd[1], e) < 0 ||
+        boot_confine(fds.fd[0], e) < 0)
+        return err_code(e);
+    return BOOT_CHANNEL_FD;
+}
+
+static int boot_vm(struct err *e)
+{
+    struct boot_orders orders;
+    AUTO_FD int channel = boot_vm_begin(e);
+    if (channel < 0 || boot_network_links(e) < 0)
+        return err_code(e);
+    /* This is where the host saves a VM: it has seen no disk, and is nobody in particular. */
+    if (io_write(channel, "", 1) < 0 || io_read(channel, &orders, sizeof orders) < 0)
+        return err_sys(e, "waiting for boot orders");
+    if (boot_vm_wake(&orders, e) < 0 || follow(&orders, NULL, e) < 0)
+        return err_code(e);
+    return fd_take(&channel);
+}
+
+int boot(struct err *e)
+{
+    if (getpid() != 1)
+        return err_set(e, -EPERM, "the agent runs only as process 1 of a sandbox");
+    umask(022);
+    bool has_channel = fcntl(BOOT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) == 0;
+    return has_channel ? boot_container(e) : boot_vm(e);
+}

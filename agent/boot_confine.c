@@ -1,0 +1,46 @@
+/* boot_confine.c: the last step in a container, after which it is fit to run a tenant's code. */
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "agent/boot_steps.h"
+#include "base/scope.h"
+
+/* CAP_SYS_ADMIN lets us do this without no-new-privileges, which would break sudo. */
+static int install_filter(int filter_fd, struct err *e)
+{
+    struct sock_filter instructions[BPF_MAXINSNS];
+    ssize_t length = pread(filter_fd, instructions, sizeof instructions, 0);
+    if (length < 0)
+        return err_sys(e, "reading the system call filter");
+    struct sock_fprog program = {.len = (unsigned short)((size_t)length / sizeof instructions[0]),
+                                 .filter = instructions};
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+        return err_sys(e, "installing the system call filter");
+    return 0;
+}
+
+/* Out of the bounding set too, so that no set-uid program or file capability brings one back. */
+static int shed_capabilities(struct err *e)
+{
+    static const int shed[] = {CAP_SYS_ADMIN, CAP_NET_ADMIN};
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return err_sys(e, "reading capabilities");
+    for (size_t i = 0; i < COUNT_OF(shed); i++) {
+        if (prctl(PR_CAPBSET_DROP, shed[i]) < 0)
+            return err_sys(e, "dropping capability %d", shed[i]);
+        struct __user_cap_data_struct *set = &sets[CAP_TO_INDEX(shed[i])];
+        set->effective = set->permitted &= ~(uint32_t)CAP_TO_MASK(shed[i]);
+        set->inheritable = 0;
+    }
+    return syscall(SYS_capset, &header, sets) < 0 ? err_sys(e, "dropping capabilities") : 0;
+}
+
+int boot_confine(int filter_fd, struct err *e)
+{
+    return install_filter(filter_fd, e) < 0 ? err_code(e) : shed_capabilities(e);
+}

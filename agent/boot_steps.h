@@ -1,0 +1,25 @@
+/* boot_steps.h: the parts of boot(), in the order in which it takes them. */
+#pragma once
+
+#include "base/err.h"
+#include "runtime/boot_orders.h"
+
+/* Only in a VM: mounts the kernel's filesystems and loads the drivers. Returns the channel. */
+int boot_vm_begin(struct err *e);
+/* Only in a VM, which may be one of many resumed from the same memory. */
+int boot_vm_wake(const struct boot_orders *orders, struct err *e);
+/* Only in a VM: mounts disk `index` at `target`. */
+int boot_vm_mount(unsigned index, const char *target, bool executable, struct err *e);
+
+/* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
+int boot_switch_root(bool from_initramfs, struct err *e);
+/* Sets the hostname, and covers the files that must differ between copies of one disk. */
+int boot_take_identity(const struct boot_orders *orders, struct err *e);
+
+/* Only in a container, and for good. */
+int boot_confine(int filter_fd, struct err *e);
+
+/* Makes the mount point if it is missing. */
+int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
+               struct err *e);
+int boot_write(const char *path, const char *text, struct err *e);

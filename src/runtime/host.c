@@ -1,0 +1,106 @@
+#include "runtime/host.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static bool find_among(const char *directories, const char *name, char path[static PATH_MAX])
+{
+    for (const char *at = directories; at && *at;) {
+        size_t length = strcspn(at, ":");
+        if (*at == '/' && text_format(path, PATH_MAX, "%.*s/%s", (int)length, at, name) &&
+            access(path, X_OK) == 0)
+            return true;
+        at += length + (at[length] == ':');
+    }
+    return false;
+}
+
+bool host_find_program(const char *name, char path[static PATH_MAX])
+{
+    return find_among(getenv("PATH"), name, path) || find_among(SYSTEM_PATH, name, path);
+}
+
+int host_check_program(const char *name, const char *package, struct err *e)
+{
+    char path[PATH_MAX];
+    if (!host_find_program(name, path))
+        return err_set(e, -ENOENT, "%s is missing; install the package %s", name, package);
+    return 0;
+}
+
+static int check_device(const char *path, const char *advice, struct err *e)
+{
+    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) < 0)
+        return err_set(e, -errno, "%s cannot be used (%s); %s", path, strerror(errno), advice);
+    return 0;
+}
+
+int host_check_fuse(struct err *e)
+{
+    if (check_device("/dev/fuse", "load the fuse module, and give the device mode 0666", e) < 0)
+        return err_code(e);
+    return geteuid() == 0 ? 0 : host_check_program("fusermount3", "fuse3", e);
+}
+
+int host_check_loop(struct err *e)
+{
+    return check_device("/dev/loop-control", "load the loop module, and run as root", e);
+}
+
+int host_check_kernel_version(struct err *e)
+{
+    struct utsname system;
+    if (uname(&system) < 0)
+        return err_sys(e, "asking for the kernel's version");
+    if (strverscmp(system.release, "5.15") < 0)
+        return err_set(e, -ENOSYS, "Linux %s is too old; 5.15 or later is needed", system.release);
+    return 0;
+}
+
+int host_check_kvm(struct err *e)
+{
+    AUTO_BUF struct buf processors = {0};
+    if (file_read(AT_FDCWD, "/proc/cpuinfo", 16 * MIB, &processors, e) < 0)
+        return err_code(e);
+    if (!strstr(buf_text(&processors), " vmx ") && !strstr(buf_text(&processors), " svm "))
+        return err_set(e, -ENODEV,
+                       "the processor shows neither vmx nor svm; turn on "
+                       "virtualisation in the firmware, or nesting in the hypervisor");
+    return check_device("/dev/kvm", "load the kvm module, and join the group kvm", e);
+}
+
+int host_check_landlock(struct err *e)
+{
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1)
+        return err_set(e, -ENOSYS, "the kernel has no Landlock; add it to the lsm= boot option");
+    return 0;
+}
+
+int host_check_container(struct err *e)
+{
+    if (geteuid() != 0)
+        return err_set(e, -EPERM, "containers need root; use sudo, or --runtime vm");
+    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 || host_check_loop(e) < 0)
+        return err_code(e);
+    return host_check_program("runc", "runc", e);
+}
+
+int host_check_vm(struct err *e)
+{
+#ifdef __x86_64__
+    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0)
+        return err_code(e);
+    return host_check_program(QEMU_PROGRAM, "qemu-system-x86", e);
+#else
+    return err_set(e, -ENOSYS, "microVMs need an x86-64 host; use --runtime container");
+#endif
+}

@@ -1,0 +1,25 @@
+/* host.h: what this machine offers. Each check returns 0, or says what is missing and what to do.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/err.h"
+
+#define QEMU_PROGRAM "qemu-system-x86_64"
+
+/* Searches PATH and then the system's directories. */
+bool host_find_program(const char *name, char path[static PATH_MAX]);
+int host_check_program(const char *name, const char *package, struct err *e);
+
+int host_check_fuse(struct err *e);
+int host_check_loop(struct err *e);
+int host_check_kernel_version(struct err *e);
+/* /dev/kvm may open on a processor that cannot virtualise, and then hangs the guest. */
+int host_check_kvm(struct err *e);
+int host_check_landlock(struct err *e);
+
+/* All that a runtime needs, except the guest kernel of `vm`. */
+int host_check_container(struct err *e);
+int host_check_vm(struct err *e);

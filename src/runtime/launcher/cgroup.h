@@ -1,0 +1,49 @@
+/*
+ * cgroup.h: one cgroup for each machine, beneath the daemon's own, under v1, v2 or both.
+ *
+ * Under v1 "one cgroup" is a directory of the same name in every hierarchy.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/err.h"
+
+#define CGROUP_MAX_HIERARCHIES 20
+#define CGROUP_PATH_SIZE 512
+#define CGROUP_NAME_SIZE 64
+
+enum controller { CONTROL_MEMORY, CONTROL_CPU, CONTROL_CPU_TIME, CONTROL_PIDS, CONTROL_COUNT };
+
+/* The directories in which machines' cgroups are made. */
+struct cgroup_homes {
+    bool unified; /* v2 alone */
+    uint32_t count;
+    uint32_t of[CONTROL_COUNT]; /* indexes into `paths` */
+    char paths[CGROUP_MAX_HIERARCHIES][CGROUP_PATH_SIZE];
+};
+
+struct cgroup {
+    const struct cgroup_homes *homes; /* NULL: there is none, and nothing here does anything */
+    char name[CGROUP_NAME_SIZE];
+};
+
+struct cgroup_limits {
+    uint64_t memory_bytes;
+    uint32_t cpus, processes;
+};
+
+/* Under v2 this moves us and the daemon into a leaf, as controllers can be handed down only so. */
+int cgroup_find_homes(struct cgroup_homes *out, struct err *e);
+
+int cgroup_make(const struct cgroup *cgroup, struct err *e);
+int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits, struct err *e);
+/* Moves the calling process, which has one thread. */
+int cgroup_enter(const struct cgroup *cgroup, struct err *e);
+/* How an OCI runtime's configuration names it. Returns `out`. */
+const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
+int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
+/* Waits a while for dying processes to leave it. A missing one is no failure. */
+int cgroup_remove(const struct cgroup *cgroup, struct err *e);

@@ -1,0 +1,149 @@
+/*
+ * container.c: a container starts like a VM, on a boot image that holds only the agent. So it can
+ * be started ahead of need, and the OCI runtime, which is root, never looks at a tenant's files.
+ */
+#include <fcntl.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtime/host.h"
+#include "runtime/launcher/disk_file.h"
+#include "runtime/launcher/filter.h"
+#include "runtime/launcher/kernel_file.h"
+#include "runtime/launcher/oci_config.h"
+
+#define MAX_PROCESSES 4096
+#define RUNTIME_PATIENCE_MS (2 * MINUTE_MS)
+
+static int make_boot_image(int agent_fd, struct err *e)
+{
+    static const char *const directories[] = {BOOT_DIRECTORIES};
+    AUTO_FD int root = -1, copy = -1;
+    if (mkdir(BOOT_IMAGE_DIR, 0755) < 0 || (root = open(BOOT_IMAGE_DIR, O_PATH | O_CLOEXEC)) < 0)
+        return err_sys(e, "making the boot image");
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        if (mkdirat(root, directories[i], 0755) < 0)
+            return err_sys(e, "making /%s in the boot image", directories[i]);
+    }
+    copy = open(BOOT_IMAGE_DIR BOOT_IMAGE_AGENT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+    ssize_t copied = copy < 0 ? -1 : 1;
+    while (copied > 0)
+        copied = sendfile(copy, agent_fd, NULL, GIB);
+    return copied < 0 ? err_sys(e, "copying the agent into the boot image") : 0;
+}
+
+int container_set_up(struct launcher *launcher, int agent_fd, struct err *e)
+{
+    if (!launcher->privileged || !host_find_program("runc", launcher->program))
+        return err_set(e, -ENOENT, "containers need root and runc");
+    launcher->filter_fd = filter_compile(e);
+    return launcher->filter_fd < 0 ? err_code(e) : make_boot_image(agent_fd, e);
+}
+
+/*
+ * The kernel charges what a user namespace consumes (inotify watches, pending signals, ...) to the
+ * user that made it as well. So the sandbox's own uid makes it, and root's allowances stay whole.
+ */
+static _Noreturn void found_user_namespace(uid_t owner)
+{
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) == 0 &&
+        setresgid(owner, owner, owner) == 0 && setresuid(owner, owner, owner) == 0 &&
+        unshare(CLONE_NEWUSER) == 0)
+        raise(SIGSTOP);
+    _exit(errno);
+}
+
+static int make_user_namespace(struct keeper *k, struct err *e)
+{
+    AUTO(process_end) struct process founder = {.pid = fork(), .pidfd = -1};
+    if (founder.pid == 0)
+        found_user_namespace(k->lease.first_uid);
+    siginfo_t state;
+    if (founder.pid < 0 || waitid(P_PID, (id_t)founder.pid, &state, WSTOPPED | WEXITED | WNOWAIT))
+        return err_sys(e, "making a user namespace");
+    if (state.si_code != CLD_STOPPED) {
+        errno = state.si_status;
+        return err_sys(e, "making a user namespace");
+    }
+    char directory[32], path[48], map[48];
+    TEXT_FORMAT(directory, "/proc/%d", founder.pid);
+    TEXT_FORMAT(path, "%s/ns/user", directory);
+    TEXT_FORMAT(map, "0 %u %u", k->lease.first_uid, LEASE_UID_COUNT);
+    if (kernel_file_write(directory, "uid_map", map, e) < 0 ||
+        kernel_file_write(directory, "gid_map", map, e) < 0)
+        return err_code(e);
+    k->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
+    return k->user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
+}
+
+/* The runtime exits once the agent runs, which makes the agent our child. */
+static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
+{
+    const char *const argv[] = {
+        k->launcher->program, "--root", "state",      "run", "--detach", "--no-new-keyring",
+        "--preserve-fds",     "1",      "--pid-file", "pid", "sandbox",  NULL};
+    const int fds[] = {-1, k->console, k->console, [BOOT_CHANNEL_FD] = agent_channel};
+    struct process_spec spec = {
+        .argv = argv, .env = (const char *const[]){NULL}, .fds = fds, .fd_count = COUNT_OF(fds)};
+    AUTO(process_end) struct process runtime = {0};
+    if (process_start(&spec, &runtime, e) < 0)
+        return err_code(e);
+    int status = process_wait(&runtime, clock_steady_ms() + RUNTIME_PATIENCE_MS, e);
+    if (status != 0)
+        return status < 0 ? status : err_set(e, -EIO, "%s exited with %d", argv[0], status);
+    k->guest = (struct process){.pid = (pid_t)kernel_file_number(".", "pid", "", 0), .pidfd = -1};
+    return k->guest.pid > 0 ? 0 : err_set(e, -EIO, "%s named no process", argv[0]);
+}
+
+static int prepare(struct keeper *k, struct err *e)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return err_sys(e, "making the channel");
+    k->channel = ends[0];
+    AUTO_FD int agent_channel = ends[1];
+    if (make_user_namespace(k, e) < 0 || oci_config_write(k, e) < 0)
+        return err_code(e);
+    return run_oci_runtime(k, agent_channel, e);
+}
+
+static struct cgroup_limits limits(const struct machine_shape *shape)
+{
+    return (struct cgroup_limits){
+        .memory_bytes = shape->memory_mb * MIB, .cpus = shape->vcpus, .processes = MAX_PROCESSES};
+}
+
+static int start(struct keeper *k, const struct keeper_request *request,
+                 const struct message_fds *given, struct message_fds *out, struct err *e)
+{
+    if (request->start_mode != START_COLD || given->count > 0 ||
+        request->orders.disk_count != shape_disk_count(&k->shape))
+        return err_set(e, -EINVAL, "a container cannot be started that way");
+    AUTO(message_fds_close) struct message_fds sent = {.count = 1};
+    sent.fd[0] = fcntl(k->launcher->filter_fd, F_DUPFD_CLOEXEC, 0);
+    for (size_t i = 0; i < request->orders.disk_count; i++) {
+        AUTO_FD int disk = disk_file_open(k->disk_mounts[i], e);
+        int mount = disk < 0 ? disk
+                             : volume_mount(&k->volumes[i], disk, k->user_namespace,
+                                            !request->orders.reader, e);
+        if (mount < 0)
+            return mount;
+        sent.fd[sent.count++] = mount;
+    }
+    if (lease_note_loop(&k->lease, k->volumes[0].loop, e) < 0 ||
+        message_send(k->channel, &request->orders, sizeof request->orders, &sent, e) < 0)
+        return err_code(e);
+    out->fd[out->count++] = fd_take(&k->channel);
+    return 0;
+}
+
+const struct driver container_driver = {.prepare = prepare, .limits = limits, .start = start};

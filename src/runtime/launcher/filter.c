@@ -1,0 +1,138 @@
+#include "runtime/launcher/filter.h"
+
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+
+/* Whatever is not named here fails with ENOSYS, on which programs fall back to older calls. */
+static const char *const allowed[] = {
+    /* files */
+    "access cachestat chdir chmod chown chroot close close_range copy_file_range creat dup dup2 "
+    "dup3 faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 fchown "
+    "fchownat fcntl fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents "
+    "getdents64 ioctl lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open "
+    "openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead "
+    "readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx "
+    "symlink symlinkat sync_file_range syncfs tee truncate umask unlink unlinkat utime "
+    "utimensat utimes write writev",
+    "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
+    "lremovexattr lsetxattr removexattr setxattr",
+    /* waiting */
+    "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 "
+    "futex futex_requeue futex_wait futex_waitv futex_wake inotify_add_watch inotify_init "
+    "inotify_init1 inotify_rm_watch io_cancel io_destroy io_getevents io_pgetevents io_setup "
+    "io_submit pause poll ppoll pselect6 select",
+    /* memory */
+    "brk get_mempolicy madvise map_shadow_stack membarrier memfd_create mincore mlock mlock2 "
+    "mlockall mmap mprotect mremap mseal msync munlock munlockall munmap pkey_alloc pkey_free "
+    "pkey_mprotect",
+    /* processes */
+    "arch_prctl execve execveat exit exit_group fork get_robust_list getcpu getpgid getpgrp getpid "
+    "getppid getpriority getrandom getrlimit getrusage getsid gettid ioprio_get ioprio_set "
+    "personality pidfd_open prctl prlimit64 process_vm_readv process_vm_writev ptrace "
+    "restart_syscall rseq set_robust_list set_tid_address setpgid setpriority setrlimit setsid "
+    "sysinfo times uname vfork wait4 waitid",
+    "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
+    "sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr sched_setparam "
+    "sched_setscheduler sched_yield",
+    /* identity, and confining oneself further */
+    "capget capset getegid geteuid getgid getgroups getresgid getresuid getuid landlock_add_rule "
+    "landlock_create_ruleset landlock_restrict_self seccomp setfsgid setfsuid setgid setgroups "
+    "setregid setresgid setresuid setreuid setuid",
+    /* signals and time */
+    "alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday kill nanosleep "
+    "pidfd_send_signal rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo rt_sigreturn "
+    "rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo setitimer sigaltstack signalfd signalfd4 "
+    "tgkill time timer_create timer_delete timer_getoverrun timer_gettime timer_settime "
+    "timerfd_create timerfd_gettime timerfd_settime tkill",
+    /* sockets and other communication */
+    "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
+    "recvmsg sendmmsg sendmsg sendto setsockopt shutdown",
+    "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+    "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
+    /* It flushes every filesystem of the host, but scripts rely on it for their own. */
+    "sync",
+};
+
+/* These fail with EPERM instead, so that the tools that use them say what is wrong. */
+static const char forbidden[] =
+    "acct adjtimex bpf clock_adjtime clock_settime delete_module finit_module init_module "
+    "kexec_file_load kexec_load mount perf_event_open pivot_root reboot setdomainname sethostname "
+    "setns settimeofday swapoff swapon syslog umount2 unshare";
+
+#define NEW_NAMESPACES                                                                             \
+    (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER |  \
+     CLONE_NEWUTS)
+
+DEFINE_DROP(scmp_filter_ctx, seccomp_release)
+
+/* Skips names that this architecture or this libseccomp does not have. */
+static int add_all(scmp_filter_ctx filter, uint32_t action, const char *names)
+{
+    int result = 0;
+    for (const char *at = names; *at && result == 0; at += strspn(at, " ")) {
+        char name[32];
+        size_t length = strcspn(at, " ");
+        TEXT_FORMAT(name, "%.*s", (int)length, at);
+        at += length;
+        int number = seccomp_syscall_resolve_name(name);
+        if (number >= 0)
+            result = seccomp_rule_add(filter, action, number, 0);
+    }
+    return result;
+}
+
+/* Other families lead to rarely used kernel code, and vsock leads out of the network namespace. */
+static int add_sockets(scmp_filter_ctx filter)
+{
+    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
+                                  SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0));
+    for (unsigned family = 0; family < AF_MAX && result == 0; family++) {
+        bool usual = family == AF_UNIX || family == AF_INET || family == AF_INET6;
+        if (family != AF_NETLINK)
+            result = seccomp_rule_add(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT),
+                                      SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, family, 0));
+    }
+    for (unsigned protocol = 0; protocol < MAX_LINKS && result == 0; protocol++) {
+        bool usual = protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG;
+        result = seccomp_rule_add(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPROTONOSUPPORT),
+                                  SCMP_SYS(socket), 2, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0),
+                                  SCMP_A2(SCMP_CMP_EQ, protocol, 0));
+    }
+    return result;
+}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+    enum { BINARY_TREE = 2 };
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
+    for (size_t i = 0; i < COUNT_OF(allowed) && result == 0; i++)
+        result = add_all(filter, SCMP_ACT_ALLOW, allowed[i]);
+    if (result == 0)
+        result = add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden);
+    /* clone3 stays out, because a filter cannot see its flags. */
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+                                  SCMP_A0(SCMP_CMP_MASKED_EQ, NEW_NAMESPACES, 0));
+    return result == 0 ? add_sockets(filter) : result;
+}
+
+int filter_compile(struct err *e)
+{
+    AUTO_FD int program = memfd_create("filter", MFD_CLOEXEC);
+    if (program < 0)
+        return err_sys(e, "making a file for the system call filter");
+    AUTO(seccomp_release_drop) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int result = filter ? add_rules(filter) : -ENOMEM;
+    if (result == 0)
+        result = seccomp_export_bpf(filter, program);
+    if (result < 0)
+        return err_set(e, result, "compiling the system call filter: %s", strerror(-result));
+    return fd_take(&program);
+}

@@ -1,0 +1,256 @@
+#include "runtime/launcher/keeper.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtime/launcher/disk_file.h"
+
+#define MAX_DISK_SIZE (16 * TIB)
+
+enum phase {
+    PHASE_SAME = 0, /* as a destination: stay */
+    PHASE_NEW = 1 << 0,
+    PHASE_PREPARED = 1 << 1,
+    PHASE_RESERVED = 1 << 2,
+    PHASE_RUNNING = 1 << 3,
+    PHASE_HALTED = 1 << 4,
+    PHASE_FAILED = 1 << 5, /* a move went wrong half way, so only the end is left */
+};
+
+struct exchange {
+    struct {
+        struct keeper_request fixed;
+        char text[MACHINE_MAX_POLICY_BYTES];
+    } * request;
+    size_t text_length;
+    struct message_fds given, returned;
+    struct keeper_reply reply;
+};
+
+/* We are process 1 of a new pid namespace, which needs a /proc of its own. */
+static int enter_own_stage(struct err *e)
+{
+    if (unshare(CLONE_NEWNS) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        mount("tmpfs", KEEPER_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0711,size=32m") < 0 ||
+        chdir(KEEPER_DIR) < 0)
+        return err_sys(e, "making the keeper's mount namespace");
+    return 0;
+}
+
+static int prepare(struct keeper *k, struct exchange *x, struct err *e)
+{
+    int console[2];
+    /* Nobody reads it while the guest runs, so the pipe's capacity bounds what it can say. */
+    if (pipe2(console, O_CLOEXEC | O_NONBLOCK) < 0)
+        return err_sys(e, "making the console");
+    x->returned = (struct message_fds){.fd = {console[0]}, .count = 1};
+    k->console = console[1];
+    if (k->launcher->privileged &&
+        (enter_own_stage(e) < 0 || lease_take(k->launcher, &k->lease, e) < 0 ||
+         cgroup_make(&k->lease.cgroup, e) < 0))
+        return err_code(e);
+    if (!k->driver->prepare || k->driver->prepare(k, e) == 0)
+        return 0;
+    /* No tenant has touched this machine, so the console holds only the runtime's own words. */
+    char words[400] = "";
+    if (read(console[0], words, sizeof words - 1) > 0)
+        err_prefix(e, "%s", words);
+    return err_code(e);
+}
+
+static int check_shape(const struct keeper *k, const struct machine_shape *shape, struct err *e)
+{
+    if (shape->vcpus < 1 || shape->vcpus > MACHINE_MAX_VCPUS)
+        return err_set(e, -EINVAL, "a machine has 1 to %d vCPUs", MACHINE_MAX_VCPUS);
+    if (shape->memory_mb < MACHINE_MIN_MEMORY_MB || shape->memory_mb > MACHINE_MAX_MEMORY_MB)
+        return err_set(e, -EINVAL, "a machine has %d to %d MiB of memory", MACHINE_MIN_MEMORY_MB,
+                       MACHINE_MAX_MEMORY_MB);
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        if (shape->disk_sizes[i] > MAX_DISK_SIZE || shape->disk_sizes[i] % (4 * KIB) != 0)
+            return err_set(e, -EINVAL, "a disk has a whole number of pages, and at most 16 TiB");
+    }
+    if (shape_disk_count(shape) == 0)
+        return err_set(e, -EINVAL, "a machine needs a disk");
+    if (shape->network > k->launcher->setup.network ||
+        shape->blank > (k->launcher->setup.kind == KIND_VM))
+        return err_set(e, -EINVAL, "this runtime has no such machine");
+    return 0;
+}
+
+static int reserve(struct keeper *k, struct exchange *x, struct err *e)
+{
+    if (check_shape(k, &x->request->fixed.shape, e) < 0)
+        return err_code(e);
+    k->shape = x->request->fixed.shape;
+    struct cgroup_limits limits = k->driver->limits(&k->shape);
+    if (cgroup_limit(&k->lease.cgroup, &limits, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; !k->shape.blank && i < shape_disk_count(&k->shape); i++) {
+        x->returned.fd[x->returned.count++] = -1;
+        if (disk_file_mount(k->launcher, &k->disk_mounts[i], &x->returned.fd[i], e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static int start(struct keeper *k, struct exchange *x, struct err *e)
+{
+    return k->driver->start(k, &x->request->fixed, &x->given, &x->returned, e);
+}
+
+static int freeze(struct keeper *k, struct exchange *x, struct err *e)
+{
+    if (k->volumes[0].root_fd < 0)
+        return err_set(e, -ENOTSUP, "the host has not mounted this machine's disk");
+    return volume_freeze(&k->volumes[0], e);
+}
+
+static int thaw(struct keeper *k, struct exchange *x, struct err *e)
+{
+    return volume_thaw(&k->volumes[0], e);
+}
+
+static int64_t cpu_ms(const struct keeper *k)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (k->lease.fd >= 0)
+        return cgroup_cpu_ms(&k->lease.cgroup);
+    if (k->guest.pid > 0 && clock_getcpuclockid(k->guest.pid, &clock) == 0 &&
+        clock_gettime(clock, &used) == 0)
+        return used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    return k->final_cpu_ms;
+}
+
+static int measure(struct keeper *k, struct exchange *x, struct err *e)
+{
+    x->reply.usage.cpu_ms = cpu_ms(k);
+    return 0;
+}
+
+/* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
+static int halt(struct keeper *k, struct exchange *x, struct err *e)
+{
+    if (thaw(k, x, e) < 0)
+        return err_code(e);
+    k->final_cpu_ms = cpu_ms(k);
+    process_end(&k->guest);
+    return 0;
+}
+
+static int rewind_vm(struct keeper *k, struct exchange *x, struct err *e)
+{
+    if (k->driver == &container_driver)
+        return err_set(e, -ENOTSUP, "a container starts only once");
+    return halt(k, x, e);
+}
+
+#define ONCE_RESERVED (PHASE_RESERVED | PHASE_RUNNING | PHASE_HALTED | PHASE_FAILED)
+
+static const struct rule {
+    int (*serve)(struct keeper *k, struct exchange *x, struct err *e);
+    unsigned legal_in;
+    enum phase leads_to;
+} rules[REQUEST_COUNT] = {
+    [REQUEST_PREPARE] = {prepare, PHASE_NEW, PHASE_PREPARED},
+    [REQUEST_RESERVE] = {reserve, PHASE_PREPARED, PHASE_RESERVED},
+    [REQUEST_START] = {start, PHASE_RESERVED, PHASE_RUNNING},
+    [REQUEST_REWIND] = {rewind_vm, PHASE_RUNNING, PHASE_RESERVED},
+    [REQUEST_FREEZE] = {freeze, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
+    [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
+};
+
+static int serve(struct keeper *k, enum phase *phase, struct exchange *x, size_t length,
+                 struct err *e)
+{
+    uint32_t type = x->request->fixed.type;
+    if (length < sizeof x->request->fixed || type >= REQUEST_COUNT)
+        return err_set(e, -EBADMSG, "the launcher knows no such request");
+    x->text_length = length - sizeof x->request->fixed;
+    if ((x->text_length > 0 && type != REQUEST_NETWORK) ||
+        (x->given.count > 0 && type != REQUEST_START))
+        return err_set(e, -EBADMSG, "request %u brings more than it may", type);
+    const struct rule *rule = &rules[type];
+    if (!(rule->legal_in & *phase))
+        return err_set(e, -EPERM, "request %u is not legal at this point", type);
+    int result = rule->serve(k, x, e);
+    if (rule->leads_to != PHASE_SAME)
+        *phase = result < 0 ? PHASE_FAILED : rule->leads_to;
+    return result;
+}
+
+static int take_apart(struct keeper *k, struct err *e)
+{
+    /* Mounts that the agent never received are still in this socket. */
+    fd_drop(&k->channel);
+    if (halt(k, NULL, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        volume_close(&k->volumes[i]);
+        fd_drop(&k->disk_mounts[i]);
+    }
+    return lease_release(&k->lease, e);
+}
+
+/* False if the daemon's lease on its sandboxes runs out first. A spare is nobody's, and stays. */
+static bool await_request(struct keeper *k, enum phase phase, int socket)
+{
+    for (;;) {
+        int64_t deadline = phase & ONCE_RESERVED ? *k->launcher->deadline : 0;
+        int64_t left = deadline - clock_steady_ms();
+        if (deadline != 0 && left <= 0)
+            return false;
+        struct pollfd watched[] = {{.fd = socket, .events = POLLIN}};
+        poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
+        if (watched[0].revents)
+            return true;
+    }
+}
+
+int keeper_run(const struct launcher *launcher, int socket)
+{
+    struct keeper k = {.launcher = launcher,
+                       .driver = &container_driver,
+                       .lease.fd = -1,
+                       .disk_mounts = {-1, -1},
+                       .console = -1,
+                       .user_namespace = -1,
+                       .channel = -1,
+                       .volumes = {NO_VOLUME, NO_VOLUME}};
+    struct err e;
+    AUTO_FREE void *room = calloc(1, sizeof *((struct exchange *)NULL)->request);
+    for (enum phase phase = PHASE_NEW; room;) {
+        if (!await_request(&k, phase, socket)) {
+            /* The daemon has not asked for this, and must not take our farewell for a reply. */
+            shutdown(socket, SHUT_RDWR);
+            break;
+        }
+        struct exchange x = {.request = room};
+        ssize_t length = message_receive(socket, x.request, sizeof *x.request, &x.given, &e);
+        if (length < 0 && length != -EMSGSIZE)
+            break;
+        int result = length < 0 ? (int)length : serve(&k, &phase, &x, (size_t)length, &e);
+        launcher_reply(socket, result, &e, &x.reply, &x.returned);
+        message_fds_close(&x.given);
+        message_fds_close(&x.returned);
+    }
+
+    int result = take_apart(&k, &e);
+    if (result < 0)
+        log_warning("taking a machine apart: %s", e.text);
+    launcher_reply(socket, result, &e, NULL, NULL);
+    return result < 0;
+}

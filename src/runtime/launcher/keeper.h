@@ -1,0 +1,33 @@
+/* keeper.h: one machine, as its keeper holds it, and what differs between the two kinds. */
+#pragma once
+
+#include "base/process.h"
+#include "runtime/launcher/lease.h"
+
+struct keeper {
+    const struct launcher *launcher;
+    const struct driver *driver;
+    struct lease lease; /* none without root */
+    struct machine_shape shape;
+    int disk_mounts[MACHINE_MAX_DISKS];
+    int console;          /* the end to write to */
+    struct process guest; /* the container's process 1, or QEMU */
+    int64_t final_cpu_ms; /* where there is no cgroup to remember it */
+
+    /* Only for a container. */
+    int user_namespace, channel;
+    struct volume volumes[MACHINE_MAX_DISKS];
+};
+
+struct driver {
+    int (*prepare)(struct keeper *k, struct err *e); /* may be NULL */
+    struct cgroup_limits (*limits)(const struct machine_shape *shape);
+    /* Adds the channel, and whatever else the daemon gets, to `out`. */
+    int (*start)(struct keeper *k, const struct keeper_request *request,
+                 const struct message_fds *given, struct message_fds *out, struct err *e);
+};
+
+extern const struct driver container_driver, vm_driver;
+
+/* Once, in the launcher. */
+int container_set_up(struct launcher *launcher, int agent_fd, struct err *e);

@@ -1,0 +1,11 @@
+/* kernel_file.h: the one-line files of /proc, /sys and cgroups. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/err.h"
+
+int kernel_file_write(const char *directory, const char *name, const char *text, struct err *e);
+/* The number that follows `label` in the file, after skipping `skipped` others; else 0. */
+uint64_t kernel_file_number(const char *directory, const char *name, const char *label,
+                            unsigned skipped);

@@ -1,0 +1,43 @@
+/*
+ * launcher.h: what the launcher learns once, and every keeper inherits.
+ *
+ * As root, the launcher has a mount namespace of its own with a tmpfs, the stage. Each keeper is
+ * process 1 of a new pid namespace and has a copy of that mount namespace. So however a keeper
+ * ends, the kernel kills all it started and drops all it mounted. Only cgroups and a frozen
+ * filesystem can outlast it, and those are written down in its lease.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/message.h"
+#include "runtime/launcher/cgroup.h"
+#include "runtime/protocol.h"
+
+#define RUN_DIR "/run/firsthand"
+#define STAGE_DIR RUN_DIR "/stage"
+#define BOOT_IMAGE_DIR STAGE_DIR "/boot"
+#define KEEPER_DIR                                                                                 \
+    STAGE_DIR "/keeper" /* a tmpfs of each keeper's own, and its working directory                 \
+                         */
+
+#define OWNER_SIZE 40
+
+struct launcher {
+    struct launcher_setup setup;
+    bool privileged;
+    char owner[OWNER_SIZE]; /* names the data directory, among all on this host */
+    int runtime_dir_fd;     /* only without root */
+    const _Atomic int64_t *deadline;
+    struct cgroup_homes cgroups;
+    char program[PATH_MAX]; /* the OCI runtime, or QEMU */
+    int filter_fd;          /* a container's system call filter */
+    int kernel_fd, initramfs_fd;
+};
+
+/* Serves one machine until the socket closes. Returns the process's exit status. */
+int keeper_run(const struct launcher *launcher, int socket);
+
+/* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */
+void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
+                    const struct message_fds *fds);

@@ -1,0 +1,148 @@
+/* main.c: firsthand-launcher, the only part of Firsthand that stays root. See launcher.h. */
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/launcher/disk_file.h"
+#include "runtime/launcher/keeper.h"
+
+void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
+                    const struct message_fds *fds)
+{
+    struct err unheard;
+    struct keeper_reply plain = {0};
+    reply = reply ? reply : &plain;
+    reply->code = result;
+    if (result < 0)
+        TEXT_COPY(reply->text, e->text);
+    message_send(socket, reply, sizeof *reply, result < 0 ? NULL : fds, &unheard);
+}
+
+/* As a slave, so that we hold on to no mount that the host has dropped, and add none to it. */
+static int make_stage(struct err *e)
+{
+    if ((mkdir(RUN_DIR, 0711) < 0 && errno != EEXIST) ||
+        (mkdir(STAGE_DIR, 0711) < 0 && errno != EEXIST))
+        return err_sys(e, "making " STAGE_DIR);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("tmpfs", STAGE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0711") < 0 ||
+        mkdir(KEEPER_DIR, 0711) < 0)
+        return err_sys(e, "making the launcher's mount namespace");
+    return 0;
+}
+
+static int sweep(const struct launcher *launcher, struct err *e)
+{
+    return launcher->privileged ? lease_sweep(launcher, e) : 0;
+}
+
+static int set_up(struct launcher *launcher, struct err *e)
+{
+    struct stat dir;
+    AUTO(message_fds_close) struct message_fds fds = {0};
+    ssize_t length =
+        message_receive(LAUNCHER_SOCKET_FD, &launcher->setup, sizeof launcher->setup, &fds, e);
+    if (length != sizeof launcher->setup ||
+        fds.count != SETUP_INITRAMFS + (launcher->setup.kind == KIND_VM) ||
+        fstat(fds.fd[SETUP_RUNTIME_DIR], &dir) < 0)
+        return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
+    launcher->deadline =
+        mmap(NULL, sizeof *launcher->deadline, PROT_READ, MAP_SHARED, fds.fd[SETUP_DEADLINE], 0);
+    if (launcher->deadline == MAP_FAILED)
+        return err_sys(e, "mapping the daemon's deadline");
+    TEXT_FORMAT(launcher->owner, "%jx.%jx", (uintmax_t)dir.st_dev, (uintmax_t)dir.st_ino);
+    launcher->privileged = geteuid() == 0;
+    if (launcher->privileged) {
+        if (make_stage(e) < 0 || lease_sweep(launcher, e) < 0 ||
+            cgroup_find_homes(&launcher->cgroups, e) < 0)
+            return err_code(e);
+    } else {
+        launcher->runtime_dir_fd = fd_take(&fds.fd[SETUP_RUNTIME_DIR]);
+        if (disk_file_sweep(launcher, e) < 0)
+            return err_code(e);
+    }
+    return container_set_up(launcher, fds.fd[SETUP_PROGRAM], e);
+}
+
+/* The child is process 1 of a new pid namespace; we go on making children in our own. */
+static pid_t fork_apart(void)
+{
+    AUTO_FD int own = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+    if (own < 0 || unshare(CLONE_NEWPID) < 0)
+        return -1;
+    pid_t child = fork();
+    if (child != 0 && setns(own, CLONE_NEWPID) < 0)
+        abort();
+    return child;
+}
+
+static void obey(const struct launcher *launcher, uint8_t order, int socket)
+{
+    struct err e;
+    pid_t child = launcher->privileged && order == ORDER_KEEPER ? fork_apart() : fork();
+    if (child < 0)
+        launcher_reply(socket, err_sys(&e, "starting a keeper"), &e, NULL, NULL);
+    if (child != 0)
+        return;
+    close(LAUNCHER_SOCKET_FD);
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_NAME, "firsthand-keep");
+    if (order == ORDER_KEEPER)
+        _exit(keeper_run(launcher, socket));
+    launcher_reply(socket, sweep(launcher, &e), &e, NULL, NULL);
+    _exit(0);
+}
+
+static void serve(const struct launcher *launcher)
+{
+    for (;;) {
+        struct err e;
+        uint8_t order = 0;
+        AUTO(message_fds_close) struct message_fds fds = {0};
+        ssize_t length = message_receive(LAUNCHER_SOCKET_FD, &order, sizeof order, &fds, &e);
+        if (length < 0 && length != -EMSGSIZE)
+            return;
+        if (fds.count == 1 && (order == ORDER_KEEPER || order == ORDER_SWEEP))
+            obey(launcher, order, fds.fd[0]);
+    }
+}
+
+int main(void)
+{
+    static struct launcher launcher;
+    struct err e;
+    int type;
+    if (getsockopt(LAUNCHER_SOCKET_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0) {
+        fputs("firsthand-launcher is started by `firsthand serve`\n", stderr);
+        return 2;
+    }
+    /* A service manager signals us together with the daemon, which needs us to stop in order. */
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_NAME, "firsthand-launch");
+    umask(022);
+    /* Also the descriptor by which we were executed. */
+    close_range(LAUNCHER_SOCKET_FD + 1, ~0U, 0);
+    int result = chdir("/") < 0 ? err_sys(&e, "leaving the directory") : set_up(&launcher, &e);
+    launcher_reply(LAUNCHER_SOCKET_FD, result, &e, NULL, NULL);
+    if (result < 0)
+        return 1;
+
+    signal(SIGCHLD, SIG_IGN);
+    serve(&launcher);
+    /* One that was killed while it held a filesystem frozen cannot end before a sweep. */
+    sweep(&launcher, &e);
+    while (wait(NULL) > 0 || errno == EINTR)
+        continue;
+    return sweep(&launcher, &e) < 0;
+}

@@ -1,0 +1,172 @@
+#include "runtime/launcher/volume.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+
+/* These come after <sys/mount.h>, whose names they would otherwise define first. */
+#include <linux/fs.h>
+#include <linux/loop.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtime/launcher/disk_file.h"
+#include "runtime/launcher/kernel_file.h"
+
+#define SECTOR_SIZE 512
+#define LOOP_ATTEMPTS 1000
+#define TRIM_THRESHOLD ((int64_t)(4 * MIB))
+#define SMALLEST_TRIM (64 * KIB) /* a snapshot's block */
+
+static const char *device_path(char out[static 32], uint32_t number)
+{
+    text_format(out, 32, "/dev/loop%u", number);
+    return out;
+}
+
+static uint64_t loop_figure(uint32_t number, const char *name, unsigned position)
+{
+    char directory[48];
+    TEXT_FORMAT(directory, "/sys/block/loop%u", number);
+    return kernel_file_number(directory, name, "", position);
+}
+
+static int attach_loop(struct volume *v, int disk_fd, struct err *e)
+{
+    struct loop_config config = {.fd = (uint32_t)disk_fd,
+                                 .block_size = 4 * KIB,
+                                 .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
+    AUTO_FD int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    if (control < 0)
+        return err_sys(e, "opening /dev/loop-control");
+    /* Keepers take turns here; other programs may still get to a free device first. */
+    flock(control, LOCK_EX);
+    for (int attempt = 0; attempt < LOOP_ATTEMPTS; attempt++) {
+        char path[32];
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        if (number < 0)
+            return err_sys(e, "finding a free loop device");
+        AUTO_FD int device = open(device_path(path, (uint32_t)number), O_RDWR | O_CLOEXEC);
+        /* udev does not probe the contents of a device that is locked. */
+        if (device >= 0)
+            flock(device, LOCK_EX | LOCK_NB);
+        if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
+            v->loop.number = (uint32_t)number;
+            v->loop.sequence = loop_figure(v->loop.number, "diskseq", 0);
+            v->device_fd = fd_take(&device);
+            return 0;
+        }
+        if (errno != EBUSY && errno != ENXIO)
+            return err_sys(e, "attaching the disk to %s", path);
+    }
+    return err_set(e, -EBUSY, "other programs took every free loop device first");
+}
+
+static int mount_ext4(uint32_t loop_number, unsigned attributes, struct err *e)
+{
+    char path[32];
+    /* The error behaviour is named, so that no superblock can ask for a panic of the host. */
+    const char *const options[] = {"source",
+                                   device_path(path, loop_number),
+                                   "errors",
+                                   "remount-ro",
+                                   "discard",
+                                   NULL,
+                                   "noinit_itable",
+                                   NULL,
+                                   "no_prefetch_block_bitmaps",
+                                   NULL,
+                                   NULL};
+    return mount_detached("ext4", options, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME | attributes, e);
+}
+
+/* Bytes written less bytes in use: it grows with what is deleted, whether that was old or new. */
+static int64_t waste(const struct volume *v)
+{
+    enum { SECTORS_WRITTEN = 6 };
+    struct statvfs space = {0};
+    fstatvfs(v->root_fd, &space);
+    return (int64_t)(loop_figure(v->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE) -
+           (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+}
+
+int volume_mount(struct volume *v, int disk_fd, int user_namespace, bool executable, struct err *e)
+{
+    if (attach_loop(v, disk_fd, e) < 0)
+        return err_code(e);
+    AUTO_FD int mount =
+        mount_ext4(v->loop.number, executable ? 0 : MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, e);
+    if (mount < 0)
+        return mount;
+    struct mount_attr mapping = {.attr_set = MOUNT_ATTR_IDMAP,
+                                 .userns_fd = (uint64_t)user_namespace};
+    if (mount_setattr(mount, "", AT_EMPTY_PATH, &mapping, sizeof mapping) < 0)
+        return err_sys(e, "mapping the disk's owners to the container's");
+    v->root_fd = openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (v->root_fd < 0)
+        return err_sys(e, "opening the disk's root directory");
+    v->waste_when_trimmed = waste(v);
+    return fd_take(&mount);
+}
+
+static int freeze(struct volume *v, struct err *e)
+{
+    if (!v->frozen && ioctl(v->root_fd, FIFREEZE, 0) < 0)
+        return err_sys(e, "freezing the filesystem");
+    v->frozen = true;
+    return 0;
+}
+
+/*
+ * ext4 discards in the background, and goes on after a freeze has returned. Where that could
+ * matter, the first freeze serves only to commit the journal, which releases the blocks for a trim.
+ */
+int volume_freeze(struct volume *v, struct err *e)
+{
+    if (freeze(v, e) < 0)
+        return err_code(e);
+    int64_t now = waste(v);
+    if (now - v->waste_when_trimmed < TRIM_THRESHOLD)
+        return 0;
+    if (volume_thaw(v, e) < 0)
+        return err_code(e);
+    /* If this fails the snapshot is larger than it need be, and no worse. */
+    struct fstrim_range everything = {.len = UINT64_MAX, .minlen = SMALLEST_TRIM};
+    if (ioctl(v->root_fd, FITRIM, &everything) == 0)
+        v->waste_when_trimmed = now;
+    return freeze(v, e);
+}
+
+int volume_thaw(struct volume *v, struct err *e)
+{
+    if (v->frozen && ioctl(v->root_fd, FITHAW, 0) < 0)
+        return err_sys(e, "thawing the filesystem");
+    v->frozen = false;
+    return 0;
+}
+
+void volume_close(struct volume *v)
+{
+    fd_drop(&v->root_fd);
+    fd_drop(&v->device_fd);
+}
+
+void volume_thaw_abandoned(struct loop_id loop)
+{
+    struct err ignored;
+    char path[32];
+    if (loop.sequence == 0 || loop_figure(loop.number, "diskseq", 0) != loop.sequence)
+        return;
+    /* While it is open the device cannot pass to someone else, so look again. */
+    AUTO_FD int device = open(device_path(path, loop.number), O_RDONLY | O_CLOEXEC);
+    if (device < 0 || loop_figure(loop.number, "diskseq", 0) != loop.sequence)
+        return;
+    /* Mounting the device again is the only way back to the filesystem that still sits on it. */
+    AUTO_FD int mount = mount_ext4(loop.number, MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, &ignored);
+    AUTO_FD int root = mount < 0 ? -1 : openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root >= 0)
+        ioctl(root, FITHAW, 0);
+}

@@ -1,0 +1,147 @@
+#include "runtime/runtime.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/state.h"
+
+struct machine {
+    struct runtime *runtime;
+    pthread_mutex_t mutex;
+    struct keeper_link keeper;
+    char project[ID_SIZE];
+    struct machine_shape shape;
+    struct boot_orders orders;
+    struct message_fds disks;
+    struct machine_usage usage; /* the latest that could be had */
+};
+
+static void describe(struct machine *m, const struct machine_spec *spec)
+{
+    TEXT_COPY(m->project, spec->project);
+    m->shape = (struct machine_shape){
+        .vcpus = spec->vcpus,
+        .memory_mb = spec->memory_mb,
+        .network = m->runtime->traits.network && spec->network_policy,
+    };
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++)
+        m->shape.disk_sizes[i] = spec->disk_sizes[i];
+    m->orders.memory_mb = spec->memory_mb;
+    m->orders.disk_count = shape_disk_count(&m->shape);
+    m->orders.reader = spec->reader;
+    m->orders.network = (uint8_t)m->shape.network;
+    /* A name may be longer than the kernel lets a hostname be. */
+    TEXT_COPY(m->orders.hostname, spec->hostname);
+}
+
+int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
+                    struct err *e)
+{
+    AUTO(machine_destroy_drop) struct machine *m = calloc(1, sizeof *m);
+    if (!m)
+        return err_no_memory(e);
+    m->runtime = runtime;
+    m->keeper = NO_KEEPER;
+    pthread_mutex_init(&m->mutex, NULL);
+    describe(m, spec);
+    struct keeper_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
+                               .wanted_fds = m->orders.disk_count};
+    if (spares_take(runtime->spares, &m->keeper, e) < 0 || keeper_call(&m->keeper, &call, e) < 0)
+        return err_code(e);
+    m->disks = call.received;
+    if (m->shape.network && machine_set_network(m, spec->network_policy, e) < 0)
+        return err_code(e);
+    *out = TAKE(m);
+    return 0;
+}
+
+int machine_take_disk(struct machine *m, size_t index, int *fuse_fd, struct err *e)
+{
+    LOCKED(&m->mutex);
+    if (index >= m->disks.count || m->disks.fd[index] < 0)
+        return err_set(e, -ENOENT, "the machine has no disk %zu to hand out", index);
+    *fuse_fd = fd_take(&m->disks.fd[index]);
+    return 0;
+}
+
+static int start_container(struct machine *m, int *channel_fd, struct err *e)
+{
+    struct keeper_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
+                               .wanted_fds = 1};
+    if (keeper_call(&m->keeper, &call, e) < 0)
+        return err_wrap(e, "starting a container");
+    *channel_fd = call.received.fd[0];
+    return 0;
+}
+
+int machine_start(struct machine *m, int *channel_fd, struct err *e)
+{
+    LOCKED(&m->mutex);
+    /* A disk that nobody serves must fail, rather than keep the machine waiting. */
+    message_fds_close(&m->disks);
+    return start_container(m, channel_fd, e);
+}
+
+int machine_freeze(struct machine *m, struct err *e)
+{
+    LOCKED(&m->mutex);
+    return keeper_ask(&m->keeper, REQUEST_FREEZE, e);
+}
+
+/* If these fail the keeper has gone, and the guest's processes with it. */
+static void insist(struct machine *m, enum request_type type, const char *doing)
+{
+    struct err e;
+    LOCKED(&m->mutex);
+    if (keeper_ask(&m->keeper, type, &e) < 0)
+        log_warning("%s %s: %s", doing, m->orders.hostname, e.text);
+}
+
+void machine_thaw(struct machine *m)
+{
+    insist(m, REQUEST_THAW, "thawing");
+}
+
+void machine_halt(struct machine *m)
+{
+    insist(m, REQUEST_HALT, "halting");
+}
+
+int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
+{
+    /* A machine with no network already denies everything, and can do nothing else. */
+    if (!m->shape.network)
+        return text_equal(json_text(policy, "mode"), "deny-all")
+                   ? 0
+                   : err_refuse(e, -EINVAL, "bad_request", "this sandbox has no network");
+    AUTO_BUF struct buf text = {0};
+    json_append(&text, policy);
+    if (buf_check(&text, e) < 0)
+        return err_code(e);
+    struct keeper_call call = {.request.type = REQUEST_NETWORK, .text = buf_text(&text)};
+    LOCKED(&m->mutex);
+    return keeper_call(&m->keeper, &call, e);
+}
+
+void machine_measure(struct machine *m, struct machine_usage *out)
+{
+    struct err e;
+    struct keeper_call call = {.request.type = REQUEST_MEASURE};
+    LOCKED(&m->mutex);
+    if (keeper_call(&m->keeper, &call, &e) == 0)
+        m->usage = call.usage;
+    *out = m->usage;
+}
+
+bool machine_is_held(struct machine *m)
+{
+    return link_is_up(m->keeper.socket);
+}
+
+void machine_destroy(struct machine *m)
+{
+    message_fds_close(&m->disks);
+    keeper_log_console(&m->keeper, m->orders.hostname);
+    keeper_close(&m->keeper);
+    pthread_mutex_destroy(&m->mutex);
+    free(m);
+}

@@ -1,0 +1,98 @@
+/*
+ * protocol.h: what the daemon may ask of the launcher.
+ *
+ * The launcher hears its setup once, while the daemon is still as privileged as it is. After that
+ * it only forks: one keeper for each machine, which serves that machine's socket and takes the
+ * machine apart when the socket closes.
+ *
+ * Trust: the launcher may be root while the daemon is not. So no request holds a path, a uid, a
+ *        pid or a command line, and a keeper checks every field.
+ */
+#pragma once
+
+#include "base/id.h"
+#include "net/site.h"
+#include "runtime/boot_orders.h"
+#include "runtime/runtime.h"
+
+#define LAUNCHER_SOCKET_FD 3
+
+#define MACHINE_MAX_VCPUS 64
+#define MACHINE_MIN_MEMORY_MB 64
+#define MACHINE_MAX_MEMORY_MB (1024 * 1024)
+#define MACHINE_MAX_POLICY_BYTES (128 * 1024)
+
+enum machine_kind { KIND_CONTAINER, KIND_VM };
+
+/* The descriptors that come with the setup. */
+enum {
+    SETUP_RUNTIME_DIR,
+    SETUP_DEADLINE,  /* shared memory: a steady-clock time at which machines end, or 0 */
+    SETUP_PROGRAM,   /* the agent, or a VM's kernel */
+    SETUP_INITRAMFS, /* only for VMs */
+};
+
+struct launcher_setup {
+    uint32_t kind;
+    uint32_t daemon_uid, daemon_gid;
+    uint8_t kvm, network;
+    struct network_site site;
+};
+
+/* One byte, which brings the socket to serve. */
+enum launcher_order {
+    ORDER_KEEPER = 1,
+    ORDER_SWEEP, /* clear what dead keepers left, then close the socket */
+};
+
+enum request_type {
+    REQUEST_PREPARE, /* all that needs no sandbox; gives the console */
+    REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
+    REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
+    REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
+    REQUEST_FREEZE,
+    REQUEST_THAW,
+    REQUEST_NETWORK, /* is followed, in the same message, by a policy in JSON */
+    REQUEST_MEASURE,
+    REQUEST_HALT,
+    REQUEST_COUNT,
+};
+
+struct machine_shape {
+    uint64_t disk_sizes[MACHINE_MAX_DISKS];
+    uint32_t vcpus, memory_mb;
+    uint32_t network;
+    uint32_t blank; /* a VM that is booted only to be saved: its disks read as zeros */
+};
+
+enum start_mode {
+    START_COLD,
+    START_TO_SAVE, /* brings the files for a VM's memory and its devices' state, to write */
+    START_RESUMED, /* brings them to read */
+    START_MODE_COUNT,
+};
+
+struct keeper_request {
+    uint32_t type;
+    uint32_t start_mode;
+    struct machine_shape shape;
+    struct boot_orders orders; /* for a container, whose keeper adds the descriptors */
+};
+
+struct keeper_reply {
+    int32_t code;
+    char text[512];
+    struct machine_usage usage; /* for REQUEST_MEASURE */
+};
+
+/* The number under which QEMU has the file for its devices' state, as a monitor command spells it.
+ */
+#define QEMU_STATE_FD 5
+
+static inline uint32_t shape_disk_count(const struct machine_shape *shape)
+{
+    uint32_t count = 0;
+    while (count < MACHINE_MAX_DISKS && shape->disk_sizes[count] > 0)
+        count++;
+    return count;
+}
