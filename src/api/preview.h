@@ -1,0 +1,20 @@
+/*
+ * preview.h: exposed ports. A listener of its own passes HTTP and WebSocket requests for
+ * <subdomain>.<domain> through the agent's channel to a port on the guest's loopback.
+ *
+ * Trust: only the host's table picks the sandbox and the port. A connection carries one request,
+ *        and its response says so whatever the guest wrote. So a reverse proxy that pools its
+ *        connections can never hand one tenant's request to another's guest.
+ */
+#pragma once
+
+#include "base/err.h"
+
+struct service;
+struct preview;
+
+/* Takes `listen_fd`, even on failure. `domain` has no port, such as "localhost". */
+int preview_start(struct service *service, int listen_fd, const char *domain, struct preview **out,
+                  struct err *e);
+/* Cuts every connection, and returns when none uses the service any more. */
+void preview_stop(struct preview *preview);
