@@ -1,0 +1,20 @@
+/* firsthand-agent: process 1 of every sandbox. It runs commands and moves files for the host. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent/boot.h"
+#include "agent/serve.h"
+
+int main(void)
+{
+    if (getpid() != 1) {
+        fputs("firsthand-agent runs only as the first process of a sandbox.\n", stderr);
+        return 2;
+    }
+    struct err e;
+    int channel = boot(&e);
+    if (channel >= 0)
+        serve(channel, &e);
+    fprintf(stderr, "firsthand-agent: %s\n", e.text);
+    return 1;
+}
