@@ -1,20 +1,14 @@
 #include "agent/boot_network.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <net/if.h>
 #include <net/route.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
-#include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "net/plan.h"
-
-#define RESOLV_CONF "/etc/resolv.conf"
-#define NAMESERVER_LINE "nameserver " PLAN_GATEWAY "\n"
 
 static struct sockaddr address_of(const char *text)
 {
@@ -52,25 +46,4 @@ int boot_network_links(struct err *e)
         set(fd, link, SIOCSIFFLAGS, up) < 0 || ioctl(fd, SIOCADDRT, &route) < 0)
         return err_sys(e, "setting up %s", link);
     return 0;
-}
-
-/* Leaving a right file alone keeps the tenant's further lines, and the disk unchanged. */
-static bool starts_with_our_nameserver(void)
-{
-    char start[sizeof NAMESERVER_LINE] = "";
-    AUTO_FD int fd = open(RESOLV_CONF, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && io_read_at(fd, start, sizeof start - 1, 0) == 0 &&
-           text_equal(start, NAMESERVER_LINE);
-}
-
-void boot_network_resolver(void)
-{
-    if (!if_nametoindex(PLAN_GUEST_LINK) || starts_with_our_nameserver())
-        return;
-    /* Images often have a link there, to a file that only their own init would make. */
-    unlink(RESOLV_CONF);
-    mkdir("/etc", 0755);
-    AUTO_FD int fd = open(RESOLV_CONF, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd >= 0 && fchmod(fd, 0644) == 0)
-        (void)io_write(fd, NAMESERVER_LINE, strlen(NAMESERVER_LINE));
 }

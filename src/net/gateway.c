@@ -1,0 +1,294 @@
+#include "net/gateway.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
+#include <net/if.h>
+#include <netinet/ether.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "net/firewall.h"
+#include "net/netlink.h"
+#include "net/plan.h"
+
+#define CREATE (NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK)
+#define QUEUED_FRAMES 256
+
+/* A new namespace inherits some of the host's settings, so all that matter are spelled out. */
+static const char *const settings[][2] = {
+    {"conf/all/rp_filter", "1"},
+    {"conf/all/accept_source_route", "0"},
+    {"conf/all/ignore_routes_with_linkdown", "0"},
+    {"conf/" UPLINK "/ignore_routes_with_linkdown", "0"},
+    /* slirp4netns sees the guest's own address, and asks for it by ARP. */
+    {"conf/" UPLINK "/proxy_arp", "1"},
+    {"neigh/" UPLINK "/proxy_delay", "0"},
+    /*
+     * This is what lets slirp4netns start late. The first packet waits in the kernel for an ARP
+     * reply; the kernel tells us so, then asks again and again until slirp4netns is there.
+     */
+    {"neigh/" UPLINK "/app_solicit", "1"},
+    {"neigh/" UPLINK "/retrans_time_ms", "10"},
+    {"neigh/" UPLINK "/mcast_solicit", "1000"},
+    {"conf/all/forwarding", "1"},
+    {"conf/default/forwarding", "1"},
+    {"conf/" UPLINK "/forwarding", "1"},
+};
+
+static int write_text(int dir_fd, const char *path, const char *text, struct err *e)
+{
+    AUTO_FD int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || io_write(fd, text, strlen(text)) < 0 ? err_sys(e, "setting %s", path) : 0;
+}
+
+/* For what only some kernels have. */
+static int write_if_present(const char *path, const char *text, struct err *e)
+{
+    return write_text(AT_FDCWD, path, text, e) < 0 && e->code != -ENOENT ? err_code(e) : 0;
+}
+
+static int take_namespaces(struct gateway *gateway, pid_t maker, uid_t uid, gid_t gid,
+                           struct err *e)
+{
+    char path[32], uid_map[32], gid_map[32];
+    TEXT_FORMAT(path, "/proc/%d", maker);
+    TEXT_FORMAT(uid_map, "0 %u 1", uid);
+    TEXT_FORMAT(gid_map, "0 %u 1", gid);
+    AUTO_FD int process = open(path, O_PATH | O_CLOEXEC);
+    gateway->user_namespace = openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
+    gateway->namespace = openat(process, "ns/net", O_RDONLY | O_CLOEXEC);
+    if (gateway->user_namespace < 0 || gateway->namespace < 0)
+        return err_sys(e, "opening the gateway's namespaces");
+    if (write_text(process, "uid_map", uid_map, e) < 0)
+        return err_code(e);
+    return write_text(process, "gid_map", gid_map, e);
+}
+
+/* No process can leave a user namespace, so a child makes them and waits until we hold them. */
+static int make_namespaces(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
+{
+    int ends[2], failure = 0;
+    if (message_pair(ends, e) < 0)
+        return err_code(e);
+    AUTO_FD int ours = ends[0], theirs = ends[1];
+    pid_t maker = fork();
+    if (maker < 0)
+        return err_sys(e, "forking");
+    if (maker == 0) {
+        fd_drop(&ours);
+        failure = unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0 ? errno : 0;
+        if (io_write(theirs, &failure, sizeof failure) == 0)
+            (void)io_read(theirs, &failure, 1);
+        _exit(0);
+    }
+    fd_drop(&theirs);
+    if (io_read(ours, &failure, sizeof failure) < 0)
+        failure = errno;
+    errno = failure;
+    int result = failure ? err_sys(e, "making a user and a network namespace")
+                         : take_namespaces(gateway, maker, uid, gid, e);
+    fd_drop(&ours);
+    TEMP_FAILURE_RETRY(waitpid(maker, NULL, 0));
+    return result;
+}
+
+/* Enters the gateway, and returns the way back: keep it in a variable marked AUTO(leave). */
+static int enter(const struct gateway *gateway, struct err *e)
+{
+    AUTO_FD int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (home < 0 || setns(gateway->namespace, CLONE_NEWNET) < 0)
+        return err_sys(e, "entering the gateway's namespace");
+    return fd_take(&home);
+}
+
+static void leave(int *home)
+{
+    /* To go on would mean taking the gateway's addresses for the host's. */
+    if (*home >= 0 && setns(*home, CLONE_NEWNET) < 0)
+        abort();
+    fd_drop(home);
+}
+
+static int make_tap(const char *name, short flags, struct err *e)
+{
+    struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | flags)};
+    TEXT_COPY(request.ifr_name, name);
+    AUTO_FD int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+    if (fd < 0 || ioctl(fd, TUNSETIFF, &request) < 0)
+        return err_sys(e, "making a tap with /dev/net/tun");
+    return fd_take(&fd);
+}
+
+static size_t begin_link(struct buf *b, uint16_t type, uint16_t flags, const char *name,
+                         struct ifinfomsg header)
+{
+    size_t mark = netlink_begin(b, type, flags, &header, sizeof header);
+    netlink_put_text(b, IFLA_IFNAME, name);
+    return mark;
+}
+
+static void put_mac(struct buf *b, const char *text)
+{
+    struct ether_addr mac;
+    netlink_put(b, IFLA_ADDRESS, ether_aton_r(text, &mac), sizeof mac);
+}
+
+/* Only inside the gateway. */
+static int raise_link(const struct gateway *gateway, const char *name, const char *address,
+                      uint8_t prefix, struct err *e)
+{
+    const struct ifinfomsg up = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    const struct ifaddrmsg header = {AF_INET, prefix, .ifa_index = if_nametoindex(name)};
+    AUTO_BUF struct buf b = {0};
+    size_t mark = begin_link(&b, RTM_SETLINK, NLM_F_ACK, name, up);
+    netlink_put_u32(&b, IFLA_MTU, PLAN_MTU);
+    netlink_put_u32(&b, IFLA_TXQLEN, QUEUED_FRAMES);
+    put_mac(&b, PLAN_GATEWAY_MAC);
+    netlink_end(&b, mark);
+    mark = netlink_begin(&b, RTM_NEWADDR, CREATE, &header, sizeof header);
+    netlink_put_u32(&b, IFA_LOCAL, inet_addr(address));
+    netlink_end(&b, mark);
+    if (netlink_call(gateway->links, &b, NULL, NULL, e) < 0)
+        return err_wrap(e, "setting up the link %s", name);
+    return 0;
+}
+
+static int add_default_route(const struct gateway *gateway, struct err *e)
+{
+    const struct rtmsg route = {AF_INET, .rtm_table = RT_TABLE_MAIN, .rtm_protocol = RTPROT_STATIC,
+                                .rtm_type = RTN_UNICAST};
+    AUTO_BUF struct buf b = {0};
+    size_t mark = netlink_begin(&b, RTM_NEWROUTE, CREATE, &route, sizeof route);
+    netlink_put_u32(&b, RTA_GATEWAY, inet_addr(UPLINK_ROUTER));
+    netlink_end(&b, mark);
+    return netlink_call(gateway->links, &b, NULL, NULL, e) < 0 ? err_wrap(e, "adding a route") : 0;
+}
+
+/* The tap outlives whoever is attached to it, and so do its counters. */
+static int add_uplink(const struct gateway *gateway, struct err *e)
+{
+    AUTO_FD int tap = make_tap(UPLINK, 0, e);
+    if (tap < 0)
+        return err_code(e);
+    if (ioctl(tap, TUNSETPERSIST, 1) < 0)
+        return err_sys(e, "keeping the uplink");
+    fd_drop(&tap);
+    if (raise_link(gateway, UPLINK, "192.0.0.129", 25, e) < 0 || add_default_route(gateway, e) < 0)
+        return err_code(e);
+    AUTO_FD int ipv4 = open("/proc/sys/net/ipv4", O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (write_text(ipv4, settings[i][0], settings[i][1], e) < 0)
+            return err_code(e);
+    }
+    /* Otherwise the waiting packet is lost when slirp4netns attaches, which costs TCP a second. */
+    return write_if_present("/proc/sys/net/ipv4/conf/" UPLINK "/arp_evict_nocarrier", "0", e);
+}
+
+static int listen_for_dns(int type, struct err *e)
+{
+    const struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(53)};
+    AUTO_FD int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&any, sizeof any) < 0 ||
+        (type == SOCK_STREAM && listen(fd, 16) < 0))
+        return err_sys(e, "listening for the guest's DNS queries");
+    return fd_take(&fd);
+}
+
+static int open_sockets(struct gateway *gateway, struct err *e)
+{
+    gateway->links = netlink_open(NETLINK_ROUTE, e);
+    gateway->uplink_wanted =
+        netlink_watch(RTMGRP_NEIGH, offsetof(struct nlmsghdr, nlmsg_type), RTM_GETNEIGH, e);
+    gateway->dns_udp = listen_for_dns(SOCK_DGRAM, e);
+    gateway->dns_tcp = listen_for_dns(SOCK_STREAM, e);
+    if (gateway->links < 0 || gateway->uplink_wanted < 0 || gateway->dns_udp < 0 ||
+        gateway->dns_tcp < 0)
+        return err_code(e);
+    return 0;
+}
+
+int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
+{
+    *gateway = (struct gateway){-1, -1, -1, -1, -1, -1, -1};
+    if (make_namespaces(gateway, uid, gid, e) < 0)
+        return err_code(e);
+    AUTO(leave) int home = enter(gateway, e);
+    if (home < 0)
+        return err_code(e);
+    /* The firewall comes first: until it stands there is no link. */
+    gateway->firewall = firewall_open(e);
+    if (gateway->firewall < 0 || open_sockets(gateway, e) < 0)
+        return err_code(e);
+    if (write_if_present("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1", e) < 0)
+        return err_code(e);
+    return add_uplink(gateway, e);
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    fd_drop(&gateway->dns_tcp);
+    fd_drop(&gateway->dns_udp);
+    fd_drop(&gateway->uplink_wanted);
+    fd_drop(&gateway->firewall);
+    fd_drop(&gateway->links);
+    fd_drop(&gateway->namespace);
+    fd_drop(&gateway->user_namespace);
+}
+
+int gateway_add_veth(const struct gateway *gateway, int guest_namespace, struct err *e)
+{
+    AUTO_BUF struct buf b = {0};
+    size_t message = begin_link(&b, RTM_NEWLINK, CREATE, GUEST_LINK, (struct ifinfomsg){0});
+    size_t info = netlink_nest(&b, IFLA_LINKINFO);
+    netlink_put_text(&b, IFLA_INFO_KIND, "veth");
+    size_t data = netlink_nest(&b, IFLA_INFO_DATA);
+    size_t peer = netlink_nest(&b, VETH_INFO_PEER);
+    buf_add(&b, &(struct ifinfomsg){0}, sizeof(struct ifinfomsg));
+    netlink_put_text(&b, IFLA_IFNAME, PLAN_GUEST_LINK);
+    netlink_put_u32(&b, IFLA_NET_NS_FD, (uint32_t)guest_namespace);
+    put_mac(&b, PLAN_GUEST_MAC);
+    netlink_end_nest(&b, peer);
+    netlink_end_nest(&b, data);
+    netlink_end_nest(&b, info);
+    netlink_end(&b, message);
+    if (netlink_call(gateway->links, &b, NULL, NULL, e) < 0)
+        return err_wrap(e, "making a veth pair");
+    AUTO(leave) int home = enter(gateway, e);
+    return home < 0 ? err_code(e) : raise_link(gateway, GUEST_LINK, PLAN_GATEWAY, 30, e);
+}
+
+int gateway_add_tap(const struct gateway *gateway, struct err *e)
+{
+    AUTO(leave) int home = enter(gateway, e);
+    AUTO_FD int tap = home < 0 ? -1 : make_tap(GUEST_LINK, IFF_VNET_HDR, e);
+    if (tap < 0 || raise_link(gateway, GUEST_LINK, PLAN_GATEWAY, 30, e) < 0)
+        return err_code(e);
+    return fd_take(&tap);
+}
+
+static void note_counters(void *counters, const struct nlmsghdr *reply)
+{
+    netlink_get(reply, sizeof(struct ifinfomsg), IFLA_STATS64, counters,
+                offsetof(struct rtnl_link_stats64, rx_errors));
+}
+
+int gateway_measure(const struct gateway *gateway, uint64_t *ingress, uint64_t *egress,
+                    struct err *e)
+{
+    struct rtnl_link_stats64 counters = {0};
+    AUTO_BUF struct buf b = {0};
+    netlink_end(&b, begin_link(&b, RTM_GETLINK, NLM_F_ACK, UPLINK, (struct ifinfomsg){0}));
+    if (netlink_call(gateway->links, &b, note_counters, &counters, e) < 0)
+        return err_wrap(e, "reading the uplink's counters");
+    *ingress = counters.rx_bytes;
+    *egress = counters.tx_bytes;
+    return 0;
+}

@@ -1,0 +1,146 @@
+#include "net/helper.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "net/firewall.h"
+#include "net/plan.h"
+
+/* Each of a guest's connections is a socket of slirp4netns, and takes one of the host's ports. */
+#define UPLINK_MAX_FILES 4096
+#define PASSED_FDS 7
+
+int helper_find(const char *name, const char *package, char path[static HELPER_PATH_SIZE],
+                struct err *e)
+{
+    static const char *const places[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
+                                         "/usr/bin",        "/sbin",          "/bin"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (text_format(path, HELPER_PATH_SIZE, "%s/%s", places[i], name) && !access(path, X_OK))
+            return 0;
+    }
+    return err_set(e, -ENOENT, "%s is missing; install the package %s", name, package);
+}
+
+bool helper_become(uid_t uid, gid_t gid)
+{
+    pid_t parent = getppid();
+    return setgroups(0, NULL) == 0 && setresgid(gid, gid, gid) == 0 &&
+           setresuid(uid, uid, uid) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
+}
+
+/* In the child only. */
+static void require(bool done, const char *what)
+{
+    if (!done) {
+        log_error("a network helper could not %s: %m", what);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+/* Like fork. The child is in the sandbox's cgroups, and handles signals in the default way. */
+static pid_t fork_helper(const struct helper_setting *setting, struct process *out, struct err *e)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        return err_sys(e, "forking");
+    if (pid > 0) {
+        *out = (struct process){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+        if (out->pidfd >= 0)
+            return pid;
+        int result = err_sys(e, "watching a network helper");
+        process_end(out);
+        return result;
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    require(setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir("/") == 0,
+            "detach");
+    for (size_t i = 0; i < setting->cgroup_count; i++)
+        require(io_write(setting->cgroups[i], "0", 1) == 0, "join the sandbox's cgroup");
+    return 0;
+}
+
+/* They become 0, 1, 2 and so on, with /dev/null for -1. All others are closed. */
+static void pass_fds(int fds[static PASSED_FDS])
+{
+    int null = open("/dev/null", O_RDWR);
+    for (int i = 0; i < PASSED_FDS; i++)
+        fds[i] = fcntl(fds[i] < 0 ? null : fds[i], F_DUPFD, PASSED_FDS);
+    for (int i = 0; i < PASSED_FDS; i++)
+        require(dup2(fds[i], i) == i, "take its descriptors");
+    closefrom(PASSED_FDS);
+}
+
+/*
+ * On some hosts only root may open /dev/net/tun, so slirp4netns gets a node of its own. Its
+ * sandbox would keep /run in sight, with the sockets and mounts there; it needs none of them.
+ */
+static bool arrange_uplink_mounts(void)
+{
+    struct stat tun;
+    umask(0);
+    return stat("/dev/net/tun", &tun) == 0 && unshare(CLONE_NEWNS) == 0 &&
+           mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("none", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") == 0 &&
+           mount("none", "/dev/net", "tmpfs", MS_NOSUID, "mode=755") == 0 &&
+           mknod("/dev/net/tun", S_IFCHR | 0666, tun.st_rdev) == 0;
+}
+
+static bool limit_files(rlim_t count)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return false;
+    limit.rlim_cur = limit.rlim_max = count < limit.rlim_max ? count : limit.rlim_max;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+int helper_start_uplink(const struct helper_setting *setting, const struct gateway *gateway,
+                        int ready_fd, struct process *out, struct err *e)
+{
+    char program[HELPER_PATH_SIZE], mtu[8];
+    TEXT_FORMAT(mtu, "%d", PLAN_MTU);
+    if (helper_find("slirp4netns", "slirp4netns", program, e) < 0)
+        return err_code(e);
+    pid_t keeper = getpid(), pid = fork_helper(setting, out, e);
+    if (pid != 0)
+        return pid < 0 ? pid : 0;
+    require(arrange_uplink_mounts(), "arrange its mounts");
+    require(setns(gateway->user_namespace, CLONE_NEWUSER) == 0 && helper_become(0, 0) &&
+                getppid() == keeper,
+            "give up root");
+    /* A guest can make it print, so it prints to nowhere. */
+    pass_fds((int[]){-1, -1, -1, gateway->namespace, ready_fd, -1, -1});
+    require(limit_files(UPLINK_MAX_FILES), "limit its sockets");
+    execle(program, "slirp4netns", "--enable-sandbox", "--enable-seccomp",
+           "--disable-host-loopback", "--disable-dns", "--cidr", UPLINK_NETWORK, "--mtu", mtu,
+           "--ready-fd=4", "--netns-type=path", "/proc/self/fd/3", UPLINK, NULL, (char *[]){NULL});
+    _exit(127);
+}
+
+/* It gives up root itself, since its own file may be closed to other users. */
+int helper_start_resolver(const struct helper_setting *setting, const struct gateway *gateway,
+                          int keeper_fd, struct process *out, struct err *e)
+{
+    AUTO_FD int program = process_open_sibling(NETWORK_RESOLVER_PROGRAM, e);
+    pid_t pid = program < 0 ? program : fork_helper(setting, out, e);
+    if (pid != 0)
+        return pid < 0 ? pid : 0;
+    pass_fds(
+        (int[]){-1, -1, STDERR_FILENO, keeper_fd, gateway->dns_udp, gateway->dns_tcp, program});
+    fcntl(PASSED_FDS - 1, F_SETFD, FD_CLOEXEC);
+    fexecve(PASSED_FDS - 1, (char *[]){NETWORK_RESOLVER_PROGRAM, NULL}, (char *[]){NULL});
+    _exit(127);
+}

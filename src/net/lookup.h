@@ -1,0 +1,35 @@
+/*
+ * lookup.h: the messages between firsthand-resolver and the keeper that started it.
+ *
+ * The resolver parses what guests and DNS servers send, and knows no policy. The keeper decides.
+ * It sends a lookup_setup first. After that it answers each lookup with a verdict.
+ */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/types.h>
+
+#include "net/domain.h"
+
+enum { LOOKUP_KEEPER_FD = 3, LOOKUP_UDP_FD, LOOKUP_TCP_FD };
+
+#define LOOKUP_MAX_ADDRESSES 32
+
+struct lookup_setup {
+    uid_t uid;
+    gid_t gid;
+    struct sockaddr_in upstream; /* all zero: those in resolv.conf */
+};
+
+/* Sent once without addresses, before the name goes upstream; then with those that it has. */
+struct lookup {
+    char name[DOMAIN_SIZE];
+    uint16_t count;
+    uint32_t addresses[LOOKUP_MAX_ADDRESSES];
+};
+
+struct verdict {
+    uint16_t allowed;
+    uint16_t count;
+    uint32_t addresses[LOOKUP_MAX_ADDRESSES]; /* those that the guest can now reach */
+};

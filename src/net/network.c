@@ -1,0 +1,295 @@
+#include "net/network.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "net/helper.h"
+#include "net/host.h"
+#include "net/netlink.h"
+#include "net/reach.h"
+
+/* A guest that can crash a helper must not be able to keep root forking. */
+#define HELPER_MAX_FAILURES 10
+#define NOBODY 65534
+
+enum event {
+    HOST_CHANGED,
+    UPLINK_WANTED,
+    UPLINK_ENDED,
+    RESOLVER_WANTED,
+    RESOLVER_ASKS,
+    RESOLVER_ENDED,
+};
+
+struct network {
+    struct network_site site;
+    struct helper_setting helpers;
+    struct gateway gateway;
+    struct reach reach;
+    int events, host_watch, resolver_fd;
+    struct process uplink, resolver;
+    unsigned uplink_failures, resolver_failures;
+    bool cut;
+};
+
+static int watch(struct network *network, int fd, enum event event, struct err *e)
+{
+    struct epoll_event wanted = {EPOLLIN, {.u32 = event}};
+    if (epoll_ctl(network->events, EPOLL_CTL_ADD, fd, &wanted) < 0)
+        return err_sys(e, "watching the network");
+    return 0;
+}
+
+/* Closing is not enough while a child has a copy. */
+static void unwatch(struct network *network, int fd)
+{
+    epoll_ctl(network->events, EPOLL_CTL_DEL, fd, NULL);
+}
+
+static int await_queries(struct network *network, struct err *e)
+{
+    if (watch(network, network->gateway.dns_udp, RESOLVER_WANTED, e) < 0)
+        return err_code(e);
+    return watch(network, network->gateway.dns_tcp, RESOLVER_WANTED, e);
+}
+
+static int start_watching(struct network *network, struct err *e)
+{
+    network->events = epoll_create1(EPOLL_CLOEXEC);
+    if (network->events < 0)
+        return err_sys(e, "watching the network");
+    /* The watch comes before the survey, so that no address slips between them. */
+    network->host_watch = host_watch(e);
+    if (network->host_watch < 0 || watch(network, network->host_watch, HOST_CHANGED, e) < 0 ||
+        reach_survey_host(&network->reach, &network->site, e) < 0 ||
+        watch(network, network->gateway.uplink_wanted, UPLINK_WANTED, e) < 0)
+        return err_code(e);
+    return await_queries(network, e);
+}
+
+int network_open(const struct network_options *options, struct network **out, struct err *e)
+{
+    if (!options->helper_uid || !options->helper_gid ||
+        options->site->opened_count > SITE_MAX_RANGES ||
+        options->site->closed_count > SITE_MAX_RANGES)
+        return err_set(e, -EINVAL, "the network's options are malformed");
+    AUTO(network_close_drop) struct network *network = malloc(sizeof(*network));
+    if (!network)
+        return err_no_memory(e);
+    *network = (struct network){
+        .site = *options->site,
+        .helpers = {.uid = options->helper_uid, .gid = options->helper_gid},
+        .events = -1,
+        .host_watch = -1,
+        .resolver_fd = -1,
+    };
+    if (gateway_open(&network->gateway, options->helper_uid, options->helper_gid, e) < 0)
+        return err_code(e);
+    network->reach.firewall = network->gateway.firewall;
+    if (start_watching(network, e) < 0)
+        return err_code(e);
+    *out = TAKE(network);
+    return 0;
+}
+
+void network_close(struct network *network)
+{
+    process_end(&network->uplink);
+    process_end(&network->resolver);
+    fd_drop(&network->resolver_fd);
+    fd_drop(&network->host_watch);
+    fd_drop(&network->events);
+    reach_free(&network->reach);
+    gateway_close(&network->gateway);
+    free(network);
+}
+
+int network_attach_namespace(struct network *network, int namespace_fd, struct err *e)
+{
+    return gateway_add_veth(&network->gateway, namespace_fd, e);
+}
+
+int network_attach_tap(struct network *network, int *tap_fd, struct err *e)
+{
+    *tap_fd = gateway_add_tap(&network->gateway, e);
+    return *tap_fd < 0 ? err_code(e) : 0;
+}
+
+int network_charge_to(struct network *network, int procs_fd, struct err *e)
+{
+    if (network->helpers.cgroup_count == NETWORK_MAX_CGROUPS)
+        return err_set(e, -E2BIG, "too many cgroups for the network's helpers");
+    network->helpers.cgroups[network->helpers.cgroup_count++] = procs_fd;
+    return 0;
+}
+
+int network_set_policy(struct network *network, const void *packed, size_t length, struct err *e)
+{
+    if (network->cut)
+        return err_set(e, -ENETDOWN, "the sandbox's network has failed, and is shut off");
+    return reach_set_rules(&network->reach, packed, length, e);
+}
+
+int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
+                    struct err *e)
+{
+    return gateway_measure(&network->gateway, ingress_bytes, egress_bytes, e);
+}
+
+int network_fd(const struct network *network)
+{
+    return network->events;
+}
+
+static int follow_host(struct network *network, struct err *e)
+{
+    netlink_drain(network->host_watch);
+    return reach_survey_host(&network->reach, &network->site, e);
+}
+
+static int reap(struct network *network, struct process *helper, const char *name,
+                unsigned *failures, struct err *e)
+{
+    unwatch(network, helper->pidfd);
+    int status = process_wait(helper, PROCESS_NO_DEADLINE, e);
+    if (status < 0 || (status == 0 && helper == &network->resolver))
+        return status;
+    log_warning("a sandbox's %s ended with status %d", name, status);
+    return ++*failures < HELPER_MAX_FAILURES ? 0 : err_set(e, -EIO, "%s keeps failing", name);
+}
+
+static int start_uplink(struct network *network, struct err *e)
+{
+    netlink_drain(network->gateway.uplink_wanted);
+    if (network->uplink.pid)
+        return 0;
+    if (helper_start_uplink(&network->helpers, &network->gateway, -1, &network->uplink, e) < 0)
+        return err_code(e);
+    return watch(network, network->uplink.pidfd, UPLINK_ENDED, e);
+}
+
+static int replace_uplink(struct network *network, struct err *e)
+{
+    if (reap(network, &network->uplink, "slirp4netns", &network->uplink_failures, e) < 0)
+        return err_code(e);
+    return start_uplink(network, e);
+}
+
+static int start_resolver(struct network *network, struct err *e)
+{
+    const struct lookup_setup setup = {network->helpers.uid, network->helpers.gid,
+                                       network->site.resolver};
+    int ends[2];
+    unwatch(network, network->gateway.dns_udp);
+    unwatch(network, network->gateway.dns_tcp);
+    if (message_pair(ends, e) < 0)
+        return err_code(e);
+    AUTO_FD int theirs = ends[1];
+    network->resolver_fd = ends[0];
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
+        return err_sys(e, "preparing the resolver's socket");
+    if (message_send(ends[0], &setup, sizeof setup, NULL, e) < 0 ||
+        helper_start_resolver(&network->helpers, &network->gateway, theirs, &network->resolver, e) <
+            0 ||
+        watch(network, ends[0], RESOLVER_ASKS, e) < 0)
+        return err_code(e);
+    return watch(network, network->resolver.pidfd, RESOLVER_ENDED, e);
+}
+
+static void hang_up_on_resolver(struct network *network)
+{
+    unwatch(network, network->resolver_fd);
+    fd_drop(&network->resolver_fd);
+}
+
+static int answer_resolver(struct network *network, struct err *e)
+{
+    struct lookup lookup;
+    struct verdict verdict;
+    if (message_receive(network->resolver_fd, &lookup, sizeof lookup, NULL, e) == sizeof lookup) {
+        if (reach_judge(&network->reach, &lookup, &verdict, e) < 0)
+            return err_code(e);
+        if (message_send(network->resolver_fd, &verdict, sizeof verdict, NULL, e) == 0)
+            return 0;
+    }
+    /* It is on its way out, in which case it keeps its exit status, or it is broken. */
+    kill(network->resolver.pid, SIGKILL);
+    hang_up_on_resolver(network);
+    return 0;
+}
+
+/* It ends when idle. Queries wait in their sockets for the next one. */
+static int reap_resolver(struct network *network, struct err *e)
+{
+    hang_up_on_resolver(network);
+    if (reap(network, &network->resolver, "resolver", &network->resolver_failures, e) < 0)
+        return err_code(e);
+    return await_queries(network, e);
+}
+
+/* The answer to any failure here: a firewall that may be out of date must carry nothing. */
+static void cut_off(struct network *network, struct err *e)
+{
+    log_error("shutting off a sandbox's network: %s", e->text);
+    const int watched[] = {network->host_watch,
+                           network->gateway.uplink_wanted,
+                           network->gateway.dns_udp,
+                           network->gateway.dns_tcp,
+                           network->resolver_fd,
+                           network->uplink.pid ? network->uplink.pidfd : -1,
+                           network->resolver.pid ? network->resolver.pidfd : -1};
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        unwatch(network, watched[i]);
+    process_end(&network->uplink);
+    process_end(&network->resolver);
+    network->cut = true;
+}
+
+void network_serve(struct network *network)
+{
+    static int (*const handlers[])(struct network *, struct err *) = {
+        [HOST_CHANGED] = follow_host,      [UPLINK_WANTED] = start_uplink,
+        [UPLINK_ENDED] = replace_uplink,   [RESOLVER_WANTED] = start_resolver,
+        [RESOLVER_ASKS] = answer_resolver, [RESOLVER_ENDED] = reap_resolver,
+    };
+    /* One event at a time, so that none is stale and a guest cannot hold the keeper here. */
+    struct epoll_event event;
+    struct err e;
+    if (epoll_wait(network->events, &event, 1, 0) == 1 && handlers[event.data.u32](network, &e) < 0)
+        cut_off(network, &e);
+}
+
+static int probe_uplink(struct network *network, struct err *e)
+{
+    int ends[2];
+    char byte;
+    if (message_pair(ends, e) < 0)
+        return err_code(e);
+    AUTO_FD int ready = ends[0], theirs = ends[1];
+    if (helper_start_uplink(&network->helpers, &network->gateway, theirs, &network->uplink, e) < 0)
+        return err_code(e);
+    fd_drop(&theirs);
+    if (io_wait(ready, POLLIN, clock_steady_ms() + MINUTE_MS) < 0 || io_read(ready, &byte, 1) < 0)
+        return err_set(e, -ENOTSUP, "slirp4netns cannot start in its sandbox on this host");
+    return 0;
+}
+
+/* Builds a network with no guest and no policy, so it sends nothing. */
+int network_probe(struct err *e)
+{
+    const struct network_site site = {0};
+    const struct network_options options = {&site, NOBODY, NOBODY};
+    if (geteuid() != 0)
+        return err_set(e, -EPERM, "enforcing network policies needs root");
+    AUTO_FD int resolver = process_open_sibling(NETWORK_RESOLVER_PROGRAM, e);
+    AUTO(network_close_drop) struct network *network = NULL;
+    if (resolver < 0 || network_open(&options, &network, e) < 0)
+        return err_code(e);
+    return probe_uplink(network, e);
+}

@@ -1,0 +1,195 @@
+/*
+ * firsthand-resolver: one sandbox's DNS server.
+ *
+ * The keeper starts it when a query is waiting, and it ends when none has come for a while. Its
+ * listening sockets are in the sandbox's gateway; it runs in the host's network itself, as an
+ * unprivileged user that can open no file and start no program.
+ */
+#include <malloc.h>
+#include <poll.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "net/helper.h"
+#include "net/lookup.h"
+#include "net/resolver/resolve.h"
+
+#define WORKERS 16
+#define IDLE_MS 30000
+#define TCP_PATIENCE_SECONDS 5
+#define LONGEST_QUERY 4096
+
+static const int allowed_calls[] = {
+    SCMP_SYS(accept4),
+    SCMP_SYS(brk),
+    SCMP_SYS(clock_gettime),
+    SCMP_SYS(clock_nanosleep),
+    SCMP_SYS(close),
+    SCMP_SYS(connect),
+    SCMP_SYS(exit_group),
+    SCMP_SYS(futex),
+    SCMP_SYS(getpid),
+    SCMP_SYS(getrandom),
+    SCMP_SYS(gettimeofday),
+    SCMP_SYS(madvise),
+    SCMP_SYS(mmap),
+    SCMP_SYS(mremap),
+    SCMP_SYS(munmap),
+    SCMP_SYS(poll),
+    SCMP_SYS(ppoll),
+    SCMP_SYS(read),
+    SCMP_SYS(recvfrom),
+    SCMP_SYS(recvmsg),
+    SCMP_SYS(restart_syscall),
+    SCMP_SYS(sched_yield),
+    SCMP_SYS(sendmmsg),
+    SCMP_SYS(sendmsg),
+    SCMP_SYS(sendto),
+    SCMP_SYS(setsockopt),
+    SCMP_SYS(write),
+    SCMP_SYS(writev),
+};
+
+/* The worker whose turn it is waits for the next query, while the others answer theirs. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_barrier_t all_started;
+static atomic_int busy_workers;
+
+struct job {
+    int connection; /* or -1 for a datagram */
+    struct sockaddr_in sender;
+    uint8_t query[LONGEST_QUERY];
+    ssize_t length;
+};
+
+static bool take_job(struct job *job)
+{
+    struct pollfd sockets[] = {{LOOKUP_UDP_FD, POLLIN, 0}, {LOOKUP_TCP_FD, POLLIN, 0}};
+    socklen_t size = sizeof job->sender;
+    LOCKED(&turn);
+    if (poll(sockets, COUNT_OF(sockets), IDLE_MS) == 0 && busy_workers == 0)
+        _exit(EXIT_SUCCESS);
+    job->connection = sockets[1].revents ? accept4(LOOKUP_TCP_FD, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (job->connection < 0) {
+        job->length = recvfrom(LOOKUP_UDP_FD, job->query, sizeof job->query, 0,
+                               (struct sockaddr *)&job->sender, &size);
+        if (job->length < 0)
+            return false;
+    }
+    busy_workers++;
+    return true;
+}
+
+static void serve_datagram(res_state upstream, const struct job *job)
+{
+    AUTO_BUF struct buf reply = {0};
+    resolve(upstream, job->query, (size_t)job->length, NS_PACKETSZ, &reply);
+    if (reply.length > 0 && !reply.failed)
+        sendto(LOOKUP_UDP_FD, reply.bytes, reply.length, 0, (const struct sockaddr *)&job->sender,
+               sizeof job->sender);
+}
+
+static void serve_connection(res_state upstream, struct job *job)
+{
+    const struct timeval patience = {.tv_sec = TCP_PATIENCE_SECONDS};
+    AUTO_FD int fd = job->connection;
+    uint16_t length;
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    while (io_read(fd, &length, sizeof length) == 0 && ntohs(length) <= sizeof job->query &&
+           io_read(fd, job->query, ntohs(length)) == 0) {
+        AUTO_BUF struct buf reply = {0};
+        buf_add_u16(&reply, 0);
+        resolve(upstream, job->query, ntohs(length), NS_MAXMSG, &reply);
+        if (reply.failed || reply.length == sizeof length)
+            return;
+        *(uint16_t *)reply.bytes = htons((uint16_t)(reply.length - sizeof length));
+        if (io_write(fd, reply.bytes, reply.length) < 0)
+            return;
+    }
+}
+
+static void *work(void *upstream)
+{
+    pthread_barrier_wait(&all_started);
+    for (struct job job;;) {
+        if (!take_job(&job))
+            continue;
+        if (job.connection < 0)
+            serve_datagram(upstream, &job);
+        else
+            serve_connection(upstream, &job);
+        busy_workers--;
+    }
+    return NULL;
+}
+
+static int start_workers(const struct sockaddr_in *server, struct err *e)
+{
+    static struct __res_state upstreams[WORKERS];
+    pthread_barrier_init(&all_started, NULL, WORKERS + 1);
+    for (size_t i = 0; i < WORKERS; i++) {
+        pthread_t thread;
+        if (res_ninit(&upstreams[i]) < 0)
+            return err_sys(e, "reading resolv.conf");
+        if (server->sin_family) {
+            upstreams[i].nsaddr_list[0] = *server;
+            upstreams[i].nscount = 1;
+        }
+        errno = pthread_create(&thread, NULL, work, &upstreams[i]);
+        if (errno)
+            return err_sys(e, "starting a thread");
+    }
+    pthread_barrier_wait(&all_started);
+    return 0;
+}
+
+static int confine(struct err *e)
+{
+    const uint32_t allow = SCMP_ACT_ALLOW;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    bool failed =
+        !filter || seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) ||
+        seccomp_rule_add(filter, allow, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_INET, 0)) ||
+        seccomp_rule_add(filter, allow, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0)) ||
+        seccomp_rule_add(filter, allow, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0));
+    for (size_t i = 0; !failed && i < COUNT_OF(allowed_calls); i++)
+        failed = seccomp_rule_add(filter, allow, allowed_calls[i], 0);
+    failed = failed || seccomp_load(filter);
+    seccomp_release(filter);
+    return failed ? err_set(e, -EPERM, "cannot load the seccomp filter") : 0;
+}
+
+static int start(struct err *e)
+{
+    struct lookup_setup setup;
+    if (message_receive(LOOKUP_KEEPER_FD, &setup, sizeof setup, NULL, e) != sizeof setup)
+        return err_set(e, -EINVAL, "only firsthand-launcher starts this program");
+    if (!helper_become(setup.uid, setup.gid) || prctl(PR_SET_DUMPABLE, 0) < 0)
+        return err_sys(e, "giving up root");
+    /* No worker reads a query before the filter is on. */
+    pthread_mutex_lock(&turn);
+    if (start_workers(&setup.upstream, e) < 0 || confine(e) < 0)
+        return err_code(e);
+    pthread_mutex_unlock(&turn);
+    return 0;
+}
+
+int main(void)
+{
+    struct err e;
+    (void)signal(SIGPIPE, SIG_IGN);
+    mallopt(M_ARENA_MAX, 1);
+    if (start(&e) < 0)
+        log_error("resolver: %s", e.text);
+    else /* With no events asked for, only the keeper's hanging up ends this. */
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = LOOKUP_KEEPER_FD}, 1, -1));
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,88 @@
+#include "net/resolver/resolve.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/id.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "net/dns.h"
+
+/* The keeper's time is not charged to the sandbox, so its share is fixed here. */
+#define KEEPER_CALL_INTERVAL_MS 2
+#define KEEPER_BURST_MS SECOND_MS
+
+static void ask_keeper(const char *name, const struct dns_answer *answer, struct verdict *out)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static int64_t due;
+    struct lookup lookup = {.count = answer->address_count};
+    struct err e;
+    TEXT_COPY(lookup.name, name);
+    memcpy(lookup.addresses, answer->addresses, sizeof lookup.addresses);
+
+    LOCKED(&mutex);
+    int64_t now = clock_steady_ms();
+    due = (due > now - KEEPER_BURST_MS ? due : now - KEEPER_BURST_MS) + KEEPER_CALL_INTERVAL_MS;
+    if (due > now)
+        clock_sleep_ms(due - now);
+    if (message_send(LOOKUP_KEEPER_FD, &lookup, sizeof lookup, NULL, &e) < 0 ||
+        message_receive(LOOKUP_KEEPER_FD, out, sizeof(*out), NULL, &e) != sizeof(*out))
+        _exit(EXIT_FAILURE);
+}
+
+/* AAAA would lead nowhere, and PTR would let a guest list the operator's machines. */
+static bool is_looked_up(uint16_t type)
+{
+    return type == ns_t_a || type == ns_t_cname || type == ns_t_mx || type == ns_t_txt ||
+           type == ns_t_srv || type == ns_t_ns || type == ns_t_soa || type == ns_t_caa;
+}
+
+/* The query is our own: of the guest's, only the name and the type go upstream. */
+static bool ask_upstream(res_state upstream, const struct dns_query *query,
+                         uint8_t received[static NS_MAXMSG], struct dns_answer *out)
+{
+    uint8_t sent[NS_PACKETSZ];
+    int length = res_nmkquery(upstream, ns_o_query, query->name, ns_c_in, query->type, NULL, 0,
+                              NULL, sent, sizeof sent);
+    if (length < 0)
+        return false;
+    random_fill(sent, sizeof query->id);
+    length = res_nsend(upstream, sent, length, received, NS_MAXMSG);
+    return length > 0 && length <= NS_MAXMSG &&
+           dns_read_answer(received, (size_t)length, query, out) == 0;
+}
+
+static struct dns_answer find_answer(res_state upstream, const struct dns_query *query,
+                                     uint8_t received[static NS_MAXMSG])
+{
+    struct dns_answer answer = {0};
+    struct verdict verdict;
+    ask_keeper(query->name, &answer, &verdict);
+    /* On "refused", some clients retry until they time out. */
+    if (!verdict.allowed)
+        return (struct dns_answer){.code = ns_r_nxdomain};
+    if (!is_looked_up(query->type))
+        return answer;
+    if (!ask_upstream(upstream, query, received, &answer))
+        return (struct dns_answer){.code = ns_r_servfail};
+    if (query->type == ns_t_a && answer.address_count > 0) {
+        ask_keeper(query->name, &answer, &verdict);
+        answer.address_count = verdict.count;
+        memcpy(answer.addresses, verdict.addresses, sizeof answer.addresses);
+    }
+    return answer;
+}
+
+void resolve(res_state upstream, const void *bytes, size_t length, size_t limit, struct buf *reply)
+{
+    uint8_t received[NS_MAXMSG];
+    struct dns_query query;
+    int code = dns_read_query(bytes, length, &query);
+    if (code < 0)
+        return;
+    struct dns_answer answer = {.code = (ns_rcode)code};
+    if (code == ns_r_noerror)
+        answer = find_answer(upstream, &query, received);
+    dns_write_reply(reply, &query, &answer, limit);
+}
