@@ -15,6 +15,7 @@ from . import unprivileged
 from .api import Api
 from .cli import Cli, check_for_sanitizer_report
 from .client import Address, Client
+from .debian_image import debian_tar
 from .pause import Pause
 from .places import BUILD, ROOT, available_runtimes, clean_environment
 from .processes import descendants_of
@@ -97,7 +98,7 @@ class Daemon:
         self.cli = Cli({"FIRSTHAND_DATA_DIR": str(self.data_dir)}, self.build)
         self._by_socket = by_socket
         self._needs_busybox = busybox
-        self._has_debian = False
+        self._debian_names: set[str] = set()
         self._api: Optional[Api] = None
         self._clients = [self.operator, self.anonymous]
 
@@ -162,19 +163,17 @@ class Daemon:
                  "--user", "sandbox", "--workdir", "/home/sandbox")
         self._needs_busybox = False
 
-    def debian(self) -> str:
+    def debian(self, name: str = "debian") -> str:
         """Imports the full Debian image, once, and returns its name."""
-        from .debian_image import debian_tar
-
-        if not self._has_debian:
+        if name not in self._debian_names:
             subprocess.run(
-                [ROOT / "images" / "install-default", "--from", debian_tar(), "--name", "debian",
+                [ROOT / "images" / "install-default", "--from", debian_tar(), "--name", name,
                  "--disk-size", DISK_SIZE],
                 env={**self.cli.env, "FIRSTHAND": str(self.cli.program)}, check=True,
                 stdout=subprocess.DEVNULL,
             )
-            self._has_debian = True
-        return "debian"
+            self._debian_names.add(name)
+        return name
 
     @property
     def pid(self) -> int:

@@ -1,0 +1,153 @@
+import { AttestationError, verifyAttestation } from "./attestation.js";
+import { type Fetch, type StandIn, parseDaemonUrl, reroute } from "./reroute.js";
+import type {
+  BoundaryField,
+  CommandRecord,
+  Envelope,
+  PublicKey,
+  SandboxHandle,
+  SignedSnapshot,
+  SnapshotRecord,
+  Verification,
+} from "./types.js";
+
+export interface FirsthandOptions {
+  /** Default: FIRSTHAND_URL. */
+  url?: string;
+  /** A project's token, of either shape. Default: FIRSTHAND_TOKEN. */
+  token?: string;
+}
+
+/** To spread into each static call of the SDK, whose types would not accept an interface. */
+export type SandboxOptions = { token: string; teamId: string; projectId: string; fetch: Fetch };
+
+export class FirsthandError extends Error {
+  override readonly name = "FirsthandError";
+
+  constructor(
+    readonly status: number,
+    /** The API's own, such as `not_found` or `snapshot_damaged`. */
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const STAND_IN: StandIn = { token: "firsthand", teamId: "firsthand", projectId: "firsthand" };
+
+const escape = encodeURIComponent;
+const snapshotPath = (id: string) => `/v2/sandboxes/snapshots/${escape(id)}`;
+const sessionPath = (sandbox: SandboxHandle) =>
+  `/v2/sandboxes/sessions/${escape(sandbox.currentSession().sessionId)}`;
+
+const refuse: Fetch = async (input) => {
+  const { origin } = new URL(input instanceof Request ? input.url : input);
+  throw new Error(`Firsthand: refusing a request to ${origin}, which is not the daemon`);
+};
+
+/** The URL of an exposed port. The SDK's own `domain()` always names a host of Vercel's. */
+export function domain(sandbox: Pick<SandboxHandle, "routes">, port: number): string {
+  const route = sandbox.routes.find((candidate) => candidate.port === port);
+  if (!route) throw new Error(`Firsthand: port ${port} is not exposed; list it under "ports"`);
+  return route.url;
+}
+
+/** One project at one daemon. */
+export class Firsthand {
+  readonly url: string;
+  /** For the SDK's `fetch` option. It talks to the daemon, and refuses every other host. */
+  readonly fetch: Fetch;
+  readonly #hasToken: boolean;
+
+  constructor(options: FirsthandOptions = {}) {
+    const token = options.token ?? process.env.FIRSTHAND_TOKEN;
+    this.url = parseDaemonUrl(options.url ?? process.env.FIRSTHAND_URL);
+    this.#hasToken = Boolean(token);
+    const send: Fetch = (input, init) => globalThis.fetch(input, init);
+    this.fetch = reroute({ url: this.url, token, standIn: STAND_IN }, send, refuse);
+  }
+
+  /** `Sandbox.create({ ...firsthand.options, name })`. The SDK never sees the real token. */
+  get options(): SandboxOptions {
+    if (!this.#hasToken) {
+      throw new Error("Firsthand: no token was given, and FIRSTHAND_TOKEN is not set");
+    }
+    return { ...STAND_IN, fetch: this.fetch };
+  }
+
+  /** Any call of the API. Throws a FirsthandError unless it succeeds; never retries. */
+  async request<Reply>(method: string, path: string, body?: object): Promise<Reply> {
+    const response = await this.fetch(this.url + path, {
+      method,
+      headers: { authorization: `Bearer ${STAND_IN.token}`, "content-type": "application/json" },
+      body: body && JSON.stringify(body),
+    });
+    if (response.ok) return (await response.json()) as Reply;
+    const reply = (await response.json().catch(() => ({}))) as { error?: Record<string, string> };
+    const { code = "unknown", message = `status ${response.status}` } = reply.error ?? {};
+    throw new FirsthandError(response.status, code, message);
+  }
+
+  /** Snapshots a running sandbox and, unlike the SDK's `snapshot()`, leaves it running. */
+  async liveSnapshot(
+    sandbox: SandboxHandle,
+    options: { expiration?: number } = {},
+  ): Promise<SnapshotRecord> {
+    const path = `${sessionPath(sandbox)}/snapshot`;
+    const body = { ...options, keepRunning: true };
+    return (await this.request<{ snapshot: SnapshotRecord }>("POST", path, body)).snapshot;
+  }
+
+  /**
+   * Forks a sandbox with its files as they are now, and returns the name for `Sandbox.get`.
+   * `fields` are those of the API's fork, such as `name`, `tags` or `timeout`.
+   */
+  async liveFork(
+    source: Pick<SandboxHandle, "name">,
+    fields: Record<string, unknown> = {},
+  ): Promise<string> {
+    const path = `/v2/sandboxes/${escape(source.name)}/fork`;
+    const body = { ...fields, live: true };
+    return (await this.request<{ sandbox: { name: string } }>("POST", path, body)).sandbox.name;
+  }
+
+  async getSnapshot(id: string): Promise<SnapshotRecord> {
+    return (await this.request<{ snapshot: SnapshotRecord }>("GET", snapshotPath(id))).snapshot;
+  }
+
+  /** Has the daemon check every block. A damaged snapshot throws `snapshot_damaged`. */
+  verifySnapshot(id: string): Promise<Verification> {
+    return this.request("POST", `${snapshotPath(id)}/verify`);
+  }
+
+  getAttestation(id: string): Promise<Envelope> {
+    return this.request("GET", `${snapshotPath(id)}/attestation`);
+  }
+
+  async getKeys(): Promise<PublicKey[]> {
+    return (await this.request<{ keys: PublicKey[] }>("GET", "/v1/keys")).keys;
+  }
+
+  /** A snapshot's signed record, checked against `keys`, or else those that the daemon names. */
+  async getSignedSnapshot(id: string, keys?: readonly PublicKey[]): Promise<SignedSnapshot> {
+    const envelope = await this.getAttestation(id);
+    const { predicate } = verifyAttestation<SignedSnapshot>(
+      envelope,
+      keys ?? (await this.getKeys()),
+    );
+    if (predicate.id !== id) throw new AttestationError(`the record is not about ${id}`);
+    return predicate;
+  }
+
+  /** A command of the sandbox's current session, with `guestReported` and `terminatedBy`. */
+  async getCommand(sandbox: SandboxHandle, commandId: string): Promise<CommandRecord> {
+    const path = `${sessionPath(sandbox)}/cmd/${escape(commandId)}`;
+    return (await this.request<{ command: CommandRecord }>("GET", path)).command;
+  }
+
+  /** Every value that leaves a sandbox, with its kind and its guard. */
+  async getBoundary(): Promise<BoundaryField[]> {
+    return (await this.request<{ fields: BoundaryField[] }>("GET", "/v1/boundary")).fields;
+  }
+}
