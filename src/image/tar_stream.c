@@ -27,9 +27,13 @@ int archive_failure(struct archive *archive, struct err *e)
 {
     const char *text = archive_error_string(archive);
     char escaped[300];
-    if (!text)
-        return err_set(e, -EBADMSG, "the archive is damaged or cut short");
-    return err_set(e, -EBADMSG, "%s", text_escape(escaped, sizeof(escaped), text, strlen(text)));
+    text = text ? text : "no reason given";
+    text_escape(escaped, sizeof(escaped), text, strlen(text));
+    /* libarchive gives these numbers to faults in the data; any other is a system call's. */
+    int number = archive_errno(archive);
+    if (number > 0 && number != EILSEQ && number != EINVAL && number != EBADMSG)
+        return err_set(e, -number, "%s: %s", escaped, strerror(number));
+    return err_set(e, -EBADMSG, "the archive is cut short, damaged or no tar (%s)", escaped);
 }
 
 static void remember_tail(struct tar_stream *stream, size_t count)
@@ -49,7 +53,7 @@ static la_ssize_t read_input(struct archive *archive, void *state, const void **
                                ? read(input->fd, stream->buffer, wanted)
                                : pread(input->fd, stream->buffer, wanted, (off_t)input->offset));
     if (count < 0) {
-        archive_set_error(archive, errno, "%s", strerror(errno));
+        archive_set_error(archive, errno, "reading it");
         return -1;
     }
     if (input->length != UNTIL_END) {
@@ -122,11 +126,9 @@ int tar_stream_open(struct span input, struct digest *uncompressed, struct tar_s
     archive_read_support_format_tar(stream->tar);
     archive_read_support_format_empty(stream->tar);
     if (open_decompressor(stream, e) < 0)
-        return err_wrap(e, "it is not a readable tar archive");
-    if (archive_read_open(stream->tar, stream, NULL, read_uncompressed, NULL) != ARCHIVE_OK) {
-        archive_failure(stream->tar, e);
-        return err_wrap(e, "it is not a readable tar archive");
-    }
+        return err_code(e);
+    if (archive_read_open(stream->tar, stream, NULL, read_uncompressed, NULL) != ARCHIVE_OK)
+        return archive_failure(stream->tar, e);
     *out = TAKE(stream);
     return 0;
 }

@@ -38,6 +38,17 @@ static bool climbs(const char *path)
     return find_name(path, "../") || text_equal(path, "..") || text_ends_with(path, "/..");
 }
 
+static int read_failure(const struct unpacking *u, struct err *e)
+{
+    if (!u->links)
+        return archive_failure(u->archive, e);
+    const char *text = archive_error_string(u->archive);
+    char shown[300];
+    return err_set(e, -EIO, "not all of it can be read by this user (%s)",
+                   text ? text_escape(shown, sizeof(shown), text, strlen(text))
+                        : "no reason given");
+}
+
 static int read_content(struct unpacking *u, struct archive_entry *entry, struct node *file,
                         struct err *e)
 {
@@ -51,7 +62,7 @@ static int read_content(struct unpacking *u, struct archive_entry *entry, struct
         if (status == ARCHIVE_EOF)
             return 0;
         if (status != ARCHIVE_OK)
-            return archive_failure(u->archive, e);
+            return read_failure(u, e);
         if (spool_write(u->fs->spool, file->content, (uint64_t)at, bytes, length, e) < 0 ||
             watcher_advance(u->watcher, length, e) < 0)
             return err_code(e);
@@ -149,11 +160,11 @@ static int next_entry(struct unpacking *u, struct archive_entry **entry, struct 
     /* In the C locale, libarchive warns of a name that is not ASCII and keeps its bytes. */
     bool kept_bytes = status == ARCHIVE_WARN && archive_errno(u->archive) == EILSEQ;
     if (status != ARCHIVE_OK && !kept_bytes)
-        return archive_failure(u->archive, e);
+        return read_failure(u, e);
     if (u->links) {
         struct archive_entry *unused;
         if (archive_read_disk_descend(u->archive) != ARCHIVE_OK)
-            return archive_failure(u->archive, e);
+            return read_failure(u, e);
         archive_entry_linkify(u->links, entry, &unused);
     }
     return 1;
