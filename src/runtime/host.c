@@ -51,7 +51,15 @@ int host_check_fuse(struct err *e)
     return geteuid() == 0 ? 0 : host_check_program("fusermount3", "fuse3", e);
 }
 
-int host_check_loop(struct err *e)
+static int check_cgroups(struct err *e)
+{
+    if (access("/sys/fs/cgroup/cgroup.procs", W_OK) == 0 ||
+        access("/sys/fs/cgroup/memory/cgroup.procs", W_OK) == 0)
+        return 0;
+    return err_set(e, -ENOENT, "/sys/fs/cgroup is missing or read-only; mount cgroups there");
+}
+
+static int check_loop(struct err *e)
 {
     return check_device("/dev/loop-control", "load the loop module, and run as root", e);
 }
@@ -89,7 +97,8 @@ int host_check_container(struct err *e)
 {
     if (geteuid() != 0)
         return err_set(e, -EPERM, "containers need root; use sudo, or --runtime vm");
-    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 || host_check_loop(e) < 0)
+    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 || check_loop(e) < 0 ||
+        check_cgroups(e) < 0)
         return err_code(e);
     return host_check_program("runc", "runc", e);
 }
@@ -97,7 +106,8 @@ int host_check_container(struct err *e)
 int host_check_vm(struct err *e)
 {
 #ifdef __x86_64__
-    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0)
+    if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 ||
+        (geteuid() == 0 && check_cgroups(e) < 0))
         return err_code(e);
     return host_check_program(QEMU_PROGRAM, "qemu-system-x86", e);
 #else

@@ -14,7 +14,6 @@ bool host_find_program(const char *name, char path[static PATH_MAX]);
 int host_check_program(const char *name, const char *package, struct err *e);
 
 int host_check_fuse(struct err *e);
-int host_check_loop(struct err *e);
 int host_check_kernel_version(struct err *e);
 /* /dev/kvm may open on a processor that cannot virtualise, and then hangs the guest. */
 int host_check_kvm(struct err *e);

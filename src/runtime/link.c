@@ -98,7 +98,8 @@ int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err
 {
     AUTO_BUF struct buf message = {0};
     buf_add(&message, &call->request, sizeof call->request);
-    buf_add_text(&message, call->text ? call->text : "");
+    if (call->payload)
+        buf_add(&message, call->payload->bytes, call->payload->length);
     if (buf_check(&message, e) < 0 ||
         message_send(keeper->socket, message.bytes, message.length, call->fds, e) < 0)
         return err_wrap(e, "reaching the machine's keeper");

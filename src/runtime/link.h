@@ -18,14 +18,14 @@ void launcher_stop(struct launcher_link *launcher);
 struct keeper_link {
     const struct launcher_link *launcher;
     int socket;
-    int console; /* a pipe: the guest's and the runtime's last words */
+    int console; /* the guest's and the runtime's last words */
 };
 
 #define NO_KEEPER ((struct keeper_link){.socket = -1, .console = -1})
 
 struct keeper_call {
     struct keeper_request request;
-    const char *text; /* follows the request */
+    const struct buf *payload; /* follows the request */
     const struct message_fds *fds;
     size_t wanted_fds;
     struct message_fds received; /* the caller's to close */

@@ -2,7 +2,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/state.h"
+#include "net/rules.h"
+#include "runtime/vm.h"
 
 struct machine {
     struct runtime *runtime;
@@ -78,6 +79,8 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     LOCKED(&m->mutex);
     /* A disk that nobody serves must fail, rather than keep the machine waiting. */
     message_fds_close(&m->disks);
+    if (m->runtime->traits.own_kernel)
+        return vm_start(m->runtime, &m->keeper, m->project, &m->shape, m->orders, channel_fd, e);
     return start_container(m, channel_fd, e);
 }
 
@@ -113,11 +116,10 @@ int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
         return text_equal(json_text(policy, "mode"), "deny-all")
                    ? 0
                    : err_refuse(e, -EINVAL, "bad_request", "this sandbox has no network");
-    AUTO_BUF struct buf text = {0};
-    json_append(&text, policy);
-    if (buf_check(&text, e) < 0)
+    AUTO_BUF struct buf packed = {0};
+    if (network_policy_pack(policy, &packed, e) < 0)
         return err_code(e);
-    struct keeper_call call = {.request.type = REQUEST_NETWORK, .text = buf_text(&text)};
+    struct keeper_call call = {.request.type = REQUEST_NETWORK, .payload = &packed};
     LOCKED(&m->mutex);
     return keeper_call(&m->keeper, &call, e);
 }

@@ -20,7 +20,6 @@
 #define MACHINE_MAX_VCPUS 64
 #define MACHINE_MIN_MEMORY_MB 64
 #define MACHINE_MAX_MEMORY_MB (1024 * 1024)
-#define MACHINE_MAX_POLICY_BYTES (128 * 1024)
 
 enum machine_kind { KIND_CONTAINER, KIND_VM };
 
@@ -52,7 +51,7 @@ enum request_type {
     REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
     REQUEST_FREEZE,
     REQUEST_THAW,
-    REQUEST_NETWORK, /* is followed, in the same message, by a policy in JSON */
+    REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
     REQUEST_MEASURE,
     REQUEST_HALT,
     REQUEST_COUNT,
@@ -67,8 +66,8 @@ struct machine_shape {
 
 enum start_mode {
     START_COLD,
-    START_TO_SAVE, /* brings the files for a VM's memory and its devices' state, to write */
-    START_RESUMED, /* brings them to read */
+    START_TO_SAVE, /* brings the file for a VM's memory, open for writing */
+    START_RESUMED, /* brings it open for reading */
     START_MODE_COUNT,
 };
 
@@ -84,10 +83,6 @@ struct keeper_reply {
     char text[512];
     struct machine_usage usage; /* for REQUEST_MEASURE */
 };
-
-/* The number under which QEMU has the file for its devices' state, as a monitor command spells it.
- */
-#define QEMU_STATE_FD 5
 
 static inline uint32_t shape_disk_count(const struct machine_shape *shape)
 {

@@ -41,6 +41,9 @@ struct runtime_traits {
     int64_t patience_ms;     /* how long an honest guest may need to come up, or to flush */
 };
 
+/* What runtime_open would pick, apart from `network`; or why it cannot. */
+int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e);
+
 struct runtime;
 
 /*

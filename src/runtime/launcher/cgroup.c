@@ -187,6 +187,14 @@ int cgroup_enter(const struct cgroup *cgroup, struct err *e)
     return 0;
 }
 
+int cgroup_open_members(const struct cgroup *cgroup, enum controller controller, struct err *e)
+{
+    struct path path = path_for(cgroup, controller);
+    AUTO_FD int dir = open(path.text, O_PATH | O_CLOEXEC);
+    int fd = dir < 0 ? -1 : openat(dir, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? err_sys(e, "opening the cgroup %s", path.text) : fd;
+}
+
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE])
 {
     /* Under v1 only a relative path means "beneath my own" in every hierarchy. */

@@ -42,6 +42,8 @@ int cgroup_make(const struct cgroup *cgroup, struct err *e);
 int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits, struct err *e);
 /* Moves the calling process, which has one thread. */
 int cgroup_enter(const struct cgroup *cgroup, struct err *e);
+/* Opens the file to which a process is written to move it. Returns it, or a negative errno. */
+int cgroup_open_members(const struct cgroup *cgroup, enum controller controller, struct err *e);
 /* How an OCI runtime's configuration names it. Returns `out`. */
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);

@@ -104,6 +104,16 @@ static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
     return k->guest.pid > 0 ? 0 : err_set(e, -EIO, "%s named no process", argv[0]);
 }
 
+static int attach_network(struct keeper *k, struct err *e)
+{
+    char path[48];
+    TEXT_FORMAT(path, "/proc/%d/ns/net", k->guest.pid);
+    AUTO_FD int namespace = open(path, O_RDONLY | O_CLOEXEC);
+    if (namespace < 0)
+        return err_sys(e, "opening the container's network namespace");
+    return network_attach_namespace(k->network, namespace, e);
+}
+
 static int prepare(struct keeper *k, struct err *e)
 {
     int ends[2];
@@ -113,7 +123,9 @@ static int prepare(struct keeper *k, struct err *e)
     AUTO_FD int agent_channel = ends[1];
     if (make_user_namespace(k, e) < 0 || oci_config_write(k, e) < 0)
         return err_code(e);
-    return run_oci_runtime(k, agent_channel, e);
+    if (run_oci_runtime(k, agent_channel, e) < 0)
+        return err_code(e);
+    return k->network ? attach_network(k, e) : 0;
 }
 
 static struct cgroup_limits limits(const struct machine_shape *shape)

@@ -2,12 +2,10 @@
 
 #include <linux/netlink.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "base/scope.h"
 #include "base/text.h"
 
 /* Whatever is not named here fails with ENOSYS, on which programs fall back to older calls. */
@@ -70,10 +68,7 @@ static const char forbidden[] =
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER |  \
      CLONE_NEWUTS)
 
-DEFINE_DROP(scmp_filter_ctx, seccomp_release)
-
-/* Skips names that this architecture or this libseccomp does not have. */
-static int add_all(scmp_filter_ctx filter, uint32_t action, const char *names)
+int filter_add_all(scmp_filter_ctx filter, uint32_t action, const char *names)
 {
     int result = 0;
     for (const char *at = names; *at && result == 0; at += strspn(at, " ")) {
@@ -113,9 +108,9 @@ static int add_rules(scmp_filter_ctx filter)
     enum { BINARY_TREE = 2 };
     int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
     for (size_t i = 0; i < COUNT_OF(allowed) && result == 0; i++)
-        result = add_all(filter, SCMP_ACT_ALLOW, allowed[i]);
+        result = filter_add_all(filter, SCMP_ACT_ALLOW, allowed[i]);
     if (result == 0)
-        result = add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden);
+        result = filter_add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden);
     /* clone3 stays out, because a filter cannot see its flags. */
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/rules.h"
 #include "runtime/launcher/disk_file.h"
 
 #define MAX_DISK_SIZE (16 * TIB)
@@ -30,9 +31,9 @@ enum phase {
 struct exchange {
     struct {
         struct keeper_request fixed;
-        char text[MACHINE_MAX_POLICY_BYTES];
+        uint8_t payload[NETWORK_PACKED_MAX];
     } * request;
-    size_t text_length;
+    size_t payload_length;
     struct message_fds given, returned;
     struct keeper_reply reply;
 };
@@ -48,11 +49,27 @@ static int enter_own_stage(struct err *e)
     return 0;
 }
 
+/* It lets nothing through until it has a policy. Its helpers count against the machine's limits. */
+static int open_network(struct keeper *k, struct err *e)
+{
+    struct network_options options = {.site = &k->launcher->setup.site,
+                                      .helper_uid = k->lease.helper_uid,
+                                      .helper_gid = k->lease.helper_uid};
+    if (network_open(&options, &k->network, e) < 0)
+        return err_code(e);
+    for (enum controller c = 0; c < (k->launcher->cgroups.unified ? 1 : CONTROL_COUNT); c++) {
+        AUTO_FD int members = cgroup_open_members(&k->lease.cgroup, c, e);
+        if (members < 0 || network_charge_to(k->network, members, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
 static int prepare(struct keeper *k, struct exchange *x, struct err *e)
 {
     int console[2];
-    /* Nobody reads it while the guest runs, so the pipe's capacity bounds what it can say. */
-    if (pipe2(console, O_CLOEXEC | O_NONBLOCK) < 0)
+    /* Nobody reads it while the guest runs, so the socket's buffer bounds what it can say. */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, console) < 0)
         return err_sys(e, "making the console");
     x->returned = (struct message_fds){.fd = {console[0]}, .count = 1};
     k->console = console[1];
@@ -60,7 +77,9 @@ static int prepare(struct keeper *k, struct exchange *x, struct err *e)
         (enter_own_stage(e) < 0 || lease_take(k->launcher, &k->lease, e) < 0 ||
          cgroup_make(&k->lease.cgroup, e) < 0))
         return err_code(e);
-    if (!k->driver->prepare || k->driver->prepare(k, e) == 0)
+    if (k->launcher->setup.network && open_network(k, e) < 0)
+        return err_code(e);
+    if (k->driver->prepare(k, e) == 0)
         return 0;
     /* No tenant has touched this machine, so the console holds only the runtime's own words. */
     char words[400] = "";
@@ -121,6 +140,13 @@ static int thaw(struct keeper *k, struct exchange *x, struct err *e)
     return volume_thaw(&k->volumes[0], e);
 }
 
+static int set_network(struct keeper *k, struct exchange *x, struct err *e)
+{
+    if (!k->shape.network)
+        return err_set(e, -ENOTSUP, "this machine has no network");
+    return network_set_policy(k->network, x->request->payload, x->payload_length, e);
+}
+
 static int64_t cpu_ms(const struct keeper *k)
 {
     clockid_t clock;
@@ -135,8 +161,10 @@ static int64_t cpu_ms(const struct keeper *k)
 
 static int measure(struct keeper *k, struct exchange *x, struct err *e)
 {
-    x->reply.usage.cpu_ms = cpu_ms(k);
-    return 0;
+    struct machine_usage *usage = &x->reply.usage;
+    usage->cpu_ms = cpu_ms(k);
+    return k->network ? network_measure(k->network, &usage->ingress_bytes, &usage->egress_bytes, e)
+                      : 0;
 }
 
 /* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
@@ -169,6 +197,7 @@ static const struct rule {
     [REQUEST_REWIND] = {rewind_vm, PHASE_RUNNING, PHASE_RESERVED},
     [REQUEST_FREEZE] = {freeze, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
     [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
 };
@@ -179,8 +208,8 @@ static int serve(struct keeper *k, enum phase *phase, struct exchange *x, size_t
     uint32_t type = x->request->fixed.type;
     if (length < sizeof x->request->fixed || type >= REQUEST_COUNT)
         return err_set(e, -EBADMSG, "the launcher knows no such request");
-    x->text_length = length - sizeof x->request->fixed;
-    if ((x->text_length > 0 && type != REQUEST_NETWORK) ||
+    x->payload_length = length - sizeof x->request->fixed;
+    if ((x->payload_length > 0 && type != REQUEST_NETWORK) ||
         (x->given.count > 0 && type != REQUEST_START))
         return err_set(e, -EBADMSG, "request %u brings more than it may", type);
     const struct rule *rule = &rules[type];
@@ -202,6 +231,9 @@ static int take_apart(struct keeper *k, struct err *e)
         volume_close(&k->volumes[i]);
         fd_drop(&k->disk_mounts[i]);
     }
+    fd_drop(&k->tap);
+    if (k->network)
+        network_close(TAKE(k->network));
     return lease_release(&k->lease, e);
 }
 
@@ -213,8 +245,12 @@ static bool await_request(struct keeper *k, enum phase phase, int socket)
         int64_t left = deadline - clock_steady_ms();
         if (deadline != 0 && left <= 0)
             return false;
-        struct pollfd watched[] = {{.fd = socket, .events = POLLIN}};
+        struct pollfd watched[] = {
+            {.fd = socket, .events = POLLIN},
+            {.fd = k->network ? network_fd(k->network) : -1, .events = POLLIN}};
         poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
+        if (watched[1].revents)
+            network_serve(k->network);
         if (watched[0].revents)
             return true;
     }
@@ -223,7 +259,8 @@ static bool await_request(struct keeper *k, enum phase phase, int socket)
 int keeper_run(const struct launcher *launcher, int socket)
 {
     struct keeper k = {.launcher = launcher,
-                       .driver = &container_driver,
+                       .driver = launcher->setup.kind == KIND_VM ? &vm_driver : &container_driver,
+                       .tap = -1,
                        .lease.fd = -1,
                        .disk_mounts = {-1, -1},
                        .console = -1,

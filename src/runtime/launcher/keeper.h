@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/process.h"
+#include "net/network.h"
 #include "runtime/launcher/lease.h"
 
 struct keeper {
@@ -14,13 +15,18 @@ struct keeper {
     struct process guest; /* the container's process 1, or QEMU */
     int64_t final_cpu_ms; /* where there is no cgroup to remember it */
 
+    struct network *network; /* NULL if this runtime gives none */
+
+    /* Only for a VM. */
+    int tap;
+
     /* Only for a container. */
     int user_namespace, channel;
     struct volume volumes[MACHINE_MAX_DISKS];
 };
 
 struct driver {
-    int (*prepare)(struct keeper *k, struct err *e); /* may be NULL */
+    int (*prepare)(struct keeper *k, struct err *e);
     struct cgroup_limits (*limits)(const struct machine_shape *shape);
     /* Adds the channel, and whatever else the daemon gets, to `out`. */
     int (*start)(struct keeper *k, const struct keeper_request *request,
@@ -31,3 +37,5 @@ extern const struct driver container_driver, vm_driver;
 
 /* Once, in the launcher. */
 int container_set_up(struct launcher *launcher, int agent_fd, struct err *e);
+/* Takes the descriptors. */
+int vm_set_up(struct launcher *launcher, int *kernel_fd, int *initramfs_fd, struct err *e);

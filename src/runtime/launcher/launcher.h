@@ -33,6 +33,7 @@ struct launcher {
     char program[PATH_MAX]; /* the OCI runtime, or QEMU */
     int filter_fd;          /* a container's system call filter */
     int kernel_fd, initramfs_fd;
+    uint32_t tsc_khz; /* for an emulated guest */
 };
 
 /* Serves one machine until the socket closes. Returns the process's exit status. */

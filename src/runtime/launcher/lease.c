@@ -12,9 +12,10 @@
 
 #define LEASE_DIR RUN_DIR "/leases"
 #define LEASE_VERSION 1
-/* Neither useradd nor systemd hands out ids between here and 0x7ffe0000. */
+/* Neither useradd nor systemd hands out ids between here and 0x7ffe0000. The first range is the
+ * helpers'. */
 #define FIRST_UID 0x70000000u
-#define SLOT_COUNT 4094u
+#define SLOT_COUNT 4093u
 
 struct note {
     uint32_t version;
@@ -43,7 +44,8 @@ static void settle_in(struct lease *lease, uint32_t slot, const char *owner,
                       const struct cgroup_homes *homes)
 {
     lease->slot = slot;
-    lease->first_uid = FIRST_UID + slot * LEASE_UID_COUNT;
+    lease->first_uid = FIRST_UID + (slot + 1) * LEASE_UID_COUNT;
+    lease->helper_uid = FIRST_UID + slot;
     lease->cgroup.homes = homes;
     TEXT_FORMAT(lease->cgroup.name, "firsthand-%s-%u", owner, slot);
 }

@@ -16,6 +16,7 @@ struct lease {
     int fd; /* -1: none */
     uint32_t slot;
     uid_t first_uid;
+    uid_t helper_uid; /* outside the range, for the processes that serve its network */
     struct cgroup cgroup;
 };
 

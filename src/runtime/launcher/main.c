@@ -70,6 +70,8 @@ static int set_up(struct launcher *launcher, struct err *e)
         if (disk_file_sweep(launcher, e) < 0)
             return err_code(e);
     }
+    if (launcher->setup.kind == KIND_VM)
+        return vm_set_up(launcher, &fds.fd[SETUP_PROGRAM], &fds.fd[SETUP_INITRAMFS], e);
     return container_set_up(launcher, fds.fd[SETUP_PROGRAM], e);
 }
 

@@ -1,0 +1,144 @@
+/* doctor.c: firsthand doctor, which says what this machine can run and what it lacks. */
+#include <stdio.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "net/network.h"
+#include "runtime/guest_kernel.h"
+#include "runtime/host.h"
+#include "runtime/runtime.h"
+
+enum { FOR_CONTAINER = 1, FOR_VM = 2, FOR_BOTH = FOR_CONTAINER | FOR_VM };
+
+static int check_programs(struct err *e)
+{
+    static const char *const names[] = {"firsthand-launcher", "firsthand-disk", "firsthand-agent"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FD int program = process_open_sibling(names[i], e);
+        if (program < 0)
+            return program;
+    }
+    return 0;
+}
+
+static int check_guest_kernel(struct err *e)
+{
+    struct guest_kernel kernel;
+    return guest_kernel_find(&kernel, e);
+}
+
+static int check_qemu_confinement(struct err *e)
+{
+    if (geteuid() == 0)
+        return 0;
+    return err_set(
+        e, -EPERM,
+        "without root QEMU runs as you, with no uid, namespaces or cgroup of its own, so "
+        "its own use of the host's CPU and memory has no limit");
+}
+
+static int check_skopeo(struct err *e)
+{
+    return host_check_program("skopeo", "skopeo", e);
+}
+
+static const struct check {
+    const char *name;
+    int (*run)(struct err *e);
+    unsigned concerns, needed_by;
+    const char *when_well;
+} checks[] = {
+    {"programs", check_programs, FOR_BOTH, FOR_BOTH,
+     "the launcher, disk server and agent are here"},
+    {"linux", host_check_kernel_version, FOR_BOTH, FOR_BOTH, "the kernel is recent enough"},
+    {"fuse", host_check_fuse, FOR_BOTH, FOR_BOTH, "disks can be served"},
+    {"containers", host_check_container, FOR_CONTAINER, FOR_CONTAINER,
+     "root, runc, loop devices and cgroups are available"},
+    {"qemu", host_check_vm, FOR_VM, FOR_VM, "microVMs can be started"},
+    {"guest kernel", check_guest_kernel, FOR_VM, FOR_VM, "it is prepared"},
+    {"kvm", host_check_kvm, FOR_VM, 0, "microVMs run on the hardware"},
+    {"qemu confinement", check_qemu_confinement, FOR_VM, 0,
+     "QEMU gets a uid, namespaces and a cgroup of its own"},
+    {"landlock", host_check_landlock, FOR_BOTH, 0,
+     "disk servers and QEMU see only their own files"},
+    {"network", network_probe, FOR_BOTH, 0, "sandboxes can have a network, with policies"},
+    {"image pull", check_skopeo, FOR_BOTH, 0, "images can be pulled from registries"},
+};
+
+/* Adds a row for each check that concerns one of `shown`. False if `runtime` cannot work. */
+static bool run_checks(unsigned shown, unsigned runtime, json_t *rows)
+{
+    bool ready = true;
+    for (const struct check *check = checks; check < checks + COUNT_OF(checks); check++) {
+        if (!(check->concerns & shown))
+            continue;
+        struct err lack;
+        bool well = check->run(&lack) == 0, needed = check->needed_by & runtime;
+        ready &= well || !needed;
+        const char *status = well ? "ok" : needed ? "missing" : "warning";
+        json_array_append_new(rows, json_pack("{ss ss ss}", "name", check->name, "status", status,
+                                              "detail", well ? check->when_well : lack.text));
+    }
+    return ready;
+}
+
+static int print_report(const json_t *report, struct err *e)
+{
+    static const struct column columns[] = {{.heading = "check", .key = "name"},
+                                            {.heading = "status", .key = "status"},
+                                            {.heading = "detail", .key = "detail"},
+                                            {0}};
+    if (print_table(columns, json_object_get(report, "checks"), e) < 0)
+        return err_code(e);
+    if (json_flag(report, "ready"))
+        printf("\nReady for the %s runtime: %s.\n", json_text(report, "runtime"),
+               json_text(report, "explanation"));
+    else
+        printf("\nThe %s runtime cannot start until what is missing is there.\n",
+               json_text(report, "runtime"));
+    return 0;
+}
+
+static int doctor(const struct call *call, struct err *e)
+{
+    const char *wanted = call_value(call, "runtime");
+    struct runtime_traits traits = {0};
+    if (runtime_choose(wanted, &traits, e) < 0 && !traits.name)
+        return err_wrong_call(e, "--runtime is vm or container");
+    unsigned runtime = traits.own_kernel ? FOR_VM : FOR_CONTAINER;
+    AUTO_JSON json_t *rows = json_array();
+    bool ready = run_checks(wanted ? runtime : FOR_BOTH, runtime, rows);
+    AUTO_JSON json_t *report =
+        json_pack("{sb ss sb ss sO}", "ready", ready, "runtime", traits.name, "hardwareIsolation",
+                  traits.hardware_isolation, "explanation", traits.explanation, "checks", rows);
+    if (!report)
+        return err_no_memory(e);
+    if ((call_has(call, "json") ? print_json(report, e) : print_report(report, e)) < 0)
+        return err_code(e);
+    return ready ? 0 : EXIT_FINDING;
+}
+
+static const struct flag doctor_flags[] = {
+    {.name = "runtime",
+     .value = "NAME",
+     .help = "check for vm or container, not for the one that serve would pick"},
+    FLAG_JSON,
+    {0},
+};
+
+static const struct command commands[] = {
+    {
+        .name = "doctor",
+        .summary = "Say what this machine can run, and what it lacks",
+        .details =
+            "Run it as the user that will run `firsthand serve`. The exit status is 1 if the\n"
+            "runtime cannot start. A warning names something that would make sandboxes safer\n"
+            "or more useful.",
+        .flags = {doctor_flags},
+        .run = doctor,
+    },
+    {0},
+};
+
+REGISTER_COMMANDS(commands);

@@ -1,0 +1,34 @@
+/*
+ * guest_kernel.h: the distribution's kernel and an initramfs, for microVMs.
+ *
+ * The kernel and its drivers are kept in a cache that daemons share. The agent is added each time
+ * a daemon starts, so the initramfs cannot fall behind the build.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/buf.h"
+
+struct guest_kernel {
+    char directory[PATH_MAX];
+    char release[128];
+};
+
+/* Looks in $FIRSTHAND_KERNEL_DIR; else in the user's cache and then in /var/cache/firsthand. */
+int guest_kernel_find(struct guest_kernel *out, struct err *e);
+
+enum kernel_source {
+    KERNEL_INSTALLED, /* /boot */
+    KERNEL_ANY,       /* /boot, else a package that apt downloads; neither needs root */
+    KERNEL_PACKAGED,
+};
+
+/* Fills the cache, unless it is filled and `replace` is false. */
+int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_kernel *out,
+                         struct err *e);
+
+/* Gives both as files in memory that nobody can change. */
+int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *image_fd,
+                      int *initramfs_fd, struct err *e);

@@ -1,0 +1,158 @@
+/* kernel_tree.c: a kernel and its drivers, from an installed system or from unpacked packages. */
+#include <archive.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <glob.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtime/boot_orders.h"
+#include "runtime/cpio.h"
+#include "runtime/kernel_source.h"
+
+#define MAX_FILE_SIZE (256 * MIB)
+#define MAX_MODULES 64
+#define MODULE_NAME_SIZE 64
+
+static const char *const drivers[] = {"virtio_mmio", "virtio_console", "virtio_blk",
+                                      "virtio_net",  "virtio_rng",     "ext4"};
+
+DEFINE_DROP(FTS *, fts_close)
+DEFINE_DROP(struct archive *, archive_read_free)
+
+struct collection {
+    char directory[PATH_MAX];
+    struct buf built_in; /* modules.builtin */
+    char seen[MAX_MODULES][MODULE_NAME_SIZE];
+    unsigned seen_count, added_count;
+    struct buf *archive;
+};
+
+/* Whether the file is NAME.ko, perhaps compressed. In module names '-' and '_' are the same. */
+static bool file_is_module(const char *file, const char *name)
+{
+    for (; *name; file++, name++) {
+        if (*file != *name && !(*file && strchr("-_", *file) && strchr("-_", *name)))
+            return false;
+    }
+    return text_after(file, ".ko");
+}
+
+static bool is_built_in(const struct collection *c, const char *name)
+{
+    for (const char *at = buf_text(&c->built_in); (at = strchr(at, '/'));) {
+        if (file_is_module(++at, name))
+            return true;
+    }
+    return false;
+}
+
+static int read_decompressed(const char *path, struct buf *out, struct err *e)
+{
+    struct archive_entry *entry;
+    AUTO(archive_read_free_drop) struct archive *in = archive_read_new();
+    if (!in)
+        return err_no_memory(e);
+    archive_read_support_filter_all(in);
+    archive_read_support_format_raw(in);
+    la_ssize_t count = -1;
+    if (archive_read_open_filename(in, path, 64 * KIB) == ARCHIVE_OK &&
+        archive_read_next_header(in, &entry) == ARCHIVE_OK) {
+        char chunk[16384];
+        while ((count = archive_read_data(in, chunk, sizeof chunk)) > 0)
+            buf_add(out, chunk, (size_t)count);
+    }
+    return count < 0 ? err_set(e, -EIO, "reading %s: %s", path, archive_error_string(in))
+                     : buf_check(out, e);
+}
+
+static int read_module(struct collection *c, const char *name, struct buf *out, struct err *e)
+{
+    AUTO(fts_close_drop)
+    FTS *walk = fts_open((char *[]){c->directory, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_F && file_is_module(entry->fts_name, name))
+            return read_decompressed(entry->fts_path, out, e);
+    }
+    return err_set(e, -ENOENT, "%s has no module %s", c->directory, name);
+}
+
+/* A package has no modules.dep until it is installed, so each module is asked what it needs. */
+static int add_module(struct collection *c, const char *name, struct err *e)
+{
+    for (unsigned i = 0; i < c->seen_count; i++) {
+        if (text_equal(c->seen[i], name))
+            return 0;
+    }
+    if (is_built_in(c, name))
+        return 0;
+    if (c->seen_count == MAX_MODULES)
+        return err_set(e, -E2BIG, "the drivers need more than %d modules", MAX_MODULES);
+    text_copy(c->seen[c->seen_count++], MODULE_NAME_SIZE, name);
+
+    AUTO_BUF struct buf module = {0};
+    if (read_module(c, name, &module, e) < 0)
+        return err_code(e);
+    char needs[512], path[32];
+    const char *field = memmem(buf_text(&module), module.length, "depends=", strlen("depends="));
+    TEXT_COPY(needs, field ? text_after(field, "depends=") : "");
+    for (char *rest = needs, *need; (need = strsep(&rest, ",")) && *need;) {
+        if (add_module(c, need, e) < 0)
+            return err_code(e);
+    }
+    TEXT_FORMAT(path, BOOT_MODULES "/%u", c->added_count++);
+    cpio_add(c->archive, path, S_IFREG | 0400, &module);
+    return 0;
+}
+
+static int collect_modules(const char *root, struct kernel_files *out, struct err *e)
+{
+    struct collection c = {.archive = &out->modules};
+    char list[PATH_MAX];
+    TEXT_FORMAT(c.directory, "%s/usr/lib/modules/%s", root, out->release);
+    if (access(c.directory, F_OK) < 0)
+        TEXT_FORMAT(c.directory, "%s/lib/modules/%s", root, out->release);
+    TEXT_FORMAT(list, "%s/modules.builtin", c.directory);
+    cpio_add(c.archive, BOOT_MODULES, S_IFDIR | 0700, NULL);
+    int result = file_read(AT_FDCWD, list, MAX_FILE_SIZE, &c.built_in, e);
+    for (size_t i = 0; i < COUNT_OF(drivers) && result == 0; i++)
+        result = add_module(&c, drivers[i], e);
+    buf_free(&c.built_in);
+    cpio_end(c.archive);
+    return result < 0 ? result : buf_check(c.archive, e);
+}
+
+static int best_first(const void *left, const void *right)
+{
+    const char *a = *(char *const *)left, *b = *(char *const *)right;
+    int by_kind = !!strstr(b, "-cloud-") - !!strstr(a, "-cloud-");
+    return by_kind ? by_kind : strverscmp(b, a);
+}
+
+int kernel_from_tree(const char *root, struct kernel_files *out, struct err *e)
+{
+    char pattern[PATH_MAX];
+    AUTO(globfree) glob_t found = {0};
+    TEXT_FORMAT(pattern, "%s/boot/vmlinuz-*", root);
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return err_set(e, -ENOENT, "there is no kernel in %s/boot", root);
+    qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, best_first);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        kernel_files_free(out);
+        TEXT_COPY(out->release, found.gl_pathv[i] + strlen(pattern) - 1);
+        if (file_read(AT_FDCWD, found.gl_pathv[i], MAX_FILE_SIZE, &out->image, e) == 0 &&
+            collect_modules(root, out, e) == 0)
+            return 0;
+    }
+    return err_code(e);
+}
+
+void kernel_files_free(struct kernel_files *files)
+{
+    buf_free(&files->image);
+    buf_free(&files->modules);
+}

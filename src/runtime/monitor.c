@@ -1,0 +1,109 @@
+#include "runtime/monitor.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/json.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define MAX_LINE (64 * KIB)
+
+struct conversation {
+    int socket;
+    int64_t deadline;
+    struct buf unread;
+    bool migrated;
+};
+
+static void conversation_end(struct conversation *c)
+{
+    buf_free(&c->unread);
+}
+
+static int next_message(struct conversation *c, json_t **out, struct err *e)
+{
+    const char *end;
+    while (!(end = memchr(buf_text(&c->unread), '\n', c->unread.length))) {
+        char chunk[1024];
+        if (c->unread.length > MAX_LINE)
+            return err_set(e, -EMSGSIZE, "QEMU's monitor sent too long a line");
+        if (io_wait(c->socket, POLLIN, c->deadline) < 0)
+            return err_sys(e, "waiting for QEMU's monitor");
+        ssize_t count = TEMP_FAILURE_RETRY(read(c->socket, chunk, sizeof chunk));
+        if (count <= 0)
+            return err_set(e, -EPIPE, "QEMU has exited");
+        buf_add(&c->unread, chunk, (size_t)count);
+        if (buf_check(&c->unread, e) < 0)
+            return err_code(e);
+    }
+    size_t length = (size_t)(end - c->unread.bytes) + 1;
+    int result = json_parse(c->unread.bytes, length, out, e);
+    buf_consume(&c->unread, length);
+    return result;
+}
+
+/* Returns 1 for a command's result, and 0 for anything else that is no failure. */
+static int listen_once(struct conversation *c, struct err *e)
+{
+    AUTO_JSON json_t *message = NULL;
+    if (next_message(c, &message, e) < 0)
+        return err_code(e);
+    const char *complaint = json_text(json_object_get(message, "error"), "desc");
+    if (complaint)
+        return err_set(e, -EIO, "QEMU refused: %s", complaint);
+    const char *status = json_text(json_object_get(message, "data"), "status");
+    if (text_equal(status, "failed"))
+        return err_set(e, -EIO, "QEMU could not move the VM's state");
+    c->migrated |= text_equal(status, "completed");
+    return json_object_get(message, "return") != NULL;
+}
+
+static int execute(struct conversation *c, const char *name, const char *arguments,
+                   const struct message_fds *fds, struct err *e)
+{
+    char line[256];
+    TEXT_FORMAT(line, "{\"execute\": \"%s\", \"arguments\": {%s}}", name, arguments);
+    int result = message_send(c->socket, line, strlen(line), fds, e);
+    while (result == 0)
+        result = listen_once(c, e);
+    return result < 0 ? err_wrap(e, "%s", name) : 0;
+}
+
+static int begin(struct conversation *c, int state_fd, struct err *e)
+{
+    static const char capabilities[] =
+        "\"capabilities\": [{\"capability\": \"x-ignore-shared\", \"state\": true},"
+        " {\"capability\": \"events\", \"state\": true}]";
+    struct message_fds state = {.fd = {state_fd}, .count = 1};
+    if (execute(c, "qmp_capabilities", "", NULL, e) < 0 ||
+        execute(c, "migrate-set-capabilities", capabilities, NULL, e) < 0)
+        return err_code(e);
+    return execute(c, "getfd", "\"fdname\": \"state\"", &state, e);
+}
+
+static int migrate(struct conversation *c, const char *command, struct err *e)
+{
+    int result = execute(c, command, "\"uri\": \"fd:state\"", NULL, e);
+    while (result >= 0 && !c->migrated)
+        result = listen_once(c, e);
+    return result < 0 ? result : 0;
+}
+
+int monitor_save(int monitor, int state_fd, int64_t deadline, struct err *e)
+{
+    AUTO(conversation_end) struct conversation c = {.socket = monitor, .deadline = deadline};
+    if (begin(&c, state_fd, e) < 0 || execute(&c, "stop", "", NULL, e) < 0)
+        return err_code(e);
+    return migrate(&c, "migrate", e);
+}
+
+int monitor_resume(int monitor, int state_fd, int64_t deadline, struct err *e)
+{
+    AUTO(conversation_end) struct conversation c = {.socket = monitor, .deadline = deadline};
+    if (begin(&c, state_fd, e) < 0 || migrate(&c, "migrate-incoming", e) < 0)
+        return err_code(e);
+    return execute(&c, "cont", "", NULL, e);
+}

@@ -1,0 +1,42 @@
+/*
+ * saved_vms.h: VMs that were booted, and saved before they saw a disk; one per project and shape.
+ *
+ * Projects never share one, and so never a kernel's address layout. Each lives in files with no
+ * name, which end with the daemon: none can outlast the kernel and the agent that it was made of.
+ *
+ * Threads: safe to share. Of several that want the same one, the first makes it and the rest wait.
+ */
+#pragma once
+
+#include "runtime/protocol.h"
+
+struct saved_vm {
+    int memory_fd, state_fd;
+};
+
+#define NO_SAVED_VM ((struct saved_vm){.memory_fd = -1, .state_fd = -1})
+
+void saved_vm_close(struct saved_vm *vm);
+
+/* Boots a VM of this shape, and saves it into the two empty files. */
+typedef int vm_saver(void *context, const struct machine_shape *shape, const struct saved_vm *into,
+                     struct err *e);
+
+struct saved_vms_options {
+    int dir_fd;
+    const char *qemu; /* when this file is replaced, what it saved is stale */
+    size_t capacity;
+    int64_t idle_ms;
+    vm_saver *save;
+    void *context;
+};
+
+struct saved_vms;
+
+int saved_vms_open(const struct saved_vms_options *options, struct saved_vms **out, struct err *e);
+void saved_vms_close(struct saved_vms *vms);
+
+/* Gives read-only descriptors of the caller's own, which stay good after an eviction. */
+int saved_vms_get(struct saved_vms *vms, const char *project, const struct machine_shape *shape,
+                  struct saved_vm *out, struct err *e);
+void saved_vms_forget(struct saved_vms *vms, const char *project);

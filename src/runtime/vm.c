@@ -1,0 +1,110 @@
+#include "runtime/vm.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "runtime/host.h"
+#include "runtime/monitor.h"
+#include "runtime/saved_vms.h"
+
+#define SAVED_VM_CAPACITY 32
+#define SAVED_VM_IDLE_MS HOUR_MS
+
+enum { CHANNEL, MONITOR };
+
+static int64_t deadline_for(const struct runtime *runtime)
+{
+    return clock_steady_ms() + runtime->traits.patience_ms;
+}
+
+static int launch(struct keeper_link *keeper, enum start_mode mode, int memory_fd,
+                  struct message_fds *out, struct err *e)
+{
+    struct message_fds memory = {.fd = {memory_fd}, .count = mode != START_COLD};
+    struct keeper_call call = {
+        .request = {.type = REQUEST_START, .start_mode = mode}, .fds = &memory, .wanted_fds = 2};
+    int result = keeper_call(keeper, &call, e);
+    *out = call.received;
+    return result;
+}
+
+/* The byte is the guest's word. It ends this wait, and is not looked at. */
+static int await_boot(const struct runtime *runtime, int channel, struct err *e)
+{
+    char waiting;
+    if (io_wait(channel, POLLIN, deadline_for(runtime)) < 0)
+        return err_sys(e, "waiting for a VM to boot");
+    if (io_read(channel, &waiting, sizeof waiting) < 0)
+        return err_set(e, -EIO, "a VM ended while it booted; the log has its console");
+    return 0;
+}
+
+static int boot_and_save(void *context, const struct machine_shape *shape,
+                         const struct saved_vm *into, struct err *e)
+{
+    struct runtime *runtime = context;
+    struct keeper_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = *shape}};
+    reserve.request.shape.blank = true;
+    AUTO(keeper_close) struct keeper_link keeper = NO_KEEPER;
+    AUTO(message_fds_close) struct message_fds fds = {0};
+    if (spares_take(runtime->spares, &keeper, e) < 0 || keeper_call(&keeper, &reserve, e) < 0 ||
+        launch(&keeper, START_TO_SAVE, into->memory_fd, &fds, e) < 0 ||
+        await_boot(runtime, fds.fd[CHANNEL], e) < 0 ||
+        monitor_save(fds.fd[MONITOR], into->state_fd, deadline_for(runtime), e) < 0) {
+        keeper_log_console(&keeper, "a VM that was to be saved");
+        return err_wrap(e, "saving a VM");
+    }
+    log_info("saved a VM with %u vCPUs and %u MiB", shape->vcpus, shape->memory_mb);
+    return 0;
+}
+
+int vm_activate(struct runtime *runtime, struct err *e)
+{
+    char qemu[PATH_MAX];
+    if (!host_find_program(QEMU_PROGRAM, qemu))
+        return err_set(e, -ENOENT, "the daemon's user cannot run " QEMU_PROGRAM);
+    struct saved_vms_options options = {.dir_fd = runtime->dir_fd,
+                                        .qemu = qemu,
+                                        .capacity = SAVED_VM_CAPACITY,
+                                        .idle_ms = SAVED_VM_IDLE_MS,
+                                        .save = boot_and_save,
+                                        .context = runtime};
+    return saved_vms_open(&options, &runtime->saved_vms, e);
+}
+
+/* After a failure the keeper is as it was, if it can be. */
+static int resume(struct runtime *runtime, struct keeper_link *keeper, const char *project,
+                  const struct machine_shape *shape, struct message_fds *fds, struct err *e)
+{
+    AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
+    if (saved_vms_get(runtime->saved_vms, project, shape, &saved, e) < 0 ||
+        launch(keeper, START_RESUMED, saved.memory_fd, fds, e) < 0)
+        return err_code(e);
+    if (monitor_resume(fds->fd[MONITOR], saved.state_fd, deadline_for(runtime), e) == 0)
+        return 0;
+    struct err later;
+    saved_vms_forget(runtime->saved_vms, project);
+    message_fds_close(fds);
+    keeper_ask(keeper, REQUEST_REWIND, &later);
+    return err_wrap(e, "resuming a saved VM");
+}
+
+int vm_start(struct runtime *runtime, struct keeper_link *keeper, const char *project,
+             const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
+             struct err *e)
+{
+    AUTO(message_fds_close) struct message_fds fds = {0};
+    if (runtime->saved_vms && resume(runtime, keeper, project, shape, &fds, e) < 0)
+        log_warning("booting %s cold: %s", orders.hostname, e->text);
+    if (fds.count == 0 && (launch(keeper, START_COLD, -1, &fds, e) < 0 ||
+                           await_boot(runtime, fds.fd[CHANNEL], e) < 0))
+        return err_wrap(e, "starting a VM");
+    orders.wall_ms = clock_wall_ms();
+    random_fill(orders.entropy, sizeof orders.entropy);
+    if (message_send(fds.fd[CHANNEL], &orders, sizeof orders, NULL, e) < 0)
+        return err_wrap(e, "giving a VM its orders");
+    *channel_fd = fd_take(&fds.fd[CHANNEL]);
+    return 0;
+}
