@@ -26,35 +26,40 @@ libexec = get_option('libexecdir') / 'firsthand'
 # The linker keeps only those that a program calls, so the small programs stay small.
 libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('wslay')]
 foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 'zlib', 'sqlite3',
-                'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp']
+                'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp',
+                'expat']
   libraries += dependency(name, include_type: 'system')
 endforeach
 
 sources = {}
 foreach folder : ['src/base', 'src/store', 'src/snapshot', 'src/disk', 'src/disk/server',
-                  'src/records', 'src/image', 'src/guest', 'src/net', 'src/runtime',
+                  'src/records', 'src/image', 'src/guest', 'src/net', 'src/net/resolver', 'src/runtime',
                   'src/runtime/launcher', 'src/audit', 'src/sandbox', 'src/api', 'src/cli', 'agent',
                   'tests/unit', 'tests/preload']
   found = run_command('sh', '-c', 'ls "$0"/*.c 2>/dev/null; true', folder, check: true)
   sources += {folder: found.stdout().split()}
 endforeach
 
-core_sources = []
-foreach layer : ['base', 'store', 'snapshot', 'disk', 'records', 'image', 'guest', 'net', 'runtime',
-                 'audit', 'sandbox']
-  core_sources += sources['src' / layer]
+# What holds or decides platform state is compiled so that including guest/hearsay.h is an error.
+no_hearsay = '-DFIRSTHAND_PLATFORM_STATE'
+platform_sources = []
+foreach layer : ['base', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime', 'sandbox']
+  platform_sources += sources['src' / layer]
 endforeach
+platform = static_library('platform', platform_sources, c_args: no_hearsay,
+                          include_directories: includes, dependencies: libraries)
 core = declare_dependency(
-  link_with: static_library('core', core_sources, include_directories: includes,
-                            dependencies: libraries),
+  link_with: static_library('core', sources['src/guest'], sources['src/audit'], link_whole: platform,
+                            include_directories: includes, dependencies: libraries),
   include_directories: includes,
   dependencies: libraries)
 
 executable('firsthand', sources['src/api'], sources['src/cli'], dependencies: core, install: true)
 
-foreach name, folder : {'disk': 'src/disk/server', 'launcher': 'src/runtime/launcher'}
+foreach name, folder : {'disk': 'src/disk/server', 'launcher': 'src/runtime/launcher',
+                        'resolver': 'src/net/resolver'}
   if fs.exists(folder / 'main.c')
-    executable('firsthand-' + name, sources[folder], dependencies: core,
+    executable('firsthand-' + name, sources[folder], c_args: no_hearsay, dependencies: core,
                install: true, install_dir: libexec)
   endif
 endforeach
