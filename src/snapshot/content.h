@@ -10,11 +10,6 @@
 #include "snapshot/format.h"
 #include "store/store.h"
 
-struct owner {
-    char id[ID_SIZE];
-    struct data_keys keys;
-};
-
 /* All that it takes to read one snapshot. For an image alone, `project.id` may be empty. */
 struct content_source {
     char name[ID_SIZE]; /* the snapshot or image, for error texts */

@@ -51,5 +51,10 @@ struct data_keys {
     uint8_t key[DATA_KEY_VERSIONS_MAX][KEY_BYTES];
 };
 
+struct owner {
+    char id[ID_SIZE];
+    struct data_keys keys;
+};
+
 /* Whose kernel wrote the filesystem. The host's never mounts what a guest's has written. */
 enum writer { WRITER_HOST_KERNEL, WRITER_GUEST_KERNEL };

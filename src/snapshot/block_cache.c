@@ -1,0 +1,283 @@
+/*
+ * Each block has one slot that it may occupy, and whoever fills or copies from a slot holds its
+ * lock. A slot is known by its hash, so it stays good when the tree advances.
+ */
+#include "snapshot/block_cache.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/parallel.h"
+
+#define MAX_THREADS 16
+#define MAX_RUN 32
+
+/* All in blocks. Slots are prime, because filesystems put their metadata at powers of two. */
+struct tuning {
+    size_t slots;
+    size_t window; /* the furthest that it reads ahead */
+    size_t run;    /* what one thread fetches at once */
+};
+
+/* A local store is read ahead to decode on other cores, a remote one to hide its round trips. */
+static const struct tuning local_tuning = {.slots = 509, .window = 64, .run = 4};
+static const struct tuning remote_tuning = {.slots = 2039, .window = 512, .run = MAX_RUN};
+
+struct slot {
+    pthread_mutex_t lock;
+    bool filled;
+    uint8_t hash[HASH_BYTES];
+    /* Hints for reading ahead: the last block that was used or asked for here, plus one. */
+    _Atomic uint64_t used, asked;
+};
+
+struct run {
+    struct run *next;
+    size_t count;
+    struct block_ref blocks[MAX_RUN];
+};
+
+struct block_cache {
+    struct tree *tree;
+    struct pack_reader *packs;
+    struct tuning tuning;
+    struct slot *slots;
+    uint8_t *memory;
+
+    pthread_mutex_t lock; /* all that follows */
+    pthread_cond_t queued;
+    struct run *queue, **queue_end;
+    size_t queue_length;
+    pthread_t threads[MAX_THREADS];
+    size_t thread_count, thread_limit, idle_threads;
+    bool resting;
+};
+
+int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_cache **out,
+                     struct err *e)
+{
+    bool remote = pack_reader_is_remote(packs);
+    struct tuning tuning = remote ? remote_tuning : local_tuning;
+    AUTO_FREE struct block_cache *cache = malloc(sizeof *cache);
+    AUTO_FREE struct slot *slots = calloc(tuning.slots, sizeof *slots);
+    if (!cache || !slots)
+        return err_no_memory(e);
+    void *memory = mmap(NULL, tuning.slots * BLOCK_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return err_sys(e, "making room for a block cache");
+    for (size_t i = 0; i < tuning.slots; i++)
+        pthread_mutex_init(&slots[i].lock, NULL);
+    *cache = (struct block_cache){
+        tree,
+        packs,
+        tuning,
+        TAKE(slots),
+        memory,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .queued = PTHREAD_COND_INITIALIZER,
+        .queue_end = &cache->queue,
+        .thread_limit = remote ? MAX_THREADS : MIN(parallel_cores(), MAX_THREADS / 2),
+    };
+    *out = TAKE(cache);
+    return 0;
+}
+
+static struct slot *slot_of(const struct block_cache *cache, uint64_t block)
+{
+    return &cache->slots[block % cache->tuning.slots];
+}
+
+static uint8_t *bytes_of(const struct block_cache *cache, const struct slot *slot)
+{
+    return cache->memory + (size_t)(slot - cache->slots) * BLOCK_BYTES;
+}
+
+static bool slot_holds(const struct slot *slot, const struct ref *ref)
+{
+    return slot->filled && memcmp(slot->hash, ref->hash, HASH_BYTES) == 0;
+}
+
+static void slot_record(struct slot *slot, const struct ref *ref, bool filled)
+{
+    slot->filled = filled;
+    memcpy(slot->hash, ref->hash, HASH_BYTES);
+}
+
+/* A failure is dropped: it is reported if and when someone really reads the block. */
+static void fetch_run(struct block_cache *cache, const struct run *run)
+{
+    struct wanted wanted[MAX_RUN];
+    struct slot *held[MAX_RUN];
+    size_t count = 0;
+    for (const struct block_ref *block = run->blocks; block < run->blocks + run->count; block++) {
+        struct slot *slot = slot_of(cache, block->block);
+        if (slot->asked != block->block + 1 || pthread_mutex_trylock(&slot->lock) != 0)
+            continue;
+        if (slot_holds(slot, &block->ref)) {
+            pthread_mutex_unlock(&slot->lock);
+            continue;
+        }
+        wanted[count] = (struct wanted){block->ref, bytes_of(cache, slot)};
+        held[count++] = slot;
+    }
+    struct err ignored;
+    bool filled =
+        count > 0 && pack_reader_read(cache->packs, ENTRY_BLOCK, wanted, count, &ignored) == 0;
+    for (size_t i = 0; i < count; i++) {
+        slot_record(held[i], &wanted[i].ref, filled);
+        pthread_mutex_unlock(&held[i]->lock);
+    }
+}
+
+static struct run *dequeue(struct block_cache *cache)
+{
+    struct run *run = cache->queue;
+    cache->queue = run->next;
+    if (--cache->queue_length == 0)
+        cache->queue_end = &cache->queue;
+    return run;
+}
+
+/* NULL when the thread should end. */
+static struct run *await_run(struct block_cache *cache)
+{
+    LOCKED(&cache->lock);
+    cache->idle_threads++;
+    while (!cache->queue && !cache->resting)
+        pthread_cond_wait(&cache->queued, &cache->lock);
+    cache->idle_threads--;
+    return cache->resting ? NULL : dequeue(cache);
+}
+
+static void *fetch_runs(void *context)
+{
+    for (struct run *run; (run = await_run(context)); free(run))
+        fetch_run(context, run);
+    return NULL;
+}
+
+static void enqueue(struct block_cache *cache, const struct run *run)
+{
+    LOCKED(&cache->lock);
+    struct run *copy = cache->resting ? NULL : malloc(sizeof *copy);
+    if (!copy)
+        return;
+    /* A reader that outruns the threads has already fetched what is oldest. */
+    if (cache->queue_length >= cache->tuning.slots / cache->tuning.run)
+        free(dequeue(cache));
+    *copy = *run;
+    *cache->queue_end = copy;
+    cache->queue_end = &copy->next;
+    if (++cache->queue_length > cache->idle_threads && cache->thread_count < cache->thread_limit &&
+        pthread_create(&cache->threads[cache->thread_count], NULL, fetch_runs, cache) == 0)
+        cache->thread_count++;
+    pthread_cond_signal(&cache->queued);
+}
+
+/* Has the threads fetch those of these blocks that nobody has asked for yet. */
+static void ask_for(struct block_cache *cache, uint64_t first, uint64_t end)
+{
+    struct run run = {0};
+    struct err ignored;
+    for (uint64_t block = first; block < MIN(end, tree_blocks(cache->tree)); block++) {
+        struct block_ref *next = &run.blocks[run.count];
+        if (atomic_exchange(&slot_of(cache, block)->asked, block + 1) == block + 1)
+            continue;
+        if (tree_find(cache->tree, block, &next->ref, &ignored) < 0)
+            break;
+        next->block = block;
+        run.count += next->ref.locator.origin != ORIGIN_ZERO;
+        if (run.count == cache->tuning.run) {
+            enqueue(cache, &run);
+            run.count = 0;
+        }
+    }
+    if (run.count > 0)
+        enqueue(cache, &run);
+}
+
+/* Notes that blocks `first` to `last` are about to be used, and asks for what may come next. */
+static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
+{
+    if (slot_of(cache, last)->used == last + 1)
+        return;
+    for (uint64_t block = first; block <= last; block++)
+        slot_of(cache, block)->used = block + 1;
+    uint64_t recent = 0, run = cache->tuning.run;
+    for (uint64_t block = last - MIN(last, cache->tuning.window); block < last; block++)
+        recent += slot_of(cache, block)->used == block + 1;
+
+    /* The far end moves in whole runs, or a sequential reader would ask for one block at a time. */
+    uint64_t end = last + 1 + recent;
+    ask_for(cache, first + 1, recent >= run ? end - end % run : end);
+}
+
+static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, size_t length,
+                         struct err *e)
+{
+    struct slot *slot = slot_of(cache, offset / BLOCK_BYTES);
+    struct wanted wanted = {.plain = bytes_of(cache, slot)};
+    if (tree_find(cache->tree, offset / BLOCK_BYTES, &wanted.ref, e) < 0)
+        return err_code(e);
+    if (wanted.ref.locator.origin == ORIGIN_ZERO) {
+        memset(out, 0, length);
+        return 0;
+    }
+    LOCKED(&slot->lock);
+    if (!slot_holds(slot, &wanted.ref)) {
+        int result = pack_reader_read(cache->packs, ENTRY_BLOCK, &wanted, 1, e);
+        slot_record(slot, &wanted.ref, result == 0);
+        if (result < 0)
+            return result;
+    }
+    memcpy(out, wanted.plain + offset % BLOCK_BYTES, length);
+    return 0;
+}
+
+int block_cache_read(struct block_cache *cache, uint64_t offset, void *out, size_t length,
+                     enum read_ahead ahead, struct err *e)
+{
+    if (ahead == READ_AHEAD && length > 0)
+        look_ahead(cache, offset / BLOCK_BYTES, (offset + length - 1) / BLOCK_BYTES);
+    for (size_t done = 0, part; done < length; done += part) {
+        part = MIN(length - done, BLOCK_BYTES - (offset + done) % BLOCK_BYTES);
+        if (read_in_block(cache, offset + done, (uint8_t *)out + done, part, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static void set_resting(struct block_cache *cache, bool resting)
+{
+    LOCKED(&cache->lock);
+    cache->resting = resting;
+    while (cache->queue)
+        free(dequeue(cache));
+    pthread_cond_broadcast(&cache->queued);
+}
+
+void block_cache_rest(struct block_cache *cache)
+{
+    set_resting(cache, true);
+    while (cache->thread_count > 0)
+        pthread_join(cache->threads[--cache->thread_count], NULL);
+    for (struct slot *slot = cache->slots; slot < cache->slots + cache->tuning.slots; slot++) {
+        LOCKED(&slot->lock);
+        if (slot->filled)
+            madvise(bytes_of(cache, slot), BLOCK_BYTES, MADV_DONTNEED);
+        slot->filled = false;
+        slot->used = slot->asked = 0;
+    }
+    set_resting(cache, false);
+}
+
+void block_cache_close(struct block_cache *cache)
+{
+    block_cache_rest(cache);
+    munmap(cache->memory, cache->tuning.slots * BLOCK_BYTES);
+    free(cache->slots);
+    free(cache);
+}

@@ -1,0 +1,28 @@
+/*
+ * block_cache.h: a tree's blocks, decoded and checked, with other threads reading ahead.
+ *
+ * The more of the blocks just before a new one have been used, the further it reads past it. That
+ * follows a sequential read, several at once, and a walk over files that lie near one another.
+ *
+ * Threads: safe to share.
+ */
+#pragma once
+
+#include "snapshot/tree.h"
+
+struct block_cache;
+
+enum read_ahead { NO_READ_AHEAD, READ_AHEAD };
+
+/* The tree and the reader must outlive it. */
+int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_cache **out,
+                     struct err *e);
+void block_cache_close(struct block_cache *cache);
+DEFINE_DROP(struct block_cache *, block_cache_close)
+
+/* Any range within the disk. */
+int block_cache_read(struct block_cache *cache, uint64_t offset, void *out, size_t length,
+                     enum read_ahead ahead, struct err *e);
+
+/* Ends its threads and gives back its memory, until the next read. One caller at a time. */
+void block_cache_rest(struct block_cache *cache);

@@ -1,0 +1,269 @@
+#include "snapshot/tree.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hex.h"
+#include "snapshot/node.h"
+
+/* For each level. A prime, because filesystems put their metadata at powers of two. */
+#define CACHED_NODES 61
+
+struct cached_node {
+    struct locator locator;
+    uint64_t first_block;
+    uint8_t bytes[NODE_BYTES];
+};
+
+struct tree {
+    struct pack_reader *packs;
+    struct tree_shape shape;
+    pthread_mutex_t lock; /* all that follows */
+    struct tree_root root;
+    struct cached_node *cache[TREE_MAX_LEVELS][CACHED_NODES];
+};
+
+int tree_open(struct pack_reader *packs, const struct tree_root *root, struct tree **out,
+              struct err *e)
+{
+    uint64_t size = root->disk_size;
+    if (size == 0 || size % BLOCK_BYTES != 0 || size > TREE_MAX_DISK_BYTES)
+        return err_set(e, -EINVAL,
+                       "a disk has 64 KiB to 4 TiB in steps of 64 KiB, not %" PRIu64 " bytes",
+                       size);
+    AUTO_FREE struct tree *tree = malloc(sizeof *tree);
+    if (!tree)
+        return err_no_memory(e);
+    *tree = (struct tree){.packs = packs, .lock = PTHREAD_MUTEX_INITIALIZER, .root = *root};
+    if (tree_shape_init(&tree->shape, size / BLOCK_BYTES, e) < 0)
+        return err_code(e);
+    *out = TAKE(tree);
+    return 0;
+}
+
+void tree_rest(struct tree *tree)
+{
+    LOCKED(&tree->lock);
+    for (size_t level = 0; level < TREE_MAX_LEVELS; level++)
+        for (size_t i = 0; i < CACHED_NODES; i++)
+            free(TAKE(tree->cache[level][i]));
+}
+
+void tree_close(struct tree *tree)
+{
+    tree_rest(tree);
+    free(tree);
+}
+
+uint64_t tree_blocks(const struct tree *tree)
+{
+    return tree->shape.blocks;
+}
+
+void tree_advance(struct tree *tree, const struct tree_root *root)
+{
+    LOCKED(&tree->lock);
+    tree->root = *root;
+}
+
+static struct place root_place(const struct tree *tree)
+{
+    return (struct place){tree->shape.root_level, 0};
+}
+
+static struct ref root_ref(const struct tree *tree)
+{
+    struct ref ref = {.locator = tree->root.locator};
+    if (ref.locator.origin == ORIGIN_ZERO)
+        return tree_shape_zero_ref(&tree->shape, root_place(tree));
+    memcpy(ref.hash, tree->root.hash, HASH_BYTES);
+    return ref;
+}
+
+static int read_node(struct tree *tree, struct place place, const struct ref *ref, uint8_t *out,
+                     struct err *e)
+{
+    char pack[HEX_SIZE(sizeof ref->locator.pack)];
+    if (pack_reader_read(tree->packs, ENTRY_NODE, &(struct wanted){*ref, out}, 1, e) < 0)
+        return err_code(e);
+    if (!node_is_sound(&tree->shape, place, ref->locator.origin, out))
+        return err_set(e, -EBADMSG, "entry %u of pack %s holds a false locator", ref->locator.entry,
+                       hex_encode(pack, &ref->locator.pack, sizeof ref->locator.pack));
+    return 0;
+}
+
+/* With the lock held. The bytes last until the next call for that level; NULL is a failure. */
+static const uint8_t *cached_node(struct tree *tree, struct place place, const struct ref *ref,
+                                  struct err *e)
+{
+    uint64_t number = place.first_block / level_span(place.level);
+    struct cached_node **slot = &tree->cache[place.level - 1][number % CACHED_NODES];
+    if (*slot && (*slot)->first_block == place.first_block &&
+        memcmp(&(*slot)->locator, &ref->locator, sizeof ref->locator) == 0)
+        return (*slot)->bytes;
+
+    AUTO_FREE struct cached_node *node = *slot ? TAKE(*slot) : malloc(sizeof *node);
+    if (!node) {
+        (void)err_no_memory(e);
+        return NULL;
+    }
+    if (read_node(tree, place, ref, node->bytes, e) < 0)
+        return NULL;
+    node->locator = ref->locator;
+    node->first_block = place.first_block;
+    *slot = TAKE(node);
+    return (*slot)->bytes;
+}
+
+/* Goes down towards a block, and stops early at a ref that covers only zeroes. */
+static int descend(struct tree *tree, uint64_t block, struct place *place, struct ref *ref,
+                   struct err *e)
+{
+    LOCKED(&tree->lock);
+    *place = root_place(tree);
+    *ref = root_ref(tree);
+    while (place->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
+        const uint8_t *node = cached_node(tree, *place, ref, e);
+        if (!node)
+            return err_code(e);
+        size_t slot = place_slot(*place, block);
+        *ref = node_get(node, slot);
+        *place = place_of_child(*place, slot);
+    }
+    return 0;
+}
+
+int tree_find(struct tree *tree, uint64_t block, struct ref *out, struct err *e)
+{
+    struct place place;
+    if (descend(tree, block, &place, out, e) < 0)
+        return err_code(e);
+    if (place.level > 0)
+        *out = tree_shape_zero_ref(&tree->shape, (struct place){0, block});
+    return 0;
+}
+
+int tree_next(struct tree *tree, uint64_t *block, uint64_t end, struct err *e)
+{
+    while (*block < end) {
+        struct place place;
+        struct ref ref;
+        if (descend(tree, *block, &place, &ref, e) < 0)
+            return err_code(e);
+        if (ref.locator.origin != ORIGIN_ZERO)
+            break;
+        *block = MIN(end, place.first_block + level_span(place.level));
+    }
+    return 0;
+}
+
+static int walk(struct tree *tree, struct place place, const struct ref *ref, tree_visitor *visit,
+                void *context, struct err *e)
+{
+    if (ref->locator.origin == ORIGIN_ZERO)
+        return 0;
+    enum entry_type type = place.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
+    int verdict = visit(context, type, ref, place.first_block, e);
+    if (verdict != TREE_DESCEND || type == ENTRY_BLOCK)
+        return MIN(verdict, 0);
+    AUTO_FREE uint8_t *node = malloc(NODE_BYTES);
+    if (!node)
+        return err_no_memory(e);
+    int result = read_node(tree, place, ref, node, e);
+    for (size_t slot = 0; result == 0 && slot < tree_shape_children(&tree->shape, place); slot++) {
+        struct ref child = node_get(node, slot);
+        result = walk(tree, place_of_child(place, slot), &child, visit, context, e);
+    }
+    return result;
+}
+
+static struct tree_root current_root(struct tree *tree, struct ref *ref)
+{
+    LOCKED(&tree->lock);
+    *ref = root_ref(tree);
+    return tree->root;
+}
+
+int tree_walk(struct tree *tree, tree_visitor *visit, void *context, struct err *e)
+{
+    struct ref ref;
+    current_root(tree, &ref);
+    return walk(tree, root_place(tree), &ref, visit, context, e);
+}
+
+struct derivation {
+    struct tree *tree;
+    struct pack_writer *writer;
+    const struct block_ref *next, *end;
+    uint64_t own_bytes;
+};
+
+static int copy_node(struct tree *tree, struct place place, const struct ref *ref, uint8_t *out,
+                     struct err *e)
+{
+    if (ref->locator.origin == ORIGIN_ZERO) {
+        tree_shape_zero_node(&tree->shape, place, out);
+        return 0;
+    }
+    LOCKED(&tree->lock);
+    const uint8_t *node = cached_node(tree, place, ref, e);
+    if (!node)
+        return err_code(e);
+    memcpy(out, node, NODE_BYTES);
+    return 0;
+}
+
+static void derive_block(struct derivation *d, struct place place, struct ref *ref)
+{
+    if (ref->locator.origin == ORIGIN_OWN)
+        d->own_bytes -= BLOCK_BYTES;
+    *ref = d->next++->ref;
+    if (ref->locator.origin == ORIGIN_OWN)
+        d->own_bytes += BLOCK_BYTES;
+    if (ref->locator.origin == ORIGIN_ZERO)
+        *ref = tree_shape_zero_ref(&d->tree->shape, place);
+}
+
+/* Applies the next changes that fall under `ref`, of which there is one at least, and updates it.
+ */
+static int derive(struct derivation *d, struct place place, struct ref *ref, struct err *e)
+{
+    if (place.level == 0) {
+        derive_block(d, place, ref);
+        return 0;
+    }
+    AUTO_FREE uint8_t *node = malloc(NODE_BYTES);
+    if (!node)
+        return err_no_memory(e);
+    if (copy_node(d->tree, place, ref, node, e) < 0)
+        return err_code(e);
+    while (d->next < d->end && d->next->block - place.first_block < level_span(place.level)) {
+        size_t slot = place_slot(place, d->next->block);
+        struct ref child = node_get(node, slot);
+        if (derive(d, place_of_child(place, slot), &child, e) < 0)
+            return err_code(e);
+        node_set(node, slot, &child);
+    }
+    if (!node_is_zero(node))
+        return pack_writer_add(d->writer, ENTRY_NODE, node, 1, ref, e);
+    *ref = tree_shape_zero_ref(&d->tree->shape, place);
+    return 0;
+}
+
+int tree_derive(struct tree *tree, const struct block_ref *changes, size_t count,
+                struct pack_writer *writer, struct tree_root *out, struct err *e)
+{
+    struct ref ref;
+    struct tree_root root = current_root(tree, &ref);
+    if (count > 0) {
+        struct derivation d = {tree, writer, changes, changes + count, root.own_bytes};
+        if (derive(&d, root_place(tree), &ref, e) < 0)
+            return err_code(e);
+        root.own_bytes = d.own_bytes;
+    }
+    root.locator = ref.locator;
+    memcpy(root.hash, ref.hash, HASH_BYTES);
+    *out = root;
+    return 0;
+}
