@@ -24,17 +24,18 @@ struct disk_spec {
     enum writer writer;
     /* This disk's own directory. Overlays found there are taken up again: that is recovery. */
     int overlay_dir_fd;
-    /* Shared by all disks: a place for what speeds up starts. Nothing in it is trusted. */
-    int cache_dir_fd;
-    uint64_t overlay_limit; /* past it, the guest's writes fail */
-    /* A mounted /dev/fuse connection whose root is a regular file, or -1 to store without serving
-     */
+    uint64_t overlay_limit; /* in bytes; past it, the guest's writes fail */
+    bool no_store_ahead;    /* no snapshot is likely, so store nothing before one is asked for */
+    /* A mounted /dev/fuse connection whose root is a regular file. With -1 it can only store. */
     int fuse_fd;
 };
 
 struct disk;
 
-/* The descriptors stay the caller's. */
+/*
+ * The descriptors stay the caller's. Refuses with -EMEDIUMTYPE to serve the host's kernel an
+ * overlay that a guest's kernel wrote.
+ */
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e);
 /* Ends the server. The overlays stay. */
 void disk_stop(struct disk *disk);

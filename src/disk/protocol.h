@@ -1,0 +1,39 @@
+/*
+ * protocol.h: what the daemon and a disk server say to each other.
+ *
+ * Both are of one build and on one machine, so messages are plain structures. The daemon sends a
+ * setup and then orders; the server answers each, except a hint, with a report.
+ */
+#pragma once
+
+#include "disk/volume.h"
+
+/* The descriptors that a server starts with. */
+enum {
+    DISK_FD_CONTROL = 3,
+    DISK_FD_GAUGE, /* shared memory that holds a struct volume_gauge */
+    DISK_FD_OVERLAYS,
+    DISK_FD_PROJECT_PACKS,
+    DISK_FD_IMAGE_PACKS,
+    DISK_FD_FUSE,
+    DISK_FD_COUNT,
+};
+
+struct disk_setup {
+    struct content_source parent;
+    struct pack_tag tag;
+    enum writer writer;
+    bool serve, store_ahead;
+};
+
+struct disk_order {
+    enum { ORDER_EXPECT_CUT, ORDER_CUT, ORDER_STORE, ORDER_SETTLE } kind;
+    char snapshot[ID_SIZE];
+    struct pack_tag next_tag;
+};
+
+struct disk_report {
+    int code;
+    char text[sizeof((struct err){0}).text];
+    struct disk_stored stored;
+};

@@ -1,0 +1,194 @@
+#include "disk/server/fuse_file.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "disk/block_map.h"
+#include "disk/server/fuse_pool.h"
+
+#define RETRY_PAUSE_MS 250
+#define REQUESTS_IN_FLIGHT 64
+/* A guest can repeat a failing request without end. */
+#define COMPLAINT_INTERVAL_MS SECOND_MS
+#define ATTRIBUTES_VALID_SECONDS 1e9
+
+struct disk_file {
+    struct volume *volume;
+    struct upkeep *upkeep;
+    struct stat status;
+    _Atomic int64_t next_complaint;
+};
+
+static struct disk_file *begin(fuse_req_t request)
+{
+    struct disk_file *file = fuse_req_userdata(request);
+    upkeep_note_use(file->upkeep);
+    return file;
+}
+
+static void complain(struct disk_file *file, const struct err *e)
+{
+    int64_t now = clock_steady_ms(), next = file->next_complaint;
+    if (now >= next &&
+        atomic_compare_exchange_strong(&file->next_complaint, &next, now + COMPLAINT_INTERVAL_MS))
+        log_error("serving a disk: %s", e->text);
+}
+
+/* An error would make the guest's filesystem give up, where a delay does it no harm. */
+static bool should_retry(struct disk_file *file, int result, const struct err *e)
+{
+    if (result < 0)
+        complain(file, e);
+    if (result != -EAGAIN && result != -ESTALE)
+        return false;
+    clock_sleep_ms(RETRY_PAUSE_MS);
+    return true;
+}
+
+static void reply_status(fuse_req_t request, int result)
+{
+    bool full = result == -ENOSPC || result == -EDQUOT;
+    fuse_reply_err(request, result == 0 ? 0 : full ? ENOSPC : EIO);
+}
+
+/* As with any file, the part of a range that lies past the end does not count. */
+static uint64_t clip(const struct disk_file *file, off_t offset, uint64_t length)
+{
+    return offset >= file->status.st_size ? 0
+                                          : MIN(length, (uint64_t)(file->status.st_size - offset));
+}
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    connection->max_write = FUSE_POOL_MAX_WRITE;
+    connection->max_background = REQUESTS_IN_FLIGHT;
+    connection->congestion_threshold = REQUESTS_IN_FLIGHT;
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+{
+    fuse_reply_attr(request, &begin(request)->status, ATTRIBUTES_VALID_SECONDS);
+}
+
+/* A loop device takes its discard granularity from here. */
+static void on_statfs(fuse_req_t request, fuse_ino_t inode)
+{
+    fuse_reply_statfs(request, &(struct statvfs){.f_bsize = PAGE_BYTES, .f_frsize = PAGE_BYTES});
+}
+
+/* The guest has a page cache of its own, and a cut has to see every write that has returned. */
+static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
+{
+    info->direct_io = 1;
+    fuse_reply_open(request, info);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+                    struct fuse_file_info *info)
+{
+    struct disk_file *file = begin(request);
+    size_t length = clip(file, offset, size);
+    AUTO_FREE char *bytes = malloc(length + 1);
+    struct err e;
+    int result = bytes ? 0 : -ENOMEM;
+    if (bytes && length > 0) {
+        do
+            result = volume_read(file->volume, (uint64_t)offset, bytes, length, &e);
+        while (should_retry(file, result, &e));
+    }
+    if (result < 0)
+        reply_status(request, result);
+    else
+        fuse_reply_buf(request, bytes, length);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, size_t length,
+                     off_t offset, struct fuse_file_info *info)
+{
+    struct disk_file *file = begin(request);
+    struct err e;
+    int result;
+    do
+        result = volume_write(file->volume, (uint64_t)offset, bytes, length, &e);
+    while (should_retry(file, result, &e));
+    if (result < 0)
+        reply_status(request, result);
+    else
+        fuse_reply_write(request, length);
+    volume_write_back(file->volume);
+}
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *info)
+{
+    struct disk_file *file = begin(request);
+    uint64_t length = clip(file, offset, (uint64_t)size);
+    int kind = mode & ~FALLOC_FL_KEEP_SIZE, result = 0;
+    struct err e;
+    if (kind != FALLOC_FL_PUNCH_HOLE && kind != FALLOC_FL_ZERO_RANGE) {
+        fuse_reply_err(request, EOPNOTSUPP);
+        return;
+    }
+    if (length > 0) {
+        do
+            result = volume_zero(file->volume, (uint64_t)offset, length, &e);
+        while (should_retry(file, result, &e));
+    }
+    reply_status(request, result);
+}
+
+static void on_fsync(fuse_req_t request, fuse_ino_t inode, int data_only,
+                     struct fuse_file_info *info)
+{
+    struct disk_file *file = begin(request);
+    struct err e;
+    int result = volume_flush(file->volume, &e);
+    if (result < 0)
+        complain(file, &e);
+    reply_status(request, result);
+}
+
+static const struct fuse_lowlevel_ops operations = {
+    .init = on_init,
+    .getattr = on_getattr,
+    .statfs = on_statfs,
+    .open = on_open,
+    .read = on_read,
+    .write = on_write,
+    .fallocate = on_fallocate,
+    .fsync = on_fsync,
+};
+
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep, struct err *e)
+{
+    static struct disk_file file;
+    static struct fuse_session *session;
+    static struct fuse_pool *pool;
+    file.volume = volume;
+    file.upkeep = upkeep;
+    /* The mount decides who can reach the file: it is in no directory that anyone else can see. */
+    file.status = (struct stat){.st_ino = FUSE_ROOT_ID,
+                                .st_mode = S_IFREG | 0600,
+                                .st_nlink = 1,
+                                .st_uid = getuid(),
+                                .st_gid = getgid(),
+                                .st_size = (off_t)volume_size(volume),
+                                .st_blocks = (blkcnt_t)(volume_size(volume) / S_BLKSIZE),
+                                .st_blksize = PAGE_BYTES};
+
+    char path[32], name[] = "firsthand-disk";
+    char *arguments[] = {name, NULL};
+    AUTO(fuse_opt_free_args) struct fuse_args options = FUSE_ARGS_INIT(1, arguments);
+    TEXT_FORMAT(path, "/dev/fd/%d", fuse_fd);
+    session = fuse_session_new(&options, &operations, sizeof operations, &file);
+    if (!session || fuse_session_mount(session, path) < 0)
+        return err_set(e, -EIO, "libfuse did not take the connection");
+    if (fuse_pool_start(session, &pool, e) < 0)
+        return err_code(e);
+    upkeep_on_idle(upkeep, fuse_pool_rest, pool);
+    return 0;
+}

@@ -1,0 +1,12 @@
+/*
+ * fuse_file.h: shows a volume as the root of a FUSE connection: one raw file of a fixed size.
+ *
+ * Trust:  every request is the guest's doing. It gets an errno back, and the log gets the cause.
+ * Errors: damage is EIO. An outage of the store holds the request until the store is back.
+ */
+#pragma once
+
+#include "disk/server/upkeep.h"
+
+/* Takes the descriptor, and serves it on other threads for as long as the process lives. */
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep, struct err *e);

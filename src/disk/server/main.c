@@ -1,0 +1,187 @@
+/*
+ * firsthand-disk: serves one sandbox's disk and makes its snapshots. The daemon starts it.
+ *
+ * The first thread only waits for the daemon to hang up, so the server ends even in the middle of
+ * an order. It never mounts, freezes or syncs the filesystem on the disk, so it is safe to kill.
+ */
+#include <malloc.h>
+#include <openssl/crypto.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "disk/protocol.h"
+#include "disk/server/confine.h"
+#include "disk/server/fuse_file.h"
+#include "snapshot/layout.h"
+
+#define PREDECESSOR_PATIENCE_MS MINUTE_MS
+
+struct server {
+    struct store *project_store, *image_store;
+    struct volume *volume;
+    struct upkeep *upkeep;
+};
+
+static void report(int result, const struct err *e, const struct disk_stored *stored)
+{
+    struct disk_report message = {.code = result, .stored = *stored};
+    struct err ignored; /* if the daemon has gone, the first thread has seen that */
+    if (result < 0)
+        TEXT_COPY(message.text, e->text);
+    message_send(DISK_FD_CONTROL, &message, sizeof message, NULL, &ignored);
+}
+
+static int store(struct server *server, struct disk_stored *stored, struct err *e)
+{
+    struct err also;
+    int result = volume_store(server->volume, stored, e);
+    /* The overlays are now the only copy of what was cut. */
+    if (result < 0 && volume_flush(server->volume, &also) < 0)
+        log_error("keeping a disk after its snapshot failed: %s", also.text);
+    return result;
+}
+
+static int obey(struct server *server, const struct disk_order *order, struct disk_stored *stored,
+                struct err *e)
+{
+    switch (order->kind) {
+    case ORDER_EXPECT_CUT:
+        return 0;
+    case ORDER_CUT:
+        return volume_cut(server->volume, e);
+    case ORDER_STORE:
+        return store(server, stored, e);
+    case ORDER_SETTLE:
+        return volume_settle(server->volume, order->snapshot, order->next_tag, e);
+    }
+    return err_set(e, -EINVAL, "the disk server does not know order %d", order->kind);
+}
+
+static void *take_orders(void *context)
+{
+    struct server *server = context;
+    struct disk_order order;
+    struct err e;
+    while (message_receive(DISK_FD_CONTROL, &order, sizeof order, NULL, &e) == sizeof order) {
+        struct disk_stored stored = {0};
+        upkeep_expect_cut(server->upkeep, order.kind == ORDER_EXPECT_CUT);
+        int result = obey(server, &order, &stored, &e);
+        if (order.kind != ORDER_EXPECT_CUT)
+            report(result, &e, &stored);
+        if (order.kind == ORDER_SETTLE && volume_tidy(server->volume, &e) < 0)
+            log_error("tidying a disk: %s", e.text);
+        upkeep_note_use(server->upkeep);
+    }
+    return NULL;
+}
+
+/* The server of a daemon that was killed may still be on its way out. The lock is ours for good. */
+static int lock_overlays(struct err *e)
+{
+    int64_t deadline = clock_steady_ms() + PREDECESSOR_PATIENCE_MS;
+    AUTO_FD int fd = dir_open(DISK_FD_OVERLAYS, ".", e);
+    if (fd < 0)
+        return fd;
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK || clock_steady_ms() > deadline)
+            return err_set(e, -EBUSY, "another disk server still holds these overlays");
+        clock_sleep_ms(10);
+    }
+    return fd_take(&fd);
+}
+
+static int open_volume(struct server *server, const struct disk_setup *setup, struct err *e)
+{
+    char project[STORE_KEY_SIZE], image[STORE_KEY_SIZE];
+    layout_packs_prefix(project, setup->parent.project.id);
+    layout_packs_prefix(image, setup->parent.image.id);
+    struct volume_gauge *gauge =
+        mmap(NULL, sizeof *gauge, PROT_READ | PROT_WRITE, MAP_SHARED, DISK_FD_GAUGE, 0);
+    if (gauge == MAP_FAILED)
+        return err_sys(e, "mapping the disk's gauge");
+    if (lock_overlays(e) < 0 ||
+        store_adopt(DISK_FD_PROJECT_PACKS, project, &server->project_store, e) < 0 ||
+        store_adopt(DISK_FD_IMAGE_PACKS, image, &server->image_store, e) < 0)
+        return err_code(e);
+    struct volume_spec spec = {
+        server->project_store, server->image_store, &setup->parent, setup->tag,
+        setup->writer,         DISK_FD_OVERLAYS,    gauge};
+    return volume_open(&spec, &server->volume, e);
+}
+
+static void setup_wipe(struct disk_setup *setup)
+{
+    content_source_wipe(&setup->parent);
+}
+
+static int start(struct server *server, struct err *e)
+{
+    AUTO(setup_wipe) struct disk_setup setup = {0};
+    int confined = confine(e);
+    struct err receiving;
+    if (message_receive(DISK_FD_CONTROL, &setup, sizeof setup, NULL, &receiving) != sizeof setup)
+        return err_set(e, -EPROTO, "firsthand and firsthand-disk are of different builds");
+    if (confined < 0 || open_volume(server, &setup, e) < 0)
+        return err_code(e);
+    if (setup.serve && volume_writer(server->volume) != setup.writer)
+        return err_set(e, -EMEDIUMTYPE,
+                       "this disk was written by a virtual machine's kernel, so "
+                       "only the vm runtime can run it");
+    if (upkeep_start(server->volume, setup.store_ahead, &server->upkeep, e) < 0 ||
+        (setup.serve && fuse_file_serve(DISK_FD_FUSE, server->volume, server->upkeep, e) < 0))
+        return err_code(e);
+    pthread_t thread;
+    if ((errno = pthread_create(&thread, NULL, take_orders, server)) != 0)
+        return err_sys(e, "starting a thread");
+    pthread_detach(thread);
+    return 0;
+}
+
+static void prepare_process(void)
+{
+    prctl(PR_SET_NAME, "firsthand-disk"); /* it was run by the number of a descriptor */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* One heap that keeps its pages while the disk is busy, and that can all be trimmed later. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    /* Other threads may still be using OpenSSL when the process exits. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT |
+                            OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
+                        NULL);
+}
+
+int main(void)
+{
+    static struct server server;
+    struct stat control;
+    if (fstat(DISK_FD_CONTROL, &control) < 0 || !S_ISSOCK(control.st_mode)) {
+        fputs("firsthand-disk is started by `firsthand serve`, not by hand\n", stderr);
+        return 2;
+    }
+    prepare_process();
+    struct err e;
+    int result = start(&server, &e);
+    report(result, &e, &(struct disk_stored){0});
+    if (result < 0)
+        return EXIT_FAILURE;
+    io_wait(DISK_FD_CONTROL, POLLRDHUP, INT64_MAX);
+    if (volume_shut_down(server.volume, &e) < 0) {
+        log_error("closing a disk: %s", e.text);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

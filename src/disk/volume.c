@@ -1,0 +1,295 @@
+#include "disk/volume_state.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+int volume_push_overlay(struct volume *volume, struct err *e)
+{
+    struct overlay_header header = {.writer = volume->spec.writer,
+                                    .disk_size = volume_size(volume)};
+    TEXT_COPY(header.project, volume->parent.project.id);
+    TEXT_COPY(header.parent, volume->parent.name);
+    struct overlay *overlay;
+    uint64_t number = volume->top ? volume->top->number + 1 : 1;
+    if (overlay_create(volume->spec.overlay_dir_fd, number, &header, &overlay, e) < 0)
+        return err_code(e);
+    overlay->older = volume->top;
+    volume->top = overlay;
+    return 0;
+}
+
+void volume_update_gauge(struct volume *volume)
+{
+    uint64_t bytes = 0;
+    for (struct overlay *overlay = volume->top; overlay; overlay = overlay->older)
+        bytes += block_map_bytes(overlay->map);
+    volume->spec.gauge->bytes = bytes;
+}
+
+static int recover_overlays(struct volume *volume, struct err *e)
+{
+    if (overlay_recover(volume->spec.overlay_dir_fd, &volume->top, e) < 0)
+        return err_code(e);
+    for (const struct overlay *overlay = volume->top; overlay; overlay = overlay->older) {
+        if (!text_equal(overlay->header.project, volume->parent.project.id))
+            return err_set(e, -EBADMSG, "overlay-%" PRIu64 " belongs to another project",
+                           overlay->number);
+        if (overlay->header.disk_size != volume_size(volume))
+            return err_set(e, -EBADMSG, "overlay-%" PRIu64 " belongs to a disk of another size",
+                           overlay->number);
+        if (overlay->header.writer == WRITER_GUEST_KERNEL)
+            volume->spec.writer = WRITER_GUEST_KERNEL;
+    }
+    return 0;
+}
+
+static int open_parent(struct volume *volume, struct err *e)
+{
+    const struct volume_spec *spec = &volume->spec;
+    struct ref first;
+    /* The look-up reads the root, so a snapshot that is not there fails now and not in the guest.
+     */
+    if (pack_reader_open(spec->project_store, spec->image_store, &volume->parent, &volume->packs,
+                         e) < 0 ||
+        tree_open(volume->packs, &volume->parent.root, &volume->tree, e) < 0 ||
+        block_cache_open(volume->tree, volume->packs, &volume->cache, e) < 0 ||
+        tree_find(volume->tree, 0, &first, e) < 0)
+        return err_wrap(e, "reading %s", volume->parent.name);
+    return 0;
+}
+
+int volume_open(const struct volume_spec *spec, struct volume **out, struct err *e)
+{
+    AUTO(volume_close_drop) struct volume *volume = malloc(sizeof *volume);
+    if (!volume)
+        return err_no_memory(e);
+    *volume = (struct volume){
+        .spec = *spec,
+        .parent = *spec->parent,
+        .storing = PTHREAD_MUTEX_INITIALIZER,
+        /* A guest that never stops reading must not be able to put off a cut. */
+        .stack = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+        .changing = PTHREAD_MUTEX_INITIALIZER,
+        .syncing = PTHREAD_MUTEX_INITIALIZER,
+    };
+    volume->spec.parent = &volume->parent;
+    if (open_parent(volume, e) < 0 || recover_overlays(volume, e) < 0 ||
+        volume_push_overlay(volume, e) < 0 ||
+        pack_writer_open(spec->project_store, &volume->parent.project, spec->tag,
+                         &volume->pack_writer, e) < 0)
+        return err_code(e);
+    volume_update_gauge(volume);
+    *out = TAKE(volume);
+    return 0;
+}
+
+void volume_close(struct volume *volume)
+{
+    overlay_close(volume->retired);
+    overlay_close(volume->top);
+    pack_writer_close_drop(&volume->pack_writer);
+    block_cache_close_drop(&volume->cache);
+    tree_close_drop(&volume->tree);
+    pack_reader_close_drop(&volume->packs);
+    content_source_wipe(&volume->parent);
+    free(volume);
+}
+
+uint64_t volume_size(const struct volume *volume)
+{
+    return volume->parent.root.disk_size;
+}
+
+enum writer volume_writer(const struct volume *volume)
+{
+    return volume->spec.writer;
+}
+
+void volume_rest(struct volume *volume)
+{
+    block_cache_rest(volume->cache);
+    tree_rest(volume->tree);
+    pack_reader_rest(volume->packs);
+}
+
+static int check_range(const struct volume *volume, uint64_t offset, uint64_t length, struct err *e)
+{
+    if (offset > volume_size(volume) || length > volume_size(volume) - offset)
+        return err_set(e, -EINVAL, "%" PRIu64 " bytes at %" PRIu64 " do not lie within the disk",
+                       length, offset);
+    return 0;
+}
+
+int volume_read_from(struct volume *volume, struct overlay *overlay, uint64_t offset, void *out,
+                     size_t length, enum read_ahead ahead, struct err *e)
+{
+    for (size_t done = 0, run; done < length; done += run) {
+        /* Each overlay on the way down shortens the run to what it answers for, or does not. */
+        struct overlay *source = overlay;
+        uint8_t *into = (uint8_t *)out + done;
+        bool mapped = false;
+        for (run = length - done; source; source = source->older) {
+            run = block_map_run(source->map, offset + done, run, &mapped);
+            if (mapped)
+                break;
+        }
+        if (source && overlay_read(source, offset + done, into, run, e) < 0)
+            return err_code(e);
+        if (!source && block_cache_read(volume->cache, offset + done, into, run, ahead, e) < 0)
+            return err_wrap(e, "reading %s", volume->parent.name);
+    }
+    return 0;
+}
+
+int volume_read(struct volume *volume, uint64_t offset, void *out, size_t length, struct err *e)
+{
+    if (check_range(volume, offset, length, e) < 0)
+        return err_code(e);
+    STACK_SHARED(volume);
+    return volume_read_from(volume, volume->top, offset, out, length, READ_AHEAD, e);
+}
+
+/* If a write begins or ends inside a page, the rest of that page has to come up from beneath. */
+static int complete_page(struct volume *volume, uint64_t edge, struct err *e)
+{
+    uint8_t page[PAGE_BYTES];
+    uint64_t start = edge - edge % PAGE_BYTES;
+    bool mapped = true;
+    if (start != edge)
+        block_map_run(volume->top->map, start, PAGE_BYTES, &mapped);
+    if (mapped)
+        return 0;
+    if (volume_read_from(volume, volume->top, start, page, sizeof page, NO_READ_AHEAD, e) < 0)
+        return err_code(e);
+    return overlay_write(volume->top, start, page, sizeof page, e);
+}
+
+static int write_top(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
+                     struct err *e)
+{
+    if (length == 0)
+        return 0;
+    const struct volume_gauge *gauge = volume->spec.gauge;
+    uint64_t growth = block_map_growth(volume->top->map, offset, length);
+    if (growth > 0 && gauge->bytes + growth > gauge->limit)
+        return err_set(e, -ENOSPC, "the disk's overlays have reached their limit");
+    bool failed = complete_page(volume, offset, e) < 0 ||
+                  complete_page(volume, offset + length, e) < 0 ||
+                  overlay_write(volume->top, offset, bytes, length, e) < 0;
+    volume_update_gauge(volume);
+    return failed ? err_code(e) : 0;
+}
+
+int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
+                 struct err *e)
+{
+    if (check_range(volume, offset, length, e) < 0)
+        return err_code(e);
+    STACK_SHARED(volume);
+    LOCKED(&volume->changing);
+    return write_top(volume, offset, bytes, length, e);
+}
+
+/* Moves `block` on to the first one before `end` that may hold something other than zeroes. */
+static int next_occupied(struct volume *volume, uint64_t *block, uint64_t end, struct err *e)
+{
+    /* In steps, so that no search runs far past the point where another one has found a block. */
+    while (*block < end) {
+        uint64_t stop = MIN(end, *block + NODE_FANOUT), found = stop;
+        for (struct overlay *overlay = volume->top; overlay; overlay = overlay->older)
+            found = block_map_next(overlay->map, *block, found);
+        if (tree_next(volume->tree, block, found, e) < 0)
+            return err_wrap(e, "reading %s", volume->parent.name);
+        if (*block < stop)
+            break;
+    }
+    return 0;
+}
+
+/* A guest trims all its free space at once, so blocks that are zero already are passed over. */
+static int zero_pages(struct volume *volume, uint64_t start, uint64_t end, struct err *e)
+{
+    uint64_t block = start / BLOCK_BYTES, end_block = howmany(end, BLOCK_BYTES);
+    if (next_occupied(volume, &block, end_block, e) < 0)
+        return err_code(e);
+    while (block < end_block) {
+        uint64_t first = block, after = block;
+        while (block == after && block < end_block) {
+            block = ++after;
+            if (next_occupied(volume, &block, end_block, e) < 0)
+                return err_code(e);
+        }
+        uint64_t from = MAX(start, first * BLOCK_BYTES), to = MIN(end, after * BLOCK_BYTES);
+        if (overlay_zero(volume->top, from, to - from, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+int volume_zero(struct volume *volume, uint64_t offset, uint64_t length, struct err *e)
+{
+    static const uint8_t zeroes[PAGE_BYTES];
+    if (check_range(volume, offset, length, e) < 0)
+        return err_code(e);
+    uint64_t end = offset + length;
+    uint64_t pages_start = MIN(end, howmany(offset, PAGE_BYTES) * PAGE_BYTES);
+    uint64_t pages_end = MAX(pages_start, end - end % PAGE_BYTES);
+
+    STACK_SHARED(volume);
+    LOCKED(&volume->changing);
+    int result = pages_start < pages_end ? zero_pages(volume, pages_start, pages_end, e) : 0;
+    volume_update_gauge(volume);
+    if (result < 0 || write_top(volume, offset, zeroes, pages_start - offset, e) < 0)
+        return err_code(e);
+    return write_top(volume, pages_end, zeroes, end - pages_end, e);
+}
+
+void volume_write_back(struct volume *volume)
+{
+    STACK_SHARED(volume);
+    overlay_write_back(volume->top);
+}
+
+/* Oldest first: one that outlived a newer one would, after a crash, undo what that had written. */
+static int unlink_retired(struct volume *volume, struct overlay **unlinked, struct err *e)
+{
+    while (volume->retired) {
+        struct overlay **oldest = &volume->retired;
+        while ((*oldest)->older)
+            oldest = &(*oldest)->older;
+        if (overlay_unlink(*oldest, e) < 0)
+            return err_code(e);
+        (*oldest)->older = *unlinked;
+        *unlinked = TAKE(*oldest);
+    }
+    return 0;
+}
+
+int volume_tidy(struct volume *volume, struct err *e)
+{
+    /* Closed once the lock is free, since giving back a large file's space takes a while. */
+    AUTO(overlay_close_drop) struct overlay *unlinked = NULL;
+    LOCKED(&volume->syncing);
+    return unlink_retired(volume, &unlinked, e);
+}
+
+static int sync_oldest_first(struct overlay *overlay, struct err *e)
+{
+    if (overlay->older && sync_oldest_first(overlay->older, e) < 0)
+        return err_code(e);
+    return overlay_sync(overlay, e);
+}
+
+int volume_flush(struct volume *volume, struct err *e)
+{
+    /* A retired overlay may lack writes that this flush covers, so it must not come back. */
+    AUTO(overlay_close_drop) struct overlay *unlinked = NULL;
+    STACK_SHARED(volume);
+    LOCKED(&volume->syncing);
+    if (unlink_retired(volume, &unlinked, e) < 0)
+        return err_code(e);
+    return sync_oldest_first(volume->top, e);
+}

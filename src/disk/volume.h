@@ -1,0 +1,78 @@
+/*
+ * volume.h: a running disk: a read-only parent, and a stack of overlays above it.
+ *
+ * Writes go to the top overlay. A cut closes it and begins another; a store turns the closed ones
+ * into a tree; a settle makes that tree the parent, and retires them. disk.h has the contract.
+ *
+ * An overlay says what its pages hold, never how they differ from the parent. So laying one over
+ * a snapshot that already includes it changes nothing, and recovery need not know whether it does.
+ *
+ * Trust:   offsets and lengths are the guest's, and are checked. The bytes are never interpreted.
+ * Threads: safe to share; one caller at a time cuts, stores and settles.
+ */
+#pragma once
+
+#include "disk/disk.h"
+
+/* May lie in memory that the daemon shares. */
+struct volume_gauge {
+    _Atomic uint64_t bytes; /* in all overlays */
+    _Atomic uint64_t limit;
+};
+
+/* The stores, the directory and the gauge must outlive the volume. */
+struct volume_spec {
+    struct store *project_store, *image_store;
+    const struct content_source *parent;
+    struct pack_tag tag;
+    enum writer writer;
+    int overlay_dir_fd;
+    struct volume_gauge *gauge;
+};
+
+struct volume;
+
+/* Takes up the overlays that it finds. */
+int volume_open(const struct volume_spec *spec, struct volume **out, struct err *e);
+void volume_close(struct volume *volume);
+DEFINE_DROP(struct volume *, volume_close)
+
+uint64_t volume_size(const struct volume *volume);
+enum writer volume_writer(const struct volume *volume);
+
+/* None of these needs any alignment. A range that leaves the disk is -EINVAL. */
+int volume_read(struct volume *volume, uint64_t offset, void *out, size_t length, struct err *e);
+int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
+                 struct err *e);
+int volume_zero(struct volume *volume, uint64_t offset, uint64_t length, struct err *e);
+int volume_flush(struct volume *volume, struct err *e);
+/* Call it between writes: it starts what a flush would otherwise have to wait for. */
+void volume_write_back(struct volume *volume);
+
+int volume_cut(struct volume *volume, struct err *e);
+int volume_store(struct volume *volume, struct disk_stored *out, struct err *e);
+int volume_settle(struct volume *volume, const char *snapshot, struct pack_tag next_tag,
+                  struct err *e);
+/* Removes the overlays that a settle retired. The next flush or store does so too. */
+int volume_tidy(struct volume *volume, struct err *e);
+/*
+ * For a process that is about to exit while other threads run on. What was cut and not settled is
+ * flushed, for another try; other writes that no flush has covered may be lost.
+ */
+int volume_shut_down(struct volume *volume, struct err *e);
+
+enum urgency {
+    AT_LEISURE, /* on one thread, only blocks that have gone quiet, and while little is wasted */
+    CUT_IS_NEAR,
+};
+
+/*
+ * Stores blocks of the top overlay now, so that the next snapshot need not. A cut interrupts it.
+ * Returns 1 if it found enough to be worth storing, else 0.
+ */
+int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *e);
+/* How long a block must lie unchanged to count as quiet. */
+#define VOLUME_QUIET_MS 500
+
+/* Gives back the memory and threads of its caches. One caller at a time. */
+void volume_rest(struct volume *volume);
