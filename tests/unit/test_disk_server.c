@@ -240,10 +240,10 @@ static void a_damaged_block_is_an_io_error_and_the_log_names_it(void **state)
     struct disk_fixture *fixture = *state;
     struct served served;
     struct content_source source = serve_new(fixture, WRITER_HOST_KERNEL, &served);
-    assert_int_equal(
-        scratch_shell(fixture->scratch, "head -c 600000 /dev/zero | dd of=$(echo "
-                                        "store/images/*/packs/*) conv=notrunc status=none"),
-        0);
+    assert_int_equal(scratch_shell(fixture->scratch,
+                                   "head -c 600000 /dev/zero | dd of=$(echo "
+                                   "store/images/*/packs/*) conv=notrunc status=none"),
+                     0);
     assert_int_equal(io_read_at(served.file, found, IMAGE_BYTES, 0), -EIO);
     stop(&served);
     char script[256];
