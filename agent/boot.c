@@ -70,8 +70,29 @@ static int follow(struct boot_orders *orders, const int *mounts, struct err *e)
     return 0;
 }
 
+/*
+ * Language runtimes size their heaps and thread pools by what they read here. Under cgroup v1 we
+ * can mount only what the host has, so we try each way in which hosts group the controllers.
+ */
+static int show_limits(struct err *e)
+{
+    static const char *const v1[][2] = {{"/sys/fs/cgroup/cpu", "cpu"},
+                                        {"/sys/fs/cgroup/cpu", "cpu,cpuacct"},
+                                        {"/sys/fs/cgroup/pids", "pids"}};
+    const unsigned long flags = MS_RDONLY | MS_NODEV | MS_NOEXEC;
+    if (boot_mount("tmpfs", "/sys/fs/cgroup", MS_NODEV, "mode=755,size=4k,nr_inodes=8", e) < 0)
+        return err_code(e);
+    if (boot_mount("cgroup", "/sys/fs/cgroup/memory", flags, "memory", e) < 0)
+        return boot_mount("cgroup2", "/sys/fs/cgroup", flags, NULL, e);
+    for (size_t i = 0; i < COUNT_OF(v1); i++)
+        boot_mount("cgroup", v1[i][0], flags, v1[i][1], e);
+    return 0;
+}
+
 static int boot_container(struct err *e)
 {
+    if (show_limits(e) < 0)
+        return err_code(e);
     struct boot_orders orders;
     AUTO(message_fds_close) struct message_fds fds = {0};
     ssize_t length = message_receive(BOOT_CHANNEL_FD, &orders, sizeof orders, &fds, e);

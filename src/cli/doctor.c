@@ -54,7 +54,7 @@ static const struct check {
     {"linux", host_check_kernel_version, FOR_BOTH, FOR_BOTH, "the kernel is recent enough"},
     {"fuse", host_check_fuse, FOR_BOTH, FOR_BOTH, "disks can be served"},
     {"containers", host_check_container, FOR_CONTAINER, FOR_CONTAINER,
-     "root, runc, loop devices and cgroups are available"},
+     "root, an OCI runtime, loop devices and cgroups are available"},
     {"qemu", host_check_vm, FOR_VM, FOR_VM, "microVMs can be started"},
     {"guest kernel", check_guest_kernel, FOR_VM, FOR_VM, "it is prepared"},
     {"kvm", host_check_kvm, FOR_VM, 0, "microVMs run on the hardware"},

@@ -37,6 +37,18 @@ int host_check_program(const char *name, const char *package, struct err *e)
     return 0;
 }
 
+int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
+{
+    const char *wanted = getenv("FIRSTHAND_OCI_RUNTIME");
+    if (wanted && !text_equal(wanted, "crun") && !text_equal(wanted, "runc"))
+        return err_set(e, -EINVAL, "FIRSTHAND_OCI_RUNTIME has to be crun or runc");
+    /* crun refuses some hosts that mount both versions of cgroups. */
+bool hybrid = access("/sys/fs/cgroup/unified/cgroup.procs", F_OK) == 0;
+if (!wanted && !hybrid && host_find_program("crun", path)) return 0;
+wanted = wanted ? wanted : "runc";
+return host_find_program(wanted, path) ? 0 : host_check_program(wanted, wanted, e);
+}
+
 static int check_device(const char *path, const char *advice, struct err *e)
 {
     if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) < 0)
@@ -100,7 +112,8 @@ int host_check_container(struct err *e)
     if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 || check_loop(e) < 0 ||
         check_cgroups(e) < 0)
         return err_code(e);
-    return host_check_program("runc", "runc", e);
+    char path[PATH_MAX];
+    return host_find_oci_runtime(path, e);
 }
 
 int host_check_vm(struct err *e)

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/host.h"
+#include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
 #include "runtime/launcher/filter.h"
 #include "runtime/launcher/kernel_file.h"
@@ -43,8 +44,8 @@ static int make_boot_image(int agent_fd, struct err *e)
 
 int container_set_up(struct launcher *launcher, int agent_fd, struct err *e)
 {
-    if (!launcher->privileged || !host_find_program("runc", launcher->program))
-        return err_set(e, -ENOENT, "containers need root and runc");
+    if (host_find_oci_runtime(launcher->program, e) < 0)
+        return err_code(e);
     launcher->filter_fd = filter_compile(e);
     return launcher->filter_fd < 0 ? err_code(e) : make_boot_image(agent_fd, e);
 }
@@ -85,17 +86,31 @@ static int make_user_namespace(struct keeper *k, struct err *e)
     return k->user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
 }
 
-/* The runtime exits once the agent runs, which makes the agent our child. */
+/*
+ * The runtime exits once the agent runs, which makes the agent our child. crun is started inside
+ * the cgroup and told to leave cgroups alone, which is quicker. runc has no such switch, and
+ * joins the cgroup that its configuration names.
+ */
 static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
 {
-    const char *const argv[] = {
-        k->launcher->program, "--root", "state",      "run", "--detach", "--no-new-keyring",
-        "--preserve-fds",     "1",      "--pid-file", "pid", "sandbox",  NULL};
-    const int fds[] = {-1, k->console, k->console, [BOOT_CHANNEL_FD] = agent_channel};
-    struct process_spec spec = {
-        .argv = argv, .env = (const char *const[]){NULL}, .fds = fds, .fd_count = COUNT_OF(fds)};
+    bool crun = text_ends_with(k->launcher->program, "/crun");
+    const char *const argv[] = {k->launcher->program,
+                                crun ? "--cgroup-manager=disabled" : "--rootless=false",
+                                "--root=" KEEPER_DIR "/state",
+                                "run",
+                                "--detach",
+                                "--no-new-keyring",
+                                "--preserve-fds=1",
+                                "--pid-file=" KEEPER_DIR "/pid",
+                                "sandbox",
+                                NULL};
+    const int fds[] = {STDIN_FILENO, k->console, k->console, [BOOT_CHANNEL_FD] = agent_channel};
+    struct child_spec spec = {.argv = argv,
+                              .fds = fds,
+                              .fd_count = COUNT_OF(fds),
+                              .cgroup = crun ? &k->lease.cgroup : NULL};
     AUTO(process_end) struct process runtime = {0};
-    if (process_start(&spec, &runtime, e) < 0)
+    if (child_start(&spec, &runtime, e) < 0)
         return err_code(e);
     int status = process_wait(&runtime, clock_steady_ms() + RUNTIME_PATIENCE_MS, e);
     if (status != 0)

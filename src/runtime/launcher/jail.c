@@ -4,16 +4,13 @@
 #include <grp.h>
 #include <linux/landlock.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/text.h"
 #include "runtime/launcher/filter.h"
 
 #define JAIL_DIR KEEPER_DIR "/jail"
@@ -115,14 +112,14 @@ static int restrict_files(const struct keeper *k, struct err *e)
  * write to a saved VM could change every other that is resumed from it. That is the only open it
  * makes with just O_RDWR. We answer it with 0: the file as the daemon opened it, on stdin.
  */
-static int restrict_calls(const struct jail_spec *spec, struct err *e)
+static int restrict_calls(const struct jail *jail, struct err *e)
 {
     AUTO(seccomp_release_drop) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int result = filter ? filter_add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden) : -ENOMEM;
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(tgkill), 1,
                                   SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0));
-    if (result == 0 && spec->stdin_is_memory)
+    if (result == 0 && jail->stdin_is_memory)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(STDIN_FILENO), SCMP_SYS(openat), 1,
                                   SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, O_RDWR));
     if (result == 0)
@@ -130,50 +127,17 @@ static int restrict_calls(const struct jail_spec *spec, struct err *e)
     return result < 0 ? err_set(e, result, "installing the system call filter") : 0;
 }
 
-static int arrange_descriptors(const struct jail_spec *spec, struct err *e)
+int jail_enter(const void *context, struct err *e)
 {
-    int lifted[PROCESS_MAX_FDS];
-    for (size_t i = 0; i < spec->fd_count; i++)
-        lifted[i] = fcntl(spec->fds[i], F_DUPFD_CLOEXEC, PROCESS_MAX_FDS);
-    for (size_t i = 0; i < spec->fd_count; i++) {
-        if (spec->fds[i] < 0)
-            close((int)i);
-        else if (dup2(lifted[i], (int)i) < 0)
-            return err_sys(e, "passing descriptor %zu", i);
-    }
-    return close_range((unsigned)spec->fd_count, ~0U, 0) < 0 ? err_sys(e, "closing the rest") : 0;
-}
-
-static int enter_jail(const struct keeper *k, const struct jail_spec *spec, pid_t keeper,
-                      struct err *e)
-{
-    if (arrange_descriptors(spec, e) < 0)
-        return err_code(e);
+    const struct jail *jail = context;
+    const struct keeper *k = jail->keeper;
     if (k->launcher->privileged &&
-        (cgroup_enter(&k->lease.cgroup, e) < 0 || enter_empty_root(k, e) < 0 ||
-         become(k->lease.first_uid, e) < 0))
+        (enter_empty_root(k, e) < 0 || become(k->lease.first_uid, e) < 0))
         return err_code(e);
     /* Without root there is no pid namespace to end QEMU together with its keeper. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != keeper || setsid() < 0 ||
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != jail->keeper_pid || setsid() < 0 ||
         setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return err_sys(e, "giving up privileges");
-    return restrict_files(k, e) < 0 ? err_code(e) : restrict_calls(spec, e);
-}
-
-int jail_start(struct keeper *k, const struct jail_spec *spec, struct err *e)
-{
-    pid_t keeper = getpid(), child = fork();
-    if (child < 0)
-        return err_sys(e, "starting %s", spec->argv[0]);
-    if (child > 0) {
-        k->guest = (struct process){.pid = child, .pidfd = -1};
-        return 0;
-    }
-    if (enter_jail(k, spec, keeper, e) == 0) {
-        execve(spec->argv[0], (char *const *)spec->argv, (char *const[]){NULL});
-        err_describe_errno(e, "running %s, which has to be installed under /usr", spec->argv[0]);
-    }
-    fputs(e->text, stderr);
-    _exit(EXIT_FAILURE);
+    return restrict_files(k, e) < 0 ? err_code(e) : restrict_calls(jail, e);
 }

@@ -50,8 +50,7 @@ static const struct mount_point {
     {"/dev", "tmpfs", {"nosuid", "mode=755", "size=1m", "nr_inodes=1024"}},
     {"/dev/pts", "devpts", {"nosuid", "noexec", "ptmxmode=0666", "mode=0620", "gid=5", "max=256"}},
     {"/sys", "sysfs", {"nosuid", "noexec", "nodev", "ro"}},
-    /* Language runtimes size their heaps and thread pools by what they read here. */
-    {"/sys/fs/cgroup", "cgroup", {"nosuid", "noexec", "nodev", "ro"}},
+
 };
 
 static json_t *text_list(const char *const *texts)

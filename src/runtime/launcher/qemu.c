@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "net/plan.h"
 #include "runtime/host.h"
+#include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
 #include "runtime/launcher/jail.h"
 
@@ -121,9 +122,14 @@ static int run(struct keeper *k, enum start_mode mode, const int fds[static FD_C
     char *rest = line.bytes;
     for (size_t i = 0; i < MAX_ARGUMENTS && *rest; i++)
         argv[i] = strsep(&rest, "\n");
-    struct jail_spec spec = {
-        .argv = argv, .fds = fds, .fd_count = FD_COUNT, .stdin_is_memory = mode != START_COLD};
-    return jail_start(k, &spec, e);
+    struct jail jail = {.keeper = k, .keeper_pid = getpid(), .stdin_is_memory = mode != START_COLD};
+    struct child_spec spec = {.argv = argv,
+                              .fds = fds,
+                              .fd_count = FD_COUNT,
+                              .cgroup = &k->lease.cgroup,
+                              .confine = jail_enter,
+                              .context = &jail};
+    return child_start(&spec, &k->guest, e);
 }
 
 /* One end goes to the daemon and the other to QEMU. */

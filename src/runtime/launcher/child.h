@@ -1,0 +1,18 @@
+/* child.h: a keeper's children, which start inside the machine's cgroup with an empty environment.
+ */
+#pragma once
+
+#include "runtime/launcher/keeper.h"
+
+struct child_spec {
+    const char *const *argv; /* the first word is a path */
+    const int *fds;          /* become 0, 1, 2, ...; -1 leaves a number unused */
+    size_t fd_count;
+    const struct cgroup *cgroup; /* or NULL */
+    /* Runs in the child, last before its program. May be NULL. */
+    int (*confine)(const void *context, struct err *e);
+    const void *context;
+};
+
+/* A child that cannot be set up says why on its standard error, and exits. */
+int child_start(const struct child_spec *spec, struct process *out, struct err *e);
