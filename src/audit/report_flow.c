@@ -134,7 +134,7 @@ static int by_wanted_height(const void *left, const void *right)
     return a->y != b->y ? a->y - b->y : (a > b) - (a < b);
 }
 
-static void place_boxes(struct column *column, int height)
+static void place_boxes(struct column *column, int height, int step)
 {
     struct box *order[COUNT_OF(column->boxes)];
     for (size_t i = 0; i < column->count; i++) {
@@ -144,9 +144,9 @@ static void place_boxes(struct column *column, int height)
     qsort(order, column->count, sizeof *order, by_wanted_height);
     int lowest_free = HEADING;
     for (size_t i = 0; i < column->count; i++) {
-        int leaves_room = height - (int)(column->count - i) * ROW;
+        int leaves_room = height - ROW - (int)(column->count - i - 1) * step;
         order[i]->y = MAX(lowest_free, MIN(order[i]->y, leaves_room));
-        lowest_free = order[i]->y + ROW;
+        lowest_free = order[i]->y + step;
     }
 }
 
@@ -164,8 +164,10 @@ static void lay_out(struct drawing *d, const struct report *report)
         }
     }
     d->height = MAX(d->height, HEADING + (int)MAX(d->stores.count, d->readers.count) * ROW);
-    place_boxes(&d->stores, d->height);
-    place_boxes(&d->readers, d->height);
+    place_boxes(&d->stores, d->height, ROW);
+    /* Readers are few and many lines meet at each, so they take what room there is. */
+    int share = (d->height - HEADING) / (int)MAX(d->readers.count, 1);
+    place_boxes(&d->readers, d->height, MIN(share, 2 * ROW));
 }
 
 static void draw_box(struct buf *out, const char *class, int x, int y, int width, const char *label)

@@ -1,0 +1,131 @@
+/* Keeps what a scan has seen of each field. */
+#include "audit/scan.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+int scan_begin(struct scan *scan, const struct marks *marks, struct err *e)
+{
+    *scan = (struct scan){.marks = marks, .matcher = matcher_new(), .unread = json_array()};
+    AUTO_JSON json_t *positions = json_object();
+    const char *token;
+    json_t *name;
+    json_object_foreach (marks->names, token, name) {
+        json_int_t next = (json_int_t)json_object_size(positions);
+        if (!json_object_get(positions, json_string_value(name)) &&
+            json_object_set_new(positions, json_string_value(name), json_integer(next)) < 0)
+            return err_no_memory(e);
+    }
+    scan->fields = calloc(json_object_size(positions) + 1, sizeof *scan->fields);
+    if (!scan->fields || !scan->matcher)
+        return err_no_memory(e);
+    scan->count = json_object_size(positions);
+    json_object_foreach (marks->names, token, name) {
+        size_t position = (size_t)json_int(positions, json_string_value(name));
+        scan->fields[position].name = json_string_value(name);
+        if (matcher_add(scan->matcher, token, position, e) < 0)
+            return err_code(e);
+    }
+    return matcher_prepare(scan->matcher, e);
+}
+
+void scan_free(struct scan *scan)
+{
+    for (struct scanned_field *f = scan->fields; f && f < scan->fields + scan->count; f++) {
+        for (size_t i = 0; i < f->stored_count; i++) {
+            free(f->stored[i].place);
+            free(f->stored[i].source);
+        }
+    }
+    free(scan->fields);
+    matcher_free(scan->matcher);
+    json_decref(scan->unread);
+}
+
+void scan_ignore(struct scan *scan, const char *path)
+{
+    if (path && scan->ignored_count < COUNT_OF(scan->ignored) &&
+        stat(path, &scan->ignored[scan->ignored_count]) == 0)
+        scan->ignored_count++;
+}
+
+int scan_state(struct scan *scan, const char *place, struct err *e)
+{
+    if (text_after(place, "postgres://") || text_after(place, "postgresql://"))
+        return scan_postgres(scan, place, e);
+    if (strstr(place, "://"))
+        return err_set(e, -EINVAL, "cannot scan a %.*s URL; export that state to files first",
+                       (int)strcspn(place, ":"), place);
+    return scan_path(scan, place, e);
+}
+
+struct looking {
+    struct scan *scan;
+    const struct place *place;
+    enum action action;
+};
+
+static const char *form_of(const struct match *match, const struct place *place)
+{
+    static const char *const forms[] = {"as it is", "in hex", "URL-encoded", "in base64"};
+    if (place->is_file_name)
+        return "in a file's name";
+    return match->is_raw && match->encoding == ENCODING_PLAIN ? "as raw bytes"
+                                                              : forms[match->encoding];
+}
+
+static void note_stored(void *context, const struct match *match)
+{
+    const struct looking *looking = context;
+    const struct place *place = looking->place;
+    struct scanned_field *field = &looking->scan->fields[match->owner];
+    field->is_certain |= !match->is_short;
+    for (size_t i = 0; i < field->stored_count; i++) {
+        if (text_equal(field->stored[i].place, place->name))
+            return;
+    }
+    if (field->stored_count == SCAN_MAX_PLACES) {
+        field->stored_in_more = true;
+        return;
+    }
+    struct sighting *sighting = &field->stored[field->stored_count++];
+    *sighting = (struct sighting){strdup(place->name), place->source ? strdup(place->source) : NULL,
+                                  form_of(match, place)};
+    looking->scan->failed |= !sighting->place;
+}
+
+void scan_part(struct scan *scan, const struct place *place, const void *bytes, size_t length,
+               size_t from, size_t to)
+{
+    struct looking looking = {.scan = scan, .place = place};
+    scan->bytes += to - from;
+    matcher_scan(scan->matcher, bytes, length, from, to, note_stored, &looking);
+}
+
+void scan_bytes(struct scan *scan, const struct place *place, const void *bytes, size_t length)
+{
+    scan_part(scan, place, bytes, length, 0, length);
+}
+
+static void note_action(void *context, const struct match *match)
+{
+    const struct looking *looking = context;
+    struct scanned_field *field = &looking->scan->fields[match->owner];
+    field->is_certain |= !match->is_short;
+    field->actions |= 1U << looking->action;
+}
+
+void scan_action(struct scan *scan, enum action action, const void *bytes, size_t length)
+{
+    struct looking looking = {.scan = scan, .action = action};
+    matcher_scan(scan->matcher, bytes, length, 0, length, note_action, &looking);
+}
+
+void scan_note_unread(struct scan *scan, const char *place, const char *why)
+{
+    if (scan->unread_count++ < SCAN_MAX_UNREAD)
+        json_array_append_new(scan->unread,
+                              json_pack("{so so}", "place", json_string_lossy(place, strlen(place)),
+                                        "why", json_string_lossy(why, strcspn(why, "\n"))));
+}
