@@ -65,6 +65,15 @@ static void remove_invisibles(struct buf *text)
     buf_truncate(text, kept);
 }
 
+/* A ledger that was pasted from a chat or a wiki may still wear its code fence. */
+static void remove_fences(struct buf *text)
+{
+    for (char *at = text->bytes; (at = strstr(at, "```")); at += strcspn(at, "\n")) {
+        if (at == text->bytes || at[-1] == '\n')
+            memset(at, ' ', strcspn(at, "\n"));
+    }
+}
+
 static bool is_csv(const char *text, const char *file_name)
 {
     const char *dot = strrchr(file_name, '.'), *type = dot ? dot + 1 : "";
@@ -85,6 +94,7 @@ int ledger_parse(const void *bytes, size_t length, const char *file_name, struct
     if (convert_to_utf8(bytes, length, &decoded, e) < 0)
         return err_code(e);
     remove_invisibles(&decoded);
+    remove_fences(&decoded);
     const char *text = buf_text(&decoded);
     return is_csv(text, file_name) ? ledger_read_csv(text, out, e) : ledger_read_yaml(text, out, e);
 }

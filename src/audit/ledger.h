@@ -47,7 +47,8 @@ struct ledger {
     unsigned tenancy; /* enum tenancy */
     struct ledger_field *fields;
     size_t count;
-    json_t *positions; /* each name's index in `fields` */
+    size_t unread_columns; /* of a CSV file, under headings that are nothing like a key */
+    json_t *positions;     /* each name's index in `fields` */
 };
 
 /* YAML, JSON or CSV. `file_name` is only a hint at which. Free `out` even after a failure. */

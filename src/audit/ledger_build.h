@@ -15,6 +15,9 @@ bool ledger_key_is_private(const char *typed);
 const struct ledger_key *ledger_key_find(const char *typed);
 /* The same, with an error where there is none. */
 const struct ledger_key *ledger_key_require(const char *typed, struct err *e);
+/* Whether `typed` could be a misspelt key, and whether `value` could be an answer to one. */
+bool ledger_resembles_key(const char *typed);
+bool ledger_resembles_answer(const char *value);
 /* A bit of its own, for noticing a repeated key; 0 for a key whose value is not read. */
 unsigned ledger_key_bit(const struct ledger_key *key);
 bool ledger_key_takes_list(const struct ledger_key *key);

@@ -123,8 +123,9 @@ bool ledger_looks_like_csv(const char *text)
 }
 
 struct columns {
-    const struct ledger_key *key[MAX_COLUMNS]; /* NULL under an empty heading */
-    size_t count;
+    const struct ledger_key *key[MAX_COLUMNS]; /* NULL under an empty or unknown heading */
+    const char *unknown[MAX_COLUMNS];          /* a heading such as "Owner" */
+    size_t count, unknown_count, line;
 };
 
 static int read_columns(const struct row *header, struct columns *out, struct err *e)
@@ -134,6 +135,11 @@ static int read_columns(const struct row *header, struct columns *out, struct er
     for (; out->count < header->count; out->count++, cell = next_cell(cell)) {
         if (is_blank(cell))
             continue;
+        if (!ledger_key_find(cell) && !ledger_resembles_key(cell)) {
+            out->unknown[out->count] = cell;
+            out->unknown_count++;
+            continue;
+        }
         const struct ledger_key *key = ledger_key_require(cell, e);
         if (!key)
             return err_code(e);
@@ -168,7 +174,11 @@ static int add_row(const struct row *row, const struct columns *columns, struct 
     for (size_t i = 0; i < row->count; i++, cell = next_cell(cell)) {
         const struct ledger_key *key = columns->key[i];
         bool is_row_number = i == 0 && cell[strspn(cell, "0123456789")] == '\0';
-        if (!key && !is_blank(cell) && !is_row_number)
+        /* Ignoring a column of answers, such as "Capped", could turn a defect into a pass. */
+        if (columns->unknown[i] && !is_row_number && ledger_resembles_answer(cell) &&
+            !ledger_key_require(columns->unknown[i], e))
+            return err_at_line(e, columns->line);
+        if (!key && !columns->unknown[i] && !is_blank(cell) && !is_row_number)
             return err_set(e, -EINVAL,
                            "line %zu: \"%.80s\" is in column %zu, which has no heading; a value "
                            "that holds the delimiter needs quotation marks",
@@ -185,11 +195,12 @@ int ledger_read_csv(const char *text, struct ledger *out, struct err *e)
     find_header(text, &c); /* without one, the first row's errors say what is wrong */
     AUTO(row_free) struct row header = {0};
     AUTO(row_free) struct row row = {0};
-    struct columns columns = {0};
+    struct columns columns = {.line = c.line};
     if (read_row(&c, &header, e) < 0)
         return err_code(e);
     if (read_columns(&header, &columns, e) < 0)
         return err_at_line(e, header.line);
+    out->unread_columns = columns.unknown_count;
     while (*c.at) {
         if (read_row(&c, &row, e) < 0)
             return err_code(e);

@@ -1,6 +1,7 @@
 /* The ledger's vocabulary: its keys, and the values that each takes. */
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/ledger_build.h"
 #include "base/spelling.h"
@@ -65,9 +66,7 @@ static const struct ledger_key unread_key = {.kind = KEY_UNREAD};
 
 static const char *skip_punctuation(const char *text)
 {
-    while (*text == ' ' || *text == '_' || *text == '-' || *text == '\n' || *text == '\t')
-        text++;
-    return text;
+    return text + strspn(text, " _-.\n\t");
 }
 
 bool ledger_same_word(const char *typed, const char *word)
@@ -118,14 +117,37 @@ const struct ledger_key *ledger_key_find(const char *typed)
     return unread ? &unread_key : NULL;
 }
 
+static struct nearest nearest_key(const char *typed)
+{
+    struct nearest nearest = {0};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        nearest_offer(&nearest, typed, keys[i].name);
+    return nearest;
+}
+
+bool ledger_resembles_key(const char *typed)
+{
+    return nearest_key(typed).distance <= MAX(2, strlen(typed) / 3);
+}
+
+bool ledger_resembles_answer(const char *value)
+{
+    for (const struct ledger_key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        struct ledger_field trial = {0};
+        struct err ignored;
+        if (key->words && ledger_field_set(&trial, key, value, &ignored) == 0 &&
+            *(const unsigned *)((const char *)&trial + key->offset))
+            return true;
+    }
+    return false;
+}
+
 const struct ledger_key *ledger_key_require(const char *typed, struct err *e)
 {
     const struct ledger_key *key = ledger_key_find(typed);
     if (key)
         return key;
-    struct nearest nearest = {0};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        nearest_offer(&nearest, typed, keys[i].name);
+    struct nearest nearest = nearest_key(typed);
     (void)err_set(e, -EINVAL, "\"%.80s\" is not a valid key; did you mean \"%s\"?%s", typed,
                   nearest.word, nearest.distance > 2 ? " Start a key of your own with x-." : "");
     return NULL;

@@ -58,6 +58,9 @@ void report_conclusion(struct buf *out, const struct report *report)
                    more, plural(more));
     else if (report->ledger->tenancy == TENANCY_SINGLE)
         buf_add_text(out, " Judged for a single tenant: a second tenant would change nothing.");
+    if (report->ledger->unread_columns)
+        buf_format(out, " Ignored %zu column%s under an unknown heading.",
+                   report->ledger->unread_columns, plural(report->ledger->unread_columns));
     buf_add_text(out, " This report covers the listed fields only.");
 }
 

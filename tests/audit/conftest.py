@@ -1,0 +1,8 @@
+import pytest
+
+from audit.auditor import Auditor
+
+
+@pytest.fixture
+def audit(tmp_path):
+    return Auditor(tmp_path)

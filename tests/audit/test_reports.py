@@ -1,0 +1,93 @@
+"""SARIF, the HTML page and the table."""
+
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import jsonschema
+
+HERE = Path(__file__).parent
+SAMPLE = HERE / "ledgers/build_farm.csv"
+HOSTILE = '<script>alert(1)</script></title></text>"\'><img src=x onerror=alert(2)>&amp;'
+
+
+def valid_run(text):
+    log = json.loads(text)
+    schema = json.loads((HERE / "sarif/sarif-2.1.0-rtm.5.json").read_text(encoding="utf-8-sig"))
+    jsonschema.Draft4Validator(schema).validate(log)
+    return log["runs"][0]
+
+
+def test_sarif_is_valid_and_points_at_each_finding(audit, tmp_path):
+    (tmp_path / "my ledger.csv").write_bytes(SAMPLE.read_bytes())
+    run = valid_run(audit("check", "my ledger.csv", "--format", "sarif", status=1).stdout)
+    by_line = {}
+    for result in run["results"]:
+        assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
+        place = result["locations"][0]["physicalLocation"]
+        assert place["artifactLocation"]["uri"] == "my%20ledger.csv"
+        by_line[place["region"]["startLine"]] = (
+            result["ruleId"], result["level"], "suppressions" in result)
+    assert by_line == {
+        2: ("secret-is-not-a-boundary", "error", False), 3: ("guest-chosen", "error", False),
+        4: ("laundered", "error", False), 5: ("validated-only", "error", False),
+        6: ("claim-decides", "error", True), 8: ("unbounded", "warning", False),
+        9: ("needless-derivation", "note", False),
+    }
+
+
+def test_sarif_for_a_clean_ledger_has_no_results(audit):
+    done = audit.check({"name": "a", "used_for": "display"}, flags=["--format=sarif"], status=0)
+    assert valid_run(done.stdout)["results"] == []
+
+
+def test_a_name_cannot_become_a_link_in_sarif(audit):
+    done = audit.check({"name": "[a](b){0}"}, flags=["--format=sarif"])
+    assert valid_run(done.stdout)["results"][0]["message"]["text"].startswith(r"\[a\](b){{0}}:")
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_text_from_the_ledger_adds_nothing_to_the_pages_structure(audit):
+    def page(text):
+        field = dict.fromkeys("name stored_in read_by evidence note accepted".split(), text)
+        field["accepted_until"] = "2999-12-31"
+        return Page(audit.check(field, harness=text, flags=["--format=html"], status=0).stdout)
+
+    hostile = page(HOSTILE)
+    assert hostile.tags == page("plain").tags
+    assert HOSTILE in hostile.texts
+
+
+def test_the_page_draws_every_value_and_needs_nothing_else(audit):
+    page = Page(audit("check", SAMPLE, "--format", "html", status=1).stdout)
+    links = [attributes["href"] for _, attributes in page.tags if "href" in attributes]
+    targets = ["#" + attributes["id"] for _, attributes in page.tags if "id" in attributes]
+    assert len(links) == 11 and sorted(links) == sorted(targets)
+    assert not [tag for tag, attributes in page.tags if tag == "script" or "src" in attributes]
+    assert {"snapshots.url", "locates a path, URL or key", "Made by the host"} <= set(page.texts)
+
+
+def test_a_long_ledger_is_listed_whole_and_drawn_in_part(audit):
+    fields = [{"name": f"f{i}", "used_for": "display", "stored_in": [f"s{i}.{j}" for j in range(9)]}
+              for i in range(300)]
+    page = Page(audit.check(*fields, {"name": "bad"}, flags=["--format=html"], status=1).stdout)
+    links = [attributes["href"] for _, attributes in page.tags if "href" in attributes]
+    assert len(links) == 200 and "#field-300" in links and "f299" in page.texts
+
+
+def test_a_name_cannot_steer_the_terminal(audit):
+    field = {"name": "a\x1b[2J\nb", "accepted": "\x1b[2J", "accepted_until": "2999-12-31"}
+    shown = audit.check(field, status=0).stdout
+    assert "\x1b" not in shown and r"a\x1b[2J\nb" in shown
