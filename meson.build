@@ -54,7 +54,7 @@ core = declare_dependency(
   include_directories: includes,
   dependencies: libraries)
 
-executable('firsthand', sources['src/api'], sources['src/cli'], dependencies: core, install: true)
+firsthand = executable('firsthand', sources['src/api'], sources['src/cli'], dependencies: core, install: true)
 
 foreach name, folder : {'disk': 'src/disk/server', 'launcher': 'src/runtime/launcher',
                         'resolver': 'src/net/resolver'}
@@ -71,7 +71,7 @@ foreach name : ['buf', 'clock', 'err', 'file', 'hex', 'id', 'io', 'message', 'te
 endforeach
 agent_libraries = [dependency('threads'), dependency('zlib', static: true)]
 if fs.exists('agent/main.c')
-  executable('firsthand-agent', sources['agent'], agent_base, include_directories: includes,
+  agent = executable('firsthand-agent', sources['agent'], agent_base, include_directories: includes,
              dependencies: agent_libraries, link_args: '-static-pie',
              override_options: ['b_sanitize=none'], install: true, install_dir: libexec)
 endif

@@ -20,7 +20,7 @@ const char *const snapshot_method_words[] = {"manual",     "automatic", "fork",
 #define TABLE(name, columns) {name, sizeof(ROW), columns, COUNT_OF(columns)}
 
 #define ROW struct project_row
-static const struct column project_columns[] = {
+static const struct table_column project_columns[] = {
     C(id), C(name), C(team_id), C(wrapped_keys), C(limits), C(stored_bytes), C(sandbox_count),
     C(created_at), C(deleted_at),
 };
@@ -28,14 +28,14 @@ const struct table project_table = TABLE("projects", project_columns);
 #undef ROW
 
 #define ROW struct token_row
-static const struct column token_columns[] = {
+static const struct table_column token_columns[] = {
     C(id), C(project_id), C(label), C(read_only), C(created_at), C(expires_at), C(revoked_at),
 };
 const struct table token_table = TABLE("tokens", token_columns);
 #undef ROW
 
 #define ROW struct image_row
-static const struct column image_columns[] = {
+static const struct table_column image_columns[] = {
     C(id), C(name), C(node_id), C(wrapped_keys), C(envelope), C(config), C(stored_bytes),
     C(created_at),
 };
@@ -43,23 +43,24 @@ const struct table image_table = TABLE("images", image_columns);
 #undef ROW
 
 #define ROW struct sandbox_row
-static const struct column sandbox_columns[] = {
+static const struct table_column sandbox_columns[] = {
     C(id), C(project_id), C(name), C(image_id), C(image_name), C(settings), C(session_id),
-    C(snapshot_id), WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
+    C(snapshot_id), C(snapshot_chosen),
+    WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
     C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
 };
 const struct table sandbox_table = TABLE("sandboxes", sandbox_columns);
 #undef ROW
 
 #define ROW struct route_row
-static const struct column route_columns[] = {
+static const struct table_column route_columns[] = {
     C(subdomain), C(sandbox_id), C(port),
 };
 const struct table route_table = TABLE("routes", route_columns);
 #undef ROW
 
 #define ROW struct session_row
-static const struct column session_columns[] = {
+static const struct table_column session_columns[] = {
     C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(node_id), WORD(status, status_words),
     C(stop_reason), C(image_id), C(source_snapshot), C(disk_name), C(disk_parent), C(open_tag),
     C(guest_written), C(vcpus), C(memory_mb), C(timeout), C(cwd), C(network_policy), C(created_at),
@@ -70,7 +71,7 @@ const struct table session_table = TABLE("sessions", session_columns);
 #undef ROW
 
 #define ROW struct snapshot_row
-static const struct column snapshot_columns[] = {
+static const struct table_column snapshot_columns[] = {
     C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(session_id), C(parent_id), C(image_id),
     WORD(status, snapshot_status_words), WORD(method, snapshot_method_words), C(envelope),
     C(checksum), C(size_bytes), C(disk_size), C(guest_written), C(frozen), C(created_at),
@@ -80,7 +81,7 @@ const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
 #undef ROW
 
 #define ROW struct node_row
-static const struct column node_columns[] = {
+static const struct table_column node_columns[] = {
     C(id), C(address), C(runtime), C(max_sandboxes), C(max_memory_mb), C(lease), C(heartbeat),
     C(seen_at), C(draining), C(gone),
 };
@@ -88,7 +89,7 @@ const struct table node_table = TABLE("nodes", node_columns);
 #undef ROW
 
 #define ROW struct activity_row
-static const struct column activity_columns[] = {
+static const struct table_column activity_columns[] = {
     C(id), C(project_id), C(actor), C(verb), C(object), C(times), C(created_at),
 };
 const struct table activity_table = TABLE("activity", activity_columns);

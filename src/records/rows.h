@@ -66,6 +66,7 @@ struct sandbox_row {
     json_t *settings;
     char session_id[ID_SIZE];  /* the latest */
     char snapshot_id[ID_SIZE]; /* what the next session starts from */
+    bool snapshot_chosen;      /* by the tenant, so no automatic snapshot may replace it */
     /* Copies from the latest session, so that a list needs no join. */
     enum status status;
     char cwd[CWD_SIZE];

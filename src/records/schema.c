@@ -30,7 +30,8 @@ static const char *const first[] = {
 
     "CREATE TABLE sandboxes (id" TEXT " PRIMARY KEY, project_id" TEXT ", name" TEXT ","
     "  image_id" TEXT ", image_name" TEXT ", settings" TEXT ", session_id" TEXT ","
-    "  snapshot_id" TEXT ", status" TEXT ", cwd" TEXT ", expires_at" NUMBER ","
+    "  snapshot_id" TEXT ", snapshot_chosen" NUMBER ", status" TEXT ", cwd" TEXT ","
+    "  expires_at" NUMBER ","
     "  created_at" NUMBER ", updated_at" NUMBER ", status_updated_at" NUMBER ","
     "  total_duration" NUMBER ", total_cpu" NUMBER ", total_ingress" NUMBER ","
     "  total_egress" NUMBER ", UNIQUE (project_id, name));"

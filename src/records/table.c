@@ -18,7 +18,8 @@ void row_clear(const struct table *table, void *row)
     memset(row, 0, table->row_size);
 }
 
-static int load_word(const struct column *column, const char *text, int *member, struct err *e)
+static int load_word(const struct table_column *column, const char *text, int *member,
+                     struct err *e)
 {
     for (*member = 0; column->words[*member]; ++*member) {
         if (text_equal(column->words[*member], text))
@@ -27,7 +28,8 @@ static int load_word(const struct column *column, const char *text, int *member,
     return err_set(e, -EBADMSG, "unknown value \"%s\"", text);
 }
 
-static int load_value(const struct column *column, const char *text, void *member, struct err *e)
+static int load_value(const struct table_column *column, const char *text, void *member,
+                      struct err *e)
 {
     switch (column->type) {
     case COLUMN_NUMBER:
@@ -59,7 +61,7 @@ static int load_row(void *context, const char *const *values, size_t count, stru
     memset(row, 0, table->row_size);
     rows->count++;
     for (size_t i = 0; i < count; i++) {
-        const struct column *column = &table->columns[i];
+        const struct table_column *column = &table->columns[i];
         if (load_value(column, values[i], row + column->offset, e) < 0)
             return err_wrap(e, "%s.%s of %s", table->name, column->name, values[0]);
     }
@@ -129,7 +131,8 @@ static void row_values_free(struct row_values *values)
         buf_free(&values->json[i]);
 }
 
-static struct db_value value_of(const struct column *column, const void *member, struct buf *json)
+static struct db_value value_of(const struct table_column *column, const void *member,
+                                struct buf *json)
 {
     switch (column->type) {
     case COLUMN_NUMBER:
@@ -157,7 +160,7 @@ static int run_with_row(struct db *db, const struct buf *sql, const struct table
     AUTO(row_values_free) struct row_values values = {0};
     bool failed = sql->failed;
     for (size_t i = 0; i < table->column_count && i < MAX_COLUMNS; i++) {
-        const struct column *column = &table->columns[i];
+        const struct table_column *column = &table->columns[i];
         values.value[i] = value_of(column, (const char *)row + column->offset, &values.json[i]);
         failed |= values.json[i].failed;
     }

@@ -18,7 +18,7 @@ enum column_type {
     COLUMN_WORD,      /* an enum, stored as words[value] */
 };
 
-struct column {
+struct table_column {
     const char *name;
     enum column_type type;
     size_t offset, size;
@@ -28,7 +28,7 @@ struct column {
 struct table {
     const char *name;
     size_t row_size;
-    const struct column *columns; /* the first is the primary key */
+    const struct table_column *columns; /* the first is the primary key */
     size_t column_count;
 };
 

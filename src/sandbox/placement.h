@@ -18,9 +18,15 @@ struct destination {
 /* The host that runs the session, or holds its logs. */
 int placement_of_session(struct service *service, const char *project, const char *session_id,
                          struct destination *out, struct err *e);
-/* The host that runs the sandbox or keeps its disk; failing that, if `may_start`, one with room. */
+
+enum sandbox_need {
+    NEED_ITS_HOST,         /* the one that runs it or keeps its disk, if any does */
+    NEED_ITS_HOST_OR_ROOM, /* to resume it, or to fork it live */
+    NEED_ROOM_FOR_COPY,    /* to fork its current snapshot */
+};
+
 int placement_of_sandbox(struct service *service, const char *project, const char *name,
-                         bool may_start, struct destination *out, struct err *e);
+                         enum sandbox_need need, struct destination *out, struct err *e);
 /* A host with room whose runtime fits the snapshot ("" for none), preferably one that has read it.
  */
 int placement_for_start(struct service *service, const char *project, const char *snapshot_id,

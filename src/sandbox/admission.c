@@ -1,0 +1,83 @@
+#include "sandbox/admission.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "base/file.h"
+#include "sandbox/nodes.h"
+#include "sandbox/projects.h"
+#include "sandbox/quota.h"
+
+#define MEMORY_RESERVE (128 * MIB)
+#define DISK_RESERVE (64 * MIB)
+
+#define err_host_full(e, format, ...)                                                              \
+    err_refuse(e, -EDQUOT, "no_capacity", "the host has no room for another sandbox: " format,     \
+               __VA_ARGS__)
+
+static int check_project(struct service *service, const struct project_row *project, int64_t vcpus,
+                         int64_t memory_mb, struct err *e)
+{
+    int64_t used[QUOTA_COUNT] = {0};
+    if (quota_measure_running(service, project, used, e) < 0 ||
+        quota_check(project, QUOTA_SANDBOXES, used[QUOTA_SANDBOXES] + 1, e) < 0 ||
+        quota_check(project, QUOTA_VCPUS, used[QUOTA_VCPUS] + vcpus, e) < 0 ||
+        quota_check(project, QUOTA_MEMORY, used[QUOTA_MEMORY] + memory_mb * (int64_t)MIB, e) < 0)
+        return err_code(e);
+    return 0;
+}
+
+static int check_promises(struct service *service, int64_t memory_mb, struct err *e)
+{
+    const struct service_config *config = &service->config;
+    struct node_load promised;
+    if (node_measure(service, service->node, &promised, e) < 0)
+        return err_code(e);
+    if (memory_mb > config->max_memory_mb)
+        return err_refuse(e, -EINVAL, "bad_request",
+                          "`resources.memory` is more than this host's %" PRId64 " MB",
+                          config->max_memory_mb);
+    if (promised.sandboxes >= config->max_sandboxes)
+        return err_host_full(e, "it runs at most %" PRId64 "; try again soon",
+                             config->max_sandboxes);
+    if (promised.memory_mb + memory_mb > config->max_memory_mb)
+        return err_host_full(
+            e, "%" PRId64 " MB of memory is not free; try again soon, or ask for less", memory_mb);
+    return 0;
+}
+
+/* Memory and disk are both overcommitted, so what is really left counts as well. */
+static int check_reserves(struct service *service, struct err *e)
+{
+    AUTO_BUF struct buf meminfo = {0};
+    struct statvfs disk;
+    if (file_read(AT_FDCWD, "/proc/meminfo", 64 * KIB, &meminfo, e) < 0)
+        return err_code(e);
+    if (fstatvfs(service->disks_fd, &disk) < 0)
+        return err_sys(e, "measuring the data directory");
+    const char *line = strstr(buf_text(&meminfo), "MemAvailable:");
+    if (line && strtoull(strchr(line, ':') + 1, NULL, 10) * KIB < MEMORY_RESERVE)
+        return err_host_full(e, "it is short of %s", "memory");
+    if ((uint64_t)disk.f_bavail * disk.f_frsize < DISK_RESERVE)
+        return err_host_full(e, "it is short of %s", "disk space");
+    return 0;
+}
+
+int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,
+                    int64_t memory_mb, struct err *e)
+{
+    if (check_project(service, project, vcpus, memory_mb, e) < 0 ||
+        check_promises(service, memory_mb, e) < 0)
+        return err_code(e);
+    return check_reserves(service, e);
+}
+
+int admission_check_store(struct service *service, const char *project_id, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (project_find(service, project_id, &project, e) < 0)
+        return err_code(e);
+    return quota_check(&project, QUOTA_STORED, project.stored_bytes + 1, e);
+}

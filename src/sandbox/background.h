@@ -1,0 +1,17 @@
+/* background.h: work that no request waits for. */
+#pragma once
+
+#include "sandbox/service.h"
+
+/* Runs after each pause, on a thread of its own. Failures are logged. */
+typedef int chore(struct service *service, struct err *e);
+int chore_start(struct service *service, const char *name, chore *run, int64_t pause_ms,
+                struct err *e);
+/* For a long chore to ask between its steps. */
+bool chores_must_end(struct service *service);
+
+/* Runs once, on a thread of its own. False if too many are running: try again later. */
+bool task_start(struct service *service, void (*run)(void *argument), void *argument);
+
+/* Ends the chores, and waits for them and for the tasks. */
+void background_finish(struct service *service);

@@ -1,0 +1,168 @@
+#include "sandbox/live.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "sandbox/sessions.h"
+
+int live_add(struct service *service, const struct session_row *session, struct live_session **out,
+             struct err *e)
+{
+    AUTO_FREE struct live_session *live = calloc(1, sizeof *live);
+    if (!live)
+        return err_no_memory(e);
+    live->service = service;
+    live->holders = 2; /* the list and the caller */
+    live->status = STATUS_PENDING;
+    TEXT_COPY(live->id, session->id);
+    TEXT_COPY(live->project, session->project_id);
+    TEXT_COPY(live->sandbox_id, session->sandbox_id);
+
+    LOCKED(&service->lock);
+    if (service->closing)
+        return err_refuse(e, -EAGAIN, "unavailable", "this host is shutting down");
+    live->next = service->sessions;
+    *out = service->sessions = TAKE(live);
+    return 0;
+}
+
+void live_remove(struct live_session *live)
+{
+    struct service *service = live->service;
+    if (live->guest)
+        guest_close(live->guest);
+    /* The machine first: unmounting needs the disk server to answer. */
+    if (live->machine)
+        machine_destroy(TAKE(live->machine));
+    working_disk_close(&live->disk);
+
+    LOCKED(&service->lock);
+    struct live_session **link = &service->sessions;
+    while (*link != live)
+        link = &(*link)->next;
+    *link = live->next;
+    live->status = STATUS_STOPPED;
+    live->holders--;
+    pthread_cond_broadcast(&service->changed);
+}
+
+void live_set_status(struct live_session *live, enum status status)
+{
+    LOCKED(&live->service->lock);
+    live->status = status;
+}
+
+static enum status status_of(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    return live->status;
+}
+
+bool live_is_running(struct live_session *live)
+{
+    return status_of(live) == STATUS_RUNNING;
+}
+
+struct live_session *live_hold(struct service *service, const char *session_id)
+{
+    LOCKED(&service->lock);
+    struct live_session *live = service->sessions;
+    while (live && !text_equal(live->id, session_id))
+        live = live->next;
+    if (live)
+        live->holders++;
+    return live;
+}
+
+void live_hold_again(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    live->holders++;
+}
+
+void session_release(struct live_session *session)
+{
+    {
+        LOCKED(&session->service->lock);
+        if (--session->holders > 0)
+            return;
+    }
+    if (session->guest)
+        guest_free(session->guest);
+    free(session);
+}
+
+int live_hold_all(struct service *service, struct live_list *out, struct err *e)
+{
+    LOCKED(&service->lock);
+    size_t count = 0;
+    for (const struct live_session *live = service->sessions; live; live = live->next)
+        count++;
+    *out = (struct live_list){.sessions = calloc(count + 1, sizeof(struct live_session *))};
+    if (!out->sessions)
+        return err_no_memory(e);
+    for (struct live_session *live = service->sessions; live; live = live->next) {
+        live->holders++;
+        out->sessions[out->count++] = live;
+    }
+    return 0;
+}
+
+void live_list_release(struct live_list *list)
+{
+    while (list->count > 0)
+        session_release(list->sessions[--list->count]);
+    free(TAKE(list->sessions));
+}
+
+int64_t live_overlay_bytes(struct service *service, const char *project)
+{
+    int64_t total = 0;
+    LOCKED(&service->lock);
+    for (const struct live_session *live = service->sessions; live; live = live->next)
+        total += text_equal(live->project, project) ? live->overlay_bytes : 0;
+    return total;
+}
+
+int session_hold(struct service *service, const char *project, const char *session_id,
+                 struct live_session **out, struct err *e)
+{
+    /* The owner is the one that this process started it for, whatever a row says by now. */
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
+    if (live && text_equal(live->project, project)) {
+        enum status status = status_of(live);
+        if (status != STATUS_RUNNING)
+            return session_refuse(status, e);
+        *out = TAKE(live);
+        return 0;
+    }
+    AUTO(session_row_clear) struct session_row row = {0};
+    if (session_find(service, project, session_id, &row, e) < 0)
+        return err_code(e);
+    return session_refuse(row.status, e);
+}
+
+struct guest *session_guest(struct live_session *session)
+{
+    return session->guest;
+}
+
+int claims_dir_open(struct service *service, const char *project, const char *session_id, bool make,
+                    struct err *e)
+{
+    char path[2 * ID_SIZE];
+    TEXT_FORMAT(path, "%s/%s", project, session_id);
+    return make ? dir_make(service->claims_fd, path, e) : dir_open(service->claims_fd, path, e);
+}
+
+int session_open_claims(struct service *service, const char *project, const char *session_id,
+                        struct err *e)
+{
+    AUTO(session_row_clear) struct session_row row = {0};
+    if (session_find(service, project, session_id, &row, e) < 0)
+        return err_code(e);
+    int fd = claims_dir_open(service, project, row.id, false, e);
+    if (fd == -ENOENT)
+        return err_refuse(e, -ESTALE, "sandbox_stopped",
+                          "the session has stopped, and its logs are no longer here");
+    return fd;
+}

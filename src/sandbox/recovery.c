@@ -1,0 +1,122 @@
+#include "sandbox/recovery.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/background.h"
+#include "sandbox/gate.h"
+#include "sandbox/kept_disk.h"
+#include "sandbox/live.h"
+#include "sandbox/sessions.h"
+
+static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
+{
+    struct stat status;
+    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        *(int64_t *)total += status.st_blocks * 512;
+    return 0;
+}
+
+/* Takes the descriptor, which is negative for a directory that does not exist. */
+static int64_t size_of_directory(int dir_fd)
+{
+    AUTO_FD int fd = dir_fd;
+    struct err ignored;
+    int64_t total = 0;
+    if (fd >= 0)
+        dir_each(fd, add_file_size, &total, &ignored);
+    return total;
+}
+
+static bool is_worth_keeping(const struct session_row *session, const struct sandbox_row *sandbox)
+{
+    if (session->status == STATUS_PENDING)
+        return !text_equal(session->disk_name, session->id);
+    return session->status == STATUS_SNAPSHOTTING || json_flag(sandbox->settings, "persistent");
+}
+
+int recovery_mend_session(struct service *service, struct session_row *session, struct err *e)
+{
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
+    if (live || session->ended_at || !text_equal(session->node_id, service->node))
+        return 0;
+
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        session_find(service, session->project_id, session->id, session, e) < 0 ||
+        row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
+        return err_code(e);
+    if (session->ended_at)
+        return 1;
+    int overlays_fd = dir_open(service->disks_fd, session->disk_name, e);
+    if (overlays_fd < 0 && overlays_fd != -ENOENT)
+        return overlays_fd;
+    session->overlay_bytes = size_of_directory(overlays_fd);
+    session->log_bytes =
+        size_of_directory(claims_dir_open(service, session->project_id, session->id, false, e));
+    if (overlays_fd < 0 || !is_worth_keeping(session, &sandbox))
+        session_drop_disk(session);
+    TEXT_COPY(session->stop_reason, STOP_ERROR);
+    enum status end = session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED;
+    if (session_move(service, session, end, e) < 0 || transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    log_warning("session %s ended without a stop%s", session->id,
+                *session->disk_name ? "; its disk is kept" : "");
+    return 1;
+}
+
+static int recover_session(struct service *service, struct session_row *session, struct err *e)
+{
+    AUTO_GATE struct gate gate = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
+    if (!gate_try_enter(&gate, service, session->sandbox_id))
+        return 0;
+    if (session_find(service, session->project_id, session->id, session, e) < 0 ||
+        recovery_mend_session(service, session, e) < 0)
+        return err_code(e);
+    if (!has_kept_disk_here(service, session))
+        return 0;
+    /* A database restored from a backup may name overlays that the backup did not hold. */
+    if (faccessat(service->disks_fd, session->disk_name, F_OK, 0) < 0 && errno == ENOENT)
+        return kept_disk_discard(service, session, e);
+    return kept_disk_save(service, session, (struct capture){.method = METHOD_AUTOMATIC}, &saved,
+                          e);
+}
+
+static int note_name(void *names, int dir_fd, const char *name, struct err *e)
+{
+    return json_object_set_new(names, name, json_true()) < 0 ? err_no_memory(e) : 0;
+}
+
+int recovery_run(struct service *service, struct err *e)
+{
+    AUTO_ROWS struct rows sessions = {0};
+    AUTO_JSON json_t *unnamed = json_object();
+    const char *with_disks = "WHERE disk_name <> '' AND node_id = $1";
+    const struct db_value *here = DB_ARGS(DB_STR(service->node));
+    if (rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < sessions.count && !chores_must_end(service); i++) {
+        struct session_row *session = rows_at(&sessions, i);
+        if (recover_session(service, session, e) < 0)
+            log_error("recovering session %s: %s", session->id, e->text);
+    }
+
+    /* A row is committed before its directory is made, so listing first cannot catch a new one. */
+    if (dir_each(service->disks_fd, note_name, unnamed, e) < 0 ||
+        rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < sessions.count; i++)
+        json_object_del(unnamed, ((struct session_row *)rows_at(&sessions, i))->disk_name);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (unnamed, name, unused) {
+        if (id_is_valid(name, ID_SESSION))
+            overlays_remove(service, name);
+    }
+    return 0;
+}

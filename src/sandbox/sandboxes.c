@@ -1,0 +1,162 @@
+/* Existing sandboxes: get, resume, update and delete. */
+#include "sandbox/sandboxes.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "sandbox/gate.h"
+#include "sandbox/kept_disk.h"
+#include "sandbox/recovery.h"
+#include "sandbox/sandbox_rows.h"
+#include "sandbox/sessions.h"
+#include "sandbox/settings.h"
+#include "sandbox/snapshots.h"
+#include "sandbox/start.h"
+#include "sandbox/stop.h"
+
+#define OTHER_HOST_PATIENCE MINUTE_MS
+enum { OTHER_HOST_POLL_MS = 50 };
+
+void sandbox_view_clear(struct sandbox_view *view)
+{
+    sandbox_row_clear(&view->sandbox);
+    session_row_clear(&view->session);
+}
+
+static int load_session(struct service *service, struct sandbox_view *view, struct err *e)
+{
+    return session_find(service, view->sandbox.project_id, view->sandbox.session_id, &view->session,
+                        e);
+}
+
+int sandbox_get(struct service *service, const char *project, const char *name,
+                struct sandbox_view *out, struct err *e)
+{
+    if (sandbox_find(service, project, name, &out->sandbox, e) < 0)
+        return err_code(e);
+    return load_session(service, out, e);
+}
+
+int sandbox_view_refresh(struct service *service, struct sandbox_view *view, struct err *e)
+{
+    if (sandbox_reload(service, &view->sandbox, e) < 0)
+        return err_code(e);
+    return load_session(service, view, e);
+}
+
+/* Enters the gate, and leaves a view that is current and whose session's row tells the truth. */
+static int enter(struct service *service, const char *project, const char *name, struct gate *gate,
+                 struct sandbox_view *view, struct err *e)
+{
+    if (sandbox_find(service, project, name, &view->sandbox, e) < 0)
+        return err_code(e);
+    gate_enter(gate, service, view->sandbox.id);
+    if (sandbox_view_refresh(service, view, e) < 0)
+        return err_code(e);
+    int mended = recovery_mend_session(service, &view->session, e);
+    return mended <= 0 ? mended : sandbox_view_refresh(service, view, e);
+}
+
+static int resume_once(struct service *service, const char *project, const char *name,
+                       struct sandbox_view *view, struct err *e)
+{
+    AUTO_GATE struct gate gate = {0};
+    if (enter(service, project, name, &gate, view, e) < 0)
+        return err_code(e);
+    if (view->session.status == STATUS_RUNNING)
+        return 0;
+    if (json_is_false(json_object_get(view->sandbox.settings, "autoResume")))
+        return err_refuse(e, -EEXIST, "sandbox_not_running",
+                          "sandbox %s has stopped (%s), and its `autoResume` is false", name,
+                          view->session.stop_reason);
+    /* The tenant wants another snapshot next, but the kept work is still theirs. */
+    if (view->sandbox.snapshot_chosen && has_kept_disk_here(service, &view->session)) {
+        AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
+        const struct capture automatic = {.method = METHOD_AUTOMATIC};
+        if (kept_disk_save(service, &view->session, automatic, &saved, e) < 0)
+            return err_code(e);
+    }
+    if (session_start(service, &view->sandbox, &(struct start){0}, e) < 0)
+        return err_code(e);
+    view->resumed = true;
+    if (text_equal(view->session.stop_reason, STOP_HOST_LOST))
+        TEXT_COPY(view->lost_session, view->session.id);
+    return sandbox_view_refresh(service, view, e);
+}
+
+int sandbox_resume(struct service *service, const char *project, const char *name,
+                   struct sandbox_view *out, struct err *e)
+{
+    int64_t deadline = clock_steady_ms() + OTHER_HOST_PATIENCE;
+    int result;
+    while ((result = resume_once(service, project, name, out, e)) == -EALREADY) {
+        if (clock_steady_ms() > deadline)
+            return err_moved(e);
+        clock_sleep_ms(OTHER_HOST_POLL_MS);
+    }
+    return result;
+}
+
+int sandbox_update(struct service *service, const char *project, const char *name,
+                   const json_t *body, struct sandbox_view *out, struct err *e)
+{
+    AUTO_GATE struct gate gate = {0};
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    struct sandbox_row *sandbox = &out->sandbox;
+    json_t *settings;
+    if (enter(service, project, name, &gate, out, e) < 0 ||
+        transaction_begin(&transaction, service->db, e) < 0 ||
+        sandbox_reload(service, sandbox, e) < 0 ||
+        settings_apply(sandbox->settings, body, FOR_UPDATE,
+                       runtime_traits(service->runtime)->network, &settings, e) < 0)
+        return err_code(e);
+    json_decref(sandbox->settings);
+    sandbox->settings = settings;
+    sandbox->updated_at = clock_wall_ms();
+
+    const char *chosen = json_text(body, "currentSnapshotId");
+    if (chosen) {
+        if (snapshot_use(service, project, chosen, &snapshot, e) < 0)
+            return err_code(e);
+        TEXT_COPY(sandbox->snapshot_id, snapshot.id);
+        sandbox->snapshot_chosen = true;
+    }
+    return sandbox_save(service, sandbox, e) < 0 ? err_code(e)
+                                                 : transaction_commit(&transaction, e);
+}
+
+static int erase_if_ended(struct service *service, struct sandbox_view *view, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        sandbox_view_refresh(service, view, e) < 0)
+        return err_code(e);
+    if (!view->session.ended_at)
+        return err_moved(e);
+    char kept[ID_SIZE];
+    TEXT_COPY(kept, view->session.disk_name);
+    session_drop_disk(&view->session);
+    if (row_update(service->db, &session_table, &view->session, e) < 0 ||
+        sandbox_erase(service, &view->sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    overlays_remove(service, kept);
+    return 0;
+}
+
+int sandbox_delete(struct service *service, const char *project, const char *name,
+                   bool with_unused_snapshots, struct sandbox_view *out, struct err *e)
+{
+    AUTO_GATE struct gate gate = {0};
+    if (enter(service, project, name, &gate, out, e) < 0)
+        return err_code(e);
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
+    if (live && text_equal(live->project, project) &&
+        live_stop(live, STOP_REQUESTED, NULL, NULL, e) < 0)
+        return err_code(e);
+    if (erase_if_ended(service, out, e) < 0)
+        return err_code(e);
+    if (!with_unused_snapshots)
+        return 0;
+    return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
+                                  DB_ARGS(DB_STR(out->sandbox.id)), e);
+}

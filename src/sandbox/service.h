@@ -1,0 +1,64 @@
+/*
+ * service.h: one host's Firsthand: the parts that every operation draws on.
+ *
+ * Locks, outermost first: a sandbox's gate (gate.h), a database transaction, `lock`.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "records/rows.h"
+#include "runtime/runtime.h"
+#include "snapshot/keyring.h"
+#include "store/store.h"
+
+#define DEFAULT_PROJECT "default"
+#define DEFAULT_IMAGE "default"
+
+struct service_config {
+    const char *database;
+    const char *address; /* where other hosts reach this one */
+    /* An exposed port is at <preview_scheme>://<subdomain>.<preview_host>. */
+    const char *preview_scheme, *preview_host;
+    int64_t max_sandboxes, max_memory_mb;
+    int64_t checkpoint_every; /* 0: never */
+    int64_t collect_every;    /* 0: only when asked */
+    int64_t lease;
+};
+
+struct service {
+    /* Given by whoever opens the service, and still theirs. */
+    struct service_config config;
+    int data_dir_fd, disk_program_fd;
+    struct store *store;
+    struct runtime *runtime;
+
+    struct db *db;
+    struct keyring *keyring;
+    struct activity_queue *activity;
+    int disks_fd, claims_fd;
+    char node[ID_SIZE];
+    _Atomic int64_t lease_until; /* on the steady clock */
+    atomic_bool draining;
+    json_t *heartbeats; /* the other hosts, as last seen */
+
+    pthread_mutex_t lock; /* guards all that follows */
+    pthread_cond_t changed, closed_signal;
+    struct gate *gates;
+    struct live_session *sessions;
+    void *tenants;
+    unsigned tasks, chores;
+    struct job *last_ended;
+    bool closing; /* no session may start */
+    bool closed;  /* background chores end */
+};
+
+/* Opens the keys and the records, recovers from a crash, and starts the background chores. */
+int service_open(struct service *service, struct err *e);
+/* Stops every session in good order, with a snapshot for each persistent sandbox. */
+void service_wind_down(struct service *service);
+/* Also after a failed open. No request may still be running. */
+void service_close(struct service *service);
+
+/* Fails, saying why, unless this host can start sandboxes now. */
+int service_check_ready(struct service *service, struct err *e);

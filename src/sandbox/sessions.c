@@ -1,0 +1,113 @@
+#include "sandbox/sessions.h"
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/hex.h"
+#include "base/text.h"
+
+#define TO(status) (1u << (status))
+
+static const unsigned legal_moves[] = {
+    [STATUS_PENDING] = TO(STATUS_RUNNING) | TO(STATUS_FAILED),
+    [STATUS_RUNNING] = TO(STATUS_STOPPING) | TO(STATUS_SNAPSHOTTING) | TO(STATUS_STOPPED),
+    [STATUS_STOPPING] = TO(STATUS_STOPPED),
+    [STATUS_SNAPSHOTTING] = TO(STATUS_STOPPED),
+    [STATUS_STOPPED] = 0,
+    [STATUS_FAILED] = 0,
+};
+
+int session_find(struct service *service, const char *project, const char *id,
+                 struct session_row *out, struct err *e)
+{
+    int found = row_find(service->db, &session_table, "WHERE id = $1 AND project_id = $2",
+                         DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
+    if (found <= 0)
+        return found < 0 ? found : err_not_found(e, "this project has no session %.64s", id);
+    return 0;
+}
+
+int session_refuse(enum status status, struct err *e)
+{
+    switch (status) {
+    case STATUS_STOPPED:
+        return err_refuse(e, -ESTALE, "sandbox_stopped", "the session has stopped; resume it");
+    case STATUS_FAILED:
+        return err_refuse(e, -ESTALE, "sandbox_failed", "the session failed to start");
+    case STATUS_SNAPSHOTTING:
+        return err_refuse(e, -EBUSY, "sandbox_snapshotting", "the session is being snapshotted");
+    default:
+        return err_refuse(e, -EBUSY, "sandbox_stopping", "the session is starting or stopping");
+    }
+}
+
+/* A sandbox shows only these three. */
+static enum status sandbox_status(enum status of_session)
+{
+    if (of_session == STATUS_RUNNING)
+        return STATUS_RUNNING;
+    bool ending = of_session == STATUS_STOPPING || of_session == STATUS_SNAPSHOTTING;
+    return ending ? STATUS_STOPPING : STATUS_STOPPED;
+}
+
+static int write_rows(struct service *service, struct session_row *session, bool just_stopped,
+                      struct err *e)
+{
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    session->updated_at = clock_wall_ms();
+    if (row_update(service->db, &session_table, session, e) < 0 ||
+        row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
+        return err_code(e);
+    if (!text_equal(sandbox.session_id, session->id))
+        return 0;
+
+    if (sandbox.status != sandbox_status(session->status))
+        sandbox.status_updated_at = session->updated_at;
+    sandbox.status = sandbox_status(session->status);
+    sandbox.updated_at = session->updated_at;
+    sandbox.expires_at =
+        session->status == STATUS_RUNNING ? session->started_at + session->timeout : 0;
+    TEXT_COPY(sandbox.cwd, session->cwd);
+    if (just_stopped) {
+        sandbox.total_duration += session->ended_at - session->started_at;
+        sandbox.total_cpu += session->cpu;
+        sandbox.total_ingress += session->ingress;
+        sandbox.total_egress += session->egress;
+    }
+    return row_update(service->db, &sandbox_table, &sandbox, e);
+}
+
+int session_save(struct service *service, struct session_row *session, struct err *e)
+{
+    return write_rows(service, session, false, e);
+}
+
+int session_move(struct service *service, struct session_row *session, enum status next,
+                 struct err *e)
+{
+    if (!(legal_moves[session->status] & TO(next)))
+        return err_set(e, -ESTALE, "session %s is %s, and cannot become %s", session->id,
+                       status_words[session->status], status_words[next]);
+    int64_t now = clock_wall_ms();
+    session->status = next;
+    if (next == STATUS_RUNNING)
+        session->started_at = now;
+    else if (legal_moves[next])
+        session->requested_stop_at = now;
+    else
+        session->ended_at = now;
+    return write_rows(service, session, next == STATUS_STOPPED, e);
+}
+
+void session_drop_disk(struct session_row *session)
+{
+    session->disk_name[0] = session->disk_parent[0] = session->open_tag[0] = '\0';
+    session->overlay_bytes = 0;
+}
+
+struct pack_tag session_open_tag(struct session_row *session)
+{
+    struct pack_tag tag;
+    random_fill(&tag, sizeof tag);
+    hex_encode(session->open_tag, &tag, sizeof tag);
+    return tag;
+}

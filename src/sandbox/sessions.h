@@ -1,0 +1,36 @@
+/*
+ * sessions.h: a session's row, and the moves that its status may make.
+ *
+ *   pending -> running -> stopping ------> stopped
+ *      |          |  '--> snapshotting --> stopped
+ *      '-> failed '----------------------> stopped   (found after a crash, or on a lost host)
+ */
+#pragma once
+
+#include "sandbox/service.h"
+
+#define STOP_REQUESTED "requested"
+#define STOP_SNAPSHOT "snapshot"
+#define STOP_TIMEOUT "timeout"
+#define STOP_ERROR "error"
+#define STOP_SHUTDOWN "shutdown"
+#define STOP_HOST_LOST "host_lost"
+
+/* Another project's session is refused exactly as one that does not exist. */
+int session_find(struct service *service, const char *project, const char *id,
+                 struct session_row *out, struct err *e);
+
+/* The refusal for a call that needs the session running, by the status that it has instead. */
+int session_refuse(enum status status, struct err *e);
+
+/* In a transaction: checks the move, and writes the row and its sandbox's copy of it. */
+int session_move(struct service *service, struct session_row *session, enum status next,
+                 struct err *e);
+/* In a transaction: the same for a change that leaves the status alone. */
+int session_save(struct service *service, struct session_row *session, struct err *e);
+
+/* Clears the row's hold on a disk. The overlays are removed once that is committed. */
+void session_drop_disk(struct session_row *session);
+
+/* Gives the row a new open tag for its disk's packs. */
+struct pack_tag session_open_tag(struct session_row *session);

@@ -1,0 +1,182 @@
+/* The records' side of a start: admit it, have it booted, then say that it runs or has failed. */
+#include "sandbox/start.h"
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/log.h"
+#include "base/pause_point.h"
+#include "base/text.h"
+#include "sandbox/admission.h"
+#include "sandbox/boot.h"
+#include "sandbox/nodes.h"
+#include "sandbox/projects.h"
+#include "sandbox/quota.h"
+#include "sandbox/sandbox_rows.h"
+#include "sandbox/sessions.h"
+#include "sandbox/snapshots.h"
+
+static void draft_session(struct service *service, const struct sandbox_row *sandbox,
+                          struct session_row *out)
+{
+    const struct runtime_traits *traits = runtime_traits(service->runtime);
+    *out = (struct session_row){
+        .status = STATUS_PENDING,
+        .guest_written = traits->own_kernel,
+        .vcpus = json_int(sandbox->settings, "vcpus"),
+        .memory_mb = json_int(sandbox->settings, "memory"),
+        .timeout = json_int(sandbox->settings, "timeout"),
+        .cwd = "/",
+        .network_policy = traits->network
+                              ? json_deep_copy(json_object_get(sandbox->settings, "networkPolicy"))
+                              : json_pack("{ss}", "mode", "deny-all"),
+        .has_logs = true,
+    };
+    id_mint(out->id, ID_SESSION);
+    TEXT_COPY(out->project_id, sandbox->project_id);
+    TEXT_COPY(out->sandbox_id, sandbox->id);
+    TEXT_COPY(out->sandbox_name, sandbox->name);
+    TEXT_COPY(out->node_id, service->node);
+    TEXT_COPY(out->image_id, sandbox->image_id);
+    out->created_at = out->updated_at = clock_wall_ms();
+    session_open_tag(out);
+}
+
+static int take_new_disk(struct service *service, const struct project_row *project,
+                         const struct sandbox_row *sandbox, struct session_row *session,
+                         struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    int64_t overlay_bytes;
+    TEXT_COPY(session->disk_name, session->id);
+    TEXT_COPY(session->disk_parent, sandbox->snapshot_id);
+    if (quota_measure_overlays(service, project->id, &overlay_bytes, e) < 0 ||
+        quota_check(project, QUOTA_OVERLAY, overlay_bytes + 1, e) < 0)
+        return err_code(e);
+    if (!*sandbox->snapshot_id)
+        return 0;
+    if (snapshot_use(service, project->id, sandbox->snapshot_id, &snapshot, e) < 0) {
+        /* Long-deleted rows are purged; to a client that is the same loss. */
+        if (e->code == -ENOENT)
+            return err_refuse(e, -ESTALE, "snapshot_not_found", "snapshot %s no longer exists",
+                              sandbox->snapshot_id);
+        return err_code(e);
+    }
+    TEXT_COPY(session->image_id, snapshot.image_id);
+    return 0;
+}
+
+/* The last session's work is in no snapshot yet, so the new one carries on with its overlays. */
+static int take_kept_disk(struct service *service, struct session_row *previous,
+                          struct session_row *session, struct err *e)
+{
+    if (session->guest_written < previous->guest_written)
+        return boot_refuse_guest_written("the sandbox's recovered disk", e);
+    TEXT_COPY(session->disk_name, previous->disk_name);
+    TEXT_COPY(session->disk_parent, previous->disk_parent);
+    TEXT_COPY(session->image_id, previous->image_id);
+    session_drop_disk(previous);
+    return row_update(service->db, &session_table, previous, e);
+}
+
+static int admit(struct service *service, struct sandbox_row *sandbox, const struct start *start,
+                 struct session_row *session, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(project_row_clear) struct project_row project = {0};
+    AUTO(session_row_clear) struct session_row previous = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, sandbox->project_id, &project, e) < 0 ||
+        (start->creates_sandbox ? sandbox_insert(service, &project, sandbox, e)
+                                : sandbox_reload(service, sandbox, e)) < 0 ||
+        row_get(service->db, &session_table, sandbox->session_id, &previous, e) < 0)
+        return err_code(e);
+    bool kept = *previous.disk_name != '\0';
+    if (kept && (!previous.ended_at || !text_equal(previous.node_id, service->node)))
+        return err_set(e, -EALREADY, "session %s still holds the disk", previous.id);
+
+    draft_session(service, sandbox, session);
+    if (node_check_open(service, e) < 0 ||
+        (kept ? take_kept_disk(service, &previous, session, e)
+              : take_new_disk(service, &project, sandbox, session, e)) < 0 ||
+        admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0)
+        return err_code(e);
+    TEXT_COPY(session->source_snapshot, session->disk_parent);
+    TEXT_COPY(sandbox->session_id, session->id);
+    TEXT_COPY(sandbox->image_id, session->image_id);
+    sandbox->snapshot_chosen = false;
+    if (row_insert(service->db, &session_table, session, e) < 0 ||
+        row_update(service->db, &sandbox_table, sandbox, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+static int record_running(struct service *service, struct session_row *session, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(session_row_clear) struct session_row stored = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        session_find(service, session->project_id, session->id, &stored, e) < 0)
+        return err_code(e);
+    /* Another host may have ended it, having taken this one for lost. */
+    session->status = stored.status;
+    if (session_move(service, session, STATUS_RUNNING, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+static int record_failure(struct service *service, const struct sandbox_row *sandbox,
+                          const struct start *start, struct session_row *session, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    bool inherited_disk = !text_equal(session->disk_name, session->id);
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        session_find(service, session->project_id, session->id, session, e) < 0)
+        return err_code(e);
+    TEXT_COPY(session->stop_reason, STOP_ERROR);
+    if (!inherited_disk)
+        session_drop_disk(session);
+    if (session_move(service, session, STATUS_FAILED, e) < 0 ||
+        (start->creates_sandbox && sandbox_erase(service, sandbox, e) < 0) ||
+        transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    if (!inherited_disk)
+        overlays_remove(service, session->id);
+    return 0;
+}
+
+static int bring_up(struct live_session *live, const struct sandbox_row *sandbox,
+                    const struct start *start, struct session_row *session, struct err *e)
+{
+    struct service *service = live->service;
+    if (boot_session(live, session, sandbox->settings, start->fetch, e) < 0)
+        return err_code(e);
+    if (!start->creates_sandbox)
+        pause_point("resume-before-commit");
+    if (record_running(service, session, e) < 0)
+        return err_code(e);
+    live->deadline = clock_steady_ms() + session->timeout;
+    live->next_checkpoint = clock_steady_ms() + service->config.checkpoint_every;
+    live_set_status(live, STATUS_RUNNING);
+    return 0;
+}
+
+int session_start(struct service *service, struct sandbox_row *sandbox, const struct start *start,
+                  struct err *e)
+{
+    AUTO(session_row_clear) struct session_row session = {0};
+    AUTO(session_release_drop) struct live_session *live = NULL;
+    if (admit(service, sandbox, start, &session, e) < 0)
+        return err_code(e);
+    if (live_add(service, &session, &live, e) == 0 &&
+        bring_up(live, sandbox, start, &session, e) == 0) {
+        log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
+                 session.project_id);
+        return 0;
+    }
+    struct err later;
+    if (live)
+        live_remove(live);
+    if (record_failure(service, sandbox, start, &session, &later) < 0)
+        log_error("recording that session %s failed: %s", session.id, later.text);
+    return err_code(e);
+}

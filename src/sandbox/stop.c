@@ -1,0 +1,153 @@
+#include "sandbox/stop.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/admission.h"
+#include "sandbox/kept_disk.h"
+#include "sandbox/sessions.h"
+
+/*
+ * Fixes the snapshot's content. Only a freeze by the host itself is recorded as one: a VM's agent
+ * is asked beforehand, and what it says changes nothing here.
+ */
+static int cut(struct live_session *live, struct capture *capture, struct err *e)
+{
+    if (!runtime_traits(live->service->runtime)->own_kernel) {
+        capture->frozen = machine_freeze(live->machine, e) == 0;
+        if (!capture->frozen)
+            log_warning("session %s is snapshotted without a freeze: %s", live->id, e->text);
+    }
+    int result = disk_cut(live->disk.server, e);
+    if (capture->frozen)
+        machine_thaw(live->machine);
+    return result;
+}
+
+int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
+                  struct err *e)
+{
+    struct service *service = live->service;
+    const struct runtime_traits *traits = runtime_traits(service->runtime);
+    AUTO(session_row_clear) struct session_row session = {0};
+    if (admission_check_store(service, live->project, e) < 0 ||
+        session_find(service, live->project, live->id, &session, e) < 0)
+        return err_code(e);
+    if (live->disk.in_doubt)
+        return session_refuse(STATUS_STOPPING, e);
+    disk_expect_cut(live->disk.server);
+    if (traits->own_kernel)
+        guest_flush(live->guest, traits->patience_ms);
+    if (cut(live, &capture, e) < 0 ||
+        working_disk_commit(service, &live->disk, &capture, out, e) < 0)
+        return snapshot_report_failure(service, &session, capture.method, e);
+    return 0;
+}
+
+static int record_stopping(struct live_session *live, enum status status, const char *reason,
+                           struct session_row *session, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, live->service->db, e) < 0 ||
+        session_find(live->service, live->project, live->id, session, e) < 0)
+        return err_code(e);
+    TEXT_COPY(session->stop_reason, reason);
+    if (session_move(live->service, session, status, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+struct final_figures {
+    struct machine_usage usage;
+    uint64_t log_bytes, overlay_bytes;
+};
+
+static int record_stopped(struct live_session *live, const struct final_figures *figures,
+                          bool keeps_disk, struct session_row *session, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    char disk_name[ID_SIZE];
+    if (transaction_begin(&transaction, live->service->db, e) < 0 ||
+        session_find(live->service, live->project, live->id, session, e) < 0)
+        return err_code(e);
+    session->cpu = figures->usage.cpu_ms;
+    session->ingress = (int64_t)figures->usage.ingress_bytes;
+    session->egress = (int64_t)figures->usage.egress_bytes;
+    session->log_bytes = (int64_t)figures->log_bytes;
+    session->overlay_bytes = (int64_t)figures->overlay_bytes;
+    TEXT_COPY(disk_name, session->disk_name);
+    if (!keeps_disk)
+        session_drop_disk(session);
+    if (session_move(live->service, session, STATUS_STOPPED, e) < 0 ||
+        transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    if (!keeps_disk)
+        overlays_remove(live->service, disk_name);
+    return 0;
+}
+
+static void halt(struct live_session *live, bool for_snapshot, struct final_figures *figures)
+{
+    const struct runtime_traits *traits = runtime_traits(live->service->runtime);
+    guest_end_commands(live->guest);
+    if (for_snapshot)
+        disk_expect_cut(live->disk.server);
+    if (for_snapshot && traits->own_kernel)
+        guest_wind_down(live->guest, traits->patience_ms);
+    guest_close(live->guest);
+    machine_halt(live->machine);
+    machine_measure(live->machine, &figures->usage);
+    figures->log_bytes = guest_claims_bytes(live->guest);
+    figures->overlay_bytes = disk_overlay_bytes(live->disk.server);
+}
+
+static int save_halted(struct live_session *live, struct capture capture, struct snapshot_row *out,
+                       struct err *e)
+{
+    if (admission_check_store(live->service, live->project, e) < 0 || cut(live, &capture, e) < 0)
+        return err_code(e);
+    return working_disk_commit(live->service, &live->disk, &capture, out, e);
+}
+
+int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
+              struct snapshot_row *out, struct err *e)
+{
+    struct service *service = live->service;
+    AUTO(session_row_clear) struct session_row session = {0};
+    struct final_figures figures = {0};
+    bool asked_for = capture && capture->method == METHOD_MANUAL;
+    enum status status = asked_for ? STATUS_SNAPSHOTTING : STATUS_STOPPING;
+    live_set_status(live, status);
+    int recorded = record_stopping(live, status, reason, &session, e);
+
+    bool server_usable = !live->disk.in_doubt && disk_is_alive(live->disk.server);
+    halt(live, capture && server_usable, &figures);
+    if (recorded < 0) {
+        /* The overlays stay; recovery puts the row right, or finds that it is no longer ours. */
+        live_remove(live);
+        return err_wrap(e, "stopping session %s", live->id);
+    }
+    struct err failure;
+    bool saved = capture && server_usable && save_halted(live, *capture, out, &failure) == 0;
+    live_remove(live);
+    int result = record_stopped(live, &figures, capture && !saved, &session, e);
+    log_info("session %s has stopped (%s)", live->id, reason);
+    if (result < 0 && saved)
+        log_error("recording the end of session %s: %s", live->id, e->text);
+    if (saved || !capture || result < 0)
+        return saved ? 0 : result;
+    if (!server_usable)
+        return kept_disk_save(service, &session, *capture, out, e);
+    *e = failure;
+    return snapshot_report_failure(service, &session, capture->method, e);
+}
+
+int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
+                     struct err *e)
+{
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    const struct capture automatic = {.method = METHOD_AUTOMATIC};
+    /* If the row cannot be read, err on the side of keeping the work. */
+    bool keeps = row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
+                 json_flag(sandbox.settings, "persistent");
+    return live_stop(live, reason, keeps ? &automatic : NULL, out, e);
+}

@@ -1,0 +1,23 @@
+/*
+ * stop.h: snapshots of a live session, and its end.
+ *
+ * Call each of these at the sandbox's gate. Whatever the guest does, they finish by the runtime's
+ * deadline plus the time to store the disk.
+ */
+#pragma once
+
+#include "sandbox/live.h"
+
+/* Snapshots it and lets it go on. */
+int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
+                  struct err *e);
+
+/*
+ * Ends the session, whatever else fails. With a `capture`, the disk becomes a snapshot, or is kept
+ * if that fails; without one it is thrown away.
+ */
+int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
+              struct snapshot_row *out, struct err *e);
+/* The same, with an automatic snapshot if the sandbox is persistent. */
+int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
+                     struct err *e);

@@ -1,0 +1,27 @@
+/* tenant.h: what this host counts in memory for each project. It lasts as long as the service. */
+#pragma once
+
+#include "guest/guest.h"
+#include "sandbox/service.h"
+
+/* So that one project's open streams cannot take every connection. */
+#define TENANT_MAX_OPEN_REQUESTS 2048
+
+struct tenant {
+    char project[ID_SIZE];
+    struct claims_budget logs;
+    /* Under the service's lock. */
+    double request_credit;
+    int64_t credited_at;
+    unsigned open_requests;
+};
+
+/* Also brings its limits up to date with the row. */
+int tenant_get(struct service *service, const struct project_row *project, struct tenant **out,
+               struct err *e);
+void tenants_free(struct service *service);
+
+/* Counts a request against the project's rate; -EDQUOT past it. After a success, end it. */
+int tenant_begin_request(struct service *service, const struct project_row *project,
+                         struct tenant **out, struct err *e);
+void tenant_end_request(struct service *service, struct tenant *tenant);

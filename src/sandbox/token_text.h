@@ -1,0 +1,23 @@
+/*
+ * token_text.h: a token's claims, under a MAC, as the text that a client holds.
+ *
+ *   JWT     <header>.<claims>.<mac>     HS256; the Vercel SDK reads its project and team from it
+ *   opaque  fh_<claims><mac>            for clients that would mistake a JWT for Vercel's own
+ */
+#pragma once
+
+#include "snapshot/keyring.h"
+
+#define TOKEN_TEXT_LIMIT 1024
+
+struct token_claims {
+    char id[ID_SIZE], project[ID_SIZE], team[ID_SIZE];
+    bool read_only;
+    int64_t expires_at; /* 0: never */
+};
+
+int token_encode(struct keyring *keyring, const struct token_claims *claims, bool opaque,
+                 struct buf *out, struct err *e);
+/* Checks the MAC before it parses anything. Refuses with -EACCES. */
+int token_decode(struct keyring *keyring, const char *text, struct token_claims *out,
+                 struct err *e);

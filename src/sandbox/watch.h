@@ -1,0 +1,15 @@
+/*
+ * watch.h: ends or checkpoints live sessions when their time comes, and shares out overlay quota.
+ *
+ * It goes by the host's clock and the host's processes. A guest that has died or fallen silent is
+ * no reason to act: its session runs on until it is stopped or times out.
+ */
+#pragma once
+
+#include "sandbox/service.h"
+
+int watch_start(struct service *service, struct err *e);
+
+/* Each returns once those sessions have ended. */
+void watch_stop_all(struct service *service);
+void watch_drop_project(struct service *service, const char *project);
