@@ -7,8 +7,8 @@
  *
  *   refusal   -EINVAL  -EPERM        -EACCES  -ENOENT  -EEXIST  -ESTALE  -EFBIG  -EBUSY
  *   status    400      401           403      404      409      410      413     422
- *   refusal   -EDQUOT  -EAGAIN       -ETIMEDOUT        any other
- *   status    429      503           504               400
+ *   refusal   -EDQUOT  -EAGAIN       -ETIMEDOUT        -ENOSYS  any other
+ *   status    429      503           504               405      400
  */
 #pragma once
 
@@ -52,11 +52,15 @@ struct route {
 struct service *request_service(const struct request *request);
 /* The id of the project that the token was issued for. */
 const char *request_project(const struct request *request);
+/* The token's id, "operator" or "admin". */
+const char *request_actor(const struct request *request);
 /* The pattern's {name}. */
 const char *request_param(const struct request *request, const char *name);
 /* These two are NULL if it is absent. */
 const char *request_query(const struct request *request, const char *name);
 const char *request_header(const struct request *request, const char *name);
+/* For a key that may be repeated: each value in turn, then NULL. */
+const char *request_query_at(const struct request *request, const char *name, size_t index);
 /* Refuses anything but "true", "false" or absence. */
 int request_query_flag(const struct request *request, const char *name, bool *out, struct err *e);
 /* Always an object; an empty body is {}. */

@@ -1,0 +1,155 @@
+/* Answers: whole, streamed, or an error. */
+#include <string.h>
+
+#include "api/exchange.h"
+#include "api/relay.h"
+#include "base/log.h"
+#include "base/text.h"
+
+enum { STREAM_CHUNK_BYTES = 64 * 1024, STALLED_READER_SECONDS = 600 };
+
+int reply_set(struct request *request, unsigned status, struct MHD_Response *response,
+              const char *const *headers, struct err *e)
+{
+    if (!response)
+        return err_no_memory(e);
+    if (request->response)
+        MHD_destroy_response(request->response);
+    request->response = response;
+    request->status = status;
+    for (; headers && *headers; headers += 2)
+        MHD_add_response_header(response, headers[0], headers[1]);
+    if (!MHD_get_response_header(response, "X-Request-Id")) {
+        MHD_add_response_header(response, "X-Request-Id", request->id);
+        MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    }
+    return 0;
+}
+
+static int reply_whole(struct request *request, unsigned status, const char *content_type,
+                       const void *bytes, size_t length, struct err *e)
+{
+    const char *const headers[] = {"Content-Type", content_type, NULL};
+    return reply_set(request, status,
+                     MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY),
+                     headers, e);
+}
+
+int reply_bytes(struct request *request, const char *content_type, const void *bytes, size_t length,
+                struct err *e)
+{
+    return reply_whole(request, MHD_HTTP_OK, content_type, bytes, length, e);
+}
+
+int reply_json_status(struct request *request, unsigned status, json_t *body, struct err *e)
+{
+    AUTO_JSON json_t *owned = body;
+    AUTO_BUF struct buf text = {0};
+    json_append(&text, owned);
+    if (buf_check(&text, e) < 0)
+        return err_code(e);
+    return reply_whole(request, status, "application/json", text.bytes, text.length, e);
+}
+
+int reply_json(struct request *request, json_t *body, struct err *e)
+{
+    return reply_json_status(request, MHD_HTTP_OK, body, e);
+}
+
+static unsigned status_of_refusal(int code)
+{
+    static const struct {
+        int code;
+        unsigned status;
+    } statuses[] = {
+        {-EPERM, 401},  {-EACCES, 403}, {-ENOENT, 404},    {-ENOSYS, 405},
+        {-EEXIST, 409}, {-ESTALE, 410}, {-EFBIG, 413},     {-EBUSY, 422},
+        {-EDQUOT, 429}, {-EAGAIN, 503}, {-ETIMEDOUT, 504},
+    };
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        if (statuses[i].code == code)
+            return statuses[i].status;
+    }
+    return MHD_HTTP_BAD_REQUEST;
+}
+
+void reply_error(struct request *request, const struct err *failure)
+{
+    struct err told = *failure, ignored;
+    unsigned status = status_of_refusal(failure->code);
+    if (!failure->reason) {
+        log_error("%s", failure->text);
+        bool passing = failure->code == -EAGAIN;
+        status = passing ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_INTERNAL_SERVER_ERROR;
+        told.reason = passing ? "unavailable" : "internal_error";
+        /* The operator may read the cause here; a tenant gets only the way to it. */
+        if (request->server->options.audience != AUDIENCE_OPERATOR)
+            TEXT_FORMAT(told.text, "the server %s; its log has the cause, under request %s",
+                        passing ? "cannot do this just now" : "failed", request->id);
+    }
+    json_t *body = json_pack("{s{ss so}}", "error", "code", told.reason, "message",
+                             json_string_lossy(told.text, strlen(told.text)));
+    if (request->response)
+        MHD_destroy_response(TAKE(request->response));
+    if (reply_json_status(request, status, body, &ignored) < 0)
+        return;
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        MHD_add_response_header(request->response, "Retry-After", "1");
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(request->response, "WWW-Authenticate", "Bearer");
+}
+
+void connection_allow_idle(struct MHD_Connection *connection, unsigned seconds)
+{
+    /* libmicrohttpd restarts its clock only when the timeout changes from none. */
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0u);
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
+struct stream {
+    struct body_source source;
+    struct MHD_Connection *connection;
+};
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t size)
+{
+    struct stream *stream = context;
+    ssize_t count;
+    do {
+        count = stream->source.read(stream->source.state, out, size);
+    } while (count == -EAGAIN && !connection_has_hung_up(stream->connection));
+    /* The wait was ours, so it does not count against the client. */
+    connection_allow_idle(stream->connection, STALLED_READER_SECONDS);
+    if (count > 0)
+        return count;
+    return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void close_stream(void *context)
+{
+    AUTO_FREE struct stream *stream = context;
+    stream->source.close(stream->source.state);
+}
+
+int reply_relayed(struct request *request, unsigned status, const char *const *headers,
+                  uint64_t length, struct body_source source, struct err *e)
+{
+    struct stream *stream = malloc(sizeof *stream);
+    if (!stream) {
+        source.close(source.state);
+        return err_no_memory(e);
+    }
+    *stream = (struct stream){source, request->connection};
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        length, STREAM_CHUNK_BYTES, read_stream, stream, close_stream);
+    if (!response)
+        close_stream(stream);
+    return reply_set(request, status, response, headers, e);
+}
+
+int reply_stream(struct request *request, const char *content_type, struct body_source source,
+                 struct err *e)
+{
+    const char *const headers[] = {"Content-Type", content_type, NULL};
+    return reply_relayed(request, MHD_HTTP_OK, headers, LENGTH_UNKNOWN, source, e);
+}

@@ -1,0 +1,249 @@
+/* Drives a request through libmicrohttpd's calls: headers, pieces of the body, the end. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "api/exchange.h"
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sandbox/activity.h"
+
+enum {
+    MAX_CONNECTIONS = 8192,
+    CONNECTION_MEMORY = 128 * 1024, /* also the limit on a request's line and headers */
+    THREAD_STACK = 1024 * 1024,
+};
+
+/* A client that is cut off in mid-upload sees a reset, not our answer. So we skip this much first.
+ */
+#define SKIP_LIMIT (64 * MIB)
+
+static _Atomic uint64_t answers[6];
+
+uint64_t server_answer_count(unsigned status_class)
+{
+    return answers[status_class];
+}
+
+static void *begin_request(void *server, const char *target, struct MHD_Connection *connection)
+{
+    struct request *request = malloc(sizeof *request);
+    if (!request)
+        return NULL;
+    *request = (struct request){.server = server,
+                                .connection = connection,
+                                .target = strdup(target),
+                                .started_at = clock_steady_ms(),
+                                .limit = REQUEST_JSON_LIMIT};
+    id_mint(request->id, ID_REQUEST);
+    log_set_request(request->id);
+    return request;
+}
+
+static void end_request(void *server, struct MHD_Connection *connection, void **context,
+                        enum MHD_RequestTerminationCode why)
+{
+    AUTO_FREE struct request *request = TAKE(*context);
+    if (!request)
+        return;
+    if (request->sink.close)
+        request->sink.close(request->sink.state);
+    if (request->response)
+        MHD_destroy_response(request->response);
+    if (request->upgrade)
+        upgrade_discard(request->upgrade);
+    if (request->tenant)
+        tenant_end_request(request->server->service, request->tenant);
+    project_row_clear(&request->project);
+    json_decref(request->body);
+    buf_free(&request->raw_body);
+    free(request->match.text);
+    free(request->target);
+    log_set_request(NULL);
+}
+
+static void note_outcome(const struct request *request)
+{
+    const struct route *route = request->match.route;
+    char path[256];
+    answers[request->status / 100 % COUNT_OF(answers)]++;
+    /* Not the query, which may hold a token. */
+    TEXT_FORMAT(path, "%.*s", (int)strcspn(request->target, "?"), request->target);
+    if (!route || route->access != ACCESS_PUBLIC || request->failed)
+        log_info("%.16s %s %u in %" PRId64 " ms%s%s%s%s", request->method, path, request->status,
+                 clock_steady_ms() - request->started_at, *request->actor ? " by " : "",
+                 request->actor, request->tenant ? " of " : "", request->project.id);
+    if (!route || !route->activity || !request->tenant || request->failed || request->forwarded)
+        return;
+    const char *object = *request->object ? request->object : NULL;
+    const char *const params[] = {"name", "snapshot", "session"};
+    for (size_t i = 0; i < COUNT_OF(params) && !object; i++)
+        object = request_param(request, params[i]);
+    activity_note(request->server->service, request->project.id, request->actor, route->activity,
+                  object ? object : "");
+}
+
+static enum MHD_Result answer(struct request *request)
+{
+    if (request->failed)
+        reply_error(request, &request->failure);
+    if (!request->response)
+        return MHD_NO;
+    note_outcome(request);
+    connection_allow_idle(request->connection, IDLE_TIMEOUT_SECONDS);
+    struct MHD_Response *response = TAKE(request->response);
+    enum MHD_Result queued = MHD_queue_response(request->connection, request->status, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+static int refuse_size(const struct request *request, struct err *e)
+{
+    char limit[UNITS_TEXT_SIZE];
+    return err_refuse(e, -EFBIG, "payload_too_large", "the body is larger than the limit of %s",
+                      size_format(limit, request->limit));
+}
+
+static enum MHD_Result take_headers(struct request *request)
+{
+    struct err *e = &request->failure;
+    if (request_is_ambiguous(request)) {
+        /* An answer before the body also closes the connection. */
+        request->failed = err_bad_request(e, "the headers give the body more than one length") < 0;
+        return answer(request);
+    }
+    uint64_t announced = 0;
+    const char *length = request_header(request, "Content-Length");
+    if (length)
+        text_to_u64(length, &announced);
+    int result = request_admit(request, e);
+    if (result >= 0 && request->match.route->streams_body)
+        result = request_dispatch(request, e);
+    if (result >= 0 && announced > request->limit)
+        result = refuse_size(request, e);
+    request->failed = result < 0;
+    bool client_waits = request_header(request, "Expect") != NULL;
+    if (request->failed && (client_waits || announced > SKIP_LIMIT + request->limit))
+        return answer(request);
+    return MHD_YES;
+}
+
+static enum MHD_Result take_body(struct request *request, const char *bytes, size_t length)
+{
+    struct err *e = &request->failure;
+    request->received += length;
+    if (request->failed)
+        return request->received <= request->limit + SKIP_LIMIT ? MHD_YES : MHD_NO;
+    if (request->received > request->limit)
+        request->failed = refuse_size(request, e) < 0;
+    else if (request->sink.write)
+        request->failed = request->sink.write(request->sink.state, bytes, length, e) < 0;
+    else
+        buf_add(&request->raw_body, bytes, length);
+    connection_allow_idle(request->connection, IDLE_TIMEOUT_SECONDS);
+    return MHD_YES;
+}
+
+static int parse_body(struct request *request, struct err *e)
+{
+    const struct buf *raw = &request->raw_body;
+    if (buf_check(raw, e) < 0)
+        return err_code(e);
+    if (json_parse(raw->length ? raw->bytes : "{}", raw->length ? raw->length : 2, &request->body,
+                   e) < 0)
+        return err_bad_request(e, "%s", e->text);
+    return json_is_object(request->body) ? 0 : err_bad_request(e, "the body must be a JSON object");
+}
+
+static int take_end(struct request *request, struct err *e)
+{
+    if (request->sink.finish)
+        return request->sink.finish(request->sink.state, request, e);
+    if (request->match.route->streams_body)
+        return 0;
+    return parse_body(request, e) < 0 ? err_code(e) : request_dispatch(request, e);
+}
+
+static enum MHD_Result take_next(void *server, struct MHD_Connection *connection, const char *url,
+                                 const char *method, const char *version, const char *bytes,
+                                 size_t *length, void **context)
+{
+    struct request *request = *context;
+    if (!request || !request->target)
+        return MHD_NO;
+    if (!request->method) {
+        request->method = method;
+        return take_headers(request);
+    }
+    if (*length > 0) {
+        size_t taken = *length;
+        *length = 0;
+        return take_body(request, bytes, taken);
+    }
+    request->failed = request->failed || take_end(request, &request->failure) < 0;
+    return answer(request);
+}
+
+/* libmicrohttpd's messages say why it would not start; once it runs they are clients' mistakes. */
+static _Thread_local struct err *start_failure;
+
+PRINTF(2, 0) static void note_library_message(void *unused, const char *format, va_list args)
+{
+    char text[256];
+    if (!start_failure || *start_failure->text)
+        return;
+    vsnprintf(text, sizeof text, format, args);
+    (void)err_set(start_failure, -EINVAL, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static struct MHD_Daemon *start_library(struct server *server)
+{
+    const struct server_options *options = &server->options;
+    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+                     MHD_ALLOW_UPGRADE | MHD_USE_ERROR_LOG | (options->tls_key ? MHD_USE_TLS : 0);
+    struct MHD_OptionItem items[] = {
+        {MHD_OPTION_LISTEN_SOCKET, options->listen_fd, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
+        {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK, NULL},
+        {options->tls_key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)options->tls_key},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)options->tls_certificate},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    return MHD_start_daemon(flags, 0, NULL, NULL, take_next, server, MHD_OPTION_EXTERNAL_LOGGER,
+                            note_library_message, NULL, MHD_OPTION_URI_LOG_CALLBACK, begin_request,
+                            server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server,
+                            MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+}
+
+int server_start(struct service *service, const struct server_options *options, struct server **out,
+                 struct err *e)
+{
+    AUTO_FREE struct server *server = malloc(sizeof *server);
+    if (!server)
+        return err_no_memory(e);
+    *server = (struct server){.service = service,
+                              .options = *options,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .upgrade_ended = PTHREAD_COND_INITIALIZER};
+    *e = (struct err){.code = -EINVAL};
+    start_failure = e;
+    server->daemon = start_library(server);
+    start_failure = NULL;
+    if (!server->daemon)
+        return err_wrap(e, "starting the %s listener", options->tls_key ? "TLS" : "HTTP");
+    *out = TAKE(server);
+    return 0;
+}
+
+void server_stop(struct server *server)
+{
+    upgrades_end_all(server);
+    MHD_stop_daemon(server->daemon);
+    free(server);
+}

@@ -1,0 +1,20 @@
+/*
+ * frontage.h: all that the daemon listens on: tenants, exposed ports, the operator and the admin.
+ *
+ * Ports are bound and secrets read while the daemon may still be root; nothing is accepted until
+ * frontage_serve, by when it is not.
+ */
+#pragma once
+
+#include "cli/command.h"
+#include "sandbox/service.h"
+
+struct frontage;
+
+/* Also tells `config` where exposed ports and other hosts will find this one. */
+int frontage_bind(const struct call *call, const struct runtime_traits *runtime,
+                  struct service_config *config, struct frontage **out, struct err *e);
+int frontage_serve(struct frontage *frontage, struct service *service, struct err *e);
+/* Returns when no request runs any more. */
+void frontage_stop(struct frontage *frontage);
+void frontage_free(struct frontage *frontage);

@@ -1,0 +1,17 @@
+/* operator.h: what the operator's commands share: one call by the daemon's socket. */
+#pragma once
+
+#include "cli/client.h"
+#include "cli/output.h"
+
+/* --data-dir and --json. */
+extern const struct flag operator_json_flags[];
+
+int operator_call(const struct call *call, const char *method, const char *path, const json_t *body,
+                  json_t **reply, struct err *e);
+/* Prints what all the pages hold under `key`. */
+int operator_print_list(const struct call *call, const char *path, const char *key,
+                        const struct column *columns, struct err *e);
+
+/* A word from the command line as a JSON string, or NULL for NULL. */
+json_t *json_string_of(const char *word);
