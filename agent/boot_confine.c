@@ -8,7 +8,7 @@
 #include "agent/boot_steps.h"
 #include "base/scope.h"
 
-/* CAP_SYS_ADMIN lets us do this without no-new-privileges, which would break sudo. */
+/* Returns its listener. CAP_SYS_ADMIN spares us no-new-privileges, which would break sudo. */
 static int install_filter(int filter_fd, struct err *e)
 {
     struct sock_filter instructions[BPF_MAXINSNS];
@@ -17,9 +17,9 @@ static int install_filter(int filter_fd, struct err *e)
         return err_sys(e, "reading the system call filter");
     struct sock_fprog program = {.len = (unsigned short)((size_t)length / sizeof instructions[0]),
                                  .filter = instructions};
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
-        return err_sys(e, "installing the system call filter");
-    return 0;
+    long listener =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    return listener < 0 ? err_sys(e, "installing the system call filter") : (int)listener;
 }
 
 /* Out of the bounding set too, so that no set-uid program or file capability brings one back. */
@@ -42,5 +42,9 @@ static int shed_capabilities(struct err *e)
 
 int boot_confine(int filter_fd, struct err *e)
 {
-    return install_filter(filter_fd, e) < 0 ? err_code(e) : shed_capabilities(e);
+    /* Filters and capabilities belong to a thread, so ours has to be the only one until then. */
+    int listener = install_filter(filter_fd, e);
+    if (listener < 0 || shed_capabilities(e) < 0)
+        return err_code(e);
+    return boot_answer_syncs(listener, e);
 }

@@ -18,6 +18,8 @@ int boot_take_identity(const struct boot_orders *orders, struct err *e);
 
 /* Only in a container, and for good. */
 int boot_confine(int filter_fd, struct err *e);
+/* Starts a thread, which takes the filter's listener. */
+int boot_answer_syncs(int listener, struct err *e);
 
 /* Makes the mount point if it is missing. */
 int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,

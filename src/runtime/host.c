@@ -43,10 +43,11 @@ int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
     if (wanted && !text_equal(wanted, "crun") && !text_equal(wanted, "runc"))
         return err_set(e, -EINVAL, "FIRSTHAND_OCI_RUNTIME has to be crun or runc");
     /* crun refuses some hosts that mount both versions of cgroups. */
-bool hybrid = access("/sys/fs/cgroup/unified/cgroup.procs", F_OK) == 0;
-if (!wanted && !hybrid && host_find_program("crun", path)) return 0;
-wanted = wanted ? wanted : "runc";
-return host_find_program(wanted, path) ? 0 : host_check_program(wanted, wanted, e);
+    bool hybrid = access("/sys/fs/cgroup/unified/cgroup.procs", F_OK) == 0;
+    if (!wanted && !hybrid && host_find_program("crun", path))
+        return 0;
+    wanted = wanted ? wanted : "runc";
+    return host_find_program(wanted, path) ? 0 : host_check_program(wanted, wanted, e);
 }
 
 static int check_device(const char *path, const char *advice, struct err *e)

@@ -11,7 +11,8 @@
 
 /* Searches PATH and then the system's directories. */
 bool host_find_program(const char *name, char path[static PATH_MAX]);
-/* $FIRSTHAND_OCI_RUNTIME if it is set; else crun, which starts faster, where it works; else runc. */
+/* $FIRSTHAND_OCI_RUNTIME if it is set; else crun, which starts faster, where it works; else runc.
+ */
 int host_find_oci_runtime(char path[static PATH_MAX], struct err *e);
 int host_check_program(const char *name, const char *package, struct err *e);
 

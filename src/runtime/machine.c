@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include "base/log.h"
+#include "base/pause_point.h"
 #include "base/text.h"
 #include "net/rules.h"
 #include "runtime/vm.h"
@@ -87,7 +88,9 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
 int machine_freeze(struct machine *m, struct err *e)
 {
     LOCKED(&m->mutex);
-    return keeper_ask(&m->keeper, REQUEST_FREEZE, e);
+int result = keeper_ask(&m->keeper, REQUEST_FREEZE, e);
+pause_point("filesystem-frozen");
+return result;
 }
 
 /* If these fail the keeper has gone, and the guest's processes with it. */

@@ -54,8 +54,7 @@ static const char *const allowed[] = {
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown",
     "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
     "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
-    /* It flushes every filesystem of the host, but scripts rely on it for their own. */
-    "sync",
+
 };
 
 /* These fail with EPERM instead, so that the tools that use them say what is wrong. */
@@ -111,6 +110,9 @@ static int add_rules(scmp_filter_ctx filter)
         result = filter_add_all(filter, SCMP_ACT_ALLOW, allowed[i]);
     if (result == 0)
         result = filter_add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden);
+    /* It would flush every filesystem of the host, so the agent answers it. */
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sync), 0);
     /* clone3 stays out, because a filter cannot see its flags. */
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,

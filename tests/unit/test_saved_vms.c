@@ -1,0 +1,151 @@
+/* The cache of saved VMs. Its saver here writes a serial number where QEMU would write a VM. */
+#include <fcntl.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "runtime/saved_vms.h"
+#include "tests/unit/scratch.h"
+
+static const struct machine_shape small = {.vcpus = 1, .memory_mb = 64, .disk_sizes = {4096}};
+static const struct machine_shape large = {.vcpus = 2, .memory_mb = 64, .disk_sizes = {4096}};
+
+static atomic_int saves, last_state_fd;
+static atomic_bool failing;
+
+DEFINE_DROP(struct saved_vms *, saved_vms_close)
+#define AUTO_VMS AUTO(saved_vms_close_drop)
+
+static int save(void *context, const struct machine_shape *shape, const struct saved_vm *into,
+                struct err *e)
+{
+    int serial = ++saves;
+    last_state_fd = into->state_fd;
+    clock_sleep_ms(5);
+    if (failing)
+        return err_set(e, -EIO, "no boot");
+    return io_write(into->state_fd, &serial, sizeof serial);
+}
+
+static struct saved_vms *open_cache(const struct scratch *scratch, size_t capacity, int64_t idle_ms)
+{
+    char qemu[PATH_MAX];
+    TEXT_FORMAT(qemu, "%s/qemu", scratch->path);
+    assert_int_equal(scratch_shell(scratch, "echo old > qemu"), 0);
+    struct saved_vms_options options = {.dir_fd = scratch->fd,
+                                        .qemu = qemu,
+                                        .capacity = capacity,
+                                        .idle_ms = idle_ms,
+                                        .save = save};
+    struct saved_vms *vms = NULL;
+    assert_succeeds(saved_vms_open(&options, &vms, &e));
+    saves = 0;
+    failing = false;
+    return vms;
+}
+
+static int serial_of(struct saved_vms *vms, const char *project, const struct machine_shape *shape)
+{
+    struct err e;
+    int serial = 0;
+    AUTO(saved_vm_close) struct saved_vm vm = NO_SAVED_VM;
+    if (saved_vms_get(vms, project, shape, &vm, &e) < 0)
+        return -1;
+    return io_read(vm.state_fd, &serial, sizeof serial) < 0 ? -1 : serial;
+}
+
+static void each_project_and_shape_has_its_own(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 8, HOUR_MS);
+    for (int round = 0; round < 2; round++) {
+        assert_int_equal(serial_of(vms, "a", &small), 1);
+        assert_int_equal(serial_of(vms, "b", &small), 2);
+        assert_int_equal(serial_of(vms, "a", &large), 3);
+    }
+    saved_vms_forget(vms, "a");
+    assert_int_equal(serial_of(vms, "b", &small), 2);
+    assert_int_equal(serial_of(vms, "a", &small), 4);
+}
+
+static void borrowers_cannot_write(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 8, HOUR_MS);
+    AUTO(saved_vm_close) struct saved_vm vm = NO_SAVED_VM;
+    assert_succeeds(saved_vms_get(vms, "a", &small, &vm, &e));
+    assert_int_equal(io_write(vm.memory_fd, "x", 1), -EBADF);
+    assert_int_equal(io_write(vm.state_fd, "x", 1), -EBADF);
+}
+
+static void a_new_qemu_makes_them_stale(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 8, HOUR_MS);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    assert_int_equal(scratch_shell(*state, "echo new > update && mv update qemu"), 0);
+    assert_int_equal(serial_of(vms, "a", &small), 2);
+    assert_int_equal(serial_of(vms, "a", &small), 2);
+}
+
+static void the_least_recently_used_makes_room(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    assert_int_equal(serial_of(vms, "b", &small), 2);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    assert_int_equal(serial_of(vms, "c", &small), 3);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    assert_int_equal(serial_of(vms, "b", &small), 4);
+}
+
+static void an_idle_one_is_dropped_unasked(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, 20);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    int64_t deadline = clock_steady_ms() + MINUTE_MS;
+    while (fcntl(last_state_fd, F_GETFD) >= 0) {
+        assert_true(clock_steady_ms() < deadline);
+        clock_sleep_ms(5);
+    }
+    assert_int_equal(serial_of(vms, "a", &small), 2);
+}
+
+static void a_failure_is_not_kept(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
+    failing = true;
+    assert_int_equal(serial_of(vms, "a", &small), -1);
+    failing = false;
+    assert_int_equal(serial_of(vms, "a", &small), 2);
+}
+
+static void *borrow(void *vms)
+{
+    return (void *)(intptr_t)serial_of(vms, "a", &small);
+}
+
+static void a_crowd_causes_one_boot(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
+    pthread_t threads[8];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, borrow, vms), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *serial = NULL;
+        pthread_join(threads[i], &serial);
+        assert_int_equal((intptr_t)serial, 1);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(each_project_and_shape_has_its_own),
+        scratch_test(borrowers_cannot_write),
+        scratch_test(a_new_qemu_makes_them_stale),
+        scratch_test(the_least_recently_used_makes_room),
+        scratch_test(an_idle_one_is_dropped_unasked),
+        scratch_test(a_failure_is_not_kept),
+        scratch_test(a_crowd_causes_one_boot),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
