@@ -1,0 +1,253 @@
+#include "api/preview_visit.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "guest/preview_head.h"
+#include "guest/session.h"
+#include "guest/stream.h"
+#include "sandbox/access.h"
+#include "sandbox/routes.h"
+
+enum {
+    HEAD_PATIENCE_MS = 30 * SECOND_MS,
+    CONNECT_PATIENCE_MS = 10 * SECOND_MS,
+    ANSWER_PATIENCE_MS = 5 * MINUTE_MS,
+    IDLE_PATIENCE_MS = HOUR_MS,
+    LINGER_MS = 2 * SECOND_MS,
+};
+
+struct visit {
+    int socket, stop_fd, news_fd;
+    struct live_session *session;
+    struct stream *tunnel;
+    struct hearsay *said;
+    struct preview_request request;
+    struct buf from_visitor, to_guest;
+    struct buf response_head, to_visitor;
+    bool answered; /* the last head of the response is on its way */
+    bool visitor_done, guest_done;
+    int64_t give_up_at;
+};
+
+static void visit_end(struct visit *visit)
+{
+    stream_close_drop(&visit->tunnel);
+    session_release_drop(&visit->session);
+    hearsay_free(visit->said);
+    buf_free(&visit->from_visitor);
+    buf_free(&visit->to_guest);
+    buf_free(&visit->response_head);
+    buf_free(&visit->to_visitor);
+}
+
+/* False if the visit should end. */
+static bool await_events(struct visit *visit, short events, int timeout)
+{
+    struct pollfd watched[] = {{.fd = visit->socket, .events = events},
+                               {.fd = visit->stop_fd, .events = POLLIN},
+                               {.fd = visit->news_fd, .events = POLLIN}};
+    poll(watched, COUNT_OF(watched), timeout);
+    if (watched[2].revents)
+        stream_clear_news(visit->tunnel);
+    return !(watched[0].revents & (POLLHUP | POLLERR)) && !watched[1].revents &&
+           clock_steady_ms() < visit->give_up_at;
+}
+
+static bool receive(struct visit *visit)
+{
+    char chunk[WIRE_MAX_DATA];
+    ssize_t count = recv(visit->socket, chunk, sizeof chunk, MSG_DONTWAIT);
+    visit->visitor_done = count == 0 || (count < 0 && errno != EAGAIN);
+    buf_add(&visit->from_visitor, chunk, count > 0 ? (size_t)count : 0);
+    return count > 0;
+}
+
+static bool transmit(struct visit *visit)
+{
+    struct buf *queue = &visit->to_visitor;
+    ssize_t count = queue->length ? send(visit->socket, queue->bytes, queue->length,
+                                         MSG_DONTWAIT | MSG_NOSIGNAL)
+                                  : 0;
+    buf_consume(queue, count > 0 ? (size_t)count : 0);
+    return count > 0;
+}
+
+static int read_request(struct visit *visit, struct err *e)
+{
+    struct buf *bytes = &visit->from_visitor;
+    while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
+        ssize_t size = receive(visit) ? preview_rewrite_request(buf_text(bytes), bytes->length,
+                                                                &visit->request, &visit->to_guest)
+                                      : 0;
+        if (size < 0)
+            break;
+        if (size > 0) {
+            buf_consume(bytes, (size_t)size);
+            return 0;
+        }
+    }
+    return err_refuse(e, -EBADMSG, "bad_request", "the request is malformed");
+}
+
+static int open_tunnel(struct visit *visit, struct service *service, const char *domain,
+                       struct err *e)
+{
+    struct route_target target;
+    char *rest = visit->request.host;
+    const char *subdomain = strsep(&rest, ".");
+    if (!rest || strcasecmp(rest, domain) != 0 || !name_is_valid(subdomain))
+        return err_not_found(e, "no sandbox is at this address");
+    if (route_find(service, subdomain, &target, e) < 0 ||
+        session_hold(service, target.project, target.session, &visit->session, e) < 0)
+        return err_code(e);
+    struct task_spec task = {.kind = OPEN_TUNNEL,
+                             .flags = OPEN_WITH_INPUT | OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL,
+                             .port = target.port,
+                             .start_by = clock_steady_ms() + CONNECT_PATIENCE_MS};
+    if (stream_open(session_guest(visit->session), &task, &visit->tunnel, e) < 0)
+        return err_code(e);
+    visit->news_fd = stream_news_fd(visit->tunnel, e);
+    return visit->news_fd < 0 ? err_code(e) : 0;
+}
+
+/* Whatever follows the one request waits, and is never read if no WebSocket begins. */
+static bool pass_request(struct visit *visit)
+{
+    uint64_t *left = &visit->request.body_length;
+    struct buf *bytes = &visit->from_visitor;
+    stream_feed(visit->tunnel, &visit->to_guest);
+    if (visit->to_guest.length)
+        return false;
+    bool heard = !bytes->length && !visit->visitor_done && receive(visit);
+    size_t length = bytes->length < *left ? bytes->length : *left;
+    buf_add(&visit->to_guest, bytes->bytes, length);
+    buf_consume(bytes, length);
+    if (*left != BODY_UNTIL_CLOSE)
+        *left -= length;
+    if (visit->visitor_done)
+        stream_end_input(visit->tunnel);
+    return heard || length > 0;
+}
+
+static int pass_response_heads(struct visit *visit, struct err *e)
+{
+    struct buf *bytes = &visit->response_head;
+    while (!visit->answered) {
+        unsigned status;
+        ssize_t size =
+            preview_rewrite_response(buf_text(bytes), bytes->length, visit->request.wants_websocket,
+                                     &status, &visit->to_visitor);
+        if (size <= 0)
+            return size < 0 || visit->guest_done
+                       ? err_refuse(e, -EPIPE, "bad_gateway", "the port did not answer in HTTP")
+                       : 0;
+        buf_consume(bytes, (size_t)size);
+        visit->answered = status == 101 || status >= 200;
+        if (status == 101)
+            visit->request.body_length = BODY_UNTIL_CLOSE;
+    }
+    buf_add(&visit->to_visitor, bytes->bytes, bytes->length);
+    buf_free(bytes);
+    return 0;
+}
+
+/* Returns 1 if there was something to pass. */
+static int pass_response(struct visit *visit, struct err *e)
+{
+    if (visit->to_visitor.length || visit->guest_done)
+        return 0;
+    ssize_t count = stream_read(visit->tunnel, visit->said, WIRE_MAX_DATA, 0, e);
+    if (count < 0)
+        return count == -EAGAIN ? 0 : (int)count;
+    visit->guest_done = count == 0;
+    void *room =
+        buf_extend(visit->answered ? &visit->to_visitor : &visit->response_head, (size_t)count);
+    if (!room)
+        return err_no_memory(e);
+    hearsay_to_tenant(visit->said, room, (size_t)count);
+    return pass_response_heads(visit, e) < 0 ? err_code(e) : 1;
+}
+
+static int relay(struct visit *visit, struct err *e)
+{
+    struct guest *guest = session_guest(visit->session);
+    for (bool moved = true; !visit->guest_done || visit->to_visitor.length;) {
+        if (moved)
+            visit->give_up_at =
+                clock_steady_ms() + (visit->answered ? IDLE_PATIENCE_MS : ANSWER_PATIENCE_MS);
+        bool reads = !visit->visitor_done && !visit->from_visitor.length && !visit->to_guest.length;
+        short events = (short)((reads ? POLLIN : 0) | (visit->to_visitor.length ? POLLOUT : 0));
+        if (!await_events(visit, events, moved ? 0 : SECOND_MS) || guest_is_gone(guest))
+            return err_refuse(e, -ETIMEDOUT, "timeout", "the port did not answer");
+        int passed = pass_response(visit, e);
+        if (passed < 0 || buf_check(&visit->to_guest, e) < 0 ||
+            buf_check(&visit->to_visitor, e) < 0)
+            return err_code(e);
+        moved = pass_request(visit);
+        moved |= transmit(visit) || passed;
+    }
+    return 0;
+}
+
+/* Visitors are strangers: they learn what kind of thing went wrong, in the host's words. */
+static void queue_refusal(struct visit *visit, const struct err *e)
+{
+    static const struct refusal {
+        int code;
+        const char *status, *text;
+    } refusals[] = {
+        {-EBADMSG, "400 Bad Request", "The request is malformed, or its head is over 64 KiB."},
+        {-ENOENT, "404 Not Found", "No sandbox is at this address."},
+        {-ESTALE, "410 Gone", "The sandbox is stopped."},
+        {-EBUSY, "503 Service Unavailable", "The sandbox is stopping."},
+        {-EMFILE, "503 Service Unavailable", "The sandbox has too many connections."},
+        {-ETIMEDOUT, "504 Gateway Timeout", "The port did not answer."},
+        {0, "502 Bad Gateway", "Nothing in the sandbox answers in HTTP on this port."},
+    };
+    const struct refusal *refusal = refusals;
+    while (refusal->code && (refusal->code != e->code || !e->reason))
+        refusal++;
+    if (!e->reason)
+        log_error("serving an exposed port: %s", e->text);
+    buf_format(&visit->to_visitor,
+               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+               "Cache-Control: no-store\r\nConnection: close\r\n\r\n%s\n",
+               refusal->status, strlen(refusal->text) + 1, refusal->text);
+}
+
+/* Closing with input unread would reset the connection, and could lose the response's end. */
+static void linger(struct visit *visit)
+{
+    visit->news_fd = -1;
+    visit->give_up_at = clock_steady_ms() + LINGER_MS;
+    while (visit->to_visitor.length && await_events(visit, POLLOUT, SECOND_MS))
+        transmit(visit);
+    shutdown(visit->socket, SHUT_WR);
+    while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
+        buf_truncate(&visit->from_visitor, 0);
+        receive(visit);
+    }
+}
+
+void preview_visit(struct service *service, const char *domain, int socket, int stop_fd)
+{
+    struct err e;
+    AUTO(visit_end)
+    struct visit visit = {.socket = socket,
+                          .stop_fd = stop_fd,
+                          .news_fd = -1,
+                          .said = hearsay_new(),
+                          .give_up_at = clock_steady_ms() + HEAD_PATIENCE_MS};
+    if (!visit.said)
+        return;
+    if ((read_request(&visit, &e) < 0 || open_tunnel(&visit, service, domain, &e) < 0 ||
+         relay(&visit, &e) < 0) &&
+        !visit.answered)
+        queue_refusal(&visit, &e);
+    linger(&visit);
+}

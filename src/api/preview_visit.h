@@ -1,0 +1,7 @@
+/* preview_visit.h: one visitor's connection to an exposed port, from its request to its end. */
+#pragma once
+
+struct service;
+
+/* Ends early once `stop_fd` is readable. The socket stays the caller's. */
+void preview_visit(struct service *service, const char *domain, int socket, int stop_fd);
