@@ -37,14 +37,16 @@ struct crossing {
     const char *goes_to, *read_by;
     const char *protection; /* what keeps a tenant who chooses it from gaining anything */
     const char *test;       /* "path::name" */
-    /* In the words of an audit ledger. */
-    const char *used_for, *guard, *affects;
+    /* In the words of an audit ledger. NULL: "display"; and "derived" or "none", by the path. */
+    const char *used_for, *guard;
 };
 
 /* Each row in turn, then NULL. */
 const struct crossing *boundary_row(size_t index);
 
-/* The body of GET /v1/boundary. NULL if memory ran out, here and below. */
+/* The body of GET /v1/boundary. NULL if memory ran out, as for the next. */
 json_t *boundary_describe(void);
 /* The same rows as a ledger for `firsthand audit check`. */
 json_t *boundary_ledger(void);
+/* The tables of docs/boundary.md. */
+void boundary_tabulate(struct buf *out);

@@ -8,6 +8,7 @@
 
 #include "base/id.h"
 #include "guest/stream.h"
+#include "guest/tickets.h"
 
 enum stream_phase {
     PHASE_OPENING,
@@ -55,6 +56,7 @@ struct guest {
     bool no_sudo;
     int64_t patience_ms;
     struct claims claims;
+    struct tickets tickets;
 
     pthread_mutex_t lock;
     pthread_t thread;

@@ -73,20 +73,18 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
                   struct err *e)
 {
-    if (spec->sudo && !guest_allows_sudo(guest))
-        return err_bad_request(e, "this sandbox was made without sudo");
     char id[ID_SIZE];
     id_mint(id, ID_COMMAND);
     struct task_spec task = {.kind = spec->builtin ? OPEN_BUILTIN : OPEN_PROGRAM,
-                             .flags = OPEN_WITH_OUTPUT | (spec->sudo ? OPEN_AS_ROOT : 0) |
-                                      (spec->attach_stdin ? OPEN_WITH_INPUT : 0),
+                             .flags = OPEN_WITH_OUTPUT | (spec->attach_stdin ? OPEN_WITH_INPUT : 0),
                              .program = spec->program,
                              .args = spec->args,
                              .env = spec->env,
                              .cwd = spec->cwd,
                              .command_id = id,
                              .timeout_ms = spec->timeout_ms};
-    if (create_log(guest, spec, id, &task.log, e) < 0)
+    if ((spec->sudo && guest_grant_sudo(guest, &task.flags, e) < 0) ||
+        create_log(guest, spec, id, &task.log, e) < 0)
         return err_code(e);
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
     if (command_view_open(NULL, guest_claims(guest)->dir_fd, id, &view, e) < 0) {

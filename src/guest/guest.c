@@ -44,6 +44,7 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
         .patience_ms = patience_ms > LEAST_PATIENCE_MS ? patience_ms : LEAST_PATIENCE_MS,
         .claims = {.dir_fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
                    .budget = spec->budget},
+        .tickets.lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .fd = fd_take(&channel_fd),
         .wake_fd = -1,
@@ -126,9 +127,23 @@ struct claims *guest_claims(struct guest *guest)
     return &guest->claims;
 }
 
-bool guest_allows_sudo(const struct guest *guest)
+struct tickets *guest_tickets(struct guest *guest)
 {
-    return !guest->no_sudo;
+    return &guest->tickets;
+}
+
+int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e)
+{
+    if (guest->no_sudo)
+        return err_bad_request(e, "this sandbox was made without sudo");
+    *flags |= OPEN_AS_ROOT;
+    return 0;
+}
+
+bool guest_is_gone(struct guest *guest)
+{
+    LOCKED(&guest->lock);
+    return guest->gone;
 }
 
 int64_t guest_patience_ms(const struct guest *guest)

@@ -11,6 +11,8 @@
 
 /* Nothing new is queued for a guest that is this far behind with reading. */
 enum { MAX_BACKLOG = 8 << 20, BACKLOG_POLL_MS = 10 };
+/* Anyone can visit an exposed port, and must not be able to crowd out its tenant. */
+enum { KEPT_FROM_VISITORS = 128 };
 
 static void add_text(struct buf *out, const char *name, const char *text)
 {
@@ -105,7 +107,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
     return stream;
 }
 
-static int await_room(struct stream *stream, int64_t deadline, struct err *e)
+static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadline, struct err *e)
 {
     struct guest *guest = stream->guest;
     while (guest->outgoing.length > MAX_BACKLOG) {
@@ -115,10 +117,11 @@ static int await_room(struct stream *stream, int64_t deadline, struct err *e)
     }
     if (guest->gone)
         return unavailable(guest, e);
-    if (guest->stream_count >= WIRE_MAX_STREAMS || guest->last_stream_id == UINT32_MAX)
+    size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_VISITORS : 0);
+    if (guest->stream_count >= limit || guest->last_stream_id == UINT32_MAX)
         return err_refuse(e, -EMFILE, "too_many_streams",
-                          "a sandbox can have %d commands, transfers and connections at once",
-                          WIRE_MAX_STREAMS);
+                          "a sandbox can have %zu commands, transfers and connections at once",
+                          limit);
     return 0;
 }
 
@@ -128,7 +131,7 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
     struct guest *guest = stream->guest;
     LOCKED(&guest->lock);
     int64_t deadline = spec->start_by ? spec->start_by : clock_steady_ms() + guest->patience_ms;
-    if (await_room(stream, deadline, e) < 0)
+    if (await_room(stream, spec->kind, deadline, e) < 0)
         return err_code(e);
     stream->id = ++guest->last_stream_id;
     stream->log = TAKE(*log);
@@ -278,6 +281,18 @@ ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t dead
     return (ssize_t)length;
 }
 
+void stream_feed(struct stream *stream, struct buf *pending)
+{
+    struct err unheard;
+    LOCKED(&stream->guest->lock);
+    for (ssize_t room; pending->length && (room = await_credit(stream, 0, &unheard)) != -EAGAIN;) {
+        size_t length = room < 0 || pending->length < (size_t)room ? pending->length : (size_t)room;
+        if (room > 0)
+            send_input(stream, pending->bytes, length);
+        buf_consume(pending, length);
+    }
+}
+
 uint64_t stream_bytes_written(struct stream *stream)
 {
     LOCKED(&stream->guest->lock);
@@ -324,4 +339,9 @@ int stream_news_fd(struct stream *stream, struct err *e)
     if (stream->news_fd < 0)
         stream->news_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC);
     return stream->news_fd < 0 ? err_sys(e, "making an eventfd") : stream->news_fd;
+}
+
+void stream_clear_news(struct stream *stream)
+{
+    eventfd_read(stream->news_fd, &(eventfd_t){0});
 }

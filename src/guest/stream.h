@@ -60,6 +60,8 @@ ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, 
 /* The same, at the end of the input, for what another guest of the same tenant said. */
 ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline,
                        struct err *e);
+/* For a poll loop: takes from `pending` what can go now, and drops it if no more ever can. */
+void stream_feed(struct stream *stream, struct buf *pending);
 /* As the host counted. */
 uint64_t stream_bytes_written(struct stream *stream);
 bool stream_takes_input(const struct stream *stream);
@@ -72,6 +74,7 @@ void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows);
 void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline);
 /* An eventfd of the stream's that is raised at each piece of news, or a negative errno. */
 int stream_news_fd(struct stream *stream, struct err *e);
+void stream_clear_news(struct stream *stream);
 
 /* The refusal for a wait that the guest let run out. */
 #define err_guest_silent(e)                                                                        \

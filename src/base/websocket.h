@@ -1,0 +1,43 @@
+/*
+ * websocket.h: either end of a WebSocket, after its handshake, for a poll loop. Nothing blocks.
+ *
+ * Threads: not shared.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/json.h"
+
+#define WEBSOCKET_MAX_MESSAGE (2u << 20)
+
+struct websocket_peer {
+    void *state;
+    /* Each returns a count, -EAGAIN, or another negative errno. 0 bytes received is the end. */
+    ssize_t (*receive)(void *state, void *out, size_t size);
+    ssize_t (*send)(void *state, const void *bytes, size_t length);
+    void (*on_message)(void *state, bool is_text, const void *bytes, size_t length);
+};
+
+struct websocket;
+
+/* NULL if memory ran out. */
+struct websocket *websocket_new(struct websocket_peer peer, bool is_client);
+void websocket_free(struct websocket *socket);
+DEFINE_DROP(struct websocket *, websocket_free)
+
+/* These queue; websocket_pump sends. */
+void websocket_send_bytes(struct websocket *socket, const void *bytes, size_t length);
+/* Takes `message`. */
+void websocket_send_json(struct websocket *socket, json_t *message);
+void websocket_close(struct websocket *socket);
+/* Whether more should be queued yet. */
+bool websocket_has_room(const struct websocket *socket);
+
+/* Receives and sends what it can. False once the connection has ended, well or not. */
+bool websocket_pump(struct websocket *socket);
+/* What to poll for. */
+short websocket_events(const struct websocket *socket);
+
+/* Appends the Sec-WebSocket-Accept that answers a Sec-WebSocket-Key. */
+void websocket_accept_key(struct buf *out, const char *key);

@@ -1,0 +1,10 @@
+/* terminal.h: joins our standard input and output to a shell's WebSocket. */
+#pragma once
+
+#include "cli/client.h"
+
+/*
+ * `path` holds the shell's token, and `start` is its first message, which stays the caller's.
+ * Returns the program's exit status, as the guest reported it. The client is used up.
+ */
+int terminal_attach(struct client *client, const char *path, json_t *start, struct err *e);

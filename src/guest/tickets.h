@@ -1,0 +1,27 @@
+/*
+ * tickets.h: secrets that each open one interactive shell in one session.
+ *
+ * They live only in the daemon's memory. The guest never sees one, and never checks one.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/id.h"
+#include "base/scope.h"
+
+enum { TICKETS_PER_SESSION = 64 };
+
+/* Zero-initialise it. A new ticket pushes out the oldest. */
+struct tickets {
+    pthread_mutex_t lock;
+    size_t issued;
+    struct {
+        char text[ID_SIZE];
+        int64_t expires_at;
+    } slots[TICKETS_PER_SESSION];
+};
+
+void ticket_issue(struct tickets *tickets, char out[static ID_SIZE]);
+/* True once, within five minutes. */
+bool ticket_redeem(struct tickets *tickets, const char *text);

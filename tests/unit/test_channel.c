@@ -1,0 +1,319 @@
+/* The host's end of the channel, against an agent that the test plays by hand. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "guest/boundary.h"
+#include "guest/commands.h"
+#include "guest/frame.h"
+#include "guest/session.h"
+#include "tests/unit/scratch.h"
+
+#define IN_GOOD_TIME (clock_steady_ms() + 2 * MINUTE_MS)
+#define BRIEFLY (clock_steady_ms() + 20)
+
+struct rig {
+    int agent;
+    struct guest *guest;
+    struct claims_budget budget;
+    uint32_t opened; /* the latest stream */
+};
+
+static void say(const struct rig *rig, uint32_t stream, uint8_t type, const void *payload,
+                size_t length)
+{
+    AUTO_BUF struct buf frame = {0};
+    buf_add_u32(&frame, stream);
+    buf_add_u8(&frame, type);
+    buf_add_u32(&frame, (uint32_t)length);
+    buf_add(&frame, payload, length);
+    io_write(rig->agent, frame.bytes, frame.length);
+}
+
+/* Returns the next order's type, or 0 once the host has hung up. */
+static uint8_t hear(const struct rig *rig, uint32_t *stream)
+{
+    uint8_t header[WIRE_HEADER_SIZE];
+    AUTO_BUF struct buf payload = {0};
+    if (io_wait(rig->agent, POLLIN, IN_GOOD_TIME) < 0)
+        abort();
+    if (io_read(rig->agent, header, sizeof header) < 0)
+        return 0;
+    struct reader r = rd_over(header, sizeof header);
+    *stream = rd_u32(&r);
+    uint8_t type = rd_u8(&r);
+    uint32_t length = rd_u32(&r);
+    return io_read(rig->agent, buf_extend(&payload, length), length) < 0 ? 0 : type;
+}
+
+static uint8_t next_order(const struct rig *rig)
+{
+    return hear(rig, &(uint32_t){0});
+}
+
+static void *accept_stream(void *argument)
+{
+    struct rig *rig = argument;
+    for (uint8_t type; (type = hear(rig, &rig->opened)) && type != ORDER_OPEN;)
+        continue;
+    say(rig, rig->opened, ANSWER_STARTED, NULL, 0);
+    if (!rig->guest)
+        say(rig, rig->opened, ANSWER_DONE, NULL, 0);
+    return NULL;
+}
+
+/* Makes a call of the host's while the agent accepts the stream that it opens. */
+#define assert_accepted(rig, call)                                                                 \
+    do {                                                                                           \
+        pthread_t agent_;                                                                          \
+        assert_int_equal(pthread_create(&agent_, NULL, accept_stream, rig), 0);                    \
+        assert_succeeds(call);                                                                     \
+        pthread_join(agent_, NULL);                                                                \
+    } while (0)
+
+static struct guest_spec connect_rig(struct rig *rig, void **state)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    *rig = (struct rig){.agent = ends[1], .budget.limit = GIB};
+    return (struct guest_spec){.channel_fd = ends[0],
+                               .claims_dir_fd = ((struct scratch *)*state)->fd,
+                               .budget = &rig->budget,
+                               .session_id = "sbx_test",
+                               .cwd = "/work"};
+}
+
+static void rig_open(struct rig *rig, void **state)
+{
+    struct guest *guest = NULL;
+    struct guest_spec spec = connect_rig(rig, state);
+    assert_accepted(rig, guest_open(&spec, 2 * MINUTE_MS, &guest, &e));
+    rig->guest = guest;
+}
+
+static void rig_close(struct rig *rig)
+{
+    if (rig->guest)
+        guest_free(rig->guest);
+    fd_drop(&rig->agent);
+}
+#define AUTO_RIG AUTO(rig_close)
+
+static struct command_view *start_command(struct rig *rig, int64_t timeout_ms)
+{
+    struct command_view *view = NULL;
+    struct command_spec spec = {.program = "job", .timeout_ms = timeout_ms};
+    assert_accepted(rig, command_start(rig->guest, &spec, &view, &e));
+    return view;
+}
+
+static struct stream *start_transfer(struct rig *rig)
+{
+    struct stream *stream = NULL;
+    struct task_spec task = {.kind = OPEN_BUILTIN,
+                             .flags = OPEN_WITH_INPUT | OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL};
+    assert_accepted(rig, stream_open(rig->guest, &task, &stream, &e));
+    return stream;
+}
+
+static json_t *await_record(struct command_view *view)
+{
+    json_t *record = NULL;
+    assert_succeeds(command_await_end(view, IN_GOOD_TIME, &e));
+    assert_succeeds(command_describe(view, &record, &e));
+    return record;
+}
+
+static void fill_window(const struct rig *rig, uint32_t stream)
+{
+    static const char chunk[WIRE_MAX_DATA];
+    for (size_t sent = 0; sent < WIRE_WINDOW; sent += sizeof chunk)
+        say(rig, stream, ANSWER_STDOUT, chunk, sizeof chunk);
+}
+
+static void test_each_violation_drops_the_channel(void **state)
+{
+    enum { ON_COMMAND, ON_FULL_TRANSFER, ON_ENDED_STREAM, ON_UNKNOWN_STREAM };
+    static const char zeros[WIRE_MAX_DATA + 1];
+    static const struct {
+        int where;
+        uint8_t type;
+        const char *payload;
+        size_t length;
+    } violations[] = {
+        {ON_UNKNOWN_STREAM, ANSWER_STDOUT, "x", 1},
+        {ON_ENDED_STREAM, ANSWER_DONE, "", 0},
+        {ON_COMMAND, ANSWER_STARTED, "", 0},
+        {ON_COMMAND, 0x42, "", 0},
+        {ON_COMMAND, ORDER_OPEN, "", 0},
+        {ON_COMMAND, ANSWER_DONE, "", 0},
+        {ON_COMMAND, ANSWER_FAILED, "\0\0\0\0", 4},
+        {ON_COMMAND, ANSWER_EXITED, "", 0},
+        {ON_COMMAND, ANSWER_EXITED, "\0snap_1", 7},
+        {ON_COMMAND, ANSWER_STDOUT, "", 0},
+        {ON_COMMAND, ANSWER_STDOUT, zeros, sizeof zeros},
+        {ON_COMMAND, ANSWER_INPUT_CLOSED, "", 0},
+        {ON_FULL_TRANSFER, ANSWER_STDOUT, "x", 1},
+        {ON_FULL_TRANSFER, ANSWER_CREDIT, "\1\0\0\0", 4},
+        {ON_FULL_TRANSFER, ANSWER_EXITED, "\0", 1},
+        {ON_FULL_TRANSFER, ANSWER_DONE, "size=9", 6},
+        {ON_FULL_TRANSFER, ANSWER_FAILED, "\x9a\1\0\0", 4},
+        {ON_FULL_TRANSFER, ANSWER_FAILED, zeros, 4 + WIRE_MAX_COMPLAINT + 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(violations); i++) {
+        AUTO_RIG struct rig rig;
+        uint32_t streams[] = {[ON_UNKNOWN_STREAM] = 99};
+        rig_open(&rig, state);
+        streams[ON_ENDED_STREAM] = rig.opened;
+        AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+        streams[ON_COMMAND] = rig.opened;
+        AUTO_STREAM struct stream *transfer = start_transfer(&rig);
+        fill_window(&rig, streams[ON_FULL_TRANSFER] = rig.opened);
+
+        say(&rig, streams[violations[i].where], violations[i].type, violations[i].payload,
+            violations[i].length);
+        assert_int_equal(next_order(&rig), 0);
+        assert_fails_with(command_await_end(view, IN_GOOD_TIME, &e), -EPIPE, "is unknown");
+        assert_fails_with(stream_await_end(transfer, NULL, 0, &e), -EPIPE, "broke the protocol");
+    }
+}
+
+static void test_only_listed_frames_decode(void **state)
+{
+    AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        bool listed = false, decoded = false;
+        for (size_t i = 0; boundary_row(i); i++)
+            listed |= boundary_row(i)->path == PATH_FRAME && boundary_row(i)->wire.frame == type;
+        for (uint8_t length = 0; length <= 4; length++) {
+            struct err e;
+            const uint8_t bytes[] = {1, 0, 0, 0, (uint8_t)type, length, 0, 0, 0, 1, 0, 0, 0};
+            struct frame frame = {.said = said};
+            assert_int_equal(frame_decode(bytes, WIRE_HEADER_SIZE + length - 1, &frame, &e), 0);
+            decoded |= frame_decode(bytes, WIRE_HEADER_SIZE + length, &frame, &e) > 0;
+        }
+        assert_int_equal(decoded, listed);
+    }
+}
+
+static void test_every_wait_on_a_silent_agent_ends(void **state)
+{
+    AUTO_RIG struct rig mute, rig;
+    struct guest_spec spec = connect_rig(&mute, state);
+    assert_fails_with(guest_open(&spec, 20, &mute.guest, &e), -EPIPE, "did not come up");
+
+    rig_open(&rig, state);
+    AUTO_STREAM struct stream *transfer = start_transfer(&rig), *never = NULL;
+    AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+    AUTO_JSON json_t *source = json_pack("{ss ss}", "type", "git", "url", "x");
+    guest_flush(rig.guest, 20);
+    guest_wind_down(rig.guest, 20);
+    assert_fails_with(guest_fetch_source(rig.guest, source, 20, &e), -EPIPE, "did not answer");
+    assert_fails_with(stream_open(rig.guest, &(struct task_spec){.start_by = BRIEFLY}, &never, &e),
+                      -EPIPE, "did not answer");
+    assert_fails_with(stream_await_end(transfer, NULL, BRIEFLY, &e), -EAGAIN, "");
+
+    guest_close(rig.guest);
+    assert_fails_with(stream_await_end(transfer, NULL, IN_GOOD_TIME, &e), -EPIPE, "stopped");
+    AUTO_JSON json_t *record = await_record(view);
+    assert_string_equal(json_text(record, "terminatedBy"), "stop");
+}
+
+static void test_the_host_ends_a_command_whatever_the_guest_says(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    for (int claims_success = 0; claims_success < 2; claims_success++) {
+        AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 1);
+        assert_int_equal(next_order(&rig), ORDER_SIGNAL);
+        if (claims_success)
+            say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
+        AUTO_JSON json_t *record = await_record(view);
+        assert_int_equal(json_int(record, "exitCode"), 128 + SIGKILL);
+        assert_string_equal(json_text(record, "terminatedBy"), "timeout");
+        assert_int_equal(json_array_size(json_object_get(record, "guestReported")), 0);
+    }
+}
+
+static void test_a_stream_that_nobody_reads_holds_up_no_other(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    AUTO_STREAM struct stream *transfer = start_transfer(&rig);
+    fill_window(&rig, rig.opened);
+    AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+    say(&rig, rig.opened, ANSWER_EXITED, "\7", 1);
+    AUTO_JSON json_t *record = await_record(view);
+    assert_int_equal(json_int(record, "exitCode"), 7);
+
+    struct err e;
+    AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
+    assert_int_equal(stream_read(transfer, said, SIZE_MAX, 0, &e), WIRE_WINDOW);
+    assert_int_equal(next_order(&rig), ORDER_CREDIT);
+}
+
+static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    rig.budget.limit = 1000;
+    AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+    fill_window(&rig, rig.opened);
+    assert_int_equal(next_order(&rig), ORDER_MUTE);
+    say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
+    AUTO_JSON json_t *record = await_record(view);
+    assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
+    assert_true(json_flag(record, "outputTruncated"));
+    assert_int_equal(rig.budget.used, 1000);
+    assert_int_equal(guest_claims_bytes(rig.guest), 1000);
+    assert_int_equal(scratch_shell(*state, "test $(cat cmd_* | wc -c) = 1000"), 0);
+
+    AUTO_BUF struct buf lines = {0};
+    assert_succeeds(command_read_output(view, &(struct output_encoder){0}, &lines, 0, &e));
+    assert_non_null(strstr(lines.bytes, "output truncated: this project's command logs"));
+}
+
+static void test_one_guests_output_can_become_anothers_input(void **state)
+{
+    struct err e;
+    AUTO_RIG struct rig from, to;
+    rig_open(&from, state);
+    rig_open(&to, state);
+    AUTO_STREAM struct stream *source = start_transfer(&from), *sink = start_transfer(&to);
+    AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    say(&from, from.opened, ANSWER_STDOUT, "hello", 5);
+    assert_int_equal(stream_read(source, said, SIZE_MAX, IN_GOOD_TIME, &e), 5);
+    assert_int_equal(stream_pass_on(sink, said, IN_GOOD_TIME, &e), 5);
+    char frame[WIRE_HEADER_SIZE + 5];
+    assert_int_equal(io_read(to.agent, frame, sizeof frame), 0);
+    assert_memory_equal(frame + WIRE_HEADER_SIZE, "hello", 5);
+}
+
+static void test_open_streams_are_limited_even_if_the_guest_never_ends_them(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    for (int i = 0; i < WIRE_MAX_STREAMS; i++)
+        stream_close(start_transfer(&rig));
+    struct stream *refused;
+    assert_fails_with(stream_open(rig.guest, &(struct task_spec){0}, &refused, &e), -EMFILE, "512");
+}
+
+int main(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    const struct CMUnitTest tests[] = {
+        scratch_test(test_each_violation_drops_the_channel),
+        cmocka_unit_test(test_only_listed_frames_decode),
+        scratch_test(test_every_wait_on_a_silent_agent_ends),
+        scratch_test(test_the_host_ends_a_command_whatever_the_guest_says),
+        scratch_test(test_a_stream_that_nobody_reads_holds_up_no_other),
+        scratch_test(test_output_past_the_budget_is_cut_and_earns_no_credit),
+        scratch_test(test_one_guests_output_can_become_anothers_input),
+        scratch_test(test_open_streams_are_limited_even_if_the_guest_never_ends_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
