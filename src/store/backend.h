@@ -9,6 +9,8 @@
 
 #include "store/store.h"
 
+#define STORE_VERSION_SIZE 128
+
 struct store {
     const struct store_backend *backend;
     char scope[STORE_KEY_SIZE]; /* every key starts with this */
@@ -17,16 +19,18 @@ struct store {
 struct store_writer {
     const struct store_backend *backend;
     char key[STORE_KEY_SIZE];
-    bool finished; /* committed, or spoilt by a failure */
+    char version[STORE_VERSION_SIZE]; /* for remote stores, once committed */
+    bool finished;                    /* committed, or spoilt by a failure */
 };
 
 struct store_object {
-    const struct store_backend *backend;
+    struct store *store;
     char key[STORE_KEY_SIZE];
     uint64_t size;
+    char version[STORE_VERSION_SIZE]; /* for remote stores */
 };
 
-/* An operation that is NULL is refused with -ENOTSUP; a NULL `distrust` has nothing to do. */
+/* A NULL operation is refused with -ENOTSUP; `distrust` and `close_object` may be NULL. */
 struct store_backend {
     bool remote;
     void (*close)(struct store *store);
@@ -54,6 +58,10 @@ struct store_backend {
 bool store_key_is_valid(const char *key);
 /* Empty, or a key and a '/'. */
 bool store_prefix_is_valid(const char *prefix);
+
+/* The result of a remote `open`, which holds nothing that would need closing. */
+int store_object_by_version(uint64_t size, const char *version, struct store_object **out,
+                            struct err *e);
 
 /* A `get` for backends that keep no cache. */
 int store_get_by_reading(struct store *store, const char *key, size_t limit, struct buf *out,

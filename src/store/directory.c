@@ -187,7 +187,6 @@ static int file_read_range(struct store_object *object, uint64_t offset, void *o
 static void file_close(struct store_object *object)
 {
     fd_drop(&((struct file_object *)object)->fd);
-    free(object);
 }
 
 static int directory_remove(struct store *store, const char *key, struct err *e)

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "store/backend.h"
+#include "store/relay.h"
 
 #define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 
@@ -83,7 +84,10 @@ int store_adopt(int shared_fd, const char *prefix, struct store **out, struct er
     AUTO_FD int fd = shared_fd;
     if (!store_prefix_is_valid(prefix))
         return err_set(e, -EINVAL, "a shared store's prefix is not valid");
-    if (store_open_directory(fd_take(&fd), out, e) < 0)
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return err_sys(e, "examining a shared store");
+    if ((S_ISSOCK(status.st_mode) ? relay_connect : store_open_directory)(fd_take(&fd), out, e) < 0)
         return err_code(e);
     TEXT_COPY((*out)->scope, prefix);
     return 0;
@@ -134,8 +138,19 @@ int store_object_open(struct store *store, const char *key, struct store_object 
         return err_code(e);
     if (store->backend->open(store, key, out, e) < 0)
         return err_wrap(e, "opening object %s", key);
-    (*out)->backend = store->backend;
+    (*out)->store = store;
     TEXT_COPY((*out)->key, key);
+    return 0;
+}
+
+int store_object_by_version(uint64_t size, const char *version, struct store_object **out,
+                            struct err *e)
+{
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return err_no_memory(e);
+    (*out)->size = size;
+    TEXT_COPY((*out)->version, version);
     return 0;
 }
 
@@ -150,21 +165,22 @@ int store_object_read(struct store_object *object, uint64_t offset, void *out, s
     if (offset > object->size || length > object->size - offset)
         return err_set(e, -ENODATA, "object %s has only %" PRIu64 " bytes", object->key,
                        object->size);
-    if (length > 0 && object->backend->read(object, offset, out, length, e) < 0)
+    if (length > 0 && object->store->backend->read(object, offset, out, length, e) < 0)
         return err_wrap(e, "reading object %s", object->key);
     return 0;
 }
 
 void store_object_distrust(struct store_object *object)
 {
-    if (object->backend->distrust)
-        object->backend->distrust(object);
+    if (object->store->backend->distrust)
+        object->store->backend->distrust(object);
 }
 
 void store_object_close(struct store_object *object)
 {
-    if (object)
-        object->backend->close_object(object);
+    if (object && object->store->backend->close_object)
+        object->store->backend->close_object(object);
+    free(object);
 }
 
 int store_put(struct store *store, const char *key, const void *bytes, size_t length, struct err *e)

@@ -5,7 +5,8 @@
  * Keys:       parts of [A-Za-z0-9_.-] joined by '/', none starting with '.'; others are -EINVAL.
  * Durability: once a commit or a delete returns 0 it survives power loss. A commit replaces an
  *             object atomically; a crash before it leaves at most a draft, which no listing shows.
- * Threads:    a store and an open object may be shared; a writer has one user at a time.
+ * Threads:    a store and an open object may be shared; a writer has one user at a time. Close
+ *             objects and writers before their store.
  * Errors:     -ENOENT no such object, -ENOSPC full, -EAGAIN an outage that may pass.
  */
 #pragma once
@@ -35,7 +36,10 @@ bool store_is_remote(const struct store *store);
  * '/') and no others: a directory, or a socket that this process serves. It holds no credential.
  */
 int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, struct err *e);
-/* The other end. Keys keep their full form, prefix included. Takes the descriptor. */
+/*
+ * The other end, for creating and opening objects. Keys keep their full form, prefix included.
+ * Takes the descriptor.
+ */
 int store_adopt(int shared_fd, const char *prefix, struct store **out, struct err *e);
 
 struct store_writer;

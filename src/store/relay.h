@@ -1,0 +1,51 @@
+/*
+ * relay.h: a remote store, served to confined processes that hold no credential.
+ *
+ * A share is a socket on which each one-byte message asks for a channel. A channel is a stream
+ * socket with a thread behind it, and carries one operation or the life of one writer. An open
+ * object is only a key, a version and a size on the client's side, so it costs the server nothing.
+ *
+ * Trust: none in the client. Each key is checked against the share's prefix, descriptors are never
+ *        accepted, and a share holds at most RELAY_MAX_CHANNELS threads, each with one buffer.
+ */
+#pragma once
+
+#include "base/units.h"
+#include "store/cache.h"
+
+#define RELAY_MAX_CHANNELS 32
+#define RELAY_MAX_READ (8 * MIB)
+
+enum relay_operation {
+    RELAY_OPEN,
+    RELAY_READ, /* the bytes follow a good reply */
+    RELAY_DISTRUST,
+    RELAY_CREATE, /* then only these two: */
+    RELAY_WRITE,  /* the bytes follow the request */
+    RELAY_COMMIT,
+};
+
+/* Both ends are one build on one machine, so these go over the socket as they are. */
+struct relay_request {
+    uint64_t operation, offset, length, size;
+    char key[STORE_KEY_SIZE], version[STORE_VERSION_SIZE];
+};
+
+struct relay_reply {
+    int64_t code;
+    uint64_t size;
+    char version[STORE_VERSION_SIZE], text[512];
+};
+
+/* As io_write, but a peer that has gone is an error and not a signal. */
+int relay_send(int socket, const void *bytes, size_t length);
+
+/* The client's end. Takes the descriptor. */
+int relay_connect(int share_fd, struct store **out, struct err *e);
+
+struct relay;
+int relay_open(struct store *store, struct cache *cache, struct relay **out, struct err *e);
+/* The share is served until its other end is closed. */
+int relay_share(struct relay *relay, const char *prefix, bool writable, int *out_fd, struct err *e);
+/* Cuts every share off and waits for its threads. */
+void relay_close(struct relay *relay);
