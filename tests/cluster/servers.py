@@ -1,0 +1,182 @@
+"""Starts PostgreSQL and MinIO on loopback, in temporary directories. Needs root."""
+
+import contextlib
+import hashlib
+import hmac
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+from typing import Iterator, Optional
+from urllib.parse import quote, urlsplit
+from xml.etree import ElementTree
+
+from harness import wait_until
+
+MINIO_PREFIX = Path("/var/tmp/firsthand-minio")
+BUCKET = "firsthand"
+# A server ends with us, even if we are killed.
+TETHER = ["setpriv", "--pdeathsig=KILL"]
+
+
+def enter_private_network() -> None:
+    """Runs this program again in a network namespace that has only loopback."""
+    if os.geteuid() != 0:
+        sys.exit("This needs root, for the container runtime and a network namespace.")
+    if "FIRSTHAND_TEST_MINIO" not in os.environ:
+        os.environ.update(FIRSTHAND_TEST_MINIO=find_minio(), no_proxy="*")
+        os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv])
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def find_minio() -> str:
+    installed = MINIO_PREFIX / "bin" / "minio"
+    if found := shutil.which("minio"):
+        return found
+    if not installed.exists():
+        if not shutil.which("micromamba"):
+            sys.exit("Put minio on PATH, or micromamba, which fetches it from conda-forge.")
+        subprocess.run(["micromamba", "create", "-qy", "-p", str(MINIO_PREFIX), "-c", "conda-forge",
+                        "minio-server"], check=True)
+    return str(installed)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def psql(url: str, sql: str) -> list[list[str]]:
+    output = subprocess.check_output(["psql", "-XAqt", "-F", "\t", url, "-c", sql], text=True)
+    return [line.split("\t") for line in output.splitlines()]
+
+
+def new_database(server_url: str, name: str) -> str:
+    """Its locale sorts unlike SQLite, as most servers' do, and that must make no difference."""
+    psql(f"{server_url}/postgres",
+         f"CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
+    return f"{server_url}/{name}"
+
+
+class Postgres:
+    def __init__(self) -> None:
+        versions = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+        self._programs = max(versions, key=lambda path: float(path.parts[-3])).parent
+        self._directory = tempfile.mkdtemp(prefix="firsthand-postgres-")
+        self._as_owner = [*TETHER, "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+        self._port = free_port()
+        self._process: Optional[subprocess.Popen[bytes]] = None
+        self.url = f"postgres://postgres@127.0.0.1:{self._port}"
+
+    def __enter__(self) -> "Postgres":
+        shutil.chown(self._directory, "postgres")
+        subprocess.run(
+            [*self._as_owner, self._programs / "initdb", "--no-sync", "--auth=trust", "--no-locale",
+             "--encoding=UTF8", self._directory], check=True, stdout=subprocess.DEVNULL, cwd="/")
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.crash()
+        shutil.rmtree(self._directory)
+
+    def start(self) -> None:
+        self._process = subprocess.Popen(
+            [*self._as_owner, self._programs / "postgres", "-D", self._directory, "-h", "127.0.0.1",
+             "-p", str(self._port), "-k", "", "-c", "fsync=off", "-c", "max_connections=200"],
+            stderr=subprocess.DEVNULL, cwd="/")
+        probe = ["pg_isready", "-qd", f"{self.url}/postgres"]
+        wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL to start")
+
+    def crash(self) -> None:
+        """Without a checkpoint, so that the next start has to recover."""
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()
+        self._process = None
+
+
+@contextlib.contextmanager
+def minio() -> Iterator[dict[str, str]]:
+    """Yields the AWS variables that reach it. It has one bucket, BUCKET."""
+    address, secret = f"127.0.0.1:{free_port()}", secrets.token_hex(16)
+    variables = {
+        "AWS_ENDPOINT_URL_S3": f"http://{address}", "AWS_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": "firsthand", "AWS_SECRET_ACCESS_KEY": secret, "AWS_SESSION_TOKEN": "",
+        "AWS_CONFIG_FILE": "/dev/null", "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
+    }
+
+    def make_bucket() -> bool:
+        with contextlib.suppress(OSError):
+            Bucket("", variables).request("PUT", "")
+            return True
+        return False
+
+    with tempfile.TemporaryDirectory(prefix="firsthand-minio-") as directory:
+        process = subprocess.Popen(
+            [*TETHER, os.environ["FIRSTHAND_TEST_MINIO"], "server", "--quiet", "--address", address,
+             f"{directory}/data"],
+            env={"PATH": os.environ["PATH"], "HOME": directory, "MINIO_ROOT_USER": "firsthand",
+                 "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off",
+                 "MINIO_CALLHOME_ENABLE": "off", "MINIO_CI_CD": "on"},
+            stdout=subprocess.DEVNULL)
+        try:
+            wait_until(make_bucket, "MinIO to start")
+            yield variables
+        finally:
+            process.kill()
+            process.wait()
+
+
+class Bucket:
+    """The objects under one prefix of BUCKET, reached without Firsthand's own S3 code."""
+
+    def __init__(self, name: str, variables: Optional[dict[str, str]] = None) -> None:
+        self.url = f"s3://{BUCKET}/{name}"
+        self._prefix = f"{name}/"
+        self._variables = variables or dict(os.environ)
+
+    def signed_headers(self, method: str, path: str, query: str = "") -> dict[str, str]:
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/us-east-1/s3/aws4_request"
+        headers = {"host": urlsplit(self._variables["AWS_ENDPOINT_URL_S3"]).netloc,
+                   "x-amz-content-sha256": "UNSIGNED-PAYLOAD", "x-amz-date": now}
+        lines = "".join(f"{name}:{value}\n" for name, value in headers.items())
+        canonical = "\n".join([method, path, query, lines, ";".join(headers), "UNSIGNED-PAYLOAD"])
+        digest = hashlib.sha256(canonical.encode()).hexdigest()
+        key = f"AWS4{self._variables['AWS_SECRET_ACCESS_KEY']}".encode()
+        for text in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{digest}"]:
+            key = hmac.digest(key, text.encode(), "sha256")
+        return {**headers, "authorization": (
+            f"AWS4-HMAC-SHA256 Credential={self._variables['AWS_ACCESS_KEY_ID']}/{scope},"
+            f"SignedHeaders={';'.join(headers)},Signature={key.hex()}")}
+
+    def path(self, key: str) -> str:
+        return f"/{BUCKET}/{self._prefix}{key}" if key else f"/{BUCKET}"
+
+    def request(self, method: str, key: str, body: Optional[bytes] = None, query: str = "") -> bytes:
+        url = f"{self._variables['AWS_ENDPOINT_URL_S3']}{self.path(key)}?{query}"
+        headers = self.signed_headers(method, self.path(key), query)
+        with urllib.request.urlopen(urllib.request.Request(url, body, headers, method=method)) as got:
+            return bytes(got.read())
+
+    def read(self, key: str) -> bytes:
+        return self.request("GET", key)
+
+    def write(self, key: str, content: bytes) -> None:
+        self.request("PUT", key, content)
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        """Of up to a thousand objects."""
+        query = f"list-type=2&prefix={quote(self._prefix + prefix, safe='')}"
+        page = ElementTree.fromstring(self.request("GET", "", query=query))
+        assert page.findtext("{*}IsTruncated") == "false"
+        return {entry.findtext("{*}Key", "").removeprefix(self._prefix):
+                int(entry.findtext("{*}Size", "")) for entry in page.iterfind("{*}Contents")}
