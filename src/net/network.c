@@ -105,6 +105,8 @@ void network_close(struct network *network)
     fd_drop(&network->resolver_fd);
     fd_drop(&network->host_watch);
     fd_drop(&network->events);
+    for (size_t i = 0; i < network->helpers.cgroup_count; i++)
+        fd_drop(&network->helpers.cgroups[i]);
     reach_free(&network->reach);
     gateway_close(&network->gateway);
     free(network);
@@ -125,7 +127,10 @@ int network_charge_to(struct network *network, int procs_fd, struct err *e)
 {
     if (network->helpers.cgroup_count == NETWORK_MAX_CGROUPS)
         return err_set(e, -E2BIG, "too many cgroups for the network's helpers");
-    network->helpers.cgroups[network->helpers.cgroup_count++] = procs_fd;
+    int copy = fcntl(procs_fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return err_sys(e, "keeping a cgroup for the network's helpers");
+    network->helpers.cgroups[network->helpers.cgroup_count++] = copy;
     return 0;
 }
 
