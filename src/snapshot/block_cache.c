@@ -18,7 +18,7 @@
 struct tuning {
     size_t slots;
     size_t window; /* the furthest that it reads ahead */
-    size_t run;    /* what one thread fetches at once */
+    size_t run;    /* what one thread fetches at once: a power of two */
 };
 
 /* A local store is read ahead to decode on other cores, a remote one to hide its round trips. */
@@ -212,7 +212,7 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
 
     /* The far end moves in whole runs, or a sequential reader would ask for one block at a time. */
     uint64_t end = last + 1 + recent;
-    ask_for(cache, first + 1, recent >= run ? end - end % run : end);
+    ask_for(cache, first + 1, recent >= run ? end & ~(run - 1) : end);
 }
 
 static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, size_t length,

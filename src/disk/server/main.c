@@ -21,8 +21,8 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "disk/confine.h"
 #include "disk/protocol.h"
-#include "disk/server/confine.h"
 #include "disk/server/fuse_file.h"
 #include "snapshot/layout.h"
 

@@ -1,4 +1,4 @@
-#include "disk/server/confine.h"
+#include "disk/confine.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
