@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "api/exchange.h"
+#include "api/forward.h"
 #include "api/relay.h"
 #include "base/fields.h"
 #include "base/text.h"
@@ -73,7 +74,8 @@ static int admit_tenant(struct request *request, struct err *e)
     struct service *service = request->server->service;
     const char *token = bearer_token(request);
     struct token_claims claims = {.id = ACTOR_OPERATOR};
-    if (!token && request->server->options.audience != AUDIENCE_OPERATOR)
+    if (!token && request->server->options.audience != AUDIENCE_OPERATOR &&
+        !forward_speaks_for_operator(request))
         return refuse_anonymous(e);
     if ((token ? token_authenticate(service, token, &claims, &request->project, e)
                : project_find(service, DEFAULT_PROJECT, &request->project, e)) < 0)
@@ -104,7 +106,8 @@ static void note_origin(struct request *request)
 int request_admit(struct request *request, struct err *e)
 {
     note_origin(request);
-    if (router_match(request->method, request->target, routes_of[request->server->options.audience],
+    if (forward_admit(request, e) < 0 ||
+        router_match(request->method, request->target, routes_of[request->server->options.audience],
                      &request->match, e) < 0)
         return err_code(e);
     enum access access = request->match.route->access;

@@ -1,10 +1,13 @@
 /* Runs a request here, or on the host that has its sandbox. */
 #include "api/exchange.h"
-#include "base/text.h"
+#include "api/forward.h"
 
 int request_dispatch(struct request *request, struct err *e)
 {
     if (request_check_scope(request, e) < 0)
         return err_code(e);
+    int forwarded = forward_if_elsewhere(request, e);
+    if (forwarded != 0)
+        return forwarded < 0 ? forwarded : 0;
     return request->match.route->handle(request, e);
 }
