@@ -17,7 +17,8 @@ export interface SnapshotRecord {
   checksum: string;
   sizeBytes: number;
   diskSize: number;
-  baseImage: { id: string; checksum: string };
+  /** The id of the image. */
+  baseImage: string;
   writer: Writer;
   consistency: Consistency;
   createdAt: number;

@@ -19,7 +19,7 @@ enum cell_kind {
 /* A list of columns ends with an entry that has no heading. */
 struct column {
     const char *heading; /* in lower case; tables raise it */
-    const char *key;     /* a member of the row, or a path such as "baseImage.id" */
+    const char *key;     /* a member of the row, or a path such as "session.id" */
     enum cell_kind kind;
 };
 

@@ -25,4 +25,4 @@ void progress_add(struct progress *progress, uint64_t amount);
 /* Call it before printing anything else. */
 void progress_end(struct progress *progress);
 DEFINE_DROP(struct progress *, progress_end)
-#define AUTO_PROGRESS AUTO(progress_end_drop)
+#define AUTO_PROGRESS AUTO(progress_end_drop) __attribute__((unused))

@@ -32,7 +32,7 @@ static const struct column detail_columns[] = {
     {"checksum", "checksum", CELL_PLAIN},
     {"size", "sizeBytes", CELL_SIZE},
     {"disk size", "diskSize", CELL_SIZE},
-    {"base image", "baseImage.id", CELL_PLAIN},
+    {"base image", "baseImage", CELL_PLAIN},
     {"writer", "writer", CELL_PLAIN},
     {"consistency", "consistency", CELL_PLAIN},
     {"made", "creationMethod", CELL_PLAIN},

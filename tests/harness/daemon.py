@@ -85,7 +85,8 @@ class Daemon:
             self.build = unprivileged.copy_programs(build, self.scratch / "programs")
             self.data_dir = data_dir or self.scratch / "home" / "data"
 
-        backend_flags, backend_env = ([], {}) if local else shared_backends()
+        cut_off = network or by_socket  # from the servers on our loopback
+        backend_flags, backend_env = ([], {}) if local or cut_off else shared_backends()
         self.flags = [*backend_flags, *([] if network else ["--no-network"]), *flags]
         self.env = {**backend_env, **(env or {})}
         if pausable:
@@ -145,7 +146,8 @@ class Daemon:
             )
         self.url = wait_until(self._read_url, "the daemon to be ready")
         if self._needs_busybox:
-            self._import_busybox()
+            self.import_busybox("default")
+            self._needs_busybox = False
         return self
 
     def _read_url(self) -> Optional[str]:
@@ -156,12 +158,11 @@ class Daemon:
             return (self.data_dir / "url").read_text().strip()
         return None
 
-    def _import_busybox(self) -> None:
+    def import_busybox(self, name: str, disk_size: str = DISK_SIZE) -> None:
         archive = self.scratch / "busybox.tar"
         subprocess.run([ROOT / "images" / "busybox", archive], check=True)
-        self.cli("image", "import", "default", archive, "--disk-size", DISK_SIZE,
+        self.cli("image", "import", name, archive, "--disk-size", disk_size,
                  "--user", "sandbox", "--workdir", "/home/sandbox")
-        self._needs_busybox = False
 
     def debian(self, name: str = "debian") -> str:
         """Imports the full Debian image, once, and returns its name."""

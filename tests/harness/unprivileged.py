@@ -1,7 +1,10 @@
 """Lets root run a program as an ordinary user, on a machine like most users have."""
 
+import contextlib
 import shutil
+import tempfile
 from pathlib import Path
+from typing import Iterator
 
 USER_ID = 61234
 
@@ -12,6 +15,14 @@ mknod -m 666 "$0/fuse" c 10 229
 mount --bind "$0/fuse" /dev/fuse
 exec "$@"
 """
+
+
+@contextlib.contextmanager
+def open_directory() -> Iterator[Path]:
+    """A temporary one that, unlike pytest's, any user may enter."""
+    with tempfile.TemporaryDirectory(prefix="firsthand-test-") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 def become_user(scratch: Path) -> list[str]:
