@@ -88,9 +88,9 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
 int machine_freeze(struct machine *m, struct err *e)
 {
     LOCKED(&m->mutex);
-int result = keeper_ask(&m->keeper, REQUEST_FREEZE, e);
-pause_point("filesystem-frozen");
-return result;
+    int result = keeper_ask(&m->keeper, REQUEST_FREEZE, e);
+    pause_point("filesystem-frozen");
+    return result;
 }
 
 /* If these fail the keeper has gone, and the guest's processes with it. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "net/network.h"
 #include "runtime/guest_kernel.h"
 #include "runtime/host.h"
@@ -120,6 +121,9 @@ int runtime_open(const struct runtime_options *options, struct runtime **out, st
     if (runtime_choose(options->wanted, &runtime->traits, e) < 0)
         return err_code(e);
     runtime->traits.network = !options->no_network && can_give_network();
+    const char *patience = getenv("FIRSTHAND_GUEST_PATIENCE");
+    if (patience && duration_parse(patience, &runtime->traits.patience_ms, e) < 0)
+        return err_wrap(e, "FIRSTHAND_GUEST_PATIENCE");
     runtime->saves_vms = runtime->traits.own_kernel && !options->cold_boots;
     runtime->dir_fd = dir_make(options->data_dir_fd, "runtime", e);
     if (runtime->dir_fd < 0)
