@@ -34,7 +34,7 @@ endforeach
 sources = {}
 foreach folder : ['src/base', 'src/store', 'src/snapshot', 'src/disk', 'src/disk/server',
                   'src/records', 'src/image', 'src/guest', 'src/net', 'src/net/resolver', 'src/runtime',
-                  'src/runtime/launcher', 'src/audit', 'src/sandbox', 'src/api', 'src/cli', 'agent',
+                  'src/runtime/launcher', 'src/audit', 'src/sandbox', 'src/upkeep', 'src/api', 'src/cli', 'agent',
                   'tests/unit', 'tests/preload']
   found = run_command('sh', '-c', 'ls "$0"/*.c 2>/dev/null; true', folder, check: true)
   sources += {folder: found.stdout().split()}
@@ -43,7 +43,8 @@ endforeach
 # What holds or decides platform state is compiled so that including guest/hearsay.h is an error.
 no_hearsay = '-DFIRSTHAND_PLATFORM_STATE'
 platform_sources = []
-foreach layer : ['base', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime', 'sandbox']
+foreach layer : ['base', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime', 'sandbox',
+                 'upkeep']
   platform_sources += sources['src' / layer]
 endforeach
 platform = static_library('platform', platform_sources, c_args: no_hearsay,

@@ -13,9 +13,6 @@
 #include "cli/data_dir.h"
 #include "cli/listen.h"
 
-#pragma weak preview_start
-#pragma weak preview_stop
-
 enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
 struct frontage {
@@ -146,8 +143,8 @@ int frontage_serve(struct frontage *frontage, struct service *service, struct er
         start_server(frontage, AUDIENCE_TENANTS, fd_take(&frontage->tenants.fd), e) < 0 ||
         (frontage->admin.fd >= 0 &&
          start_server(frontage, AUDIENCE_ADMIN, fd_take(&frontage->admin.fd), e) < 0) ||
-        (preview_start && preview_start(service, fd_take(&frontage->ports.fd),
-                                        frontage->preview_domain, &frontage->preview, e) < 0))
+        preview_start(service, fd_take(&frontage->ports.fd), frontage->preview_domain,
+                      &frontage->preview, e) < 0)
         return err_code(e);
     log_info("exposed ports are at %s://*.%s, by way of %s:%u", service->config.preview_scheme,
              frontage->preview_host, frontage->ports.host, frontage->ports.port);

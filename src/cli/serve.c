@@ -24,8 +24,7 @@
 #include "cli/data_dir.h"
 #include "cli/frontage.h"
 #include "cli/serve_options.h"
-
-#pragma weak store_open_s3
+#include "upkeep/collect.h"
 
 struct daemon {
     struct serve_options options;
@@ -153,7 +152,7 @@ static int wait_for_ending(struct daemon *daemon, const sigset_t *endings, struc
 static int serve_unprivileged(struct daemon *daemon, const sigset_t *endings, struct err *e)
 {
     struct service *service = &daemon->service;
-    if (service_open(service, e) < 0) {
+    if (service_open(service, e) < 0 || collect_in_background(service, e) < 0) {
         service_close(service);
         return err_code(e);
     }

@@ -4,11 +4,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "records/driver.h"
 #include "records/schema.h"
-
-#pragma weak postgres_driver
 
 struct db {
     const struct db_driver *driver;
@@ -107,6 +106,11 @@ int db_numbers(struct db *db, const char *sql, const struct db_value *args, int6
     return db_run(db, sql, args, keep_number, out, e);
 }
 
+int db_collect_keys(void *keys, const char *const *columns, size_t count, struct err *e)
+{
+    return json_object_set_new(keys, columns[0], json_true()) < 0 ? err_no_memory(e) : 0;
+}
+
 int transaction_script(struct transaction *transaction, const char *script, struct err *e)
 {
     transaction->db->statements++;
@@ -162,9 +166,15 @@ void transaction_rollback(struct transaction *transaction)
 
 int db_forget_deleted(struct db *db, struct err *e)
 {
+    struct db_connection *connection;
     if (db->driver->shared)
         return 0;
-    return db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL, e);
+    LOCKED(&db->writer);
+    if (borrow(db, &connection, e) < 0)
+        return err_code(e);
+    int result = db->driver->run_script(connection, "PRAGMA wal_checkpoint(TRUNCATE)", e);
+    give_back(db, connection, false);
+    return result;
 }
 
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e)

@@ -53,6 +53,9 @@ int db_run(struct db *db, const char *sql, const struct db_value *args, db_visit
 int db_numbers(struct db *db, const char *sql, const struct db_value *args, int64_t *out,
                struct err *e);
 
+/* A visitor that makes each row's first column a key of the JSON object `keys`. */
+int db_collect_keys(void *keys, const char *const *columns, size_t count, struct err *e);
+
 /* After a key is deleted: clears older copies of rows from SQLite's log. */
 int db_forget_deleted(struct db *db, struct err *e);
 

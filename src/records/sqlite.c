@@ -1,4 +1,5 @@
 /* The records database in one SQLite file. */
+#include <fcntl.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <string.h>
@@ -6,7 +7,12 @@
 #include "base/text.h"
 #include "records/driver.h"
 
-enum { CACHED_STATEMENTS = 192, MAX_COLUMNS = 48, BUSY_TIMEOUT_MS = 30000 };
+enum {
+    CACHED_STATEMENTS = 192,
+    MAX_COLUMNS = 48,
+    BUSY_TIMEOUT_MS = 30000,
+    LOG_RESERVE_BYTES = 16 << 20
+};
 
 struct db_connection {
     sqlite3 *handle;
@@ -45,10 +51,25 @@ static int report(struct db_connection *connection, struct err *e)
     return err_set(e, code, "SQLite: %s", sqlite3_errmsg(connection->handle));
 }
 
+/*
+ * Deleting is how a full disk is freed, and a delete is a write to the log. So the log has room
+ * set aside. It is the one file of SQLite's that holds no lock, which opening it here would drop.
+ */
+static void reserve_log_space(sqlite3 *handle)
+{
+    const char *log = sqlite3_filename_wal(sqlite3_db_filename(handle, "main"));
+    AUTO_FD int fd = open(log, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, LOG_RESERVE_BYTES);
+}
+
 static int run_script(struct db_connection *connection, const char *script, struct err *e)
 {
     if (sqlite3_exec(connection->handle, script, NULL, NULL, NULL) != SQLITE_OK)
         return report(connection, e);
+    /* These are the scripts that may have made the log, or cut it. */
+    if (text_after(script, "PRAGMA"))
+        reserve_log_space(connection->handle);
     return 0;
 }
 
@@ -81,7 +102,7 @@ static int open_file(const char *url, int dir_fd, struct db_connection **out, st
     if (run_script(connection,
                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                    "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
-                   "PRAGMA cache_size = -1024",
+                   "PRAGMA cache_size = -1024; PRAGMA schema_version",
                    e) < 0)
         return err_code(e);
     *out = TAKE(connection);

@@ -19,12 +19,6 @@ struct job {
     int64_t pause_ms;
 };
 
-bool chores_must_end(struct service *service)
-{
-    LOCKED(&service->lock);
-    return service->closed;
-}
-
 static bool pause_unless_closed(struct service *service, int64_t pause_ms)
 {
     int64_t deadline = clock_steady_ms() + pause_ms;

@@ -7,8 +7,6 @@
 typedef int chore(struct service *service, struct err *e);
 int chore_start(struct service *service, const char *name, chore *run, int64_t pause_ms,
                 struct err *e);
-/* For a long chore to ask between its steps. */
-bool chores_must_end(struct service *service);
 
 /* Runs once, on a thread of its own. False if too many are running: try again later. */
 bool task_start(struct service *service, void (*run)(void *argument), void *argument);

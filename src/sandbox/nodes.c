@@ -75,11 +75,6 @@ static void extend_lease(struct service *service, int64_t sent_at)
     runtime_renew_lease(service->runtime, service->lease_until);
 }
 
-static int note_id(void *ids, const char *const *columns, size_t count, struct err *e)
-{
-    return json_object_set_new(ids, columns[0], json_true()) < 0 ? err_no_memory(e) : 0;
-}
-
 /* Has the watch end any session whose row another host has ended or deleted. */
 static int disown_strays(struct service *service, struct err *e)
 {
@@ -88,7 +83,7 @@ static int disown_strays(struct service *service, struct err *e)
     if (live_hold_all(service, &list, e) < 0 ||
         (list.count > 0 &&
          db_run(service->db, "SELECT id FROM sessions WHERE node_id = $1 AND ended_at = 0",
-                DB_ARGS(DB_STR(service->node)), note_id, ours, e) < 0))
+                DB_ARGS(DB_STR(service->node)), db_collect_keys, ours, e) < 0))
         return err_code(e);
     for (size_t i = 0; i < list.count; i++) {
         if (!json_object_get(ours, list.sessions[i]->id))

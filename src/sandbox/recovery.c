@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/background.h"
 #include "sandbox/gate.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/live.h"
@@ -100,7 +99,7 @@ int recovery_run(struct service *service, struct err *e)
     const struct db_value *here = DB_ARGS(DB_STR(service->node));
     if (rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < sessions.count && !chores_must_end(service); i++) {
+    for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {
         struct session_row *session = rows_at(&sessions, i);
         if (recover_session(service, session, e) < 0)
             log_error("recovering session %s: %s", session->id, e->text);

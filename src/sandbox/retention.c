@@ -47,7 +47,7 @@ static int clear_logs_of(struct service *service, const struct project_row *proj
     struct tenant *tenant;
     if (tenant_get(service, project, &tenant, e) < 0)
         return err_code(e);
-    while (!chores_must_end(service)) {
+    while (!service_is_closing(service)) {
         AUTO(session_row_clear) struct session_row oldest = {0};
         bool crowded = tenant->logs.used > tenant->logs.limit / 4 * 3;
         int64_t before = clock_wall_ms() - (crowded ? 0 : KEEP_LOGS);

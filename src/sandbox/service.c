@@ -55,6 +55,8 @@ static int ensure_default_project(struct service *service, struct err *e)
 
 int service_open(struct service *service, struct err *e)
 {
+    service->settling = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    pthread_mutex_init(&service->upkeep, NULL);
     pthread_mutex_init(&service->lock, NULL);
     pthread_cond_init(&service->changed, NULL);
     pthread_cond_init(&service->closed_signal, NULL);
@@ -93,6 +95,12 @@ void service_close(struct service *service)
         db_close(service->db);
     fd_drop(&service->disks_fd);
     fd_drop(&service->claims_fd);
+}
+
+bool service_is_closing(struct service *service)
+{
+    LOCKED(&service->lock);
+    return service->closing;
 }
 
 int service_check_ready(struct service *service, struct err *e)

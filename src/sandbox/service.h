@@ -42,6 +42,9 @@ struct service {
     atomic_bool draining;
     json_t *heartbeats; /* the other hosts, as last seen */
 
+    pthread_mutex_t upkeep;    /* collection and fsck take turns */
+    pthread_rwlock_t settling; /* shared from a snapshot's commit until its disk server knows */
+
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed, closed_signal;
     struct gate *gates;
@@ -60,5 +63,6 @@ void service_wind_down(struct service *service);
 /* Also after a failed open. No request may still be running. */
 void service_close(struct service *service);
 
+bool service_is_closing(struct service *service);
 /* Fails, saying why, unless this host can start sandboxes now. */
 int service_check_ready(struct service *service, struct err *e);

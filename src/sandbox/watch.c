@@ -15,12 +15,6 @@
 
 enum { LOOK_EVERY_MS = 200, SHARE_EVERY_MS = 1000 };
 
-static bool is_closing(struct service *service)
-{
-    LOCKED(&service->lock);
-    return service->closing;
-}
-
 static bool is_persistent(struct live_session *live)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
@@ -39,7 +33,7 @@ static const char *stop_reason(struct live_session *live)
     if (clock_steady_ms() >= live->deadline)
         return STOP_TIMEOUT;
     /* A drain moves what can be moved, and lets the rest run out its time. */
-    if (is_closing(service) || (service->draining && is_persistent(live)))
+    if (service_is_closing(service) || (service->draining && is_persistent(live)))
         return STOP_SHUTDOWN;
     return NULL;
 }

@@ -116,6 +116,20 @@ static void withdraw_record(struct service *service, const struct snapshot_row *
                     e.text);
 }
 
+/* From here until the server knows, collection must not sweep: it may still read the old parent. */
+static int commit_and_settle(struct service *service, struct transaction *transaction,
+                             struct working_disk *disk, const char *snapshot,
+                             struct pack_tag next_tag, struct err *e)
+{
+    pthread_rwlock_rdlock(&service->settling);
+    int result = transaction_commit(transaction, e);
+    disk->in_doubt = result < 0 || disk_settle(disk->server, snapshot, next_tag, e) < 0;
+    pthread_rwlock_unlock(&service->settling);
+    if (result == 0 && disk->in_doubt)
+        log_error("after snapshot %s: %s", snapshot, e->text);
+    return result;
+}
+
 int working_disk_commit(struct service *service, struct working_disk *disk,
                         const struct capture *capture, struct snapshot_row *out, struct err *e)
 {
@@ -135,18 +149,13 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
         withdraw_record(service, out);
         return err_code(e);
     }
-    if (transaction_commit(&transaction, e) < 0) {
-        disk->in_doubt = true;
+    if (commit_and_settle(service, &transaction, disk, out->id, next_tag, e) < 0)
         return err_code(e);
-    }
-
-    /* The snapshot exists. What fails from here on must not say otherwise. */
-    struct err after;
     TEXT_COPY(disk->open_tag, session.open_tag);
     TEXT_COPY(disk->next.parent, out->id);
-    disk->in_doubt = disk_settle(disk->server, out->id, next_tag, &after) < 0;
-    if (disk->in_doubt || snapshots_remove_records(service, &evicted, &after) < 0)
-        log_error("after snapshot %s: %s", out->id, after.text);
+    /* The snapshot exists, and a failure to tidy up must not say otherwise. */
+    if (snapshots_remove_records(service, &evicted, e) < 0)
+        log_error("after snapshot %s: %s", out->id, e->text);
     return 0;
 }
 

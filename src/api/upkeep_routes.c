@@ -1,0 +1,37 @@
+/* Collection and fsck, for the operator. */
+#include "api/request.h"
+#include "base/fields.h"
+#include "upkeep/check.h"
+#include "upkeep/collect.h"
+
+static int run_collection(struct request *request, struct err *e)
+{
+    struct collection result;
+    if (collect(request_service(request), &result, e) < 0)
+        return err_code(e);
+    return reply_json(request,
+                      json_pack("{sI sI sI sI sI sI}", "freedBytes", result.freed_bytes,
+                                "storedBytes", result.stored_bytes, "packsRemoved",
+                                result.packs_removed, "packsRewritten", result.packs_rewritten,
+                                "imagesRemoved", result.images_removed, "unlistedRecords",
+                                result.unlisted_records),
+                      e);
+}
+
+static int run_check(struct request *request, struct err *e)
+{
+    static const struct field fields[] = {{"rebuild", FIELD_FLAG, .required = false}, {0}};
+    const json_t *body = request_body(request);
+    json_t *report;
+    if (fields_check(body, fields, NULL, e) < 0 ||
+        check_everything(request_service(request), json_flag(body, "rebuild"), &report, e) < 0)
+        return err_code(e);
+    return reply_json(request, report, e);
+}
+
+static const struct route upkeep_routes[] = {
+    {"POST", "/operator/gc", run_collection, .access = ACCESS_OPERATOR},
+    {"POST", "/operator/fsck", run_check, .access = ACCESS_OPERATOR},
+    {0},
+};
+REGISTER_ROUTES(upkeep_routes);
