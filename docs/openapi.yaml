@@ -1,0 +1,918 @@
+openapi: 3.1.0
+info:
+  title: Firsthand
+  version: 0.1.0
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: |
+    The Vercel Sandbox API, with Firsthand's additions. Every path is also served under `/api`.
+    Times are milliseconds since 1970, and durations are milliseconds. Absent fields are left out.
+    `x-access` says who may call a route: anyone (`public`), any token of the project (`read`), one
+    that is not read-only (`write`), the socket in the data directory (`operator`), or that socket
+    and the admin listener (`admin`).
+security: [{token: []}]
+
+paths:
+  /v3/sandboxes:
+    post: &create
+      summary: Create a sandbox, and answer when it runs
+      x-access: write
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Create"}}}}
+      responses: &envelope
+        "200":
+          description: The sandbox and its latest session
+          content: {application/json: {schema: {$ref: "#/components/schemas/Envelope"}}}
+        default: &error {$ref: "#/components/responses/Error"}
+
+  /v2/sandboxes:
+    post: *create
+    get:
+      summary: List sandboxes
+      x-access: read
+      parameters:
+        - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 20}}
+        - &cursor {name: cursor, in: query, description: The last page's `next`, schema: &text {type: string}}
+        - &order {name: sortOrder, in: query, schema: {enum: [asc, desc], default: desc}}
+        - {name: sortBy, in: query, schema: {enum: [createdAt, name, statusUpdatedAt, currentSnapshotId]}}
+        - {name: namePrefix, in: query, schema: *text}
+        - {name: tags, in: query, description: "`name:value`", schema: {type: array, items: *text, maxItems: 5}}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [sandboxes, pagination]
+                properties:
+                  sandboxes: {type: array, items: &Sandbox {$ref: "#/components/schemas/Sandbox"}}
+                  pagination: &Page {$ref: "#/components/schemas/Page"}
+        default: *error
+
+  /v2/sandboxes/{name}:
+    parameters: [&name {name: name, in: path, required: true, schema: *text}]
+    get:
+      summary: Get a sandbox, and resume it if asked
+      description: Resuming needs a token that is not read-only. Resumes that arrive together share one session.
+      x-access: read
+      parameters: [{name: resume, in: query, schema: &flag {type: boolean}}]
+      responses: *envelope
+    patch:
+      summary: Change settings; all but `ports` apply from the next session
+      x-access: write
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}}
+      responses: &sandbox
+        "200":
+          description: The sandbox, and its routes if `ports` was sent
+          content:
+            application/json:
+              schema:
+                required: [sandbox]
+                properties:
+                  sandbox: *Sandbox
+                  routes: &Routes {type: array, items: {$ref: "#/components/schemas/Route"}}
+        default: *error
+    delete:
+      summary: End its session and free its name
+      x-access: write
+      parameters:
+        - {name: deleteOrphanSnapshots, in: query, description: Also delete its snapshots that no sandbox uses, schema: *flag}
+      responses: *sandbox
+
+  /v2/sandboxes/{name}/fork:
+    parameters: [*name]
+    post:
+      summary: Start a copy from its current snapshot, or with `live` from its files as they are now
+      x-access: write
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Fork"}}}}
+      responses: *envelope
+
+  /v2/sandboxes/sessions:
+    get:
+      summary: List sessions
+      x-access: read
+      parameters: &bySandbox
+        - {name: name, in: query, description: Only this sandbox's, schema: *text}
+        - *limit
+        - *cursor
+        - *order
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [sessions, pagination]
+                properties:
+                  sessions: {type: array, items: &Session {$ref: "#/components/schemas/Session"}}
+                  pagination: *Page
+        default: *error
+
+  /v2/sandboxes/sessions/{session}:
+    parameters: [&sessionId {name: session, in: path, required: true, schema: *text}]
+    get:
+      summary: Get a session and its routes
+      x-access: read
+      responses: &session
+        "200":
+          description: The session
+          content:
+            application/json:
+              schema: {required: [session], properties: {session: *Session, routes: *Routes}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/stop:
+    parameters: [*sessionId]
+    post:
+      summary: Stop it, with a snapshot if the sandbox is persistent
+      x-access: write
+      responses:
+        "200":
+          description: It has stopped, now or earlier
+          content:
+            application/json:
+              schema:
+                required: [session]
+                properties:
+                  session: *Session
+                  sandbox: *Sandbox
+                  snapshot: &Snapshot {$ref: "#/components/schemas/Snapshot"}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/snapshot:
+    parameters: [*sessionId]
+    post:
+      summary: Snapshot its disk, and stop it unless `keepRunning` is set
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties:
+                expiration: &lifetime {type: integer, minimum: 0, description: Counted from the last use; 0 is never}
+                keepRunning: *flag
+      responses:
+        "200":
+          description: The snapshot is durable
+          content:
+            application/json:
+              schema: {required: [snapshot, session], properties: {snapshot: *Snapshot, session: *Session}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/extend-timeout:
+    parameters: [*sessionId]
+    post:
+      summary: Add to its timeout
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [duration], properties: {duration: {type: integer, minimum: 1}}}
+      responses: *session
+
+  /v2/sandboxes/sessions/{session}/network-policy:
+    parameters: [*sessionId]
+    post:
+      summary: Replace its network policy, for open connections too
+      x-access: write
+      requestBody: {content: {application/json: {schema: &PolicyRequest {$ref: "#/components/schemas/PolicyRequest"}}}}
+      responses: *session
+
+  /v2/sandboxes/sessions/{session}/cmd:
+    parameters: [*sessionId]
+    post:
+      summary: Start a command
+      x-access: write
+      parameters:
+        - &wait {name: wait, in: query, description: Answer only when it has ended, schema: *flag}
+        - {name: logs, in: query, schema: *flag}
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/CommandRequest"}}}}
+      responses:
+        "200":
+          description: Its record; with `wait`, a stream of its first record, its output and its last record
+          content:
+            application/json: &commandBody
+              schema:
+                required: [command]
+                properties: {command: &Command {$ref: "#/components/schemas/Command"}}
+            application/x-ndjson: &lines {schema: {$ref: "#/components/schemas/StreamLine"}}
+        default: *error
+    get:
+      summary: List its commands
+      x-access: read
+      responses:
+        "200":
+          description: The latest ones, and how many there are in all
+          content:
+            application/json:
+              schema:
+                required: [commands]
+                properties: {commands: {type: array, items: *Command}, total: &number {type: integer}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/cmd/{command}:
+    parameters: &commandPath [*sessionId, {name: command, in: path, required: true, schema: *text}]
+    get:
+      summary: Get a command, also after its session has stopped
+      x-access: read
+      parameters: [*wait]
+      responses: &command
+        "200": {description: The command, content: {application/json: *commandBody}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/cmd/{command}/logs:
+    parameters: *commandPath
+    get:
+      summary: Replay its output from the start, and follow it to the end
+      x-access: read
+      parameters:
+        - name: outputEncoding
+          in: query
+          schema: &encoding {enum: [utf8, base64], description: "`base64` carries any bytes exactly"}
+      responses:
+        "200": {description: The guest's output, content: {application/x-ndjson: *lines}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/cmd/{command}/kill:
+    parameters: *commandPath
+    post:
+      summary: Signal its process group
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [signal], properties: {signal: {type: integer, minimum: 1, maximum: 64}}}
+      responses: *command
+
+  /v2/sandboxes/sessions/{session}/cmd/{command}/stdin:
+    parameters: *commandPath
+    post:
+      summary: Write to, or close, the input of a command that was started with `attachStdin`
+      description: If the command stops reading, the answer is 504 with `error.bytesWritten`.
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties:
+                data: &base64 {type: string, contentEncoding: base64}
+                offset: {type: integer, description: "Where `data` starts, which makes a repeat safe"}
+                close: *flag
+                timeout: {type: integer, description: How long to wait for the command to read}
+      responses:
+        "200":
+          description: The running total
+          content:
+            application/json:
+              schema: {required: [bytesWritten], properties: {command: *Command, bytesWritten: *number}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/fs/write:
+    parameters: [*sessionId]
+    post:
+      summary: Unpack a tar, gzipped or not, inside the guest; all of it or nothing
+      x-access: write
+      parameters: [{name: x-cwd, in: header, description: The directory to unpack in, schema: *text}]
+      requestBody: {content: {application/gzip: {}}}
+      responses: &done
+        "200": {description: Done, content: {application/json: {schema: {properties: {}}}}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/fs/read:
+    parameters: [*sessionId]
+    post:
+      summary: Download a file
+      x-access: read
+      requestBody:
+        content: {application/json: {schema: {required: [path], properties: {path: *text, cwd: *text}}}}
+      responses:
+        "200": {description: Its bytes, content: {application/octet-stream: {}}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/fs/mkdir:
+    parameters: [*sessionId]
+    post:
+      summary: Make a directory
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [path], properties: {path: *text, cwd: *text, recursive: *flag}}
+      responses: *done
+
+  /v2/sandboxes/sessions/{session}/interactive:
+    parameters: [*sessionId]
+    post:
+      summary: Get the address of a shell, and a token for it
+      x-access: write
+      responses:
+        "200":
+          description: Open a WebSocket to `url` + `?token=` + `token`
+          content: {application/json: {schema: {required: [url, token], properties: {url: *text, token: *text}}}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/interactive/socket:
+    parameters: [*sessionId]
+    get:
+      summary: The shell's WebSocket
+      description: |
+        Binary frames carry the terminal's input and output. Text frames carry JSON: first `start`
+        and then any `resize` from the client, and last `exit` from the server.
+      x-access: public
+      security: []
+      parameters: [{name: token, in: query, required: true, schema: *text}]
+      responses: {"101": {description: Switching to WebSocket}, default: *error}
+
+  /v2/sandboxes/sessions/{session}/telemetry:
+    parameters: [*sessionId]
+    get:
+      summary: The guest's own figures for its load, memory and disk
+      x-access: read
+      responses:
+        "200":
+          description: Only the guest's word
+          content:
+            application/json:
+              schema:
+                required: [telemetry, guestReported]
+                properties: {telemetry: &object {type: object}, guestReported: &texts {type: array, items: *text}}
+        default: *error
+
+  /v2/sandboxes/snapshots:
+    get:
+      summary: List snapshots
+      x-access: read
+      parameters: *bySandbox
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [snapshots, pagination]
+                properties: {snapshots: &Snapshots {type: array, items: *Snapshot}, pagination: *Page}
+        default: *error
+
+  /v2/sandboxes/snapshots/tree:
+    get:
+      summary: Walk from a snapshot to its ancestors (`desc`) or its newest descendants (`asc`)
+      x-access: read
+      parameters: [{name: snapshotId, in: query, required: true, schema: *text}, *limit, *order]
+      responses:
+        "200":
+          description: "`pagination.next` is the `snapshotId` to go on from"
+          content:
+            application/json:
+              schema:
+                required: [snapshots, anchor, pagination]
+                properties:
+                  anchor: &TreeNode {$ref: "#/components/schemas/TreeNode"}
+                  snapshots: {type: array, items: *TreeNode}
+                  pagination: *Page
+        default: *error
+
+  /v2/sandboxes/snapshots/{snapshot}:
+    parameters: [&snapshotId {name: snapshot, in: path, required: true, schema: *text}]
+    get:
+      summary: Get a snapshot, also a deleted one
+      x-access: read
+      responses: &snapshot
+        "200":
+          description: The snapshot
+          content: {application/json: {schema: {required: [snapshot], properties: {snapshot: *Snapshot}}}}
+        default: *error
+    delete:
+      summary: Delete it; its blocks go at the next collection
+      x-access: write
+      responses: *snapshot
+
+  /v2/sandboxes/snapshots/{snapshot}/attestation:
+    parameters: [*snapshotId]
+    get:
+      summary: Its signed record
+      x-access: read
+      responses:
+        "200":
+          description: An in-toto statement in a DSSE envelope
+          content: {application/json: {schema: {$ref: "#/components/schemas/Attestation"}}}
+        default: *error
+
+  /v2/sandboxes/snapshots/{snapshot}/verify:
+    parameters: [*snapshotId]
+    post:
+      summary: Check its signature and every block; a damaged one is 400 `snapshot_damaged`
+      x-access: read
+      responses:
+        "200":
+          description: It is whole
+          content:
+            application/json:
+              schema:
+                required: [verified, checksum, blocks]
+                properties: {verified: {const: true}, checksum: *text, blocks: *number}
+        default: *error
+
+  /v2/sandboxes/snapshots/{snapshot}/export:
+    parameters: [*snapshotId]
+    get:
+      summary: Download its raw disk, without the zeros
+      x-access: read
+      responses:
+        "200":
+          description: |
+            `FHSPARSE`, u32 version 1, u64 disk size; then extents of u64 offset, u32 length and the
+            bytes; last the disk size again and a length of 0. Integers are little-endian.
+          content: {application/vnd.firsthand.sparse: {}}
+        default: *error
+
+  /v1/keys:
+    get:
+      summary: The public keys that sign records
+      x-access: public
+      security: []
+      responses:
+        "200":
+          description: Every generation of them
+          content:
+            application/json:
+              schema:
+                required: [keys]
+                properties:
+                  keys:
+                    type: array
+                    items:
+                      required: [keyid, algorithm, publicKey, current]
+                      properties:
+                        keyid: *text
+                        algorithm: {const: ed25519}
+                        publicKey: {type: string, description: PEM}
+                        current: *flag
+        default: *error
+
+  /v1/boundary:
+    get:
+      summary: Every value that leaves a sandbox, with its kind and its guard
+      x-access: read
+      responses:
+        "200":
+          description: A ledger, as `firsthand audit check` reads it
+          content: &anyObject {application/json: {schema: *object}}
+        default: *error
+
+  /v1/activity:
+    get:
+      summary: What was done in the project, and by which token
+      x-access: read
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [activity, pagination]
+                properties:
+                  activity:
+                    type: array
+                    items:
+                      properties: {id: *text, at: *number, actor: *text, action: *text, object: *text, times: *number}
+                  pagination: *Page
+        default: *error
+
+  /v1/project:
+    get:
+      summary: The token's project, with its quotas and what it uses
+      x-access: read
+      responses: &project
+        "200":
+          description: The project
+          content: {application/json: {schema: &Project {$ref: "#/components/schemas/Project"}}}
+        default: *error
+
+  /health:
+    get:
+      summary: Whether the daemon is alive
+      x-access: public
+      security: []
+      responses: &health
+        "200":
+          description: It is
+          content: {application/json: {schema: {required: [status], properties: {status: *text, version: *text}}}}
+        default: *error
+
+  /ready:
+    get:
+      summary: Whether the daemon can take work; 503 if not
+      x-access: public
+      security: []
+      responses: *health
+
+  /v1/drives: &drives
+    get: &noDrives
+      summary: Always 400 `unsupported`, since Firsthand has no drives
+      x-access: read
+      responses: {"400": *error}
+  /v1/drives/{drive}: &drive
+    parameters: [&driveName {name: drive, in: path, required: true, schema: *text}]
+    get: *noDrives
+    post: *noDrives
+    delete: *noDrives
+  /v1/drives/{drive}/fork: &driveFork {parameters: [*driveName], post: *noDrives}
+  /v2/sandboxes/drives: *drives
+  /v2/sandboxes/drives/{drive}: *drive
+  /v2/sandboxes/drives/{drive}/fork: *driveFork
+
+  /operator/projects:
+    post:
+      summary: Create a project and its first token
+      x-access: admin
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [name]
+              properties: {name: *text, opaque: *flag, limits: &Quotas {$ref: "#/components/schemas/Quotas"}}
+      responses:
+        "200":
+          description: The token is shown only this once
+          content:
+            application/json:
+              schema:
+                required: [id, name, teamId, token]
+                properties: {id: *text, name: *text, teamId: *text, token: *text, tokenId: *text}
+        default: *error
+    get:
+      summary: List projects
+      x-access: admin
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema: {properties: {projects: {type: array, items: *Project}, pagination: *Page}}
+        default: *error
+
+  /operator/projects/{project}:
+    parameters: [&projectName {name: project, in: path, required: true, description: Its id or name, schema: *text}]
+    get: {summary: Get a project, x-access: admin, responses: *project}
+    patch:
+      summary: Change its quotas
+      x-access: admin
+      requestBody: {content: {application/json: {schema: {required: [limits], properties: {limits: *Quotas}}}}}
+      responses: *project
+    delete: {summary: Destroy its data key and all that it has, x-access: admin, responses: *project}
+
+  /operator/projects/{project}/tokens:
+    parameters: [*projectName]
+    post:
+      summary: Issue a token
+      x-access: admin
+      requestBody:
+        content:
+          application/json:
+            schema: {properties: {label: *text, opaque: *flag, readOnly: *flag, expiresIn: *number}}
+      responses: &token
+        "200":
+          description: The token; its text only when it is issued
+          content: {application/json: {schema: &Token {$ref: "#/components/schemas/Token"}}}
+        default: *error
+    get:
+      summary: List its tokens
+      x-access: admin
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema: {properties: {tokens: {type: array, items: *Token}, pagination: *Page}}
+        default: *error
+
+  /operator/tokens/{token}:
+    parameters: [{name: token, in: path, required: true, description: Its id, schema: *text}]
+    delete: {summary: Revoke a token, x-access: admin, responses: *token}
+
+  /operator/images:
+    put:
+      summary: Store a base image, in the stream that `firsthand image import` makes
+      x-access: operator
+      parameters: [&imageName {name: name, in: query, required: true, schema: *text}]
+      requestBody: {content: {application/octet-stream: {}}}
+      responses: &report
+        "200": {description: What the command of the same name prints with `--json`, content: *anyObject}
+        default: *error
+    get: {summary: List base images, x-access: operator, responses: *report}
+    delete:
+      summary: Remove an image's name; its blocks stay while in use
+      x-access: operator
+      parameters: [*imageName]
+      responses: *done
+
+  /operator/keys/rotate:
+    post:
+      summary: Make new master, signing and data keys
+      x-access: operator
+      responses:
+        "200":
+          description: The new signing key, and how many projects got a data key
+          content: {application/json: {schema: {properties: {keyid: *text, projects: *number}}}}
+        default: *error
+
+  /operator/nodes:
+    get:
+      summary: List the hosts that share this database
+      x-access: operator
+      responses:
+        "200":
+          description: The hosts, and which of them answered
+          content:
+            application/json:
+              schema:
+                properties: {nodes: {type: array, items: &Node {$ref: "#/components/schemas/Node"}}, self: *text}
+        default: *error
+
+  /operator/nodes/{node}:
+    parameters: [{name: node, in: path, required: true, schema: *text}]
+    patch:
+      summary: Drain a host, or let it take work again
+      x-access: operator
+      requestBody: {content: {application/json: {schema: {required: [draining], properties: {draining: *flag}}}}}
+      responses:
+        "200": {description: The host, content: {application/json: {schema: *Node}}}
+        default: *error
+
+  /operator/routes:
+    get:
+      summary: List the router's routes
+      x-access: operator
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                properties:
+                  routes: {type: array, items: {properties: {method: *text, pattern: *text, access: *text}}}
+        default: *error
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  responses:
+    Error:
+      description: The cause, for programs in `code` and for people in `message`
+      content:
+        application/json:
+          schema:
+            required: [error]
+            properties:
+              error:
+                required: [code, message]
+                properties: {code: *text, message: *text, bytesWritten: *number}
+
+  schemas:
+    Create:
+      properties:
+        <<: &settings
+          resources:
+            properties:
+              vcpus: {type: integer, minimum: 1, maximum: 64, default: 2}
+              memory: {type: integer, minimum: 128, description: MiB; by default 2048 for each vCPU}
+          timeout: {type: integer, minimum: 1000, maximum: 86400000, default: 300000}
+          persistent: {type: boolean, default: true, description: Snapshot it when it stops}
+          autoResume: {type: boolean, default: true, description: "If false, a stopped sandbox answers 409"}
+          noSudo: {type: boolean, description: No command may become root}
+          ports: {type: array, items: {type: integer, minimum: 1, maximum: 65535}, maxItems: 64}
+          env: &textMap {type: object, additionalProperties: *text}
+          tags: *textMap
+          networkPolicy: *PolicyRequest
+          snapshotExpiration: *lifetime
+          keepLastSnapshots: &keepLast
+            type: [object, "null"]
+            required: [count]
+            properties:
+              count: {type: integer, minimum: 1, maximum: 1000}
+              expiration: *lifetime
+              deleteEvicted: {type: boolean, default: true}
+          region: {type: string, description: Kept as a label}
+        name: &newName {type: string, pattern: "^[A-Za-z0-9_-]{1,128}$"}
+        projectId: {type: string, description: "If given, it must be the token's project"}
+        image: {type: string, default: default}
+        runtime: {type: string, description: "The image of this name, or else the default one"}
+        source:
+          oneOf:
+            - required: [type, snapshotId]
+              properties: {type: {const: snapshot}, snapshotId: *text}
+            - required: [type, url]
+              properties: {type: {const: tarball}, url: *text}
+            - required: [type, url]
+              properties: {type: {const: git}, url: *text, depth: *number, revision: *text, username: *text, password: *text}
+    Fork:
+      properties: {<<: *settings, name: *newName, image: *text, live: *flag}
+    Update:
+      properties: {<<: *settings, currentSnapshotId: *text}
+
+    PolicyRequest:
+      properties:
+        mode: {enum: [allow-all, deny-all]}
+        allow: {description: "Domains, which may start with `*.`", oneOf: [*texts, *object]}
+        subnets: {properties: {allow: *texts, deny: *texts}}
+    Policy:
+      required: [mode]
+      properties:
+        mode: {enum: [allow-all, deny-all, custom]}
+        allowedDomains: *texts
+        allowedCIDRs: *texts
+        deniedCIDRs: *texts
+
+    Envelope:
+      required: [sandbox, session, routes]
+      properties:
+        sandbox: *Sandbox
+        session: *Session
+        routes: *Routes
+        resumed: *flag
+        recoveredFrom:
+          description: The session that this one replaces, because its host was lost
+          properties: {sessionId: *text, stopReason: *text}
+    Sandbox:
+      required: [name, status, persistent, currentSessionId, createdAt, updatedAt]
+      properties:
+        name: *text
+        status: &status {enum: [pending, running, stopping, snapshotting, stopped, failed]}
+        persistent: *flag
+        autoResume: *flag
+        noSudo: *flag
+        currentSessionId: *text
+        currentSnapshotId: *text
+        image: *text
+        runtime: *text
+        cwd: *text
+        vcpus: *number
+        memory: *number
+        timeout: *number
+        tags: *textMap
+        networkPolicy: &Policy {$ref: "#/components/schemas/Policy"}
+        snapshotExpiration: *lifetime
+        keepLastSnapshots: *keepLast
+        region: *text
+        failoverRegions: *texts
+        createdAt: *number
+        updatedAt: *number
+        statusUpdatedAt: *number
+        expiresAt: *number
+        totalDurationMs: *number
+        totalActiveCpuDurationMs: *number
+        totalIngressBytes: *number
+        totalEgressBytes: *number
+    Session:
+      required: [id, status, region, cwd, vcpus, memory, timeout, requestedAt, createdAt, updatedAt]
+      properties:
+        id: *text
+        status: *status
+        stopReason: *text
+        projectId: *text
+        sourceSandboxName: *text
+        sourceSnapshotId: *text
+        region: *text
+        cwd: *text
+        vcpus: *number
+        memory: *number
+        timeout: *number
+        networkPolicy: *Policy
+        interactivePort: {type: integer, description: Only for Vercel's CLI; no port is opened}
+        requestedAt: *number
+        createdAt: *number
+        updatedAt: *number
+        startedAt: *number
+        requestedStopAt: *number
+        snapshottedAt: *number
+        stoppedAt: *number
+        duration: *number
+        activeCpuDurationMs: *number
+        networkTransfer: {properties: {ingress: *number, egress: *number}}
+    Route:
+      required: [url, subdomain, port]
+      properties: {url: *text, subdomain: *text, port: *number}
+
+    Snapshot:
+      description: The host measured or chose every field.
+      required: [id, status, sourceSessionId, region, sizeBytes, createdAt, updatedAt]
+      properties:
+        id: *text
+        status: {enum: [created, deleted, failed]}
+        creationMethod: {enum: [manual, automatic, fork, checkpoint, recovered]}
+        parentId: *text
+        sourceSessionId: *text
+        sourceSandboxName: *text
+        storageUrl: {type: string, pattern: "^firsthand://projects/"}
+        checksum: {type: string, pattern: "^fsverity-sha256:[0-9a-f]{64}$"}
+        sizeBytes: {type: integer, description: Its non-zero blocks that are not the base image's}
+        diskSize: *number
+        baseImage: {type: string, description: The image's id}
+        writer: {enum: [host-kernel, guest-kernel]}
+        consistency: {enum: [frozen, crash]}
+        region: *text
+        regions: *texts
+        createdAt: *number
+        updatedAt: *number
+        lastUsedAt: *number
+        expiresAt: *number
+    TreeNode:
+      required: [snapshot, siblings, count]
+      properties:
+        snapshot: *Snapshot
+        siblings: *Snapshots
+        count: {type: string, description: "Itself and its siblings, with `+` if there are more"}
+    Attestation:
+      required: [payloadType, payload, signatures]
+      properties:
+        payloadType: {const: application/vnd.in-toto+json}
+        payload: *base64
+        signatures: {type: array, items: {properties: {keyid: *text, sig: *base64}}}
+
+    CommandRequest:
+      required: [command]
+      properties:
+        command: {type: string, description: "Looked up on PATH, with no shell"}
+        args: *texts
+        env: *textMap
+        cwd: *text
+        sudo: *flag
+        timeout: *number
+        wait: *flag
+        logs: *flag
+        attachStdin: *flag
+        outputEncoding: *encoding
+    Command:
+      required: [id, name, args, cwd, sessionId, startedAt, exitCode, guestReported]
+      properties:
+        id: *text
+        name: *text
+        args: *texts
+        cwd: *text
+        sessionId: *text
+        startedAt: *number
+        durationMs: *number
+        exitCode: {type: [integer, "null"]}
+        guestReported: {type: array, items: *text, description: The fields that are only the guest's word}
+        terminatedBy: {enum: [timeout, kill, stop], description: Only where the host itself ended it}
+        outputTruncated: *flag
+    StreamLine:
+      oneOf:
+        - required: [command]
+          properties: {command: *Command}
+        - required: [stream, data]
+          properties: {stream: {enum: [stdout, stderr]}, data: *text}
+        - required: [stream, data]
+          properties: {stream: {const: error}, data: {properties: {code: *text, message: *text}}}
+
+    Page:
+      required: [count, next]
+      properties: {count: *number, next: {type: [string, "null"]}}
+
+    Project:
+      required: [id, name, teamId]
+      properties:
+        id: *text
+        name: *text
+        teamId: *text
+        sandboxes: *number
+        storedBytes: *number
+        createdAt: *number
+        limits: *Quotas
+        usage: *Quotas
+    Quotas:
+      properties:
+        sandboxes: &quota {type: [integer, "null"], description: "In a request, null restores the default"}
+        vcpus: *quota
+        memoryBytes: *quota
+        names: *quota
+        storedBytes: *quota
+        overlayBytes: *quota
+        logBytes: *quota
+        diskBytes: *quota
+        requestsPerSecond: *quota
+    Token:
+      required: [id, projectId, readOnly, createdAt]
+      properties:
+        id: *text
+        projectId: *text
+        teamId: *text
+        token: *text
+        label: *text
+        readOnly: *flag
+        createdAt: *number
+        expiresAt: *number
+        revokedAt: *number
+    Node:
+      properties:
+        id: *text
+        address: *text
+        runtime: {enum: [vm, container]}
+        status: {enum: [ready, draining, gone]}
+        sandboxes: *number
+        maxSandboxes: *number
+        memory: *number
+        maxMemory: *number
+        seenAt: *number
