@@ -6,6 +6,7 @@
 #include "guest/claims.h"
 #include "guest/frame.h"
 #include "guest/output.h"
+#include "guest/telemetry.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool parse_frames(const uint8_t *bytes, size_t length)
@@ -103,6 +104,22 @@ static void seed_output(void)
     SEED("\"}\n{\"stream\":\"stderr\"}\0caf\xc3\xa9 \xf0\x9f\x98\x80 \xe2\x82");
 }
 FUZZ_TARGET(output)
+
+static bool parse_telemetry(const uint8_t *bytes, size_t length)
+{
+    AUTO_JSON json_t *values = telemetry_decode((const char *)bytes, length), *read_back = NULL;
+    AUTO_BUF struct buf reply = {0};
+    EXPECT(values && json_object_size(values) <= TELEMETRY_MAX_NAMES);
+    json_append(&reply, values);
+    EXPECT(json_parse(reply.bytes, reply.length, &read_back, &fuzz_error) == 0);
+    return json_object_size(values) > 0;
+}
+
+static void seed_telemetry(void)
+{
+    SEED("progress 0.5\nbuild/step linking now\ncount 12\n");
+}
+FUZZ_TARGET(telemetry)
 
 static bool parse_agent_task(const uint8_t *bytes, size_t length)
 {

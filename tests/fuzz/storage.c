@@ -139,16 +139,18 @@ static struct buf genuine_envelope, genuine_statement;
 
 static void sign_a_record(void)
 {
-    const struct snapshot_record record = {
-        .owner = PROJECT,
-        .id = SNAPSHOT,
-        .sandbox_id = SAMPLE_ID(ID_SANDBOX),
-        .sandbox_name = "sample",
-        .session = SAMPLE_ID(ID_SESSION),
-        .image = SAMPLE_ID(ID_IMAGE),
-        .image_checksum = "fsverity-sha256:" SAMPLE_HEX SAMPLE_HEX,
-        .root = {.disk_size = 16 * BLOCK_BYTES, .own_bytes = BLOCK_BYTES, .locator.origin = ORIGIN_OWN},
-        .created_at = 1};
+    const struct snapshot_record record = {.owner = PROJECT,
+                                           .id = SNAPSHOT,
+                                           .sandbox_id = SAMPLE_ID(ID_SANDBOX),
+                                           .sandbox_name = "sample",
+                                           .session = SAMPLE_ID(ID_SESSION),
+                                           .image = SAMPLE_ID(ID_IMAGE),
+                                           .image_checksum =
+                                               "fsverity-sha256:" SAMPLE_HEX SAMPLE_HEX,
+                                           .root = {.disk_size = 16 * BLOCK_BYTES,
+                                                    .own_bytes = BLOCK_BYTES,
+                                                    .locator.origin = ORIGIN_OWN},
+                                           .created_at = 1};
     char key_id[KEY_ID_SIZE];
     EXPECT(record_sign(fuzz_keyring(), &record, &genuine_envelope, &fuzz_error) == 0);
     EXPECT(envelope_open(fuzz_keyring(), genuine_envelope.bytes, key_id, &genuine_statement,
