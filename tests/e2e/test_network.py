@@ -128,6 +128,7 @@ def test_a_name_does_not_vouch_for_an_address_that_the_guest_chose(create, inter
     assert reached(sandbox, "one.test") == {}
 
 
+@pytest.mark.one_runtime
 def test_what_one_sandbox_resolved_stays_closed_to_another(create):
     first, second = create({"allow": ["one.test"]}), create({"allow": ["one.test"]})
     assert set(reached(first, "one.test", ONE)) == {"one.test", ONE}
@@ -154,6 +155,7 @@ def test_an_allowed_name_does_not_open_a_private_address(create, internet):
     assert socket.inet_aton(SPECIAL[0]) not in ask_gateway(sandbox, dns_message("private.test", A))
 
 
+@pytest.mark.one_runtime
 def test_an_address_is_closed_once_the_host_takes_it(create, internet):
     sandbox = create()
     assert reached(sandbox, "www.two.test")
@@ -184,6 +186,7 @@ def test_there_is_no_ipv6_and_no_reverse_lookup(create, internet):
     assert "default" not in sandbox.run("ip", "-6", "route").stdout
 
 
+@pytest.mark.one_runtime
 def test_long_records_of_other_types_arrive_whole(create):
     reply = ask_gateway(create({"allow": ["one.test"]}), dns_message("one.test", TXT))
     assert all(text.encode() in reply for text in LONG_TEXT)
@@ -227,6 +230,7 @@ def test_a_change_cuts_the_open_connections_that_it_forbids_and_no_others(create
     assert sandbox.read("two.test") == b"before"
 
 
+@pytest.mark.one_runtime
 def test_a_policy_holds_after_a_resume_and_in_a_fork(create):
     sandbox = create({"allow": ["one.test"]}, persistent=True)
     sandbox.stop()
@@ -264,6 +268,7 @@ def test_helpers_start_on_demand_without_privileges_and_end_with_the_sandbox(cre
         status = {line.split(":")[0]: line.split()[1:] for line in lines}
         assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
         assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
+        assert Path(f"/proc/{pid}/cgroup").read_text() != Path("/proc/self/cgroup").read_text()
     sandbox.stop()
     assert helpers(online) == {}
 
@@ -295,7 +300,8 @@ def test_rules_that_need_tls_interception_are_refused(create):
 
 def test_without_a_network_only_deny_all_is_accepted(api):
     sandbox = api.create()
-    assert sandbox.sh("ls /sys/class/net").split().count("eth0") == 0
+    links = sandbox.sh("cat /proc/net/dev").split()
+    assert "lo:" in links and "eth0:" not in links
     assert set_policy(sandbox, DENY_ALL)["networkPolicy"] == DENY_ALL
     for policy in (ALLOW_ALL, {"allow": ["one.test"]}):
         with pytest.raises(ApiError, match="^400 .*network"):
@@ -331,7 +337,8 @@ def test_sources_and_packages_are_fetched_through_the_sandboxs_own_policy(create
     tarball = {"type": "tarball", "url": "http://one.test/greeting.tgz"}
 
     for choice, version in [({"depth": 1}, "second\n"), ({"revision": "v1"}, "first\n")]:
-        assert create(policy, image=image, source={**git, **choice}).sh("cat version") == version
+        cloned = create(policy, image=image, source={**git, **choice})
+        assert cloned.sh("cat app/version") == version
     for source in (git, tarball):
         with pytest.raises(ApiError, match="^400 "):
             create({"allow": ["two.test"]}, image=image, source=source)
