@@ -13,8 +13,8 @@ int main(void)
     }
     struct err e;
     int channel = boot(&e);
-    if (channel >= 0)
-        serve(channel, &e);
+    if (channel >= 0 && serve(channel, &e) == 0)
+        return 0;
     fprintf(stderr, "firsthand-agent: %s\n", e.text);
     return 1;
 }

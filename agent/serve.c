@@ -177,5 +177,5 @@ int serve(int channel, struct err *e)
     telemetry_open(&agent.telemetry);
     while (take_turn(&agent, e) == 0)
         continue;
-    return err_code(e);
+    return e->code == -EPIPE || e->code == -ECONNRESET ? 0 : err_code(e);
 }

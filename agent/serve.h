@@ -7,5 +7,5 @@
 
 #include "base/err.h"
 
-/* Takes the channel. Returns only when that has failed or closed. */
+/* Takes the channel. Returns 0 once the host has closed it. */
 int serve(int channel, struct err *e);

@@ -77,6 +77,7 @@ static int start_command(struct request *request, struct err *e)
                                 .sudo = json_flag(body, "sudo"),
                                 .attach_stdin = json_flag(body, "attachStdin"),
                                 .timeout_ms = json_int(body, "timeout")};
+    note_request_to_guest(request, "command.start");
     if (command_start(session_guest(command.session), &spec, &command.view, e) < 0)
         return err_code(e);
     if (options.record_lines)
@@ -129,6 +130,7 @@ static int kill_command(struct request *request, struct err *e)
         fields_check(request_body(request), fields, NULL, e) < 0)
         return err_code(e);
     struct stream *stream = command_stream(command.view);
+    note_request_to_guest(request, "command.kill");
     if (stream)
         stream_signal(stream, (int)json_int(request_body(request), "signal"));
     return reply_command(request, command.view, e);
@@ -195,11 +197,11 @@ static int write_stdin(struct request *request, struct err *e)
 }
 
 static const struct route command_routes[] = {
-    {"POST", SESSION_PATH "/cmd", start_command, ACCESS_WRITE, .activity = "command.start"},
+    {"POST", SESSION_PATH "/cmd", start_command, .access = ACCESS_WRITE},
     {"GET", SESSION_PATH "/cmd", list_commands, .access = ACCESS_READ},
     {"GET", COMMAND_PATH, get_command, .access = ACCESS_READ},
     {"GET", COMMAND_PATH "/logs", get_logs, .access = ACCESS_READ},
-    {"POST", COMMAND_PATH "/kill", kill_command, ACCESS_WRITE, .activity = "command.kill"},
+    {"POST", COMMAND_PATH "/kill", kill_command, .access = ACCESS_WRITE},
     {"POST", COMMAND_PATH "/stdin", write_stdin, .access = ACCESS_WRITE},
     {0},
 };

@@ -100,8 +100,10 @@ static int write_files(struct request *request, struct err *e)
     struct task_spec task = {
         .program = "unpack", .flags = OPEN_WITH_INPUT, .failure_reason = "write_file_failed"};
     AUTO_TRANSFER struct transfer *transfer = NULL;
-    if (transfer_open(request, &transfer, e) < 0 ||
-        transfer_start(transfer, task, request_header(request, "x-cwd"), NULL, e) < 0)
+    if (transfer_open(request, &transfer, e) < 0)
+        return err_code(e);
+    note_request_to_guest(request, "file.write");
+    if (transfer_start(transfer, task, request_header(request, "x-cwd"), NULL, e) < 0)
         return err_code(e);
     struct body_sink sink = {TAKE(transfer), upload_more, finish_upload, transfer_close};
     return request_receive(request, sink, UPLOAD_LIMIT, e);
@@ -151,17 +153,18 @@ static int make_directory(struct request *request, struct err *e)
     struct task_spec task = {.program = json_flag(body, "recursive") ? "mkdir-all" : "mkdir",
                              .failure_reason = "file_error"};
     AUTO_TRANSFER struct transfer *transfer = NULL;
-    if (transfer_open(request, &transfer, e) < 0 || fields_check(body, fields, NULL, e) < 0 ||
-        transfer_start(transfer, task, json_text(body, "cwd"), json_text(body, "path"), e) < 0)
+    if (transfer_open(request, &transfer, e) < 0 || fields_check(body, fields, NULL, e) < 0)
+        return err_code(e);
+    note_request_to_guest(request, "file.mkdir");
+    if (transfer_start(transfer, task, json_text(body, "cwd"), json_text(body, "path"), e) < 0)
         return err_code(e);
     return reply_when_done(transfer, request, e);
 }
 
 static const struct route file_routes[] = {
-    {"POST", SESSION_PATH "/fs/write", write_files, ACCESS_WRITE, .streams_body = true,
-     .activity = "file.write"},
+    {"POST", SESSION_PATH "/fs/write", write_files, ACCESS_WRITE, .streams_body = true},
     {"POST", SESSION_PATH "/fs/read", read_file, .access = ACCESS_READ},
-    {"POST", SESSION_PATH "/fs/mkdir", make_directory, ACCESS_WRITE, .activity = "file.mkdir"},
+    {"POST", SESSION_PATH "/fs/mkdir", make_directory, .access = ACCESS_WRITE},
     {0},
 };
 REGISTER_ROUTES(file_routes);

@@ -1,8 +1,10 @@
 #include "api/held_command.h"
 
+#include "api/exchange.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "guest/session.h"
+#include "sandbox/activity.h"
 
 enum {
     KEEP_ALIVE_MS = 15 * SECOND_MS,
@@ -14,6 +16,12 @@ int hold_requested_session(struct request *request, struct live_session **out, s
 {
     return session_hold(request_service(request), request_project(request),
                         request_param(request, "session"), out, e);
+}
+
+void note_request_to_guest(struct request *request, const char *verb)
+{
+    activity_note(request_service(request), request_project(request), request->actor, verb,
+                  request_param(request, "session"));
 }
 
 int hold_requested_command(struct request *request, struct held_command *out, struct err *e)

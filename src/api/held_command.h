@@ -10,6 +10,12 @@
 /* Holds the running session that the path's {session} names. */
 int hold_requested_session(struct request *request, struct live_session **out, struct err *e);
 
+/*
+ * Enters the activity log before the guest is asked. A route's own `activity` is entered only on
+ * success, which would let a guest keep a request off the record by saying that it failed.
+ */
+void note_request_to_guest(struct request *request, const char *verb);
+
 struct held_command {
     struct live_session *session; /* NULL if it no longer runs */
     struct command_view *view;

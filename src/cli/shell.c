@@ -13,6 +13,8 @@ static int describe_start(const struct call *call, json_t **out, struct err *e)
         whole.program = best_shell;
     if (remote_command_read(&whole, out, e) < 0)
         return err_code(e);
+    json_object_del(*out, "wait");
+    json_object_del(*out, "logs");
     json_t *env = json_array();
     if (getenv("TERM"))
         json_array_append_new(env, json_sprintf("TERM=%s", getenv("TERM")));

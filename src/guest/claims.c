@@ -12,8 +12,12 @@
 #include "guest/wire.h"
 
 #define MAGIC "FHCL"
-/* Commands still start when output has used up the budget, so that a sandbox stays usable. */
-#define OVERDRAFT (16 * MIB)
+/*
+ * When one sandbox has used up its project's budget, the others must stay usable. So each session
+ * has a reserve beyond it, for its commands' facts and the beginning of their output.
+ */
+#define SESSION_RESERVE (16 * MIB)
+#define RESERVED_OUTPUT (64 * KIB)
 
 enum { VERSION = 1, STATE_AT = 6, OUTCOME_AT = 7, HEADER_SIZE = 33, RECORD_HEADER_SIZE = 5 };
 enum { MAX_FACTS = 16 << 20, SIGNALLED = 128 };
@@ -32,16 +36,27 @@ static uint64_t exit_code_at(const struct claims_summary *summary)
     return HEADER_SIZE + (uint64_t)summary->facts_length;
 }
 
-/* Takes what it can of `wanted` from the budget. */
-static uint64_t charge(struct claims *claims, uint64_t wanted, uint64_t overdraft)
+/* Adds what fits of `wanted` to `used`. */
+static uint64_t take(_Atomic uint64_t *used, uint64_t limit, uint64_t wanted)
 {
-    uint64_t limit = claims->budget->limit, used = claims->budget->used, granted;
-    if (limit < UINT64_MAX - overdraft)
-        limit += overdraft;
+    uint64_t before = *used, granted;
     do {
-        uint64_t left = used < limit ? limit - used : 0;
+        uint64_t left = before < limit ? limit - before : 0;
         granted = wanted < left ? wanted : left;
-    } while (!atomic_compare_exchange_weak(&claims->budget->used, &used, used + granted));
+    } while (!atomic_compare_exchange_weak(used, &before, before + granted));
+    return granted;
+}
+
+/* Returns how much of `wanted` may be written. Its first `reserved` bytes may use the reserve. */
+static uint64_t charge(struct claims *claims, uint64_t wanted, uint64_t reserved)
+{
+    uint64_t granted = take(&claims->budget->used, claims->budget->limit, wanted);
+    reserved = reserved < wanted ? reserved : wanted;
+    if (granted < reserved) {
+        uint64_t extra = take(&claims->reserve_used, SESSION_RESERVE, reserved - granted);
+        claims->budget->used += extra;
+        granted += extra;
+    }
     claims->written += granted;
     return granted;
 }
@@ -85,11 +100,11 @@ static int begin_file(struct claims_log *log, const json_t *facts, struct err *e
     if (buf_check(&text, e) < 0 || buf_check(&start, e) < 0)
         return err_code(e);
 
-    log->size = charge(log->claims, start.length, OVERDRAFT);
+    log->size = charge(log->claims, start.length, start.length);
     if (log->size < start.length)
         return err_refuse(e, -EDQUOT, "quota_exceeded",
-                          "this project's command logs have filled their allowance; delete "
-                          "sandboxes that are no longer needed");
+                          "this project's command logs have filled their allowance; stop the "
+                          "sandboxes that wrote them, so that they can be cleared");
     log->fd = openat(log->claims->dir_fd, log->id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (log->fd < 0 || flock(log->fd, LOCK_EX) < 0 ||
         io_write(log->fd, start.bytes, start.length) < 0)
@@ -119,7 +134,10 @@ int claims_create(struct claims *claims, const json_t *facts, struct claims_log 
 static enum claims_cut write_record(struct claims_log *log, bool is_stderr,
                                     const struct hearsay *output, uint64_t length)
 {
-    uint64_t wanted = RECORD_HEADER_SIZE + length, granted = charge(log->claims, wanted, 0);
+    uint64_t reserved = log->output_size < RESERVED_OUTPUT
+                            ? RECORD_HEADER_SIZE + RESERVED_OUTPUT - log->output_size
+                            : 0;
+    uint64_t wanted = RECORD_HEADER_SIZE + length, granted = charge(log->claims, wanted, reserved);
     if (granted <= RECORD_HEADER_SIZE) {
         refund(log->claims, granted);
         return CUT_BY_PROJECT_LIMIT;

@@ -32,13 +32,13 @@ enum claims_cut { CUT_NONE, CUT_BY_COMMAND_LIMIT, CUT_BY_PROJECT_LIMIT, CUT_BY_H
 struct claims {
     int dir_fd;
     struct claims_budget *budget;
-    _Atomic uint64_t written;
+    _Atomic uint64_t written, reserve_used;
     _Atomic uint32_t sequence;
 };
 
 struct claims_log;
 
-/* `facts` has the command's "id". Refuses with -EDQUOT when the project is far past its budget. */
+/* `facts` has the command's "id". Refuses with -EDQUOT when even the reserve is spent. */
 int claims_create(struct claims *claims, const json_t *facts, struct claims_log **out,
                   struct err *e);
 /* False once the output has been cut; the log says so. */
