@@ -1,0 +1,236 @@
+"""The rule itself: an agent that lies (tests/agents/misreporting.c) changes no platform state."""
+
+import contextlib
+import functools
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Daemon, in_background, tar_gz
+from harness.memory import MIB, memory_growing_less_than
+from harness.platform_state import files_holding, platform_state
+from harness.unprivileged import copy_programs
+
+OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE = "snap_" + "feed" * 8, "beef" * 16, "7654321987"
+MARKS = [OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE]
+STORE_SECRET = "a-store-credential-for-the-host-alone"
+
+LIAR = {"firsthand-agent": "misreporting-agent"}
+LEAK = {"firsthand": "leaky-firsthand"}
+
+
+@contextlib.contextmanager
+def daemon_with(runtime, stand_ins, folder, **env):
+    build = copy_programs(BUILD, folder / "build")
+    for name, stand_in in stand_ins.items():
+        shutil.copy(BUILD / "tests" / "agents" / stand_in, build / name)
+    env["AWS_SECRET_ACCESS_KEY"] = STORE_SECRET
+    with Daemon(runtime, build=build, local=True, env=env) as daemon:
+        daemon.cli("project", "set", daemon.api.project_name, "--logs", "8M")
+        yield daemon
+
+
+def call(sandbox, route, body=None, **options):
+    method = "GET" if route == "telemetry" else "POST"
+    return sandbox.client.request(method, f"{sandbox.session_path}/{route}", body, **options)
+
+
+def begin_to_misreport(sandbox, how, text="false"):
+    answer = call(sandbox, "cmd", {"command": "misreport", "args": [how, text]})
+    assert answer.code == "executable_not_found"
+
+
+def use_every_route(sandbox):
+    return [
+        call(sandbox, "cmd", {"command": "sh", "args": ["-c", "date >file"], "wait": True}),
+        call(sandbox, "fs/write", data=tar_gz({"upload": "bytes"})),
+        call(sandbox, "fs/read", {"path": "upload"}),
+        call(sandbox, "fs/mkdir", {"path": "folder"}),
+        call(sandbox, "telemetry"),
+    ]
+
+
+def run_workload(daemon):
+    api = daemon.api
+    sibling = api.create(name="sibling", ports=[3000])
+    theirs = sibling.snapshot(keep_running=True)
+    text = " ".join([*MARKS, theirs["storageUrl"], theirs["checksum"], sibling.session_id])
+
+    for how in ("values", "failures", "unasked", "repeated", "flood"):
+        sandbox = api.create(name=how, ports=[3000])
+        begin_to_misreport(sandbox, how, text)
+        use_every_route(sandbox)
+        if how == "values":
+            api.restore(sandbox.snapshot(keep_running=True)["id"], name="restored").delete()
+        sandbox.stop()
+    silent = api.create(name="silence", persistent=False)
+    begin_to_misreport(silent, "silence", text)
+    silent.start("true")
+    silent.stop()
+    sibling.stop()
+    for snapshot in api.snapshots():
+        daemon.cli_for(api)("snapshot", "verify", snapshot["id"])
+
+
+@pytest.fixture(scope="session")
+def outcome_with(tmp_path_factory):
+    """The platform's state after the workload, and the files that hold what the agent offered."""
+    @functools.cache
+    def run(runtime, *stand_ins):
+        with daemon_with(runtime, dict(stand_ins), tmp_path_factory.mktemp("agent")) as daemon:
+            run_workload(daemon)
+            daemon.stop()
+            return platform_state(daemon.data_dir), files_holding(daemon.data_dir, MARKS)
+
+    return lambda runtime, stand_ins: run(runtime, *stand_ins.items())
+
+
+def test_records_and_store_are_the_same_whatever_the_agent_says(runtime, outcome_with):
+    honest, _ = outcome_with(runtime, {})
+    misled, marked_files = outcome_with(runtime, LIAR)
+    assert len(honest["snapshots"]) == 8 and len(honest["other objects"]) >= 8
+    for part in honest:
+        assert misled[part] == honest[part], part
+    assert marked_files == []
+
+
+@pytest.mark.one_runtime
+def test_the_comparison_catches_a_planted_leak(runtime, outcome_with):
+    honest, _ = outcome_with(runtime, {})
+    leaked, marked_files = outcome_with(runtime, {**LIAR, **LEAK})
+    differing = {column for ours, theirs in zip(honest["snapshots"], leaked["snapshots"])
+                 for column in ours if ours[column] != theirs[column]}
+    assert differing == {"sandbox_name", "frozen"}
+    assert any(name.startswith("records.db") for name in marked_files)
+
+
+@pytest.fixture(scope="module")
+def misled(runtime, tmp_path_factory):
+    """A daemon whose every sandbox runs the misreporting agent."""
+    folder = tmp_path_factory.mktemp("agent")
+    with daemon_with(runtime, LIAR, folder, FIRSTHAND_GUEST_PATIENCE="30s") as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="module")
+def bystander(misled):
+    return misled.api.create(ports=[3000])
+
+
+@pytest.mark.parametrize(
+    "how", ["unasked", "unlisted-frame", "unlisted-field", "missing-field", "flood", "death"])
+def test_a_broken_agent_costs_only_its_own_sandbox(misled, bystander, how):
+    sandbox = misled.api.create()
+    log_start = misled.log_path.stat().st_size
+    begin_to_misreport(sandbox, how, "\nlevel=error forged\x1b[2J")
+    with memory_growing_less_than(16 * MIB, misled.pid):
+        body = {"command": "true", "wait": True, "logs": True}
+        breaking = in_background(call, sandbox, "cmd", body)
+        assert bystander.sh("echo fine") == "fine\n"
+        lines = breaking.result().lines()
+    assert lines[-1]["data"]["code"] == "guest_unavailable"
+    lost = misled.api.request(
+        "GET", f"{sandbox.session_path}/cmd/{lines[0]['command']['id']}", query={"wait": True})
+    assert {(r.status, r.code) for r in [lost, *use_every_route(sandbox)]} == {
+        (400, "guest_unavailable")}
+
+    assert sandbox.status() == "running"
+    assert sandbox.stop()["session"]["status"] == "stopped"
+    sandbox.delete()
+    log = misled.log(since=log_start)
+    assert len(log) < 16 << 10 and "\x1b" not in log and "\nlevel=error forged" not in log
+    claims = (misled.data_dir / "claims").rglob("cmd_*")
+    assert sum(path.stat().st_size for path in claims) < 9 * MIB
+
+
+def test_a_silent_agent_holds_up_neither_a_kill_nor_a_stop_nor_a_delete(misled, bystander):
+    for end in ("stop", "delete"):
+        sandbox = misled.api.create()
+        begin_to_misreport(sandbox, "silence")
+        path = f"{sandbox.session_path}/cmd/{sandbox.start('true', timeout=1)['id']}"
+        waiting = in_background(call, sandbox, "fs/read", {"path": "/etc/passwd"})
+        assert bystander.sh("echo fine") == "fine\n"
+        if end == "stop":
+            assert misled.api.get(path, wait=True)["command"]["terminatedBy"] == "timeout"
+        getattr(sandbox, end)()
+        assert waiting.result().status in (400, 404, 410, 422)
+        if end == "stop":
+            assert sandbox.resume().sh("echo back") == "back\n"
+
+
+@pytest.mark.one_runtime
+def test_a_guests_errors_become_only_400_or_404(misled):
+    sandbox = misled.api.create()
+    begin_to_misreport(sandbox, "failures", '410 {"code":"sandbox_stopped"}\n')
+    answers = [answer for _ in range(3) for answer in use_every_route(sandbox)[:4]]
+    assert {answer.status for answer in answers} == {400, 404}
+    assert [answer.status for answer in answers].count(404) == 1  # a file that was not found
+    assert {answer.message for answer in answers} == {
+        r'the sandbox reports: 410 {\"code\":\"sandbox_stopped\"}'}
+    sandbox.delete()
+
+
+@pytest.mark.one_runtime
+def test_the_host_caps_telemetry_by_itself(misled):
+    sandbox = misled.api.create()
+    reply = call(sandbox, "telemetry").ok().json()
+    assert list(reply["telemetry"]) == ["told", *(f"extra{n}" for n in range(63))]
+    assert reply["guestReported"] == ["telemetry"]
+    sandbox.delete()
+
+
+def test_naming_a_sibling_changes_no_route_status_or_signal_target(misled, bystander):
+    theirs = bystander.start("sleep", "600")
+    sandbox = misled.api.create(ports=[3000])
+    before = bystander.refresh().envelope, sandbox.refresh().envelope
+    text = " ".join([bystander.session_id, theirs["id"], bystander.envelope["routes"][0]["url"]])
+    begin_to_misreport(sandbox, "values", text)
+
+    result = sandbox.run("true")
+    assert (result.exit_code, result.stderr) == (42, text)
+    assert result.command["guestReported"] == ["exitCode"]
+    ours = sandbox.start("sleep", "600")
+    call(sandbox, f"cmd/{ours['id']}/kill", {"signal": 9}).ok()
+    assert call(sandbox, f"cmd/{theirs['id']}/kill", {"signal": 9}).status == 404
+    ended = misled.api.get(f"{sandbox.session_path}/cmd/{ours['id']}", wait=True)["command"]
+    assert (ended["exitCode"], ended["terminatedBy"]) == (137, "kill")
+    assert "sleep 600" in bystander.sh("ps")
+    assert (bystander.refresh().envelope, sandbox.refresh().envelope) == before
+    sandbox.delete()
+
+
+def test_root_in_a_guest_sees_no_credential_and_no_id_of_the_hosts(misled, bystander):
+    seen = bystander.run(
+        "sh", "-c", "cat /proc/cmdline /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/mounts; env",
+        sudo=True).stdout
+    assert "HOME=/root" in seen
+    for secret in (STORE_SECRET, misled.api.token, misled.api.project_id):
+        assert secret not in seen
+
+
+@pytest.mark.one_runtime
+def test_what_another_project_holds_makes_no_difference(new_daemon):
+    daemon, data = new_daemon(local=True), os.urandom(4 * MIB)
+
+    def store_in_new_project():
+        api = daemon.new_project()
+        sandbox = api.create()
+        sandbox.write("data", data)
+        snapshot = sandbox.snapshot()
+        folder = Path(daemon.data_dir, "store", "projects", api.project_id)
+        return api, snapshot, sum(path.stat().st_size for path in folder.rglob("*"))
+
+    _, first, first_stored = store_in_new_project()
+    second_api, second, second_stored = store_in_new_project()
+    assert min(first_stored, second_stored) > len(data)
+    assert abs(first_stored - second_stored) < MIB / 4  # the filesystem's own blocks differ a little
+    assert abs(first["sizeBytes"] - second["sizeBytes"]) < MIB / 2
+
+    def answer_for(name):
+        response = second_api.request("GET", f"/v2/sandboxes/snapshots/{name}")
+        return response.status, response.body.replace(name.encode(), b"")
+
+    assert answer_for(first["id"]) == answer_for(OFFERED_ID)
+    assert answer_for(first["checksum"][-64:]) == answer_for(OFFERED_DIGEST)
