@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "audit/print.h"
+#include "base/text.h"
 
 enum {
     WIDTH = 1080,
@@ -91,9 +92,19 @@ static bool link_box(struct column *column, struct links *links, int y, const ch
     return true;
 }
 
+static const char *skip_conjunction(const char *text)
+{
+    static const char *const words[] = {"and ", "or ", "then "};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (text_after(text, words[i]))
+            return text + strlen(words[i]);
+    }
+    return text;
+}
+
 static bool link_places(struct column *column, struct links *links, int y, const char *list)
 {
-    for (const char *comma; (comma = strstr(list, ", ")); list = comma + 2) {
+    for (const char *comma; (comma = strstr(list, ", ")); list = skip_conjunction(comma + 2)) {
         if (!link_box(column, links, y, list, (size_t)(comma - list)))
             return false;
     }
