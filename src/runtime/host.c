@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <pwd.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -61,7 +62,13 @@ int host_check_fuse(struct err *e)
 {
     if (check_device("/dev/fuse", "load the fuse module, and give the device mode 0666", e) < 0)
         return err_code(e);
-    return geteuid() == 0 ? 0 : host_check_program("fusermount3", "fuse3", e);
+    if (geteuid() == 0)
+        return 0;
+    if (!getpwuid(getuid()))
+        return err_set(e, -ENOENT,
+                       "fusermount3 refuses uid %u, which has no name; make an account for it",
+                       getuid());
+    return host_check_program("fusermount3", "fuse3", e);
 }
 
 static int check_cgroups(struct err *e)

@@ -67,6 +67,7 @@ def test_a_container_sees_its_own_limit_and_nothing_of_the_host(daemon, sandbox)
     assert str(daemon.data_dir) not in sandbox.sh("cat /proc/mounts; ls -l /proc/1/fd", sudo=True)
 
 
+@pytest.mark.runtime("container")
 def test_sudo_works_for_the_default_user(api, debian):
     assert api.create(image=debian).sh("id -un; sudo id -un") == "sandbox\nroot\n"
 
@@ -171,11 +172,11 @@ def test_links_in_place_of_mount_points_reach_nothing_on_the_host(api, sandbox, 
     canary.mkdir()
     (canary / "hosts").write_text("the host's own")
     before = canary.stat(), (canary / "hosts").stat()
-    sandbox.sh(f"mv /etc /old-etc; ln -s {canary} /etc", sudo=True)
+    sandbox.sh(f"""
+        mv /etc /old-etc; cp -a /old-etc /etc
+        ln -sf {canary}/hosts /etc/hosts; ln -sf {canary}/new /etc/machine-id""", sudo=True)
     sandbox.stop()
-    body = {"command": "true", "wait": True}
-    if api.request("GET", sandbox.path, query={"resume": True}).status == 200:
-        api.request("POST", f"{sandbox.refresh().session_path}/cmd", body)
+    assert "localhost" in sandbox.resume().sh("cat /etc/hosts")
     sandbox.delete()
     assert (canary.stat(), (canary / "hosts").stat()) == before
     assert str(canary) not in Path("/proc/self/mounts").read_text()

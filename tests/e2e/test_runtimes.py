@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import BUILD, ROOT, in_background, tar_gz, wait_until
+from harness import BUILD, in_background, tar_gz, wait_until
 from harness.api import SMALL
 from harness.machines import guest_process, is_running
 
@@ -129,9 +129,8 @@ def test_a_hard_stop_during_renames_leaves_a_sound_filesystem(api, sandbox, cli,
     subprocess.run(["/sbin/e2fsck", "-fn", disk], check=True)
 
 
-def test_a_full_disk_and_a_full_inode_table_can_be_cleaned_up(daemon, api, tmp_path):
-    subprocess.run([ROOT / "images" / "busybox", tmp_path / "root.tar"], check=True)
-    daemon.cli("image", "import", "cramped", tmp_path / "root.tar", "--disk-size", "64M")
+def test_a_full_disk_and_a_full_inode_table_can_be_cleaned_up(daemon, api):
+    daemon.import_busybox("cramped", "16M")
     sandbox = api.create(image="cramped")
     upload = {"data": tar_gz({"upload": bytes(range(256)) * 4096}),
               "headers": {"Content-Type": "application/gzip", "x-cwd": "/tmp"}}
@@ -167,7 +166,7 @@ def test_every_writable_place_is_on_the_disk_or_capped(sandbox):
 
 
 def test_deleted_files_leave_the_snapshot(sandbox):
-    sandbox.sh("head -c 24m /dev/urandom > big")
+    sandbox.sh("dd if=/bin/busybox of=piece bs=1M count=1; cat $(yes piece | head -n 24) > big")
     full = sandbox.snapshot(keep_running=True)
     sandbox.sh("rm big")
     assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - 20 * 2**20
