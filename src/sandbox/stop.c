@@ -1,6 +1,7 @@
 #include "sandbox/stop.h"
 
 #include "base/log.h"
+#include "base/pause_point.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/kept_disk.h"
@@ -17,6 +18,7 @@ static int cut(struct live_session *live, struct capture *capture, struct err *e
         if (!capture->frozen)
             log_warning("session %s is snapshotted without a freeze: %s", live->id, e->text);
     }
+    pause_point("snapshot-before-cut");
     int result = disk_cut(live->disk.server, e);
     if (capture->frozen)
         machine_thaw(live->machine);

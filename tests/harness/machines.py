@@ -101,3 +101,9 @@ class Footprint:
             *(str(path) for path, seen in self.loops.items() if read_if_there(path) == seen),
             *(str(path) for path in self.paths if path.exists()),
         ]
+
+    def assert_gone(self) -> None:
+        assert self.processes, "nothing was noted, so nothing can be seen to go"
+        with contextlib.suppress(TimeoutError):
+            wait_until(lambda: not self.left(), timeout=30)
+        assert self.left() == []

@@ -1,0 +1,48 @@
+"""Makes a daemon's file operations go wrong, through tests/preload/faults.c."""
+
+import contextlib
+import enum
+import mmap
+import shutil
+import struct
+from collections.abc import Iterator
+
+from .daemon import Daemon
+
+
+class Fault(enum.IntEnum):
+    FAIL_ONCE = 1
+    SHORT_ONCE = 2
+    FULL_FROM_NOW = 3
+    DIE = 4
+    STUTTER = 5  # from then on, every write is short or interrupted
+    FAIL_SYNCS = 6
+
+
+class Faults:
+    """Make it before the daemon starts."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        path = daemon.scratch / "faults"
+        path.write_bytes(bytes(12))
+        path.chmod(0o666)
+        with path.open("r+b") as file:
+            self._orders = mmap.mmap(file.fileno(), 0)
+        library = shutil.copy(daemon.build / "preload_faults.so", daemon.scratch)
+        daemon.env["LD_PRELOAD"] = f"{library} {daemon.env.get('LD_PRELOAD', '')}".strip()
+        daemon.env["FIRSTHAND_TEST_FAULTS"] = str(path)
+
+    @contextlib.contextmanager
+    def at(self, call: int, fault: Fault) -> Iterator[None]:
+        """Inside the block, the call with that number (from 1) meets the fault."""
+        struct.pack_into("ii", self._orders, 4, call, 0)
+        struct.pack_into("i", self._orders, 0, fault)
+        try:
+            yield
+        finally:
+            struct.pack_into("i", self._orders, 0, 0)
+
+    @property
+    def fired(self) -> int:
+        count: int = struct.unpack_from("i", self._orders, 8)[0]
+        return count
