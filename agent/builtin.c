@@ -106,9 +106,16 @@ static int flush(const struct task *task, struct err *e)
     return 0;
 }
 
+static bool every_process_is_ours;
+
+void builtin_own_every_process(void)
+{
+    every_process_is_ours = true;
+}
+
 static int wind_down(const struct task *task, struct err *e)
 {
-    if (getppid() == 1)
+    if (every_process_is_ours)
         kill(-1, SIGKILL);
     return flush(task, e);
 }

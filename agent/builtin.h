@@ -11,6 +11,12 @@
 
 int builtin_run(const struct task *task, struct err *e);
 
+/*
+ * Lets wind-down kill all that it can see. Only a sandbox's process 1 may say so: a child cannot
+ * tell from its parent's id, since an orphan of an agent under test has the host's init for one.
+ */
+void builtin_own_every_process(void);
+
 /* Told of each directory that make_directories has made. */
 typedef int directory_listener(void *context, const char *path, struct err *e);
 /* Like mkdir -p. `made` may be NULL. */

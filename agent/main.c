@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "agent/boot.h"
+#include "agent/builtin.h"
 #include "agent/serve.h"
 
 int main(void)
@@ -11,6 +12,7 @@ int main(void)
         fputs("firsthand-agent runs only as the first process of a sandbox.\n", stderr);
         return 2;
     }
+    builtin_own_every_process();
     struct err e;
     int channel = boot(&e);
     if (channel >= 0 && serve(channel, &e) == 0)
