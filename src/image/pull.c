@@ -14,14 +14,14 @@
 #define WATCH_INTERVAL_MS 100
 
 struct download {
-    char directory[PATH_MAX]; /* empty until it exists */
+    char directory[PATH_MAX];
 };
 
 static void download_remove(struct download *download)
 {
+    AUTO_FD int parent = open(temporary_directory(), O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct err ignored;
-    if (download->directory[0])
-        file_remove_tree(AT_FDCWD, download->directory, &ignored);
+    file_remove_tree(parent, strrchr(download->directory, '/') + 1, &ignored);
 }
 
 static int wait_watched(struct process *process, const struct watcher *watcher, struct err *e)
