@@ -1,14 +1,13 @@
 #include "image/config.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "base/fields.h"
 
 static const struct field config_fields[] = {
-    {.name = "env", .type = FIELD_TEXT_MAP, .max = 1000},
+    {.name = "env", .type = FIELD_TEXT_MAP, .max = 1024},
     {.name = "user", .type = FIELD_TEXT, .min = 1, .max = 255},
-    {.name = "workdir", .type = FIELD_TEXT, .min = 1, .max = PATH_MAX - 1},
+    {.name = "workdir", .type = FIELD_TEXT, .min = 1, .max = 1023},
     {0},
 };
 

@@ -1,0 +1,114 @@
+"""`firsthand image pull`, against a real registry on loopback."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from harness.container_image import busybox_layer, file, image_config, layout_of, tar
+
+pytestmark = pytest.mark.one_runtime
+
+
+@dataclass
+class Registry:
+    address: str
+    storage: Path
+
+    def push(self, layout, name, *flags):
+        reference = f"{self.address}/{name}"
+        subprocess.run(["skopeo", "--insecure-policy", "copy", "--quiet", "--dest-tls-verify=false",
+                        *flags, f"oci:{layout}", f"docker://{reference}"], check=True)
+        return reference
+
+
+def listening_port(pid):
+    sockets = subprocess.check_output(["ss", "-Hltnp"], text=True)
+    found = re.search(rf"127\.0\.0\.1:(\d+) .*pid={pid},", sockets)
+    return found and found[1]
+
+
+@pytest.fixture
+def registry(tmp_path):
+    storage, settings = tmp_path / "registry", tmp_path / "registry.yml"
+    settings.write_text(json.dumps({
+        "version": "0.1",
+        "log": {"level": "error", "accesslog": {"disabled": True}},
+        "storage": {"filesystem": {"rootdirectory": str(storage)}},
+        "http": {"addr": "127.0.0.1:0"},
+    }))
+    with subprocess.Popen(["docker-registry", "serve", settings]) as server:
+        try:
+            port = wait_until(lambda: listening_port(server.pid), "the registry to listen")
+            yield Registry(f"127.0.0.1:{port}", storage)
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def layout(tmp_path):
+    layers = [busybox_layer(), tar(file("old"), file("mark", b"pulled")), tar(file(".wh.old"))]
+    config = image_config(layers, Env=["FROM=registry"], User="sandbox", WorkingDir="/app")
+    return layout_of(tmp_path / "layout", layers, config)
+
+
+@pytest.fixture
+def temporary(tmp_path, cli):
+    """Where the command keeps its downloads. It must leave none."""
+    path = tmp_path / "temporary"
+    path.mkdir()
+    cli.env["TMPDIR"] = str(path)
+    yield path
+    del cli.env["TMPDIR"]
+    assert list(path.iterdir()) == []
+
+
+@pytest.mark.parametrize("manifest_format", ["oci", "v2s2"])
+def test_a_pulled_image_runs(registry, layout, cli, api, temporary, manifest_format):
+    reference = registry.push(layout, "team/app:1", f"--format={manifest_format}")
+    assert cli.json("image", "pull", reference, "--insecure")["name"] == reference
+    output = api.create(image=reference).sh('test ! -e /old; echo $(cat /mark) $FROM $(id -u) $PWD')
+    assert output == "pulled registry 1000 /app\n"
+
+
+def test_a_pull_by_digest_takes_a_name_and_settings(registry, layout, cli, temporary, tmp_path):
+    registry.push(layout, "app:1", f"--digestfile={tmp_path}/digest")
+    reference = f"{registry.address}/app@{(tmp_path / 'digest').read_text()}"
+    image = cli.json("image", "pull", "pinned", reference, "--insecure", "--user", "root")
+    assert (image["name"], image["config"]["user"]) == ("pinned", "root")
+
+
+def test_a_failed_pull_names_the_cause_and_adds_nothing(registry, layout, cli, temporary):
+    def refusal(*words):
+        return cli("image", "pull", "refused", *words, status=1).stderr
+
+    reference = registry.push(layout, "app:1")
+    assert "HTTP response to HTTPS client" in refusal(reference)
+    assert "manifest unknown" in refusal(f"{registry.address}/app:absent", "--insecure")
+
+    blob = max(registry.storage.rglob("data"), key=lambda path: path.stat().st_size)
+    content = blob.read_bytes()
+    blob.write_bytes(content[:4] + b"1" + content[5:])
+    assert "digest" in refusal(reference, "--insecure").lower()
+    assert "refused" not in [image["name"] for image in cli.json("image", "ls")]
+
+
+def test_an_interrupted_pull_ends_its_download(cli, temporary):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        reference = f"127.0.0.1:{silent.getsockname()[1]}/app"
+        pull = cli.start("image", "pull", reference, "--insecure", stderr=subprocess.PIPE)
+        connection, _ = silent.accept()
+        with connection:
+            pull.send_signal(signal.SIGINT)
+            assert b"interrupted" in pull.communicate(timeout=60)[1]
+            connection.settimeout(5)
+            while connection.recv(4096):
+                pass
+    assert pull.returncode == 1
