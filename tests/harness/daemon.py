@@ -17,7 +17,7 @@ from .cli import Cli, check_for_sanitizer_report
 from .client import Address, Client
 from .debian_image import debian_tar
 from .pause import Pause
-from .places import BUILD, ROOT, available_runtimes, clean_environment
+from .places import BUILD, ROOT, available_runtimes, clean_environment, is_cut_off
 from .processes import descendants_of
 from .waiting import PATIENCE_S, wait_until
 
@@ -47,7 +47,7 @@ class Daemon:
 
     flags, env    added to `firsthand serve`; both may be changed before a restart
     prefix        a command to run it under, which must exec it: nsenter, taskset, env
-    network       leaves out --no-network; only under a prefix that enters a network namespace
+    network       leaves out --no-network; only in a network namespace of the test's own
     by_socket     clients go by operator.sock, since they cannot reach its port
     as_user       runs it without root
     pausable      enables pause()
@@ -71,7 +71,7 @@ class Daemon:
         local: bool = False,
         busybox: bool = True,
     ) -> None:
-        if network and not prefix:
+        if network and not prefix and not is_cut_off():
             raise ValueError("a daemon with a network needs a network namespace of its own")
         self.runtime = runtime or available_runtimes()[0]
         self.scratch = Path(tempfile.mkdtemp(prefix="firsthand-test-"))
@@ -85,8 +85,8 @@ class Daemon:
             self.build = unprivileged.copy_programs(build, self.scratch / "programs")
             self.data_dir = data_dir or self.scratch / "home" / "data"
 
-        cut_off = network or by_socket  # from the servers on our loopback
-        backend_flags, backend_env = ([], {}) if local or cut_off else shared_backends()
+        apart = network or by_socket  # from the servers on our loopback
+        backend_flags, backend_env = ([], {}) if local or apart else shared_backends()
         self.flags = [*backend_flags, *([] if network else ["--no-network"]), *flags]
         self.env = {**backend_env, **(env or {})}
         if pausable:

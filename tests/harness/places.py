@@ -1,6 +1,7 @@
 """Where the sources and the build are, and what this machine can run."""
 
 import os
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -13,6 +14,12 @@ RUNTIMES = (os.environ.get("FIRSTHAND_TEST_RUNTIMES") or "container,vm").replace
 def available_runtimes() -> list[str]:
     """Those of RUNTIMES that this user may start."""
     return [name for name in RUNTIMES if name != "container" or os.geteuid() == 0]
+
+
+def is_cut_off() -> bool:
+    """Whether we are in a network namespace that has no device but loopback up."""
+    listing = subprocess.check_output(["ip", "-brief", "link", "show", "up"], text=True)
+    return all(line.startswith("lo ") for line in listing.splitlines())
 
 
 def clean_environment() -> dict[str, str]:

@@ -1,0 +1,89 @@
+"""Node programs, run against a daemon whose default image is the Debian one."""
+
+import contextlib
+import os
+import pty
+import subprocess
+import termios
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import Daemon
+from harness.places import is_cut_off
+
+HERE = Path(__file__).parent
+
+
+class Node:
+    """Runs node with a project's URL and token, and lets it connect to nothing else."""
+
+    def __init__(self, daemon, home):
+        self.api = daemon.api
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(home),
+            "TMPDIR": str(home),
+            "NO_COLOR": "1",
+            "NODE_COMPILE_CACHE": str(home.parent / "compiled"),
+            "NODE_OPTIONS": f"--no-warnings --import {(HERE / 'only-daemon.ts').as_uri()}",
+            "TEST_ALLOWED_ADDRESSES": urlsplit(daemon.url).netloc,
+            "TEST_JOB_PACKAGES": os.environ["TEST_JOB_PACKAGES"],
+            "FIRSTHAND_URL": daemon.url,
+            "FIRSTHAND_TOKEN": self.api.token,
+        }
+
+    def __call__(self, *words, status=0, env=None):
+        done = subprocess.run(
+            ["node", *words], cwd=HERE, env={**self.env, **(env or {})}, input="",
+            capture_output=True, text=True, timeout=280,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def at_terminal(self, *words, typed, status=0):
+        """Returns what the terminal showed."""
+        terminal, its_end = pty.openpty()
+        termios.tcsetwinsize(terminal, (24, 80))
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
+        with subprocess.Popen(["node", *words], cwd=HERE, env=self.env, **streams) as process:
+            os.close(its_end)
+            os.write(terminal, typed.encode())
+            shown = b""
+            try:
+                while True:
+                    shown += os.read(terminal, 4096)
+            except OSError:  # the program has closed its end
+                process.wait()
+            finally:
+                process.kill()
+                os.close(terminal)
+        assert process.returncode == status, shown
+        return shown.decode()
+
+
+@pytest.fixture(scope="session")
+def debian_daemons():
+    """Gives one for a runtime, started on first use."""
+    if not is_cut_off():
+        pytest.fail("run these through tests/sdk/run, which cuts them off from the network")
+    daemons = {}
+    with contextlib.ExitStack() as stack:
+        def get(runtime):
+            if runtime not in daemons:
+                daemon = Daemon(runtime, busybox=False, network=True)
+                daemons[runtime] = stack.enter_context(daemon)
+                daemons[runtime].debian("default")
+            return daemons[runtime]
+
+        yield get
+
+
+@pytest.fixture
+def node(debian_daemons, runtime, tmp_path):
+    daemon = debian_daemons(runtime)
+    yield Node(daemon, tmp_path)
+    print(daemon.log()[-4000:])
+    for record in daemon.api.sandboxes():
+        daemon.api.delete(f"/v2/sandboxes/{record['name']}")

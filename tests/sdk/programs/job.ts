@@ -1,0 +1,39 @@
+/** A real job: install npm packages, run their tests, snapshot, fork ten, and work in each. */
+import assert from "node:assert/strict";
+import { readFileSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { create, deleteAfter, options, sdk, sh } from "../suite/support.ts";
+
+const packages = process.env.TEST_JOB_PACKAGES!;
+
+const SEARCH = `
+const StreamSearch = require("streamsearch");
+const search = new StreamSearch("needle", () => {});
+search.push(require("fs").readFileSync("input"));
+console.log(search.matches);
+`;
+
+test("ten forks work with the packages that one sandbox installed", async (t) => {
+  const base = await create(t);
+  await base.writeFiles([
+    { path: "package.json", content: "{}" },
+    { path: "search.js", content: SEARCH },
+    ...readdirSync(packages).map((path) => ({ path, content: readFileSync(join(packages, path)) })),
+  ]);
+  await sh(base, "npm install --offline --no-audit --no-fund ./*.tgz");
+  await sh(base, "node node_modules/streamsearch/test/test.js");
+  assert.match(await sh(base, "cd node_modules/busboy && npm test"), /test-types-multipart/);
+  const snapshot = await base.snapshot();
+
+  const counts = Array.from({ length: 10 }, (_, index) => index);
+  const outputs = counts.map(async (count) => {
+    const fork = deleteAfter(t, await sdk.Sandbox.fork({ ...options, sourceSandbox: base.name }));
+    assert.equal(fork.sourceSnapshotId, snapshot.snapshotId);
+    await fork.fs.writeFile("input", "hay needle ".repeat(count));
+    return Number(await sh(fork, "node search.js"));
+  });
+  assert.deepEqual(await Promise.all(outputs), counts);
+  assert.equal(await base.fs.exists("input"), false);
+});

@@ -1,0 +1,26 @@
+/** Drives one version of the Vercel SDK through all of its public methods. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { watchPublicMethods } from "./coverage.ts";
+import { describeAdditions } from "./additions.ts";
+import { describeCommands } from "./commands.ts";
+import { describeFiles } from "./files.ts";
+import { describeLifecycle } from "./lifecycle.ts";
+import { sdk, sdkPackage } from "./support.ts";
+import { describeUsers } from "./users.ts";
+
+const uncalled = watchPublicMethods(sdkPackage, sdk);
+const methodCount = uncalled.size;
+
+describeLifecycle();
+describeCommands();
+describeFiles();
+describeUsers();
+describeAdditions();
+
+test("every public method was called", (t) => {
+  t.diagnostic(`${methodCount} public methods`);
+  assert.ok(uncalled.size < methodCount);
+  assert.deepEqual([...uncalled], []);
+});

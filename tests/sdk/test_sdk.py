@@ -1,0 +1,42 @@
+"""@vercel/sandbox, pointed at Firsthand by sdk/."""
+
+import pytest
+
+both_versions = pytest.mark.parametrize(
+    "package", ["vercel-sandbox-3", "@vercel/sandbox"], ids=["3.1.0", "5.0.0"]
+)
+PRELOAD = ["--import", "firsthand-sdk/register"]
+
+
+@both_versions
+def test_every_public_method_works(node, package):
+    print(node("--test-reporter=spec", "suite/index.ts", env={"TEST_SDK_PACKAGE": package}).stdout)
+
+
+def test_ten_forks_work_with_installed_npm_packages(node):
+    node("--test-reporter=spec", "programs/job.ts")
+
+
+@both_versions
+@pytest.mark.one_runtime
+def test_the_preload_redirects_unchanged_code(node, package):
+    done = node(*PRELOAD, "programs/unchanged.ts", env={"TEST_SDK_PACKAGE": package})
+    assert done.stdout == "hello\ntrue\n"
+
+
+@both_versions
+@pytest.mark.one_runtime
+def test_the_sdk_takes_a_token_from_its_own_variable(node, package):
+    env = {"TEST_SDK_PACKAGE": package, "FIRSTHAND_TOKEN": "", "VERCEL_OIDC_TOKEN": node.api.token}
+    assert node(*PRELOAD, "programs/unchanged.ts", env=env).stdout == "hello\ntrue\n"
+
+
+@pytest.mark.one_runtime
+def test_tokens_go_only_to_the_daemon(node):
+    node("--test-reporter=spec", "programs/routing.ts")
+
+
+@pytest.mark.one_runtime
+def test_these_tests_cannot_connect_to_any_other_port(node):
+    done = node("-e", "fetch('http://127.0.0.1:1234/')", status=99)
+    assert "refused a connection to 127.0.0.1:1234" in done.stderr
