@@ -617,6 +617,24 @@ paths:
           content: {application/json: {schema: {properties: {keyid: *text, projects: *number}}}}
         default: *error
 
+  /operator/keys/stage:
+    post:
+      summary: Make the next rotation's keys without using them yet
+      x-access: operator
+      responses:
+        "200":
+          description: The staged signing key
+          content: {application/json: {schema: {properties: {keyid: *text}}}}
+        default: *error
+
+  /v1/hosts/visit:
+    get:
+      summary: Between hosts only, carry a visitor's connection to an exposed port
+      x-access: public
+      responses:
+        "101": {description: The connection now belongs to the visitor}
+        default: *error
+
   /operator/nodes:
     get:
       summary: List the hosts that share this database

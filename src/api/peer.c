@@ -10,10 +10,18 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sandbox/service.h"
 
 enum { CONNECT_TIMEOUT_S = 3, HEAD_LIMIT = 16384 };
 
+#define LEASE_CHECK_MS (2 * SECOND_MS)
+
 struct peer {
+    struct service *service;
+    char node[ID_SIZE];
+    const struct request *request;
+    int64_t next_lease_check;
+
     CURL *curl;
     curl_socket_t socket;
     char unread[HEAD_LIMIT + 1]; /* received but not yet passed on; ends in a NUL */
@@ -25,22 +33,25 @@ struct peer {
     uint64_t left; /* of the body, or of this chunk */
 };
 
-DEFINE_DROP(struct peer *, peer_close)
-
 static void start_libcurl(void)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-int peer_connect(const char *address, struct peer **out, struct err *e)
+int peer_connect(struct service *service, const struct destination *destination, struct peer **out,
+                 struct err *e)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libcurl);
     AUTO(peer_close_drop) struct peer *peer = calloc(1, sizeof *peer);
     if (!peer || !(peer->curl = curl_easy_init()))
         return err_no_memory(e);
+    peer->service = service;
+    TEXT_COPY(peer->node, destination->node);
+    peer->next_lease_check = clock_steady_ms() + LEASE_CHECK_MS;
+
     CURL *curl = peer->curl;
-    curl_easy_setopt(curl, CURLOPT_URL, address);
+    curl_easy_setopt(curl, CURLOPT_URL, destination->address);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -54,7 +65,7 @@ int peer_connect(const char *address, struct peer **out, struct err *e)
     if (outcome == CURLE_OK)
         outcome = curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &peer->socket);
     if (outcome != CURLE_OK)
-        return err_set(e, -EHOSTUNREACH, "reaching the host at %s: %s", address,
+        return err_set(e, -EHOSTUNREACH, "reaching the host at %s: %s", destination->address,
                        curl_easy_strerror(outcome));
     *out = TAKE(peer);
     return 0;
@@ -64,6 +75,27 @@ void peer_close(struct peer *peer)
 {
     curl_easy_cleanup(peer->curl);
     free(peer);
+}
+
+bool peer_is_lost(struct peer *peer)
+{
+    struct node_row node = {0};
+    struct err ignored;
+    if (clock_steady_ms() < peer->next_lease_check)
+        return false;
+    peer->next_lease_check = clock_steady_ms() + LEASE_CHECK_MS;
+    return row_get(peer->service->db, &node_table, peer->node, &node, &ignored) >= 0 &&
+           (node.gone || !*node.id);
+}
+
+void peer_wait_for(struct peer *peer, const struct request *request)
+{
+    peer->request = request;
+}
+
+static bool is_worth_waiting(struct peer *peer)
+{
+    return !(peer->request && request_is_abandoned(peer->request)) && !peer_is_lost(peer);
 }
 
 int peer_socket(const struct peer *peer)
@@ -110,8 +142,7 @@ static bool is_ready_within_a_second(const struct peer *peer, short events)
     return io_wait(peer->socket, events, clock_steady_ms() + SECOND_MS) == 0;
 }
 
-int peer_send(struct peer *peer, const void *bytes, size_t length, peer_patience *patience,
-              void *state)
+int peer_send(struct peer *peer, const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
         ssize_t count = peer_try_send(peer, (const char *)bytes + done, length - done);
@@ -119,7 +150,7 @@ int peer_send(struct peer *peer, const void *bytes, size_t length, peer_patience
             done += (size_t)count;
         else if (count != -EAGAIN)
             return (int)count;
-        else if (!is_ready_within_a_second(peer, POLLOUT) && !patience(state))
+        else if (!is_ready_within_a_second(peer, POLLOUT) && !is_worth_waiting(peer))
             return -ETIMEDOUT;
     }
     return 0;
@@ -173,11 +204,11 @@ static bool parse_head(struct peer *peer)
     return true;
 }
 
-const struct peer_head *peer_read_head(struct peer *peer, peer_patience *patience, void *state)
+const struct peer_head *peer_read_head(struct peer *peer)
 {
     while (!peer->head.status) {
         ssize_t length = buffer_through(peer, 0, "\r\n\r\n");
-        if (length == -EAGAIN && (is_ready_within_a_second(peer, POLLIN) || patience(state)))
+        if (length == -EAGAIN && (is_ready_within_a_second(peer, POLLIN) || is_worth_waiting(peer)))
             continue;
         if (length < 0 || !take_unread(peer, peer->head_text, (size_t)length) || !parse_head(peer))
             return NULL;
@@ -217,5 +248,5 @@ ssize_t peer_read_body(struct peer *peer, void *out, size_t size)
     do {
         count = try_body(peer, out, size);
     } while (count == -EAGAIN && is_ready_within_a_second(peer, POLLIN));
-    return count;
+    return count == -EAGAIN && peer_is_lost(peer) ? -EHOSTDOWN : count;
 }

@@ -8,21 +8,25 @@
 
 #include <sys/types.h>
 
-#include "base/buf.h"
+#include "api/request.h"
+#include "sandbox/placement.h"
 
 #define PEER_MAX_HEADERS 32
 
 struct peer;
 
 /* -EHOSTUNREACH on any failure to connect. SSL_CERT_FILE replaces the system's authorities. */
-int peer_connect(const char *address, struct peer **out, struct err *e);
+int peer_connect(struct service *service, const struct destination *destination, struct peer **out,
+                 struct err *e);
 void peer_close(struct peer *peer);
+DEFINE_DROP(struct peer *, peer_close)
 
-/* Asked about once a second while the other host keeps us waiting. */
-typedef bool peer_patience(void *state);
+/* A paused host keeps its connections open, so every wait here ends once its lease has run out. */
+bool peer_is_lost(struct peer *peer);
+/* Until it is called with NULL, waits also end when this request's client hangs up. */
+void peer_wait_for(struct peer *peer, const struct request *request);
 
-int peer_send(struct peer *peer, const void *bytes, size_t length, peer_patience *patience,
-              void *state);
+int peer_send(struct peer *peer, const void *bytes, size_t length);
 
 struct peer_head {
     unsigned status;
@@ -34,11 +38,14 @@ struct peer_head {
 };
 
 /* NULL if there is no well-formed answer. It lasts as long as the peer, and is read only once. */
-const struct peer_head *peer_read_head(struct peer *peer, peer_patience *patience, void *state);
+const struct peer_head *peer_read_head(struct peer *peer);
 /* As a body_source reads. A body that is cut short is an error. */
 ssize_t peer_read_body(struct peer *peer, void *out, size_t size);
 
-/* For an upgraded connection. Neither blocks: each gives a count or a negative errno. */
+/* After a 101: joins it to `client` until either ends, or `stop_fd` (or -1) is readable. */
+void peer_tunnel(struct peer *peer, int client, int stop_fd);
+
+/* For the tunnel. Neither blocks: each gives a count or a negative errno. */
 ssize_t peer_try_send(struct peer *peer, const void *bytes, size_t length);
 ssize_t peer_try_receive(struct peer *peer, void *out, size_t size);
 int peer_socket(const struct peer *peer);

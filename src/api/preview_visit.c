@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "api/forward_visit.h"
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/log.h"
@@ -94,20 +95,34 @@ static int read_request(struct visit *visit, struct err *e)
     return err_refuse(e, -EBADMSG, "bad_request", "the request is malformed");
 }
 
-static int open_tunnel(struct visit *visit, struct service *service, const char *domain,
-                       struct err *e)
+static int find_target(struct visit *visit, struct service *service, const char *domain,
+                       struct route_target *out, struct err *e)
 {
-    struct route_target target;
     char *rest = visit->request.host;
     const char *subdomain = strsep(&rest, ".");
-    if (!rest || strcasecmp(rest, domain) != 0 || !name_is_valid(subdomain))
+    if (!rest || (domain && strcasecmp(rest, domain) != 0) || !name_is_valid(subdomain))
         return err_not_found(e, "no sandbox is at this address");
-    if (route_find(service, subdomain, &target, e) < 0 ||
-        session_hold(service, target.project, target.session, &visit->session, e) < 0)
+    return route_find(service, subdomain, out, e);
+}
+
+/* Returns 1 if another host has served the visit. */
+static int visit_elsewhere(struct visit *visit, struct service *service,
+                           const struct route_target *target, struct err *e)
+{
+    AUTO_BUF struct buf received = {0};
+    buf_add(&received, visit->to_guest.bytes, visit->to_guest.length);
+    buf_add(&received, visit->from_visitor.bytes, visit->from_visitor.length);
+    return forward_visit(service, target, &received, visit->socket, visit->stop_fd, e);
+}
+
+static int open_tunnel(struct visit *visit, struct service *service,
+                       const struct route_target *target, struct err *e)
+{
+    if (session_hold(service, target->project, target->session, &visit->session, e) < 0)
         return err_code(e);
     struct task_spec task = {.kind = OPEN_TUNNEL,
                              .flags = OPEN_WITH_INPUT | OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL,
-                             .port = target.port,
+                             .port = target->port,
                              .start_by = clock_steady_ms() + CONNECT_PATIENCE_MS};
     if (stream_open(session_guest(visit->session), &task, &visit->tunnel, e) < 0)
         return err_code(e);
@@ -234,6 +249,17 @@ static void linger(struct visit *visit)
     }
 }
 
+static int serve(struct visit *visit, struct service *service, const char *domain, struct err *e)
+{
+    struct route_target target;
+    if (read_request(visit, e) < 0 || find_target(visit, service, domain, &target, e) < 0)
+        return err_code(e);
+    int served = domain ? visit_elsewhere(visit, service, &target, e) : 0;
+    if (served != 0)
+        return served;
+    return open_tunnel(visit, service, &target, e) < 0 ? err_code(e) : relay(visit, e);
+}
+
 void preview_visit(struct service *service, const char *domain, int socket, int stop_fd)
 {
     struct err e;
@@ -245,9 +271,7 @@ void preview_visit(struct service *service, const char *domain, int socket, int 
                           .give_up_at = clock_steady_ms() + HEAD_PATIENCE_MS};
     if (!visit.said)
         return;
-    if ((read_request(&visit, &e) < 0 || open_tunnel(&visit, service, domain, &e) < 0 ||
-         relay(&visit, &e) < 0) &&
-        !visit.answered)
+    if (serve(&visit, service, domain, &e) < 0 && !visit.answered)
         queue_refusal(&visit, &e);
     linger(&visit);
 }

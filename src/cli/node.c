@@ -69,6 +69,15 @@ static int drain_node(const struct call *call, struct err *e)
     return print_result(call, node_columns, node, e);
 }
 
+static int stage_keys(const struct call *call, struct err *e)
+{
+    static const struct column columns[] = {{"staged key", "keyid", CELL_PLAIN}, {0}};
+    AUTO_JSON json_t *reply = NULL;
+    if (operator_call(call, "POST", "/operator/keys/stage", NULL, &reply, e) < 0)
+        return err_code(e);
+    return print_result(call, columns, reply, e);
+}
+
 static const struct flag drain_flags[] = {
     {.name = "wait", .help = "return only once it runs no sandbox"},
     {.name = "undo", .help = "let it take sandboxes again"},
@@ -92,6 +101,14 @@ static const struct command node_commands[] = {
         .flags = {drain_flags, operator_json_flags},
         .max_operands = 1,
         .run = drain_node,
+    },
+    {
+        .name = "key stage",
+        .summary = "Make the next rotation's keys, for copying to the other hosts first",
+        .details = "Copy keys/keyring.json to every other host, run `firsthand key rotate` here,\n"
+                   "and copy it once more. No host then meets a key that it lacks.",
+        .flags = {operator_json_flags},
+        .run = stage_keys,
     },
     {0},
 };

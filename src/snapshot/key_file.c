@@ -90,6 +90,7 @@ static int parse_set(const struct buf *text, struct key_set *out, struct err *e)
     if (!read_key(file, "macKey", out->mac_key) || count == 0 || count > KEY_GENERATIONS_MAX)
         return err_set(e, -EBADMSG, "it needs a macKey and 1 to %d generations",
                        KEY_GENERATIONS_MAX);
+    out->current = count > 1 && json_flag(file, "staged") ? count - 2 : count - 1;
     for (; out->count < count; out->count++) {
         if (parse_generation(json_array_get(entries, out->count), &out->generations[out->count],
                              e) < 0)
@@ -105,12 +106,18 @@ static int move_new_generations(struct key_set *from, struct key_set *to, struct
     else if (!text_equal(to->generations[0]->id, from->generations[0]->id))
         return err_set(e, -EBADMSG, "it belongs to another installation");
 
+    const char *current = from->generations[from->current]->id;
     for (size_t i = 0; i < from->count; i++) {
         if (key_set_find(to, from->generations[i]->id))
             continue;
         if (to->count == KEY_GENERATIONS_MAX)
             return err_set(e, -E2BIG, "there are over %d generations", KEY_GENERATIONS_MAX);
         to->generations[to->count++] = TAKE(from->generations[i]);
+    }
+    /* Never backwards, whatever file is put back. */
+    for (size_t i = to->current; i < to->count; i++) {
+        if (text_equal(to->generations[i]->id, current))
+            to->current = i;
     }
     return 0;
 }
@@ -149,12 +156,14 @@ static void add_generation(struct buf *text, const uint8_t *master, const uint8_
     buf_add_text(text, "}");
 }
 
-int key_file_extend(int dir_fd, const struct key_set *set, struct err *e)
+int key_file_advance(int dir_fd, const struct key_set *set, bool only_stage, struct err *e)
 {
     AUTO(secret_text_free) struct buf text = {0};
-    if (set->count == KEY_GENERATIONS_MAX)
+    bool has_staged = set->current + 1 < set->count;
+    if (!has_staged && set->count == KEY_GENERATIONS_MAX)
         return err_set(e, -E2BIG, "the keyring holds its limit of %d keys", KEY_GENERATIONS_MAX);
-    buf_format(&text, "{\"version\": %d,\n ", KEY_FILE_VERSION);
+    buf_format(&text, "{\"version\": %d,%s\n ", KEY_FILE_VERSION,
+               only_stage ? " \"staged\": true," : "");
     add_key(&text, "macKey", set->count > 0 ? set->mac_key : NULL);
     buf_add_text(&text, ",\n \"generations\": [\n");
     for (size_t i = 0; i < set->count; i++) {
@@ -164,9 +173,10 @@ int key_file_extend(int dir_fd, const struct key_set *set, struct err *e)
             return err_set(e, -EIO, "OpenSSL cannot export an Ed25519 key");
         add_generation(&text, set->generations[i]->master, seed);
         explicit_bzero(seed, sizeof seed);
-        buf_add_text(&text, ",\n");
+        buf_add_text(&text, has_staged && i + 1 == set->count ? "" : ",\n");
     }
-    add_generation(&text, NULL, NULL);
+    if (!has_staged)
+        add_generation(&text, NULL, NULL);
     buf_add_text(&text, "]}\n");
     if (buf_check(&text, e) < 0)
         return err_code(e);

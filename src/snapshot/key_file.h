@@ -2,6 +2,8 @@
  * key_file.h: the keyring's file, and the keys that it holds. Private to the keyring.
  *
  *   {"version": 1, "macKey": HEX, "generations": [{"masterKey": HEX, "signingKey": HEX}, ...]}
+ *
+ * With "staged": true, the last generation is known but not yet used.
  */
 #pragma once
 
@@ -18,10 +20,10 @@ struct key_generation {
     EVP_PKEY *signing;
 };
 
-/* Only ever grows, so a pointer to a generation stays good. The last one is current. */
+/* Only ever grows, so a pointer to a generation stays good. */
 struct key_set {
     uint8_t mac_key[KEY_BYTES];
-    size_t count;
+    size_t count, current;
     struct key_generation *generations[KEY_GENERATIONS_MAX];
 };
 
@@ -30,5 +32,8 @@ void key_set_wipe(struct key_set *set);
 
 /* Adds the file's keys to `set`. Unless that is empty, they must be of the same installation. */
 int key_file_merge(int dir_fd, struct key_set *set, struct err *e);
-/* Writes `set` and one new generation, durably. For an empty set it also makes the MAC key. */
-int key_file_extend(int dir_fd, const struct key_set *set, struct err *e);
+/*
+ * Writes `set` durably, with a last generation that is newer than the current one: the one that is
+ * staged, or else a new one. For an empty set it also makes the MAC key.
+ */
+int key_file_advance(int dir_fd, const struct key_set *set, bool only_stage, struct err *e);

@@ -59,8 +59,10 @@ static void refresh(struct keyring *keyring)
         log_warning("keeping the keys in memory: %s", e.text);
 }
 
+enum step { STEP_CREATE, STEP_STAGE, STEP_ROTATE };
+
 /* The lock on the directory keeps two processes from each writing a file of their own. */
-static int load_or_extend(struct keyring *keyring, bool rotating, struct err *e)
+static int take_step(struct keyring *keyring, enum step step, struct err *e)
 {
     AUTO_FD int lock_fd = dir_open(keyring->dir_fd, ".", e);
     if (lock_fd < 0)
@@ -68,9 +70,11 @@ static int load_or_extend(struct keyring *keyring, bool rotating, struct err *e)
     if (TEMP_FAILURE_RETRY(flock(lock_fd, LOCK_EX)) < 0)
         return err_sys(e, "locking the key directory");
     int loaded = load(keyring, e);
-    if (loaded != -ENOENT && (loaded < 0 || !rotating))
+    if (loaded != -ENOENT && (loaded < 0 || step == STEP_CREATE))
         return loaded;
-    return key_file_extend(keyring->dir_fd, &keyring->keys, e) < 0 ? err_code(e) : load(keyring, e);
+    if (key_file_advance(keyring->dir_fd, &keyring->keys, step == STEP_STAGE, e) < 0)
+        return err_code(e);
+    return load(keyring, e);
 }
 
 int keyring_open(int dir_fd, bool may_create, struct keyring **out, struct err *e)
@@ -81,7 +85,7 @@ int keyring_open(int dir_fd, bool may_create, struct keyring **out, struct err *
         return err_no_memory(e);
     keyring->dir_fd = fd_take(&fd);
     pthread_mutex_init(&keyring->lock, NULL);
-    if ((may_create ? load_or_extend(keyring, false, e) : load(keyring, e)) < 0)
+    if ((may_create ? take_step(keyring, STEP_CREATE, e) : load(keyring, e)) < 0)
         return err_code(e);
     if (keyring->loaded.st_mode & S_IRWXO)
         log_warning("other users may be able to read " KEYRING_FILE "; give it mode 0600");
@@ -103,7 +107,16 @@ void keyring_close(struct keyring *keyring)
 int keyring_rotate(struct keyring *keyring, struct err *e)
 {
     LOCKED(&keyring->lock);
-    return load_or_extend(keyring, true, e) < 0 ? err_wrap(e, "rotating the keys") : 0;
+    return take_step(keyring, STEP_ROTATE, e) < 0 ? err_wrap(e, "rotating the keys") : 0;
+}
+
+int keyring_stage(struct keyring *keyring, char id[static KEY_ID_SIZE], struct err *e)
+{
+    LOCKED(&keyring->lock);
+    if (take_step(keyring, STEP_STAGE, e) < 0)
+        return err_wrap(e, "staging new keys");
+    text_copy(id, KEY_ID_SIZE, keyring->keys.generations[keyring->keys.count - 1]->id);
+    return 0;
 }
 
 const char *keyring_identity(const struct keyring *keyring)
@@ -115,7 +128,7 @@ static const struct key_generation *current_generation(struct keyring *keyring)
 {
     LOCKED(&keyring->lock);
     refresh(keyring);
-    return keyring->keys.generations[keyring->keys.count - 1];
+    return keyring->keys.generations[keyring->keys.current];
 }
 
 static int find_generation(struct keyring *keyring, const char *id,
@@ -152,7 +165,7 @@ json_t *keyring_public_keys(struct keyring *keyring)
     LOCKED(&keyring->lock);
     refresh(keyring);
     for (size_t i = 0; i < keys->count; i++) {
-        json_t *key = describe_public_key(keys->generations[i], i + 1 == keys->count);
+        json_t *key = describe_public_key(keys->generations[i], i == keys->current);
         if (json_array_append_new(list, key) < 0)
             return NULL;
     }

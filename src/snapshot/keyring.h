@@ -29,6 +29,8 @@ DEFINE_DROP(struct keyring *, keyring_close)
 
 /* Adds a new master key and a new signing key. The old ones go on unwrapping and verifying. */
 int keyring_rotate(struct keyring *keyring, struct err *e);
+/* Makes the keys of the next rotation now, so that other hosts can have them before any is used. */
+int keyring_stage(struct keyring *keyring, char id[static KEY_ID_SIZE], struct err *e);
 
 /* The id of the first signing key: the same on every host of an installation, for ever. */
 const char *keyring_identity(const struct keyring *keyring);
@@ -36,7 +38,7 @@ const char *keyring_identity(const struct keyring *keyring);
 /* {"keys": [{"keyid", "algorithm": "ed25519", "publicKey": PEM, "current": bool}]} */
 json_t *keyring_public_keys(struct keyring *keyring);
 
-/* The id of the newest signing key. The text lasts as long as the keyring. */
+/* The id of the current signing key. The text lasts as long as the keyring. */
 const char *keyring_current_key(struct keyring *keyring);
 
 /* Ed25519, under the key that `signature` names. Verifying fails with -EBADMSG. */

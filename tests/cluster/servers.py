@@ -66,13 +66,16 @@ def new_database(server_url: str, name: str) -> str:
 
 
 class Postgres:
-    def __init__(self) -> None:
+    def __init__(self, *settings: str) -> None:
+        """Each setting is "name=value"."""
+        self._settings = ["fsync=off", "max_connections=200", *settings]
         versions = Path("/usr/lib/postgresql").glob("*/bin/initdb")
         self._programs = max(versions, key=lambda path: float(path.parts[-3])).parent
         self._directory = tempfile.mkdtemp(prefix="firsthand-postgres-")
         self._as_owner = [*TETHER, "--reuid=postgres", "--regid=postgres", "--clear-groups"]
         self._port = free_port()
         self._process: Optional[subprocess.Popen[bytes]] = None
+        self.log_path = Path(self._directory) / "log"
         self.url = f"postgres://postgres@127.0.0.1:{self._port}"
 
     def __enter__(self) -> "Postgres":
@@ -88,10 +91,11 @@ class Postgres:
         shutil.rmtree(self._directory)
 
     def start(self) -> None:
-        self._process = subprocess.Popen(
-            [*self._as_owner, self._programs / "postgres", "-D", self._directory, "-h", "127.0.0.1",
-             "-p", str(self._port), "-k", "", "-c", "fsync=off", "-c", "max_connections=200"],
-            stderr=subprocess.DEVNULL, cwd="/")
+        with self.log_path.open("ab") as log:
+            self._process = subprocess.Popen(
+                [*self._as_owner, self._programs / "postgres", "-D", self._directory, "-k", "",
+                 "-h", "127.0.0.1", "-p", str(self._port), *(f"--{s}" for s in self._settings)],
+                stderr=log, cwd="/")
         probe = ["pg_isready", "-qd", f"{self.url}/postgres"]
         wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL to start")
 

@@ -132,6 +132,27 @@ static void a_copied_file_carries_a_rotation_to_a_running_host(void **state)
     assert_string_equal(keyring_current_key(there), fresh.key_id);
 }
 
+static void staged_keys_are_known_everywhere_before_they_are_used(void **state)
+{
+    AUTO_KEYRING struct keyring *here = open_keyring(state, "here");
+    char staged[KEY_ID_SIZE], again[KEY_ID_SIZE];
+    assert_succeeds(keyring_stage(here, staged, &e));
+    assert_succeeds(keyring_stage(here, again, &e));
+    assert_string_equal(staged, again);
+    assert_int_equal(scratch_shell(*state, "cp -a here there"), 0);
+    AUTO_KEYRING struct keyring *there = open_keyring(state, "there");
+    assert_string_equal(keyring_current_key(here), keyring_identity(here));
+    assert_string_equal(keyring_current_key(there), keyring_identity(here));
+
+    assert_succeeds(keyring_rotate(here, &e));
+    struct signature fresh = sign(here, "text");
+    assert_string_equal(fresh.key_id, staged);
+    assert_succeeds(keyring_verify(there, "text", 4, &fresh, &e));
+    assert_int_equal(scratch_shell(*state, "cp there/keyring.json old; mv old here/keyring.json"),
+                     0);
+    assert_string_equal(keyring_current_key(here), staged);
+}
+
 static void a_running_host_ignores_the_file_of_another_installation(void **state)
 {
     AUTO_KEYRING struct keyring *ours = open_keyring(state, "ours");
@@ -152,6 +173,7 @@ int main(void)
         scratch_test(data_keys_keep_every_version_up_to_the_limit),
         scratch_test(a_rotation_leaves_everything_older_usable),
         scratch_test(a_copied_file_carries_a_rotation_to_a_running_host),
+        scratch_test(staged_keys_are_known_everywhere_before_they_are_used),
         scratch_test(a_running_host_ignores_the_file_of_another_installation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,92 @@
+#!/usr/bin/python3
+"""Counts what each operation asks of PostgreSQL and S3, for docs/cluster.md. Needs root."""
+
+import os
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Callable, NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from cluster.hosts import Cluster  # noqa: E402
+from cluster.proxy import Proxy  # noqa: E402
+from cluster.servers import Postgres, enter_private_network, minio  # noqa: E402
+from harness import Sandbox  # noqa: E402
+
+ROUNDS = 7
+IDLE_S = 60
+STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (\w+)", re.MULTILINE)
+
+
+class Cost(NamedTuple):
+    statements: float
+    transactions: float
+    under_lock: float  # round trips made while holding the writers' lock
+    s3_requests: float
+
+
+class Meter:
+    def __init__(self, postgres: Postgres, proxy: Proxy) -> None:
+        self.postgres, self.proxy = postgres, proxy
+        self.samples: dict[str, list[Cost]] = {}
+
+    def __call__(self, name: str, operation: Callable[[], object]) -> None:
+        logged, requests = self.postgres.log_path.stat().st_size, self.proxy.requests
+        operation()
+        statements = STATEMENT.findall(self.postgres.log_path.read_bytes()[logged:].decode())
+        writers: set[str] = set()
+        under_lock = 0
+        for backend, verb in statements:
+            under_lock += backend in writers
+            if verb == "BEGIN":
+                writers.add(backend)
+            elif verb in ("COMMIT", "ROLLBACK"):
+                writers.discard(backend)
+        self.samples.setdefault(name, []).append(Cost(
+            len(statements), sum(verb == "BEGIN" for _, verb in statements), under_lock,
+            self.proxy.requests - requests))
+
+    def table(self) -> str:
+        """Medians, which leave out the background work that falls into some samples."""
+        lines = ["| operation | statements | transactions | round trips under the lock "
+                 "| S3 requests |", "|---|---|---|---|---|"]
+        for name, costs in self.samples.items():
+            cells = (f"{statistics.median(column):g}" for column in zip(*costs))
+            lines.append(f"| {' | '.join([name, *cells])} |")
+        return "\n".join(lines)
+
+
+def live_one_life(meter: Meter, cluster: Cluster) -> None:
+    here, elsewhere = (cluster.api(host) for host in cluster.hosts)
+    made: list[Sandbox] = []
+    meter("create", lambda: made.append(here.create()))
+    [sandbox] = made
+    meter("run a command", lambda: sandbox.sh("echo one > file"))
+    meter("the same, forwarded", lambda: Sandbox(elsewhere, sandbox.envelope).sh("echo two > file"))
+    meter("snapshot while running", lambda: sandbox.snapshot(keep_running=True))
+    sandbox.sh("echo three > file")
+    meter("stop, with a snapshot", sandbox.stop)
+    meter("resume", sandbox.resume)
+    meter("delete while running", sandbox.delete)
+
+
+def main() -> None:
+    enter_private_network()
+    with Postgres("log_statement=all", "log_line_prefix=%p ") as postgres, minio() as variables:
+        os.environ.update(variables)
+        with Proxy() as proxy, Cluster(postgres.url) as cluster:
+            meter = Meter(postgres, proxy)
+            host = cluster.add_host(env=proxy.env)
+            host.api.create()
+            meter(f"a host with one sandbox, idle for {IDLE_S} s", lambda: time.sleep(IDLE_S))
+            cluster.add_host(env=proxy.env)
+            for _ in range(ROUNDS):
+                live_one_life(meter, cluster)
+    print(meter.table())
+
+
+if __name__ == "__main__":
+    main()
