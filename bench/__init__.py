@@ -1,0 +1,1 @@
+"""Measures Firsthand beside its peers. bench/run is the front door."""

@@ -1,0 +1,73 @@
+"""How quickly commands, forks and VMs start."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import SMALL, Sandbox
+
+from .peers import Runc
+from .rig import Rig, first_command, quiesce, timed, total_pss
+from .rows import US
+
+EXECS = 50
+FORKS = 100
+FORKS_AT_ONCE = 4
+IDLE_VMS = 8
+
+
+def measure_exec(rig: Rig) -> None:
+    sandbox = rig.shared[1].create()
+    runc, name = Runc(rig.scratch / "exec", rig.rootfs, "sleep", "3600"), f"bench-{os.getpid()}"
+    runc("run", "--detach", name)
+    try:
+        quiesce()
+        for _ in rig.each_round("exec"):
+            for _ in range(EXECS):
+                rig.record("exec", timed(sandbox.run, "true"))
+            for _ in range(EXECS):
+                rig.record("exec", timed(runc, "exec", name, "true"), "runc exec")
+    finally:
+        runc("delete", "--force", name)
+    sandbox.delete()
+
+
+def measure_forks(rig: Rig) -> None:
+    source = rig.shared[1].create(resources=SMALL)
+    source.sh("date > mark")
+    runc = Runc(rig.scratch / "forks", rig.rootfs, "true")
+
+    def fork(_: int) -> Sandbox:
+        sandbox = source.fork(live=True)
+        if sandbox.run("test", "-s", "mark").exit_code != 0:
+            raise RuntimeError("a fork lacks its source's file")
+        return sandbox
+
+    def run_bare(number: int) -> None:
+        runc("run", f"bench-{os.getpid()}-{number}")
+
+    with ThreadPoolExecutor(FORKS_AT_ONCE) as pool:
+        for _ in rig.each_round("forks"):
+            quiesce()
+            rig.record("forks", timed(lambda: list(pool.map(run_bare, range(FORKS)))), "runc run")
+            quiesce()
+            forks: list[Sandbox] = []
+            rig.record("forks", timed(lambda: forks.extend(pool.map(fork, range(FORKS)))))
+            list(pool.map(Sandbox.delete, forks))
+    source.delete()
+
+
+def measure_boot(rig: Rig) -> None:
+    with (rig.daemon(debian=False) as (daemon, resuming),
+          rig.daemon(["--cold-boots"], debian=False) as (_, booting)):
+        resuming.create().delete()  # saves the VM
+        for _round in rig.each_round("boot"):
+            for subject, api in {US: resuming, "cold": booting}.items():
+                seconds, sandbox = first_command(api.create)
+                rig.record("resume", seconds, subject)
+                sandbox.delete()
+        before = total_pss(daemon)
+        for _vm in range(IDLE_VMS):
+            first_command(resuming.create)
+        time.sleep(5)
+        rig.record("fresh-vm-memory", (total_pss(daemon) - before) / IDLE_VMS)
