@@ -30,7 +30,10 @@ struct store_object {
     char version[STORE_VERSION_SIZE]; /* for remote stores */
 };
 
-/* A NULL operation is refused with -ENOTSUP; `distrust` and `close_object` may be NULL. */
+/*
+ * A NULL operation is refused with -ENOTSUP; `distrust` and `close_object` may be NULL.
+ * `close_writer` frees its writer, but `close_object` leaves the object for store.c to free.
+ */
 struct store_backend {
     bool remote;
     void (*close)(struct store *store);

@@ -86,7 +86,6 @@ static void flaky_distrust(struct store_object *base)
 static void flaky_close_object(struct store_object *base)
 {
     store_object_close(((struct flaky_object *)base)->real);
-    free(base);
 }
 
 #define OPERATIONS                                                                                 \
