@@ -1,32 +1,32 @@
-#!/usr/bin/env python3
-"""Times `firsthand audit scan` over an SQLite database, against `grep -F -f` over a dump of it."""
+"""`firsthand audit scan` over an SQLite database, beside `grep -F -f` over a dump of it."""
 
-import argparse
 import base64
 import json
 import os
 import random
+import shutil
 import sqlite3
 import subprocess
-import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 from typing import Iterator, NamedTuple, Union
 
-BUILD = Path(os.environ.get("FIRSTHAND_BUILD", Path(__file__).resolve().parent.parent / "build"))
-FIRSTHAND = str(BUILD.resolve() / "firsthand")
+from harness import BUILD
+
+from .rig import Rig, quiesce, shell
+
+FIRSTHAND = str(BUILD / "firsthand")
 MARKS = 1000
 ROW_BYTES = 500
-ALLOWED_RATIO = 3
+DATABASES = {"small.db": 10**8, "large.db": 10**9}
 
 Value = Union[str, int]
 
 
 class Cost(NamedTuple):
-    wall_s: float
-    cpu_s: float
-    peak_mib: float
+    seconds: float
+    peak_bytes: int
 
 
 def make_marks(directory: Path) -> list[Value]:
@@ -64,60 +64,42 @@ def make_database(path: Path, size: int, marks: list[Value]) -> None:
         db.executemany("INSERT INTO snapshots VALUES (?, ?, ?, ?)", rows(size // ROW_BYTES, marks))
 
 
-def measure(command: list[str], directory: Path, rounds: int) -> tuple[Cost, str]:
-    """The cheapest round, and the output."""
-    costs = []
-    for _ in range(rounds):
-        start = time.monotonic()
-        # Through time(1), since a direct child's peak memory starts at this process's.
-        done = subprocess.run(["time", "-f", "%U %S %M", *command], cwd=directory, check=True,
-                              env={**os.environ, "LC_ALL": "C"}, capture_output=True, text=True)
-        user, system, peak_kib = map(float, done.stderr.split())
-        costs.append(Cost(time.monotonic() - start, user + system, peak_kib / 1024))
-    return min(costs), done.stdout
+def run(command: list[str], directory: Path) -> tuple[Cost, str]:
+    start = time.perf_counter()
+    # Through time(1), since a direct child's peak memory starts at this process's.
+    done = subprocess.run(["time", "-f", "%M", *command], cwd=directory, check=True,
+                          env={**os.environ, "LC_ALL": "C"}, capture_output=True, text=True)
+    return Cost(time.perf_counter() - start, int(done.stderr) * 1024), done.stdout
 
 
-def scan(directory: Path, database: str, rounds: int) -> Cost:
-    cost, output = measure([FIRSTHAND, "audit", "scan", "--marks", "marks", "--state", database,
-                            "--json"], directory, rounds)
+def scan(directory: Path, database: str) -> Cost:
+    cost, output = run([FIRSTHAND, "audit", "scan", "--marks", "marks", "--state", database,
+                        "--json"], directory)
     if (found := len(json.loads(output)["fields"])) != MARKS:
-        raise SystemExit(f"the scan found {found} of {MARKS} marks")
+        raise RuntimeError(f"the scan found {found} of {MARKS} marks")
     return cost
 
 
-def grep(directory: Path, marks: list[Value], rounds: int) -> Cost:
-    (directory / "patterns").write_text("".join(f"{mark}\n" for mark in marks))
-    with open(directory / "dump.sql", "wb") as dump:
-        subprocess.run(["sqlite3", directory / "large.db", ".dump"], stdout=dump, check=True)
-    cost, output = measure(["grep", "-F", "-f", "patterns", "dump.sql"], directory, rounds)
+def grep(directory: Path) -> Cost:
+    cost, output = run(["grep", "-F", "-f", "patterns", "dump.sql"], directory)
     if (found := output.count("\n")) != MARKS:
-        raise SystemExit(f"grep found {found} of {MARKS} marks")
+        raise RuntimeError(f"grep found {found} of {MARKS} marks")
     return cost
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1000, help="the database's size")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        directory = Path(name)
-        marks = make_marks(directory)
-        costs = {}
-        for database, size in [("small.db", 10**5), ("large.db", 10**6)]:
-            make_database(directory / database, size * args.megabytes, marks)
-            megabytes = (directory / database).stat().st_size / 1e6
-            costs[f"scan, {megabytes:,.0f} MB"] = ours = scan(directory, database, args.rounds)
-        theirs = grep(directory, marks, args.rounds)
-        costs[f"grep, {(directory / 'dump.sql').stat().st_size / 1e6:,.0f} MB"] = theirs
-
-    print(f"{f'{MARKS} marks':20}{'wall s':>9}{'CPU s':>9}{'peak MiB':>10}")
-    for label, cost in costs.items():
-        print(f"{label:20}{cost.wall_s:9.2f}{cost.cpu_s:9.2f}{cost.peak_mib:10.1f}")
-    wall, cpu = ours.wall_s / theirs.wall_s, ours.cpu_s / theirs.cpu_s
-    print(f"{'scan / grep':20}{wall:9.2f}{cpu:9.2f}   (at most {ALLOWED_RATIO})")
-    return int(max(wall, cpu) > ALLOWED_RATIO)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+def measure(rig: Rig) -> None:
+    directory = rig.scratch / "audit"
+    directory.mkdir()
+    marks = make_marks(directory)
+    for database, size in DATABASES.items():
+        make_database(directory / database, size, marks)
+    (directory / "patterns").write_text("".join(f"{mark}\n" for mark in marks))
+    shell("sqlite3 large.db .dump > dump.sql", directory)
+    quiesce()
+    for _ in rig.each_round("audit"):
+        large = scan(directory, "large.db")
+        rig.record("audit-scan", large.seconds)
+        rig.record("audit-scan", grep(directory).seconds, "grep -F -f")
+        rig.record("audit-memory", large.peak_bytes)
+        rig.record("audit-memory", scan(directory, "small.db").peak_bytes, "100 MB")
+    shutil.rmtree(directory)

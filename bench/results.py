@@ -27,7 +27,9 @@ class Outcome:
 
     @property
     def row(self) -> Row:
-        return ROWS[self.key]
+        """A VM is held only to the targets that compare it with itself."""
+        row = ROWS[self.key]
+        return Row(row.title, row.unit) if self.runtime == "vm" and not self.peers else row
 
     def median(self, subject: str) -> float:
         return statistics.median(self.samples[subject])

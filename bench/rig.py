@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Optional, Sequence
 
@@ -97,16 +97,36 @@ def sandbox_with_copies(api: Api, copies: int) -> Sandbox:
 class Rig:
     runtime: str
     rounds: int
+    rows: set[str]
     results: Results
     scratch: Path
+    # Snapshots that take long to make, by name. They last as long as the shared daemon's data.
+    prepared: dict[str, str] = field(default_factory=dict)
+
+    def wants(self, *keys: str) -> bool:
+        return not self.rows.isdisjoint(keys)
+
+    @property
+    def has_peers(self) -> bool:
+        """Other tools run on the host's kernel, so they stand beside containers only."""
+        return self.runtime == "container"
 
     def record(self, key: str, value: float, subject: str = US) -> None:
-        self.results.add(self.runtime, key, subject, value)
+        if self.wants(key):
+            self.results.add(self.runtime, key, subject, value)
 
-    def each_round(self, group: str) -> Iterator[int]:
-        for number in range(self.rounds):
-            print(f"{group}: round {number + 1} of {self.rounds}", file=sys.stderr, flush=True)
+    def each_round(self, group: str, heavy: bool = False) -> Iterator[int]:
+        """What is heavy takes minutes in an emulated VM, so VMs do it once."""
+        rounds = 1 if heavy and self.runtime == "vm" else self.rounds
+        for number in range(rounds):
+            print(f"{self.runtime}, {group}: round {number + 1} of {rounds}", file=sys.stderr)
             yield number
+
+    def switch_to(self, runtime: str) -> None:
+        if runtime != self.runtime and "shared" in vars(self):
+            self.shared[0].runtime = runtime
+            self.shared[0].restart()
+        self.runtime = runtime
 
     @functools.cached_property
     def rootfs(self) -> Path:

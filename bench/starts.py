@@ -25,7 +25,7 @@ def measure_exec(rig: Rig) -> None:
         for _ in rig.each_round("exec"):
             for _ in range(EXECS):
                 rig.record("exec", timed(sandbox.run, "true"))
-            for _ in range(EXECS):
+            for _ in range(EXECS if rig.has_peers else 0):
                 rig.record("exec", timed(runc, "exec", name, "true"), "runc exec")
     finally:
         runc("delete", "--force", name)
@@ -47,9 +47,11 @@ def measure_forks(rig: Rig) -> None:
         runc("run", f"bench-{os.getpid()}-{number}")
 
     with ThreadPoolExecutor(FORKS_AT_ONCE) as pool:
-        for _ in rig.each_round("forks"):
-            quiesce()
-            rig.record("forks", timed(lambda: list(pool.map(run_bare, range(FORKS)))), "runc run")
+        for _ in rig.each_round("forks", heavy=True):
+            if rig.has_peers:
+                quiesce()
+                bare = timed(lambda: list(pool.map(run_bare, range(FORKS))))
+                rig.record("forks", bare, "runc run")
             quiesce()
             forks: list[Sandbox] = []
             rig.record("forks", timed(lambda: forks.extend(pool.map(fork, range(FORKS)))))
@@ -68,6 +70,6 @@ def measure_boot(rig: Rig) -> None:
                 sandbox.delete()
         before = total_pss(daemon)
         for _vm in range(IDLE_VMS):
-            first_command(resuming.create)
+            first_command(lambda: resuming.create(persistent=False))
         time.sleep(5)
-        rig.record("fresh-vm-memory", (total_pss(daemon) - before) / IDLE_VMS)
+        rig.record("vm-memory", (total_pss(daemon) - before) / IDLE_VMS)

@@ -1,18 +1,21 @@
 """Writing, snapshotting and restoring a tree of real files, beside the archivers."""
 
-import shutil
 import time
 from pathlib import Path
 
 from harness import Sandbox
 
 from .peers import ARCHIVERS, Archiver
-from .rig import (ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce, read_every_file,
-                  shell, time_restore, time_small_snapshot, timed, total_pss)
+from .rig import (BREATH_S, ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce,
+                  read_every_file, shell, time_restore, time_small_snapshot, timed, total_pss)
 
 QUIET_S = 10
 IDLE_S = 6
 SMALL_REPEATS = 7
+
+RESTORE_ROWS = ["restore", "restore-and-read"]
+AT_ONCE_ROWS = ["snapshot", "write-and-snapshot", "stored", *RESTORE_ROWS]
+QUIET_ROWS = ["snapshot-quiet", "snapshot-edit"]
 
 
 def warm_sandbox(rig: Rig) -> tuple[Sandbox, int]:
@@ -23,9 +26,8 @@ def warm_sandbox(rig: Rig) -> tuple[Sandbox, int]:
     return sandbox, size
 
 
-def snapshot_and_restore(rig: Rig) -> None:
-    daemon, api = rig.shared
-    store = daemon.data_dir / "store" / "projects"
+def snapshot_at_once(rig: Rig) -> None:
+    store = rig.shared[0].data_dir / "store" / "projects"
     sandbox, size = warm_sandbox(rig)
     before = bytes_beneath(store)
     writing = timed(sandbox.sh, WRITE_TREE, sudo=True)
@@ -37,9 +39,15 @@ def snapshot_and_restore(rig: Rig) -> None:
     rig.record("stored", bytes_beneath(store) - before)
     sandbox.delete()
     quiesce()
+    restore(rig, snapshot, size)
 
-    for _ in range(SMALL_REPEATS):
+
+def restore(rig: Rig, snapshot: str, size: int) -> None:
+    _, api = rig.shared
+    for _ in range(SMALL_REPEATS if rig.wants("restore") else 0):
         rig.record("restore", time_restore(api, snapshot))
+    if not rig.wants("restore-and-read"):
+        return
     starting, sandbox = first_command(lambda: api.restore(snapshot, resources=ROOMY))
     start = time.perf_counter()
     if int(sandbox.sh(read_every_file("/tree"), sudo=True)) != size:
@@ -66,9 +74,8 @@ def copy_and_idle(rig: Rig) -> None:
     time.sleep(IDLE_S)
     with_it = total_pss(daemon)
     sandbox.delete()
-    time.sleep(1)
-    key = "idle-vm-memory" if rig.runtime == "vm" else "idle-memory"
-    rig.record(key, with_it - total_pss(daemon))
+    time.sleep(BREATH_S)
+    rig.record("idle-memory", with_it - total_pss(daemon))
 
 
 def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
@@ -78,10 +85,10 @@ def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
     rig.record("snapshot-quiet", seconds, tool.name)
     rig.record("write-and-snapshot", writing + seconds, tool.name)
     rig.record("stored", bytes_beneath(place / tool.name), tool.name)
-    if tool.incremental:
+    if tool.incremental and rig.wants("snapshot-edit"):
         shell("date >> tree/edited", place)
         rig.record("snapshot-edit", tool.run(tool.save, place), tool.name)
-    if tool.restore:
+    if tool.restore and rig.wants(*RESTORE_ROWS):
         target = place / f"{tool.name}-restored"
         target.mkdir()
         seconds = tool.run(tool.restore, place, target)
@@ -91,18 +98,25 @@ def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
 
 def peers(rig: Rig, place: Path) -> None:
     place.mkdir()
+    tree = rig.rootfs / "usr"
     quiesce()
-    writing = timed(shell, f"cp -a {rig.rootfs}/usr tree", place)
+    writing = timed(shell, f"cp -a {tree} tree", place)
     rig.record("copy", writing + timed(shell, "sync -f tree", place), "native")
-    for tool in ARCHIVERS:
-        archive(rig, tool, place, writing)
-    shutil.rmtree(place)
+    if rig.wants(*AT_ONCE_ROWS, *QUIET_ROWS):
+        if not (rig.scratch / "disk.img").exists():
+            shell(f"mke2fs -q -t ext4 -d {tree} disk.img 2G", rig.scratch)
+        for tool in ARCHIVERS:
+            archive(rig, tool, place, writing)
 
 
 def measure(rig: Rig) -> None:
-    shell(f"mke2fs -q -t ext4 -d {rig.rootfs}/usr disk.img 2G", rig.scratch)
-    for _ in rig.each_round("tree"):
-        peers(rig, rig.scratch / "peers")
-        snapshot_and_restore(rig)
-        snapshot_when_quiet(rig)
-        copy_and_idle(rig)
+    for number in rig.each_round("tree", heavy=True):
+        # Their files stay until the end: ext4 is slow to make inodes where it has just freed some.
+        if rig.has_peers:
+            peers(rig, rig.scratch / f"peers{number}")
+        if rig.wants(*AT_ONCE_ROWS):
+            snapshot_at_once(rig)
+        if rig.wants(*QUIET_ROWS):
+            snapshot_when_quiet(rig)
+        if rig.wants("copy", "idle-memory"):
+            copy_and_idle(rig)
