@@ -10,6 +10,7 @@
 #include "sandbox/kept_disk.h"
 #include "sandbox/live.h"
 #include "sandbox/sessions.h"
+#include "sandbox/unfinished.h"
 
 static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
 {
@@ -97,6 +98,8 @@ int recovery_run(struct service *service, struct err *e)
     AUTO_JSON json_t *unnamed = json_object();
     const char *with_disks = "WHERE disk_name <> '' AND node_id = $1";
     const struct db_value *here = DB_ARGS(DB_STR(service->node));
+    if (unfinished_sweep(service, e) < 0)
+        log_error("%s", e->text);
     if (rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {

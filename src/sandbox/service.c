@@ -62,7 +62,8 @@ int service_open(struct service *service, struct err *e)
     pthread_cond_init(&service->closed_signal, NULL);
     service->disks_fd = dir_make(service->data_dir_fd, "disks", e);
     service->claims_fd = dir_make(service->data_dir_fd, "claims", e);
-    if (service->disks_fd < 0 || service->claims_fd < 0 ||
+    service->unfinished_fd = dir_make(service->data_dir_fd, "unfinished", e);
+    if (service->disks_fd < 0 || service->claims_fd < 0 || service->unfinished_fd < 0 ||
         db_open(service->config.database, service->data_dir_fd, &service->db, e) < 0 ||
         open_keys(service, e) < 0 || ensure_default_project(service, e) < 0 ||
         activity_open(service, e) < 0 || node_join(service, e) < 0 ||
@@ -95,6 +96,7 @@ void service_close(struct service *service)
         db_close(service->db);
     fd_drop(&service->disks_fd);
     fd_drop(&service->claims_fd);
+    fd_drop(&service->unfinished_fd);
 }
 
 bool service_is_closing(struct service *service)

@@ -36,7 +36,7 @@ struct service {
     struct db *db;
     struct keyring *keyring;
     struct activity_queue *activity;
-    int disks_fd, claims_fd;
+    int disks_fd, claims_fd, unfinished_fd;
     char node[ID_SIZE];
     _Atomic int64_t lease_until; /* on the steady clock */
     atomic_bool draining;

@@ -11,6 +11,7 @@
 #include "sandbox/quota.h"
 #include "sandbox/sessions.h"
 #include "sandbox/snapshots.h"
+#include "sandbox/unfinished.h"
 #include "snapshot/layout.h"
 
 int working_disk_open(struct service *service, const struct session_row *session,
@@ -63,7 +64,7 @@ void overlays_remove(struct service *service, const char *disk_name)
 /* Packs, then the signed record. */
 static int store_snapshot(struct service *service, const struct working_disk *disk,
                           const struct capture *capture, struct snapshot_row *row,
-                          uint64_t *pack_bytes, struct err *e)
+                          uint64_t *pack_bytes, struct unfinished *note, struct err *e)
 {
     struct disk_stored stored;
     pause_point("snapshot-before-store");
@@ -79,7 +80,8 @@ static int store_snapshot(struct service *service, const struct working_disk *di
     record.created_at = clock_wall_ms();
     AUTO_BUF struct buf envelope = {0};
     char key[STORE_KEY_SIZE];
-    if (record_sign(service->keyring, &record, &envelope, e) < 0)
+    if (record_sign(service->keyring, &record, &envelope, e) < 0 ||
+        unfinished_begin(note, service, record.owner, record.id, e) < 0)
         return err_code(e);
     snapshot_row_from_record(row, &record, capture->method, TAKE(envelope.bytes));
     return store_put(service->store, layout_record_key(key, record.owner, record.id), row->envelope,
@@ -105,17 +107,6 @@ static int write_rows(struct service *service, const struct working_disk *disk,
                   DB_ARGS(DB_STR(snapshot->project_id), DB_INT(pack_bytes)), NULL, NULL, e);
 }
 
-static void withdraw_record(struct service *service, const struct snapshot_row *snapshot)
-{
-    char key[STORE_KEY_SIZE];
-    struct err e;
-    if (*snapshot->id &&
-        store_delete(service->store, layout_record_key(key, snapshot->project_id, snapshot->id),
-                     &e) < 0)
-        log_warning("the record of failed snapshot %s stays in the store: %s", snapshot->id,
-                    e.text);
-}
-
 /* From here until the server knows, collection must not sweep: it may still read the old parent. */
 static int commit_and_settle(struct service *service, struct transaction *transaction,
                              struct working_disk *disk, const char *snapshot,
@@ -135,22 +126,20 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
 {
     AUTO(session_row_clear) struct session_row session = {0};
     AUTO_ROWS struct rows evicted = {0};
+    AUTO(unfinished_end) struct unfinished note = {0}; /* ends after the rollback */
     AUTO_ROLLBACK struct transaction transaction = {0};
     uint64_t pack_bytes = 0;
     struct pack_tag next_tag;
     snapshot_row_clear(out);
-    int result = store_snapshot(service, disk, capture, out, &pack_bytes, e);
+    int result = store_snapshot(service, disk, capture, out, &pack_bytes, &note, e);
     if (result >= 0)
         pause_point("snapshot-before-commit");
     if (result < 0 || transaction_begin(&transaction, service->db, e) < 0 ||
         write_rows(service, disk, &session, out, pack_bytes, &next_tag, e) < 0 ||
-        keeping_add(service, out, capture->lifetime, &evicted, e) < 0) {
-        transaction_rollback(&transaction);
-        withdraw_record(service, out);
+        keeping_add(service, out, capture->lifetime, &evicted, e) < 0 ||
+        commit_and_settle(service, &transaction, disk, out->id, next_tag, e) < 0)
         return err_code(e);
-    }
-    if (commit_and_settle(service, &transaction, disk, out->id, next_tag, e) < 0)
-        return err_code(e);
+    unfinished_commit(&note);
     TEXT_COPY(disk->open_tag, session.open_tag);
     TEXT_COPY(disk->next.parent, out->id);
     /* The snapshot exists, and a failure to tidy up must not say otherwise. */

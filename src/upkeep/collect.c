@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "sandbox/background.h"
 #include "sandbox/retention.h"
+#include "sandbox/unfinished.h"
 #include "snapshot/layout.h"
 #include "upkeep/survey.h"
 
@@ -257,6 +258,8 @@ int collect(struct service *service, struct collection *out, struct err *e)
     *out = (struct collection){0};
     if (retention_expire_snapshots(service, e) < 0)
         log_warning("expired snapshots wait for the next collection: %s", e->text);
+    if (unfinished_sweep(service, e) < 0)
+        log_warning("%s", e->text);
     if (mark_all(&run, e) < 0)
         return err_wrap(e, "nothing was removed, because marking failed (see `firsthand fsck`)");
     pause_point("collect-before-sweep");

@@ -7,7 +7,10 @@ import signal
 import pytest
 from harness import in_background, wait_until
 from harness.machines import Footprint
-from harness.storage import assert_clean, project_dir
+from harness.processes import kill_family, signal_all
+from harness.storage import (
+    assert_clean, assert_nothing_is_kept, delete_everything, project_dir,
+)
 
 
 def write_durably(sandbox, text):
@@ -15,9 +18,7 @@ def write_durably(sandbox, text):
 
 
 def kill(pids):
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    signal_all(pids, signal.SIGKILL)
 
 
 def named(daemon, part):
@@ -25,12 +26,7 @@ def named(daemon, part):
 
 
 def kill_everything(daemon):
-    victims = [daemon.pid, *daemon.descendants()]
-    # Stopped first, so that none of them gets the chance to tidy up after another.
-    for pid in victims:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGSTOP)
-    kill(victims[1:])
+    kill_family(daemon.pid)
     daemon.kill()
 
 
@@ -123,6 +119,8 @@ def test_a_crash_in_the_middle_of_a_snapshot_loses_nothing(new_daemon, point):
     assert sandbox.resume().read("unsynced") == b"written just before"
     assert len(daemon.api.snapshots()) == 1
     assert_clean(daemon)
+    delete_everything(daemon.api)
+    assert_nothing_is_kept(daemon, daemon.api)
 
 
 def test_sigterm_snapshots_even_what_was_not_synced(new_daemon):

@@ -66,3 +66,19 @@ def fill(directory: Path) -> Path:
     subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], capture_output=True, timeout=60)
     assert os.statvfs(directory).f_bavail == 0
     return filler
+
+
+def delete_everything(api: Api) -> None:
+    for sandbox in api.sandboxes():
+        api.delete(f"/v2/sandboxes/{sandbox['name']}")
+    for snapshot in api.snapshots():
+        if snapshot["status"] == "created":
+            api.delete(f"/v2/sandboxes/snapshots/{snapshot['id']}")
+
+
+def assert_nothing_is_kept(daemon: Daemon, api: Api) -> None:
+    """Once the project has deleted everything, one collection must leave no file of it."""
+    collect(daemon)
+    assert [path for path in project_dir(daemon, api).rglob("*") if path.is_file()] == []
+    usage = api.get("/v1/project")["usage"]
+    assert {name for name, used in usage.items() if used} <= {"logBytes"}, usage
