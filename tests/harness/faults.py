@@ -16,7 +16,14 @@ class Fault(enum.IntEnum):
     FULL_FROM_NOW = 3
     DIE = 4
     STUTTER = 5  # from then on, every write is short or interrupted
-    FAIL_SYNCS = 6
+
+
+class Call(enum.IntFlag):
+    WRITE = 1
+    SYNC = 2
+    RENAME = 4
+    REMOVE = 8
+    ANY = WRITE | SYNC | RENAME | REMOVE
 
 
 class Faults:
@@ -24,7 +31,7 @@ class Faults:
 
     def __init__(self, daemon: Daemon) -> None:
         path = daemon.scratch / "faults"
-        path.write_bytes(bytes(12))
+        path.write_bytes(bytes(20))
         path.chmod(0o666)
         with path.open("r+b") as file:
             self._orders = mmap.mmap(file.fileno(), 0)
@@ -33,9 +40,9 @@ class Faults:
         daemon.env["FIRSTHAND_TEST_FAULTS"] = str(path)
 
     @contextlib.contextmanager
-    def at(self, call: int, fault: Fault) -> Iterator[None]:
-        """Inside the block, the call with that number (from 1) meets the fault."""
-        struct.pack_into("ii", self._orders, 4, call, 0)
+    def at(self, number: int, fault: Fault, kinds: Call = Call.ANY) -> Iterator[None]:
+        """Inside the block, the call of those kinds with that number (from 1) meets the fault."""
+        struct.pack_into("iiii", self._orders, 4, kinds, number, 0, 0)
         struct.pack_into("i", self._orders, 0, fault)
         try:
             yield
@@ -44,5 +51,11 @@ class Faults:
 
     @property
     def fired(self) -> int:
-        count: int = struct.unpack_from("i", self._orders, 8)[0]
+        count: int = struct.unpack_from("i", self._orders, 12)[0]
         return count
+
+    @property
+    def victim(self) -> int:
+        """The process in which it last fired."""
+        pid: int = struct.unpack_from("i", self._orders, 16)[0]
+        return pid

@@ -17,10 +17,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum fault { NONE, FAIL_ONCE, SHORT_ONCE, FULL_FROM_NOW, DIE, STUTTER, FAIL_SYNCS };
+enum fault { NONE, FAIL_ONCE, SHORT_ONCE, FULL_FROM_NOW, DIE, STUTTER };
 
 static struct orders {
-    _Atomic int32_t fault, calls_left, fired;
+    _Atomic int32_t fault, kinds, calls_left, fired;
+    _Atomic int32_t victim; /* the process in which it last fired */
 } *orders;
 
 __attribute__((constructor)) static void read_orders(void)
@@ -42,24 +43,25 @@ static bool is_stored_file(int fd)
            (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
 }
 
-enum call { CALL_WRITE, CALL_SYNC, CALL_RENAME, CALL_REMOVE };
+enum call { CALL_WRITE = 1, CALL_SYNC = 2, CALL_RENAME = 4, CALL_REMOVE = 8 };
 
 /* Returns an errno for the call to fail with, or 0. It may shorten `length`. */
 static int decide(enum call call, int fd, size_t *length)
 {
     enum fault fault = orders ? (enum fault)orders->fault : NONE;
-    if (fault == NONE || !is_stored_file(fd) || (fault == FAIL_SYNCS && call != CALL_SYNC))
+    if (fault == NONE || !(orders->kinds & (int32_t)call) || !is_stored_file(fd))
         return 0;
     int32_t left = --orders->calls_left;
-    bool lasts = fault == FULL_FROM_NOW || fault == STUTTER || fault == FAIL_SYNCS;
+    bool lasts = fault == FULL_FROM_NOW || fault == STUTTER;
     if (left > 0 || (left < 0 && !lasts))
         return 0;
+    orders->victim = getpid();
     orders->fired++;
     if (fault == DIE)
         _exit(137);
     if (fault == FULL_FROM_NOW)
         return call == CALL_REMOVE ? 0 : ENOSPC;
-    if (fault == FAIL_ONCE || fault == FAIL_SYNCS)
+    if (fault == FAIL_ONCE)
         return EIO;
     if (call == CALL_WRITE && fault == STUTTER && left % 2)
         return EINTR;

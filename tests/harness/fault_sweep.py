@@ -1,0 +1,126 @@
+"""Repeats a snapshot or a collection with a fault in its first call, its second, and so on."""
+
+import contextlib
+import http.client
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import Optional
+
+from .client import Client, Json, Response
+from .daemon import Daemon
+from .faults import Call, Fault, Faults
+from .sandbox import Sandbox
+from .storage import assert_clean, assert_nothing_is_kept, collect, delete_everything
+
+FAULTS = [Fault.FAIL_ONCE, Fault.SHORT_ONCE, Fault.FULL_FROM_NOW, Fault.DIE]
+FILE_BYTES = 150_000
+
+
+class Sweep:
+    """A daemon with faults, as a `with` block. `outcomes` counts how the faulted calls ended."""
+
+    def __init__(self, runtime: str) -> None:
+        self.daemon = Daemon(runtime, local=True, pausable=True)
+        self.faults = Faults(self.daemon)
+        self.outcomes: Counter[str] = Counter()
+
+    def __enter__(self) -> "Sweep":
+        self.api = self.daemon.__enter__().api
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.daemon.close()
+
+    def run(self, trial: Callable[[], None], fault: Fault, kinds: Call, step: int = 1) -> int:
+        """Goes on until the operation ends before the faulty call. Returns how many it met."""
+        for rounds, number in enumerate(itertools.count(1, step)):
+            self._orders = (number, fault, kinds)
+            log_start = self.daemon.log_path.stat().st_size
+            try:
+                trial()
+                assert_clean(self.daemon)
+                delete_everything(self.api)
+                assert_nothing_is_kept(self.daemon, self.api)
+            except BaseException:
+                print(f"{fault.name} in call {number}:\n{self.daemon.log(since=log_start)}")
+                raise
+            if not self.faults.fired:
+                break
+        assert rounds > 0, "no fault was injected"
+        return rounds
+
+    def _post(self, client: Client, path: str, body: Json) -> Optional[Response]:
+        """Under the fault. Returns the answer if it was a success."""
+        response = None
+        with self.faults.at(*self._orders), contextlib.suppress(OSError, http.client.HTTPException):
+            response = client.request("POST", path, body)
+        fault = self._orders[1]
+        if fault == Fault.DIE and self.faults.victim == self.daemon.pid:
+            self.daemon.kill()
+            self.daemon.start()
+        else:
+            assert response, "the daemon did not answer"
+        succeeded = response is not None and response.status == 200
+        if self.faults.fired:
+            self.outcomes["acknowledged" if succeeded else "failed" if response else "died"] += 1
+        if not self.faults.fired or fault in (Fault.SHORT_ONCE, Fault.STUTTER):
+            assert succeeded, response
+        return response if succeeded else None
+
+    def _assert_holds(self, snapshot_id: str, files: dict[str, bytes]) -> None:
+        restored = self.api.restore(snapshot_id, persistent=False)
+        for name, content in files.items():
+            assert restored.read(name) == content, f"{name} differs in {snapshot_id}"
+
+    def _snapshot(self, keep_running: bool) -> None:
+        sandbox = self.api.create()
+        synced = write_noise(sandbox, "older")
+        sandbox.snapshot(keep_running=True)
+        synced |= write_noise(sandbox, "synced")
+        sandbox.sh("sync synced .")
+        unsynced = write_noise(sandbox, "unsynced")
+
+        reply = self._post(self.api, f"{sandbox.session_path}/snapshot",
+                           {"keepRunning": keep_running})
+
+        if reply:
+            snapshot = reply.json()["snapshot"]
+            flushed = snapshot["consistency"] == "frozen" or not self.faults.fired
+            self._assert_holds(snapshot["id"], synced | unsynced if flushed else synced)
+        # Whatever became of the snapshot, the sandbox still has what it had synced.
+        sandbox.stop()
+        self._assert_holds(sandbox.refresh().record["currentSnapshotId"], synced)
+
+    def live_snapshot(self) -> None:
+        self._snapshot(keep_running=True)
+
+    def stopping_snapshot(self) -> None:
+        self._snapshot(keep_running=False)
+
+    def collection(self) -> None:
+        """With one pack to remove, one to rewrite and one to leave."""
+        sandbox = self.api.create()
+        files = write_noise(sandbox, "kept")
+        sandbox.sh("head -c 2000000 /dev/urandom > bulk")
+        doomed = [sandbox.snapshot(keep_running=True)]
+        sandbox.sh("dd if=/dev/zero of=bulk bs=1M count=2 conv=notrunc")
+        kept = sandbox.snapshot(keep_running=True)
+        doomed.append(sandbox.snapshot())
+        for snapshot in doomed:
+            self.api.delete(f"/v2/sandboxes/snapshots/{snapshot['id']}")
+
+        reply = self._post(self.daemon.operator, "/operator/gc", {})
+
+        if reply and not self.faults.fired:
+            assert reply.json()["packsRemoved"] and reply.json()["packsRewritten"]
+        assert_clean(self.daemon)
+        self._assert_holds(kept["id"], files)
+        assert collect(self.daemon)["storedBytes"] < 1_000_000
+
+
+def write_noise(sandbox: Sandbox, name: str) -> dict[str, bytes]:
+    content = os.urandom(FILE_BYTES)
+    sandbox.write(name, content)
+    return {name: content}
