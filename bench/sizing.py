@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from cluster.hosts import Cluster  # noqa: E402
 from cluster.proxy import Proxy  # noqa: E402
-from cluster.servers import Postgres, enter_private_network, minio  # noqa: E402
+from cluster.servers import Postgres, enter_private_network, s3_server  # noqa: E402
 from harness import Sandbox  # noqa: E402
 
 ROUNDS = 7
@@ -75,7 +75,7 @@ def live_one_life(meter: Meter, cluster: Cluster) -> None:
 
 def main() -> None:
     enter_private_network()
-    with Postgres("log_statement=all", "log_line_prefix=%p ") as postgres, minio() as variables:
+    with Postgres("log_statement=all", "log_line_prefix=%p ") as postgres, s3_server() as variables:
         os.environ.update(variables)
         with Proxy() as proxy, Cluster(postgres.url) as cluster:
             meter = Meter(postgres, proxy)

@@ -1,8 +1,9 @@
-"""Starts PostgreSQL and MinIO on loopback, in temporary directories. Needs root."""
+"""Starts PostgreSQL and SeaweedFS on loopback, in temporary directories. Needs root."""
 
 import contextlib
 import hashlib
 import hmac
+import json
 import os
 import secrets
 import shutil
@@ -20,8 +21,9 @@ from xml.etree import ElementTree
 
 from harness import wait_until
 
-MINIO_PREFIX = Path("/var/tmp/firsthand-minio")
+WEED_PREFIX = Path("/var/tmp/firsthand-seaweedfs")
 BUCKET = "firsthand"
+S3_PORT = 8333
 # A server ends with us, even if we are killed.
 TETHER = ["setpriv", "--pdeathsig=KILL"]
 
@@ -30,21 +32,21 @@ def enter_private_network() -> None:
     """Runs this program again in a network namespace that has only loopback."""
     if os.geteuid() != 0:
         sys.exit("This needs root, for the container runtime and a network namespace.")
-    if "FIRSTHAND_TEST_MINIO" not in os.environ:
-        os.environ.update(FIRSTHAND_TEST_MINIO=find_minio(), no_proxy="*")
+    if "FIRSTHAND_TEST_WEED" not in os.environ:
+        os.environ.update(FIRSTHAND_TEST_WEED=find_weed(), no_proxy="*")
         os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
-def find_minio() -> str:
-    installed = MINIO_PREFIX / "bin" / "minio"
-    if found := shutil.which("minio"):
+def find_weed() -> str:
+    installed = WEED_PREFIX / "bin" / "weed"
+    if found := shutil.which("weed"):
         return found
     if not installed.exists():
         if not shutil.which("micromamba"):
-            sys.exit("Put minio on PATH, or micromamba, which fetches it from conda-forge.")
-        subprocess.run(["micromamba", "create", "-qy", "-p", str(MINIO_PREFIX), "-c", "conda-forge",
-                        "minio-server"], check=True)
+            sys.exit("Put SeaweedFS's `weed` on PATH, or micromamba, to take it from conda-forge.")
+        subprocess.run(["micromamba", "create", "-qy", "-p", str(WEED_PREFIX), "-c", "conda-forge",
+                        "seaweedfs"], check=True)
     return str(installed)
 
 
@@ -107,32 +109,48 @@ class Postgres:
         self._process = None
 
 
+def weed_command(directory: str, identity: dict[str, str]) -> list[str]:
+    """Its ports are the usual ones, which are free in a private network."""
+    config = Path(directory) / "identities.json"
+    config.write_text(json.dumps({"identities": [
+        {"name": "tests", "credentials": [identity], "actions": ["Admin"]}]}))
+    return [
+        os.environ["FIRSTHAND_TEST_WEED"], "server", "-ip=127.0.0.1", f"-dir={directory}",
+        "-master.telemetry=false", "-master.electionTimeout=1s", "-master.raftHashicorp",
+        "-volume.max=16", "-volume.minFreeSpace=100MiB", f"-filer.localSocket={directory}/filer",
+        "-s3", f"-s3.port={S3_PORT}", f"-s3.config={config}", f"-s3.localSocket={directory}/s3",
+        "-s3.port.iceberg=0", "-s3.domainName=localhost",
+    ]
+
+
 @contextlib.contextmanager
-def minio() -> Iterator[dict[str, str]]:
+def s3_server() -> Iterator[dict[str, str]]:
     """Yields the AWS variables that reach it. It has one bucket, BUCKET."""
-    address, secret = f"127.0.0.1:{free_port()}", secrets.token_hex(16)
+    identity = {"accessKey": "firsthand", "secretKey": secrets.token_hex(16)}
     variables = {
-        "AWS_ENDPOINT_URL_S3": f"http://{address}", "AWS_REGION": "us-east-1",
-        "AWS_ACCESS_KEY_ID": "firsthand", "AWS_SECRET_ACCESS_KEY": secret, "AWS_SESSION_TOKEN": "",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{S3_PORT}", "AWS_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": identity["accessKey"], "AWS_SECRET_ACCESS_KEY": identity["secretKey"],
+        "AWS_SESSION_TOKEN": "",
         "AWS_CONFIG_FILE": "/dev/null", "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
     }
+    with tempfile.TemporaryDirectory(prefix="firsthand-s3-") as directory:
+        log = Path(directory) / "log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [*TETHER, *weed_command(directory, identity)], cwd=directory, stdout=output,
+                stderr=output, env={"PATH": os.environ["PATH"], "TMPDIR": directory})
 
-    def make_bucket() -> bool:
-        with contextlib.suppress(OSError):
-            Bucket("", variables).request("PUT", "")
-            return True
-        return False
+        def accepts(key: str, content: bytes) -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"SeaweedFS exited:\n{log.read_text()[-4000:]}")
+            with contextlib.suppress(OSError):
+                Bucket("start", variables).write(key, content)
+                return True
+            return False
 
-    with tempfile.TemporaryDirectory(prefix="firsthand-minio-") as directory:
-        process = subprocess.Popen(
-            [*TETHER, os.environ["FIRSTHAND_TEST_MINIO"], "server", "--quiet", "--address", address,
-             f"{directory}/data"],
-            env={"PATH": os.environ["PATH"], "HOME": directory, "MINIO_ROOT_USER": "firsthand",
-                 "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off",
-                 "MINIO_CALLHOME_ENABLE": "off", "MINIO_CI_CD": "on"},
-            stdout=subprocess.DEVNULL)
         try:
-            wait_until(make_bucket, "MinIO to start")
+            wait_until(lambda: accepts("", b""), "SeaweedFS to make a bucket")
+            wait_until(lambda: accepts("probe", b"probe"), "SeaweedFS to take an object")
             yield variables
         finally:
             process.kill()
