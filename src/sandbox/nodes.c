@@ -13,7 +13,7 @@
 
 #define NODE_FILE "node"
 
-enum { BEATS_PER_LEASE = 6 };
+enum { BEATS_PER_LEASE = 6, HOSTS_WATCHED = 32 };
 
 static int load_identity(struct service *service, char id[static ID_SIZE], struct err *e)
 {
@@ -108,7 +108,10 @@ static int beat(struct service *service, struct err *e)
     if (renewed > 0)
         return 0;
     log_warning("this host was taken for lost, and its sessions were ended; it joins again");
-    return register_node(service, service->node, e);
+    if (register_node(service, service->node, e) < 0)
+        return err_code(e);
+    extend_lease(service, sent_at);
+    return 0;
 }
 
 static int end_sessions_of(struct service *service, const char *node, struct err *e)
@@ -150,8 +153,10 @@ static int look_for_lost_hosts(struct service *service, struct err *e)
     /* Forgotten if the database fails: while it was away, nobody could have sent a heartbeat. */
     AUTO_JSON json_t *before = TAKE(service->heartbeats);
     AUTO_ROWS struct rows nodes = {0};
-    if (rows_select(service->db, &node_table, "WHERE gone = 0 AND id <> $1",
-                    DB_ARGS(DB_STR(service->node)), &nodes, e) < 0)
+    /* Not all, or the cost would grow with the square. Clocks choose whom to watch, and no more. */
+    if (rows_select(service->db, &node_table,
+                    "WHERE gone = 0 AND id <> $1 ORDER BY seen_at LIMIT $2",
+                    DB_ARGS(DB_STR(service->node), DB_INT(HOSTS_WATCHED)), &nodes, e) < 0)
         return err_code(e);
     int64_t now = clock_steady_ms();
     service->heartbeats = json_object();
