@@ -63,12 +63,21 @@ static int authorize(const struct link *share, const struct relay_request *reque
     return 0;
 }
 
+/*
+ * Expired credentials, a lapsed certificate or a wrong policy are the operator's to mend, and say
+ * nothing about the object. So a guest waits as in an outage, where an error would end its disk.
+ */
+static int refusal_as_outage(int result)
+{
+    return result == -EACCES || result == -EREMOTEIO || result == -EPROTO ? -EAGAIN : result;
+}
+
 static void serve_open(const struct link *channel, const char *key)
 {
     AUTO(store_object_close_drop) struct store_object *object = NULL;
     struct err e;
     int result = store_object_open(channel->relay->store, key, &object, &e);
-    answer(channel->fd, result, object, &e);
+    answer(channel->fd, refusal_as_outage(result), object, &e);
 }
 
 /* A false version or size gains a client nothing: the store refuses the read, so none is cached. */
@@ -86,7 +95,7 @@ static void serve_object(const struct link *channel, const struct relay_request 
         return;
     }
     int result = cache_read(relay->cache, &object, request->offset, request->length, &chunks, &e);
-    if (answer(channel->fd, result, NULL, &e) == 0)
+    if (answer(channel->fd, refusal_as_outage(result), NULL, &e) == 0)
         relay_send(channel->fd, chunks + request->offset % CACHE_CHUNK_BYTES, request->length);
 }
 

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/s3_credentials.h"
 #include "store/xml.h"
 
 enum { IDLE_CONNECTIONS = 64, CONNECT_TIMEOUT_S = 10, SILENCE_TIMEOUT_S = 20 };
@@ -20,6 +21,7 @@ enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 2000, TOLERATED_SKEW_S = 120 };
 
 struct s3_client {
     const struct s3_config *config;
+    struct s3_credentials credentials;
     _Atomic int64_t skew_s; /* the server's clock less ours */
     atomic_bool cancelled;
 
@@ -35,6 +37,7 @@ struct attempt {
     struct s3_response *response;
     const char *body_hash;
     int64_t skew_s; /* the correction that it was signed with */
+    unsigned credentials_generation;
     CURL *curl;
     struct curl_slist *headers;
     size_t received;
@@ -49,7 +52,10 @@ int s3_client_open(const struct s3_config *config, struct s3_client **out, struc
     *out = malloc(sizeof **out);
     if (!*out)
         return err_no_memory(e);
-    **out = (struct s3_client){.config = config, .lock = PTHREAD_MUTEX_INITIALIZER};
+    **out = (struct s3_client){
+        .config = config,
+        .credentials = {.lock = PTHREAD_MUTEX_INITIALIZER, .identity = config->identity},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     return 0;
 }
 
@@ -62,6 +68,7 @@ void s3_client_close(struct s3_client *client)
 {
     while (client->idle_count > 0)
         curl_easy_cleanup(client->idle[--client->idle_count]);
+    sigv4_identity_wipe(&client->credentials.identity);
     free(client);
 }
 
@@ -144,6 +151,8 @@ static int sign(struct attempt *attempt, const char *path, const char *query, st
     const struct s3_config *config = attempt->client->config;
     const struct s3_request *request = attempt->request;
     AUTO_BUF struct buf authorization = {0};
+    AUTO(sigv4_identity_wipe) struct sigv4_identity identity;
+    attempt->credentials_generation = s3_credentials_get(&attempt->client->credentials, &identity);
     char now[SIGV4_TIME_SIZE];
     const struct sigv4_header headers[] = {
         {"host", config->host},
@@ -151,11 +160,11 @@ static int sign(struct attempt *attempt, const char *path, const char *query, st
         {"range", request->range},
         {"x-amz-content-sha256", attempt->body_hash},
         {"x-amz-date", sigv4_time(now, clock_wall_ms() / SECOND_MS + attempt->skew_s)},
-        {"x-amz-security-token", config->session_token[0] ? config->session_token : NULL},
+        {"x-amz-security-token", identity.session_token[0] ? identity.session_token : NULL},
     };
     const struct sigv4_request signed_part = {
         request->method, path, query, headers, COUNT_OF(headers), now, attempt->body_hash};
-    if (sigv4_authorize(&config->identity, &signed_part, &authorization, e) < 0)
+    if (sigv4_authorize(&identity, &signed_part, &authorization, e) < 0)
         return err_code(e);
 
     bool added = add_header(attempt, "authorization", authorization.bytes) &&
@@ -254,8 +263,7 @@ static bool correct_skew(const struct attempt *attempt)
 {
     const struct s3_response *response = attempt->response;
     int64_t skew_s = response->date - clock_wall_ms() / SECOND_MS;
-    if ((response->status != 400 && response->status != 403) || response->date < 0 ||
-        llabs(skew_s - attempt->skew_s) <= TOLERATED_SKEW_S)
+    if (response->date < 0 || llabs(skew_s - attempt->skew_s) <= TOLERATED_SKEW_S)
         return false;
     attempt->client->skew_s = skew_s;
     log_warning("the S3 server's clock is %lld seconds %s this host's; signing by the server's",
@@ -263,13 +271,32 @@ static bool correct_skew(const struct attempt *attempt)
     return true;
 }
 
+/* S3 refuses a signature with 403, and an expired token with 400. Other servers also use 401. */
+static bool can_sign_better(const struct attempt *attempt)
+{
+    long status = attempt->response->status;
+    return (status == 400 || status == 401 || status == 403) &&
+           (correct_skew(attempt) ||
+            s3_credentials_renew(&attempt->client->credentials, attempt->credentials_generation));
+}
+
+static bool may_pass(long status, const char *name)
+{
+    static const char *const names[] = {"RequestTimeout",   "RequestTimeTooSkewed",
+                                        "OperationAborted", "IncompleteBody",
+                                        "BadDigest",        "XAmzContentSHA256Mismatch"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (text_equal(name, names[i]))
+            return true;
+    }
+    return (status >= 500 && status != 501) || status == 408 || status == 429 || status / 100 == 2;
+}
+
 static int code_for_refusal(long status, const char *name)
 {
     if (status == 507 || strstr(name, "StorageFull") || strstr(name, "QuotaExceeded"))
         return -ENOSPC;
-    if (status >= 500 || status == 408 || status == 429 || status / 100 == 2 ||
-        text_equal(name, "RequestTimeout") || text_equal(name, "RequestTimeTooSkewed") ||
-        text_equal(name, "OperationAborted"))
+    if (may_pass(status, name))
         return -EAGAIN;
     if (status == 404 && (!*name || text_equal(name, "NoSuchKey")))
         return -ENOENT;
@@ -287,7 +314,7 @@ static int explain_refusal(const struct attempt *attempt, const json_t *error, s
     const char *region = header_of(attempt, "x-amz-bucket-region");
     if (*region && !text_equal(region, attempt->client->config->identity.region))
         TEXT_FORMAT(said, ": the bucket is in the region %s", region);
-    int code = correct_skew(attempt) ? -EAGAIN : code_for_refusal(status, name ? name : "");
+    int code = can_sign_better(attempt) ? -EAGAIN : code_for_refusal(status, name ? name : "");
     return err_set(e, code, "S3 answered %ld%s", status,
                    text_escape(shown, sizeof shown, said, said[1] ? strlen(said) : 0));
 }

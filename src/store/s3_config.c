@@ -129,6 +129,19 @@ static int gather_file(json_t *settings, const char *named_by, const char *usual
     return 0;
 }
 
+static const char *profile_name(void)
+{
+    return variable("AWS_PROFILE") ? variable("AWS_PROFILE") : "default";
+}
+
+static int gather_standard(json_t *settings, struct err *e)
+{
+    gather_environment(settings);
+    if (gather_file(settings, "AWS_SHARED_CREDENTIALS_FILE", "credentials", profile_name(), e) < 0)
+        return err_code(e);
+    return gather_file(settings, "AWS_CONFIG_FILE", "config", profile_name(), e);
+}
+
 static bool consists_of(const char *text, const char *characters)
 {
     return *text && !text[strspn(text, characters)];
@@ -157,20 +170,29 @@ static int take_location(char *path, struct s3_config *out, struct err *e)
     return 0;
 }
 
-static int take_identity(const json_t *settings, const char *profile, struct s3_config *out,
-                         struct err *e)
+static int take_credentials(const json_t *settings, struct sigv4_identity *identity, struct err *e)
 {
-    struct sigv4_identity *identity = &out->identity;
     if (!TEXT_COPY(identity->key_id, setting(settings, "aws_access_key_id", "")) ||
         !TEXT_COPY(identity->secret, setting(settings, "aws_secret_access_key", "")) ||
-        !TEXT_COPY(out->session_token, setting(settings, "aws_session_token", "")) ||
-        !fits_in_a_header(identity->key_id) || !fits_in_a_header(out->session_token))
+        !TEXT_COPY(identity->session_token, setting(settings, "aws_session_token", "")) ||
+        !fits_in_a_header(identity->key_id) || !fits_in_a_header(identity->session_token))
         return err_set(e, -EINVAL, "its credentials are too long, or hold spaces or line breaks");
     if (!identity->key_id[0] || !identity->secret[0])
         return err_set(e, -ENOKEY,
                        "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put "
                        "both in the profile [%s] of ~/.aws/credentials",
-                       profile);
+                       profile_name());
+    return 0;
+}
+
+int s3_config_reload_credentials(struct sigv4_identity *identity, struct err *e)
+{
+    AUTO_JSON json_t *settings = json_object();
+    return gather_standard(settings, e) < 0 ? err_code(e) : take_credentials(settings, identity, e);
+}
+
+static int take_region(const json_t *settings, struct sigv4_identity *identity, struct err *e)
+{
     if (!TEXT_COPY(identity->region, setting(settings, "region", "us-east-1")) ||
         !consists_of(identity->region, LOWER_CASE_AND_DIGITS "-_"))
         return err_set(e, -EINVAL, "its region is not a name such as eu-west-1");
@@ -190,6 +212,8 @@ static int take_endpoint(const json_t *settings, struct s3_config *out, struct e
         !consists_of(host, HOST_CHARACTERS))
         return err_set(e, -EINVAL,
                        "its endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+
+    TEXT_COPY(out->endpoint, setting(settings, "endpoint_url", ""));
 
     /* No wildcard certificate covers a dotted bucket, and few other servers have wildcard names. */
     const char *style = setting(settings, "addressing_style", "auto");
@@ -214,14 +238,10 @@ int s3_config_load(const char *url, struct s3_config *out, struct err *e)
     AUTO_FREE char *copy = strdup(text_after(url, "s3://"));
     if (!settings || !copy)
         return err_no_memory(e);
-    const char *profile = variable("AWS_PROFILE") ? variable("AWS_PROFILE") : "default";
     char *query = copy;
-    if (take_location(strsep(&query, "?"), out, e) < 0 || gather_query(settings, query, e) < 0)
-        return err_code(e);
-    gather_environment(settings);
-    if (gather_file(settings, "AWS_SHARED_CREDENTIALS_FILE", "credentials", profile, e) < 0 ||
-        gather_file(settings, "AWS_CONFIG_FILE", "config", profile, e) < 0 ||
-        take_identity(settings, profile, out, e) < 0 || take_endpoint(settings, out, e) < 0)
+    if (take_location(strsep(&query, "?"), out, e) < 0 || gather_query(settings, query, e) < 0 ||
+        gather_standard(settings, e) < 0 || take_credentials(settings, &out->identity, e) < 0 ||
+        take_region(settings, &out->identity, e) < 0 || take_endpoint(settings, out, e) < 0)
         return err_code(e);
 
     const char *patience = json_text(settings, "retry_for");

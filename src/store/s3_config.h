@@ -11,9 +11,9 @@
 
 struct s3_config {
     struct sigv4_identity identity;
-    char session_token[8192];
     char bucket[64];
     char prefix[STORE_KEY_SIZE]; /* empty, or ends in '/' */
+    char endpoint[272];          /* its URL; empty for Amazon's own */
     bool secure, path_style;
     char host[384]; /* as in the Host header: with the port, and the bucket unless path_style */
     struct buf ca_bundle; /* empty: the system's */
@@ -23,3 +23,6 @@ struct s3_config {
 /* `out` starts zeroed, and needs s3_config_free even after a failure. */
 int s3_config_load(const char *url, struct s3_config *out, struct err *e);
 void s3_config_free(struct s3_config *config);
+
+/* Overwrites all of the identity but its region, and may do so even if it fails. */
+int s3_config_reload_credentials(struct sigv4_identity *identity, struct err *e);

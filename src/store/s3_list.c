@@ -141,8 +141,10 @@ int s3_clear_drafts(struct store *store, const char *prefix, struct err *e)
         sigv4_add_parameter(&query, "prefix", listing.prefix);
         sigv4_add_parameter(&query, "upload-id-marker", xml_text(previous, "NextUploadIdMarker"));
         sigv4_add_parameter(&query, "uploads", "");
-        if (fetch_page(&listing, &query, "ListMultipartUploadsResult", "Upload", e) < 0 ||
-            abort_abandoned(&listing, e) < 0)
+        /* A server that cannot list uploads must not keep collection from its other work. */
+        if (fetch_page(&listing, &query, "ListMultipartUploadsResult", "Upload", e) < 0)
+            return listing.page.status == 501 ? 0 : err_code(e);
+        if (abort_abandoned(&listing, e) < 0)
             return err_code(e);
     } while (text_equal(xml_text(listing.page.result, "IsTruncated"), "true"));
     return 0;

@@ -158,7 +158,8 @@ static int complete_multipart(struct upload *upload, struct err *e)
     const char *version = xml_text(response.result, "ETag");
     if (!version)
         return err_set(e, -EPROTO, "S3 completed an upload but gave no ETag");
-    TEXT_COPY(upload->base.version, version);
+    /* The ETag header always has its quotes, but some servers leave them out here. */
+    TEXT_FORMAT(upload->base.version, *version == '"' ? "%s" : "\"%s\"", version);
     free(TAKE(upload->id));
     return 0;
 }

@@ -10,6 +10,11 @@
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 
+void sigv4_identity_wipe(struct sigv4_identity *identity)
+{
+    explicit_bzero(identity, sizeof *identity);
+}
+
 const char *sigv4_time(char out[static SIGV4_TIME_SIZE], time_t when)
 {
     struct tm parts;

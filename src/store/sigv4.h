@@ -15,7 +15,10 @@
 
 struct sigv4_identity {
     char key_id[256], secret[256], region[64];
+    char session_token[8192]; /* empty unless the credentials are temporary */
 };
+
+void sigv4_identity_wipe(struct sigv4_identity *identity);
 
 struct sigv4_header {
     const char *name;  /* in lower case */

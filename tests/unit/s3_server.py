@@ -1,8 +1,9 @@
 """An S3 server that checks signatures and misbehaves on request. Usage: s3_server.py DIR STYLE
 
 It prints its port. Each line of DIR/orders, "OPERATION BEHAVIOUR", is obeyed by the next request
-of that operation and then removed. DIR/skew holds the seconds by which its clock is off. It logs
-each request to DIR/requests. The objects of its one bucket live in memory.
+of that operation and then removed. DIR/skew holds the seconds by which its clock is off, and
+DIR/secret may replace the secret key. It logs each request to DIR/requests. The objects
+of its one bucket live in memory.
 """
 
 import base64
@@ -20,7 +21,7 @@ from urllib.parse import parse_qsl, quote
 from xml.etree import ElementTree
 
 FOLDER, STYLE = Path(sys.argv[1]), sys.argv[2]
-BUCKET, SECRET = "dotted.bucket", "secret"
+BUCKET = "dotted.bucket"
 PAGE_SIZES = [1000, 0, 1, 0, 0, 337]
 
 objects, uploads, upload_numbers = {}, {}, itertools.count()
@@ -30,6 +31,11 @@ lock, company = threading.Lock(), threading.Barrier(3)
 def now():
     skew = FOLDER / "skew"
     return time.time() + (int(skew.read_text()) if skew.exists() else 0)
+
+
+def secret():
+    path = FOLDER / "secret"
+    return path.read_text().strip() if path.exists() else "secret"
 
 
 def take_order(operation):
@@ -93,7 +99,7 @@ class Handler(BaseHTTPRequestHandler):
             names, hashlib.sha256(self.body).hexdigest(),
         ])
         digest = hashlib.sha256(canonical.encode()).hexdigest()
-        key = f"AWS4{SECRET}".encode()
+        key = f"AWS4{secret()}".encode()
         for text in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{date}\n{scope}\n{digest}"]:
             key = hmac.digest(key, text.encode(), "sha256")
         if key.hex() != signature:

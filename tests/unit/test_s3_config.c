@@ -62,14 +62,14 @@ static void credentials_come_whole_from_the_first_place_that_has_them(void **sta
     config = load("s3://bucket");
     assert_string_equal(config.identity.key_id, "from-file");
     assert_string_equal(config.identity.secret, "a=b");
-    assert_string_equal(config.session_token, "token");
+    assert_string_equal(config.identity.session_token, "token");
     assert_string_equal(config.host, "s3.eu-north-1.amazonaws.com");
 
     set_credentials();
     setenv("AWS_REGION", "us-west-2", true);
     config = load("s3://bucket");
     assert_string_equal(config.identity.secret, "env-secret");
-    assert_string_equal(config.session_token, "");
+    assert_string_equal(config.identity.session_token, "");
     assert_string_equal(config.identity.region, "us-west-2");
 }
 
@@ -99,7 +99,7 @@ static void bad_settings_are_named(void **state)
 static void signatures_match_the_published_examples(void **state)
 {
     const struct sigv4_identity identity = {
-        "AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "us-east-1"};
+        "AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "us-east-1", ""};
     const char *const examples[][4] = {
         {"/test.txt", "", "bytes=0-9",
          "f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"},

@@ -196,6 +196,54 @@ static void a_lasting_outage_is_told_from_a_missing_object(void **state)
     assert_fails_with(store_object_open(share, "p/key", &none, &e), -EAGAIN, "reaching localhost");
 }
 
+static void replaced_credentials_are_taken_up_after_a_refusal(void **state)
+{
+    struct s3_fixture *fixture = *state;
+    char path[PATH_MAX];
+    AUTO_OBJECT struct store_object *object = NULL;
+    const char *write = "printf '[default]\\naws_access_key_id=key\\naws_secret_access_key=%s\\n'";
+    AUTO_BUF struct buf old = {0};
+    AUTO_BUF struct buf new = {0};
+    buf_format(&old, "%s secret > credentials", write);
+    buf_format(&new, "%s rotated > credentials", write);
+    TEXT_FORMAT(path, "%s/credentials", fixture->scratch->path);
+    setenv("AWS_SHARED_CREDENTIALS_FILE", path, true);
+    unsetenv("AWS_ACCESS_KEY_ID");
+    assert_int_equal(scratch_shell(fixture->scratch, old.bytes), 0);
+    assert_succeeds(s3_reopen(fixture, "dotted.bucket", 0, &e));
+    assert_succeeds(store_put(fixture->store, "key", "x", 1, &e));
+
+    assert_int_equal(scratch_shell(fixture->scratch, "echo rotated > secret"), 0);
+    assert_fails_with(store_object_open(fixture->store, "key", &object, &e), -EACCES, "403");
+    assert_int_equal(scratch_shell(fixture->scratch, new.bytes), 0);
+    assert_succeeds(store_object_open(fixture->store, "key", &object, &e));
+    assert_int_equal(s3_count(fixture, "head 403"), 2);
+}
+
+static void a_refusal_is_an_outage_to_a_reader_through_a_share(void **state)
+{
+    const struct s3_fixture *fixture = *state;
+    AUTO_STORE struct store *share = s3_adopt(fixture, "p/", false);
+    AUTO_OBJECT struct store_object *object = NULL;
+    char byte;
+    assert_succeeds(store_put(fixture->store, "p/key", "x", 1, &e));
+    s3_order(fixture, "head 403\nget 400ExpiredToken");
+    assert_fails_with(store_object_open(share, "p/key", &object, &e), -EAGAIN, "403");
+    assert_succeeds(store_object_open(share, "p/key", &object, &e));
+    assert_fails_with(store_object_read(object, 0, &byte, 1, &e), -EAGAIN, "ExpiredToken");
+    assert_succeeds(store_object_read(object, 0, &byte, 1, &e));
+}
+
+static void a_garbled_upload_is_repeated_and_a_missing_feature_is_not(void **state)
+{
+    const struct s3_fixture *fixture = *state;
+    s3_order(fixture, "put 400IncompleteBody\nput 400XAmzContentSHA256Mismatch\n"
+                      "list_uploads 501NotImplemented");
+    assert_succeeds(store_put(fixture->store, "key", "x", 1, &e));
+    assert_succeeds(store_clear_drafts(fixture->store, "", &e));
+    assert_int_equal(s3_count(fixture, "list_uploads"), 1);
+}
+
 static void cached_chunks_are_served_until_they_are_distrusted(void **state)
 {
     const struct s3_fixture *fixture = *state;
@@ -248,6 +296,9 @@ int main(void)
         s3_test(uploads_are_abandoned_by_the_servers_clock_alone),
         s3_test(a_read_outlasts_an_outage_and_takes_no_wrong_bytes),
         s3_test(a_lasting_outage_is_told_from_a_missing_object),
+        s3_test(replaced_credentials_are_taken_up_after_a_refusal),
+        s3_test(a_refusal_is_an_outage_to_a_reader_through_a_share),
+        s3_test(a_garbled_upload_is_repeated_and_a_missing_feature_is_not),
         s3_test(what_a_share_wrote_is_read_back_without_fetching),
         s3_test(cached_chunks_are_served_until_they_are_distrusted),
     };
