@@ -1,6 +1,5 @@
 #include "cli/serve_options.h"
 
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "store/s3_config.h"
 
 enum { MEMORY_OVERCOMMIT = 8 };
 
@@ -139,20 +139,16 @@ static int read_period(const struct call *call, const char *name, bool may_be_ne
     return 0;
 }
 
-/* The host of a URL of any scheme, or NULL. */
-static char *host_of(const char *url)
+/* Amazon's own endpoint stays open: it serves everybody's buckets. The store reports bad URLs. */
+static void name_store_server(const char *url, struct buf *out)
 {
-    CURLU *parsed = curl_url();
-    char *host = NULL;
-    if (url && strstr(url, "://") && parsed &&
-        curl_url_set(parsed, CURLUPART_URL, url, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK)
-        curl_url_get(parsed, CURLUPART_HOST, &host, 0);
-    curl_url_cleanup(parsed);
-    if (host && host[0] == '[') {
-        memmove(host, host + 1, strlen(host));
-        host[strcspn(host, "]")] = '\0';
-    }
-    return host;
+    AUTO(s3_config_free) struct s3_config config = {0};
+    struct err ignored;
+    if (s3_config_load(url, &config, &ignored) < 0 || !config.endpoint[0])
+        return;
+    const char *host = strstr(config.endpoint, "://") + strlen("://");
+    if (*host != '[') /* sandboxes have no IPv6 */
+        buf_add(out, host, strcspn(host, ":/"));
 }
 
 static const char *const *collect(const struct call *call, const char *name, struct buf *list)
@@ -169,13 +165,14 @@ static const char *const *collect(const struct call *call, const char *name, str
 /* The store and the database are closed to sandboxes even where they have public addresses. */
 static int read_ranges(struct serve_options *out, struct err *e)
 {
-    const char *endpoint = getenv("AWS_ENDPOINT_URL_S3");
-    out->backend_hosts[0] = host_of(out->service.database);
-    if (text_after(out->store, "s3://"))
-        out->backend_hosts[1] = host_of(endpoint ? endpoint : getenv("AWS_ENDPOINT_URL"));
-    for (size_t i = 0; i < COUNT_OF(out->backend_hosts); i++) {
-        if (out->backend_hosts[i] && *out->backend_hosts[i] && *out->backend_hosts[i] != '/')
-            buf_add(&out->closed_ranges, &out->backend_hosts[i], sizeof(char *));
+    db_name_servers(out->service.database, &out->backend_hosts);
+    buf_add_text(&out->backend_hosts, ",");
+    name_store_server(out->store, &out->backend_hosts);
+    if (buf_check(&out->backend_hosts, e) < 0)
+        return err_code(e);
+    for (char *rest = out->backend_hosts.bytes, *host; (host = strsep(&rest, ","));) {
+        if (*host && *host != '/')
+            buf_add(&out->closed_ranges, &host, sizeof host);
     }
     out->runtime.open_ranges = collect(&out->call, "open-range", &out->open_ranges);
     out->runtime.closed_ranges = collect(&out->call, "close-range", &out->closed_ranges);
@@ -241,6 +238,5 @@ void serve_options_free(struct serve_options *options)
     buf_free(&options->given);
     buf_free(&options->open_ranges);
     buf_free(&options->closed_ranges);
-    for (size_t i = 0; i < COUNT_OF(options->backend_hosts); i++)
-        curl_free(options->backend_hosts[i]);
+    buf_free(&options->backend_hosts);
 }

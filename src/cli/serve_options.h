@@ -13,7 +13,7 @@ struct serve_options {
     struct service_config service;
     struct runtime_options runtime;
     struct buf open_ranges, closed_ranges; /* of const char * */
-    char *backend_hosts[2];
+    struct buf backend_hosts;              /* the names that closed_ranges points to */
     const char *store;
     uint64_t cache_bytes;
 };

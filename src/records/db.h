@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buf.h"
 #include "base/err.h"
 #include "base/scope.h"
 
@@ -27,6 +28,8 @@ struct db;
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
 void db_close(struct db *db);
 DEFINE_DROP(struct db *, db_close)
+/* Appends the hosts or socket directories that a postgres:// URL names, with commas between. */
+void db_name_servers(const char *url, struct buf *out);
 /* Whether other hosts can share it. */
 bool db_is_shared(const struct db *db);
 /* How many statements have run, for metrics. */

@@ -33,6 +33,7 @@ struct db_connection {
     json_t *prepared; /* a statement's value types and text -> its number */
 };
 
+DEFINE_DROP(PQconninfoOption *, PQconninfoFree)
 DEFINE_DROP(PGresult *, PQclear)
 #define AUTO_RESULT AUTO(PQclear_drop)
 
@@ -45,6 +46,7 @@ static int code_for_state(const char *state)
         {"23505", -EEXIST}, /* unique violation */
         {"53100", -ENOSPC}, /* disk full */
         {"25006", -EAGAIN}, /* read-only: it has become a standby */
+        {"25P03", -EAGAIN}, /* idle in a transaction for too long */
         {"55P03", -EAGAIN}, /* waited too long for a lock */
         {"08", -EAGAIN},    /* connection */
         {"40", -EAGAIN},    /* deadlock */
@@ -133,18 +135,52 @@ static int dial(const char *url, struct db_connection *connection, struct err *e
     }
 }
 
-static int open_connection(const char *url, int dir_fd, struct db_connection **out, struct err *e)
+static const char *option_of(const PQconninfoOption *options, const char *keyword)
 {
-    /* libpq's own complaint would quote the URL, password and all. */
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    while (options->keyword && !text_equal(options->keyword, keyword))
+        options++;
+    return options->val ? options->val : "";
+}
+
+/*
+ * libpq's own complaints would quote the password. It ends one at the first '@' or '/', and takes
+ * the rest for a host, a port or a database, which it would name in a failure to connect.
+ */
+static int check_url(const char *url, struct err *e)
+{
+    AUTO(PQconninfoFree_drop) PQconninfoOption *options = PQconninfoParse(url, NULL);
     if (!options)
         return fail(-EINVAL, "expected a URL such as postgres://user@host:5432/database", e);
-    PQconninfoFree(options);
+    if (strchr(option_of(options, "host"), '@') || strchr(option_of(options, "dbname"), '@'))
+        return fail(-EINVAL, "in the URL's password, write '@' as %40 and '/' as %2F", e);
+    return 0;
+}
 
+void db_name_servers(const char *url, struct buf *out)
+{
+    AUTO(PQconninfoFree_drop) PQconninfoOption *options = PQconninfoParse(url, NULL);
+    struct err ignored;
+    if (options && check_url(url, &ignored) == 0)
+        buf_add_text(out,
+                     option_of(options, *option_of(options, "hostaddr") ? "hostaddr" : "host"));
+}
+
+/* Any other encoding would refuse some of a tenant's text, long after the set-up seemed to work. */
+static int check_encoding(const struct db_connection *connection, struct err *e)
+{
+    const char *encoding = PQparameterStatus(connection->handle, "server_encoding");
+    if (!encoding || text_equal(encoding, "UTF8") || text_equal(encoding, "SQL_ASCII"))
+        return 0;
+    return err_set(e, -EINVAL, "PostgreSQL: the database's encoding is %s; make one with UTF8",
+                   encoding);
+}
+
+static int open_connection(const char *url, int dir_fd, struct db_connection **out, struct err *e)
+{
     AUTO(disconnect_drop) struct db_connection *connection = calloc(1, sizeof *connection);
     if (!connection || !(connection->prepared = json_object()))
         return err_no_memory(e);
-    if (dial(url, connection, e) < 0)
+    if (check_url(url, e) < 0 || dial(url, connection, e) < 0 || check_encoding(connection, e) < 0)
         return err_code(e);
     PQsetNoticeProcessor(connection->handle, ignore_notice, NULL);
     if (run_script(connection, session_settings, e) < 0)
