@@ -15,6 +15,7 @@ from harness.cli import check_for_sanitizer_report
 def pytest_configure(config):
     config.addinivalue_line("markers", "one_runtime: the runtime makes no difference to this test")
     config.addinivalue_line("markers", "runtime(name): this test is about that runtime")
+    config.addinivalue_line("markers", "local_backends: it runs only on SQLite and a directory")
 
 
 def pytest_generate_tests(metafunc):

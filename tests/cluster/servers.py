@@ -13,10 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Iterator, Optional
 from urllib.parse import quote, urlsplit
+from urllib.request import Request, urlopen
 from xml.etree import ElementTree
 
 from harness import wait_until
@@ -183,11 +184,23 @@ class Bucket:
     def path(self, key: str) -> str:
         return f"/{BUCKET}/{self._prefix}{key}" if key else f"/{BUCKET}"
 
-    def request(self, method: str, key: str, body: Optional[bytes] = None, query: str = "") -> bytes:
+    def _open(self, method: str, key: str, body: Optional[bytes], query: str) -> HTTPResponse:
         url = f"{self._variables['AWS_ENDPOINT_URL_S3']}{self.path(key)}?{query}"
         headers = self.signed_headers(method, self.path(key), query)
-        with urllib.request.urlopen(urllib.request.Request(url, body, headers, method=method)) as got:
-            return bytes(got.read())
+        answer: HTTPResponse = urlopen(Request(url, body, headers, method=method))
+        return answer
+
+    def request(
+        self, method: str, key: str, body: Optional[bytes] = None, query: str = ""
+    ) -> bytes:
+        with self._open(method, key, body, query) as answer:
+            return answer.read()
+
+    def discard_download(self, key: str) -> None:
+        room = bytearray(1 << 20)
+        with self._open("GET", key, None, "") as answer:
+            while answer.readinto(room):
+                pass
 
     def read(self, key: str) -> bytes:
         return self.request("GET", key)

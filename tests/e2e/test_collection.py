@@ -9,6 +9,8 @@ from harness.storage import (
     altered, assert_clean, collect, fill, on_small_disk, packs, record_path, sql, stored_bytes,
 )
 
+pytestmark = pytest.mark.local_backends
+
 MIB = 1 << 20
 
 

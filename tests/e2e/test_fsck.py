@@ -7,6 +7,8 @@ import pytest
 from harness import Daemon, available_runtimes
 from harness.storage import altered, assert_clean, collect, packs, record_path, sql
 
+pytestmark = pytest.mark.local_backends
+
 
 @pytest.fixture(scope="module")
 def daemon():

@@ -13,6 +13,8 @@ from harness.memory import MIB, memory_growing_less_than
 from harness.platform_state import files_holding, platform_state
 from harness.unprivileged import copy_programs
 
+pytestmark = pytest.mark.local_backends
+
 OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE = "snap_" + "feed" * 8, "beef" * 16, "7654321987"
 MARKS = [OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE]
 STORE_SECRET = "a-store-credential-for-the-host-alone"

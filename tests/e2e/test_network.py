@@ -14,6 +14,8 @@ from harness.small_internet import (
     ROUTER, SPECIAL, THREE, TWO, TXT, A, SmallInternet, dns_message, record,
 )
 
+pytestmark = pytest.mark.local_backends
+
 ALLOW_ALL, DENY_ALL = {"mode": "allow-all"}, {"mode": "deny-all"}
 GATEWAY, GUEST, UPLINK_ROUTER = "192.0.0.1", "192.0.0.2", "192.0.0.130"
 MIB = 1 << 20

@@ -22,7 +22,7 @@ class Tenant:
 
 @pytest.fixture(scope="module")
 def host(runtime):
-    with Daemon(runtime, local=True) as daemon:
+    with Daemon(runtime) as daemon:
         yield daemon
 
 
@@ -150,11 +150,13 @@ def assert_restores(tenant):
 
 
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_the_store_holds_no_plain_text(host, alice):
     packs = objects_of(host, alice, "packs")
     assert packs and not any(alice.secret.encode() in pack.read_bytes() for pack in packs)
 
 
+@pytest.mark.local_backends
 def test_swapped_packs_are_refused(host, alice, bob, tmp_path):
     swapped = {
         pack: objects_of(host, other, "packs")[0].read_bytes()
@@ -168,6 +170,7 @@ def test_swapped_packs_are_refused(host, alice, bob, tmp_path):
 
 
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_a_swapped_stored_record_is_found(host, alice, bob):
     [hers], [his] = objects_of(host, alice, "snapshots"), objects_of(host, bob, "snapshots")
     with replaced({his: hers.read_bytes()}):
@@ -206,6 +209,7 @@ def packs_copied(host, owner, thief):
 
 
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_swapped_snapshot_rows_are_refused(host, alice, bob, tmp_path):
     hers, his = alice.snapshot["id"], bob.snapshot["id"]
     with packs_copied(host, alice, bob):
@@ -217,6 +221,7 @@ def test_swapped_snapshot_rows_are_refused(host, alice, bob, tmp_path):
 
 
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_swapped_project_keys_open_nothing(host, alice, bob, tmp_path):
     projects = (alice.api.project_id, bob.api.project_id)
     with swapped_columns(host, "projects", ["wrapped_keys"], *projects):
@@ -224,6 +229,7 @@ def test_swapped_project_keys_open_nothing(host, alice, bob, tmp_path):
 
 
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_a_sandbox_row_that_points_at_anothers_snapshot_does_not_resume(host, alice, bob):
     names = (alice.sandbox.name, bob.sandbox.name)
     with swapped_columns(host, "sandboxes", ["snapshot_id"], *names, by="name"):
@@ -232,6 +238,7 @@ def test_a_sandbox_row_that_points_at_anothers_snapshot_does_not_resume(host, al
     assert 400 <= refusal.value.status < 500
 
 
+@pytest.mark.local_backends
 def test_one_flipped_byte_fails_the_read_and_names_the_snapshot(host, alice):
     pack = objects_of(host, alice, "packs")[0]
     content = bytearray(pack.read_bytes())
