@@ -2,7 +2,7 @@
 BUILD ?= build
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
-.PHONY: all demo test test-sdk test-cluster test-kvm soak fuzz bench lint format clean
+.PHONY: all demo test test-sanitizers test-sdk test-cluster test-kvm soak fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build
@@ -21,9 +21,16 @@ test:
 	meson test -C $(BUILD) --print-errorlogs
 	$(PYTEST) -n 2 tests/e2e tests/audit
 
-test-sdk test-cluster test-kvm soak fuzz: all
+test-sdk test-cluster test-kvm soak: all
 	@scripts/install-deps run test $(@:test-%=%)
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run
+
+test-sanitizers:
+	@$(MAKE) --no-print-directory test BUILD=build-asan MESON_FLAGS=-Db_sanitize=address,undefined
+
+fuzz:
+	@scripts/install-deps build fuzz
+	tests/fuzz/run
 
 bench: all
 	@scripts/install-deps run test bench

@@ -5,6 +5,7 @@ will do) or `runtime("vm")` (only that one).
 """
 
 import contextlib
+import os
 
 import pytest
 
@@ -29,10 +30,25 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("runtime", names, indirect=True)
 
 
+def pytest_collection_modifyitems(config, items):
+    def left_out(item):
+        runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
+        return runtime and runtime not in RUNTIMES
+
+    config.hook.pytest_deselected(items=[item for item in items if left_out(item)])
+    items[:] = [item for item in items if not left_out(item)]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("FIRSTHAND_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"FIRSTHAND_TEST_NO_SKIPS is set, and this was skipped: {report.longrepr}"
+
+
 @pytest.fixture(scope="session")
 def runtime(request):
-    if request.param not in RUNTIMES:
-        pytest.skip("FIRSTHAND_TEST_RUNTIMES leaves this runtime out")
     if request.param not in available_runtimes():
         pytest.skip("the container runtime needs root")
     return request.param

@@ -1,12 +1,13 @@
 """`make demo`, which checks its own results."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, unprivileged
+from harness import BUILD, ROOT, manual, unprivileged
 from harness.daemon import prepare_vm
 
 
@@ -20,6 +21,8 @@ def run_demo(command, tmp_path, runtime):
     assert '"storageUrl": "firsthand://projects/prj_' in done.stdout
     assert done.stdout.count("this project has no snapshot") == 2
     assert list(scratch.iterdir()) == []
+    excerpt = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert manual.matches(f"...\n{excerpt}...\n", done.stdout), "the README shows something else"
 
 
 @pytest.mark.runtime("container")
