@@ -7,8 +7,8 @@ info:
     The Vercel Sandbox API, with Firsthand's additions. Every path is also served under `/api`.
     Times are milliseconds since 1970, and durations are milliseconds. Absent fields are left out.
     `x-access` says who may call a route: anyone (`public`), any token of the project (`read`), one
-    that is not read-only (`write`), the socket in the data directory (`operator`), or that socket
-    and the admin listener (`admin`).
+    that is not read-only (`write`), the socket in the data directory (`operator`), that socket
+    and the admin listener (`admin`), or those two and the metrics listener (`monitor`).
 security: [{token: []}]
 
 paths:
@@ -504,6 +504,14 @@ paths:
       x-access: public
       security: []
       responses: *health
+
+  /metrics:
+    get:
+      summary: The host's own measurements, for Prometheus
+      x-access: monitor
+      responses:
+        "200": {description: Prometheus's text format, content: {text/plain: {schema: *text}}}
+        default: *error
 
   /v1/drives: &drives
     get: &noDrives

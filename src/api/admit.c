@@ -17,8 +17,10 @@
 
 static const unsigned routes_of[] = {
     [AUDIENCE_TENANTS] = TENANT_ROUTES,
-    [AUDIENCE_OPERATOR] = TENANT_ROUTES | MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN),
-    [AUDIENCE_ADMIN] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_ADMIN),
+    [AUDIENCE_OPERATOR] =
+        TENANT_ROUTES | MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
+    [AUDIENCE_ADMIN] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
+    [AUDIENCE_MONITOR] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_MONITOR),
 };
 
 struct framing {
@@ -111,7 +113,7 @@ int request_admit(struct request *request, struct err *e)
                      &request->match, e) < 0)
         return err_code(e);
     enum access access = request->match.route->access;
-    if (access == ACCESS_PUBLIC)
+    if (access == ACCESS_PUBLIC || request->server->options.audience == AUDIENCE_MONITOR)
         return 0;
     return MAY(access) & TENANT_ROUTES ? admit_tenant(request, e) : admit_manager(request, e);
 }

@@ -38,11 +38,9 @@ static int rotate_keys(struct request *request, struct err *e)
 
 static int list_routes(struct request *request, struct err *e)
 {
-    static const char *const access_words[] = {[ACCESS_WRITE] = "write",
-                                               [ACCESS_READ] = "read",
-                                               [ACCESS_PUBLIC] = "public",
-                                               [ACCESS_OPERATOR] = "operator",
-                                               [ACCESS_ADMIN] = "admin"};
+    static const char *const access_words[] = {
+        [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",   [ACCESS_PUBLIC] = "public",
+        [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin", [ACCESS_MONITOR] = "monitor"};
     json_t *routes = json_array();
     const struct route *route;
     for (size_t i = 0; (route = route_at(i)); i++)

@@ -27,6 +27,7 @@ enum access {
     ACCESS_PUBLIC,   /* anyone */
     ACCESS_OPERATOR, /* the socket in the data directory */
     ACCESS_ADMIN,    /* that socket, or the admin listener */
+    ACCESS_MONITOR,  /* those two, or the metrics listener */
 };
 
 struct route {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/exchange.h"
+#include "api/request_meters.h"
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/log.h"
@@ -17,16 +18,8 @@ enum {
     THREAD_STACK = 1024 * 1024,
 };
 
-/* A client that is cut off in mid-upload sees a reset, not our answer. So we skip this much first.
- */
+/* A client that is cut off in mid-upload sees a reset, not our answer, so we skip this much. */
 #define SKIP_LIMIT (64 * MIB)
-
-static _Atomic uint64_t answers[6];
-
-uint64_t server_answer_count(unsigned status_class)
-{
-    return answers[status_class];
-}
 
 static void *begin_request(void *server, const char *target, struct MHD_Connection *connection)
 {
@@ -65,17 +58,28 @@ static void end_request(void *server, struct MHD_Connection *connection, void **
     log_set_request(NULL);
 }
 
+static void log_answer(const struct request *request)
+{
+    char path[256], status[8], duration[24];
+    /* Not the query, which may hold a token. */
+    TEXT_FORMAT(path, "%.*s", (int)strcspn(request->target, "?"), request->target);
+    TEXT_FORMAT(status, "%u", request->status);
+    TEXT_FORMAT(duration, "%" PRId64, clock_steady_ms() - request->started_at);
+    log_fields("info", "answered",
+               (const char *const[]){
+                   "method", request->method, "path", path, "status", status, "ms", duration,
+                   "project", request->project.id, "actor", request->actor, "error",
+                   request->failed && request->failure.reason ? request->failure.reason : "",
+                   NULL});
+}
+
 static void note_outcome(const struct request *request)
 {
     const struct route *route = request->match.route;
-    char path[256];
-    answers[request->status / 100 % COUNT_OF(answers)]++;
-    /* Not the query, which may hold a token. */
-    TEXT_FORMAT(path, "%.*s", (int)strcspn(request->target, "?"), request->target);
-    if (!route || route->access != ACCESS_PUBLIC || request->failed)
-        log_info("%.16s %s %u in %" PRId64 " ms%s%s%s%s", request->method, path, request->status,
-                 clock_steady_ms() - request->started_at, *request->actor ? " by " : "",
-                 request->actor, request->tenant ? " of " : "", request->project.id);
+    bool polled = route && (route->access == ACCESS_PUBLIC || route->access == ACCESS_MONITOR);
+    request_meters_note(route, request->status, request->started_at);
+    if (!polled || request->failed)
+        log_answer(request);
     if (!route || !route->activity || !request->tenant || request->failed || request->forwarded)
         return;
     const char *object = *request->object ? request->object : NULL;

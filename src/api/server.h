@@ -12,6 +12,8 @@ enum audience {
     AUDIENCE_TENANTS,
     AUDIENCE_OPERATOR, /* whoever can open the socket in the data directory */
     AUDIENCE_ADMIN,    /* whoever has the admin token */
+    AUDIENCE_MONITOR,  /* whoever can reach the metrics listener */
+    AUDIENCE_COUNT,
 };
 
 struct server_options {
@@ -29,6 +31,3 @@ int server_start(struct service *service, const struct server_options *options, 
                  struct err *e);
 /* Cuts every connection, and returns when no handler runs any more. */
 void server_stop(struct server *server);
-
-/* Answers so far, over all listeners: index 2 counts the statuses 200 to 299, and so on. */
-uint64_t server_answer_count(unsigned status_class);

@@ -10,18 +10,21 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/certificate.h"
 #include "cli/data_dir.h"
 #include "cli/listen.h"
 
 enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
 struct frontage {
-    struct listener tenants, ports, admin;
+    struct listener api[AUDIENCE_COUNT]; /* not the operator's, which is a file */
+    struct listener ports;
+    bool ports_chosen, behind_proxy;
     struct buf certificate, key, admin_token;
-    char url[URL_SIZE], admin_url[URL_SIZE], preview_domain[256], preview_host[URL_SIZE];
+    char url[URL_SIZE], preview_domain[256], preview_host[URL_SIZE];
 
     struct service *service;
-    struct server *servers[3];
+    struct server *servers[AUDIENCE_COUNT];
     struct preview *preview;
 };
 
@@ -36,32 +39,67 @@ static int read_secret(const struct call *call, const char *flag, struct buf *ou
     return out->length ? 0 : err_set(e, -EINVAL, "the file of --%s is empty", flag);
 }
 
-static int bind_api(const struct frontage *frontage, const struct call *call, const char *address,
-                    struct listener *out, char url[static URL_SIZE], struct err *e)
+static bool uses_tls(const struct frontage *frontage, enum audience audience)
 {
-    bool tls = frontage->key.length > 0;
-    if (listen_tcp(address, out, e) < 0)
+    return frontage->key.length > 0 && (audience == AUDIENCE_TENANTS || audience == AUDIENCE_ADMIN);
+}
+
+static const char *url_of(const struct frontage *frontage, enum audience audience,
+                          char out[static URL_SIZE])
+{
+    const struct listener *listener = &frontage->api[audience];
+    text_format(out, URL_SIZE, "%s://%s:%u", uses_tls(frontage, audience) ? "https" : "http",
+                listener->host, listener->port);
+    return out;
+}
+
+static int read_tls(struct frontage *frontage, const struct call *call, struct err *e)
+{
+    if (read_secret(call, "tls-cert", &frontage->certificate, e) < 0 ||
+        read_secret(call, "tls-key", &frontage->key, e) < 0)
         return err_code(e);
-    if (!out->loopback && !tls && !call_has(call, "insecure-http"))
+    return frontage->key.length ? certificate_check(&frontage->certificate, &frontage->key, e) : 0;
+}
+
+static int read_admin_token(struct frontage *frontage, const struct call *call, struct err *e)
+{
+    if (read_secret(call, "admin-token-file", &frontage->admin_token, e) < 0)
+        return err_code(e);
+    if (frontage->admin_token.length &&
+        strlen(frontage->admin_token.bytes) < ADMIN_TOKEN_MIN_LENGTH)
+        return err_set(e, -EINVAL,
+                       "the admin token needs %d characters; `openssl rand -hex 32` makes one",
+                       ADMIN_TOKEN_MIN_LENGTH);
+    return 0;
+}
+
+static int plan_api(struct frontage *frontage, const struct call *call, enum audience audience,
+                    const char *flag, const char *fallback, struct err *e)
+{
+    const char *address = call_has(call, flag) ? call_value(call, flag) : fallback;
+    struct listener *listener = &frontage->api[audience];
+    if (!address)
+        return 0;
+    if (listener_resolve(address, listener, e) < 0)
+        return err_wrap(e, "--%s", flag);
+    if (audience != AUDIENCE_MONITOR && !listener->loopback && !uses_tls(frontage, audience) &&
+        !call_has(call, "insecure-http"))
         return err_set(e, -EPERM,
                        "tokens would cross the network to %s in the clear; give --tls-cert and "
                        "--tls-key, or --insecure-http if the network is trusted",
                        address);
-    text_format(url, URL_SIZE, "%s://%s:%u", tls ? "https" : "http", out->host, out->port);
     return 0;
 }
 
-static int bind_preview(struct frontage *frontage, const struct call *call,
+static int plan_preview(struct frontage *frontage, const struct call *call,
                         struct service_config *config, struct err *e)
 {
-    const char *address = call_value(call, "preview-listen"), *api = call_value(call, "listen");
+    const char *address = call_value(call, "preview-listen");
+    unsigned api_port = frontage->api[AUDIENCE_TENANTS].port;
     char beside_api[32];
-    bool any_port = (api && text_ends_with(api, ":0")) || frontage->tenants.port == UINT16_MAX;
-    TEXT_FORMAT(beside_api, "127.0.0.1:%u", any_port ? 0 : frontage->tenants.port + 1);
-    int bound = listen_tcp(address ? address : beside_api, &frontage->ports, e);
-    if (bound == -EADDRINUSE && !address)
-        bound = listen_tcp("127.0.0.1:0", &frontage->ports, e);
-    if (bound < 0)
+    TEXT_FORMAT(beside_api, "127.0.0.1:%u", api_port == 0 ? 0 : (uint16_t)(api_port + 1));
+    frontage->ports_chosen = address != NULL;
+    if (listener_resolve(address ? address : beside_api, &frontage->ports, e) < 0)
         return err_wrap(e, "--preview-listen");
 
     const char *given =
@@ -75,58 +113,61 @@ static int bind_preview(struct frontage *frontage, const struct call *call,
         return err_wrong_call(e,
                               "--preview-domain is a lower-case name, such as sandboxes.example");
     text_copy(frontage->preview_domain, length + 1, host);
-    /* A scheme or a port means that a proxy stands in front, and our own port is not the public
-     * one. */
-    if (secure || plain || host[length])
-        TEXT_COPY(frontage->preview_host, host);
-    else
-        TEXT_FORMAT(frontage->preview_host, "%s:%u", host, frontage->ports.port);
+    TEXT_COPY(frontage->preview_host, host);
+    /* With a scheme or a port, our own port is not the public one. */
+    frontage->behind_proxy = secure || plain || host[length];
     config->preview_scheme = secure ? "https" : "http";
     config->preview_host = frontage->preview_host;
     return 0;
 }
 
-static int bind_admin(struct frontage *frontage, const struct call *call, struct err *e)
-{
-    if (!call_has(call, "admin-listen"))
-        return 0;
-    if (read_secret(call, "admin-token-file", &frontage->admin_token, e) < 0)
-        return err_code(e);
-    if (strlen(frontage->admin_token.bytes) < ADMIN_TOKEN_MIN_LENGTH)
-        return err_set(e, -EINVAL,
-                       "the admin token needs %d characters; `openssl rand -hex 32` makes one",
-                       ADMIN_TOKEN_MIN_LENGTH);
-    return bind_api(frontage, call, call_value(call, "admin-listen"), &frontage->admin,
-                    frontage->admin_url, e);
-}
-
-int frontage_bind(const struct call *call, const struct runtime_traits *runtime,
+int frontage_plan(const struct call *call, const struct runtime_traits *runtime,
                   struct service_config *config, struct frontage **out, struct err *e)
 {
     struct frontage *frontage = *out = malloc(sizeof *frontage);
     if (!frontage)
         return err_no_memory(e);
-    *frontage = (struct frontage){.tenants.fd = -1, .ports.fd = -1, .admin.fd = -1};
-    const char *address = call_has(call, "listen") ? call_value(call, "listen") : "127.0.0.1:7420";
-    if (read_secret(call, "tls-cert", &frontage->certificate, e) < 0 ||
-        read_secret(call, "tls-key", &frontage->key, e) < 0 ||
-        bind_api(frontage, call, address, &frontage->tenants, frontage->url, e) < 0)
+    *frontage = (struct frontage){.ports.fd = -1};
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++)
+        frontage->api[i].fd = -1;
+    if (read_tls(frontage, call, e) < 0 || read_admin_token(frontage, call, e) < 0 ||
+        plan_api(frontage, call, AUDIENCE_TENANTS, "listen", "127.0.0.1:7420", e) < 0 ||
+        plan_api(frontage, call, AUDIENCE_ADMIN, "admin-listen", NULL, e) < 0 ||
+        plan_api(frontage, call, AUDIENCE_MONITOR, "metrics-listen", NULL, e) < 0)
         return err_code(e);
-    if (!frontage->tenants.loopback && !runtime->hardware_isolation && !call_has(call, "runtime"))
+    if (!frontage->api[AUDIENCE_TENANTS].loopback && !runtime->hardware_isolation &&
+        !call_has(call, "runtime"))
         return err_set(e, -EPERM,
                        "this machine has no hardware virtualisation. To serve beyond loopback with "
                        "weaker isolation, say so with --runtime %s",
                        runtime->name);
     config->address = call_has(call, "advertise") ? call_value(call, "advertise") : frontage->url;
-    return bind_preview(frontage, call, config, e) < 0 ? err_code(e)
-                                                       : bind_admin(frontage, call, e);
+    return plan_preview(frontage, call, config, e);
 }
 
-static int start_server(struct frontage *frontage, enum audience audience, int listen_fd,
-                        struct err *e)
+int frontage_bind(struct frontage *frontage, struct err *e)
 {
-    bool tls = audience != AUDIENCE_OPERATOR && frontage->key.length > 0;
-    const struct server_options options = {.listen_fd = listen_fd,
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++) {
+        if (*frontage->api[i].host && listener_open(&frontage->api[i], e) < 0)
+            return err_code(e);
+    }
+    url_of(frontage, AUDIENCE_TENANTS, frontage->url);
+    struct listener *ports = &frontage->ports;
+    int result = listener_open(ports, e);
+    if (result == -EADDRINUSE && !frontage->ports_chosen &&
+        listener_resolve("127.0.0.1:0", ports, e) == 0)
+        result = listener_open(ports, e);
+    if (result < 0)
+        return err_wrap(e, "--preview-listen");
+    if (!frontage->behind_proxy)
+        TEXT_FORMAT(frontage->preview_host, "%s:%u", frontage->preview_domain, ports->port);
+    return 0;
+}
+
+static int start_server(struct frontage *frontage, enum audience audience, struct err *e)
+{
+    bool tls = uses_tls(frontage, audience);
+    const struct server_options options = {.listen_fd = fd_take(&frontage->api[audience].fd),
                                            .audience = audience,
                                            .origin = frontage->url,
                                            .admin_token = frontage->admin_token.bytes,
@@ -137,19 +178,25 @@ static int start_server(struct frontage *frontage, enum audience audience, int l
 
 int frontage_serve(struct frontage *frontage, struct service *service, struct err *e)
 {
+    char url[URL_SIZE];
     frontage->service = service;
     int operator_fd = listen_in_directory(service->data_dir_fd, OPERATOR_SOCKET, e);
-    if (operator_fd < 0 || start_server(frontage, AUDIENCE_OPERATOR, operator_fd, e) < 0 ||
-        start_server(frontage, AUDIENCE_TENANTS, fd_take(&frontage->tenants.fd), e) < 0 ||
-        (frontage->admin.fd >= 0 &&
-         start_server(frontage, AUDIENCE_ADMIN, fd_take(&frontage->admin.fd), e) < 0) ||
-        preview_start(service, fd_take(&frontage->ports.fd), frontage->preview_domain,
+    if (operator_fd < 0)
+        return operator_fd;
+    frontage->api[AUDIENCE_OPERATOR].fd = operator_fd;
+    for (enum audience audience = 0; audience < AUDIENCE_COUNT; audience++) {
+        if (frontage->api[audience].fd >= 0 && start_server(frontage, audience, e) < 0)
+            return err_code(e);
+    }
+    if (preview_start(service, fd_take(&frontage->ports.fd), frontage->preview_domain,
                       &frontage->preview, e) < 0)
         return err_code(e);
     log_info("exposed ports are at %s://*.%s, by way of %s:%u", service->config.preview_scheme,
              frontage->preview_host, frontage->ports.host, frontage->ports.port);
-    if (*frontage->admin_url)
-        log_info("the admin API is at %s", frontage->admin_url);
+    if (frontage->servers[AUDIENCE_ADMIN])
+        log_info("the admin API is at %s", url_of(frontage, AUDIENCE_ADMIN, url));
+    if (frontage->servers[AUDIENCE_MONITOR])
+        log_info("the metrics are at %s/metrics", url_of(frontage, AUDIENCE_MONITOR, url));
     log_info("Firsthand " FIRSTHAND_VERSION " is ready at %s", frontage->url);
 
     /* It only tells clients where to look, so a full disk is no reason not to serve. */
@@ -176,9 +223,9 @@ void frontage_stop(struct frontage *frontage)
 
 void frontage_free(struct frontage *frontage)
 {
-    fd_drop(&frontage->tenants.fd);
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++)
+        fd_drop(&frontage->api[i].fd);
     fd_drop(&frontage->ports.fd);
-    fd_drop(&frontage->admin.fd);
     buf_free(&frontage->certificate);
     buf_free(&frontage->key);
     buf_free(&frontage->admin_token);

@@ -1,5 +1,5 @@
 /*
- * frontage.h: all that the daemon listens on: tenants, exposed ports, the operator and the admin.
+ * frontage.h: all that the daemon listens on: the API's listeners, and that for exposed ports.
  *
  * Ports are bound and secrets read while the daemon may still be root; nothing is accepted until
  * frontage_serve, by when it is not.
@@ -11,9 +11,13 @@
 
 struct frontage;
 
-/* Also tells `config` where exposed ports and other hosts will find this one. */
-int frontage_bind(const struct call *call, const struct runtime_traits *runtime,
+/*
+ * Checks the settings and reads the secrets. Once the ports are bound, `config` says where exposed
+ * ports and other hosts will find this one.
+ */
+int frontage_plan(const struct call *call, const struct runtime_traits *runtime,
                   struct service_config *config, struct frontage **out, struct err *e);
+int frontage_bind(struct frontage *frontage, struct err *e);
 int frontage_serve(struct frontage *frontage, struct service *service, struct err *e);
 /* Returns when no request runs any more. */
 void frontage_stop(struct frontage *frontage);

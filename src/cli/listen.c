@@ -1,8 +1,8 @@
 #include "cli/listen.h"
 
 #include <netdb.h>
-#include <netinet/in.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -12,30 +12,19 @@
 
 DEFINE_DROP(struct addrinfo *, freeaddrinfo)
 
-static int describe_bound(int fd, struct listener *out, struct err *e)
+static bool is_v6(const struct listener *listener)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } bound;
-    memset(&bound, 0, sizeof bound);
-    socklen_t length = sizeof bound;
-    if (getsockname(fd, &bound.any, &length) < 0)
-        return err_sys(e, "reading a socket's address");
-    bool v6 = bound.any.sa_family == AF_INET6;
-    out->port = ntohs(v6 ? bound.v6.sin6_port : bound.v4.sin_port);
-    out->loopback = v6 ? IN6_IS_ADDR_LOOPBACK(&bound.v6.sin6_addr)
-                       : ntohl(bound.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return 0;
+    return listener->address.any.sa_family == AF_INET6;
 }
 
-int listen_tcp(const char *address, struct listener *out, struct err *e)
+int listener_resolve(const char *address, struct listener *out, struct err *e)
 {
     const char *colon = strrchr(address, ':');
     uint64_t port;
-    if (!colon || colon == address || !text_to_u64(colon + 1, &port) || port > UINT16_MAX)
-        return err_wrong_call(e, "\"%s\" is not HOST:PORT, such as 127.0.0.1:7420", address);
+    if (!colon || colon == address || !text_to_u64(colon + 1, &port) || port > UINT16_MAX ||
+        (address[0] != '[' && strchr(address, ':') != colon))
+        return err_wrong_call(e, "\"%s\" is not HOST:PORT, such as 127.0.0.1:7420 or [::1]:7420",
+                              address);
     int length = (int)(colon - address), brackets = address[0] == '[' && colon[-1] == ']';
     char name[sizeof out->host];
     TEXT_FORMAT(out->host, "%.*s", length, address);
@@ -46,13 +35,25 @@ int listen_tcp(const char *address, struct listener *out, struct err *e)
     int failure = getaddrinfo(name, colon + 1, &hints, &found);
     if (failure)
         return err_set(e, -EINVAL, "cannot listen on %s: %s", address, gai_strerror(failure));
-    AUTO_FD int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    memcpy(&out->address, found->ai_addr, MIN(found->ai_addrlen, sizeof out->address));
+    out->port = (unsigned)port;
+    out->loopback = is_v6(out) ? IN6_IS_ADDR_LOOPBACK(&out->address.v6.sin6_addr)
+                               : ntohl(out->address.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return 0;
+}
+
+int listener_open(struct listener *listener, struct err *e)
+{
+    struct sockaddr *address = &listener->address.any;
+    socklen_t length = sizeof listener->address;
+    AUTO_FD int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-        return err_sys(e, "cannot listen on %s", address);
-    if (describe_bound(fd, out, e) < 0)
-        return err_code(e);
-    out->fd = fd_take(&fd);
+        bind(fd, address, length) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, address, &length) < 0)
+        return err_sys(e, "cannot listen on %s:%u", listener->host, listener->port);
+    listener->port =
+        ntohs(is_v6(listener) ? listener->address.v6.sin6_port : listener->address.v4.sin_port);
+    listener->fd = fd_take(&fd);
     return 0;
 }
 

@@ -73,8 +73,6 @@ static int open_store(struct daemon *daemon, struct err *e)
     struct service *service = &daemon->service;
     const char *url = daemon->options.store, *path = text_after(url, "file://");
     bool s3 = text_after(url, "s3://") != NULL;
-    if (!s3 && !path && strstr(url, "://"))
-        return err_wrong_call(e, "--store must be a directory or s3://bucket/prefix");
     AUTO_FD int fd = s3 || !*url ? dir_make(service->data_dir_fd, s3 ? "cache" : "store", e)
                                  : account_open_directory(path ? path : url, e);
     if (fd < 0 || account_take_directory(&daemon->account, fd, marks, e) < 0)
@@ -117,15 +115,25 @@ static void prepare_process(const sigset_t *endings)
     sigprocmask(SIG_BLOCK, endings, NULL);
 }
 
-static int start_privileged(struct daemon *daemon, struct err *e)
+/* Finds what can be found wrong without changing anything. */
+static int plan(struct daemon *daemon, const struct call *call, struct runtime_traits *traits,
+                struct err *e)
+{
+    struct serve_options *options = &daemon->options;
+    if (serve_options_read(call, options, e) < 0 ||
+        runtime_choose(options->runtime.wanted, traits, e) < 0)
+        return err_code(e);
+    daemon->service.config = options->service;
+    return frontage_plan(&options->call, traits, &daemon->service.config, &daemon->frontage, e);
+}
+
+static int start_privileged(struct daemon *daemon, const struct runtime_traits *traits,
+                            struct err *e)
 {
     struct serve_options *options = &daemon->options;
     struct service *service = &daemon->service;
-    struct runtime_traits traits;
     daemon->supervisor_fd = connect_to_supervisor();
-    service->config = options->service;
-    if (runtime_choose(options->runtime.wanted, &traits, e) < 0 || take_data_dir(daemon, e) < 0 ||
-        frontage_bind(&options->call, &traits, &service->config, &daemon->frontage, e) < 0 ||
+    if (take_data_dir(daemon, e) < 0 || frontage_bind(daemon->frontage, e) < 0 ||
         (service->disk_program_fd = process_open_sibling("firsthand-disk", e)) < 0)
         return err_code(e);
     options->runtime.data_dir_fd = service->data_dir_fd;
@@ -133,7 +141,7 @@ static int start_privileged(struct daemon *daemon, struct err *e)
     options->runtime.daemon_gid = daemon->account.gid;
     if (runtime_open(&options->runtime, &service->runtime, e) < 0 || open_store(daemon, e) < 0)
         return err_code(e);
-    log_info("runtime %s: %s", traits.name, runtime_traits(service->runtime)->explanation);
+    log_info("runtime %s: %s", traits->name, runtime_traits(service->runtime)->explanation);
     if (!runtime_traits(service->runtime)->network && !options->runtime.no_network)
         log_warning("sandboxes get no network here; `firsthand doctor` says why");
     return 0;
@@ -177,9 +185,16 @@ static int serve(const struct call *call, struct err *e)
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGHUP);
+    struct runtime_traits traits;
+    if (plan(&daemon, call, &traits, e) < 0)
+        return err_code(e);
+    if (call_has(call, "check")) {
+        serve_options_print(&daemon.options);
+        return 0;
+    }
     prepare_process(&endings);
-    if (serve_options_read(call, &daemon.options, e) < 0 || start_privileged(&daemon, e) < 0 ||
-        account_become(&daemon.account, e) < 0 || runtime_activate(daemon.service.runtime, e) < 0)
+    if (start_privileged(&daemon, &traits, e) < 0 || account_become(&daemon.account, e) < 0 ||
+        runtime_activate(daemon.service.runtime, e) < 0)
         return err_code(e);
     return serve_unprivileged(&daemon, &endings, e);
 }
@@ -189,8 +204,10 @@ static const struct command serve_commands[] = {
      .summary = "Run the daemon",
      .details = "A first start needs no configuration: it makes the data directory, the keys and\n"
                 "a project named \"default\". Started as root, it keeps root only in a small\n"
-                "launcher. SIGTERM snapshots each persistent sandbox and then stops.",
-     .flags = {serve_flags},
+                "launcher. SIGTERM snapshots each persistent sandbox and then stops.\n\n"
+                "Every flag but --config and --check is also a setting of the configuration\n"
+                "file. A flag wins over the file, and the file over a variable.",
+     .flags = {serve_call_flags, serve_settings},
      .run = serve},
     {0},
 };

@@ -1,12 +1,11 @@
 #include "cli/serve_options.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/spelling.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "store/s3_config.h"
@@ -19,8 +18,13 @@ enum { MEMORY_OVERCOMMIT = 8 };
     }
 #define SWITCH(flag, text) VALUE(flag, NULL, text)
 
-const struct flag serve_flags[] = {
-    VALUE("config", "FILE", "read flags from FILE, one `name = value` a line"),
+const struct flag serve_call_flags[] = {
+    VALUE("config", "FILE", "read settings from FILE, one `name = value` a line"),
+    SWITCH("check", "only check the settings, and print those that were given"),
+    {0},
+};
+
+const struct flag serve_settings[] = {
     FLAG_DATA_DIR,
     VALUE("listen", "HOST:PORT", "where tenants connect (127.0.0.1:7420)"),
     VALUE("runtime", "vm|container", "how sandboxes are isolated (the strongest that works)"),
@@ -29,18 +33,19 @@ const struct flag serve_flags[] = {
      .env = "FIRSTHAND_DATABASE"},
     VALUE("user", "NAME", "the account to run as after starting as root"),
     VALUE("tls-cert", "FILE", "serve HTTPS with this PEM certificate chain"),
-    VALUE("tls-key", "FILE", "and this PEM key"),
+    VALUE("tls-key", "FILE", "the PEM key of that certificate"),
     SWITCH("insecure-http", "allow tokens in the clear beyond loopback"),
-    VALUE("admin-listen", "HOST:PORT", "serve the admin API and metrics there (off)"),
+    VALUE("admin-listen", "HOST:PORT", "serve the admin API there (off)"),
     VALUE("admin-token-file", "FILE", "the admin API's token, 32 characters or more"),
+    VALUE("metrics-listen", "HOST:PORT", "serve metrics there, with no token (off)"),
     VALUE("preview-listen", "HOST:PORT", "where exposed ports are served (loopback, next port)"),
-    VALUE("preview-domain", "NAME", "their wildcard name, or https://NAME behind a proxy"),
+    VALUE("preview-domain", "NAME", "exposed ports' wildcard name; https://NAME behind a proxy"),
     SWITCH("no-network", "give sandboxes loopback only"),
     VALUE("open-range", "CIDR", "a private range that sandboxes may reach; repeatable"),
-    VALUE("close-range", "CIDR|HOST", "one that they never may; repeatable"),
+    VALUE("close-range", "CIDR|HOST", "one that sandboxes may never reach; repeatable"),
     VALUE("resolver", "ADDRESS[:PORT]", "the DNS server for sandboxes (the host's)"),
-    VALUE("max-sandboxes", "N", "how many may run here at once (1000)"),
-    VALUE("max-memory", "SIZE", "how much they may be promised in all (8 times the RAM)"),
+    VALUE("max-sandboxes", "N", "how many sandboxes may run here (1000)"),
+    VALUE("max-memory", "SIZE", "the memory promised to them in all (8 times the RAM)"),
     VALUE("spares", "N", "containers to start ahead of need (2)"),
     SWITCH("cold-boots", "boot every VM afresh, not from a saved one"),
     VALUE("checkpoint-every", "TIME", "snapshot running persistent sandboxes this often (never)"),
@@ -51,91 +56,44 @@ const struct flag serve_flags[] = {
     {0},
 };
 
-static char *trim(char *text)
+/* Puts where the setting was given before the text of `e`. */
+static int blame(const struct serve_options *options, const char *name, struct err *e)
 {
-    text += strspn(text, " \t");
-    for (size_t length = strlen(text); length > 0 && strchr(" \t\r", text[length - 1]);)
-        text[--length] = '\0';
-    return text;
+    unsigned line = config_file_line_of(&options->file, call_value(&options->call, name));
+    if (line)
+        return err_wrong_call(e, "%s, line %u: %s: %s", options->file.path, line, name, e->text);
+    return err_wrong_call(e, "--%s: %s", name, e->text);
 }
 
-static char *unquote(char *text)
-{
-    size_t length = strlen(text);
-    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
-        return text;
-    text[length - 1] = '\0';
-    return text + 1;
-}
+#define refuse(options, name, e, ...)                                                              \
+    ((void)err_set(e, -EINVAL, __VA_ARGS__), blame(options, name, e))
 
-static int read_setting(char *line, struct buf *given, struct err *e)
+static int read_count(const struct serve_options *options, const char *name, int64_t most,
+                      int64_t *out, struct err *e)
 {
-    char *rest = line, *name = trim(strsep(&rest, "="));
-    const char *value = rest ? unquote(trim(rest)) : NULL;
-    struct nearest nearest = {0};
-    const struct flag *flag = serve_flags + 1; /* a file cannot name another */
-    for (; flag->name && !text_equal(flag->name, name); flag++)
-        nearest_offer(&nearest, name, flag->name);
-    if (!flag->name)
-        return err_set(e, -EINVAL, "unknown setting \"%s\"; did you mean %s?", name, nearest.word);
-    if (flag->value && (!value || !*value))
-        return err_set(e, -EINVAL, "write it as `%s = %s`", name, flag->value);
-    if (!flag->value && (text_equal(value, "no") || text_equal(value, "false")))
-        return 0;
-    if (!flag->value && value && !text_equal(value, "yes") && !text_equal(value, "true"))
-        return err_set(e, -EINVAL, "%s is yes or no", name);
-    buf_add(given, &(struct given_flag){flag, flag->value ? value : ""}, sizeof(struct given_flag));
-    return 0;
-}
-
-static int read_file(const char *path, struct serve_options *out, struct err *e)
-{
-    if (file_read(AT_FDCWD, path, MIB, &out->file, e) < 0)
-        return err_code(e);
-    if (strlen(buf_text(&out->file)) != out->file.length)
-        return err_set(e, -EINVAL, "%s is not UTF-8 text", path);
-    char *rest = out->file.bytes;
-    if (rest && text_after(rest, "\xef\xbb\xbf"))
-        rest += 3;
-    for (unsigned number = 1; rest; number++) {
-        char *line = strsep(&rest, "\n");
-        for (char *hash = line; (hash = strchr(hash, '#')); hash++) {
-            if (hash == line || hash[-1] == ' ' || hash[-1] == '\t') {
-                *hash = '\0';
-                break;
-            }
-        }
-        if (*trim(line) && read_setting(line, &out->given, e) < 0)
-            return err_wrap(e, "%s, line %u", path, number);
-    }
-    return 0;
-}
-
-static int read_count(const struct call *call, const char *name, int64_t most, int64_t *out,
-                      struct err *e)
-{
-    const char *text = call_value(call, name);
+    const char *text = call_value(&options->call, name);
     uint64_t value = (uint64_t)*out;
     if (text && (!text_to_u64(text, &value) || value > (uint64_t)most))
-        return err_wrong_call(e, "--%s must be a whole number up to %" PRId64, name, most);
+        return refuse(options, name, e, "\"%s\" is not a whole number up to %" PRId64, text, most);
     *out = (int64_t)value;
     return 0;
 }
 
-static int read_size(const struct call *call, const char *name, uint64_t *out, struct err *e)
+static int read_size(const struct serve_options *options, const char *name, uint64_t *out,
+                     struct err *e)
 {
-    const char *text = call_value(call, name);
-    return text && size_parse(text, out, e) < 0 ? err_wrong_call(e, "--%s: %s", name, e->text) : 0;
+    const char *text = call_value(&options->call, name);
+    return text && size_parse(text, out, e) < 0 ? blame(options, name, e) : 0;
 }
 
-static int read_period(const struct call *call, const char *name, bool may_be_never, int64_t *out,
-                       struct err *e)
+static int read_period(const struct serve_options *options, const char *name, bool may_be_never,
+                       int64_t *out, struct err *e)
 {
-    const char *text = call_value(call, name);
+    const char *text = call_value(&options->call, name);
     if (text && duration_parse(text, out, e) < 0)
-        return err_wrong_call(e, "--%s: %s", name, e->text);
+        return blame(options, name, e);
     if ((*out < SECOND_MS && !(*out == 0 && may_be_never)) || *out > 3650 * DAY_MS)
-        return err_wrong_call(e, "--%s must be from 1s to 3650d", name);
+        return refuse(options, name, e, "it must be from 1s to 3650d");
     return 0;
 }
 
@@ -197,14 +155,16 @@ static int read_values(struct serve_options *out, struct err *e)
                                        .lease = 30 * SECOND_MS};
     out->store = value_or(call, "store", "");
     out->cache_bytes = 10 * GIB;
-    if (read_count(call, "max-sandboxes", 100000, &service->max_sandboxes, e) < 0 ||
-        read_count(call, "spares", 256, &spares, e) < 0 ||
-        read_size(call, "max-memory", &memory, e) < 0 ||
-        read_size(call, "cache-size", &out->cache_bytes, e) < 0 ||
-        read_period(call, "checkpoint-every", true, &service->checkpoint_every, e) < 0 ||
-        read_period(call, "collect-every", true, &service->collect_every, e) < 0 ||
-        read_period(call, "lease", false, &service->lease, e) < 0)
+    if (read_count(out, "max-sandboxes", 100000, &service->max_sandboxes, e) < 0 ||
+        read_count(out, "spares", 256, &spares, e) < 0 ||
+        read_size(out, "max-memory", &memory, e) < 0 ||
+        read_size(out, "cache-size", &out->cache_bytes, e) < 0 ||
+        read_period(out, "checkpoint-every", true, &service->checkpoint_every, e) < 0 ||
+        read_period(out, "collect-every", true, &service->collect_every, e) < 0 ||
+        read_period(out, "lease", false, &service->lease, e) < 0)
         return err_code(e);
+    if (memory < 64 * MIB)
+        return refuse(out, "max-memory", e, "no sandbox would fit; give a unit, as in 64G");
     service->max_memory_mb = (int64_t)(memory / MIB);
     out->runtime = (struct runtime_options){.wanted = call_value(call, "runtime"),
                                             .cold_boots = call_has(call, "cold-boots"),
@@ -213,7 +173,10 @@ static int read_values(struct serve_options *out, struct err *e)
                                             .resolver = call_value(call, "resolver")};
     const char *runtime = out->runtime.wanted;
     if (runtime && !text_equal(runtime, "vm") && !text_equal(runtime, "container"))
-        return err_wrong_call(e, "--runtime must be vm or container");
+        return refuse(out, "runtime", e, "it must be vm or container");
+    if (strstr(out->store, "://") && !text_after(out->store, "s3://") &&
+        !text_after(out->store, "file://"))
+        return refuse(out, "store", e, "it must be a directory or s3://bucket/prefix");
     if (call_has(call, "tls-cert") != call_has(call, "tls-key"))
         return err_wrong_call(e, "--tls-cert and --tls-key go together");
     if (call_has(call, "admin-listen") != call_has(call, "admin-token-file"))
@@ -223,8 +186,13 @@ static int read_values(struct serve_options *out, struct err *e)
 
 int serve_options_read(const struct call *call, struct serve_options *out, struct err *e)
 {
-    if (call_has(call, "config") && read_file(call_value(call, "config"), out, e) < 0)
+    const char *path = call_value(call, "config");
+    if (path && config_file_read(path, serve_settings, &out->file, e) < 0)
         return err_code(e);
+    for (size_t i = 0; i < out->file.count; i++) {
+        if (out->file.settings[i].given.value)
+            buf_add(&out->given, &out->file.settings[i].given, sizeof *call->given);
+    }
     buf_add(&out->given, call->given, call->given_count * sizeof *call->given);
     out->call = *call;
     out->call.given = (struct given_flag *)out->given.bytes;
@@ -232,9 +200,33 @@ int serve_options_read(const struct call *call, struct serve_options *out, struc
     return buf_check(&out->given, e) < 0 ? err_code(e) : read_values(out, e);
 }
 
+static void print_setting(const struct flag *flag, const char *value)
+{
+    char shown[4 * PATH_MAX];
+    /* A database's URL may hold a password, in more than one place. */
+    const char *scheme_end = text_equal(flag->name, "database") ? strstr(value, "://") : NULL;
+    size_t length = scheme_end ? (size_t)(scheme_end - value) : strlen(value);
+    printf("%s = %s%s\n", flag->name,
+           flag->value ? text_escape(shown, sizeof shown, value, length) : "yes",
+           scheme_end ? "://..." : "");
+}
+
+void serve_options_print(const struct serve_options *options)
+{
+    const struct call *call = &options->call;
+    for (const struct flag *flag = serve_settings; flag->name; flag++) {
+        const char *value = call_value(call, flag->name);
+        if (value && !flag_is_repeatable(flag))
+            print_setting(flag, value);
+        for (size_t i = 0; flag_is_repeatable(flag) && (value = call_value_at(call, flag->name, i));
+             i++)
+            print_setting(flag, value);
+    }
+}
+
 void serve_options_free(struct serve_options *options)
 {
-    buf_free(&options->file);
+    config_file_free(&options->file);
     buf_free(&options->given);
     buf_free(&options->open_ranges);
     buf_free(&options->closed_ranges);

@@ -1,14 +1,16 @@
 /* serve_options.h: the daemon's settings, from its configuration file and its flags. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/config_file.h"
 #include "sandbox/service.h"
 
-extern const struct flag serve_flags[];
+/* The flags that only the command line has, and those that the file has too. */
+extern const struct flag serve_call_flags[], serve_settings[];
 
 struct serve_options {
     struct call call; /* the file's settings and then the flags, so that flags win */
-    struct buf file, given;
+    struct config_file file;
+    struct buf given;
 
     struct service_config service;
     struct runtime_options runtime;
@@ -19,4 +21,6 @@ struct serve_options {
 };
 
 int serve_options_read(const struct call *call, struct serve_options *out, struct err *e);
+/* Those that were given, as a configuration file would hold them, without passwords. */
+void serve_options_print(const struct serve_options *options);
 void serve_options_free(struct serve_options *options);

@@ -9,6 +9,7 @@
 
 #include "records/rows.h"
 #include "runtime/runtime.h"
+#include "sandbox/meters.h"
 #include "snapshot/keyring.h"
 #include "store/store.h"
 
@@ -40,6 +41,7 @@ struct service {
     char node[ID_SIZE];
     _Atomic int64_t lease_until; /* on the steady clock */
     atomic_bool draining;
+    struct meters meters;
     json_t *heartbeats; /* the other hosts, as last seen */
 
     pthread_mutex_t upkeep;    /* collection and fsck take turns */

@@ -165,14 +165,17 @@ int session_start(struct service *service, struct sandbox_row *sandbox, const st
 {
     AUTO(session_row_clear) struct session_row session = {0};
     AUTO(session_release_drop) struct live_session *live = NULL;
+    int64_t started_at = clock_steady_ms();
     if (admit(service, sandbox, start, &session, e) < 0)
         return err_code(e);
     if (live_add(service, &session, &live, e) == 0 &&
         bring_up(live, sandbox, start, &session, e) == 0) {
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
                  session.project_id);
+        histogram_add_since(&service->meters.starts, started_at);
         return 0;
     }
+    service->meters.failed_starts++;
     struct err later;
     if (live)
         live_remove(live);

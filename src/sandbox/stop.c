@@ -98,6 +98,9 @@ static void halt(struct live_session *live, bool for_snapshot, struct final_figu
     guest_close(live->guest);
     machine_halt(live->machine);
     machine_measure(live->machine, &figures->usage);
+    live->service->meters.cpu_ms += (uint64_t)figures->usage.cpu_ms;
+    live->service->meters.ingress_bytes += figures->usage.ingress_bytes;
+    live->service->meters.egress_bytes += figures->usage.egress_bytes;
     figures->log_bytes = guest_claims_bytes(live->guest);
     figures->overlay_bytes = disk_overlay_bytes(live->disk.server);
 }

@@ -130,6 +130,7 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
     AUTO_ROLLBACK struct transaction transaction = {0};
     uint64_t pack_bytes = 0;
     struct pack_tag next_tag;
+    int64_t started_at = clock_steady_ms();
     snapshot_row_clear(out);
     int result = store_snapshot(service, disk, capture, out, &pack_bytes, &note, e);
     if (result >= 0)
@@ -140,6 +141,7 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
         commit_and_settle(service, &transaction, disk, out->id, next_tag, e) < 0)
         return err_code(e);
     unfinished_commit(&note);
+    histogram_add_since(&service->meters.snapshots, started_at);
     TEXT_COPY(disk->open_tag, session.open_tag);
     TEXT_COPY(disk->next.parent, out->id);
     /* The snapshot exists, and a failure to tidy up must not say otherwise. */
@@ -153,6 +155,7 @@ int snapshot_report_failure(struct service *service, const struct session_row *s
 {
     if (e->reason)
         return err_wrap(e, "no snapshot was made, and the disk is kept for another try");
+    service->meters.failed_snapshots++;
     log_error("snapshotting session %s: %s", session->id, e->text);
     struct snapshot_row row = {.status = SNAPSHOT_FAILED, .method = method};
     struct err ignored;

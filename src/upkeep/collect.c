@@ -274,6 +274,8 @@ int collect(struct service *service, struct collection *out, struct err *e)
         if (compact(&run, &run.surveys[i], e) < 0)
             return err_code(e);
     }
+    service->meters.collections++;
+    service->meters.collected_bytes += (uint64_t)out->freed_bytes;
     char freed[UNITS_TEXT_SIZE];
     log_info("collection freed %s: %" PRId64 " packs removed, %" PRId64 " rewritten",
              size_format(freed, (uint64_t)out->freed_bytes), out->packs_removed,

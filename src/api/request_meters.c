@@ -1,0 +1,36 @@
+#include "api/request_meters.h"
+
+#include <pthread.h>
+
+#include "base/scope.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct route_meter *meters;
+
+static struct route_meter *find_or_add(const struct route *route)
+{
+    LOCKED(&lock);
+    struct route_meter *meter = meters;
+    while (meter && meter->route != route)
+        meter = meter->next;
+    if (!meter && (meter = malloc(sizeof *meter))) {
+        *meter = (struct route_meter){.route = route, .next = meters};
+        meters = meter;
+    }
+    return meter;
+}
+
+void request_meters_note(const struct route *route, unsigned status, int64_t started_at)
+{
+    struct route_meter *meter = find_or_add(route);
+    if (!meter)
+        return;
+    meter->answers[status / 100 % STATUS_CLASSES]++;
+    histogram_add_since(&meter->durations, started_at);
+}
+
+const struct route_meter *request_meters(void)
+{
+    LOCKED(&lock);
+    return meters;
+}

@@ -1,0 +1,22 @@
+/*
+ * request_meters.h: the answers that this process has given, by route.
+ *
+ * Only the router's own patterns label them, so no client can add a series.
+ */
+#pragma once
+
+#include "api/request.h"
+#include "base/histogram.h"
+
+#define STATUS_CLASSES 6
+
+struct route_meter {
+    const struct route *route;                /* NULL for requests that matched none */
+    _Atomic uint64_t answers[STATUS_CLASSES]; /* index 2 counts 200 to 299, and so on */
+    struct histogram durations;
+    struct route_meter *next;
+};
+
+void request_meters_note(const struct route *route, unsigned status, int64_t started_at);
+/* The routes that have been asked for so far. Entries are never removed. */
+const struct route_meter *request_meters(void);
