@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 /* These come after <sys/mount.h>, whose names they would otherwise define first. */
@@ -39,6 +40,9 @@ static int attach_loop(struct volume *v, int disk_fd, struct err *e)
     struct loop_config config = {.fd = (uint32_t)disk_fd,
                                  .block_size = 4 * KIB,
                                  .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
+    /* Older loop drivers take the cached size, which for a FUSE file is 0 until someone asks. */
+    if (fstat(disk_fd, &(struct stat){0}) < 0)
+        return err_sys(e, "asking for the disk's size");
     AUTO_FD int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     if (control < 0)
         return err_sys(e, "opening /dev/loop-control");
