@@ -615,6 +615,16 @@ paths:
       parameters: [*imageName]
       responses: *done
 
+  /operator/gc:
+    post: {summary: Free the storage that nothing needs any more, x-access: operator, responses: *report}
+
+  /operator/fsck:
+    post:
+      summary: Check every record and stored block
+      x-access: operator
+      requestBody: {content: {application/json: {schema: {properties: {rebuild: *flag, dropMissing: *flag}}}}}
+      responses: *report
+
   /operator/keys/rotate:
     post:
       summary: Make new master, signing and data keys

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Iterator
 
-USER_ID = 61234
+USER_ID = 65534  # nobody; fusermount3 refuses a uid that has no name
 
 # Some machines keep /dev/fuse for root. A private mount namespace gets a node that is not.
 PREPARE = """
