@@ -110,7 +110,8 @@ int boot_vm_mount(unsigned index, const char *target, bool executable, struct er
     char device[16];
     TEXT_FORMAT(device, "/dev/vd%c", 'a' + index);
     unsigned long flags = MS_NOATIME | MS_NODEV | (executable ? 0 : MS_NOEXEC | MS_NOSUID);
-    if (mount(device, target, "ext4", flags, "discard,noinit_itable,no_prefetch_block_bitmaps") < 0)
+    if (mount(device, target, "ext4", flags,
+              "discard,noinit_itable,no_prefetch_block_bitmaps,inode_readahead_blks=4") < 0)
         return err_sys(e, "mounting %s", device);
     return 0;
 }

@@ -107,6 +107,13 @@ void machine_thaw(struct machine *m)
     insist(m, REQUEST_THAW, "thawing");
 }
 
+bool machine_is_as_last_frozen(struct machine *m)
+{
+    struct err changed;
+    LOCKED(&m->mutex);
+    return keeper_ask(&m->keeper, REQUEST_COMPARE, &changed) == 0;
+}
+
 void machine_halt(struct machine *m)
 {
     insist(m, REQUEST_HALT, "halting");

@@ -51,6 +51,7 @@ enum request_type {
     REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
     REQUEST_FREEZE,
     REQUEST_THAW,
+    REQUEST_COMPARE, /* succeeds only if the disk is as the last freeze left it */
     REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
     REQUEST_MEASURE,
     REQUEST_HALT,

@@ -92,6 +92,8 @@ int machine_start(struct machine *machine, int *channel_fd, struct err *e);
 /* Only without own_kernel: flushes disk 0's filesystem and holds it still. Works after a halt. */
 int machine_freeze(struct machine *machine, struct err *e);
 void machine_thaw(struct machine *machine);
+/* Whether the host has seen no write to disk 0's filesystem since. Never true with own_kernel. */
+bool machine_is_as_last_frozen(struct machine *machine);
 
 /* Applies at once, to open connections too. */
 int machine_set_network(struct machine *machine, const json_t *policy, struct err *e);

@@ -124,16 +124,37 @@ int sandbox_create(struct service *service, const char *project, const json_t *b
 /* Orders the arrival of live forks against the cuts that could serve them. */
 static _Atomic uint64_t fork_clock;
 
+/* Well within the time for which retention keeps a fork's snapshot that nobody uses. */
+#define FORK_SNAPSHOT_REUSE_MS (20 * SECOND_MS)
+
+static bool fork_snapshot_is_current(struct live_session *live)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row row = {0};
+    struct err gone;
+    return clock_steady_ms() < live->fork_reusable_until &&
+           machine_is_as_last_frozen(live->machine) &&
+           snapshot_find_usable(live->service, live->project, live->fork_snapshot, &row, &gone) >=
+               0;
+}
+
+static int renew_fork_snapshot(struct live_session *live, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    if (live_snapshot(live, (struct capture){.method = METHOD_FORK}, &snapshot, e) < 0)
+        return err_code(e);
+    TEXT_COPY(live->fork_snapshot, snapshot.id);
+    live->fork_reusable_until = clock_steady_ms() + FORK_SNAPSHOT_REUSE_MS;
+    return 0;
+}
+
 static int snapshot_for_live_fork(struct live_session *live, uint64_t arrived,
                                   struct sandbox_row *fork, struct err *e)
 {
     if (live->fork_cut < arrived) {
-        AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
         uint64_t cut = ++fork_clock;
-        if (live_snapshot(live, (struct capture){.method = METHOD_FORK}, &snapshot, e) < 0)
+        if (!fork_snapshot_is_current(live) && renew_fork_snapshot(live, e) < 0)
             return err_code(e);
         live->fork_cut = cut;
-        TEXT_COPY(live->fork_snapshot, snapshot.id);
     }
     TEXT_COPY(fork->snapshot_id, live->fork_snapshot);
     return 0;

@@ -28,6 +28,8 @@ struct live_session {
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];
     uint64_t fork_cut;
+    int64_t
+        fork_reusable_until; /* so can later ones, if nothing is written; the next cut ends it */
 };
 
 /* Lists a pending session, and holds it. Refused while the daemon shuts down. */

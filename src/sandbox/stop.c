@@ -13,6 +13,7 @@
  */
 static int cut(struct live_session *live, struct capture *capture, struct err *e)
 {
+    live->fork_reusable_until = 0;
     if (!runtime_traits(live->service->runtime)->own_kernel) {
         capture->frozen = machine_freeze(live->machine, e) == 0;
         if (!capture->frozen)

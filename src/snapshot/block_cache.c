@@ -17,12 +17,16 @@
 /* All in blocks. Slots are prime, because filesystems put their metadata at powers of two. */
 struct tuning {
     size_t slots;
-    size_t window; /* the furthest that it reads ahead */
-    size_t run;    /* what one thread fetches at once: a power of two */
+    size_t window;  /* the furthest that it reads ahead */
+    size_t run;     /* what one thread fetches at once: a power of two */
+    size_t warm_up; /* how many are used, after a rest, before it reads ahead at all */
 };
 
-/* A local store is read ahead to decode on other cores, a remote one to hide its round trips. */
-static const struct tuning local_tuning = {.slots = 509, .window = 64, .run = 4};
+/*
+ * A local store is read ahead to decode on other cores, a remote one to hide its round trips. A
+ * start reads a hundred scattered blocks, where guessing would only double what is decoded.
+ */
+static const struct tuning local_tuning = {.slots = 509, .window = 64, .run = 4, .warm_up = 256};
 static const struct tuning remote_tuning = {.slots = 2039, .window = 512, .run = MAX_RUN};
 
 struct slot {
@@ -45,6 +49,7 @@ struct block_cache {
     struct tuning tuning;
     struct slot *slots;
     uint8_t *memory;
+    _Atomic uint64_t uses; /* of new blocks, since the last rest */
 
     pthread_mutex_t lock; /* all that follows */
     pthread_cond_t queued;
@@ -95,6 +100,13 @@ static uint8_t *bytes_of(const struct block_cache *cache, const struct slot *slo
     return cache->memory + (size_t)(slot - cache->slots) * BLOCK_BYTES;
 }
 
+/* One call instead of a fault for each page. If it fails, the faults still do the job. */
+static void make_room(const struct block_cache *cache, const struct slot *slot)
+{
+    if (!slot->filled)
+        madvise(bytes_of(cache, slot), BLOCK_BYTES, MADV_POPULATE_WRITE);
+}
+
 static bool slot_holds(const struct slot *slot, const struct ref *ref)
 {
     return slot->filled && memcmp(slot->hash, ref->hash, HASH_BYTES) == 0;
@@ -120,6 +132,7 @@ static void fetch_run(struct block_cache *cache, const struct run *run)
             pthread_mutex_unlock(&slot->lock);
             continue;
         }
+        make_room(cache, slot);
         wanted[count] = (struct wanted){block->ref, bytes_of(cache, slot)};
         held[count++] = slot;
     }
@@ -206,6 +219,8 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
         return;
     for (uint64_t block = first; block <= last; block++)
         slot_of(cache, block)->used = block + 1;
+    if ((cache->uses += last - first + 1) <= cache->tuning.warm_up)
+        return;
     uint64_t recent = 0, run = cache->tuning.run;
     for (uint64_t block = last - MIN(last, cache->tuning.window); block < last; block++)
         recent += slot_of(cache, block)->used == block + 1;
@@ -228,6 +243,7 @@ static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, 
     }
     LOCKED(&slot->lock);
     if (!slot_holds(slot, &wanted.ref)) {
+        make_room(cache, slot);
         int result = pack_reader_read(cache->packs, ENTRY_BLOCK, &wanted, 1, e);
         slot_record(slot, &wanted.ref, result == 0);
         if (result < 0)
@@ -271,6 +287,7 @@ void block_cache_rest(struct block_cache *cache)
         slot->filled = false;
         slot->used = slot->asked = 0;
     }
+    cache->uses = 0;
     set_resting(cache, false);
 }
 

@@ -5,12 +5,11 @@
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
 #include <string.h>
-#include <zstd.h>
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "snapshot/compression.h"
 
-#define COMPRESSION_LEVEL 1
 #define NONCE_BYTES 12
 
 enum encoding { ENCODING_RAW, ENCODING_ZSTD };
@@ -91,8 +90,8 @@ size_t entry_encode(enum entry_type type, const uint8_t *plain, uint8_t *out)
 {
     /* What barely shrinks is not worth decompressing on every read. */
     size_t plain_length = entry_plain_bytes(type), worthwhile = plain_length - plain_length / 32;
-    size_t length = ZSTD_compress(out + 1, worthwhile, plain, plain_length, COMPRESSION_LEVEL);
-    out[0] = ZSTD_isError(length) ? ENCODING_RAW : ENCODING_ZSTD;
+    size_t length = compression_shrink(plain, plain_length, out + 1, worthwhile);
+    out[0] = length == 0 ? ENCODING_RAW : ENCODING_ZSTD;
     if (out[0] == ENCODING_RAW) {
         length = plain_length;
         memcpy(out + 1, plain, length);
@@ -103,7 +102,7 @@ size_t entry_encode(enum entry_type type, const uint8_t *plain, uint8_t *out)
 static bool decode(const uint8_t *body, size_t length, uint8_t *plain, size_t plain_length)
 {
     if (body[0] == ENCODING_ZSTD)
-        return ZSTD_decompress(plain, plain_length, body + 1, length - 1) == plain_length;
+        return compression_expand(body + 1, length - 1, plain, plain_length);
     if (body[0] != ENCODING_RAW || length - 1 != plain_length)
         return false;
     memcpy(plain, body + 1, plain_length);

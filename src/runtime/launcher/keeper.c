@@ -140,6 +140,13 @@ static int thaw(struct keeper *k, struct exchange *x, struct err *e)
     return volume_thaw(&k->volumes[0], e);
 }
 
+static int compare(struct keeper *k, struct exchange *x, struct err *e)
+{
+    return volume_is_as_last_frozen(&k->volumes[0])
+               ? 0
+               : err_set(e, -ESTALE, "the disk is not as a freeze left it");
+}
+
 static int set_network(struct keeper *k, struct exchange *x, struct err *e)
 {
     if (!k->shape.network)
@@ -197,6 +204,7 @@ static const struct rule {
     [REQUEST_REWIND] = {rewind_vm, PHASE_RUNNING, PHASE_RESERVED},
     [REQUEST_FREEZE] = {freeze, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
     [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_COMPARE] = {compare, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},

@@ -18,6 +18,7 @@
 #include "runtime/launcher/kernel_file.h"
 
 #define SECTOR_SIZE 512
+#define FILESYSTEM_BLOCK (4 * KIB)
 #define LOOP_ATTEMPTS 1000
 #define TRIM_THRESHOLD ((int64_t)(4 * MIB))
 #define SMALLEST_TRIM (64 * KIB) /* a snapshot's block */
@@ -38,7 +39,7 @@ static uint64_t loop_figure(uint32_t number, const char *name, unsigned position
 static int attach_loop(struct volume *v, int disk_fd, struct err *e)
 {
     struct loop_config config = {.fd = (uint32_t)disk_fd,
-                                 .block_size = 4 * KIB,
+                                 .block_size = FILESYSTEM_BLOCK,
                                  .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
     /* Older loop drivers take the cached size, which for a FUSE file is 0 until someone asks. */
     if (fstat(disk_fd, &(struct stat){0}) < 0)
@@ -72,29 +73,31 @@ static int attach_loop(struct volume *v, int disk_fd, struct err *e)
 static int mount_ext4(uint32_t loop_number, unsigned attributes, struct err *e)
 {
     char path[32];
-    /* The error behaviour is named, so that no superblock can ask for a panic of the host. */
-    const char *const options[] = {"source",
-                                   device_path(path, loop_number),
-                                   "errors",
-                                   "remount-ro",
-                                   "discard",
-                                   NULL,
-                                   "noinit_itable",
-                                   NULL,
-                                   "no_prefetch_block_bitmaps",
-                                   NULL,
-                                   NULL};
+    /* clang-format off */
+    const char *const options[] = {
+        "source", device_path(path, loop_number),
+        "errors", "remount-ro", /* named, so that no superblock can ask for a panic of the host */
+        "discard", NULL,
+        "noinit_itable", NULL,
+        "no_prefetch_block_bitmaps", NULL,
+        "inode_readahead_blks", "4", /* the usual 32 decode three blocks for one inode */
+        NULL};
+    /* clang-format on */
     return mount_detached("ext4", options, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME | attributes, e);
+}
+
+static uint64_t bytes_written(const struct volume *v)
+{
+    enum { SECTORS_WRITTEN = 6 };
+    return loop_figure(v->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE;
 }
 
 /* Bytes written less bytes in use: it grows with what is deleted, whether that was old or new. */
 static int64_t waste(const struct volume *v)
 {
-    enum { SECTORS_WRITTEN = 6 };
     struct statvfs space = {0};
     fstatvfs(v->root_fd, &space);
-    return (int64_t)(loop_figure(v->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE) -
-           (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+    return (int64_t)bytes_written(v) - (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
 }
 
 int volume_mount(struct volume *v, int disk_fd, int user_namespace, bool executable, struct err *e)
@@ -118,9 +121,11 @@ int volume_mount(struct volume *v, int disk_fd, int user_namespace, bool executa
 
 static int freeze(struct volume *v, struct err *e)
 {
+    v->written_when_frozen = 0;
     if (!v->frozen && ioctl(v->root_fd, FIFREEZE, 0) < 0)
         return err_sys(e, "freezing the filesystem");
     v->frozen = true;
+    v->written_when_frozen = bytes_written(v);
     return 0;
 }
 
@@ -150,6 +155,18 @@ int volume_thaw(struct volume *v, struct err *e)
         return err_sys(e, "thawing the filesystem");
     v->frozen = false;
     return 0;
+}
+
+/* The host's kernel counts what reaches the device, and a thaw writes the superblock. */
+static bool only_thawed(const struct volume *v)
+{
+    return v->written_when_frozen > 0 &&
+           bytes_written(v) == v->written_when_frozen + FILESYSTEM_BLOCK;
+}
+
+bool volume_is_as_last_frozen(const struct volume *v)
+{
+    return only_thawed(v) && syncfs(v->root_fd) == 0 && only_thawed(v);
 }
 
 void volume_close(struct volume *v)

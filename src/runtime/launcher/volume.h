@@ -22,6 +22,7 @@ struct volume {
     int device_fd, root_fd;
     bool frozen;
     int64_t waste_when_trimmed;
+    uint64_t written_when_frozen; /* bytes; 0 if unknown */
 };
 
 #define NO_VOLUME ((struct volume){.device_fd = -1, .root_fd = -1})
@@ -32,6 +33,8 @@ int volume_mount(struct volume *volume, int disk_fd, int user_namespace, bool ex
 /* Afterwards everything written is on the disk, and large deletions are discarded from it. */
 int volume_freeze(struct volume *volume, struct err *e);
 int volume_thaw(struct volume *volume, struct err *e);
+/* Whether nothing has been written to it, not even into the page cache, since its last freeze. */
+bool volume_is_as_last_frozen(const struct volume *volume);
 /* The filesystem and the loop device go once the container has, too. */
 void volume_close(struct volume *volume);
 
