@@ -20,11 +20,17 @@ static int run_collection(struct request *request, struct err *e)
 
 static int run_check(struct request *request, struct err *e)
 {
-    static const struct field fields[] = {{"rebuild", FIELD_FLAG, .required = false}, {0}};
+    static const struct field fields[] = {
+        {"rebuild", FIELD_FLAG, .required = false},
+        {"dropMissing", FIELD_FLAG, .required = false},
+        {0},
+    };
     const json_t *body = request_body(request);
+    const struct check_options options = {json_flag(body, "rebuild"),
+                                          json_flag(body, "dropMissing")};
     json_t *report;
     if (fields_check(body, fields, NULL, e) < 0 ||
-        check_everything(request_service(request), json_flag(body, "rebuild"), &report, e) < 0)
+        check_everything(request_service(request), options, &report, e) < 0)
         return err_code(e);
     return reply_json(request, report, e);
 }

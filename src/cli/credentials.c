@@ -74,7 +74,7 @@ static const struct command credential_commands[] = {
      .flags = {operator_json_flags}, .run = revoke_token},
     {"key rotate", .summary = "Make new master, signing and data keys",
      .details = "Old snapshots stay readable, and tokens stay valid. Afterwards, back up the keys\n"
-                "directory again. With several hosts, begin with `firsthand key stage`.",
+                "and the database again. With several hosts, begin with `firsthand key stage`.",
      .flags = {operator_json_flags}, .run = rotate_keys},
     {0},
 };

@@ -24,7 +24,7 @@
 #include "cli/data_dir.h"
 #include "cli/frontage.h"
 #include "cli/serve_options.h"
-#include "upkeep/collect.h"
+#include "upkeep/schedule.h"
 
 struct daemon {
     struct serve_options options;

@@ -69,7 +69,8 @@ static int print_report(const json_t *report, struct err *e)
 
 static int run_check(const struct call *call, struct err *e)
 {
-    AUTO_JSON json_t *body = json_pack("{sb}", "rebuild", call_has(call, "rebuild"));
+    AUTO_JSON json_t *body = json_pack("{sb sb}", "rebuild", call_has(call, "rebuild"),
+                                       "dropMissing", call_has(call, "drop-missing"));
     AUTO_JSON json_t *report = NULL;
     if (call_and_wait(call, "Checking", "/operator/fsck", body, &report, e) < 0 ||
         (call_has(call, "json") ? print_json(report, e) : print_report(report, e)) < 0)
@@ -79,6 +80,7 @@ static int run_check(const struct call *call, struct err *e)
 
 static const struct flag check_flags[] = {
     {"rebuild", .help = "restore snapshots' rows from the signed records in the store"},
+    {"drop-missing", .help = "delete the snapshots whose records are not in the store"},
     {0},
 };
 

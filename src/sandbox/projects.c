@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/activity.h"
 #include "sandbox/quota.h"
 #include "sandbox/watch.h"
 #include "snapshot/layout.h"
@@ -128,6 +129,12 @@ int projects_rotate_keys(struct service *service, size_t *rotated, struct err *e
             row_update(service->db, &project_table, project, e) < 0)
             return err_code(e);
     }
+    if (transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project_row *project = rows_at(&projects, i);
+        activity_note(service, project->id, ACTOR_OPERATOR, "key.rotate", project->name);
+    }
     *rotated = projects.count;
-    return transaction_commit(&transaction, e);
+    return 0;
 }

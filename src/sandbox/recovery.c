@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/activity.h"
 #include "sandbox/gate.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/live.h"
@@ -64,6 +65,7 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
     enum status end = session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED;
     if (session_move(service, session, end, e) < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
+    activity_note(service, session->project_id, ACTOR_HOST, "session.stop", session->id);
     log_warning("session %s ended without a stop%s", session->id,
                 *session->disk_name ? "; its disk is kept" : "");
     return 1;

@@ -27,6 +27,12 @@ struct service_config {
     int64_t lease;
 };
 
+/* Of the last collection that ran by itself. */
+struct collection_times {
+    int64_t began_at; /* on the wall clock */
+    int64_t ended, took;
+};
+
 struct service {
     /* Given by whoever opens the service, and still theirs. */
     struct service_config config;
@@ -43,6 +49,7 @@ struct service {
     atomic_bool draining;
     struct meters meters;
     json_t *heartbeats; /* the other hosts, as last seen */
+    struct collection_times collection;
 
     pthread_mutex_t upkeep;    /* collection and fsck take turns */
     pthread_rwlock_t settling; /* shared from a snapshot's commit until its disk server knows */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
+#include "sandbox/activity.h"
 #include "snapshot/layout.h"
 
 enum { DELETE_BATCH = 256 };
@@ -96,7 +97,9 @@ int snapshots_mark_deleted(struct service *service, struct rows *snapshots, stru
 int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e)
 {
     for (size_t i = 0; i < snapshots->count; i++) {
-        if (remove_record(service, rows_at(snapshots, i), e) < 0)
+        const struct snapshot_row *snapshot = rows_at(snapshots, i);
+        activity_note(service, snapshot->project_id, ACTOR_HOST, "snapshot.delete", snapshot->id);
+        if (remove_record(service, snapshot, e) < 0)
             return err_code(e);
     }
     return 0;

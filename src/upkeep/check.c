@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "sandbox/activity.h"
+#include "sandbox/snapshots.h"
 #include "snapshot/layout.h"
 #include "upkeep/rebuild.h"
 #include "upkeep/survey.h"
@@ -12,7 +14,7 @@ enum { MAX_LISTED = 10000 };
 
 struct check {
     struct service *service;
-    bool rebuild;
+    struct check_options options;
     json_t *findings, *notes, *recovered;
     json_int_t finding_count, snapshots, packs;
     int64_t blocks;
@@ -39,15 +41,32 @@ static int judge(struct check *check, int result, const char *object, struct err
     return 0;
 }
 
+/* Only the operator knows whether it was deleted after a backup of the database, or is lost. */
+static int handle_missing(struct check *check, const char *id, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row row = {0};
+    if (!check->options.drop_missing)
+        return err_set(e, -ENOENT,
+                       "the store does not hold its record; put that back, or use --drop-missing");
+    if (snapshot_delete(check->service, check->owner, id, &row, e) < 0)
+        return err_code(e);
+    activity_note(check->service, check->owner, ACTOR_OPERATOR, "snapshot.delete", id);
+    add_to(check, check->notes, id, "the store did not hold its record, so it is now deleted");
+    return 0;
+}
+
 static int verify_published(struct check *check, struct survey *survey, struct snapshot_row *row,
                             struct err *e)
 {
     AUTO_BUF struct buf stored = {0};
     struct snapshot_record record;
-    if (survey_open_stored(survey, row->id, &stored, &record, e) < 0)
+    int opened = survey_open_stored(survey, row->id, &stored, &record, e);
+    if (opened == -ENOENT)
+        return handle_missing(check, row->id, e);
+    if (opened < 0)
         return err_wrap(e, "its record in the store");
     if (!rebuild_row_matches(row, &record, stored.bytes)) {
-        if (!check->rebuild)
+        if (!check->options.rebuild)
             return err_set(e, -EBADMSG,
                            "its row differs from its signed record; --rebuild mends that");
         if (rebuild_mend_row(check->service, &record, stored.bytes, e) < 0)
@@ -104,7 +123,7 @@ static int check_unaccounted(struct check *check, struct survey *survey, const c
         add_to(check, check->notes, id, "the record of a snapshot that was never finished");
         return 0;
     }
-    if (result == 0 && check->rebuild)
+    if (result == 0 && check->options.rebuild)
         result = rebuild_add_row(check->service, &record, envelope.bytes, e);
     if (result > 0)
         json_array_append_new(check->recovered, json_string(id));
@@ -203,12 +222,13 @@ static int check_unknown_projects(struct check *check, struct err *e)
     return 0;
 }
 
-int check_everything(struct service *service, bool rebuild, json_t **out, struct err *e)
+int check_everything(struct service *service, struct check_options options, json_t **out,
+                     struct err *e)
 {
     LOCKED(&service->upkeep);
     AUTO_ROWS struct rows projects = {0}, images = {0};
     AUTO_JSON json_t *findings = json_array(), *notes = json_array(), *recovered = json_array();
-    struct check check = {service, rebuild, findings, notes, .recovered = recovered};
+    struct check check = {service, options, findings, notes, .recovered = recovered};
     if (rows_select(service->db, &image_table, "WHERE envelope <> ''", NULL, &images, e) < 0 ||
         rows_select(service->db, &project_table, "WHERE deleted_at = 0", NULL, &projects, e) < 0)
         return err_code(e);

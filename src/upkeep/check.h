@@ -8,11 +8,17 @@
 
 #include "sandbox/service.h"
 
+struct check_options {
+    bool rebuild, drop_missing;
+};
+
 /*
  * With `rebuild`, a whole snapshot whose signed record has no row, or a wrong one, gets its row
- * back. A new row is marked as recovered, and no sandbox is pointed at it.
+ * back. A new row is marked as recovered, and no sandbox is pointed at it. With
+ * `drop_missing`, a snapshot whose record the store does not hold is marked as deleted.
  *
  * `out` is {"clean", "checked": {counts}, "findings": [...], "notes": [...], "recovered": [ids]},
  * and each finding or note is {"owner", "ownerName", "object", "problem"}.
  */
-int check_everything(struct service *service, bool rebuild, json_t **out, struct err *e);
+int check_everything(struct service *service, struct check_options options, json_t **out,
+                     struct err *e);

@@ -6,7 +6,6 @@
 #include "base/pause_point.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/background.h"
 #include "sandbox/retention.h"
 #include "sandbox/unfinished.h"
 #include "snapshot/layout.h"
@@ -281,18 +280,4 @@ int collect(struct service *service, struct collection *out, struct err *e)
              size_format(freed, (uint64_t)out->freed_bytes), out->packs_removed,
              out->packs_rewritten);
     return 0;
-}
-
-static int collect_if_first_host(struct service *service, struct err *e)
-{
-    struct collection result;
-    int earlier = db_run(service->db, "SELECT 1 FROM nodes WHERE gone = 0 AND id < $1 LIMIT 1",
-                         DB_ARGS(DB_STR(service->node)), NULL, NULL, e);
-    return earlier != 0 ? earlier : collect(service, &result, e);
-}
-
-int collect_in_background(struct service *service, struct err *e)
-{
-    int64_t every = service->config.collect_every;
-    return every ? chore_start(service, "collection", collect_if_first_host, every, e) : 0;
 }

@@ -16,6 +16,3 @@ struct collection {
 };
 
 int collect(struct service *service, struct collection *out, struct err *e);
-
-/* Collects at the configured interval. Among several hosts, one does it for all. */
-int collect_in_background(struct service *service, struct err *e);

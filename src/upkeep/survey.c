@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/projects.h"
 #include "snapshot/layout.h"
 
 /* Far longer than a host that still has its lease can take between a commit and its settle. */
@@ -48,14 +49,13 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
     return result;
 }
 
-static int open_owner(struct service *service, const char *id, const char *wrapped_keys,
-                      struct owner *owner, struct survey *out, struct err *e)
+static int open_keys(const char *id, const char *wrapped_keys, struct owner *owner,
+                     struct survey *out, struct err *e)
 {
-    out->service = service;
+    struct service *service = out->service;
     TEXT_COPY(owner->id, id);
     TEXT_COPY(out->keys.name, id);
-    if (inventory_take(service->store, id, &out->inventory, e) < 0 ||
-        keyring_unwrap(service->keyring, id, wrapped_keys, &owner->keys, e) < 0)
+    if (keyring_unwrap(service->keyring, id, wrapped_keys, &owner->keys, e) < 0)
         return err_code(e);
     return pack_reader_open(service->store, service->store, &out->keys, &out->packs, e);
 }
@@ -63,16 +63,23 @@ static int open_owner(struct service *service, const char *id, const char *wrapp
 int survey_project(struct service *service, const struct project_row *project, struct survey *out,
                    struct err *e)
 {
-    if (open_owner(service, project->id, project->wrapped_keys, &out->keys.project, out, e) < 0 ||
-        read_tags(out, project->id, e) < 0 || read_needed(out, project->id, e) < 0)
+    AUTO(project_row_clear) struct project_row latest = {0};
+    out->service = service;
+    /* The keys come last: a rotation meanwhile may have added one that a listed pack needs. */
+    if (inventory_take(service->store, project->id, &out->inventory, e) < 0 ||
+        read_tags(out, project->id, e) < 0 || read_needed(out, project->id, e) < 0 ||
+        project_find(service, project->id, &latest, e) < 0)
         return err_code(e);
-    return 0;
+    return open_keys(project->id, latest.wrapped_keys, &out->keys.project, out, e);
 }
 
 int survey_image(struct service *service, const struct image_row *image, struct survey *out,
                  struct err *e)
 {
-    return open_owner(service, image->id, image->wrapped_keys, &out->keys.image, out, e);
+    out->service = service;
+    if (inventory_take(service->store, image->id, &out->inventory, e) < 0)
+        return err_code(e);
+    return open_keys(image->id, image->wrapped_keys, &out->keys.image, out, e);
 }
 
 void survey_free(struct survey *survey)
