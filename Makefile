@@ -23,7 +23,7 @@ test:
 
 test-sdk test-cluster test-kvm soak: all
 	@scripts/install-deps run test $(@:test-%=%)
-	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
 
 test-sanitizers:
 	@$(MAKE) --no-print-directory test BUILD=build-asan MESON_FLAGS=-Db_sanitize=address,undefined

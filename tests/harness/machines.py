@@ -71,6 +71,12 @@ def read_if_there(path: Path) -> Optional[bytes]:
     return None
 
 
+def open_files(pid: int) -> list[Path]:
+    with contextlib.suppress(OSError):  # it may have exited
+        return list(Path(f"/proc/{pid}/fd").iterdir())
+    return []
+
+
 class Footprint:
     """Takes note of everything that a daemon's machines hold now, to see later what is left."""
 
@@ -80,7 +86,7 @@ class Footprint:
         self.processes = descendants_of(daemon.pid)
         self.loops = {}
         for keeper in keepers(daemon):
-            for link in Path(f"/proc/{keeper}/fd").iterdir():
+            for link in open_files(keeper):
                 with contextlib.suppress(OSError):
                     if (device := link.readlink()).match("/dev/loop[0-9]*"):
                         sequence = Path("/sys/block", device.name, "diskseq")

@@ -1,6 +1,7 @@
-"""Shows that a process streams: its peak memory does not follow the size of the data."""
+"""What a process uses, as /proc shows it."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 from typing import Iterator
@@ -25,3 +26,22 @@ def memory_growing_less_than(limit: int, pid: int) -> Iterator[None]:
     yield
     growth = (kilobytes(pid, "VmHWM") - before) * 1024
     assert growth < limit, f"process {pid} grew by {growth // MIB} MiB"
+
+
+def descriptors(pid: int) -> int:
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+def proportional_kilobytes(pid: int) -> int:
+    """Its resident memory, with each shared page divided among its users."""
+    with contextlib.suppress(OSError):
+        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        return sum(int(size) for size in re.findall(r"^Pss:\s*(\d+)", rollup, re.MULTILINE))
+    return 0
+
+
+def cpu_seconds(pid: int) -> float:
+    with contextlib.suppress(OSError):
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return 0
