@@ -1,8 +1,10 @@
 # The front door. meson.build describes the build itself.
 BUILD ?= build
+PREFIX ?= /usr/local
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
-.PHONY: all demo test test-sanitizers test-sdk test-cluster test-kvm soak fuzz bench lint format clean
+.PHONY: all demo install uninstall deb test-package test test-sanitizers test-sdk test-cluster test-kvm soak fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build
@@ -14,6 +16,22 @@ all:
 demo: all
 	@scripts/install-deps run
 	@scripts/demo $(BUILD)
+
+install: all
+	$(if $(DESTDIR),,@scripts/install-deps run image)
+	meson configure $(BUILD) --prefix=$(PREFIX) --sysconfdir=$(SYSCONFDIR) --libexecdir=libexec
+	meson install -C $(BUILD) --quiet
+
+uninstall:
+	ninja -C $(BUILD) uninstall
+
+deb:
+	@scripts/install-deps build deb
+	packaging/build-deb $(BUILD)
+
+test-package:
+	@scripts/install-deps package
+	tests/package/run
 
 test:
 	@scripts/install-deps build run test

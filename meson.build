@@ -57,11 +57,12 @@ core = declare_dependency(
 
 firsthand = executable('firsthand', sources['src/api'], sources['src/cli'], dependencies: core, install: true)
 
+helpers = []
 foreach name, folder : {'disk': 'src/disk/server', 'launcher': 'src/runtime/launcher',
                         'resolver': 'src/net/resolver'}
   if fs.exists(folder / 'main.c')
-    executable('firsthand-' + name, sources[folder], c_args: no_hearsay, dependencies: core,
-               install: true, install_dir: libexec)
+    helpers += executable('firsthand-' + name, sources[folder], c_args: no_hearsay, dependencies: core,
+                          install: true, install_dir: libexec)
   endif
 endforeach
 

@@ -115,12 +115,21 @@ void process_end(struct process *process)
     reap(process);
 }
 
+int process_own_path(char out[static PATH_MAX], struct err *e)
+{
+    ssize_t length = readlink("/proc/self/exe", out, PATH_MAX - 1);
+    if (length < 0)
+        return err_sys(e, "finding the running program");
+    out[length] = '\0';
+    return 0;
+}
+
 int process_open_sibling(const char *name, struct err *e)
 {
     static const char *const places[] = {"", "/../libexec/firsthand"};
-    char directory[PATH_MAX] = "", path[PATH_MAX];
-    if (readlink("/proc/self/exe", directory, sizeof directory - 1) < 0)
-        return err_sys(e, "finding the running program");
+    char directory[PATH_MAX], path[PATH_MAX];
+    if (process_own_path(directory, e) < 0)
+        return err_code(e);
     char *last_slash = strrchr(directory, '/');
     if (last_slash)
         *last_slash = '\0';

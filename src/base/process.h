@@ -1,6 +1,7 @@
 /* process.h: child processes, started without a shell and held by a pidfd. */
 #pragma once
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -40,3 +41,5 @@ void process_end(struct process *process);
  * ../libexec/firsthand. Returns the descriptor, or a negative errno.
  */
 int process_open_sibling(const char *name, struct err *e);
+/* Where the running program's file is. */
+int process_own_path(char out[static PATH_MAX], struct err *e);

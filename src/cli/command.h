@@ -84,8 +84,12 @@ void call_free(struct call *call);
 bool flag_is_repeatable(const struct flag *flag);
 /* Each of a command's flags in turn, then NULL. */
 const struct flag *command_flag(const struct command *command, size_t index);
-/* Each command in turn, in the order of the help text, then NULL. */
+/* Each command in turn, in no particular order, then NULL. */
 const struct command *command_at(size_t index);
+/* The next in the order of the help text; after NULL, the first. */
+const struct command *command_after(const struct command *previous);
+/* The heading under which the help text lists it. */
+const char *command_section(const struct command *command);
 
 /* Adds a file's commands, ended by an entry with no name, to the program. */
 #define REGISTER_COMMANDS(table)                                                                   \

@@ -1,8 +1,43 @@
-/* The list of all commands. */
+/* The list of all commands, in the order in which people meet them. */
+#include <string.h>
+
+#include "base/scope.h"
 #include "cli/command.h"
 
 extern const struct command *const __start_command_tables[] __attribute__((weak));
 extern const struct command *const __stop_command_tables[] __attribute__((weak));
+
+/* Commands that share a first word keep the order of their file. */
+static const struct section {
+    const char *title, *first_words[16];
+} sections[] = {
+    {"Sandboxes", {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "rm"}},
+    {"Snapshots", {"snapshot"}},
+    {"Your project", {"usage", "activity", "telemetry"}},
+    {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
+    {"Upkeep", {"gc", "fsck", "key", "node", "migrate"}},
+    {"Auditing a harness", {"audit"}},
+    {"Other", {0}},
+};
+
+#define RANKS_PER_SECTION COUNT_OF(sections[0].first_words)
+#define LAST_RANK ((COUNT_OF(sections) - 1) * RANKS_PER_SECTION)
+
+static size_t rank_of(const struct command *command)
+{
+    size_t length = strcspn(command->name, " ");
+    for (size_t rank = 0; rank < LAST_RANK; rank++) {
+        const char *word = sections[rank / RANKS_PER_SECTION].first_words[rank % RANKS_PER_SECTION];
+        if (word && strlen(word) == length && memcmp(word, command->name, length) == 0)
+            return rank;
+    }
+    return LAST_RANK;
+}
+
+const char *command_section(const struct command *command)
+{
+    return sections[rank_of(command) / RANKS_PER_SECTION].title;
+}
 
 const struct command *command_at(size_t index)
 {
@@ -14,4 +49,18 @@ const struct command *command_at(size_t index)
         }
     }
     return NULL;
+}
+
+const struct command *command_after(const struct command *previous)
+{
+    const struct command *command, *next = NULL;
+    size_t floor = previous ? rank_of(previous) : 0;
+    bool passed = !previous;
+    for (size_t i = 0; (command = command_at(i)); i++) {
+        size_t rank = rank_of(command);
+        if ((rank > floor || (rank == floor && passed)) && (!next || rank < rank_of(next)))
+            next = command;
+        passed |= command == previous;
+    }
+    return next;
 }

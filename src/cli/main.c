@@ -104,6 +104,13 @@ int main(int argc, char **argv)
         puts("firsthand " FIRSTHAND_VERSION);
         return EXIT_SUCCESS;
     }
+    /* `firsthand help X` is `firsthand X --help`. */
+    if ((argc == 3 || argc == 4) && text_equal(argv[1], "help") && argv[argc - 1][0] != '-' &&
+        argv[2][0] != '-') {
+        static char help_flag[] = "--help";
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
+        argv[argc - 1] = help_flag;
+    }
     size_t used = 0;
     const struct command *command = argc > 1 ? find_command(argv + 1, &used) : NULL;
     return command ? run_command(command, argv + 1 + used) : explain_missing_command(argv + 1);

@@ -71,8 +71,8 @@ static int start_from_image(struct service *service, const char *name, struct sa
     if (found == 0)
         return err_refuse(e, -EINVAL, "image_not_found",
                           "there is no image named \"%s\"; the operator adds one with `firsthand "
-                          "image import`",
-                          name);
+                          "image %s`",
+                          name, text_equal(name, DEFAULT_IMAGE) ? "bootstrap" : "import");
     TEXT_COPY(sandbox->image_id, image.id);
     TEXT_COPY(sandbox->image_name, image.name);
     return found < 0 ? found : 0;
