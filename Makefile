@@ -23,7 +23,9 @@ install: all
 	meson install -C $(BUILD) --quiet
 
 uninstall:
-	ninja -C $(BUILD) uninstall
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/firsthand libexec/firsthand share/firsthand share/doc/firsthand \
+	  lib/systemd/system/firsthand.service lib/sysusers.d/firsthand.conf share/man/man[15]/firsthand[-.]* \
+	  share/bash-completion/completions/firsthand share/zsh/site-functions/_firsthand
 
 deb:
 	@scripts/install-deps build deb

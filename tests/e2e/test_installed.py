@@ -25,7 +25,8 @@ def helps():
     """Each command that --help lists, with its own help."""
     names = re.findall(r"^  (\w+(?: \w+)?)  ", Cli()("--help").stdout, re.M)
     assert names[0] == "create" and "snapshot export" in names
-    return {name: Cli()("help", *name.split()).stdout for name in names}
+    assert Cli()("help", "snapshot", "ls").stdout == Cli()("snapshot", "ls", "--help").stdout
+    return {name: Cli()(*name.split(), "--help").stdout for name in names}
 
 
 def declared_flags(help_text):
