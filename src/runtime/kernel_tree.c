@@ -121,6 +121,9 @@ static int collect_modules(const char *root, struct kernel_files *out, struct er
     int result = file_read(AT_FDCWD, list, MAX_FILE_SIZE, &c.built_in, e);
     for (size_t i = 0; i < COUNT_OF(drivers) && result == 0; i++)
         result = add_module(&c, drivers[i], e);
+    /* Some kernels' ext4 asks for this by name at a mount, and does not list it as a need. */
+    if (result == 0 && (result = add_module(&c, "crc32c_generic", e)) == -ENOENT)
+        result = 0;
     buf_free(&c.built_in);
     cpio_end(c.archive);
     return result < 0 ? result : buf_check(c.archive, e);
