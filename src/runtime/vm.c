@@ -1,6 +1,7 @@
 #include "runtime/vm.h"
 
 #include <poll.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -27,10 +28,11 @@ static int launch(struct keeper_link *keeper, enum start_mode mode, int memory_f
 }
 
 /* The byte is the guest's word. It ends this wait, and is not looked at. */
-static int await_boot(int channel, struct err *e)
+static int await_boot(const struct runtime *runtime, int channel, struct err *e)
 {
     char waiting;
-    if (io_wait(channel, POLLIN, clock_steady_ms() + BOOT_PATIENCE_MS) < 0)
+    int64_t patience = MAX(BOOT_PATIENCE_MS, runtime->traits.patience_ms);
+    if (io_wait(channel, POLLIN, clock_steady_ms() + patience) < 0)
         return err_sys(e, "waiting for a VM to boot");
     if (io_read(channel, &waiting, sizeof waiting) < 0)
         return err_set(e, -EIO, "a VM ended while it booted; the log has its console");
@@ -47,7 +49,7 @@ static int boot_and_save(void *context, const struct machine_shape *shape,
     AUTO(message_fds_close) struct message_fds fds = {0};
     if (spares_take(runtime->spares, &keeper, e) < 0 || keeper_call(&keeper, &reserve, e) < 0 ||
         launch(&keeper, START_TO_SAVE, into->memory_fd, &fds, e) < 0 ||
-        await_boot(fds.fd[CHANNEL], e) < 0 ||
+        await_boot(runtime, fds.fd[CHANNEL], e) < 0 ||
         monitor_save(fds.fd[MONITOR], into->state_fd, clock_steady_ms() + BOOT_PATIENCE_MS, e) <
             0) {
         keeper_log_console(&keeper, "a VM that was to be saved");
@@ -96,8 +98,8 @@ int vm_start(struct runtime *runtime, struct keeper_link *keeper, const char *pr
     AUTO(message_fds_close) struct message_fds fds = {0};
     if (runtime->saved_vms && resume(runtime, keeper, project, shape, &fds, e) < 0)
         log_warning("booting %s cold: %s", orders.hostname, e->text);
-    if (fds.count == 0 &&
-        (launch(keeper, START_COLD, -1, &fds, e) < 0 || await_boot(fds.fd[CHANNEL], e) < 0))
+    if (fds.count == 0 && (launch(keeper, START_COLD, -1, &fds, e) < 0 ||
+                           await_boot(runtime, fds.fd[CHANNEL], e) < 0))
         return err_wrap(e, "starting a VM");
     orders.wall_ms = clock_wall_ms();
     random_fill(orders.entropy, sizeof orders.entropy);
