@@ -73,19 +73,26 @@ size_t count_characters(const char *text)
     return count;
 }
 
-void print_html(struct buf *out, const char *text, size_t most)
+void print_html(struct buf *out, const char *text, size_t length)
 {
-    bool cut = most && count_characters(text) > most;
-    for (size_t count = 0; *text; text++) {
-        count += starts_character(*text);
-        if (cut && count == most)
-            break;
+    for (const char *end = text + length; text < end; text++) {
         if (strchr("<>&\"'", *text))
             buf_format(out, "&#%d;", *text);
         else
             buf_add(out, iscntrl((unsigned char)*text) ? " " : text, 1);
     }
-    buf_add_text(out, cut ? "…" : "");
+}
+
+size_t bytes_that_fit(const char *text, size_t columns)
+{
+    enum { FIRST_WIDE_LEAD = 0xe3 }; /* U+3000 and up: CJK and emoji take two columns */
+    size_t length = 0;
+    for (size_t used = 0; text[length]; length++) {
+        used += starts_character(text[length]) + ((unsigned char)text[length] >= FIRST_WIDE_LEAD);
+        if (used > columns)
+            break;
+    }
+    return length;
 }
 
 void print_document(struct buf *out, json_t *value)

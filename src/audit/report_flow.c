@@ -19,7 +19,8 @@ enum {
     READERS_X = WIDTH - BOX_WIDTH - 1,
     VALUES_X = 10,
     HEADING = 44,
-    LABEL_CHARACTERS = 32,
+    LABEL_COLUMNS = 32,
+    SMALL_LABEL_COLUMNS = 38,
     MOST_DRAWN = 200,
     MOST_PLACES = 6, /* for one value, in one column */
 };
@@ -181,16 +182,43 @@ static void lay_out(struct drawing *d, const struct report *report)
     place_boxes(&d->readers, d->height, MIN(share, 2 * ROW));
 }
 
+static void draw_text(struct buf *out, const char *class, int x, int y, const char *text,
+                      size_t length, const char *ending)
+{
+    buf_format(out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, x, y);
+    print_html(out, text, length);
+    buf_format(out, "%s</text>", ending);
+}
+
+/* A label that is too long for its box gets smaller letters, then a second line, then a cut. */
+static void draw_label(struct buf *out, int x, int y, const char *label)
+{
+    size_t first = bytes_that_fit(label, SMALL_LABEL_COLUMNS);
+    if (!label[first]) {
+        bool fits = !label[bytes_that_fit(label, LABEL_COLUMNS)];
+        draw_text(out, fits ? "label" : "small", x, y + 18, label, first, "");
+        return;
+    }
+    for (size_t i = first; i > first / 2; i--) {
+        if (strchr(" ./_", label[i - 1])) {
+            first = i;
+            break;
+        }
+    }
+    const char *rest = label + first;
+    size_t second = bytes_that_fit(rest, SMALL_LABEL_COLUMNS - 1);
+    draw_text(out, "small", x, y + 12, label, first, "");
+    draw_text(out, "small", x, y + 23, rest, second, rest[second] ? "…" : "");
+}
+
 static void draw_box(struct buf *out, const char *class, int x, int y, int width, const char *label)
 {
     buf_format(out, "<g class=\"%s\"><title>", class);
-    print_html(out, label, 0);
-    buf_format(out,
-               "</title><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"6\"/>"
-               "<text x=\"%d\" y=\"%d\">",
-               x, y, width, BOX_HEIGHT, x + 10, y + 18);
-    print_html(out, label, LABEL_CHARACTERS);
-    buf_add_text(out, "</text></g>\n");
+    print_html(out, label, strlen(label));
+    buf_format(out, "</title><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"6\"/>", x, y,
+               width, BOX_HEIGHT);
+    draw_label(out, x + 10, y, label);
+    buf_add_text(out, "</g>\n");
 }
 
 static void draw_line(struct buf *out, int from_x, int from_y, int to_x, int to_y)
@@ -254,7 +282,8 @@ void report_flow(struct buf *out, const struct report *report)
                "aria-label=\"Each value, where it is stored and what reads it\">\n",
                WIDTH, d->height + 2);
     draw_group(out, d->values, d->from_guest, "From the guest");
-    draw_group(out, d->values + d->from_guest, d->count - d->from_guest, "Made by the host");
+    draw_group(out, d->values + d->from_guest, d->count - d->from_guest,
+               "Made or measured by the host");
     for (size_t i = d->count; i-- > 0;) /* the worst on top */
         draw_value(out, &d->values[i], report->ledger);
     draw_column(out, &d->stores, STORES_X, "Stored in");

@@ -1,4 +1,6 @@
 /* The report as one page. It has no script and fetches nothing, and its policy forbids both. */
+#include <string.h>
+
 #include "audit/print.h"
 #include "audit/report_flow.h"
 
@@ -15,7 +17,7 @@ static const char style[] =
     "  background: var(--page); font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }\n"
     "h1 { font-size: 28px; margin: 0 0 12px } h2 { font-size: 19px; margin: 40px 0 6px }\n"
     "h3 { font-size: 15px; margin: 0 0 8px } p { margin: 0 0 10px }\n"
-    "code, .value, .place { font: 13px ui-monospace, 'DejaVu Sans Mono', monospace }\n"
+    "code, .name, .value, .place { font: 13px ui-monospace, 'DejaVu Sans Mono', monospace }\n"
     "h3 code { font-size: 15px; font-weight: 700; margin-right: 8px }\n"
     "code, dd, td { unicode-bidi: isolate } .quiet, dt, th { color: var(--quiet) }\n"
     ".result, article { border-left: 4px solid var(--c); background: var(--panel);\n"
@@ -28,8 +30,8 @@ static const char style[] =
     "svg text { fill: var(--ink) } .group { fill: var(--panel); stroke: var(--rule) }\n"
     "svg .heading { fill: var(--quiet); font-size: 13px; font-weight: 600 }\n"
     ".place rect { fill: var(--panel); stroke: var(--rule) }\n"
-    ".unsaid rect { fill: var(--page); stroke-dasharray: 3 3 } .unsaid text { fill: var(--quiet) "
-    "}\n"
+    ".unsaid rect { fill: var(--page); stroke-dasharray: 3 3 }\n"
+    ".unsaid text { fill: var(--quiet) } .small { font-size: 11px }\n"
     ".value rect { fill: var(--page); stroke: var(--c); stroke-width: 1.5 }\n"
     ".flow path { fill: none; stroke: var(--c); stroke-width: 2 }\n"
     ".flow.none path { stroke-width: 1.2; opacity: .6 } .host path { stroke-dasharray: 5 4 }\n"
@@ -38,7 +40,8 @@ static const char style[] =
     "table { border-collapse: collapse; width: 100%; min-width: 720px; font-size: 14px }\n"
     "th, td { text-align: left; vertical-align: top; padding: 7px 12px 7px 0;\n"
     "  border-bottom: 1px solid var(--rule) }\n"
-    "th, td:nth-child(n+3):nth-child(-n+5) { overflow-wrap: normal } th { font-size: 13px }\n";
+    "th, td { overflow-wrap: break-word; max-width: 300px } th { font-size: 13px }\n"
+    "td.name { min-width: 22ch; line-height: 21px } small { white-space: nowrap }\n";
 
 static void print_tag(struct buf *out, const struct finding *finding)
 {
@@ -53,8 +56,22 @@ static void print_tag(struct buf *out, const struct finding *finding)
 static void print_between(struct buf *out, const char *before, const char *text, const char *after)
 {
     buf_add_text(out, before);
-    print_html(out, text ? text : "", 0);
+    if (text)
+        print_html(out, text, strlen(text));
     buf_add_text(out, after);
+}
+
+/* Names and paths have no spaces, so a narrow column may wrap them after their punctuation. */
+static void print_cell(struct buf *out, const char *class, const char *text)
+{
+    buf_format(out, "<td class=\"%s\">", class);
+    for (size_t length; text && *text; text += length) {
+        length = strcspn(text, "._/:");
+        length += strspn(text + length, "._/:");
+        print_html(out, text, length);
+        buf_add_text(out, text[length] ? "<wbr>" : "");
+    }
+    buf_add_text(out, "</td>");
 }
 
 static void print_term(struct buf *out, const char *term, const char *text)
@@ -89,12 +106,18 @@ static void print_row(struct buf *out, const struct finding *finding, size_t ind
         buf_format(out, "<tr class=\"none\" id=\"field-%zu\">", index);
     else
         buf_add_text(out, "<tr>");
-    print_between(out, "<td><code>", field->name, "</code></td>");
-    print_between(out, "<td>", field->stored_in, "</td><td>");
+    print_cell(out, "name", field->name);
+    print_cell(out, "text", field->stored_in);
+    buf_add_text(out, "<td>");
     uses_append(out, field->uses);
-    buf_format(out, "</td><td>%s</td><td>", guard_name(field->guard));
+    buf_format(out, "</td><td>%s", guard_name(field->guard));
+    if (field->affects == REACH_OWN_SANDBOX && field->bounded == ANSWER_YES)
+        buf_add_text(out, "<br><small class=\"quiet\">bounded; own sandbox</small>");
+    buf_add_text(out, "</td><td>");
     print_tag(out, finding);
-    print_between(out, "</td><td>", field->evidence, "</td></tr>\n");
+    buf_add_text(out, "</td>");
+    print_cell(out, "text quiet", field->evidence);
+    buf_add_text(out, "</tr>\n");
 }
 
 static void print_top(struct buf *out, const struct report *report)

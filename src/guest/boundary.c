@@ -133,7 +133,7 @@ static const struct crossing crossings[] = {
     {.name = "port.response",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
-     .goes_to = "a visitor's connection, on an origin other than the API's",
+     .goes_to = "a visitor's connection on an origin other than the API's",
      .read_by = "whoever visits that port",
      .protection = "The host rewrites the head, ends the connection after one request, and removes "
                    "cookie domains and headers that steer a proxy.",

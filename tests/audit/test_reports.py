@@ -66,7 +66,10 @@ def test_text_from_the_ledger_adds_nothing_to_the_pages_structure(audit):
         return Page(audit.check(field, harness=text, flags=["--format=html"], status=0).stdout)
 
     hostile = page(HOSTILE)
-    assert hostile.tags == page("plain").tags
+    wrapping = {"wbr", "text"}
+    assert [tag for tag in hostile.tags if tag[0] not in wrapping] == [
+        tag for tag in page("plain").tags if tag[0] not in wrapping
+    ]
     assert HOSTILE in hostile.texts
 
 
@@ -76,7 +79,13 @@ def test_the_page_draws_every_value_and_needs_nothing_else(audit):
     targets = ["#" + attributes["id"] for _, attributes in page.tags if "id" in attributes]
     assert len(links) == 11 and sorted(links) == sorted(targets)
     assert not [tag for tag, attributes in page.tags if tag == "script" or "src" in attributes]
-    assert {"snapshots.url", "locates a path, URL or key", "Made by the host"} <= set(page.texts)
+    assert {"snapshots.url", "locates a path, URL or key", "From the guest"} <= set(page.texts)
+
+
+def test_a_long_label_is_wrapped_between_characters_and_then_cut(audit):
+    field = {"name": "雪" * 50, "used_for": "display", "stored_in": "word " * 9 + "end"}
+    page = Page(audit.check(field, flags=["--format=html"], status=0).stdout)
+    assert {"雪" * 19, "雪" * 18 + "…", "word word end"} <= set(page.texts)
 
 
 def test_a_long_ledger_is_listed_whole_and_drawn_in_part(audit):
