@@ -36,6 +36,11 @@ int date_parse(const char *text, char out[static DATE_SIZE], struct err *e)
                            reading);
         memcpy(out, reading, DATE_SIZE);
     }
+    if (!out[0] && too_short && !text[strspn(text, "0123456789")])
+        return err_set(e, -EINVAL,
+                       "\"%s\" is not a date; if a spreadsheet counted the days, format the cell "
+                       "as YYYY-MM-DD and save again",
+                       text);
     if (!out[0])
         return err_set(e, -EINVAL, "\"%.40s\" is not a date; write accepted_until as YYYY-MM-DD",
                        text);

@@ -69,12 +69,21 @@ static const char *skip_punctuation(const char *text)
     return text + strspn(text, " _-.\n\t");
 }
 
+/* An East Asian keyboard types U+FF21 to U+FF5A for A to z. */
+static int take_letter(const char **text)
+{
+    const unsigned char *at = (const unsigned char *)*text;
+    bool full_width = at[0] == 0xef && (at[1] == 0xbc || at[1] == 0xbd) && at[2];
+    *text += full_width ? 3 : 1;
+    return tolower(full_width ? ' ' + (at[1] & 1) * 64 + (at[2] & 0x3f) : at[0]);
+}
+
 bool ledger_same_word(const char *typed, const char *word)
 {
-    for (;; typed++, word++) {
+    for (;; word++) {
         typed = skip_punctuation(typed);
         word = skip_punctuation(word);
-        if (tolower((unsigned char)*typed) != *word)
+        if (take_letter(&typed) != *word)
             return false;
         if (!*word)
             return true;
@@ -90,6 +99,11 @@ static int find_exactly(const char *typed, const char *const *words)
     return -1;
 }
 
+static bool is_misspelling(const char *typed, struct nearest nearest)
+{
+    return nearest.distance <= MAX(2, strlen(typed) / 3);
+}
+
 int ledger_pick_word(const char *typed, const char *const *words, const char *what, struct err *e)
 {
     struct nearest nearest = {0};
@@ -98,8 +112,12 @@ int ledger_pick_word(const char *typed, const char *const *words, const char *wh
             return i;
         nearest_offer(&nearest, typed, words[i]);
     }
-    return err_set(e, -EINVAL, "\"%.80s\" is not a valid %s; did you mean \"%s\"?", typed, what,
-                   nearest.word);
+    /* The nearest word to something unlike them all may mean its opposite. */
+    AUTO_BUF struct buf choices = {0};
+    for (int i = 0; words[i] && !is_misspelling(typed, nearest); i++)
+        buf_format(&choices, "%s%s", i ? ", " : " The choices are ", words[i]);
+    return err_set(e, -EINVAL, "\"%.80s\" is not a valid %s; did you mean \"%s\"?%s", typed, what,
+                   nearest.word, buf_text(&choices));
 }
 
 bool ledger_key_is_private(const char *typed)
@@ -127,7 +145,7 @@ static struct nearest nearest_key(const char *typed)
 
 bool ledger_resembles_key(const char *typed)
 {
-    return nearest_key(typed).distance <= MAX(2, strlen(typed) / 3);
+    return is_misspelling(typed, nearest_key(typed));
 }
 
 bool ledger_resembles_answer(const char *value)

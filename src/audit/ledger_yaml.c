@@ -12,11 +12,27 @@ static size_t line_of(const yaml_node_t *node)
     return node->start_mark.line + 1;
 }
 
+/* 0 if none of the first `most` lines is one. */
+static size_t find_slash_comment(const char *text, size_t most)
+{
+    for (size_t line = 1; *text && line <= most; line++) {
+        text += strspn(text, " \t");
+        if (text_after(text, "//") || text_after(text, "/*"))
+            return line;
+        text += strcspn(text, "\n");
+        text += *text == '\n';
+    }
+    return 0;
+}
+
 static int syntax_error(const yaml_parser_t *parser, const char *text, struct err *e)
 {
     size_t line = parser->problem_mark.line + 1;
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
         line += text[i] == '\n';
+    size_t comment = find_slash_comment(text, line);
+    if (comment)
+        return err_set(e, -EINVAL, "line %zu: start a comment with #, not with a slash", comment);
     return err_set(e, -EINVAL, "line %zu: this is not valid YAML or JSON: %s", line,
                    parser->problem ? parser->problem : "out of memory");
 }
