@@ -22,6 +22,7 @@ export interface Target {
 }
 
 const SANDBOX_API = /^\/(v[23]\/sandboxes|v1\/drives)(\/|$)/;
+const PROJECT_IN_BODY = /\/(v[23]\/sandboxes|(v1|v2\/sandboxes)\/drives\/[^/]+)$/;
 
 export function parseDaemonUrl(url: string | undefined): string {
   if (!url) throw new Error("Firsthand: no URL was given, and FIRSTHAND_URL is not set");
@@ -49,9 +50,14 @@ function dropStandInIds(standIn: StandIn, url: URL, body: RequestInit["body"]) {
   url.searchParams.delete("teamId", standIn.teamId);
   url.searchParams.delete("projectId", standIn.projectId);
   url.searchParams.delete("project", standIn.projectId);
-  if (typeof body !== "string" || !/\/v[23]\/sandboxes$/.test(url.pathname)) return body;
+  if (typeof body !== "string" || !PROJECT_IN_BODY.test(url.pathname)) return body;
   const { projectId, ...rest } = JSON.parse(body) as Record<string, unknown>;
   return projectId === standIn.projectId ? JSON.stringify(rest) : body;
+}
+
+/** Not by `instanceof`: each copy of undici has a Request class of its own. */
+function isRequest(input: Parameters<Fetch>[0]): input is Request {
+  return typeof input === "object" && "url" in input;
 }
 
 function optionsOf(request: Request): RequestInit {
@@ -62,8 +68,8 @@ function optionsOf(request: Request): RequestInit {
 /** Wraps `send`. What is not for the daemon goes to `elsewhere`, unless it carries the token. */
 export function reroute(target: Target, send: Fetch, elsewhere: Fetch): Fetch {
   return async (input, init) => {
-    const request = typeof input === "object" && "url" in input ? input : undefined;
-    const address = request?.url ?? String(input);
+    const request = isRequest(input) ? input : undefined;
+    const address = isRequest(input) ? input.url : input.toString();
     const options = { ...(request && optionsOf(request)), ...init };
     const headers = new Headers(options.headers);
     const authorization = headers.get("authorization");
