@@ -5,6 +5,7 @@ import os
 import signal
 from collections import defaultdict
 from collections.abc import Iterable
+import subprocess
 from pathlib import Path
 
 
@@ -50,3 +51,9 @@ def children_named(parent: int, program: str) -> list[int]:
             if is_child and line.split()[0].endswith(program):
                 found.append(pid)
     return sorted(found)
+
+
+def listening_addresses(pid: int) -> list[str]:
+    """Each HOST:PORT on which that process accepts TCP connections."""
+    sockets = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
+    return [line.split()[3] for line in sockets if f"pid={pid}," in line]

@@ -3,15 +3,17 @@
 import contextlib
 import os
 import pty
+import select
 import subprocess
 import termios
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 
-from harness import Daemon
+from harness import Daemon, npm_registry
 from harness.places import is_cut_off
+from harness.processes import listening_addresses
+from harness.waiting import PATIENCE_S
 
 HERE = Path(__file__).parent
 
@@ -28,8 +30,7 @@ class Node:
             "NO_COLOR": "1",
             "NODE_COMPILE_CACHE": str(home.parent / "compiled"),
             "NODE_OPTIONS": f"--no-warnings --import {(HERE / 'only-daemon.ts').as_uri()}",
-            "TEST_ALLOWED_ADDRESSES": urlsplit(daemon.url).netloc,
-            "TEST_JOB_PACKAGES": os.environ["TEST_JOB_PACKAGES"],
+            "TEST_ALLOWED_ADDRESSES": " ".join(listening_addresses(daemon.pid)),
             "FIRSTHAND_URL": daemon.url,
             "FIRSTHAND_TOKEN": self.api.token,
         }
@@ -42,18 +43,20 @@ class Node:
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
-    def at_terminal(self, *words, typed, status=0):
-        """Returns what the terminal showed."""
+    def at_terminal(self, *words, prompt, typed, status=0):
+        """Types once the prompt shows, since spinners discard input. Returns all that showed."""
         terminal, its_end = pty.openpty()
         termios.tcsetwinsize(terminal, (24, 80))
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
         with subprocess.Popen(["node", *words], cwd=HERE, env=self.env, **streams) as process:
             os.close(its_end)
-            os.write(terminal, typed.encode())
             shown = b""
             try:
-                while True:
+                while select.select([terminal], [], [], PATIENCE_S)[0]:
                     shown += os.read(terminal, 4096)
+                    if typed and prompt.encode() in shown:
+                        os.write(terminal, typed.encode())
+                        typed = ""
             except OSError:  # the program has closed its end
                 process.wait()
             finally:
@@ -64,15 +67,26 @@ class Node:
 
 
 @pytest.fixture(scope="session")
-def debian_daemons():
-    """Gives one for a runtime, started on first use."""
+def cut_off():
     if not is_cut_off():
         pytest.fail("run these through tests/sdk/run, which cuts them off from the network")
+
+
+@pytest.fixture
+def npm_registry_url(cut_off):
+    with npm_registry.serving(Path(os.environ["TEST_JOB_PACKAGES"])) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def debian_daemons(cut_off):
+    """Gives one for a runtime, started on first use."""
+    flags = ["--open-range", f"{npm_registry.ADDRESS}/32"]
     daemons = {}
     with contextlib.ExitStack() as stack:
         def get(runtime):
             if runtime not in daemons:
-                daemon = Daemon(runtime, busybox=False, network=True)
+                daemon = Daemon(runtime, flags=flags, busybox=False, network=True)
                 daemons[runtime] = stack.enter_context(daemon)
                 daemons[runtime].debian("default")
             return daemons[runtime]

@@ -2,7 +2,7 @@
 import { Socket } from "node:net";
 
 const allowed = new Set(process.env.TEST_ALLOWED_ADDRESSES?.split(" "));
-const connect = Socket.prototype.connect;
+const connect = Reflect.get(Socket.prototype, "connect");
 
 Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
   const { host, port } = args.flat()[0] as { host?: string; port?: number };
@@ -11,5 +11,5 @@ Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
     console.error(`only-daemon: refused a connection to ${host}:${port}`);
     process.exit(99);
   }
-  return Reflect.apply(connect, this, args);
+  return Reflect.apply(connect, this, args) as Socket;
 };

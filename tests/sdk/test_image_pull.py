@@ -1,7 +1,6 @@
 """`firsthand image pull`, against a real registry on loopback."""
 
 import json
-import re
 import signal
 import socket
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 
 from harness import wait_until
 from harness.container_image import busybox_layer, file, image_config, layout_of, tar
+from harness.processes import listening_addresses
 
 pytestmark = pytest.mark.one_runtime
 
@@ -28,12 +28,6 @@ class Registry:
         return reference
 
 
-def listening_port(pid):
-    sockets = subprocess.check_output(["ss", "-Hltnp"], text=True)
-    found = re.search(rf"127\.0\.0\.1:(\d+) .*pid={pid},", sockets)
-    return found and found[1]
-
-
 @pytest.fixture
 def registry(tmp_path):
     storage, settings = tmp_path / "registry", tmp_path / "registry.yml"
@@ -45,8 +39,8 @@ def registry(tmp_path):
     }))
     with subprocess.Popen(["docker-registry", "serve", settings]) as server:
         try:
-            port = wait_until(lambda: listening_port(server.pid), "the registry to listen")
-            yield Registry(f"127.0.0.1:{port}", storage)
+            [address] = wait_until(lambda: listening_addresses(server.pid), "it to listen")
+            yield Registry(address, storage)
         finally:
             server.kill()
 

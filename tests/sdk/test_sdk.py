@@ -13,8 +13,8 @@ def test_every_public_method_works(node, package):
     print(node("--test-reporter=spec", "suite/index.ts", env={"TEST_SDK_PACKAGE": package}).stdout)
 
 
-def test_ten_forks_work_with_installed_npm_packages(node):
-    node("--test-reporter=spec", "programs/job.ts")
+def test_ten_forks_work_with_installed_npm_packages(node, npm_registry_url):
+    node("--test-reporter=spec", "programs/job.ts", env={"TEST_NPM_REGISTRY": npm_registry_url})
 
 
 @both_versions

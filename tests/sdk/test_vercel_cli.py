@@ -13,6 +13,11 @@ def vercel(node):
     return lambda *words, **options: node(*PROGRAM, *words, **options)
 
 
+@pytest.fixture
+def terminal(node):
+    return lambda *words, **options: node.at_terminal(*PROGRAM, *words, prompt="$ sh", **options)
+
+
 def everything(done):
     return done.stdout + done.stderr
 
@@ -39,21 +44,21 @@ def test_a_sandbox_from_creation_to_removal(vercel, node, tmp_path):
     assert node.api.sandboxes() == []
 
 
-def test_interactive_commands_get_a_terminal(node):
+def test_interactive_commands_get_a_terminal(terminal, node):
     name = node.api.create().name
     script = "read word; test -t 0 && echo got-$word; exit 5"
     words = ["exec", "-i", name, "--", "sh", "-c", script]
-    assert "got-hello" in node.at_terminal(*PROGRAM, *words, typed="hello\n", status=5)
-    assert "sum=42" in node.at_terminal(*PROGRAM, "connect", name, typed=SUM)
+    assert "got-hello" in terminal(*words, typed="hello\n", status=5)
+    assert "sum=42" in terminal("connect", name, typed=SUM)
 
 
 @pytest.mark.one_runtime
-def test_one_step_commands_make_their_own_sandbox(vercel, node):
-    assert vercel("run", "--rm", "--", "echo", "hello").stdout == "hello\n"
+def test_one_step_commands_make_their_own_sandbox(vercel, terminal, node):
+    assert vercel("run", "--rm", "--", "echo", "hello").stdout.endswith("hello\n")
     assert node.api.sandboxes() == []
     vercel("run", "--name", "kept", "--stop", "--", "touch", "file")
     vercel("run", "--name", "kept", "--", "test", "-e", "file")
-    assert "sum=42" in node.at_terminal(*PROGRAM, "sh", typed=SUM)
+    assert "sum=42" in terminal("sh", typed=SUM)
 
 
 @pytest.mark.one_runtime

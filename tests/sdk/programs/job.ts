@@ -1,12 +1,10 @@
 /** A real job: install npm packages, run their tests, snapshot, fork ten, and work in each. */
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 
 import { create, deleteAfter, options, sdk, sh } from "../suite/support.ts";
 
-const packages = process.env.TEST_JOB_PACKAGES!;
+const registry = process.env.TEST_NPM_REGISTRY!;
 
 const SEARCH = `
 const StreamSearch = require("streamsearch");
@@ -16,16 +14,18 @@ console.log(search.matches);
 `;
 
 test("ten forks work with the packages that one sandbox installed", async (t) => {
-  const base = await create(t);
+  const base = await create(t, { env: { npm_config_registry: registry } });
   await base.writeFiles([
     { path: "package.json", content: "{}" },
     { path: "search.js", content: SEARCH },
-    ...readdirSync(packages).map((path) => ({ path, content: readFileSync(join(packages, path)) })),
   ]);
-  await sh(base, "npm install --offline --no-audit --no-fund ./*.tgz");
+  await sh(base, "npm install --no-audit --no-fund --no-update-notifier busboy");
+  await base.updateNetworkPolicy("deny-all");
+  await assert.rejects(sh(base, `curl -sS ${registry}/busboy`), /Failed to connect/);
   await sh(base, "node node_modules/streamsearch/test/test.js");
   assert.match(await sh(base, "cd node_modules/busboy && npm test"), /test-types-multipart/);
   const snapshot = await base.snapshot();
+  assert.ok(base.networkTransfer!.ingress > 10_000);
 
   const counts = Array.from({ length: 10 }, (_, index) => index);
   const outputs = counts.map(async (count) => {

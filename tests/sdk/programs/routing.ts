@@ -8,7 +8,7 @@ const TOKEN = "the-real-token";
 let sent: { url: string; authorization: string | null; body: unknown }[] = [];
 const record: typeof fetch = async (input, init) => {
   const authorization = new Headers(init?.headers).get("authorization");
-  sent.push({ url: String(input), authorization, body: init?.body });
+  sent.push({ url: new Request(input).url, authorization, body: init?.body });
   return Response.json({});
 };
 const bearer = (token: string) => ({ headers: { Authorization: `Bearer ${token}` } });

@@ -68,7 +68,9 @@ export const describeAdditions = () =>
         args: ["-e", program],
         detached: true,
       });
-      for await (const _ of server.logs()) break;
+      const logs = server.logs();
+      await logs.next();
+      logs.close();
       assert.equal(await fetchPort(domain(sandbox(), 8000)), "served");
       assert.throws(() => domain(sandbox(), 8001), /not exposed/);
     });

@@ -5,7 +5,22 @@ import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 
-import { apiError, isVersion5, sh, sharedSandbox } from "./support.ts";
+import { apiError, isVersion5, options, sdk, sh, sharedSandbox } from "./support.ts";
+
+/** Breaks off the response to a new command as soon as `text` has passed. */
+function cuttingAfter(text: string): typeof fetch {
+  return async (input, init) => {
+    const response = await options.fetch(input, init);
+    if (!new URL(response.url).pathname.endsWith("/cmd")) return response;
+    async function* untilCut() {
+      for await (const chunk of response.body as AsyncIterable<Uint8Array>) {
+        yield chunk;
+        if (Buffer.from(chunk).includes(text)) break;
+      }
+    }
+    return new Response(untilCut(), response);
+  };
+}
 
 export const describeCommands = () =>
   describe("commands", () => {
@@ -76,18 +91,32 @@ export const describeCommands = () =>
       const socket = new WebSocket(`${url}?token=${encodeURIComponent(token)}`);
       const frames: (string | ArrayBuffer)[] = [];
       socket.binaryType = "arraybuffer";
-      socket.onmessage = ({ data }) => frames.push(data);
+      socket.onmessage = ({ data }) => frames.push(data as string | ArrayBuffer);
       await once(socket, "open");
       const args = ["-c", "read word; echo got-$word; exit 4"];
       socket.send(JSON.stringify({ type: "start", command: "sh", args, env: [], cwd: "/" }));
       socket.send(Buffer.from("hello\n"));
       await once(socket, "close");
-      const exit = JSON.parse(frames.pop() as string);
+      const exit = JSON.parse(frames.pop() as string) as { type: string; code: number };
       assert.deepEqual([exit.type, exit.code], ["exit", 4]);
       assert.match(frames.map((frame) => Buffer.from(frame as ArrayBuffer)).join(""), /got-hello/);
     });
 
     if (!isVersion5) return;
+
+    test("outlive a cut connection, run once, and repeat no output", async () => {
+      const { name } = sandbox();
+      const flaky = await sdk.Sandbox.get({ ...options, name, fetch: cuttingAfter('"data"') });
+      const stdout = new PassThrough();
+      const script =
+        "echo run >>runs; echo 😀; until [ -e end ]; do sleep .1; done; echo b; exit 3";
+      const running = flaky.runCommand({ cmd: "sh", args: ["-c", script], stdout });
+      await once(stdout, "readable");
+      await sandbox().fs.writeFile("end", "");
+      assert.equal((await running).exitCode, 3);
+      assert.equal(await text(stdout.end()), "😀\nb\n");
+      assert.equal(await sh(sandbox(), "cat runs"), "run\n");
+    });
 
     test("read what is written to their input", async () => {
       const command = await sandbox().runCommand({ cmd: "cat", stdin: true, detached: true });

@@ -1,6 +1,8 @@
 /** Notes which of the SDK's public methods were called, going by its own type declarations. */
 import { readFileSync, readdirSync } from "node:fs";
 
+type Methods = Record<string, (...args: unknown[]) => unknown>;
+
 const CLASS = /^declare class (\w+).*?^}/gms;
 const PUBLIC_METHOD = /^ {2}(static )?(?!constructor)(\w+)[(<]/gm;
 
@@ -14,7 +16,7 @@ export function watchPublicMethods(packageName: string, exported: object): Set<s
 
   const uncalled = new Set<string>();
   for (const [body, className] of declarations.matchAll(CLASS)) {
-    const type = Reflect.get(exported, className);
+    const type = Reflect.get(exported, className) as Methods & { prototype: Methods };
     for (const [, isStatic, method] of body.matchAll(PUBLIC_METHOD)) {
       const label = `${className}${isStatic ? "." : "#"}${method}`;
       const owner = isStatic ? type : type.prototype;

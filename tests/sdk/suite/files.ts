@@ -33,8 +33,9 @@ export const describeFiles = () =>
       const { fs } = sandbox();
       assert.equal(await sandbox().readFile({ path: "missing" }), null);
       assert.equal(await fs.exists("missing"), false);
-      for (const call of [fs.readFile, fs.stat, fs.readdir, fs.unlink, fs.access]) {
-        await assert.rejects(Reflect.apply(call, fs, ["missing"]), { code: "ENOENT" });
+      await assert.rejects(fs.readFile("missing"), { code: "ENOENT" });
+      for (const method of ["stat", "readdir", "unlink", "access"] as const) {
+        await assert.rejects(fs[method]("missing"), { code: "ENOENT" });
       }
     });
 

@@ -13,11 +13,11 @@ import { describeUsers } from "./users.ts";
 const uncalled = watchPublicMethods(sdkPackage, sdk);
 const methodCount = uncalled.size;
 
-describeLifecycle();
-describeCommands();
-describeFiles();
-describeUsers();
-describeAdditions();
+await describeLifecycle();
+await describeCommands();
+await describeFiles();
+await describeUsers();
+await describeAdditions();
 
 test("every public method was called", (t) => {
   t.diagnostic(`${methodCount} public methods`);

@@ -123,6 +123,11 @@ export const describeLifecycle = () =>
         keepLastSnapshots: { count: 2 },
         networkPolicy: "deny-all",
       });
+      const custom = {
+        allow: ["*.one.test"],
+        subnets: { allow: ["11.0.0.0/8"], deny: ["11.1.0.0/16"] },
+      };
+      assert.deepEqual(await sandbox.updateNetworkPolicy(custom), custom);
       assert.equal(await sandbox.updateNetworkPolicy("deny-all"), "deny-all");
 
       const seen = await Sandbox.get({ ...options, name: sandbox.name });

@@ -28,14 +28,14 @@ export function deleteAfter<T extends Sdk.Sandbox>(t: TestContext, sandbox: T): 
 }
 
 export async function create(t: TestContext, params: CreateParams = {}) {
-  return deleteAfter(t, await sdk.Sandbox.create({ ...small, ...params } as CreateParams));
+  return deleteAfter(t, await sdk.Sandbox.create({ ...small, ...params }));
 }
 
 /** One sandbox for the tests of the enclosing `describe`. */
 export function sharedSandbox(params: CreateParams = {}): () => Sdk.Sandbox {
   let sandbox: Sdk.Sandbox;
   before(async () => {
-    sandbox = await sdk.Sandbox.create({ ...small, ...params } as CreateParams);
+    sandbox = await sdk.Sandbox.create({ ...small, ...params });
   });
   after(() => sandbox.delete());
   return () => sandbox;
