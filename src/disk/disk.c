@@ -163,6 +163,11 @@ bool disk_is_alive(struct disk *disk)
     return io_wait(disk->server.pidfd, POLLIN, 0) == -ETIMEDOUT;
 }
 
+uint64_t disk_failed_changes(struct disk *disk)
+{
+    return disk->gauge->failed_changes;
+}
+
 uint64_t disk_overlay_bytes(struct disk *disk)
 {
     return disk->gauge->bytes;

@@ -61,5 +61,7 @@ int disk_store(struct disk *disk, struct disk_stored *out, struct err *e);
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e);
 
 bool disk_is_alive(struct disk *disk);
+/* How many of the guest's writes and flushes have failed. */
+uint64_t disk_failed_changes(struct disk *disk);
 uint64_t disk_overlay_bytes(struct disk *disk);
 void disk_set_overlay_limit(struct disk *disk, uint64_t bytes);

@@ -29,6 +29,11 @@ void volume_update_gauge(struct volume *volume)
     volume->spec.gauge->bytes = bytes;
 }
 
+void volume_note_failed_change(struct volume *volume)
+{
+    volume->spec.gauge->failed_changes++;
+}
+
 static int recover_overlays(struct volume *volume, struct err *e)
 {
     if (overlay_recover(volume->spec.overlay_dir_fd, &volume->top, e) < 0)

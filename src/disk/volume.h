@@ -18,6 +18,7 @@
 struct volume_gauge {
     _Atomic uint64_t bytes; /* in all overlays */
     _Atomic uint64_t limit;
+    _Atomic uint64_t failed_changes; /* writes and flushes that the guest was refused */
 };
 
 /* The stores, the directory and the gauge must outlive the volume. */
@@ -46,6 +47,8 @@ int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size
                  struct err *e);
 int volume_zero(struct volume *volume, uint64_t offset, uint64_t length, struct err *e);
 int volume_flush(struct volume *volume, struct err *e);
+/* Call it before the guest is told that one of its changes has failed for good. */
+void volume_note_failed_change(struct volume *volume);
 /* Call it between writes: it starts what a flush would otherwise have to wait for. */
 void volume_write_back(struct volume *volume);
 

@@ -8,6 +8,20 @@
 #include "sandbox/sessions.h"
 
 /*
+ * A freeze succeeds even if some of what it wrote back was refused. So, as with fsync, the next
+ * snapshot after such a loss fails to make it known. Later ones hold the disk as it is.
+ */
+static int check_nothing_was_lost(struct working_disk *disk, struct capture *capture, struct err *e)
+{
+    uint64_t failures = disk_failed_changes(disk->server);
+    capture->frozen &= failures == 0;
+    if (failures == disk->reported_failures)
+        return 0;
+    disk->reported_failures = failures;
+    return err_set(e, -ENODATA, "the host has refused writes to its disk");
+}
+
+/*
  * Fixes the snapshot's content. Only a freeze by the host itself is recorded as one: a VM's agent
  * is asked beforehand, and what it says changes nothing here.
  */
@@ -23,7 +37,7 @@ static int cut(struct live_session *live, struct capture *capture, struct err *e
     int result = disk_cut(live->disk.server, e);
     if (capture->frozen)
         machine_thaw(live->machine);
-    return result;
+    return result < 0 ? result : check_nothing_was_lost(&live->disk, capture, e);
 }
 
 int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,

@@ -150,6 +150,14 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
     return 0;
 }
 
+static const char *cause_for_tenant(int code)
+{
+    if (code == -ENODATA)
+        return " because the host refused some writes (is the overlay quota full?), so files that"
+               " were not fsynced may be damaged";
+    return code == -ENOSPC ? " because the store is full" : "";
+}
+
 int snapshot_report_failure(struct service *service, const struct session_row *session,
                             enum snapshot_method method, struct err *e)
 {
@@ -169,5 +177,5 @@ int snapshot_report_failure(struct service *service, const struct session_row *s
     /* A 503, because repeating the call is exactly the right thing to do. */
     return err_refuse(e, -EAGAIN, "snapshot_failed",
                       "snapshot %s failed%s; the disk is kept for another try", row.id,
-                      e->code == -ENOSPC ? " because the store is full" : "");
+                      cause_for_tenant(e->code));
 }

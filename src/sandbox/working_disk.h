@@ -20,6 +20,7 @@ struct working_disk {
     char open_tag[ID_SIZE];
     /* A commit's outcome is unknown, so only a new server with a new tag may go on. */
     bool in_doubt;
+    uint64_t reported_failures; /* of disk_failed_changes */
 };
 
 enum disk_use {

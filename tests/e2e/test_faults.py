@@ -23,6 +23,12 @@ def test_a_fault_in_any_sync_loses_nothing(sweep, operation, fault):
     sweep.run(getattr(sweep, operation), fault, Call.SYNC)
 
 
+def test_a_write_lost_in_the_flush_is_not_acknowledged(sweep):
+    sweep.outcomes.clear()
+    sweep.run(sweep.live_snapshot, Fault.FAIL_ONCE, Call.WRITE, step=1_000_000)
+    assert sweep.outcomes == {"failed": 1}
+
+
 def test_a_disk_that_fills_during_a_stop_loses_nothing(sweep):
     sweep.run(sweep.stopping_snapshot, Fault.FULL_FROM_NOW, Call.ANY, step=19)
 

@@ -102,7 +102,9 @@ def test_writes_past_the_overlay_quota_fail_and_earlier_ones_are_kept(new_projec
 
     wait_until(lambda: usage(limited)["overlayBytes"] > 8 * MIB, "the host's next measurement")
     assert usage(limited)["overlayBytes"] <= 16 * MIB
-    sandbox.stop()
+    warning = limited.request("POST", f"{sandbox.session_path}/stop")
+    assert warning.code == "snapshot_failed" and "refused some writes" in warning.message
+    assert sandbox.snapshot()["consistency"] == "crash"
     assert usage(limited)["overlayBytes"] == 0
     assert sandbox.resume().sh("rm -f noise; cat earlier") == "kept\n"
     assert write_noise(sandbox, 4).exit_code == 0

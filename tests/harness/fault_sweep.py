@@ -87,10 +87,12 @@ class Sweep:
 
         if reply:
             snapshot = reply.json()["snapshot"]
-            flushed = snapshot["consistency"] == "frozen" or not self.faults.fired
-            self._assert_holds(snapshot["id"], synced | unsynced if flushed else synced)
+            # With its disk server dead, a stop saves what the overlays hold, as after any crash.
+            crashed = self._orders[1] == Fault.DIE and snapshot["consistency"] == "crash"
+            self._assert_holds(snapshot["id"], synced if crashed else synced | unsynced)
         # Whatever became of the snapshot, the sandbox still has what it had synced.
-        sandbox.stop()
+        if self.api.request("POST", f"{sandbox.session_path}/stop").code == "snapshot_failed":
+            sandbox.stop()  # the first try reported a write that was lost
         self._assert_holds(sandbox.refresh().record["currentSnapshotId"], synced)
 
     def live_snapshot(self) -> None:

@@ -55,6 +55,13 @@ static void reply_status(fuse_req_t request, int result)
     fuse_reply_err(request, result == 0 ? 0 : full ? ENOSPC : EIO);
 }
 
+static void reply_to_change(struct disk_file *file, fuse_req_t request, int result)
+{
+    if (result < 0)
+        volume_note_failed_change(file->volume);
+    reply_status(request, result);
+}
+
 /* As with any file, the part of a range that lies past the end does not count. */
 static uint64_t clip(const struct disk_file *file, off_t offset, uint64_t length)
 {
@@ -116,7 +123,7 @@ static void on_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, si
         result = volume_write(file->volume, (uint64_t)offset, bytes, length, &e);
     while (should_retry(file, result, &e));
     if (result < 0)
-        reply_status(request, result);
+        reply_to_change(file, request, result);
     else
         fuse_reply_write(request, length);
     volume_write_back(file->volume);
@@ -138,7 +145,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t o
             result = volume_zero(file->volume, (uint64_t)offset, length, &e);
         while (should_retry(file, result, &e));
     }
-    reply_status(request, result);
+    reply_to_change(file, request, result);
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t inode, int data_only,
@@ -149,7 +156,7 @@ static void on_fsync(fuse_req_t request, fuse_ino_t inode, int data_only,
     int result = volume_flush(file->volume, &e);
     if (result < 0)
         complain(file, &e);
-    reply_status(request, result);
+    reply_to_change(file, request, result);
 }
 
 static const struct fuse_lowlevel_ops operations = {
