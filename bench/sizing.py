@@ -13,11 +13,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from cluster.hosts import Cluster  # noqa: E402
 from cluster.proxy import Proxy  # noqa: E402
-from cluster.servers import Postgres, enter_private_network, s3_server  # noqa: E402
+from cluster.servers import Postgres, enter_private_network, psql, s3_server  # noqa: E402
 from harness import Sandbox  # noqa: E402
 
 ROUNDS = 7
 IDLE_S = 60
+FLEET_HOSTS, SANDBOXES_PER_HOST = 1000, 100
 STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (\w+)", re.MULTILINE)
 
 
@@ -73,6 +74,45 @@ def live_one_life(meter: Meter, cluster: Cluster) -> None:
     meter("delete while running", sandbox.delete)
 
 
+def imagine_a_fleet(cluster: Cluster) -> None:
+    """Rows only. These hosts are fuller than the real ones, so nothing is sent to them."""
+    psql(cluster.database, f"""
+        INSERT INTO nodes SELECT copy.*
+        FROM (SELECT * FROM nodes LIMIT 1) model, generate_series(1, {FLEET_HOSTS}) i,
+             jsonb_populate_record(model, jsonb_build_object(
+                 'id', 'z' || i, 'address', '', 'lease', 1e9, 'max_memory_mb', 1e9)) copy;
+        INSERT INTO sessions SELECT copy.*
+        FROM (SELECT * FROM sessions WHERE ended_at = 0 LIMIT 1) model,
+             generate_series(1, {FLEET_HOSTS * SANDBOXES_PER_HOST}) i,
+             jsonb_populate_record(model, jsonb_build_object(
+                 'id', 's' || i, 'sandbox_id', 's' || i, 'project_id', 'p' || i / 10,
+                 'node_id', 'z' || i % {FLEET_HOSTS} + 1)) copy;
+        ANALYZE""")
+
+
+def time_creation(cluster: Cluster) -> str:
+    api, samples = cluster.api(cluster.hosts[1]), []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        sandbox = api.create()
+        samples.append(time.perf_counter() - began)
+        sandbox.delete()
+    return f"{statistics.median(samples) * 1000:.0f} ms"
+
+
+def compare_placements(cluster: Cluster) -> str:
+    lines = ["| hosts | create on the host that was asked | create on another |", "|---|---|---|"]
+    asked = cluster.hosts[1]
+    for hosts in (2, 2 + FLEET_HOSTS):
+        if hosts > 2:
+            imagine_a_fleet(cluster)
+        here = time_creation(cluster)
+        asked.cli("node", "drain")
+        lines.append(f"| {hosts:,} | {here} | {time_creation(cluster)} |")
+        asked.cli("node", "drain", "--undo")
+    return "\n".join(lines)
+
+
 def main() -> None:
     enter_private_network()
     with Postgres("log_statement=all", "log_line_prefix=%p ") as postgres, s3_server() as variables:
@@ -85,7 +125,7 @@ def main() -> None:
             cluster.add_host(env=proxy.env)
             for _ in range(ROUNDS):
                 live_one_life(meter, cluster)
-    print(meter.table())
+            print(meter.table(), compare_placements(cluster), sep="\n\n")
 
 
 if __name__ == "__main__":
