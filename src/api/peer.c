@@ -12,6 +12,10 @@
 #include "base/text.h"
 #include "sandbox/service.h"
 
+#if !CURL_AT_LEAST_VERSION(7, 85, 0)
+#error "Firsthand needs libcurl 7.85 or newer"
+#endif
+
 enum { CONNECT_TIMEOUT_S = 3, HEAD_LIMIT = 16384 };
 
 #define LEASE_CHECK_MS (2 * SECOND_MS)

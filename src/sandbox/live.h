@@ -22,8 +22,9 @@ struct live_session {
 
     int64_t deadline, next_checkpoint; /* on the steady clock */
     _Atomic int64_t overlay_bytes;
-    atomic_bool has_task; /* the watch has sent one, so it need not send another */
-    atomic_bool disowned; /* its row has been ended or deleted by someone else */
+    int64_t overlay_settled_until; /* until then its limit stands, unless it writes */
+    atomic_bool has_task;          /* the watch has sent one, so it need not send another */
+    atomic_bool disowned;          /* its row has been ended or deleted by someone else */
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];

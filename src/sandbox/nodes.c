@@ -173,11 +173,24 @@ static int look_for_lost_hosts(struct service *service, struct err *e)
     return 0;
 }
 
+static int check_address(const struct service *service, struct err *e)
+{
+    const char *address = service->config.address, *host = text_after(address, "https://");
+    if (!host)
+        host = text_after(address, "http://");
+    if (!host || !*host || strlen(address) >= ADDRESS_SIZE)
+        return err_set(e, -EINVAL, "--advertise is a URL such as https://10.0.0.5:7420");
+    if (text_after(host, "0.0.0.0") || text_after(host, "[::]"))
+        return err_set(e, -EINVAL, "other hosts cannot reach %s; give --advertise", address);
+    return 0;
+}
+
 int node_join(struct service *service, struct err *e)
 {
     char id[ID_SIZE];
     int64_t sent_at = clock_steady_ms(), pause = service->config.lease / BEATS_PER_LEASE;
-    if (load_identity(service, id, e) < 0 || register_node(service, id, e) < 0 ||
+    if ((db_is_shared(service->db) && check_address(service, e) < 0) ||
+        load_identity(service, id, e) < 0 || register_node(service, id, e) < 0 ||
         run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id = $1", id, e) < 0)
         return err_code(e);
     TEXT_COPY(service->node, id);

@@ -10,6 +10,7 @@
 
 /* Long enough for the forks that asked for such a snapshot to have started from it. */
 #define PASSING_SNAPSHOT_GRACE MINUTE_MS
+#define SHARED_LOG_SWEEP_EVERY (10 * MINUTE_MS)
 #define KEEP_LOGS (7 * DAY_MS)
 #define KEEP_ENDED_ROWS (30 * DAY_MS)
 #define KEEP_ACTIVITY (90 * DAY_MS)
@@ -49,7 +50,7 @@ static int clear_logs_of(struct service *service, const struct project_row *proj
         return err_code(e);
     while (!service_is_closing(service)) {
         AUTO(session_row_clear) struct session_row oldest = {0};
-        bool crowded = tenant->logs.used > tenant->logs.limit / 4 * 3;
+        bool crowded = tenant_logs_are_crowded(service, project->id);
         int64_t before = clock_wall_ms() - (crowded ? 0 : KEEP_LOGS);
         int found = row_find(service->db, &session_table,
                              "WHERE has_logs = 1 AND node_id = $1 AND project_id = $2"
@@ -72,8 +73,18 @@ static int visit_claims(void *service, int dir_fd, const char *name, struct err 
                               : clear_logs_of(service, &project, e);
 }
 
+static int visit_crowded_claims(void *service, int dir_fd, const char *name, struct err *e)
+{
+    return tenant_logs_are_crowded(service, name) ? visit_claims(service, dir_fd, name, e) : 0;
+}
+
+/* A full sweep costs queries for every project, which many hosts together can seldom afford. */
 static int clear_old_logs(struct service *service, struct err *e)
 {
+    int64_t now = clock_steady_ms();
+    if (db_is_shared(service->db) && now < service->next_log_sweep)
+        return dir_each(service->claims_fd, visit_crowded_claims, service, e);
+    service->next_log_sweep = now + SHARED_LOG_SWEEP_EVERY;
     return dir_each(service->claims_fd, visit_claims, service, e);
 }
 

@@ -50,6 +50,7 @@ struct service {
     struct meters meters;
     json_t *heartbeats; /* the other hosts, as last seen */
     struct collection_times collection;
+    int64_t next_log_sweep;
 
     pthread_mutex_t upkeep;    /* collection and fsck take turns */
     pthread_rwlock_t settling; /* shared from a snapshot's commit until its disk server knows */

@@ -57,6 +57,12 @@ int tenant_get(struct service *service, const struct project_row *project, struc
     return 0;
 }
 
+bool tenant_logs_are_crowded(struct service *service, const char *project)
+{
+    const struct tenant *tenant = find(service, project);
+    return tenant && tenant->logs.used > tenant->logs.limit / 4 * 3;
+}
+
 void tenants_free(struct service *service)
 {
     tdestroy(TAKE(service->tenants), free);

@@ -19,6 +19,8 @@ struct tenant {
 /* Also brings its limits up to date with the row. */
 int tenant_get(struct service *service, const struct project_row *project, struct tenant **out,
                struct err *e);
+/* Whether its logs are near their quota, as that was last seen. It asks the database nothing. */
+bool tenant_logs_are_crowded(struct service *service, const char *project);
 void tenants_free(struct service *service);
 
 /* Counts a request against the project's rate; -EDQUOT past it. After a success, end it. */

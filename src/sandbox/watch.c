@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "sandbox/activity.h"
 #include "sandbox/background.h"
 #include "sandbox/gate.h"
@@ -14,6 +15,9 @@
 #include "sandbox/stop.h"
 
 enum { LOOK_EVERY_MS = 200, SHARE_EVERY_MS = 1000 };
+
+/* More than a disk can write in one round. */
+#define AMPLE_ROOM ((int64_t)(16 * GIB))
 
 static bool is_persistent(struct live_session *live)
 {
@@ -116,6 +120,13 @@ static int overlay_room(struct service *service, const char *project_id, json_t 
     return 0;
 }
 
+/* A shared database would otherwise hear about every idle sandbox of every host in each round. */
+static bool needs_new_limit(const struct live_session *live)
+{
+    return !db_is_shared(live->service->db) || clock_steady_ms() >= live->overlay_settled_until ||
+           live->overlay_bytes != (int64_t)disk_overlay_bytes(live->disk.server);
+}
+
 /* Each disk may use all that its project has left, so several can overshoot by one round's writes.
  */
 static int share_overlay_quota(struct service *service, struct err *e)
@@ -129,11 +140,12 @@ static int share_overlay_quota(struct service *service, struct err *e)
         AUTO_GATE struct gate gate = {0};
         int64_t room;
         if (!gate_try_enter(&gate, service, live->sandbox_id) || !live_is_running(live) ||
-            overlay_room(service, live->project, known, &room, e) < 0)
+            !needs_new_limit(live) || overlay_room(service, live->project, known, &room, e) < 0)
             continue;
         /* The room was reckoned from the last round's figure, so the limit builds on that. */
         disk_set_overlay_limit(live->disk.server, (uint64_t)(live->overlay_bytes + room));
         live->overlay_bytes = (int64_t)disk_overlay_bytes(live->disk.server);
+        live->overlay_settled_until = room > AMPLE_ROOM ? clock_steady_ms() + MINUTE_MS : 0;
     }
     return 0;
 }

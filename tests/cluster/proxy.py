@@ -1,6 +1,7 @@
-"""A TCP proxy in front of the S3 server, which can delay requests, count bytes and fail."""
+"""A TCP proxy in front of the S3 server, which can be slow, count bytes and fail."""
 
 import contextlib
+import math
 import os
 import socket
 import threading
@@ -13,6 +14,8 @@ STEP = 1 << 20
 class Proxy:
     def __init__(self, delay_s: float = 0.0) -> None:
         self.delay_s = delay_s
+        self.bytes_per_s = math.inf  # for all answers together, as on one link
+        self._link_free_at = 0.0
         self.down = False
         self.requests = self.refusals = self.bytes_fetched = 0
         target = urlsplit(os.environ["AWS_ENDPOINT_URL_S3"])
@@ -73,6 +76,11 @@ class Proxy:
             while count := server.recv_into(space):
                 with self._lock:
                     self.bytes_fetched += count
+                    now = time.monotonic()
+                    self._link_free_at = max(self._link_free_at, now) + count / self.bytes_per_s
+                    queued_s = self._link_free_at - now
+                if queued_s:
+                    time.sleep(queued_s)
                 answered.set()
                 client.sendall(space[:count])
         with contextlib.suppress(OSError):

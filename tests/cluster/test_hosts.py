@@ -145,6 +145,12 @@ def test_a_host_that_sleeps_past_its_lease_neither_commits_nor_runs_a_second_cop
     assert cluster.api(sleeper).create().sh("echo awake") == "awake\n"
 
 
+@pytest.mark.parametrize("address", ["http://0.0.0.0:7420", "10.0.0.5:7420"])
+def test_a_host_must_advertise_an_address_that_others_can_use(cluster, address):
+    with pytest.raises(AssertionError, match="--advertise"):
+        cluster.add_host("--advertise", address)
+
+
 def test_hosts_that_resume_one_sandbox_at_once_start_it_once(cluster):
     hosts = [cluster.add_host() for _ in range(3)]
     sandbox = hosts[0].api.create()
