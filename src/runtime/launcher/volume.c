@@ -11,6 +11,7 @@
 #include <linux/fs.h>
 #include <linux/loop.h>
 
+#include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -20,6 +21,7 @@
 #define SECTOR_SIZE 512
 #define FILESYSTEM_BLOCK (4 * KIB)
 #define LOOP_ATTEMPTS 1000
+#define LOOP_LOCK_PAUSE_MS 10
 #define TRIM_THRESHOLD ((int64_t)(4 * MIB))
 #define SMALLEST_TRIM (64 * KIB) /* a snapshot's block */
 
@@ -55,9 +57,11 @@ static int attach_loop(struct volume *v, int disk_fd, struct err *e)
         if (number < 0)
             return err_sys(e, "finding a free loop device");
         AUTO_FD int device = open(device_path(path, (uint32_t)number), O_RDWR | O_CLOEXEC);
-        /* udev does not probe the contents of a device that is locked. */
-        if (device >= 0)
-            flock(device, LOCK_EX | LOCK_NB);
+        /* udev does not probe a device that is locked, but holds a new one's lock for a moment. */
+        if (device >= 0 && flock(device, LOCK_EX | LOCK_NB) < 0) {
+            clock_sleep_ms(LOOP_LOCK_PAUSE_MS);
+            continue;
+        }
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
             v->loop.number = (uint32_t)number;
             v->loop.sequence = loop_figure(v->loop.number, "diskseq", 0);
