@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "sandbox/activity.h"
 #include "sandbox/quota.h"
+#include "sandbox/recovery.h"
 #include "sandbox/watch.h"
 #include "snapshot/layout.h"
 
@@ -50,6 +51,13 @@ int project_find(struct service *service, const char *name, struct project_row *
     if (found == 0)
         return err_not_found(e, "there is no project \"%.128s\"", name);
     return found < 0 ? found : 0;
+}
+
+bool project_is_deleted(struct service *service, const char *id)
+{
+    struct err ignored;
+    return db_run(service->db, "SELECT 1 FROM projects WHERE id = $1 AND deleted_at > 0",
+                  DB_ARGS(DB_STR(id)), NULL, NULL, &ignored) > 0;
 }
 
 int project_set_limits(struct service *service, const char *name, const json_t *limits,
@@ -106,7 +114,7 @@ int project_delete(struct service *service, const char *name, struct project_row
     /* Other hosts find their sessions' rows gone, and do the same. */
     watch_drop_project(service, out->id);
     runtime_forget_project(service->runtime, out->id);
-    if (db_forget_deleted(service->db, e) < 0 ||
+    if (db_forget_deleted(service->db, e) < 0 || recovery_remove_unnamed_disks(service, e) < 0 ||
         file_remove_tree(service->claims_fd, out->id, e) < 0 ||
         store_list(service->store, layout_owner_prefix(prefix, out->id), delete_object,
                    service->store, e) < 0)

@@ -8,6 +8,8 @@ int project_create(struct service *service, const char *name, const json_t *limi
                    struct project_row *out, struct err *e);
 /* By id or by name. Refuses with -ENOENT. */
 int project_find(struct service *service, const char *name, struct project_row *out, struct err *e);
+/* False if that cannot be found out. */
+bool project_is_deleted(struct service *service, const char *id);
 int project_set_limits(struct service *service, const char *name, const json_t *limits,
                        struct project_row *out, struct err *e);
 

@@ -94,25 +94,19 @@ static int note_name(void *names, int dir_fd, const char *name, struct err *e)
     return json_object_set_new(names, name, json_true()) < 0 ? err_no_memory(e) : 0;
 }
 
-int recovery_run(struct service *service, struct err *e)
+static int select_with_disks(struct service *service, struct rows *sessions, struct err *e)
+{
+    return rows_select(service->db, &session_table, "WHERE disk_name <> '' AND node_id = $1",
+                       DB_ARGS(DB_STR(service->node)), sessions, e);
+}
+
+int recovery_remove_unnamed_disks(struct service *service, struct err *e)
 {
     AUTO_ROWS struct rows sessions = {0};
     AUTO_JSON json_t *unnamed = json_object();
-    const char *with_disks = "WHERE disk_name <> '' AND node_id = $1";
-    const struct db_value *here = DB_ARGS(DB_STR(service->node));
-    if (unfinished_sweep(service, e) < 0)
-        log_error("%s", e->text);
-    if (rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
-        return err_code(e);
-    for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {
-        struct session_row *session = rows_at(&sessions, i);
-        if (recover_session(service, session, e) < 0)
-            log_error("recovering session %s: %s", session->id, e->text);
-    }
-
     /* A row is committed before its directory is made, so listing first cannot catch a new one. */
     if (dir_each(service->disks_fd, note_name, unnamed, e) < 0 ||
-        rows_select(service->db, &session_table, with_disks, here, &sessions, e) < 0)
+        select_with_disks(service, &sessions, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < sessions.count; i++)
         json_object_del(unnamed, ((struct session_row *)rows_at(&sessions, i))->disk_name);
@@ -123,4 +117,19 @@ int recovery_run(struct service *service, struct err *e)
             overlays_remove(service, name);
     }
     return 0;
+}
+
+int recovery_run(struct service *service, struct err *e)
+{
+    AUTO_ROWS struct rows sessions = {0};
+    if (unfinished_sweep(service, e) < 0)
+        log_error("%s", e->text);
+    if (select_with_disks(service, &sessions, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {
+        struct session_row *session = rows_at(&sessions, i);
+        if (recover_session(service, session, e) < 0)
+            log_error("recovering session %s: %s", session->id, e->text);
+    }
+    return recovery_remove_unnamed_disks(service, e);
 }

@@ -15,3 +15,5 @@ int recovery_run(struct service *service, struct err *e);
 
 /* At the sandbox's gate: the first of those steps for one session. Returns 1 if it was needed. */
 int recovery_mend_session(struct service *service, struct session_row *session, struct err *e);
+/* The last of those steps alone. */
+int recovery_remove_unnamed_disks(struct service *service, struct err *e);

@@ -18,7 +18,7 @@ static int check_nothing_was_lost(struct working_disk *disk, struct capture *cap
     if (failures == disk->reported_failures)
         return 0;
     disk->reported_failures = failures;
-    return err_set(e, -ENODATA, "the host has refused writes to its disk");
+    return err_set(e, -ENOTRECOVERABLE, "the host has refused writes to its disk");
 }
 
 /*

@@ -152,7 +152,7 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
 
 static const char *cause_for_tenant(int code)
 {
-    if (code == -ENODATA)
+    if (code == -ENOTRECOVERABLE)
         return " because the host refused some writes (is the overlay quota full?), so files that"
                " were not fsynced may be damaged";
     return code == -ENOSPC ? " because the store is full" : "";

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "sandbox/activity.h"
+#include "sandbox/projects.h"
 #include "sandbox/snapshots.h"
 #include "snapshot/layout.h"
 #include "upkeep/rebuild.h"
@@ -32,7 +33,7 @@ static void add_to(const struct check *check, json_t *list, const char *object, 
 /* Damage becomes a finding. Any other failure says nothing about the data, and ends the check. */
 static int judge(struct check *check, int result, const char *object, struct err *e)
 {
-    if (result >= 0)
+    if (result >= 0 || project_is_deleted(check->service, check->owner))
         return 0;
     if (result != -EBADMSG && result != -ENOENT && result != -EIO)
         return err_wrap(e, "checking %s", object);

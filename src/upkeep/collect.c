@@ -6,6 +6,7 @@
 #include "base/pause_point.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sandbox/projects.h"
 #include "sandbox/retention.h"
 #include "sandbox/unfinished.h"
 #include "snapshot/layout.h"
@@ -243,8 +244,13 @@ static int mark_all(struct run *run, struct err *e)
         return err_no_memory(e);
     for (size_t i = 0; i < run->projects.count; i++) {
         const struct project_row *project = rows_at(&run->projects, i);
-        if (mark_project(run, project, &run->surveys[i], e) < 0)
+        if (mark_project(run, project, &run->surveys[i], e) == 0)
+            continue;
+        /* One that was deleted under our hands needs nothing; the next run clears it. */
+        if (!project_is_deleted(run->service, project->id))
             return err_wrap(e, "project %s", project->name);
+        survey_free(&run->surveys[i]);
+        run->surveys[i] = (struct survey){0};
     }
     return 0;
 }
@@ -264,13 +270,15 @@ int collect(struct service *service, struct collection *out, struct err *e)
     pause_point("collect-before-sweep");
 
     for (size_t i = 0; i < run.projects.count; i++) {
-        if (remove_dead(&run, &run.surveys[i].inventory, e) < 0)
+        struct inventory *inventory = &run.surveys[i].inventory;
+        if (*inventory->owner && remove_dead(&run, inventory, e) < 0)
             return err_code(e);
     }
     if (remove_unused_images(&run, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < run.projects.count; i++) {
-        if (compact(&run, &run.surveys[i], e) < 0)
+        if (compact(&run, &run.surveys[i], e) < 0 &&
+            !project_is_deleted(service, run.surveys[i].inventory.owner))
             return err_code(e);
     }
     service->meters.collections++;

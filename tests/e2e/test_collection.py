@@ -139,6 +139,17 @@ def test_a_snapshot_made_between_mark_and_sweep_keeps_what_it_inherits(daemon, a
     assert_clean(daemon)
 
 
+def test_a_project_deleted_during_a_collection_does_not_fail_it(daemon):
+    doomed = daemon.new_project()
+    doomed.create().snapshot()
+    with daemon.pause("collect-before-sweep") as pause:
+        collecting = in_background(collect, daemon)
+        pause.wait()
+        daemon.operator.delete(f"/operator/projects/{doomed.project_id}")
+    collecting.result()
+    assert packs(daemon, doomed) == set()
+
+
 @pytest.mark.parametrize("broken", ["tree", "record", "listing"])
 def test_an_error_while_marking_removes_nothing(daemon, api, broken):
     kept = api.create().snapshot()

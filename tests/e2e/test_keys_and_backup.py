@@ -56,7 +56,8 @@ def test_a_rotation_seals_new_snapshots_anew_and_leaves_old_ones_readable(new_da
 def test_a_deleted_project_leaves_no_key_and_a_copy_of_its_objects_is_dead(new_daemon, tmp_path):
     daemon = new_daemon(local=True)
     doomed = daemon.new_project("doomed")
-    snapshot_with(doomed.create(), "secret")
+    running = doomed.create()
+    snapshot_with(running, "secret")
     kept = snapshot_with(daemon.api.create(), "kept")
     ((wrapped,),) = sql(daemon, "SELECT wrapped_keys FROM projects WHERE name = 'doomed'")
     key_text = max(re.findall(r"[\w+/=-]+", wrapped), key=len).encode()
@@ -64,7 +65,8 @@ def test_a_deleted_project_leaves_no_key_and_a_copy_of_its_objects_is_dead(new_d
     subprocess.run(["cp", "-a", objects, tmp_path / "copy"], check=True)
 
     def files_with_the_key():
-        return [path for path in daemon.data_dir.glob("records.db*") if key_text in path.read_bytes()]
+        files = daemon.data_dir.glob("records.db*")
+        return [path for path in files if key_text in path.read_bytes()]
 
     assert files_with_the_key()
     assert "--yes" in daemon.cli("project", "rm", "doomed", status=2).stderr
@@ -73,6 +75,7 @@ def test_a_deleted_project_leaves_no_key_and_a_copy_of_its_objects_is_dead(new_d
     assert files_with_the_key() == []
     assert packs(daemon, doomed) == set()
     assert not (daemon.data_dir / "claims" / doomed.project_id).exists()
+    assert not (daemon.data_dir / "disks" / running.session_id).exists()
     assert doomed.request("GET", "/v1/project").status == 403
 
     subprocess.run(["cp", "-aT", tmp_path / "copy", objects], check=True)
@@ -81,8 +84,6 @@ def test_a_deleted_project_leaves_no_key_and_a_copy_of_its_objects_is_dead(new_d
     assert [path for path in objects.rglob("*") if path.is_file()] == []
     assert daemon.new_project("doomed").snapshots() == []
     assert_holds(daemon.api, kept, "kept")
-    daemon.restart()
-    assert len(os.listdir(daemon.data_dir / "disks")) == 0
 
 
 def documented_commands(heading):
