@@ -8,7 +8,7 @@ import pytest
 from harness import available_runtimes, in_background
 from harness.fault_sweep import Sweep
 from harness.faults import Call, Fault
-from harness.storage import packs
+from harness.storage import delete_everything, packs
 
 
 @pytest.fixture(scope="module")
@@ -46,15 +46,15 @@ def test_a_failed_sync_in_the_store_or_the_database_fails_the_snapshot(sweep):
         sandbox.sh(f"echo {number} > file; sync")
         sweep.api.get("/v1/activity")  # or the log's own commit could meet the fault
         with sweep.daemon.pause("snapshot-before-store") as pause:
-            taking = in_background(
-                sweep.api.request, "POST", f"{sandbox.session_path}/snapshot", {"keepRunning": True})
+            taking = in_background(sweep.api.request, "POST", f"{sandbox.session_path}/snapshot",
+                                   {"keepRunning": True})
             pause.wait()
             with sweep.faults.at(number, Fault.FAIL_ONCE, Call.SYNC):
                 pause.release()
                 outcomes.append(taking.result().code)
     # The pack and its directory, the record and its directory, and the row.
     assert outcomes == ["snapshot_failed"] * 5
-    sandbox.stop()
+    delete_everything(sweep.api)
 
 
 def traced(pids, path, action):
@@ -90,7 +90,8 @@ def test_packs_then_the_record_then_the_row_are_synced_before_the_reply(new_daem
     (pack,) = packs(daemon, daemon.api)
     (snapshot,) = daemon.api.snapshots()
     steps = [
-        r"fsync\(\d+<\S*/packs/\.draft", rf"renameat2?\(.*\"{pack.name}\"", r"fsync\(\d+<\S*/packs>",
+        r"fsync\(\d+<\S*/packs/\.draft", rf"renameat2?\(.*\"{pack.name}\"",
+        r"fsync\(\d+<\S*/packs>",
         r"fsync\(\d+<\S*/snapshots/\.draft", rf"renameat2?\(.*\"{snapshot['id']}\"",
         r"fsync\(\d+<\S*/snapshots>", r"f(data)?sync\(\d+<\S*/records\.db-wal>", r"HTTP/1\.1 200",
     ]

@@ -30,7 +30,8 @@ def write_noise(sandbox, mebibytes):
 
 
 @pytest.mark.parametrize("flag, value, key", [
-    ("--sandboxes", "1", "sandboxes"), ("--vcpus", "1", "vcpus"), ("--memory", "300M", "memoryBytes"),
+    ("--sandboxes", "1", "sandboxes"), ("--vcpus", "1", "vcpus"),
+    ("--memory", "300M", "memoryBytes"),
 ])
 def test_every_way_to_start_counts_against_what_runs(api, new_project, flag, value, key):
     limited = new_project(None, flag, value)

@@ -14,7 +14,6 @@ from .faults import Call, Fault, Faults
 from .sandbox import Sandbox
 from .storage import assert_clean, assert_nothing_is_kept, collect, delete_everything
 
-FAULTS = [Fault.FAIL_ONCE, Fault.SHORT_ONCE, Fault.FULL_FROM_NOW, Fault.DIE]
 FILE_BYTES = 150_000
 
 
@@ -22,7 +21,8 @@ class Sweep:
     """A daemon with faults, as a `with` block. `outcomes` counts how the faulted calls ended."""
 
     def __init__(self, runtime: str) -> None:
-        self.daemon = Daemon(runtime, local=True, pausable=True)
+        # A long lease, so that no heartbeat meets a fault that was meant for the operation.
+        self.daemon = Daemon(runtime, local=True, pausable=True, flags=["--lease", "1d"])
         self.faults = Faults(self.daemon)
         self.outcomes: Counter[str] = Counter()
 
@@ -54,6 +54,7 @@ class Sweep:
     def _post(self, client: Client, path: str, body: Json) -> Optional[Response]:
         """Under the fault. Returns the answer if it was a success."""
         response = None
+        self.api.get("/v1/activity")  # writes the waiting entries, which could meet the fault
         with self.faults.at(*self._orders), contextlib.suppress(OSError, http.client.HTTPException):
             response = client.request("POST", path, body)
         fault = self._orders[1]

@@ -15,7 +15,7 @@ from harness import in_background, wait_until
 from harness.machines import LEASES, Footprint, read_if_there
 from harness.modelled_client import ModelledClient
 from harness.processes import children_named, kill_family, signal_all
-from harness.storage import assert_clean, assert_nothing_is_kept, collect, delete_everything
+from harness.storage import assert_clean, assert_nothing_is_kept, delete_everything
 
 CLIENTS, PROJECTS = 8, 3
 VICTIMS = {"the daemon": 6, "everything": 3, "the launcher": 1, "a disk server": 5, "any other": 5}
@@ -108,7 +108,7 @@ def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, size, seed, figure
         return sum(client.steps for client in clients)
 
     try:
-        while kills.total() < size(200, 12):
+        while kills.total() < size(200, 16):
             # Paced by the work and not by the clock, so that a slow machine tests as much.
             goal = steps_taken() + chance.randint(CLIENTS, 5 * CLIENTS)
             wait_until(lambda: steps_taken() >= goal, "the clients to get on")
@@ -134,7 +134,7 @@ def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, size, seed, figure
         delete_everything(api)
     for api in projects:
         assert_nothing_is_kept(daemon, api)
-    assert [*(daemon.data_dir / "disks").iterdir(), *(daemon.data_dir / "unfinished").iterdir()] == []
+    assert [*daemon.data_dir.glob("disks/*"), *daemon.data_dir.glob("unfinished/*")] == []
     traces.note()
     daemon.stop()
     with contextlib.suppress(TimeoutError):
