@@ -34,7 +34,7 @@ endforeach
 sources = {}
 foreach folder : ['src/base', 'src/store', 'src/snapshot', 'src/disk', 'src/disk/server',
                   'src/records', 'src/image', 'src/guest', 'src/net', 'src/net/resolver', 'src/runtime',
-                  'src/runtime/launcher', 'src/audit', 'src/sandbox', 'src/upkeep', 'src/api', 'src/cli', 'agent',
+                  'src/runtime/launcher', 'src/audit', 'src/sandbox', 'src/upkeep', 'src/rerun', 'src/api', 'src/cli', 'agent',
                   'tests/unit', 'tests/preload']
   found = run_command('sh', '-c', 'ls "$0"/*.c 2>/dev/null; true', folder, check: true)
   sources += {folder: found.stdout().split()}
@@ -55,7 +55,7 @@ core = declare_dependency(
   include_directories: includes,
   dependencies: libraries)
 
-firsthand = executable('firsthand', sources['src/api'], sources['src/cli'], dependencies: core, install: true)
+firsthand = executable('firsthand', sources['src/rerun'], sources['src/api'], sources['src/cli'], dependencies: core, install: true)
 
 helpers = []
 foreach name, folder : {'disk': 'src/disk/server', 'launcher': 'src/runtime/launcher',

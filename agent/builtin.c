@@ -4,7 +4,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "agent/compare.h"
+#include "agent/pack.h"
+#include "agent/place.h"
 #include "agent/spawn.h"
+#include "agent/tree.h"
 #include "agent/unpack.h"
 #include "agent/user.h"
 #include "base/io.h"
@@ -53,19 +57,87 @@ int copy_contents(int from, int to)
     }
 }
 
-static int read_file(const struct task *task, struct err *e)
+int give_to_user(void *context, const char *path, struct err *e)
 {
-    const char *path = task->arguments[1];
+    const struct user *user = context;
+    return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
+}
+
+static void begin_output(void)
+{
+    spawn_report_start();
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, WIRE_WINDOW);
+}
+
+/* `fd` is the outcome of opening `path`. */
+static int send_file(int fd, const char *path, struct err *e)
+{
     struct stat about;
-    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &about) < 0)
         return err_sys(e, "cannot read %.300s", path);
     if (!S_ISREG(about.st_mode))
         return err_set(e, -EINVAL, "cannot read %.300s: %s", path,
                        S_ISDIR(about.st_mode) ? "Is a directory" : "Not a regular file");
-    spawn_report_start();
-    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, WIRE_WINDOW);
+    begin_output();
     return copy_contents(fd, STDOUT_FILENO) < 0 ? err_sys(e, "cannot read %.300s", path) : 0;
+}
+
+static int read_file(const struct task *task, struct err *e)
+{
+    const char *path = task->arguments[1];
+    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return send_file(fd, path, e);
+}
+
+/* In a reader: the directory that holds `path`, which must exist and be no link. */
+static int find_on_disk(const char *path, char name[static NAME_MAX + 1], struct err *e)
+{
+    struct stat about;
+    AUTO_FD int parent_fd = tree_find(TREE_DISK_0, path, name, e);
+    if (parent_fd < 0)
+        return parent_fd;
+    if (fstatat(parent_fd, name, &about, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "cannot read %.300s", path);
+    if (S_ISLNK(about.st_mode))
+        return err_set(e, -ELOOP, "%.300s is a symbolic link, which is never followed", path);
+    if (!S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode))
+        return err_set(e, -EINVAL, "%.300s is neither a file nor a directory", path);
+    return fd_take(&parent_fd);
+}
+
+static int read_from_disk(const struct task *task, struct err *e)
+{
+    char name[NAME_MAX + 1];
+    AUTO_FD int parent_fd = find_on_disk(task->arguments[1], name, e);
+    if (parent_fd < 0)
+        return parent_fd;
+    AUTO_FD int fd = tree_open_file(parent_fd, name);
+    return send_file(fd, task->arguments[1], e);
+}
+
+/* The second argument, if there is one, replaces the name at the top of the archive. */
+static int pack_from_disk(const struct task *task, struct err *e)
+{
+    char name[NAME_MAX + 1];
+    AUTO_FD int parent_fd = find_on_disk(task->arguments[1], name, e);
+    if (parent_fd < 0)
+        return parent_fd;
+    begin_output();
+    return pack_tree(parent_fd, name, task->arguments[2] ? task->arguments[2] : name, e);
+}
+
+static int compare_disks(const struct task *task, struct err *e)
+{
+    return compare_trees(TREE_DISK_1, TREE_DISK_0, task->arguments[1],
+                         text_equal(task->arguments[2], "quick"), begin_output, e);
+}
+
+static int place(const struct task *task, struct err *e)
+{
+    struct user owner;
+    user_find(task->user, &owner);
+    spawn_report_start();
+    return place_archive(STDIN_FILENO, task->arguments[1], &owner, e);
 }
 
 static int make_one_directory(const struct task *task, struct err *e)
@@ -83,12 +155,6 @@ static int unpack(const struct task *task, struct err *e)
 {
     spawn_report_start();
     return unpack_archive(STDIN_FILENO, task->arguments[1], e);
-}
-
-static int give_to_user(void *context, const char *path, struct err *e)
-{
-    const struct user *user = context;
-    return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
 }
 
 /* A failure here must not keep the sandbox from starting, or nobody could mend its cause. */
@@ -129,6 +195,10 @@ static const struct {
     {"mkdir", true, make_one_directory},
     {"mkdir-all", true, make_all_directories},
     {"unpack", true, unpack},
+    {"disk-read", true, read_from_disk},
+    {"disk-pack", true, pack_from_disk},
+    {"disk-compare", true, compare_disks},
+    {"place", true, place},
     {"prepare", true, prepare},
     {"flush", false, flush},
     {"wind-down", false, wind_down},

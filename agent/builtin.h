@@ -21,6 +21,8 @@ void builtin_own_every_process(void);
 typedef int directory_listener(void *context, const char *path, struct err *e);
 /* Like mkdir -p. `made` may be NULL. */
 int make_directories(const char *path, directory_listener *made, void *context, struct err *e);
+/* A listener whose context is the `struct user` who is to own them. */
+directory_listener give_to_user;
 
 /* Copies to the end of `from`. Returns 0 or a negative errno, and leaves errno set. */
 int copy_contents(int from, int to);

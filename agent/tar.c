@@ -7,13 +7,7 @@
 #include "base/buf.h"
 #include "base/text.h"
 
-enum { BLOCK = 512, MAX_EXTENSION = 1 << 20, READ_AHEAD = 64 << 10 };
-
-struct header {
-    char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
-    char type, link[100], magic[6], version[2], user[32], group[32], major[8], minor[8];
-    char prefix[155], padding[12];
-};
+enum { MAX_EXTENSION = 1 << 20, READ_AHEAD = 64 << 10 };
 
 struct tar {
     gzFile input;
@@ -73,12 +67,12 @@ ssize_t tar_read(struct tar *tar, void *out, size_t size, struct err *e)
 static void expect_contents(struct tar *tar, uint64_t size)
 {
     tar->unread = size;
-    tar->padding = -size % BLOCK;
+    tar->padding = -size % TAR_BLOCK;
 }
 
 static int skip_contents(struct tar *tar, struct err *e)
 {
-    char scrap[BLOCK];
+    char scrap[TAR_BLOCK];
     ssize_t count;
     while ((count = tar_read(tar, scrap, sizeof scrap, e)) > 0)
         continue;
@@ -112,10 +106,16 @@ static uint64_t sum_bytes(const void *bytes, size_t length)
     return sum;
 }
 
+uint64_t tar_checksum(const struct tar_header *header)
+{
+    return sum_bytes(header, TAR_BLOCK) + sizeof header->checksum * ' ' -
+           sum_bytes(header->checksum, sizeof header->checksum);
+}
+
 /* Reads to the very end, where gzip's own checksum is. */
 static int finish_archive(struct tar *tar, struct err *e)
 {
-    char scrap[BLOCK];
+    char scrap[TAR_BLOCK];
     int count;
     while ((count = read_up_to(tar, scrap, sizeof scrap, e)) > 0)
         continue;
@@ -123,22 +123,20 @@ static int finish_archive(struct tar *tar, struct err *e)
 }
 
 /* Returns 1, or 0 at the end of the archive. */
-static int read_header(struct tar *tar, struct header *header, struct err *e)
+static int read_header(struct tar *tar, struct tar_header *header, struct err *e)
 {
-    int count = skip_contents(tar, e) < 0 ? err_code(e) : read_up_to(tar, header, BLOCK, e);
+    int count = skip_contents(tar, e) < 0 ? err_code(e) : read_up_to(tar, header, TAR_BLOCK, e);
     if (count < 0)
         return count;
     if (count == 0 && !gzdirect(tar->input))
         return 0; /* no end marker, but gzip shows that nothing is missing */
-    if (count < BLOCK)
+    if (count < TAR_BLOCK)
         return count > 0 && gztell(tar->input) == count
                    ? err_malformed(e, "it is not a tar file, gzipped or plain")
                    : cut_short(e);
-    uint64_t sum = sum_bytes(header, BLOCK);
-    if (sum == 0)
+    if (sum_bytes(header, TAR_BLOCK) == 0)
         return finish_archive(tar, e);
-    sum += sizeof header->checksum * ' ' - sum_bytes(header->checksum, sizeof header->checksum);
-    if (sum != NUMBER_IN(header->checksum))
+    if (tar_checksum(header) != NUMBER_IN(header->checksum))
         return err_malformed(e, "a tar header has the wrong checksum");
     expect_contents(tar, NUMBER_IN(header->size));
     return 1;
@@ -196,7 +194,7 @@ static int read_extension(struct tar *tar, char type, struct tar_entry *entry, s
     return type == 'g' ? 0 : set_path(type == 'L' ? entry->path : entry->link, contents.bytes, e);
 }
 
-static int complete_entry(const struct header *header, struct tar_entry *entry, struct err *e)
+static int complete_entry(const struct tar_header *header, struct tar_entry *entry, struct err *e)
 {
     bool has_prefix = memcmp(header->magic, "ustar", sizeof header->magic) == 0 && *header->prefix;
     if (!*entry->path)
@@ -227,7 +225,7 @@ int tar_next(struct tar *tar, struct tar_entry *out, struct err *e)
     out->path[0] = out->link[0] = '\0';
     out->size = 0;
     for (;;) {
-        struct header header;
+        struct tar_header header;
         int found = read_header(tar, &header, e);
         if (found <= 0)
             return found;

@@ -8,6 +8,16 @@
 #include "base/err.h"
 #include "base/scope.h"
 
+enum { TAR_BLOCK = 512 };
+
+struct tar_header {
+    char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
+    char type, link[100], magic[6], version[2], user[32], group[32], major[8], minor[8];
+    char prefix[155], padding[12];
+};
+
+uint64_t tar_checksum(const struct tar_header *header);
+
 enum tar_type { TAR_FILE, TAR_DIRECTORY, TAR_SYMLINK, TAR_HARD_LINK };
 
 struct tar_entry {

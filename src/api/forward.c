@@ -11,8 +11,10 @@
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/service.h"
+#include "rerun/plan.h"
+#include "sandbox/sandboxes.h"
 #include "sandbox/settings.h"
+#include "sandbox/snapshots.h"
 
 /* The header is "<MAC> <caller> <time> <origin>"; all but the MAC are its claims. */
 #define AS_OPERATOR "operator "
@@ -131,6 +133,65 @@ static int choose_for_creation(const struct request *request, struct choice *out
                                &out->destination, e);
 }
 
+/* One disk that a guest's kernel wrote means that the work needs a host with VMs. */
+static void prefer_guest_written(const struct request *request, const char *id, const char **chosen)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row row = {0};
+    struct err handlers_to_tell;
+    if (id &&
+        snapshot_find(request_service(request), request_project(request), id, &row,
+                      &handlers_to_tell) == 0 &&
+        (row.guest_written || !**chosen))
+        *chosen = id;
+}
+
+/* 0 where the request starts no sandbox of its own choosing, or its handler will refuse it. */
+static int64_t memory_wanted(const struct request *request)
+{
+    AUTO(sandbox_view_clear) struct sandbox_view source = {0};
+    AUTO_JSON json_t *settings = NULL;
+    AUTO_JSON json_t *change =
+        json_pack("{sO*}", "resources", json_object_get(request_body(request), "resources"));
+    const char *name = request_param(request, "name");
+    struct err handlers_to_tell;
+    if (!name && !text_equal(request->match.route->pattern, RUNS_PATH))
+        return 0;
+    if (name)
+        sandbox_get(request_service(request), request_project(request), name, &source,
+                    &handlers_to_tell);
+    settings_apply(source.sandbox.settings, change, FOR_FORK, true, &settings, &handlers_to_tell);
+    return json_int(settings, "memory");
+}
+
+/* For a clean run, an import, a reader, and a fork at a named snapshot. */
+static int choose_for_snapshots(const struct request *request, struct choice *out, struct err *e)
+{
+    const json_t *body = request_body(request), *copies = json_object_get(body, "copyFrom");
+    const char *snapshot = "";
+    prefer_guest_written(request, json_text(body, "snapshotId"), &snapshot);
+    prefer_guest_written(request, request_query(request, "snapshotId"), &snapshot);
+    prefer_guest_written(request, request_param(request, "snapshot"), &snapshot);
+    prefer_guest_written(request, request_query(request, "from"), &snapshot);
+    for (size_t i = 0; i < json_array_size(copies) && i < PLAN_MAX_COPIES; i++)
+        prefer_guest_written(request, json_text(json_array_get(copies, i), "snapshotId"),
+                             &snapshot);
+    out->may_start_here = true;
+    return placement_for_start(request_service(request), request_project(request), snapshot,
+                               memory_wanted(request), &out->destination, e);
+}
+
+static bool starts_from_snapshots(const struct request *request)
+{
+    static const char *const patterns[] = {RUNS_PATH, SNAPSHOT_IMPORT_PATH, SNAPSHOT_PATH "/file",
+                                           SNAPSHOT_PATH "/archive", SNAPSHOT_PATH "/diff"};
+    const char *pattern = request->match.route->pattern;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (text_equal(pattern, patterns[i]))
+            return true;
+    }
+    return text_ends_with(pattern, "/fork") && json_text(request_body(request), "snapshotId");
+}
+
 static int choose(const struct request *request, struct choice *out, struct err *e)
 {
     const struct route *route = request->match.route;
@@ -138,6 +199,8 @@ static int choose(const struct request *request, struct choice *out, struct err 
         return 0; /* only a row, which every host can read */
     if (text_after(route->pattern, SESSION_PATH))
         return choose_for_session(request, out, e);
+    if (starts_from_snapshots(request))
+        return choose_for_snapshots(request, out, e);
     if (text_after(route->pattern, "/v2/sandboxes/{name}"))
         return choose_for_sandbox(request, out, e);
     if (text_equal(route->activity, "sandbox.create"))

@@ -24,8 +24,19 @@ json_t *sandbox_json(const struct sandbox_row *sandbox)
 {
     /* Not `env`, which may hold secrets. */
     static const char *const shown[] = {
-        "persistent",        "vcpus",  "memory",  "timeout",    "tags",   "networkPolicy",
-        "keepLastSnapshots", "region", "runtime", "autoResume", "noSudo", "snapshotExpiration",
+        "persistent",
+        "vcpus",
+        "memory",
+        "timeout",
+        "tags",
+        "networkPolicy",
+        "keepLastSnapshots",
+        "region",
+        "runtime",
+        "autoResume",
+        "noSudo",
+        "snapshotExpiration",
+        "sealed",
     };
     json_t *object =
         json_pack("{ss ss ss ss ss sI sI sI sI sI sI sI s[]}", "name", sandbox->name, "status",

@@ -44,6 +44,8 @@ struct route {
 
 #define SESSION_PATH "/v2/sandboxes/sessions/{session}"
 #define SNAPSHOT_PATH "/v2/sandboxes/snapshots/{snapshot}"
+#define SNAPSHOT_IMPORT_PATH "/v2/sandboxes/snapshots/import"
+#define RUNS_PATH "/v1/runs"
 
 /* Adds a file's routes, ended by an entry with no method, to the router. */
 #define REGISTER_ROUTES(table)                                                                     \

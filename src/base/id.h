@@ -19,6 +19,7 @@
 #define ID_SESSION "sbx"
 #define ID_SNAPSHOT "snap"
 #define ID_COMMAND "cmd"
+#define ID_READER "read"
 #define ID_NODE "node"
 #define ID_REQUEST "req"
 

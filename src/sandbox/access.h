@@ -12,7 +12,8 @@ struct live_session;
 
 /*
  * Holds a running session, so that its guest stays valid. Holding never delays a stop: the guest's
- * calls then fail. Refuses with -ENOENT, -ESTALE (stopped) or -EBUSY (stopping or snapshotting).
+ * calls then fail. Refuses with -ENOENT, -ESTALE (stopped), -EBUSY (stopping or snapshotting) or
+ * -EEXIST (sealed).
  */
 int session_hold(struct service *service, const char *project, const char *session_id,
                  struct live_session **out, struct err *e);

@@ -21,8 +21,8 @@ int boot_refuse_guest_written(const char *what, struct err *e)
 }
 
 /* Decided on the signed record, so that no edit of a row can bring such a disk to the host. */
-static int check_source(struct service *service, const struct project_row *project,
-                        const struct source *source, struct err *e)
+int boot_check_source(struct service *service, const struct project_row *project,
+                      const struct source *source, struct err *e)
 {
     if (source->record.writer == WRITER_GUEST_KERNEL &&
         !runtime_traits(service->runtime)->own_kernel)
@@ -31,7 +31,7 @@ static int check_source(struct service *service, const struct project_row *proje
 }
 
 /* A tenant can leave a disk that does not mount. That is no fault of the server's, and recurs. */
-static int explain_mount_failure(const struct source *source, struct err *e)
+int boot_explain_mount_failure(const struct source *source, struct err *e)
 {
     int code = e->code;
     if (e->reason ||
@@ -68,7 +68,8 @@ static int start_machine(struct live_session *live, const struct session_row *se
         return err_code(e);
     /* Only the server may hold the connection, or its death would hang the guest's I/O. */
     fd_drop(&fuse_fd);
-    return machine_start(live->machine, channel_fd, e) < 0 ? explain_mount_failure(source, e) : 0;
+    return machine_start(live->machine, channel_fd, e) < 0 ? boot_explain_mount_failure(source, e)
+                                                           : 0;
 }
 
 static int reach_agent(struct live_session *live, const struct project_row *project,
@@ -109,7 +110,7 @@ int boot_session(struct live_session *live, struct session_row *session, const j
     if (project_find(service, session->project_id, &project, e) < 0 ||
         source_open(service, project.id, session->disk_parent, session->image_id,
                     new_disk ? SOURCE_PUBLISHED : SOURCE_OF_DISK, &source, e) < 0 ||
-        check_source(service, &project, &source, e) < 0 ||
+        boot_check_source(service, &project, &source, e) < 0 ||
         start_machine(live, session, &source, use, &channel_fd, e) < 0)
         return err_code(e);
 

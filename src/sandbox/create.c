@@ -5,9 +5,12 @@
 #include "base/fields.h"
 #include "base/hex.h"
 #include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/gate.h"
 #include "sandbox/kept_disk.h"
+#include "sandbox/projects.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/sealed.h"
 #include "sandbox/settings.h"
 #include "sandbox/snapshots.h"
 #include "sandbox/start.h"
@@ -103,11 +106,9 @@ static int start_new(struct service *service, struct sandbox_view *view, const j
     return sandbox_view_refresh(service, view, e);
 }
 
-int sandbox_create(struct service *service, const char *project, const json_t *body,
-                   struct sandbox_view *out, struct err *e)
+static int create_drafted(struct service *service, const json_t *body, struct sandbox_view *out,
+                          struct err *e)
 {
-    if (draft_sandbox(service, project, NULL, body, &out->sandbox, e) < 0)
-        return err_code(e);
     const json_t *source = json_object_get(body, "source");
     const char *snapshot = json_text(source, "snapshotId");
     const char *image = json_text(body, "image"), *runtime = json_text(body, "runtime");
@@ -119,6 +120,25 @@ int sandbox_create(struct service *service, const char *project, const json_t *b
                   : start_from_image(service, image, &out->sandbox, e)) < 0)
         return err_code(e);
     return start_new(service, out, snapshot ? NULL : source, e);
+}
+
+int sandbox_create(struct service *service, const char *project, const json_t *body,
+                   struct sandbox_view *out, struct err *e)
+{
+    if (draft_sandbox(service, project, NULL, body, &out->sandbox, e) < 0)
+        return err_code(e);
+    return create_drafted(service, body, out, e);
+}
+
+int sandbox_create_sealed(struct service *service, const char *project, const json_t *body,
+                          struct sandbox_view *out, struct err *e)
+{
+    if (draft_sandbox(service, project, NULL, body, &out->sandbox, e) < 0)
+        return err_code(e);
+    json_t *seal = json_pack("{sb sb sb}", SETTING_SEALED, 1, "persistent", 0, "autoResume", 0);
+    if (json_object_update_new(out->sandbox.settings, seal) < 0)
+        return err_no_memory(e);
+    return create_drafted(service, body, out, e);
 }
 
 /* Orders the arrival of live forks against the cuts that could serve them. */
@@ -186,6 +206,27 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
     return 0;
 }
 
+/* Ahead of the real admission, so that a client that waits for room costs no snapshot each try. */
+static int check_room(struct service *service, const struct sandbox_row *fork, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (project_find(service, fork->project_id, &project, e) < 0)
+        return err_code(e);
+    return admission_check(service, &project, json_int(fork->settings, "vcpus"),
+                           json_int(fork->settings, "memory"), e);
+}
+
+static int fork_at_snapshot(struct service *service, const json_t *body, struct sandbox_view *out,
+                            struct err *e)
+{
+    if (json_text(body, "image") || json_flag(body, "live"))
+        return err_bad_request(e, "`snapshotId` cannot be given with `image` or `live`");
+    if (start_from_snapshot(service, json_text(body, "snapshotId"), &out->sandbox, e) < 0 ||
+        snapshot_prolong_passing(service, out->sandbox.snapshot_id, e) < 0)
+        return err_code(e);
+    return start_new(service, out, NULL, e);
+}
+
 int sandbox_fork(struct service *service, const char *project, const char *name, const json_t *body,
                  struct sandbox_view *out, struct err *e)
 {
@@ -194,6 +235,10 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
     if (sandbox_get(service, project, name, &source, e) < 0 ||
         draft_sandbox(service, project, source.sandbox.settings, body, fork, e) < 0)
         return err_code(e);
+    if (json_flag(source.sandbox.settings, SETTING_SEALED))
+        return err_sealed(e);
+    if (json_text(body, "snapshotId"))
+        return fork_at_snapshot(service, body, out, e);
     TEXT_COPY(fork->image_id, source.sandbox.image_id);
     TEXT_COPY(fork->image_name, source.sandbox.image_name);
     const char *image = json_text(body, "image");
@@ -203,7 +248,8 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
     if (!text_equal(fork->image_id, source.sandbox.image_id) &&
         (live || *source.sandbox.snapshot_id))
         return err_bad_request(e, "`image` cannot change in a fork that takes over files");
-    if (choose_fork_point(service, &source, live, fork, e) < 0)
+    if ((live && check_room(service, fork, e) < 0) ||
+        choose_fork_point(service, &source, live, fork, e) < 0)
         return err_code(e);
     return start_new(service, out, NULL, e);
 }

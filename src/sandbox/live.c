@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 
 int live_add(struct service *service, const struct session_row *session, struct live_session **out,
@@ -132,6 +133,8 @@ int session_hold(struct service *service, const char *project, const char *sessi
         enum status status = status_of(live);
         if (status != STATUS_RUNNING)
             return session_refuse(status, e);
+        if (live->sealed)
+            return err_sealed(e);
         *out = TAKE(live);
         return 0;
     }

@@ -14,6 +14,7 @@ struct live_session {
     struct live_session *next;
     unsigned holders;
     enum status status;
+    bool sealed; /* see sealed.h */
     char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE];
 
     struct machine *machine;

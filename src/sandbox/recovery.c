@@ -10,7 +10,10 @@
 #include "sandbox/gate.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/live.h"
+#include "sandbox/sandbox_rows.h"
+#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
+#include "sandbox/snapshot_reader.h"
 #include "sandbox/unfinished.h"
 
 static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
@@ -59,11 +62,14 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
     session->overlay_bytes = size_of_directory(overlays_fd);
     session->log_bytes =
         size_of_directory(claims_dir_open(service, session->project_id, session->id, false, e));
-    if (overlays_fd < 0 || !is_worth_keeping(session, &sandbox))
+    if (overlays_fd < 0 || json_flag(sandbox.settings, SETTING_SEALED) ||
+        !is_worth_keeping(session, &sandbox))
         session_drop_disk(session);
     TEXT_COPY(session->stop_reason, STOP_ERROR);
     enum status end = session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED;
-    if (session_move(service, session, end, e) < 0 || transaction_commit(&transaction, e) < 0)
+    if (session_move(service, session, end, e) < 0 ||
+        (json_flag(sandbox.settings, SETTING_SEALED) && sandbox_erase(service, &sandbox, e) < 0) ||
+        transaction_commit(&transaction, e) < 0)
         return err_code(e);
     activity_note(service, session->project_id, ACTOR_HOST, "session.stop", session->id);
     log_warning("session %s ended without a stop%s", session->id,
@@ -113,7 +119,8 @@ int recovery_remove_unnamed_disks(struct service *service, struct err *e)
     const char *name;
     json_t *unused;
     json_object_foreach (unnamed, name, unused) {
-        if (id_is_valid(name, ID_SESSION))
+        if (id_is_valid(name, ID_SESSION) ||
+            (id_is_valid(name, ID_READER) && !snapshot_reader_is_open(service, name)))
             overlays_remove(service, name);
     }
     return 0;

@@ -22,7 +22,7 @@ int retention_expire_snapshots(struct service *service, struct err *e)
                                e) < 0)
         return err_code(e);
     return snapshots_delete_where(
-        service, "method IN ('fork', 'checkpoint') AND created_at < $1 AND " SNAPSHOT_IS_UNUSED,
+        service, "method IN ('fork', 'checkpoint') AND last_used_at < $1 AND " SNAPSHOT_IS_UNUSED,
         DB_ARGS(DB_INT(now - PASSING_SNAPSHOT_GRACE)), e);
 }
 

@@ -137,6 +137,7 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, st
     TEXT_COPY(kept, view->session.disk_name);
     session_drop_disk(&view->session);
     if (row_update(service->db, &session_table, &view->session, e) < 0 ||
+        snapshot_prolong_passing(service, view->sandbox.snapshot_id, e) < 0 ||
         sandbox_erase(service, &view->sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
     overlays_remove(service, kept);

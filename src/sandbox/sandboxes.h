@@ -19,6 +19,9 @@ void sandbox_view_clear(struct sandbox_view *view);
 
 int sandbox_create(struct service *service, const char *project, const json_t *body,
                    struct sandbox_view *out, struct err *e);
+/* For sealed.c. */
+int sandbox_create_sealed(struct service *service, const char *project, const json_t *body,
+                          struct sandbox_view *out, struct err *e);
 int sandbox_fork(struct service *service, const char *project, const char *name, const json_t *body,
                  struct sandbox_view *out, struct err *e);
 int sandbox_get(struct service *service, const char *project, const char *name,

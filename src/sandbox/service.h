@@ -59,6 +59,7 @@ struct service {
     pthread_cond_t changed, closed_signal;
     struct gate *gates;
     struct live_session *sessions;
+    struct snapshot_reader *readers;
     void *tenants;
     unsigned tasks, chores;
     struct job *last_ended;

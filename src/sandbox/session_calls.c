@@ -36,7 +36,8 @@ static int visit_begin(struct service *service, const char *project, const char 
         return err_code(e);
     if (row->ended_at)
         return 0;
-    return session_hold(service, project, id, &visit->live, e) < 0 ? err_moved(e) : 0;
+    int held = session_hold(service, project, id, &visit->live, e);
+    return held < 0 && held != -EEXIST ? err_moved(e) : held;
 }
 
 static int visit_running(struct service *service, const char *project, const char *id,

@@ -194,6 +194,7 @@ static const struct {
     {{"name", FIELD_TEXT, .min = 1, .max = NAME_SIZE - 1}, FOR_CREATE | FOR_FORK, NULL},
     {{"image", FIELD_TEXT, .min = 1, .max = 255}, FOR_CREATE | FOR_FORK, NULL},
     {{"live", FIELD_FLAG, .max = 0}, FOR_FORK, NULL},
+    {{"snapshotId", FIELD_TEXT, .min = 1, .max = 255}, FOR_FORK, NULL},
     {{"currentSnapshotId", FIELD_TEXT, .min = 1, .max = 255}, FOR_UPDATE, NULL},
     {{"source", FIELD_OBJECT, .max = 0}, FOR_CREATE, check_source},
     {{"runtime", FIELD_TEXT, .min = 1, .max = 255}, FOR_CREATE, keep},

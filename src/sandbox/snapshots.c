@@ -55,6 +55,13 @@ int snapshot_use(struct service *service, const char *project, const char *id,
                   NULL, NULL, e);
 }
 
+int snapshot_prolong_passing(struct service *service, const char *id, struct err *e)
+{
+    return db_run(service->db,
+                  "UPDATE snapshots SET last_used_at = $2 WHERE id = $1 AND method = 'fork'",
+                  DB_ARGS(DB_STR(id), DB_INT(clock_wall_ms())), NULL, NULL, e);
+}
+
 static int mark_deleted(struct service *service, struct snapshot_row *snapshot, struct err *e)
 {
     snapshot->status = SNAPSHOT_DELETED;

@@ -17,6 +17,8 @@ int snapshot_find_usable(struct service *service, const char *project, const cha
 /* In a transaction: finds a usable one, and counts its lifetime from now. */
 int snapshot_use(struct service *service, const char *project, const char *id,
                  struct snapshot_row *out, struct err *e);
+/* Restarts the grace of a live fork's snapshot, which the rest of a batch may still want. */
+int snapshot_prolong_passing(struct service *service, const char *id, struct err *e);
 
 void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now);
 void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);

@@ -12,6 +12,7 @@
 #include "sandbox/projects.h"
 #include "sandbox/quota.h"
 #include "sandbox/sandbox_rows.h"
+#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 #include "sandbox/snapshots.h"
 
@@ -154,6 +155,7 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
         pause_point("resume-before-commit");
     if (record_running(service, session, e) < 0)
         return err_code(e);
+    live->sealed = json_flag(sandbox->settings, SETTING_SEALED);
     live->deadline = clock_steady_ms() + session->timeout;
     live->next_checkpoint = clock_steady_ms() + service->config.checkpoint_every;
     live_set_status(live, STATUS_RUNNING);

@@ -1,0 +1,175 @@
+#include "agent/compare.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "agent/tree.h"
+#include "base/io.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+enum { OLD, NEW, SIDES };
+enum { CHUNK = 128 << 10 };
+
+struct comparison {
+    struct trail trail;
+    bool quick;
+};
+
+/* One name, in one of the two trees. */
+struct side {
+    int parent_fd; /* negative if this tree has no such directory */
+    bool exists;
+    struct stat about;
+    int fd; /* once it is open, as a file or a directory */
+    struct listing children;
+    int next_child;
+};
+
+struct pair {
+    struct side sides[SIDES];
+};
+
+static void pair_close(struct pair *pair)
+{
+    for (int i = 0; i < SIDES; i++) {
+        fd_drop(&pair->sides[i].fd);
+        listing_free(&pair->sides[i].children);
+    }
+}
+
+/* Like the three below, it returns a negative number and errno if it could not look. */
+static int look_at(struct side *side, const char *name)
+{
+    if (side->parent_fd < 0)
+        return 0;
+    side->exists = fstatat(side->parent_fd, name, &side->about, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!side->exists)
+        return errno == ENOENT ? 0 : -1;
+    if (!S_ISDIR(side->about.st_mode))
+        return 0;
+    side->fd = tree_open_directory(side->parent_fd, name);
+    return side->fd < 0 ? -1 : listing_read(side->fd, &side->children);
+}
+
+static int contents_differ(const struct side *old, const struct side *new, const char *name)
+{
+    static char chunks[SIDES][CHUNK];
+    AUTO_FD int old_fd = tree_open_file(old->parent_fd, name);
+    AUTO_FD int new_fd = tree_open_file(new->parent_fd, name);
+    if (old_fd < 0 || new_fd < 0)
+        return -1;
+    for (uint64_t left = (uint64_t)old->about.st_size, length; left > 0; left -= length) {
+        length = MIN(left, CHUNK);
+        if (io_read(old_fd, chunks[OLD], length) < 0 || io_read(new_fd, chunks[NEW], length) < 0)
+            return -1;
+        if (memcmp(chunks[OLD], chunks[NEW], length) != 0)
+            return 1;
+    }
+    return 0;
+}
+
+static int links_differ(const struct side *old, const struct side *new, const char *name)
+{
+    static char links[SIDES][PATH_MAX];
+    if (tree_read_link(old->parent_fd, name, links[OLD]) < 0 ||
+        tree_read_link(new->parent_fd, name, links[NEW]) < 0)
+        return -1;
+    return !text_equal(links[OLD], links[NEW]);
+}
+
+static bool looks_untouched(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim) == 0 &&
+           memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0;
+}
+
+static int differ(const struct side *old, const struct side *new, const char *name, bool quick)
+{
+    const struct stat *a = &old->about, *b = &new->about;
+    if (a->st_mode != b->st_mode || a->st_uid != b->st_uid || a->st_gid != b->st_gid ||
+        a->st_rdev != b->st_rdev)
+        return 1;
+    if (S_ISLNK(a->st_mode))
+        return links_differ(old, new, name);
+    if (!S_ISREG(a->st_mode))
+        return 0;
+    if (a->st_size != b->st_size)
+        return 1;
+    return quick && looks_untouched(a, b) ? 0 : contents_differ(old, new, name);
+}
+
+/* The next name in either listing, or NULL. */
+static const char *take_child(struct pair *pair)
+{
+    const char *heads[SIDES], *first = NULL;
+    for (int i = 0; i < SIDES; i++) {
+        const struct side *side = &pair->sides[i];
+        heads[i] = side->next_child < side->children.count
+                       ? side->children.entries[side->next_child]->d_name
+                       : NULL;
+        if (heads[i] && (!first || strcmp(heads[i], first) < 0))
+            first = heads[i];
+    }
+    for (int i = 0; i < SIDES; i++)
+        pair->sides[i].next_child += text_equal(heads[i], first);
+    return first;
+}
+
+static int compare(struct comparison *c, int old_fd, int new_fd, const char *name, struct err *e)
+{
+    AUTO(pair_close)
+    struct pair pair = {{{.parent_fd = old_fd, .fd = -1}, {.parent_fd = new_fd, .fd = -1}}};
+    struct side *old = &pair.sides[OLD], *new = &pair.sides[NEW];
+    const char *path = *c->trail.path ? c->trail.path : "/";
+    int changed = look_at(old, name) < 0 || look_at(new, name) < 0 ? -1
+                  : old->exists && new->exists ? differ(old, new, name, c->quick)
+                                               : old->exists || new->exists;
+    if (changed < 0)
+        return err_sys(e, "cannot read %.300s", path);
+    if (changed)
+        printf("%c %s%c", !old->exists ? 'A' : !new->exists ? 'D' : 'M', path, '\0');
+
+    for (const char *child; (child = take_child(&pair));) {
+        if (trail_descend(&c->trail, child, e) < 0 || compare(c, old->fd, new->fd, child, e) < 0)
+            return err_code(e);
+        trail_ascend(&c->trail);
+    }
+    return 0;
+}
+
+static bool is_absence(int result)
+{
+    return result == -ENOENT || result == -ENOTDIR;
+}
+
+static bool holds(int parent_fd, const char *name)
+{
+    struct stat about;
+    return parent_fd >= 0 && fstatat(parent_fd, name, &about, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int compare_trees(const char *old_root, const char *new_root, const char *path, bool quick,
+                  void (*begin)(void), struct err *e)
+{
+    char names[SIDES][NAME_MAX + 1];
+    AUTO_FD int old_fd = tree_find(old_root, path, names[OLD], e);
+    if (old_fd < 0 && !is_absence(old_fd))
+        return old_fd;
+    AUTO_FD int new_fd = tree_find(new_root, path, names[NEW], e);
+    if (new_fd < 0 && !is_absence(new_fd))
+        return new_fd;
+    const char *name = names[new_fd < 0 ? OLD : NEW];
+    if (!holds(old_fd, name) && !holds(new_fd, name))
+        return err_set(e, -ENOENT, "neither disk has %.300s", path);
+
+    struct comparison comparison = {.quick = quick};
+    TEXT_COPY(comparison.trail.path, text_equal(path, "/") ? "" : path);
+    begin();
+    if (compare(&comparison, old_fd, new_fd, name, e) < 0)
+        return err_code(e);
+    return fflush(stdout) != 0 || ferror(stdout) ? err_sys(e, "cannot send the changes") : 0;
+}

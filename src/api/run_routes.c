@@ -1,0 +1,94 @@
+/* Clean runs: one request starts the sandbox, follows its command and ends with a receipt. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "api/request.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "rerun/run.h"
+#include "sandbox/activity.h"
+
+#define KEEP_ALIVE_MS (15 * SECOND_MS)
+
+struct followed_run {
+    struct run *run;
+    struct buf unsent;
+    int64_t last_sent_at;
+    bool ended;
+};
+
+static json_t *describe_failure(const struct err *e)
+{
+    if (!e->reason)
+        log_error("following a clean run: %s", e->text);
+    return json_pack("{ss s{ss ss}}", "stream", "error", "data", "code",
+                     e->reason ? e->reason : "internal_error", "message",
+                     e->reason ? e->text : "the server failed; its log has the cause");
+}
+
+static int refill(struct followed_run *followed)
+{
+    struct err e;
+    int64_t now = clock_steady_ms();
+    int more = run_read_output(followed->run, &followed->unsent, now + SECOND_MS, &e);
+    if (more == -EAGAIN && now - followed->last_sent_at < KEEP_ALIVE_MS)
+        return -EAGAIN;
+    followed->last_sent_at = now;
+    followed->ended = more <= 0 && more != -EAGAIN;
+    if (followed->ended) {
+        AUTO_JSON json_t *last = NULL;
+        if (more < 0 || run_conclude(followed->run, &last, &e) < 0)
+            last = describe_failure(&e);
+        json_append(&followed->unsent, last);
+    }
+    if (more <= 0)
+        buf_add_u8(&followed->unsent, '\n');
+    return buf_check(&followed->unsent, &e);
+}
+
+static ssize_t send_more(void *state, void *out, size_t size)
+{
+    struct followed_run *followed = state;
+    while (followed->unsent.length == 0 && !followed->ended) {
+        int result = refill(followed);
+        if (result < 0)
+            return result;
+    }
+    size_t count = MIN(size, followed->unsent.length);
+    memcpy(out, buf_text(&followed->unsent), count);
+    buf_consume(&followed->unsent, count);
+    return (ssize_t)count;
+}
+
+static void followed_run_close(void *state)
+{
+    struct followed_run *followed = state;
+    run_close_drop(&followed->run);
+    buf_free(&followed->unsent);
+    free(followed);
+}
+DEFINE_DROP(struct followed_run *, followed_run_close)
+
+static int start_run(struct request *request, struct err *e)
+{
+    struct service *service = request_service(request);
+    const char *project = request_project(request);
+    const char *base = json_text(request_body(request), "snapshotId");
+    AUTO(followed_run_close_drop) struct followed_run *followed = calloc(1, sizeof *followed);
+    if (!followed)
+        return err_no_memory(e);
+    /* Before any guest is asked, so that none can keep the run off the record by failing. */
+    activity_note(service, project, request_actor(request), "run.request",
+                  base && id_is_valid(base, ID_SNAPSHOT) ? base : "");
+    if (run_start(service, project, request_body(request), &followed->run, e) < 0)
+        return err_code(e);
+    followed->last_sent_at = clock_steady_ms();
+    struct body_source source = {TAKE(followed), send_more, followed_run_close};
+    return reply_stream(request, "application/x-ndjson", source, e);
+}
+
+static const struct route run_routes[] = {
+    {"POST", RUNS_PATH, start_run, .access = ACCESS_WRITE},
+    {0},
+};
+REGISTER_ROUTES(run_routes);

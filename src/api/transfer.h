@@ -1,0 +1,31 @@
+/*
+ * transfer.h: a request's or a response's body, as the input or output of a built-in in a guest.
+ *
+ * The bytes pass through unread. The guest must outlive the transfer.
+ */
+#pragma once
+
+#include "api/request.h"
+#include "guest/stream.h"
+
+#define TRANSFER_UPLOAD_LIMIT (64 * GIB)
+
+struct transfer {
+    struct stream *stream;
+    struct hearsay *contents;
+    uint64_t sent;
+    int64_t give_up_at;
+};
+
+/* `task.program` names the built-in. Takes `args`, where NULL means that a path was not UTF-8. */
+int transfer_start(struct transfer *transfer, struct guest *guest, struct task_spec task,
+                   json_t *args, struct err *e);
+/* Also for one that never started. It may be called twice. */
+void transfer_end(struct transfer *transfer);
+
+/* These two suit a body_sink and a body_source whose state begins with the transfer. */
+int transfer_upload(void *transfer, const void *bytes, size_t length, struct err *e);
+ssize_t transfer_download(void *transfer, void *out, size_t size);
+
+/* Ends its input, if it takes any, and returns 0 once the guest says that it is done. */
+int transfer_finish(struct transfer *transfer, const struct request *request, struct err *e);

@@ -1,0 +1,19 @@
+/*
+ * carry.h: moves one path from a reader's disk into a sandbox.
+ *
+ * Trust: the reader's archive passes through as hearsay: counted, and never read. The receiving
+ *        agent confines it (agent/place.h), before anything that was copied can run.
+ */
+#pragma once
+
+#include "guest/guest.h"
+
+/* What is left for all of a run's copies. */
+struct allowance {
+    uint64_t bytes;
+    int64_t deadline; /* on the steady clock */
+};
+
+/* Refuses with `copy_failed`. */
+int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
+          struct allowance *left, struct err *e);

@@ -1,0 +1,31 @@
+/* plan.h: a request for a clean run, checked. Only the plan is used, and only it is signed. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "guest/commands.h"
+
+#define PLAN_MAX_COPIES 32
+#define PLAN_MAX_INPUT MIB
+/* For all of a run's copies together. Clients wait five minutes for a reply's headers. */
+#define PLAN_COPY_TIME_MS (4 * MINUTE_MS)
+#define PLAN_COPY_BYTES (4 * GIB)
+
+struct copy {
+    const char *snapshot, *path, *target;
+};
+
+/* Its texts point into `body`. */
+struct plan {
+    json_t *body;
+    json_t *sandbox; /* the body of the create that starts its sandbox */
+    struct copy copies[PLAN_MAX_COPIES];
+    size_t copy_count;
+    struct command_spec command;
+    struct buf input;
+    bool as_base64;
+};
+
+/* Every failure is a refusal. Call plan_free even then. */
+int plan_read(json_t *body, struct plan *out, struct err *e);
+void plan_free(struct plan *plan);
