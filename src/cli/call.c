@@ -92,7 +92,7 @@ int call_parse(const struct command *command, char **words, struct call *out, st
             out->operands[out->operand_count++] = *words;
         } else if (!text_equal(*words, "--")) {
             used = take_flag(out, words, e);
-        } else if (command->runs_program) {
+        } else if (command->runs_program || command->may_run_program) {
             out->program = words + 1;
             break;
         } else {

@@ -36,6 +36,8 @@ struct command {
     size_t min_operands, max_operands;
     /* Takes "-- COMMAND..." and passes on its status, so our own failures exit with 125. */
     bool runs_program;
+    /* Takes "-- COMMAND..." as an option, and keeps the ordinary statuses. */
+    bool may_run_program;
     /* Returns an exit status, or a negative errno and `e`, which the caller prints. */
     int (*run)(const struct call *call, struct err *e);
 };

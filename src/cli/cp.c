@@ -124,26 +124,6 @@ static int copy_in(const struct call *call, const char *source, struct remote_pl
                        is_stream ? held_path : source, target.bytes, e);
 }
 
-struct download {
-    struct destination file;
-    struct progress *progress;
-};
-
-static void download_close(struct download *download)
-{
-    progress_end(download->progress);
-    destination_close(&download->file);
-}
-
-static int receive_file(void *state, const void *bytes, size_t length, struct err *e)
-{
-    struct download *download = state;
-    progress_add(download->progress, length);
-    return io_write(download->file.fd, bytes, length) < 0
-               ? err_sys(e, "writing %s", download->file.path)
-               : 0;
-}
-
 static int explain_download_failure(const struct remote_place *from, struct err *e)
 {
     if (!strstr(e->text, "Is a directory"))
@@ -175,7 +155,7 @@ static int copy_out(const struct call *call, struct remote_place *from, const ch
         .path = API_PATH("/v2/sandboxes/sessions/%s/fs/read", envelope_session_id(from->envelope)),
         .body = body,
         .state = &download,
-        .receive = receive_file};
+        .receive = download_receive};
     if (client_exchange(from->client, &exchange, NULL, e) < 0)
         return explain_download_failure(from, e);
     return destination_commit(&download.file, e);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/id.h"
+#include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -75,4 +76,19 @@ void destination_close(struct destination *destination)
     if (destination->temporary[0])
         unlink(destination->temporary);
     fd_drop(&destination->fd);
+}
+
+void download_close(struct download *download)
+{
+    progress_end(download->progress);
+    destination_close(&download->file);
+}
+
+int download_receive(void *state, const void *bytes, size_t length, struct err *e)
+{
+    struct download *download = state;
+    progress_add(download->progress, length);
+    return io_write(download->file.fd, bytes, length) < 0
+               ? err_sys(e, "writing %s", download->file.path)
+               : 0;
 }

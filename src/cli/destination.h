@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "base/err.h"
+#include "cli/progress.h"
 
 struct destination {
     int fd;
@@ -22,3 +23,12 @@ struct destination {
 int destination_open(struct destination *out, const char *path, struct err *e);
 int destination_commit(struct destination *destination, struct err *e);
 void destination_close(struct destination *destination);
+
+/* The state of an exchange whose response fills a destination. */
+struct download {
+    struct destination file;
+    struct progress *progress;
+};
+
+int download_receive(void *download, const void *bytes, size_t length, struct err *e);
+void download_close(struct download *download);

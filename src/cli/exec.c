@@ -1,4 +1,6 @@
 /* The commands that run a program in a sandbox. */
+#include "cli/clean_run.h"
+#include "cli/progress.h"
 #include "cli/remote_command.h"
 #include "cli/settings.h"
 #include "cli/tenant.h"
@@ -16,22 +18,13 @@ static int exec_command(const struct call *call, struct err *e)
     return remote_command_run(call, client, envelope_session_id(envelope), request, e);
 }
 
-static int put_away(struct client *client, const json_t *envelope, bool keep, struct err *e)
-{
-    const char *name = envelope_name(envelope);
-    int result =
-        keep ? tenant_stop(client, envelope, NULL, e)
-             : client_call(client, "DELETE", API_PATH("/v2/sandboxes/%s", name), NULL, NULL, e);
-    if (result < 0 && (keep || result != -ENOENT))
-        return err_wrap(e, "%s sandbox %s", keep ? "stopping" : "removing", name);
-    return 0;
-}
-
 static int run_in_new_sandbox(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *request = NULL, *settings = NULL, *envelope = NULL;
     const char *name = call->operands[0];
+    if (clean_run_is_asked_for(call))
+        return clean_run(call, e);
     if (remote_command_read(call, &request, e) < 0 || settings_read(call, name, &settings, e) < 0 ||
         client_open(call, &client, e) < 0)
         return err_code(e);
@@ -39,12 +32,14 @@ static int run_in_new_sandbox(const struct call *call, struct err *e)
         return err_no_memory(e);
 
     remote_command_catch_signals();
-    if (tenant_create(client, settings, &envelope, e) < 0)
-        return err_code(e);
+    if (tenant_create(call, client, settings, &envelope, e) < 0)
+        return remote_command_interruption() ? remote_command_interruption() : err_code(e);
     envelope_announce_routes(envelope);
     int status = remote_command_run(call, client, envelope_session_id(envelope), request, e);
     struct err later;
-    if (put_away(client, envelope, name != NULL, status < 0 ? &later : e) < 0)
+    AUTO_PROGRESS struct progress *progress =
+        progress_start(name ? "Stopping" : "Removing", PROGRESS_TIME, 0);
+    if (tenant_put_away(client, envelope, name != NULL, status < 0 ? &later : e) < 0)
         return err_code(e);
     return status;
 }
@@ -57,8 +52,19 @@ static const struct flag exec_flags[] = {
     FLAG_JSON,
     {0},
 };
-static const struct flag run_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_WORKDIR,
-                                        FLAG_SUDO,  FLAG_JSON,     {0}};
+static const struct flag run_flags[] = {
+    FLAG_IMAGE,
+    FLAG_SNAPSHOT,
+    {.name = "copy-from",
+     .value = "ID:PATH[:TARGET]",
+     .help = "take this path from that snapshot (repeatable)"},
+    {.name = "receipt", .value = "FILE", .help = "write a clean run's signed receipt there"},
+    {.name = "input", .value = "FILE", .help = "a clean run's standard input; - for ours"},
+    FLAG_WORKDIR,
+    FLAG_SUDO,
+    FLAG_JSON,
+    {0},
+};
 
 #define ABOUT_STATUS                                                                               \
     "Piped input and Ctrl-C are passed on; a second Ctrl-C kills the command. The\n"               \
@@ -81,8 +87,12 @@ static const struct command exec_commands[] = {
         .name = "run",
         .operands = "[NAME] -- COMMAND...",
         .summary = "Run a command in a new sandbox",
-        .details = "Afterwards the sandbox is removed; with a NAME it is stopped and "
-                   "kept.\n\n" ABOUT_STATUS,
+        .details =
+            "Afterwards the sandbox is removed; with a NAME it is stopped and "
+            "kept.\n\n" ABOUT_STATUS "\n\n"
+            "With --copy-from, --receipt or --input it is a clean run: only the named paths\n"
+            "come from other snapshots, nothing else can reach the sandbox, --timeout bounds\n"
+            "the command, and the host signs a receipt. Ctrl-C ends such a run at once.",
         .flags = {run_flags, settings_flags, tenant_flags},
         .max_operands = 1,
         .runs_program = true,

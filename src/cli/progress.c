@@ -106,6 +106,20 @@ void progress_add(struct progress *progress, uint64_t amount)
         progress->done += amount;
 }
 
+void progress_hide(struct progress *progress)
+{
+    if (!progress)
+        return;
+    pthread_mutex_lock(&progress->mutex);
+    fputs(WIPE_LINE, stderr);
+}
+
+void progress_show(struct progress *progress)
+{
+    if (progress)
+        pthread_mutex_unlock(&progress->mutex);
+}
+
 void progress_end(struct progress *progress)
 {
     if (!progress)

@@ -15,10 +15,11 @@
 enum { EXIT_NO_SUCH_PROGRAM = 127, EXIT_SIGNALLED = 128, SIGNALS_BEFORE_GIVING_UP = 3 };
 
 struct remote {
-    struct client *control; /* a second connection, since the first carries the stream */
+    /* A second connection, since the first carries the stream. NULL for a clean run. */
+    struct client *control;
     const char *session_id;
     char path[API_PATH_SIZE]; /* the command's, once it has started */
-    json_t *record;
+    json_t *record, *receipt;
     struct input_pump *input;
     bool wants_input, collects;
     struct buf collected[2];
@@ -45,13 +46,17 @@ void remote_command_catch_signals(void)
     }
 }
 
+int remote_command_interruption(void)
+{
+    return signals_caught > 0 ? EXIT_SIGNALLED + first_signal : 0;
+}
+
 int remote_command_read(const struct call *call, json_t **request, struct err *e)
 {
     if (!call->program[0])
         return err_wrong_call(e, "the command is missing: firsthand %s %s", call->command->name,
                               call->command->operands);
-    AUTO_JSON json_t *body = json_pack("{s:[],s:b,s:b,s:b}", "args", "sudo", call_has(call, "sudo"),
-                                       "wait", true, "logs", true);
+    AUTO_JSON json_t *body = json_pack("{s:[],s:b}", "args", "sudo", call_has(call, "sudo"));
     for (char **word = call->program; *word; word++) {
         json_t *text;
         if (argument_to_json(*word, "a word of the command", &text, e) < 0)
@@ -72,6 +77,7 @@ static void remote_free(struct remote *remote)
     input_pump_stop(remote->input);
     client_close_drop(&remote->control);
     json_decref(remote->record);
+    json_decref(remote->receipt);
     for (size_t i = 0; i < COUNT_OF(remote->collected); i++)
         buf_free(&remote->collected[i]);
 }
@@ -83,12 +89,15 @@ static void send_signal(const struct remote *remote, int number)
     struct err ignored;
     AUTO_JSON json_t *body = json_pack("{s:i}", "signal", number);
     TEXT_FORMAT(path, "%s/kill", remote->path);
-    client_call(remote->control, "POST", path, body, NULL, &ignored);
+    if (remote->control)
+        client_call(remote->control, "POST", path, body, NULL, &ignored);
 }
 
 static int watch(void *state, struct err *e)
 {
     struct remote *remote = state;
+    if (!remote->control) /* hanging up is what ends a clean run */
+        return signals_caught > 0 ? err_set(e, -EINTR, "interrupted") : 0;
     while (remote->record && remote->signals_passed < signals_caught)
         send_signal(remote, remote->signals_passed++ ? SIGKILL : first_signal);
     if (input_pump_check(remote->input, e) == 0)
@@ -102,7 +111,7 @@ static int take_record(struct remote *remote, json_t *record, struct err *e)
     bool is_first = !remote->record;
     json_decref(remote->record);
     remote->record = json_incref(record);
-    if (!is_first)
+    if (!is_first || !remote->control)
         return 0;
     api_path(remote->path, "/v2/sandboxes/sessions/%s/cmd/%s", remote->session_id,
              json_text(record, "id"));
@@ -129,14 +138,17 @@ static int take_line(void *state, const json_t *line, struct err *e)
     json_t *record = json_object_get(line, "command");
     const json_t *data = json_object_get(line, "data");
     const char *stream = json_text(line, "stream");
+    struct remote *remote = state;
+    if (record && !remote->receipt)
+        remote->receipt = json_incref(json_object_get(line, "receipt"));
     if (record)
-        return take_record(state, record, e);
+        return take_record(remote, record, e);
     if (text_equal(stream, "error") && json_text(data, "message"))
         return err_set(e, -EIO, "%s", json_text(data, "message"));
     return take_output(state, text_equal(stream, "stderr"), data, e);
 }
 
-static int print_record(const struct remote *remote, struct err *e)
+static int add_output_to_record(const struct remote *remote, struct err *e)
 {
     static const char *const names[] = {"stdout", "stderr"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -147,53 +159,96 @@ static int print_record(const struct remote *remote, struct err *e)
         json_array_append_new(json_object_get(remote->record, "guestReported"),
                               json_string(names[i]));
     }
-    return print_json(remote->record, e);
+    return 0;
 }
 
-static int conclude(const struct remote *remote, struct err *e)
+/* Sends the request, and reads the stream to its end. */
+static int follow(struct remote *remote, struct client *client, const char *path, json_t *request,
+                  struct err *e)
 {
-    const json_t *exit_code = json_object_get(remote->record, "exitCode");
-    const char *cause = json_text(remote->record, "terminatedBy");
-    if (!json_is_integer(exit_code))
+    struct exchange exchange = {.method = "POST",
+                                .path = path,
+                                .body = request,
+                                .state = remote,
+                                .receive_line = take_line,
+                                .tick = watch};
+    if (json_object_set_new(request, "outputEncoding", json_string("base64")) < 0)
+        return err_no_memory(e);
+    if (client_exchange(client, &exchange, NULL, e) < 0)
+        return err_code(e);
+    if (!json_is_integer(json_object_get(remote->record, "exitCode")))
         return err_set(e, -ECONNRESET, "the daemon's answer ended before the command did");
+    return remote->collects ? add_output_to_record(remote, e) : 0;
+}
+
+static int follow_in_session(struct remote *remote, struct client *client, json_t *request,
+                             struct err *e)
+{
+    json_t *manner =
+        json_pack("{sb sb sb}", "attachStdin", remote->wants_input, "wait", true, "logs", true);
+    if (json_object_update_new(request, manner) < 0)
+        return err_no_memory(e);
+    if (client_clone(client, &remote->control, e) < 0)
+        return err_code(e);
+    return follow(remote, client, API_PATH("/v2/sandboxes/sessions/%s/cmd", remote->session_id),
+                  request, e);
+}
+
+/* `result` is that of following it. */
+static int conclude(const struct remote *remote, const struct client *client, int result,
+                    struct err *e)
+{
+    if (result == -EPIPE)
+        return EXIT_SIGNALLED + SIGPIPE;
+    if (result == -EINTR)
+        return remote_command_interruption();
+    if (text_equal(json_text(client_error(client), "code"), "executable_not_found")) {
+        print_notice("%s", e->text);
+        return EXIT_NO_SUCH_PROGRAM;
+    }
+    if (result < 0)
+        return result;
+    const char *cause = json_text(remote->record, "terminatedBy");
     if (text_equal(cause, "timeout"))
         print_notice("the command ran out of time and was killed");
     if (text_equal(cause, "stop"))
         print_notice("the sandbox was stopped, or timed out, while the command ran");
-    if (remote->collects && print_record(remote, e) < 0)
+    if (remote->collects && print_json(remote->record, e) < 0)
         return err_code(e);
     /* Only a byte survives, and that must not turn a failure into 0. */
-    json_int_t status = json_integer_value(exit_code);
+    json_int_t status = json_int(remote->record, "exitCode");
     return status >= 0 && status <= UINT8_MAX ? (int)status : UINT8_MAX;
 }
 
 int remote_command_run(const struct call *call, struct client *client, const char *session_id,
                        json_t *request, struct err *e)
 {
-    if (signals_caught > 0)
-        return EXIT_SIGNALLED + first_signal;
+    if (remote_command_interruption())
+        return remote_command_interruption();
     AUTO(remote_free)
     struct remote remote = {.session_id = session_id,
                             .wants_input = input_is_piped(),
                             .collects = call_has(call, "json")};
-    if (json_object_set_new(request, "attachStdin", json_boolean(remote.wants_input)) < 0 ||
-        json_object_set_new(request, "outputEncoding", json_string("base64")) < 0)
-        return err_no_memory(e);
-    if (client_clone(client, &remote.control, e) < 0)
-        return err_code(e);
+    return conclude(&remote, client, follow_in_session(&remote, client, request, e), e);
+}
 
-    struct exchange exchange = {.method = "POST",
-                                .path = API_PATH("/v2/sandboxes/sessions/%s/cmd", session_id),
-                                .body = request,
-                                .state = &remote,
-                                .receive_line = take_line,
-                                .tick = watch};
-    int result = client_exchange(client, &exchange, NULL, e);
-    if (result == -EPIPE)
-        return EXIT_SIGNALLED + SIGPIPE;
-    if (text_equal(json_text(client_error(client), "code"), "executable_not_found")) {
-        print_notice("%s", e->text);
-        return EXIT_NO_SUCH_PROGRAM;
-    }
-    return result < 0 ? result : conclude(&remote, e);
+int remote_command_collect(struct client *client, const char *session_id, json_t *request,
+                           json_t **record, struct err *e)
+{
+    AUTO(remote_free) struct remote remote = {.session_id = session_id, .collects = true};
+    if (follow_in_session(&remote, client, request, e) < 0)
+        return err_code(e);
+    *record = TAKE(remote.record);
+    return 0;
+}
+
+int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
+                             json_t **receipt, struct err *e)
+{
+    AUTO(remote_free) struct remote remote = {.collects = call_has(call, "json")};
+    int result = follow(&remote, client, "/v1/runs", request, e);
+    if (result == 0 && json_object_set(remote.record, "receipt", remote.receipt) < 0)
+        return err_set(e, -EBADMSG, "the daemon sent no receipt");
+    *receipt = TAKE(remote.receipt);
+    return conclude(&remote, client, result, e);
 }

@@ -22,6 +22,8 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
 
 /* From now on SIGINT, SIGTERM and SIGHUP are kept for the command, so that we can tidy up. */
 void remote_command_catch_signals(void);
+/* 0, or once such a signal has come, the status to exit with. */
+int remote_command_interruption(void);
 
 /*
  * Returns the exit status that the guest reported, or a failure of ours. With --json the output
@@ -29,3 +31,11 @@ void remote_command_catch_signals(void);
  */
 int remote_command_run(const struct call *call, struct client *client, const char *session_id,
                        json_t *request, struct err *e);
+
+/* Runs it with no input, and gives its record with the output inside. Threads may each call it. */
+int remote_command_collect(struct client *client, const char *session_id, json_t *request,
+                           json_t **record, struct err *e);
+
+/* Like remote_command_run, for the body of a clean run. `receipt` stays NULL unless it ended. */
+int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
+                             json_t **receipt, struct err *e);

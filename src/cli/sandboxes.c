@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/capacity.h"
+#include "cli/fork_batch.h"
 #include "cli/output.h"
 #include "cli/settings.h"
 #include "cli/tenant.h"
@@ -35,18 +37,9 @@ static const struct column detail_columns[] = {
     {0},
 };
 
-/* The Sandbox, with the rest of the reply (its session and so on) as further members. */
-static json_t *flatten(const json_t *reply)
-{
-    json_t *record = json_copy(json_object_get(reply, "sandbox"));
-    json_object_update_missing(record, (json_t *)reply);
-    json_object_del(record, "sandbox");
-    return record;
-}
-
 static int print_new(const struct call *call, const json_t *envelope, struct err *e)
 {
-    AUTO_JSON json_t *record = flatten(envelope);
+    AUTO_JSON json_t *record = envelope_flatten(envelope);
     if (call_has(call, "json"))
         return print_json(record, e);
     envelope_announce_routes(envelope);
@@ -58,7 +51,8 @@ static int create_sandbox(const struct call *call, struct err *e)
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *settings = NULL, *envelope = NULL;
     if (settings_read(call, call->operands[0], &settings, e) < 0 ||
-        client_open(call, &client, e) < 0 || tenant_create(client, settings, &envelope, e) < 0)
+        client_open(call, &client, e) < 0 ||
+        tenant_create(call, client, settings, &envelope, e) < 0)
         return err_code(e);
     return print_new(call, envelope, e);
 }
@@ -72,10 +66,15 @@ static int fork_sandbox(const struct call *call, struct err *e)
         return err_code(e);
     if (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0)
         return err_no_memory(e);
+    if (fork_batch_is_asked_for(call))
+        return fork_batch(call, client, settings, e);
     const char *path = API_PATH("/v2/sandboxes/%s/fork", call->operands[0]);
-    if (tenant_call_slow(client, "Forking", "POST", path, settings, &envelope, e) < 0)
-        return err_code(e);
-    return print_new(call, envelope, e);
+    struct capacity_wait wait = {.call = call};
+    int result;
+    do
+        result = tenant_call_slow(client, "Forking", "POST", path, settings, &envelope, e);
+    while (capacity_await(&wait, client, result));
+    return result < 0 ? result : print_new(call, envelope, e);
 }
 
 static bool has_tag(const json_t *sandbox, const char *pair)
@@ -123,7 +122,7 @@ static int show_sandbox(const struct call *call, struct err *e)
     if (client_open(call, &client, e) < 0 ||
         tenant_find(client, call->operands[0], &envelope, e) < 0)
         return err_code(e);
-    AUTO_JSON json_t *record = flatten(envelope);
+    AUTO_JSON json_t *record = envelope_flatten(envelope);
     if (!call_has(call, "json"))
         envelope_announce_routes(envelope);
     return print_result(call, detail_columns, record, e);
@@ -135,7 +134,7 @@ static int stop_one(const struct call *call, struct client *client, const char *
     AUTO_JSON json_t *envelope = NULL, *reply = NULL;
     if (tenant_find(client, name, &envelope, e) < 0 || tenant_stop(client, envelope, &reply, e) < 0)
         return err_code(e);
-    *record = flatten(reply);
+    *record = envelope_flatten(reply);
     return 0;
 }
 
@@ -152,7 +151,7 @@ static int remove_one(const struct call *call, struct client *client, const char
                                 call_has(call, "snapshots") ? "true" : "false");
     if (tenant_call_slow(client, "Removing", "DELETE", path, NULL, &reply, e) < 0)
         return suggest_listing(e, "ls");
-    *record = flatten(reply);
+    *record = envelope_flatten(reply);
     return 0;
 }
 
@@ -182,6 +181,12 @@ static int remove_sandboxes(const struct call *call, struct err *e)
     }
 
 static const struct flag create_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_JSON, {0}};
+static const struct flag fork_flags[] = {
+    {.name = "count", .value = "N", .help = "make this many, all with the same files"},
+    {.name = "parallel", .value = "N", .help = "work on this many at once (32)"},
+    FLAG_JSON,
+    {0},
+};
 static const struct flag list_flags[] = {FLAG_TAG_FILTER, FLAG_JSON, {0}};
 static const struct flag remove_flags[] = {
     FLAG_TAG_FILTER,
@@ -204,12 +209,16 @@ static const struct command sandbox_commands[] = {
     },
     {
         .name = "fork",
-        .operands = "SOURCE [NAME]",
+        .operands = "SOURCE [NAME] [-- COMMAND...]",
         .summary = "Start a copy of a sandbox, and print its name",
         .details =
             "The copy has the source's files as they are now, but none of its processes. A\n"
-            "running source goes on running. Settings are copied unless a flag replaces them.",
-        .flags = {json_flags, settings_flags, tenant_flags},
+            "running source goes on running. Settings are copied unless a flag replaces them.\n\n"
+            "With --count, the copies of a NAME are NAME-1, NAME-2 and so on. A COMMAND runs in\n"
+            "each, with its number in FIRSTHAND_INDEX; the copy is then removed, or with a NAME\n"
+            "stopped and kept. The status is 1 if any copy or any command failed.",
+        .may_run_program = true,
+        .flags = {fork_flags, settings_flags, tenant_flags},
         .min_operands = 1,
         .max_operands = 2,
         .run = fork_sandbox,

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/capacity.h"
 
 const struct flag settings_flags[] = {
     {.name = "vcpus", .value = "N", .help = "how many processors it gets"},
@@ -19,6 +20,9 @@ const struct flag settings_flags[] = {
      .letter = 'e'},
     {.name = "tag", .value = "KEY=VALUE", .help = "tag it (repeatable)"},
     {.name = "ephemeral", .help = "discard its files when it stops"},
+    {.name = "no-sudo", .help = "let no command become root"},
+    {.name = "no-auto-resume", .help = "once it has stopped, refuse commands instead of resuming"},
+    FLAG_WAIT_FOR_CAPACITY,
     {0},
 };
 
@@ -178,6 +182,8 @@ int settings_read(const struct call *call, const char *name, json_t **out, struc
         return err_no_memory(e);
     if ((name && put_text(body, "name", name, e) < 0) ||
         (call_has(call, "ephemeral") && put(body, "persistent", json_false(), e) < 0) ||
+        (call_has(call, "no-sudo") && put(body, "noSudo", json_true(), e) < 0) ||
+        (call_has(call, "no-auto-resume") && put(body, "autoResume", json_false(), e) < 0) ||
         read_origin(call, body, e) < 0 || read_resources(call, body, e) < 0 ||
         settings_read_duration(call, "timeout", body, "timeout", e) < 0 ||
         read_network(call, body, e) < 0 || read_ports(call, body, e) < 0 ||

@@ -1,4 +1,6 @@
 /* The commands on snapshots. */
+#include "cli/snapshots.h"
+
 #include <stdio.h>
 
 #include "base/id.h"
@@ -9,8 +11,6 @@
 #include "cli/progress.h"
 #include "cli/settings.h"
 #include "cli/tenant.h"
-
-#define SNAPSHOT "/v2/sandboxes/snapshots/%s"
 
 static const struct column list_columns[] = {
     {"id", "id", CELL_PLAIN},
@@ -49,7 +49,7 @@ static const struct column verdict_columns[] = {
     {0},
 };
 
-static int check_id(const char *id, struct err *e)
+int snapshot_id_check(const char *id, struct err *e)
 {
     if (text_after(id, ID_SNAPSHOT "_"))
         return 0;
@@ -60,7 +60,7 @@ static int check_id(const char *id, struct err *e)
 /* For a command whose first operand is a snapshot. */
 static int open_for_snapshot(const struct call *call, struct client **client, struct err *e)
 {
-    return check_id(call->operands[0], e) < 0 ? err_code(e) : client_open(call, client, e);
+    return snapshot_id_check(call->operands[0], e) < 0 ? err_code(e) : client_open(call, client, e);
 }
 
 static int create_snapshot(const struct call *call, struct err *e)
@@ -174,7 +174,7 @@ static int remove_one(const struct call *call, struct client *client, const char
                       json_t **record, struct err *e)
 {
     AUTO_JSON json_t *reply = NULL;
-    if (check_id(id, e) < 0 ||
+    if (snapshot_id_check(id, e) < 0 ||
         client_call(client, "DELETE", API_PATH(SNAPSHOT, id), NULL, &reply, e) < 0)
         return suggest_listing(e, "snapshot ls");
     *record = json_incref(json_object_get(reply, "snapshot"));

@@ -6,6 +6,7 @@
 
 #include "base/id.h"
 #include "base/text.h"
+#include "cli/capacity.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 
@@ -23,9 +24,16 @@ int suggest_listing(struct err *e, const char *listing)
     return err_set(e, -ENOENT, "%s\n`firsthand %s` lists those of this project.", e->text, listing);
 }
 
-int tenant_create(struct client *client, const json_t *settings, json_t **envelope, struct err *e)
+int tenant_create(const struct call *call, struct client *client, const json_t *settings,
+                  json_t **envelope, struct err *e)
 {
-    return tenant_call_slow(client, "Starting", "POST", "/v3/sandboxes", settings, envelope, e);
+    struct capacity_wait wait = {.call = call};
+    int result;
+    do
+        result =
+            tenant_call_slow(client, "Starting", "POST", "/v3/sandboxes", settings, envelope, e);
+    while (capacity_await(&wait, client, result));
+    return result;
 }
 
 static int get_sandbox(struct client *client, const char *name, const char *resume,
@@ -56,6 +64,26 @@ int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, s
 {
     const char *path = API_PATH("/v2/sandboxes/sessions/%s/stop", envelope_session_id(envelope));
     return tenant_call_slow(client, "Stopping", "POST", path, NULL, reply, e);
+}
+
+int tenant_put_away(struct client *client, const json_t *envelope, bool keep, struct err *e)
+{
+    const char *name = envelope_name(envelope);
+    const char *path =
+        keep ? API_PATH("/v2/sandboxes/sessions/%s/stop", envelope_session_id(envelope))
+             : API_PATH("/v2/sandboxes/%s", name);
+    int result = client_call(client, keep ? "POST" : "DELETE", path, NULL, NULL, e);
+    if (result < 0 && (keep || result != -ENOENT))
+        return err_wrap(e, "%s sandbox %s", keep ? "stopping" : "removing", name);
+    return 0;
+}
+
+json_t *envelope_flatten(const json_t *envelope)
+{
+    json_t *record = json_copy(json_object_get(envelope, "sandbox"));
+    json_object_update_missing(record, (json_t *)envelope);
+    json_object_del(record, "sandbox");
+    return record;
 }
 
 const char *envelope_name(const json_t *envelope)

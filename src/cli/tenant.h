@@ -8,7 +8,8 @@ int tenant_call_slow(struct client *client, const char *label, const char *metho
                      const json_t *body, json_t **reply, struct err *e);
 
 /* Each gives the API's envelope: {sandbox, session, routes}. */
-int tenant_create(struct client *client, const json_t *settings, json_t **envelope, struct err *e);
+int tenant_create(const struct call *call, struct client *client, const json_t *settings,
+                  json_t **envelope, struct err *e);
 int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e);
 /* Resumes it, unless it is running. */
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e);
@@ -16,6 +17,11 @@ int tenant_resume(struct client *client, const char *name, json_t **envelope, st
 /* `reply` may be NULL. */
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e);
 
+/* Stops it if it is to be kept, and otherwise removes it. Shows no progress. */
+int tenant_put_away(struct client *client, const json_t *envelope, bool keep, struct err *e);
+
+/* The Sandbox, with the rest of the reply (its session and so on) as further members. */
+json_t *envelope_flatten(const json_t *envelope);
 const char *envelope_name(const json_t *envelope);
 const char *envelope_session_id(const json_t *envelope);
 bool envelope_is_running(const json_t *envelope);

@@ -1,0 +1,23 @@
+/* capacity.h: --wait-for-capacity, which repeats a start that was refused for lack of room. */
+#pragma once
+
+#include "cli/client.h"
+#include "cli/progress.h"
+
+#define FLAG_WAIT_FOR_CAPACITY                                                                     \
+    {                                                                                              \
+        .name = "wait-for-capacity", .help = "if the host or a quota is full, wait for room"       \
+    }
+
+/* One call's wait. Set `call`, and `progress` if a bar is showing. */
+struct capacity_wait {
+    const struct call *call;
+    struct progress *progress;
+    int64_t pause_ms;
+};
+
+/*
+ * `result` is that of the client's last call. True, after a pause, if that call should be made
+ * again. The program's first wait prints its cause; a signal that was caught ends all waiting.
+ */
+bool capacity_await(struct capacity_wait *wait, const struct client *client, int result);
