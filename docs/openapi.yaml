@@ -423,6 +423,74 @@ paths:
           content: {application/vnd.firsthand.sparse: {}}
         default: *error
 
+  /v2/sandboxes/snapshots/{snapshot}/file:
+    parameters: [*snapshotId]
+    get:
+      summary: Read one file through a throw-away reader, following no link
+      x-access: read
+      parameters: [&diskPath {name: path, in: query, required: true, description: "Absolute, with no `.` or `..`", schema: *text}]
+      responses:
+        "200": {description: "Its bytes, as the reader reports them", content: {application/octet-stream: {}}}
+        default: *error
+
+  /v2/sandboxes/snapshots/{snapshot}/archive:
+    parameters: [*snapshotId]
+    get:
+      summary: Read a file or a directory as a tar archive, likewise
+      x-access: read
+      parameters: [*diskPath]
+      responses:
+        "200": {description: "The reader's archive; a late failure cuts the connection", content: {application/x-tar: {}}}
+        default: *error
+
+  /v2/sandboxes/snapshots/{snapshot}/diff:
+    parameters: [*snapshotId]
+    get:
+      summary: List the paths at which it differs from an earlier disk
+      x-access: read
+      parameters:
+        - {name: from, in: query, description: "A snapshot, or `image`; by default its parent, or else its image", schema: *text}
+        - {name: path, in: query, schema: {type: string, default: /}}
+        - {name: quick, in: query, description: "Skip files whose inode, size and times match", schema: *flag}
+      responses:
+        "200":
+          description: |
+            The reader's records, unread by the host: `A`, `D` or `M`, a space, the path and a NUL.
+            A late failure cuts the connection.
+          content: {application/vnd.firsthand.changes: {}}
+        default: *error
+
+  /v2/sandboxes/snapshots/import:
+    post:
+      summary: Unpack a tar archive inside a guest, and keep the disk as a snapshot
+      x-access: write
+      parameters:
+        - {name: image, in: query, schema: {type: string, default: default}}
+        - {name: snapshotId, in: query, description: Unpack on top of this in place of an image, schema: *text}
+        - {name: directory, in: query, description: By default the working directory, schema: *text}
+        - {name: sudo, in: query, schema: *flag}
+        - {name: expiration, in: query, schema: *lifetime}
+      requestBody: {content: {application/x-tar: {}, application/gzip: {}}}
+      responses: *snapshot
+
+  /v1/runs:
+    post:
+      summary: Run one command on a trusted disk, with named paths from other snapshots
+      description: A path that cannot be copied is 400 `copy_failed`. Hanging up ends the run.
+      x-access: write
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
+      responses:
+        "200":
+          description: Output lines, and last the command with its receipt, or an error
+          content:
+            application/x-ndjson:
+              schema:
+                oneOf:
+                  - required: [command, receipt]
+                    properties: {command: *Command, receipt: {$ref: "#/components/schemas/Attestation"}}
+                  - allOf: [{$ref: "#/components/schemas/StreamLine"}, {required: [stream]}]
+        default: *error
+
   /v1/keys:
     get:
       summary: The public keys that sign records
@@ -710,7 +778,7 @@ components:
     Create:
       properties:
         <<: &settings
-          resources:
+          resources: &resources
             properties:
               vcpus: {type: integer, minimum: 1, maximum: 64, default: 2}
               memory: {type: integer, minimum: 128, description: MiB; by default 2048 for each vCPU}
@@ -744,7 +812,7 @@ components:
             - required: [type, url]
               properties: {type: {const: git}, url: *text, depth: *number, revision: *text, username: *text, password: *text}
     Fork:
-      properties: {<<: *settings, name: *newName, image: *text, live: *flag}
+      properties: {<<: *settings, name: *newName, image: *text, live: *flag, snapshotId: {type: string, description: "Take the files from this snapshot, and only the settings from the source"}}
     Update:
       properties: {<<: *settings, currentSnapshotId: *text}
 
@@ -779,6 +847,7 @@ components:
         persistent: *flag
         autoResume: *flag
         noSudo: *flag
+        sealed: {const: true, description: "It belongs to a clean run or an import, and can only be deleted"}
         currentSessionId: *text
         currentSnapshotId: *text
         image: *text
@@ -867,6 +936,29 @@ components:
         payload: *base64
         signatures: {type: array, items: {properties: {keyid: *text, sig: *base64}}}
 
+    Run:
+      required: [command]
+      properties:
+        snapshotId: {type: string, description: The trusted base}
+        image: {type: string, description: In place of a snapshot}
+        copyFrom:
+          type: array
+          maxItems: 32
+          items:
+            required: [snapshotId, path]
+            properties: {snapshotId: *text, path: *text, target: {type: string, description: By default `path`}}
+        command: *text
+        args: *texts
+        cwd: *text
+        env: *textMap
+        sudo: *flag
+        stdin: {type: string, contentEncoding: base64, description: At most 1 MiB}
+        timeout: {type: integer, minimum: 1, maximum: 82800000, default: 300000, description: For the command}
+        outputEncoding: *encoding
+        resources: *resources
+        networkPolicy: *PolicyRequest
+        noSudo: *flag
+        tags: *textMap
     CommandRequest:
       required: [command]
       properties:

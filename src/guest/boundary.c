@@ -1,6 +1,8 @@
 #include "guest/boundary.h"
 
 #define CHANNEL "tests/unit/test_channel.c::"
+#define CLEAN_RUNS "tests/e2e/test_clean_runs.py::"
+#define SNAPSHOT_FILES "tests/e2e/test_snapshot_files.py::"
 #define COMMANDS "tests/e2e/test_commands.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
 #define NETWORK "tests/e2e/test_network.py::"
@@ -114,6 +116,48 @@ static const struct crossing crossings[] = {
      .read_by = "the same tenant",
      .protection = "Passed through under credit, unread and never stored.",
      .test = CHANNEL "test_a_stream_that_nobody_reads_holds_up_no_other"},
+    {.name = "reader.copy",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .goes_to = "the agent of the same tenant's clean run",
+     .read_by = "that agent",
+     .protection = "Passed on unread, under a limit of size and time. The receiving agent keeps "
+                   "every entry and every link inside the named target.",
+     .test = CLEAN_RUNS "test_a_link_cannot_lead_out_of_the_named_path",
+     .used_for = "locate",
+     .guard = "validated"},
+    {.name = "reader.files",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .goes_to = "the tenant's response",
+     .read_by = "the same tenant",
+     .protection = "Passed through unread and never stored. The command line writes only the one "
+                   "file that its caller named.",
+     .test = SNAPSHOT_FILES "test_cp_gives_a_file_or_an_archive_and_leaves_no_reader"},
+    {.name = "reader.changes",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .goes_to = "the tenant's response",
+     .read_by = "the same tenant",
+     .protection =
+         "Passed through unread and never stored. The command line escapes and labels them.",
+     .test = SNAPSHOT_FILES "test_diff_lists_every_kind_of_change_even_under_old_times"},
+    {.name = "import.unpacked",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .goes_to = "memory",
+     .read_by = "the request that imports",
+     .protection = "It ends a wait that has a host deadline, after which the host takes the "
+                   "snapshot that the tenant asked for, as it takes any other.",
+     .test = SNAPSHOT_FILES "test_an_import_that_fails_leaves_nothing"},
+    {.name = "receipt.exitCode",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .goes_to = "the receipt in the tenant's response",
+     .read_by = "whoever the tenant shows it to",
+     .protection = "Signed only under guestReported, and left out where the host ended the "
+                   "command. Receipts are never stored.",
+     .test = CLEAN_RUNS "test_a_run_that_times_out_has_no_exit_code_in_its_receipt"},
     {.name = "shell.output",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -238,6 +282,24 @@ static const struct crossing crossings[] = {
      .protection = "Frozen only if the host froze the filesystem itself.",
      .test = MISREPORTING "test_records_and_store_are_the_same_whatever_the_agent_says",
      .used_for = "verify"},
+    {.name = "receipt.checksums",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .goes_to = "the signed receipt",
+     .read_by = "whoever the tenant shows it to",
+     .protection =
+         "Taken from the signed records against which every block of the run was checked.",
+     .test = CLEAN_RUNS "test_the_receipt_holds_what_the_host_knows",
+     .used_for = "verify"},
+    {.name = "receipt.conditions",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .goes_to = "the signed receipt",
+     .read_by = "whoever the tenant shows it to",
+     .protection = "Paths, command, limits and policy are those that the host applied. The sandbox "
+                   "is sealed, so no other request can change them.",
+     .test = CLEAN_RUNS "test_nothing_else_can_reach_a_run_and_hanging_up_ends_it",
+     .used_for = "verify"},
     {.name = "session.status",
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,
@@ -332,6 +394,14 @@ static const struct crossing crossings[] = {
      .test = CHANNEL "test_output_past_the_budget_is_cut_and_earns_no_credit",
      .used_for = "decide",
      .guard = "derived"},
+    {.name = "receipt.endedAt",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_CLAIM,
+     .goes_to = "the signed receipt",
+     .read_by = "whoever the tenant shows it to",
+     .protection = "The host's clock when the guest said that the command had ended, and no later "
+                   "than its timeout.",
+     .test = CLEAN_RUNS "test_the_receipt_holds_what_the_host_knows"},
     {.name = "command.durationMs",
      .path = PATH_INFLUENCED,
      .kind = KIND_CLAIM,

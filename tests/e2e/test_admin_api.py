@@ -54,7 +54,7 @@ def test_a_product_can_run_a_customers_whole_life(host, admin):
     admin.delete(f"/operator/tokens/{issued['id']}")
     assert viewer.request("GET", "/v2/sandboxes").status == 403
     entries = customer.get("/v1/activity")["activity"]
-    assert {entry["verb"] for entry in entries if entry["actor"] == "admin"} == {
+    assert {entry["action"] for entry in entries if entry["actor"] == "admin"} == {
         "project.create", "project.limit", "token.create", "token.revoke"}
 
     admin.delete(path)

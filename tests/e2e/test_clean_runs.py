@@ -149,10 +149,10 @@ def test_a_run_that_times_out_has_no_exit_code_in_its_receipt(api, base):
 @pytest.mark.one_runtime
 def test_the_manuals_openssl_recipe_accepts_a_receipt_and_no_altered_one(
         cli, api, base, work, tmp_path):
-    done = cli("run", "--snapshot", base["id"], "--copy-from", f"{work['id']}:{REPO}/src/:/src",
+    done = cli("run", "--snapshot", base["id"], "--copy-from", f"{work['id']}:{REPO}/src/:{REPO}/src",
                "--network", "deny-all", "--no-sudo", "--memory", "256M", "--vcpus", "1",
                "--receipt", tmp_path / "receipt.json", "--input", "-",
-               "--", "sh", "-c", "cat /src/main -; exit 3", input="fed\n", status=3)
+               "--", "sh", "-c", "cat repo/src/main -; exit 3", input="fed\n", status=3)
     assert done.stdout == "new\nfed\n"
     (tmp_path / "keys.json").write_text(json.dumps(api.get("/v1/keys")))
     manual = (ROOT / "docs/clean-runs.md").read_text()

@@ -111,6 +111,11 @@ def test_answers_match_their_schemas(api, document):
     call("GET", sandbox, resume=True)
     call("GET", "/v2/sandboxes/snapshots/tree", snapshotId=call.ids["snapshot"])
     call("POST", snapshot + "/verify")
+    for route in ("/file", "/archive", "/diff"):
+        call("GET", snapshot + route, path="/etc/passwd")
+    call("POST", "/v2/sandboxes/snapshots/import", data=tar_gz({"file": ""}), expiration=0)
+    call("POST", "/v1/runs", {"command": "echo", "resources": SMALL, "stdin": "aGkK",
+                              "copyFrom": [{"snapshotId": call.ids["snapshot"], "path": "/tmp"}]})
     for path in (snapshot, snapshot + "/attestation", "/v2/sandboxes", "/v2/sandboxes/sessions",
                  "/v2/sandboxes/snapshots", "/v1/keys", "/v1/boundary", "/v1/activity", "/health"):
         call("GET", path)
