@@ -103,7 +103,7 @@ def settings_page(example: str) -> dict[str, list[str]]:
         listing.append(item(term, text.replace("For example:", "(The value is an example.)")))
     return {
         "DESCRIPTION": [roff(SYNTAX)],
-        "SETTINGS": [roff("The values are the defaults, unless the text says otherwise."), *listing],
+        "SETTINGS": [roff("Each value is the default, unless it is an example."), *listing],
         "SEE ALSO": [r".BR firsthand\-serve (1)"],
     }
 
