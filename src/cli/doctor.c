@@ -38,6 +38,11 @@ static int check_qemu_confinement(struct err *e)
         "its own use of the host's CPU and memory has no limit");
 }
 
+static int check_mke2fs(struct err *e)
+{
+    return host_check_program("mke2fs", "e2fsprogs", e);
+}
+
 static int check_skopeo(struct err *e)
 {
     return host_check_program("skopeo", "skopeo", e);
@@ -63,6 +68,7 @@ static const struct check {
     {"landlock", host_check_landlock, FOR_BOTH, 0,
      "disk servers and QEMU see only their own files"},
     {"network", network_probe, FOR_BOTH, 0, "sandboxes can have a network, with policies"},
+    {"image import", check_mke2fs, FOR_BOTH, 0, "images' disks can be formatted"},
     {"image pull", check_skopeo, FOR_BOTH, 0, "images can be pulled from registries"},
 };
 
