@@ -1,11 +1,21 @@
 #include "agent/writeback.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 
-enum { INTERVAL_MS = 2000 };
+enum { INTERVAL_MS = 2000, LOOK_EVERY_MS = 200, LARGE_GROWTH = 32 << 20 };
+
+/* ext4 counts what is still in the page cache too. */
+static int64_t used_bytes(void)
+{
+    struct statvfs space = {0};
+    statvfs("/", &space);
+    return (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+}
 
 static pid_t start_syncing(void)
 {
@@ -16,15 +26,27 @@ static pid_t start_syncing(void)
     _exit(syncfs(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0);
 }
 
+/* A large write should not wait its turn: the host can store it while the rest is being written. */
+static bool is_due(struct writeback *writeback, int64_t now)
+{
+    if (now < writeback->look_at)
+        return false;
+    writeback->look_at = now + LOOK_EVERY_MS;
+    return now >= writeback->due_at || used_bytes() - writeback->used_before >= LARGE_GROWTH;
+}
+
 void writeback_tend(struct writeback *writeback, bool busy, int64_t *wake_at)
 {
     int64_t now = clock_steady_ms();
-    if (writeback->due_at && now >= writeback->due_at && !writeback->pid) {
+    if (writeback->due_at && !writeback->pid && is_due(writeback, now)) {
         writeback->pid = start_syncing();
         writeback->due_at = 0;
     }
-    if (busy && !writeback->due_at)
+    if (busy && !writeback->due_at) {
         writeback->due_at = now + INTERVAL_MS;
-    if (writeback->due_at && !writeback->pid && writeback->due_at < *wake_at)
-        *wake_at = writeback->due_at;
+        writeback->look_at = now + LOOK_EVERY_MS;
+        writeback->used_before = used_bytes();
+    }
+    if (writeback->due_at && !writeback->pid)
+        *wake_at = MIN(*wake_at, writeback->look_at);
 }

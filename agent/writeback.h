@@ -13,6 +13,8 @@
 struct writeback {
     pid_t pid;      /* of the child that is at it; the reaper clears this */
     int64_t due_at; /* 0: nothing to do */
+    int64_t look_at;
+    int64_t used_before; /* the disk's bytes in use when `due_at` was set */
 };
 
 /* Call it before each wait. `busy`: a process of ours runs. May bring `wake_at` forward. */

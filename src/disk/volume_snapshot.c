@@ -15,6 +15,7 @@
 #define WORTH_STORING_AHEAD 64
 /* Storing at leisure stops, until the next snapshot, once this many blocks were stored in vain. */
 #define WASTE_LIMIT 2048
+#define FULL_BLOCK_QUIET_MS 100
 #define SHUT_DOWN_PATIENCE_MS 100
 
 struct job {
@@ -94,7 +95,7 @@ int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *
         return 0;
     /* A flush writes each block once, so one that it has filled will stay as it is. */
     AUTO_BUF struct buf list = {0};
-    uint32_t quiet_if_full = leisurely ? VOLUME_QUIET_MS : 0;
+    uint32_t quiet_if_full = leisurely ? FULL_BLOCK_QUIET_MS : 0;
     if (block_map_list_unstored(job.overlay->map, VOLUME_QUIET_MS, quiet_if_full, &list, e) < 0)
         return err_code(e);
     if (list.length < WORTH_STORING_AHEAD * sizeof(struct block_version))

@@ -26,7 +26,7 @@ struct tuning {
  * A local store is read ahead to decode on other cores, a remote one to hide its round trips. A
  * start reads a hundred scattered blocks, where guessing would only double what is decoded.
  */
-static const struct tuning local_tuning = {.slots = 509, .window = 64, .run = 4, .warm_up = 256};
+static const struct tuning local_tuning = {.slots = 1021, .window = 16, .run = 4, .warm_up = 256};
 static const struct tuning remote_tuning = {.slots = 2039, .window = 512, .run = MAX_RUN};
 
 struct slot {
