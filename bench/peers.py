@@ -18,6 +18,7 @@ class Archiver:
     save: str
     restore: Optional[str] = None
     incremental: bool = False
+    every_round: bool = False  # the slower ones save and restore the whole tree only once
 
     def run(self, script: str, place: Path, cwd: Optional[Path] = None) -> float:
         """`place` holds `tree`, has `disk.img` beside it, and gets a folder for this tool."""
@@ -34,7 +35,7 @@ ARCHIVERS = [
     Archiver("tar", prepare="mkdir $REPO",
              save="tar -C $TREE -cf - . | zstd -q -1 -T0 | tee $REPO/tree | sha256sum;"
                   " sync $REPO/tree $REPO",
-             restore="zstd -qdc $REPO/tree | tar -xf -"),
+             restore="zstd -qdc $REPO/tree | tar -xf -", every_round=True),
     Archiver("qemu-img", prepare="mkdir $REPO",
              save="qemu-img convert -W -c -f raw -O qcow2 -o compression_type=zstd"
                   " $DISK $REPO/disk; sync $REPO/disk $REPO"),

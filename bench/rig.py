@@ -16,7 +16,7 @@ from harness.debian_image import debian_tar
 from .results import Results
 from .rows import US
 
-# Room for the tree and its copy in the guest's page cache, as the peers have in the host's.
+# Room for the tree and its copies in the guest's page cache, as the peers have in the host's.
 ROOMY = {"vcpus": 2, "memory": 4096}
 WRITE_TREE = "cp -a /usr /tree"
 # Time for work that an earlier step left in the background, such as replacing a spare machine.

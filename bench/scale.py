@@ -2,21 +2,23 @@
 
 from harness import Api
 
-from .rig import ROOMY, Rig, quiesce, sandbox_with_copies, time_restore, time_small_snapshot
+from .rig import (ROOMY, WRITE_TREE, Rig, quiesce, sandbox_with_copies, time_restore,
+                  time_small_snapshot)
 
 LARGE_COPIES = 10
 DEPTH = 1000
 REPEATS = 5
 
 
-def prepare(api: Api, case: str) -> str:
-    sandbox = sandbox_with_copies(api, LARGE_COPIES if case == "large" else 1)
-    for number in range(DEPTH - 1 if case == "deep" else 0):
-        sandbox.sh(f"date > /tree/edit{number}", sudo=True)
-        sandbox.snapshot(keep_running=True)
-    snapshot = sandbox.snapshot()["id"]
-    sandbox.delete()
-    return str(snapshot)
+def prepare(api: Api, small: str, case: str) -> str:
+    sandbox = api.restore(small, resources=ROOMY)
+    for number in range(1, LARGE_COPIES if case == "large" else DEPTH):
+        if case == "large":
+            sandbox.sh(f"{WRITE_TREE}{number}", sudo=True)
+        else:
+            sandbox.sh(f"date > /tree/edit{number}", sudo=True)
+            sandbox.snapshot(keep_running=True)
+    return str(sandbox.snapshot()["id"])
 
 
 def measure(rig: Rig) -> None:
@@ -24,9 +26,9 @@ def measure(rig: Rig) -> None:
     scaled = [case for case in ("large", "deep")
               if rig.wants(f"snapshot-{case}", f"restore-{case}")]
     cases = ["small", *scaled]
-    for case in cases:
-        if case not in rig.prepared:
-            rig.prepared[case] = prepare(api, case)
+    if not rig.prepared:
+        small = rig.prepared["small"] = sandbox_with_copies(api, 1).snapshot()["id"]
+        rig.prepared.update({case: prepare(api, small, case) for case in scaled})
     running = {case: api.restore(rig.prepared[case], resources=ROOMY) for case in cases}
     quiesce()
 

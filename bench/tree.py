@@ -6,8 +6,8 @@ from pathlib import Path
 from harness import Sandbox
 
 from .peers import ARCHIVERS, Archiver
-from .rig import (BREATH_S, ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce,
-                  read_every_file, shell, time_restore, time_small_snapshot, timed, total_pss)
+from .rig import (ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce, read_every_file,
+                  shell, time_restore, time_small_snapshot, timed, total_pss)
 
 QUIET_S = 10
 IDLE_S = 6
@@ -18,17 +18,8 @@ AT_ONCE_ROWS = ["snapshot", "write-and-snapshot", "stored", *RESTORE_ROWS]
 QUIET_ROWS = ["snapshot-quiet", "snapshot-edit"]
 
 
-def warm_sandbox(rig: Rig) -> tuple[Sandbox, int]:
-    """One that has read the tree once, as the host has; and the size of that read."""
-    sandbox = rig.shared[1].create(resources=ROOMY)
-    size = int(sandbox.sh(read_every_file("/usr"), sudo=True))
-    quiesce()
-    return sandbox, size
-
-
-def snapshot_at_once(rig: Rig) -> None:
+def snapshot_at_once(rig: Rig, sandbox: Sandbox) -> str:
     store = rig.shared[0].data_dir / "store" / "projects"
-    sandbox, size = warm_sandbox(rig)
     before = bytes_beneath(store)
     writing = timed(sandbox.sh, WRITE_TREE, sudo=True)
     start = time.perf_counter()
@@ -37,9 +28,23 @@ def snapshot_at_once(rig: Rig) -> None:
     rig.record("snapshot", seconds)
     rig.record("write-and-snapshot", writing + seconds)
     rig.record("stored", bytes_beneath(store) - before)
-    sandbox.delete()
+    return str(snapshot)
+
+
+def snapshot_when_quiet(rig: Rig, sandbox: Sandbox) -> None:
+    sandbox.sh(f"{WRITE_TREE}-quiet; mkdir -p /tree", sudo=True)
+    time.sleep(QUIET_S)
+    rig.record("snapshot-quiet", timed(sandbox.snapshot, keep_running=True))
     quiesce()
-    restore(rig, snapshot, size)
+    for _ in range(SMALL_REPEATS):
+        rig.record("snapshot-edit", time_small_snapshot(sandbox))
+
+
+def copy_and_idle(rig: Rig, sandbox: Sandbox) -> int:
+    """Returns the memory of the daemon and all its processes."""
+    rig.record("copy", timed(sandbox.sh, f"{WRITE_TREE}-copy; sync -f /", sudo=True))
+    time.sleep(IDLE_S)
+    return total_pss(rig.shared[0])
 
 
 def restore(rig: Rig, snapshot: str, size: int) -> None:
@@ -56,26 +61,21 @@ def restore(rig: Rig, snapshot: str, size: int) -> None:
     sandbox.delete()
 
 
-def snapshot_when_quiet(rig: Rig) -> None:
-    sandbox, _ = warm_sandbox(rig)
-    sandbox.sh(WRITE_TREE, sudo=True)
-    time.sleep(QUIET_S)
-    rig.record("snapshot-quiet", timed(sandbox.snapshot, keep_running=True))
+def ours(rig: Rig) -> None:
+    daemon, api = rig.shared
+    sandbox = api.create(resources=ROOMY)
+    size = int(sandbox.sh(read_every_file("/usr"), sudo=True))  # the host has it cached too
     quiesce()
-    for _ in range(SMALL_REPEATS):
-        rig.record("snapshot-edit", time_small_snapshot(sandbox))
+    snapshot = snapshot_at_once(rig, sandbox) if rig.wants(*AT_ONCE_ROWS) else None
+    quiesce()
+    if rig.wants(*QUIET_ROWS):
+        snapshot_when_quiet(rig, sandbox)
+    with_it = copy_and_idle(rig, sandbox) if rig.wants("copy", "idle-memory") else 0
     sandbox.delete()
-
-
-def copy_and_idle(rig: Rig) -> None:
-    daemon, _ = rig.shared
-    sandbox, _ = warm_sandbox(rig)
-    rig.record("copy", timed(sandbox.sh, f"{WRITE_TREE}; sync -f /tree", sudo=True))
-    time.sleep(IDLE_S)
-    with_it = total_pss(daemon)
-    sandbox.delete()
-    time.sleep(BREATH_S)
+    quiesce()
     rig.record("idle-memory", with_it - total_pss(daemon))
+    if snapshot:
+        restore(rig, snapshot, size)
 
 
 def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
@@ -85,9 +85,6 @@ def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
     rig.record("snapshot-quiet", seconds, tool.name)
     rig.record("write-and-snapshot", writing + seconds, tool.name)
     rig.record("stored", bytes_beneath(place / tool.name), tool.name)
-    if tool.incremental and rig.wants("snapshot-edit"):
-        shell("date >> tree/edited", place)
-        rig.record("snapshot-edit", tool.run(tool.save, place), tool.name)
     if tool.restore and rig.wants(*RESTORE_ROWS):
         target = place / f"{tool.name}-restored"
         target.mkdir()
@@ -96,27 +93,33 @@ def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
         rig.record("restore-and-read", seconds + timed(shell, read_every_file(target)), tool.name)
 
 
-def peers(rig: Rig, place: Path) -> None:
+def archive_an_edit(rig: Rig, place: Path) -> None:
+    for tool in ARCHIVERS:
+        if tool.incremental:
+            shell("date >> tree/edited", place)
+            rig.record("snapshot-edit", tool.run(tool.save, place), tool.name)
+
+
+def peers(rig: Rig, number: int) -> None:
+    """Their files stay until the end: ext4 is slow to make inodes where it has just freed some."""
+    tree, place = rig.rootfs / "usr", rig.scratch / f"peers{number}"
     place.mkdir()
-    tree = rig.rootfs / "usr"
     quiesce()
     writing = timed(shell, f"cp -a {tree} tree", place)
     rig.record("copy", writing + timed(shell, "sync -f tree", place), "native")
-    if rig.wants(*AT_ONCE_ROWS, *QUIET_ROWS):
-        if not (rig.scratch / "disk.img").exists():
-            shell(f"mke2fs -q -t ext4 -d {tree} disk.img 2G", rig.scratch)
-        for tool in ARCHIVERS:
+    if not rig.wants(*AT_ONCE_ROWS, *QUIET_ROWS):
+        return
+    if number == 0:
+        shell(f"mke2fs -q -t ext4 -d {tree} disk.img 2G >/dev/null", rig.scratch)
+    for tool in ARCHIVERS:
+        if number == 0 or tool.every_round:
             archive(rig, tool, place, writing)
+    if rig.wants("snapshot-edit"):
+        archive_an_edit(rig, rig.scratch / "peers0")
 
 
 def measure(rig: Rig) -> None:
     for number in rig.each_round("tree", heavy=True):
-        # Their files stay until the end: ext4 is slow to make inodes where it has just freed some.
         if rig.has_peers:
-            peers(rig, rig.scratch / f"peers{number}")
-        if rig.wants(*AT_ONCE_ROWS):
-            snapshot_at_once(rig)
-        if rig.wants(*QUIET_ROWS):
-            snapshot_when_quiet(rig)
-        if rig.wants("copy", "idle-memory"):
-            copy_and_idle(rig)
+            peers(rig, number)
+        ours(rig)
