@@ -28,7 +28,10 @@ class Interrupted(Exception):
 
 def run(sandbox: Sandbox, script: str) -> str:
     body = {"command": "sh", "args": ["-ec", script], "wait": True, "logs": True}
-    lines = sandbox.client.request("POST", f"{sandbox.session_path}/cmd", body).ok().lines()
+    reply = sandbox.client.request("POST", f"{sandbox.session_path}/cmd", body)
+    if reply.code == "guest_unavailable":
+        sandbox.stop()  # the host leaves a session whose agent has died to its tenant
+    lines = reply.ok().lines()
     if not lines or lines[-1].get("command", {}).get("exitCode") != 0:
         raise Interrupted(f"{script}: {lines[-3:]}")
     return Result.from_stream(lines).stdout

@@ -110,7 +110,7 @@ def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, size, seed, figure
     try:
         while kills.total() < size(200, 16):
             # Paced by the work and not by the clock, so that a slow machine tests as much.
-            goal = steps_taken() + chance.randint(CLIENTS, 5 * CLIENTS)
+            goal = steps_taken() + chance.randint(CLIENTS // 2, 3 * CLIENTS)
             wait_until(lambda: steps_taken() >= goal, "the clients to get on")
             traces.note()
             time.sleep(chance.uniform(0, 0.05))

@@ -60,7 +60,7 @@ def test_memory_and_descriptors_stay_flat_over_many_lifetimes(new_daemon, size, 
     (launcher,) = children_named(daemon.pid, "firsthand-launcher")
     samples = []
     for done in range(batch, 6 * batch, batch):
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda number: one_lifetime(api, number), range(batch)))
         api.close()
         # The least of several looks, since chores and closing connections hold some for a moment.
