@@ -4,7 +4,7 @@ from html import escape
 from pathlib import Path
 
 from .results import Outcome, Results, show
-from .rows import US
+from .rows import MACHINE, US
 
 BEGIN, END = "<!-- results -->", "<!-- end of results -->"
 CHARTED = ["snapshot", "snapshot-quiet", "snapshot-edit", "restore", "restore-and-read", "copy",
@@ -47,7 +47,8 @@ def chart(results: Results) -> str:
 def section(results: Results) -> str:
     parts = ["![Median times of Firsthand and its peers](performance.svg)"]
     for runtime in results.runtimes():
-        parts += [f"### The `{runtime}` runtime", results.table(runtime)]
+        title = "The machine's own costs" if runtime == MACHINE else f"The `{runtime}` runtime"
+        parts += [f"### {title}", results.table(runtime)]
     parts += ["### Measured with", "\n".join(["```sh", *results.commands, "```"]),
               "\n".join(f"- {name}: {value}" for name, value in results.setting.items())]
     return "\n\n".join(parts)

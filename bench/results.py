@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from .rows import ROWS, US, Row, Unit
+from .rows import MACHINE, ROWS, RUNTIME_GROUPS, US, Row, Unit
 
 
 def show(value: float, unit: Unit) -> str:
@@ -14,6 +14,8 @@ def show(value: float, unit: Unit) -> str:
         return f"{value:.1%}"
     if unit == "bytes":
         return f"{value / 2**20:.1f} MiB" if value < 100 * 2**20 else f"{value / 2**20:.0f} MiB"
+    if value < 0.0009995:
+        return f"{value * 1e6:.3g} µs"
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.2f} s"
 
 
@@ -101,7 +103,8 @@ class Results:
         outcome.samples.setdefault(subject, []).append(value)
 
     def runtimes(self) -> list[str]:
-        return sorted({runtime for runtime, _ in self._outcomes})
+        measured = {runtime for runtime, _ in self._outcomes}
+        return [runtime for runtime in [*RUNTIME_GROUPS, MACHINE] if runtime in measured]
 
     def outcomes(self, runtime: str) -> Iterator[Outcome]:
         for key in ROWS:
@@ -110,9 +113,12 @@ class Results:
 
     def table(self, runtime: str) -> str:
         """In Markdown, and aligned for a terminal."""
-        lines = [["Measure", "Firsthand", "Beside it", "Ratio", "Target", "Met"]]
+        lines = [["Measure", "Cost" if runtime == MACHINE else "Firsthand", "Beside it", "Ratio",
+                  "Target", "Met"]]
         lines += [outcome.cells() for outcome in self.outcomes(runtime)]
-        widths = [max(map(len, column)) for column in zip(*lines)]
+        columns = [column for column in zip(*lines) if any(column[1:])]
+        widths = [max(map(len, column)) for column in columns]
+        lines = [list(line) for line in zip(*columns)]
         lines.insert(1, ["-" * width for width in widths])
         return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Optional
 
 US = "firsthand"
+MACHINE = "machine"  # stands in for a runtime, in rows that measure the machine itself
 
 Unit = Literal["s", "bytes", "share"]
 
@@ -53,6 +54,15 @@ GROUPS = {
         "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks", within=3),
         "audit-memory": Row("Peak memory of that scan", "bytes", within=1.3),
     },
+    "floors": {
+        "compress": Row("zstd -1 in 64 KiB blocks, per GB of the tree and core"),
+        "expand": Row("Decompressing that"),
+        "hash": Row("SHA-256, per GB and core"),
+        "seal": Row("AES-256-GCM, per GB and core"),
+        "round-trip": Row("One 4 KiB read from a container, through loop and FUSE"),
+        "fsync": Row("One small fsync"),
+        "grace-period": Row("One RCU grace period"),
+    },
     "boot": {
         "resume": Row("Create to the first command's exit, resumed", faster=6),
         "vm-memory": Row("Host memory per idle VM, of 8 (PSS)", "bytes"),
@@ -62,6 +72,6 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
-    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "audit"],
+    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "audit", "floors"],
     "vm": ["tree", "exec", "forks", "scale", "boot"],
 }

@@ -1,0 +1,60 @@
+"""What the machine's own parts cost. No row can be quicker than the ones that it needs."""
+
+import ctypes
+import os
+import re
+
+from .rig import Rig, quiesce, shell, timed
+from .rows import MACHINE, US
+
+GB = 1e9
+REPEATS = 20
+READS = 20_000
+SYS_MEMBARRIER = {"x86_64": 324, "aarch64": 283}
+MEMBARRIER_GLOBAL = 1
+
+
+def openssl_seconds_per_gb(algorithm: str) -> float:
+    report = shell(f"openssl speed -mr -seconds 1 -bytes 65536 -evp {algorithm} 2>/dev/null")
+    return GB / float(report.splitlines()[-1].rpartition(":")[2])
+
+
+def zstd_seconds_per_gb(rig: Rig) -> list[float]:
+    """To compress the tree, and to expand it."""
+    report = shell(f"tar -C {rig.rootfs}/usr -cf tree.tar .; zstd -q -b1 -i1 -B65536 tree.tar 2>&1;"
+                   " rm tree.tar", rig.scratch)
+    return [GB / 1e6 / float(rate) for rate in re.findall(r"([\d.]+) MB/s", report)[-2:]]
+
+
+def await_grace_period() -> None:
+    """The kernel waits for one RCU grace period in this call."""
+    if ctypes.CDLL(None).syscall(SYS_MEMBARRIER[os.uname().machine], MEMBARRIER_GLOBAL, 0, 0) != 0:
+        raise RuntimeError("this kernel refuses membarrier(MEMBARRIER_CMD_GLOBAL)")
+
+
+def disk_round_trip(rig: Rig) -> float:
+    sandbox = rig.shared[1].create(persistent=False)
+    sandbox.sh(f"dd if=/dev/zero of=file bs=4k count={READS} conv=fsync")
+    quiesce()
+    seconds = timed(sandbox.sh, "dd if=file of=/dev/null bs=4k iflag=direct")
+    sandbox.delete()
+    return seconds / READS
+
+
+def measure(rig: Rig) -> None:
+    def record(key: str, value: float) -> None:
+        if rig.wants(key):
+            rig.results.add(MACHINE, key, US, value)
+
+    for key, seconds in zip(["compress", "expand"], zstd_seconds_per_gb(rig)):
+        record(key, seconds)
+    record("hash", openssl_seconds_per_gb("sha256"))
+    record("seal", openssl_seconds_per_gb("aes-256-gcm"))
+    record("round-trip", disk_round_trip(rig))
+    quiesce()
+    with open(rig.scratch / "synced", "wb", buffering=0) as file:
+        for _ in range(REPEATS):
+            file.write(bytes(4096))
+            record("fsync", timed(os.fsync, file))
+    for _ in range(REPEATS):
+        record("grace-period", timed(await_grace_period))
