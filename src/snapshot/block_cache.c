@@ -12,7 +12,7 @@
 #include "base/parallel.h"
 
 #define MAX_THREADS 16
-#define MAX_RUN 32
+#define MAX_RUN 64
 
 /* All in blocks. Slots are prime, because filesystems put their metadata at powers of two. */
 struct tuning {
@@ -27,7 +27,7 @@ struct tuning {
  * start reads a hundred scattered blocks, where guessing would only double what is decoded.
  */
 static const struct tuning local_tuning = {.slots = 1021, .window = 16, .run = 4, .warm_up = 256};
-static const struct tuning remote_tuning = {.slots = 2039, .window = 512, .run = MAX_RUN};
+static const struct tuning remote_tuning = {.slots = 2039, .window = 1024, .run = MAX_RUN};
 
 struct slot {
     pthread_mutex_t lock;
@@ -118,12 +118,22 @@ static void slot_record(struct slot *slot, const struct ref *ref, bool filled)
     memcpy(slot->hash, ref->hash, HASH_BYTES);
 }
 
+static int by_place_in_store(const void *first, const void *second)
+{
+    const struct locator *a = &((const struct block_ref *)first)->ref.locator;
+    const struct locator *b = &((const struct block_ref *)second)->ref.locator;
+    int order = memcmp(&a->pack, &b->pack, sizeof a->pack);
+    return order ? order : (a->entry > b->entry) - (a->entry < b->entry);
+}
+
 /* A failure is dropped: it is reported if and when someone really reads the block. */
-static void fetch_run(struct block_cache *cache, const struct run *run)
+static void fetch_run(struct block_cache *cache, struct run *run)
 {
     struct wanted wanted[MAX_RUN];
     struct slot *held[MAX_RUN];
     size_t count = 0;
+    /* Several threads wrote them, so neighbours on the disk are shuffled a little in the pack. */
+    qsort(run->blocks, run->count, sizeof *run->blocks, by_place_in_store);
     for (const struct block_ref *block = run->blocks; block < run->blocks + run->count; block++) {
         struct slot *slot = slot_of(cache, block->block);
         if (slot->asked != block->block + 1 || pthread_mutex_trylock(&slot->lock) != 0)
