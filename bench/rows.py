@@ -49,6 +49,7 @@ GROUPS = {
         "remote-fetched": Row("S3, cold: share fetched by a restore", "share", at_most=0.05),
         "remote-restore-large": Row("S3, cold: restore, 10 times the data", within=1.3),
         "remote-read": Row("S3, cold: read a whole snapshot", within=1 / 0.7),
+        "remote-read-link": Row("The same, over 1 Gbit/s", within=1 / 0.7),
     },
     "audit": {
         "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks", within=3),

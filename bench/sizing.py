@@ -17,7 +17,7 @@ from cluster.servers import Postgres, enter_private_network, psql, s3_server  # 
 from harness import Sandbox  # noqa: E402
 
 ROUNDS = 7
-IDLE_S = 60
+IDLE_S = 30
 FLEET_HOSTS, SANDBOXES_PER_HOST = 1000, 100
 STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (\w+)", re.MULTILINE)
 
@@ -27,6 +27,7 @@ class Cost(NamedTuple):
     transactions: float
     under_lock: float  # round trips made while holding the writers' lock
     s3_requests: float
+    database_cpu_ms: float
 
 
 class Meter:
@@ -36,7 +37,9 @@ class Meter:
 
     def __call__(self, name: str, operation: Callable[[], object]) -> None:
         logged, requests = self.postgres.log_path.stat().st_size, self.proxy.requests
+        cpu_before = self.postgres.cpu_ms()
         operation()
+        cpu = sum(ms - cpu_before.get(pid, 0) for pid, ms in self.postgres.cpu_ms().items())
         statements = STATEMENT.findall(self.postgres.log_path.read_bytes()[logged:].decode())
         writers: set[str] = set()
         under_lock = 0
@@ -48,12 +51,12 @@ class Meter:
                 writers.discard(backend)
         self.samples.setdefault(name, []).append(Cost(
             len(statements), sum(verb == "BEGIN" for _, verb in statements), under_lock,
-            self.proxy.requests - requests))
+            self.proxy.requests - requests, round(cpu, 1)))
 
     def table(self) -> str:
         """Medians, which leave out the background work that falls into some samples."""
         lines = ["| operation | statements | transactions | round trips under the lock "
-                 "| S3 requests |", "|---|---|---|---|---|"]
+                 "| S3 requests | database CPU (ms) |", "|---|---|---|---|---|---|"]
         for name, costs in self.samples.items():
             cells = (f"{statistics.median(column):g}" for column in zip(*costs))
             lines.append(f"| {' | '.join([name, *cells])} |")
@@ -88,29 +91,19 @@ def imagine_a_fleet(cluster: Cluster) -> None:
                  'id', 's' || i, 'sandbox_id', 's' || i, 'project_id', 'p' || i / 10,
                  'node_id', 'z' || i % {FLEET_HOSTS} + 1)) copy;
         ANALYZE""")
+    psql(cluster.database, "VACUUM")
 
 
-def time_creation(cluster: Cluster) -> str:
-    api, samples = cluster.api(cluster.hosts[1]), []
+def create_in_a_fleet(meter: Meter, cluster: Cluster, how: str) -> None:
+    api = cluster.api(cluster.hosts[1])
     for _ in range(ROUNDS):
-        began = time.perf_counter()
-        sandbox = api.create()
-        samples.append(time.perf_counter() - began)
-        sandbox.delete()
-    return f"{statistics.median(samples) * 1000:.0f} ms"
+        meter(f"create among {FLEET_HOSTS:,} hosts, {how}", api.create)
+        for sandbox in api.sandboxes():
+            api.delete(f"/v2/sandboxes/{sandbox['name']}")
 
 
-def compare_placements(cluster: Cluster) -> str:
-    lines = ["| hosts | create on the host that was asked | create on another |", "|---|---|---|"]
-    asked = cluster.hosts[1]
-    for hosts in (2, 2 + FLEET_HOSTS):
-        if hosts > 2:
-            imagine_a_fleet(cluster)
-        here = time_creation(cluster)
-        asked.cli("node", "drain")
-        lines.append(f"| {hosts:,} | {here} | {time_creation(cluster)} |")
-        asked.cli("node", "drain", "--undo")
-    return "\n".join(lines)
+def idle() -> None:
+    time.sleep(IDLE_S)
 
 
 def main() -> None:
@@ -121,11 +114,16 @@ def main() -> None:
             meter = Meter(postgres, proxy)
             host = cluster.add_host(env=proxy.env)
             host.api.create()
-            meter(f"a host with one sandbox, idle for {IDLE_S} s", lambda: time.sleep(IDLE_S))
+            meter(f"a host with one sandbox, idle for {IDLE_S} s", idle)
             cluster.add_host(env=proxy.env)
             for _ in range(ROUNDS):
                 live_one_life(meter, cluster)
-            print(meter.table(), compare_placements(cluster), sep="\n\n")
+            imagine_a_fleet(cluster)
+            meter(f"two hosts among {FLEET_HOSTS:,}, idle for {IDLE_S} s", idle)
+            create_in_a_fleet(meter, cluster, "on the one that was asked")
+            cluster.hosts[1].cli("node", "drain")
+            create_in_a_fleet(meter, cluster, "on another")
+    print(meter.table())
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from urllib.request import Request, urlopen
 from xml.etree import ElementTree
 
 from harness import wait_until
+from harness.processes import descendants_of
 
 WEED_PREFIX = Path("/var/tmp/firsthand-seaweedfs")
 BUCKET = "firsthand"
@@ -101,6 +102,16 @@ class Postgres:
                 stderr=log, cwd="/")
         probe = ["pg_isready", "-qd", f"{self.url}/postgres"]
         wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL to start")
+
+    def cpu_ms(self) -> dict[int, float]:
+        """What each of its processes that serves a client has used so far."""
+        assert self._process
+        used = {}
+        for pid, title in descendants_of(self._process.pid).items():
+            with contextlib.suppress(OSError):
+                if "127.0.0.1" in title:
+                    used[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e6
+        return used
 
     def crash(self) -> None:
         """Without a checkpoint, so that the next start has to recover."""
