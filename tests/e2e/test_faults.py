@@ -19,25 +19,30 @@ def sweep():
 
 @pytest.mark.parametrize("operation", ["live_snapshot", "collection"])
 @pytest.mark.parametrize("fault", [Fault.FAIL_ONCE, Fault.DIE], ids=lambda fault: fault.name)
+@pytest.mark.local_backends
 def test_a_fault_in_any_sync_loses_nothing(sweep, operation, fault):
     sweep.run(getattr(sweep, operation), fault, Call.SYNC)
 
 
+@pytest.mark.local_backends
 def test_a_write_lost_in_the_flush_is_not_acknowledged(sweep):
     sweep.outcomes.clear()
     sweep.run(sweep.live_snapshot, Fault.FAIL_ONCE, Call.WRITE, step=1_000_000)
     assert sweep.outcomes == {"failed": 1}
 
 
+@pytest.mark.local_backends
 def test_a_disk_that_fills_during_a_stop_loses_nothing(sweep):
     sweep.run(sweep.stopping_snapshot, Fault.FULL_FROM_NOW, Call.ANY, step=19)
 
 
 @pytest.mark.parametrize("operation", ["stopping_snapshot", "collection"])
+@pytest.mark.local_backends
 def test_short_and_interrupted_writes_store_exact_bytes(sweep, operation):
     sweep.run(getattr(sweep, operation), Fault.STUTTER, Call.WRITE, step=1_000_000)
 
 
+@pytest.mark.local_backends
 def test_a_failed_sync_in_the_store_or_the_database_fails_the_snapshot(sweep):
     sandbox = sweep.api.create()
     sandbox.snapshot(keep_running=True)
@@ -78,6 +83,7 @@ def traced(pids, path, action):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the daemon lets only root trace it")
 @pytest.mark.one_runtime
+@pytest.mark.local_backends
 def test_packs_then_the_record_then_the_row_are_synced_before_the_reply(new_daemon, tmp_path):
     daemon = new_daemon(local=True)
     sandbox = daemon.api.create()

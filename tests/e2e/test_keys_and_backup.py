@@ -30,6 +30,7 @@ def key_version(pack):
     return int.from_bytes(pack.read_bytes()[-48:-44], "little")
 
 
+@pytest.mark.local_backends
 def test_a_rotation_seals_new_snapshots_anew_and_leaves_old_ones_readable(new_daemon):
     daemon = new_daemon(local=True)
     api = daemon.api
@@ -53,6 +54,7 @@ def test_a_rotation_seals_new_snapshots_anew_and_leaves_old_ones_readable(new_da
     assert_clean(daemon)
 
 
+@pytest.mark.local_backends
 def test_a_deleted_project_leaves_no_key_and_a_copy_of_its_objects_is_dead(new_daemon, tmp_path):
     daemon = new_daemon(local=True)
     doomed = daemon.new_project("doomed")
@@ -96,6 +98,7 @@ def run_lines(lines, **variables):
     subprocess.run(["sh", "-ec", "\n".join(lines)], env={**os.environ, **variables}, check=True)
 
 
+@pytest.mark.local_backends
 def test_a_backup_taken_under_load_restores_as_the_manual_says(new_daemon, tmp_path):
     daemon = new_daemon(local=True)
     api = daemon.api

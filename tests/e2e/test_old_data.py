@@ -19,6 +19,7 @@ def assert_holds(sandbox, files):
 
 @pytest.mark.one_runtime
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+@pytest.mark.local_backends
 def test_an_old_data_directory_opens_whole(runtime, archive):
     daemon = Daemon(runtime, local=True, busybox=False)
     daemon.data_dir.mkdir()

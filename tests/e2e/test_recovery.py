@@ -150,6 +150,7 @@ def records_unwritable(daemon, api):
 
 @pytest.mark.one_runtime
 @pytest.mark.parametrize("then", ["retry", "resume", "restart"])
+@pytest.mark.local_backends
 def test_a_failed_snapshot_keeps_the_disk(new_daemon, then):
     daemon = new_daemon(local=True)
     api = daemon.api
