@@ -32,7 +32,7 @@ def draw_row(outcome: Outcome, top: int) -> list[str]:
 
 def chart(results: Results) -> str:
     parts, top = [], 12
-    for outcome in results.outcomes(results.runtimes()[0]):
+    for outcome in results.outcomes("container"):
         if outcome.key in CHARTED:
             drawn = draw_row(outcome, top)
             parts += drawn

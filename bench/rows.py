@@ -74,5 +74,5 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
     "container": ["tree", "exec", "forks", "scale", "streams", "remote", "audit", "floors"],
-    "vm": ["tree", "exec", "forks", "scale", "boot"],
+    "vm": ["boot", "exec", "scale", "forks", "tree"],
 }
