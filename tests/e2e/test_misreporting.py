@@ -227,7 +227,7 @@ def test_what_another_project_holds_makes_no_difference(new_daemon):
     _, first, first_stored = store_in_new_project()
     second_api, second, second_stored = store_in_new_project()
     assert min(first_stored, second_stored) > len(data)
-    assert abs(first_stored - second_stored) < MIB / 4  # the filesystem's own blocks differ a little
+    assert abs(first_stored - second_stored) < MIB / 4  # ext4's own blocks differ a little
     assert abs(first["sizeBytes"] - second["sizeBytes"]) < MIB / 2
 
     def answer_for(name):

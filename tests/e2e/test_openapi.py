@@ -43,7 +43,7 @@ def test_the_document_and_the_router_list_the_same_routes(daemon, document):
 
 def test_each_operation_is_described_in_full(document):
     for (_, path), operation in operations(document).items():
-        declared = [parameter["name"] for parameter in document["paths"][path].get("parameters", [])]
+        declared = [each["name"] for each in document["paths"][path].get("parameters", [])]
         assert declared == re.findall(r"\{(\w+)\}", path)
         assert operation["summary"] and operation["responses"]
 
@@ -64,7 +64,8 @@ class CheckedClient:
         assert query.keys() <= {parameter["name"] for parameter in operation.get("parameters", [])}
         if body is not None:
             self.validate(body, operation["requestBody"]["content"]["application/json"])
-        response = self.api.request(method, pattern.format(**self.ids), body, data=data, query=query)
+        path = pattern.format(**self.ids)
+        response = self.api.request(method, path, body, data=data, query=query)
         assert response.status == status, response.body
 
         error = self.document["components"]["responses"]["Error"]

@@ -151,7 +151,7 @@ def test_the_agent_survives_full_memory_filesystems_and_a_memory_hog(sandbox):
         result = sandbox.run("dd", "if=/dev/zero", f"of={directory}/filler", "bs=1M", sudo=True)
         assert "No space left" in result.stderr
     assert sandbox.run("sh", "-c", "tail /dev/zero").exit_code == 137
-    assert sandbox.sh("rm /dev/shm/filler /run/filler /dev/filler; echo well", sudo=True) == "well\n"
+    assert sandbox.sh("rm /dev/shm/filler /run/filler /dev/filler; echo ok", sudo=True) == "ok\n"
 
 
 def test_every_writable_place_is_on_the_disk_or_capped(sandbox):

@@ -30,7 +30,8 @@ def connect(url, token):
 @contextlib.contextmanager
 def shell(sandbox, script, **fields):
     with connect(**grant(sandbox)) as socket:
-        socket.send(json.dumps({"type": "start", "command": "sh", "args": ["-c", script], **fields}))
+        start = {"type": "start", "command": "sh", "args": ["-c", script], **fields}
+        socket.send(json.dumps(start))
         yield socket
 
 
@@ -51,7 +52,8 @@ def read_to_end(socket):
 
 
 def test_a_program_gets_a_terminal_that_follows_the_client(shared_sandbox):
-    script = 'echo "$A $PWD $(id -un) $(stty size </dev/tty)"; read x; stty size; echo "<$x>"; exit 6'
+    script = ('echo "$A $PWD $(id -un) $(stty size </dev/tty)"; '
+              'read x; stty size; echo "<$x>"; exit 6')
     with shell(shared_sandbox, script, env=["A=b=c"], cwd="/tmp", cols=100, rows=30) as socket:
         assert read_until(socket, b"\n") == b"b=c /tmp sandbox 30 100\r\n"
         socket.send(json.dumps({"type": "resize", "cols": 50, "rows": 10}))
@@ -138,7 +140,8 @@ def test_a_stop_ends_the_shell(sandbox):
 @pytest.mark.one_runtime
 def test_the_command_line_takes_piped_input_by_either_connection(sandbox, cli):
     for connection in ({}, {"FIRSTHAND_URL": ""}):
-        done = cli("shell", sandbox.name, "--sudo", "--", "sh", "-c", 'echo "$(id -un):$(cat)"; exit 4',
+        done = cli("shell", sandbox.name, "--sudo", "--",
+                   "sh", "-c", 'echo "$(id -un):$(cat)"; exit 4',
                    input="no newline", status=4, env=connection)
         assert "root:no newline" in done.stdout
 
