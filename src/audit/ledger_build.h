@@ -5,8 +5,6 @@
 
 struct ledger_key;
 
-/* Ignores letter case and punctuation, so that "Used For" is "used_for". */
-bool ledger_same_word(const char *typed, const char *word);
 /* The position of `typed` in `words`, which end with NULL, or an error that names the nearest. */
 int ledger_pick_word(const char *typed, const char *const *words, const char *what, struct err *e);
 /* True of keys that start with "x-", which are the user's own. */

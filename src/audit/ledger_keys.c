@@ -78,7 +78,8 @@ static int take_letter(const char **text)
     return tolower(full_width ? ' ' + (at[1] & 1) * 64 + (at[2] & 0x3f) : at[0]);
 }
 
-bool ledger_same_word(const char *typed, const char *word)
+/* Ignores letter case and punctuation, so that "Used For" is "used_for". */
+static bool ledger_same_word(const char *typed, const char *word)
 {
     for (;; word++) {
         typed = skip_punctuation(typed);

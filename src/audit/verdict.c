@@ -61,7 +61,7 @@ const char *severity_name(enum severity severity)
     return names[severity];
 }
 
-bool field_in_boundary_set(const struct ledger_field *field)
+static bool field_in_boundary_set(const struct ledger_field *field)
 {
     return field->uses & ~(USE_BIT(USE_DISPLAY) | USE_BIT(USE_OBSERVE));
 }

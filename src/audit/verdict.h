@@ -39,7 +39,6 @@ struct finding {
 /* `today` is YYYY-MM-DD. */
 struct finding judge(const struct ledger_field *field, unsigned tenancy, const char *today);
 
-bool field_in_boundary_set(const struct ledger_field *field);
 const struct verdict_text *verdict_text(enum verdict verdict);
 const char *severity_name(enum severity severity);
 

@@ -11,7 +11,7 @@ enum { MAX_NAME = 64, MAX_VALUE = 128 };
 static bool is_name(const char *name, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
-        if (!isalnum((unsigned char)name[i]) && !memchr("_-./:", name[i], strlen("_-./:")))
+        if (!name[i] || (!isalnum((unsigned char)name[i]) && !strchr("_-./:", name[i])))
             return false;
     }
     return length > 0 && length <= MAX_NAME;
@@ -32,7 +32,7 @@ json_t *telemetry_decode(const char *lines, size_t length)
         const char *space = memchr(lines, ' ', (size_t)(end - lines));
         size_t name_length = space ? (size_t)(space - lines) : 0;
         size_t value_length = space ? (size_t)(end - space) - 1 : 0;
-        if (is_name(lines, name_length) && value_length <= MAX_VALUE &&
+        if (space && is_name(lines, name_length) && value_length <= MAX_VALUE &&
             !memchr(space, '\0', value_length + 1) &&
             json_object_setn_new(values, lines, name_length,
                                  decode_value(space + 1, value_length)) < 0)

@@ -28,11 +28,6 @@ const char *layout_pack_key(char out[static STORE_KEY_SIZE], const char *owner,
     return key_under(out, owner, "packs/", hex_encode(name, pack, sizeof *pack));
 }
 
-const char *layout_records_prefix(char out[static STORE_KEY_SIZE], const char *project)
-{
-    return key_under(out, project, "snapshots/", "");
-}
-
 const char *layout_record_key(char out[static STORE_KEY_SIZE], const char *owner, const char *id)
 {
     if (id_is_valid(owner, ID_IMAGE))

@@ -14,7 +14,6 @@ const char *layout_owner_prefix(char out[static STORE_KEY_SIZE], const char *own
 const char *layout_packs_prefix(char out[static STORE_KEY_SIZE], const char *owner);
 const char *layout_pack_key(char out[static STORE_KEY_SIZE], const char *owner,
                             const struct pack_id *pack);
-const char *layout_records_prefix(char out[static STORE_KEY_SIZE], const char *project);
 const char *layout_record_key(char out[static STORE_KEY_SIZE], const char *owner, const char *id);
 
 /* False unless `key` is one of the owner's packs. */

@@ -152,7 +152,7 @@ static void the_daemon_itself_keeps_a_share_to_its_terms(void **state)
         {{RELAY_READ, .offset = UINT64_MAX, .length = 2, .size = 1, .key = "p/ours"}, -ENODATA},
         {{RELAY_READ, .length = 1, .size = UINT64_MAX, .key = "p/ours"}, -ENODATA},
     };
-    struct relay_request unterminated = {RELAY_OPEN};
+    struct relay_request unterminated = {.operation = RELAY_OPEN};
     memset(unterminated.key, 'p', sizeof unterminated.key);
     assert_succeeds(store_put(store, "p/ours", "o", 1, &e));
     assert_succeeds(store_put(store, "pq/theirs", "t", 1, &e));
