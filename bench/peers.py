@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
@@ -58,9 +59,8 @@ def versions() -> str:
 class Runc:
     """Bare containers on a root filesystem, from the configuration that `runc spec` writes."""
 
-    def __init__(self, place: Path, rootfs: Path, *command: str) -> None:
-        place.mkdir()
-        self._place = place
+    def __init__(self, scratch: Path, rootfs: Path, *command: str) -> None:
+        self._place = place = Path(tempfile.mkdtemp(dir=scratch))
         self("spec")
         config = json.loads((place / "config.json").read_text())
         config["root"]["path"] = str(rootfs)

@@ -18,7 +18,7 @@ IDLE_VMS = 8
 
 def measure_exec(rig: Rig) -> None:
     sandbox = rig.shared[1].create()
-    runc, name = Runc(rig.scratch / "exec", rig.rootfs, "sleep", "3600"), f"bench-{os.getpid()}"
+    runc, name = Runc(rig.scratch, rig.rootfs, "sleep", "3600"), f"bench-{os.getpid()}"
     runc("run", "--detach", name)
     try:
         quiesce()
@@ -35,7 +35,7 @@ def measure_exec(rig: Rig) -> None:
 def measure_forks(rig: Rig) -> None:
     source = rig.shared[1].create(resources=SMALL)
     source.sh("date > mark")
-    runc = Runc(rig.scratch / "forks", rig.rootfs, "true")
+    runc = Runc(rig.scratch, rig.rootfs, "true")
 
     def fork(_: int) -> Sandbox:
         sandbox = source.fork(live=True)
