@@ -1,4 +1,16 @@
 import { AttestationError, verifyAttestation } from "./attestation.js";
+import {
+  type Change,
+  type CleanRun,
+  type CleanRunOptions,
+  type DiffOptions,
+  type ImportOptions,
+  RECEIPT_TYPE,
+  type Receipt,
+  type RunLine,
+  parseChange,
+  records,
+} from "./clean-runs.js";
 import { type Fetch, type StandIn, parseDaemonUrl, reroute } from "./reroute.js";
 import type {
   BoundaryField,
@@ -41,6 +53,11 @@ const snapshotPath = (id: string) => `/v2/sandboxes/snapshots/${escape(id)}`;
 const sessionPath = (sandbox: SandboxHandle) =>
   `/v2/sandboxes/sessions/${escape(sandbox.currentSession().sessionId)}`;
 
+function query(options: object): string {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return given.map(([key, value]) => `${key}=${escape(String(value))}`).join("&");
+}
+
 const refuse: Fetch = async (input) => {
   const { origin } = new URL(input instanceof Request ? input.url : input);
   throw new Error(`Firsthand: refusing a request to ${origin}, which is not the daemon`);
@@ -78,12 +95,16 @@ export class Firsthand {
 
   /** Any call of the API. Throws a FirsthandError unless it succeeds; never retries. */
   async request<Reply>(method: string, path: string, body?: object): Promise<Reply> {
+    const response = await this.#send(path, { method, body: body && JSON.stringify(body) });
+    return (await response.json()) as Reply;
+  }
+
+  async #send(path: string, init: RequestInit = {}, type = "application/json"): Promise<Response> {
     const response = await this.fetch(this.url + path, {
-      method,
-      headers: { authorization: `Bearer ${STAND_IN.token}`, "content-type": "application/json" },
-      body: body && JSON.stringify(body),
+      ...init,
+      headers: { authorization: `Bearer ${STAND_IN.token}`, "content-type": type },
     });
-    if (response.ok) return (await response.json()) as Reply;
+    if (response.ok) return response;
     const reply = (await response.json().catch(() => ({}))) as { error?: Record<string, string> };
     const { code = "unknown", message = `status ${response.status}` } = reply.error ?? {};
     throw new FirsthandError(response.status, code, message);
@@ -138,6 +159,62 @@ export class Firsthand {
     );
     if (predicate.id !== id) throw new AttestationError(`the record is not about ${id}`);
     return predicate;
+  }
+
+  /**
+   * Runs one command on a trusted disk, with only the named paths of other snapshots. The receipt
+   * is checked against `keys`, or else those that the daemon names.
+   */
+  async cleanRun(options: CleanRunOptions, keys?: readonly PublicKey[]): Promise<CleanRun> {
+    const { stdin, signal, ...fields } = options;
+    const input = stdin === undefined ? undefined : Buffer.from(stdin).toString("base64");
+    const body = JSON.stringify({ ...fields, stdin: input });
+    const response = await this.#send("/v1/runs", { method: "POST", body, signal });
+    const output = { stdout: "", stderr: "" };
+    for await (const text of records(response, "\n")) {
+      const line = JSON.parse(text) as RunLine;
+      if ("receipt" in line) {
+        const statement = verifyAttestation<Receipt>(line.receipt, keys ?? (await this.getKeys()));
+        const { predicateType, predicate: receipt } = statement;
+        if (predicateType !== RECEIPT_TYPE || receipt.sessionId !== line.command.sessionId) {
+          throw new AttestationError("the receipt is not about this run");
+        }
+        return { ...output, command: line.command, receipt, envelope: line.receipt };
+      }
+      if (line.stream === "error") {
+        throw new FirsthandError(response.status, line.data.code, line.data.message);
+      }
+      output[line.stream] += line.data;
+    }
+    throw new Error("Firsthand: the answer ended before the run did");
+  }
+
+  /** One file of a snapshot, as the body of a Response. No program from the snapshot runs. */
+  readSnapshotFile(id: string, path: string): Promise<Response> {
+    return this.#send(`${snapshotPath(id)}/file?${query({ path })}`);
+  }
+
+  /** The same for a tar archive of a file or a directory. Its names and links are untrusted. */
+  readSnapshotArchive(id: string, path: string): Promise<Response> {
+    return this.#send(`${snapshotPath(id)}/archive?${query({ path })}`);
+  }
+
+  /** The paths at which a snapshot differs from an earlier disk, as a reader reports them. */
+  async diffSnapshot(id: string, options: DiffOptions = {}): Promise<Change[]> {
+    const response = await this.#send(`${snapshotPath(id)}/diff?${query(options)}`);
+    const changes = [];
+    for await (const record of records(response, "\0")) changes.push(parseChange(record));
+    return changes;
+  }
+
+  /** Has a guest unpack a plain or gzipped tar archive, and keeps its disk as a snapshot. */
+  async importSnapshot(
+    archive: Uint8Array | Blob,
+    options: ImportOptions = {},
+  ): Promise<SnapshotRecord> {
+    const path = `${snapshotPath("import")}?${query(options)}`;
+    const response = await this.#send(path, { method: "POST", body: archive }, "application/x-tar");
+    return ((await response.json()) as { snapshot: SnapshotRecord }).snapshot;
   }
 
   /** A command of the sandbox's current session, with `guestReported` and `terminatedBy`. */

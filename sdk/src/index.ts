@@ -1,4 +1,13 @@
 export { AttestationError, verifyAttestation } from "./attestation.js";
+export type {
+  Change,
+  CleanRun,
+  CleanRunOptions,
+  Copy,
+  DiffOptions,
+  ImportOptions,
+  Receipt,
+} from "./clean-runs.js";
 export { Firsthand, FirsthandError, domain } from "./firsthand.js";
 export type { FirsthandOptions, SandboxOptions } from "./firsthand.js";
 export type * from "./types.js";

@@ -214,9 +214,9 @@ static const struct command sandbox_commands[] = {
         .details =
             "The copy has the source's files as they are now, but none of its processes. A\n"
             "running source goes on running. Settings are copied unless a flag replaces them.\n\n"
-            "With --count, the copies of a NAME are NAME-1, NAME-2 and so on. A COMMAND runs in\n"
-            "each, with its number in FIRSTHAND_INDEX; the copy is then removed, or with a NAME\n"
-            "stopped and kept. The status is 1 if any copy or any command failed.",
+            "With --count, the copies of a NAME are NAME-1, NAME-2 and so on. A COMMAND runs\n"
+            "in each, with its number in FIRSTHAND_INDEX; the copy is then removed, or with a\n"
+            "NAME stopped and kept. The status is 1 if any copy or any command failed.",
         .may_run_program = true,
         .flags = {fork_flags, settings_flags, tenant_flags},
         .min_operands = 1,

@@ -17,6 +17,11 @@ def test_ten_forks_work_with_installed_npm_packages(node, npm_registry_url):
     node("--test-reporter=spec", "programs/job.ts", env={"TEST_NPM_REGISTRY": npm_registry_url})
 
 
+@pytest.mark.one_runtime
+def test_clean_runs_and_snapshot_files_work(node):
+    node("--test-reporter=spec", "programs/clean-runs.ts")
+
+
 @both_versions
 @pytest.mark.one_runtime
 def test_the_preload_redirects_unchanged_code(node, package):

@@ -1,0 +1,125 @@
+/** Clean runs and the files in snapshots: their types, and the decoding of their answers. */
+
+import type { CommandRecord, Envelope } from "./types.js";
+
+export const RECEIPT_TYPE = "urn:firsthand:clean-run";
+
+export interface Copy {
+  snapshotId: string;
+  /** Absolute, and free of symbolic links. */
+  path: string;
+  /** What it replaces in the clean sandbox. Default: `path`. */
+  target?: string;
+}
+
+export interface CleanRunOptions {
+  /** The trusted base. Without it, `image` or else the default image. */
+  snapshotId?: string;
+  image?: string;
+  copyFrom?: Copy[];
+  command: string;
+  args?: string[];
+  cwd?: string;
+  env?: Record<string, string>;
+  sudo?: boolean;
+  /** At most 1 MiB. */
+  stdin?: string | Uint8Array;
+  /** For the command, in milliseconds. */
+  timeout?: number;
+  resources?: { vcpus?: number; memory?: number };
+  /** As the API takes it, such as `{ mode: "deny-all" }`. */
+  networkPolicy?: Record<string, unknown>;
+  noSudo?: boolean;
+  tags?: Record<string, string>;
+  /** Aborting ends the run. */
+  signal?: AbortSignal;
+}
+
+/** What the host signs about a clean run. */
+export interface Receipt {
+  formatVersion: number;
+  owner: string;
+  sessionId: string;
+  base: { id: string; checksum: string };
+  copies: (Required<Copy> & { checksum: string })[];
+  command: {
+    name: string;
+    args: string[];
+    cwd: string;
+    env: Record<string, string>;
+    sudo: boolean;
+    /** `sha256:<hex>`. */
+    stdin: string | null;
+  };
+  limits: { vcpus: number; memory: number; timeout: number };
+  policy: { network: Record<string, unknown>; noSudo: boolean };
+  runtime: { name: "vm" | "container"; hardwareIsolation: boolean };
+  requestedAt: number;
+  startedAt: number;
+  endedAt: number;
+  terminatedBy: "timeout" | "stop" | null;
+  /** Submitted code can exit with 0, so score its output and not this. */
+  guestReported: { exitCode: number | null };
+  keyId: string;
+}
+
+export interface CleanRun {
+  /** These two are the guest's word. */
+  stdout: string;
+  stderr: string;
+  command: CommandRecord;
+  /** Its signature has been checked. */
+  receipt: Receipt;
+  /** The same as it was signed, to keep or to show to others. */
+  envelope: Envelope;
+}
+
+export type RunLine =
+  | { stream: "stdout" | "stderr"; data: string }
+  | { stream: "error"; data: { code: string; message: string } }
+  | { command: CommandRecord; receipt: Envelope };
+
+export interface Change {
+  change: "added" | "deleted" | "modified";
+  path: string;
+}
+
+export interface DiffOptions {
+  /** A snapshot's id, or "image". Default: the parent, or the image if there is none. */
+  from?: string;
+  path?: string;
+  /** Trusts sizes and times, which root in a sandbox can forge. */
+  quick?: boolean;
+}
+
+export interface ImportOptions {
+  image?: string;
+  /** Unpack on top of this snapshot. */
+  snapshotId?: string;
+  directory?: string;
+  sudo?: boolean;
+  expiration?: number;
+}
+
+/** The text between one `terminator` and the next. Fails if the last record is unfinished. */
+export async function* records(response: Response, terminator: string): AsyncGenerator<string> {
+  let unfinished = "";
+  for await (const text of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    const pieces = (unfinished + text).split(terminator);
+    unfinished = pieces.pop() ?? "";
+    yield* pieces.filter(Boolean);
+  }
+  if (unfinished) throw new Error("Firsthand: the answer ends in the middle of a record");
+}
+
+const CHANGES = new Map<string, Change["change"]>([
+  ["A /", "added"],
+  ["D /", "deleted"],
+  ["M /", "modified"],
+]);
+
+export function parseChange(record: string): Change {
+  const change = CHANGES.get(record.slice(0, 3));
+  if (!change) throw new Error("Firsthand: the reader's list of changes is malformed");
+  return { change, path: record.slice(2) };
+}
