@@ -85,9 +85,11 @@ static int make_entry(const struct placing *p, const struct tar_entry *entry, in
     return symlinkat(entry->link, dir_fd, name) < 0 ? cannot_write(p, e) : 0;
 }
 
-static int place_entry(struct placing *p, const struct tar_entry *entry, struct err *e)
+static int place_entry(struct placing *p, struct tar_entry *entry, struct err *e)
 {
     char path[NAME_MAX + PATH_MAX], name[NAME_MAX + 1];
+    if (entry->type == TAR_DIRECTORY && text_ends_with(entry->path, "/"))
+        *strrchr(entry->path, '/') = '\0';
     p->within = text_after(entry->path, ".");
     /* One spelling for each place, so that counting slashes gives the depth. */
     if (!p->within || (*p->within && *p->within != '/') || strstr(p->within, "//") ||

@@ -8,3 +8,8 @@ executable('misreporting-agent', 'misreporting.c',
 executable('leaky-firsthand', 'planted_leak.c',
            objects: firsthand.extract_all_objects(recursive: false), dependencies: core,
            link_args: '-Wl,--wrap=frame_decode,--wrap=row_insert')
+
+executable('place-archive', 'place_archive.c',
+           objects: agent.extract_all_objects(recursive: false),
+           include_directories: includes, dependencies: agent_libraries,
+           link_args: ['-static-pie', '-Wl,--wrap=main'], override_options: ['b_sanitize=none'])
