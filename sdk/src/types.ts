@@ -90,8 +90,17 @@ export interface SignedSnapshot {
 /** A value that leaves a sandbox. */
 export interface BoundaryField {
   name: string;
-  kind: string;
-  [detail: string]: unknown;
+  kind: "boundary value" | "claim" | "telemetry";
+  /** The way by which it leaves. */
+  path: string;
+  goesTo: string;
+  readBy: string;
+  /** In the words of an audit ledger, as is `guard`. */
+  usedFor: string[];
+  guard: string;
+  protection: string;
+  /** The test that shows the protection. */
+  test: string;
 }
 
 /** What this package needs of the SDK's Sandbox, whichever its version. */
