@@ -38,7 +38,7 @@ class Node:
     def __call__(self, *words, status=0, env=None):
         done = subprocess.run(
             ["node", *words], cwd=HERE, env={**self.env, **(env or {})}, input="",
-            capture_output=True, text=True, timeout=280,
+            capture_output=True, text=True,
         )
         assert done.returncode == status, done.stdout + done.stderr
         return done

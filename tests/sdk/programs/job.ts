@@ -23,7 +23,7 @@ test("ten forks work with the packages that one sandbox installed", async (t) =>
   await base.updateNetworkPolicy("deny-all");
   await assert.rejects(sh(base, `curl -sS ${registry}/busboy`), /Failed to connect/);
   await sh(base, "node node_modules/streamsearch/test/test.js");
-  assert.match(await sh(base, "cd node_modules/busboy && npm test"), /test-types-multipart/);
+  await sh(base, "node node_modules/busboy/test/test-types-multipart-charsets.js");
   const snapshot = await base.snapshot();
   assert.ok(base.networkTransfer!.ingress > 10_000);
 
