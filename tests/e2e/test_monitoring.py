@@ -151,13 +151,13 @@ def test_a_requests_id_finds_all_that_it_caused_in_the_log(watched):
 
 def test_a_client_can_forge_neither_a_line_nor_a_field(watched):
     with watched.anonymous.connect() as stream:
-        stream.sendall(b'GET /a"\\\x1b[2J\xff\tlevel=error%0A' + b"\x01" * 4000
+        stream.sendall(b'GET /a"\\\x1b[2J\xff\x7flevel=error%0A' + b"\x01" * 4000
                        + b" HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
         reply = stream.makefile("rb").read().decode(errors="replace")
     request = re.search(r"X-Request-Id: (\S+)", reply)[1]
     (event,) = [event for event in events(watched.log()) if event.get("request") == request]
     assert event["level"] == "info" and event["status"] == "400"
-    assert event["path"].startswith(r'/a"\\x1b[2J\xff\x09level=error%0A')
+    assert event["path"].startswith(r'/a"\\x1b[2J\xff\x7flevel=error%0A')
 
 
 @pytest.mark.parametrize("shape", [[], ["--opaque"]])
