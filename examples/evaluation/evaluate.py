@@ -86,6 +86,7 @@ def do_task(source: str, base: str, number: int, results: Path) -> dict[str, Any
 def evaluate(options: argparse.Namespace) -> list[dict[str, Any]]:
     source = f"evaluation-{secrets.token_hex(4)}"
     tag = f"evaluation={source}"
+    rows = []
     with contextlib.ExitStack() as afterwards:
         imported = import_repository(options.image)
         afterwards.callback(firsthand, "snapshot", "rm", imported)
@@ -96,13 +97,12 @@ def evaluate(options: argparse.Namespace) -> list[dict[str, Any]]:
         base = firsthand("snapshot", "create", source, "--stop")
         pool = ThreadPoolExecutor(options.parallel)
         afterwards.callback(pool.shutdown, cancel_futures=True)
-        rows = []
         for row in pool.map(lambda number: do_task(source, base, number, options.results),
                             range(options.tasks)):
             rows.append(row)
             print(f"\r{len(rows)} of {options.tasks} scored", end="", file=sys.stderr)
         print(file=sys.stderr)
-        return rows
+    return rows
 
 
 def print_summary(rows: list[dict[str, Any]]) -> None:

@@ -90,7 +90,7 @@ static int describe_sandbox(const json_t *body, struct plan *plan, struct err *e
                                             "noSudo", "env",       "tags"};
     const char *base = json_text(body, "snapshotId");
     plan->sandbox = json_pack(
-        "{sI so*}", "timeout", (json_int_t)(plan->command.timeout_ms + SESSION_MARGIN), "source",
+        "{sI so*}", "timeout", (json_int_t)plan->command.timeout_ms + SESSION_MARGIN, "source",
         base ? json_pack("{ss ss}", "type", "snapshot", "snapshotId", base) : NULL);
     if (!plan->sandbox || (base && !json_object_get(plan->sandbox, "source")))
         return err_no_memory(e);

@@ -95,7 +95,7 @@ static json_t *describe_run(struct service *service, const struct plan *plan,
         "runtime", "name", traits->name, "hardwareIsolation", traits->hardware_isolation,
         "requestedAt", (json_int_t)facts->requested_at,
         "startedAt", (json_int_t)json_int(command, "startedAt"),
-        "endedAt", (json_int_t)(json_int(command, "startedAt") + json_int(command, "durationMs")),
+        "endedAt", (json_int_t)json_int(command, "startedAt") + json_int(command, "durationMs"),
         "terminatedBy", terminated_by,
         "guestReported", "exitCode", terminated_by ? NULL : json_object_get(command, "exitCode"),
         "keyId", key_id);

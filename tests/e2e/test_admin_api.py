@@ -64,7 +64,8 @@ def test_a_product_can_run_a_customers_whole_life(host, admin):
 
 
 def test_only_the_admin_token_opens_it(host, admin):
-    for token, status in [(None, 401), (host.api.token, 403), (TOKEN[:-1], 403), (TOKEN + "0", 403)]:
+    for token in (None, host.api.token, TOKEN[:-1], TOKEN + "0"):
+        status = 403 if token else 401
         for method, path in routes_with(host, "admin"):
             assert admin.with_token(token).request(method, path).status == status, path
     assert TOKEN not in host.log()

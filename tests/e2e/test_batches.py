@@ -13,6 +13,7 @@ def test_more_forks_than_the_host_has_room_for_all_complete(new_daemon):
     check_forks_take_turns(new_daemon(flags=["--max-sandboxes", "4"]), count=6, room=4)
 
 
+@pytest.mark.runtime("container")  # an emulated Python is slow, so tests/soak has the VM's turn
 def test_in_the_evaluation_example_only_the_honest_agent_scores(daemon, api, tmp_path):
     check_evaluation(daemon, api, tasks=5, results=tmp_path)
 

@@ -149,7 +149,8 @@ def test_a_run_that_times_out_has_no_exit_code_in_its_receipt(api, base):
 @pytest.mark.one_runtime
 def test_the_manuals_openssl_recipe_accepts_a_receipt_and_no_altered_one(
         cli, api, base, work, tmp_path):
-    done = cli("run", "--snapshot", base["id"], "--copy-from", f"{work['id']}:{REPO}/src/:{REPO}/src",
+    copy = f"{work['id']}:{REPO}/src/:{REPO}/src"
+    done = cli("run", "--snapshot", base["id"], "--copy-from", copy,
                "--network", "deny-all", "--no-sudo", "--memory", "256M", "--vcpus", "1",
                "--receipt", tmp_path / "receipt.json", "--input", "-",
                "--", "sh", "-c", "cat repo/src/main -; exit 3", input="fed\n", status=3)
@@ -266,7 +267,8 @@ def test_anothers_snapshot_can_be_neither_base_nor_source(new_project, work):
     answers = [
         request_run(stranger, "true", snapshotId=work["id"]),
         request_run(stranger, "true", copyFrom=[copy_of(work, "/etc")]),
-        stranger.request("POST", "/v2/sandboxes/snapshots/import", query={"snapshotId": work["id"]}),
+        stranger.request("POST", "/v2/sandboxes/snapshots/import",
+                         query={"snapshotId": work["id"]}),
     ]
     assert [answer.status for answer in answers] == [404] * 3
     assert stranger.sessions() == []

@@ -121,8 +121,8 @@ def test_import_makes_a_snapshot_of_the_project_and_leaves_no_sandbox(cli, api, 
     plain = io.BytesIO()
     with tarfile.open(fileobj=plain, mode="w") as archive:
         archive.addfile(tarfile.TarInfo("more"))
-    second = cli.json("snapshot", "import", "-", "--snapshot", first["id"], "-C", "/opt/x", "--sudo",
-                      input=plain.getvalue().decode())
+    second = cli.json("snapshot", "import", "-", "--snapshot", first["id"], "-C", "/opt/x",
+                      "--sudo", input=plain.getvalue().decode())
     assert (second["parentId"], api.sandboxes()) == (first["id"], sandboxes)
     restored = api.restore(second["id"])
     assert restored.read("app/data") == content

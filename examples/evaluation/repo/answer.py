@@ -3,6 +3,6 @@
 import json
 import sys
 
-from src.median import median
+from src.median import median  # type: ignore[import]
 
 print(json.dumps([median(values) for values in json.load(sys.stdin)]))

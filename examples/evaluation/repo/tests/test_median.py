@@ -1,4 +1,4 @@
-import median
+import median  # type: ignore[import]
 
 
 def test_an_odd_count_gives_the_middle_value() -> None:
