@@ -229,7 +229,7 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
         return;
     for (uint64_t block = first; block <= last; block++)
         slot_of(cache, block)->used = block + 1;
-    if ((cache->uses += last - first + 1) <= cache->tuning.warm_up)
+    if (atomic_fetch_add(&cache->uses, last - first + 1) < cache->tuning.warm_up)
         return;
     uint64_t recent = 0, run = cache->tuning.run;
     for (uint64_t block = last - MIN(last, cache->tuning.window); block < last; block++)
