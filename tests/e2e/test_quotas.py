@@ -26,7 +26,9 @@ def usage(api):
 
 
 def write_noise(sandbox, mebibytes):
-    return sandbox.run("sh", "-ec", f"head -c {mebibytes * MIB} /dev/urandom > noise; sync noise")
+    """BusyBox's head would go on after an error, a byte at a time."""
+    return sandbox.run("dd", "if=/dev/urandom", "of=noise", "bs=1M", f"count={mebibytes}",
+                       "conv=fsync")
 
 
 @pytest.mark.parametrize("flag, value, key", [
