@@ -1,12 +1,9 @@
-"""A pytest plug-in: leaves out the end-to-end tests that would not touch PostgreSQL or S3."""
-
-from harness import RUNTIMES
+"""A pytest plug-in: leaves out the VMs' turn at each test, and tests of the local backends."""
 
 
 def is_wanted(item):
-    needed = item.get_closest_marker("runtime")
-    return not item.get_closest_marker("local_backends") and (
-        not needed or set(needed.args) <= set(RUNTIMES))
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("runtime") != "vm" and not item.get_closest_marker("local_backends")
 
 
 def pytest_collection_modifyitems(config, items):
