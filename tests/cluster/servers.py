@@ -122,15 +122,19 @@ class Postgres:
 
 
 def weed_command(directory: str, identity: dict[str, str]) -> list[str]:
-    """Its ports are the usual ones, which are free in a private network."""
+    """Its ports are the usual ones, which are free in a private network.
+
+    Its parts also meet at fixed sockets in /tmp, so it sees `directory` there.
+    """
     config = Path(directory) / "identities.json"
     config.write_text(json.dumps({"identities": [
         {"name": "tests", "credentials": [identity], "actions": ["Admin"]}]}))
     return [
-        os.environ["FIRSTHAND_TEST_WEED"], "server", "-ip=127.0.0.1", f"-dir={directory}",
+        "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /tmp && cd /tmp && exec "$@"',
+        directory, os.environ["FIRSTHAND_TEST_WEED"], "server", "-ip=127.0.0.1", "-dir=/tmp",
         "-master.telemetry=false", "-master.electionTimeout=1s", "-master.raftHashicorp",
-        "-volume.max=16", "-volume.minFreeSpace=100MiB", f"-filer.localSocket={directory}/filer",
-        "-s3", f"-s3.port={S3_PORT}", f"-s3.config={config}", f"-s3.localSocket={directory}/s3",
+        "-volume.max=16", "-volume.minFreeSpace=100MiB",
+        "-s3", f"-s3.port={S3_PORT}", f"-s3.config=/tmp/{config.name}",
         "-s3.port.iceberg=0", "-s3.domainName=localhost",
     ]
 
@@ -149,8 +153,8 @@ def s3_server() -> Iterator[dict[str, str]]:
         log = Path(directory) / "log"
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*TETHER, *weed_command(directory, identity)], cwd=directory, stdout=output,
-                stderr=output, env={"PATH": os.environ["PATH"], "TMPDIR": directory})
+                [*TETHER, *weed_command(directory, identity)], stdout=output,
+                stderr=output, env={"PATH": os.environ["PATH"]})
 
         def accepts(key: str, content: bytes) -> bool:
             if process.poll() is not None:
