@@ -120,10 +120,8 @@ static void slot_record(struct slot *slot, const struct ref *ref, bool filled)
 
 static int by_place_in_store(const void *first, const void *second)
 {
-    const struct locator *a = &((const struct block_ref *)first)->ref.locator;
-    const struct locator *b = &((const struct block_ref *)second)->ref.locator;
-    int order = memcmp(&a->pack, &b->pack, sizeof a->pack);
-    return order ? order : (a->entry > b->entry) - (a->entry < b->entry);
+    return locator_compare(&((const struct block_ref *)first)->ref.locator,
+                           &((const struct block_ref *)second)->ref.locator);
 }
 
 /* A failure is dropped: it is reported if and when someone really reads the block. */
@@ -132,7 +130,6 @@ static void fetch_run(struct block_cache *cache, struct run *run)
     struct wanted wanted[MAX_RUN];
     struct slot *held[MAX_RUN];
     size_t count = 0;
-    /* Several threads wrote them, so neighbours on the disk are shuffled a little in the pack. */
     qsort(run->blocks, run->count, sizeof *run->blocks, by_place_in_store);
     for (const struct block_ref *block = run->blocks; block < run->blocks + run->count; block++) {
         struct slot *slot = slot_of(cache, block->block);

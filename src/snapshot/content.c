@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/parallel.h"
-#include "snapshot/block_cache.h"
+#include "snapshot/block_stream.h"
 
 void content_source_wipe(struct content_source *source)
 {
@@ -82,8 +82,7 @@ struct content_reader {
     struct content_source source;
     struct pack_reader *packs;
     struct tree *tree;
-    struct block_cache *cache;
-    uint64_t next_block;
+    struct block_stream *stream;
 };
 
 int content_open(struct store *store, const struct content_source *source,
@@ -95,7 +94,7 @@ int content_open(struct store *store, const struct content_source *source,
     reader->source = *source;
     if (pack_reader_open(store, store, &reader->source, &reader->packs, e) < 0 ||
         tree_open(reader->packs, &source->root, &reader->tree, e) < 0 ||
-        block_cache_open(reader->tree, reader->packs, &reader->cache, e) < 0)
+        block_stream_open(reader->tree, reader->packs, &reader->stream, e) < 0)
         return err_wrap(e, "reading %s", source->name);
     *out = TAKE(reader);
     return 0;
@@ -104,20 +103,16 @@ int content_open(struct store *store, const struct content_source *source,
 int content_next(struct content_reader *reader, uint64_t *offset, uint8_t block[static BLOCK_BYTES],
                  struct err *e)
 {
-    uint64_t end = tree_blocks(reader->tree);
-    if (tree_next(reader->tree, &reader->next_block, end, e) < 0)
-        return err_wrap(e, "reading %s", reader->source.name);
-    if (reader->next_block == end)
-        return 0;
-    *offset = reader->next_block++ * BLOCK_BYTES;
-    if (block_cache_read(reader->cache, *offset, block, BLOCK_BYTES, READ_AHEAD, e) < 0)
-        return err_wrap(e, "reading %s", reader->source.name);
-    return 1;
+    uint64_t number = 0;
+    int more = block_stream_next(reader->stream, &number, block, e);
+    if (more > 0)
+        *offset = number * BLOCK_BYTES;
+    return more < 0 ? err_wrap(e, "reading %s", reader->source.name) : more;
 }
 
 void content_close(struct content_reader *reader)
 {
-    block_cache_close_drop(&reader->cache);
+    block_stream_close_drop(&reader->stream);
     tree_close_drop(&reader->tree);
     pack_reader_close_drop(&reader->packs);
     content_source_wipe(&reader->source);

@@ -33,6 +33,12 @@ int pack_reader_open(struct store *project_store, struct store *image_store,
     return 0;
 }
 
+int locator_compare(const struct locator *a, const struct locator *b)
+{
+    int order = memcmp(&a->pack, &b->pack, sizeof a->pack);
+    return order ? order : (a->entry > b->entry) - (a->entry < b->entry);
+}
+
 static bool same_pack(const struct locator *a, const struct locator *b)
 {
     return a->origin == b->origin && memcmp(&a->pack, &b->pack, sizeof a->pack) == 0;

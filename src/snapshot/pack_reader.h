@@ -18,6 +18,12 @@ int pack_reader_open(struct store *project_store, struct store *image_store,
 void pack_reader_close(struct pack_reader *reader);
 DEFINE_DROP(struct pack_reader *, pack_reader_close)
 
+/*
+ * Orders entries as they lie in the store, which is the cheapest order to read them in. Several
+ * threads write a pack, so neighbours on a disk are shuffled a little there.
+ */
+int locator_compare(const struct locator *a, const struct locator *b);
+
 /* Reads and checks entries, from any packs. None is ORIGIN_ZERO. */
 int pack_reader_read(struct pack_reader *reader, enum entry_type type, const struct wanted *wanted,
                      size_t count, struct err *e);
