@@ -81,11 +81,11 @@ def imagine_a_fleet(cluster: Cluster) -> None:
     """Rows only. These hosts are fuller than the real ones, so nothing is sent to them."""
     psql(cluster.database, f"""
         INSERT INTO nodes SELECT copy.*
-        FROM (SELECT * FROM nodes LIMIT 1) model, generate_series(1, {FLEET_HOSTS}) i,
+        FROM (SELECT nodes AS model FROM nodes LIMIT 1) one, generate_series(1, {FLEET_HOSTS}) i,
              jsonb_populate_record(model, jsonb_build_object(
                  'id', 'z' || i, 'address', '', 'lease', 1e9, 'max_memory_mb', 1e9)) copy;
         INSERT INTO sessions SELECT copy.*
-        FROM (SELECT * FROM sessions WHERE ended_at = 0 LIMIT 1) model,
+        FROM (SELECT sessions AS model FROM sessions WHERE ended_at = 0 LIMIT 1) one,
              generate_series(1, {FLEET_HOSTS * SANDBOXES_PER_HOST}) i,
              jsonb_populate_record(model, jsonb_build_object(
                  'id', 's' || i, 'sandbox_id', 's' || i, 'project_id', 'p' || i / 10,
