@@ -19,12 +19,12 @@ from harness import Sandbox  # noqa: E402
 ROUNDS = 7
 IDLE_S = 30
 FLEET_HOSTS, SANDBOXES_PER_HOST = 1000, 100
-STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (\w+)", re.MULTILINE)
+STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (.*)", re.MULTILINE)
 
 
 class Cost(NamedTuple):
     statements: float
-    transactions: float
+    turns_at_lock: float
     under_lock: float  # round trips made while holding the writers' lock
     s3_requests: float
     database_cpu_ms: float
@@ -43,19 +43,19 @@ class Meter:
         statements = STATEMENT.findall(self.postgres.log_path.read_bytes()[logged:].decode())
         writers: set[str] = set()
         under_lock = 0
-        for backend, verb in statements:
+        for backend, text in statements:
             under_lock += backend in writers
-            if verb == "BEGIN":
+            if "pg_advisory_xact_lock" in text:
                 writers.add(backend)
-            elif verb in ("COMMIT", "ROLLBACK"):
+            elif text in ("COMMIT", "ROLLBACK"):
                 writers.discard(backend)
         self.samples.setdefault(name, []).append(Cost(
-            len(statements), sum(verb == "BEGIN" for _, verb in statements), under_lock,
+            len(statements), sum("pg_advisory" in text for _, text in statements), under_lock,
             self.proxy.requests - requests, round(cpu, 1)))
 
     def table(self) -> str:
         """Medians, which leave out the background work that falls into some samples."""
-        lines = ["| operation | statements | transactions | round trips under the lock "
+        lines = ["| operation | statements | turns at the lock | round trips under it "
                  "| S3 requests | database CPU (ms) |", "|---|---|---|---|---|---|"]
         for name, costs in self.samples.items():
             cells = (f"{statistics.median(column):g}" for column in zip(*costs))

@@ -127,7 +127,8 @@ static void transaction_end(struct transaction *transaction)
     pthread_mutex_unlock(&db->writer);
 }
 
-int transaction_begin(struct transaction *transaction, struct db *db, struct err *e)
+static int begin_with(const char *script, struct transaction *transaction, struct db *db,
+                      struct err *e)
 {
     if (current.db)
         return err_set(e, -EDEADLK, "a transaction is already open");
@@ -137,10 +138,20 @@ int transaction_begin(struct transaction *transaction, struct db *db, struct err
         return err_code(e);
     }
     transaction->db = current.db = db;
-    int result = transaction_script(transaction, db->driver->begin, e);
+    int result = transaction_script(transaction, script, e);
     if (result < 0)
         transaction_rollback(transaction);
     return result;
+}
+
+int transaction_begin(struct transaction *transaction, struct db *db, struct err *e)
+{
+    return begin_with(db->driver->begin, transaction, db, e);
+}
+
+int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e)
+{
+    return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, transaction, db, e);
 }
 
 int transaction_commit(struct transaction *transaction, struct err *e)

@@ -67,6 +67,8 @@ struct transaction {
 };
 
 int transaction_begin(struct transaction *transaction, struct db *db, struct err *e);
+/* For one that only adds rows and checks nothing, and so need not take turns with other hosts. */
+int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e);
 /* Several statements, with no values and no rows. */
 int transaction_script(struct transaction *transaction, const char *script, struct err *e);
 int transaction_commit(struct transaction *transaction, struct err *e);

@@ -82,7 +82,7 @@ void activity_note(struct service *service, const char *project, const char *act
 static int insert_all(struct db *db, const struct buf *batch, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (buf_check(batch, e) < 0 || transaction_begin(&transaction, db, e) < 0)
+    if (buf_check(batch, e) < 0 || transaction_begin_unchecked(&transaction, db, e) < 0)
         return err_code(e);
     for (size_t at = 0; at < batch->length; at += sizeof(struct activity_row)) {
         const struct activity_row *row = (const struct activity_row *)(batch->bytes + at);

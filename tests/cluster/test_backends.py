@@ -45,7 +45,8 @@ def test_a_database_outage_that_outlasts_the_lease_halts_guests_and_keeps_their_
         wait_until(lambda: not guest_runs(), "the guest to halt")
         postgres.start()
         wait_until(lambda: sandbox.status() == "stopped", "the session to end")
-        wait_until(lambda: host.api.request("GET", sandbox.path, query={"resume": True}).status == 200)
+        resume = {"resume": True}
+        wait_until(lambda: host.api.request("GET", sandbox.path, query=resume).status == 200)
         assert sandbox.refresh().read("file") == b"unsaved\n"
 
 

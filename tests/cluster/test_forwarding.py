@@ -47,7 +47,8 @@ def test_commands_and_files_pass_through(remote):
 
 def test_refusals_come_back_as_they_were_given(pair, remote):
     _, owner, _ = pair
-    for path, options in [("fs/read", {"body": {"path": "/none"}}), ("cmd", {"body": {"comand": 1}}),
+    for path, options in [("fs/read", {"body": {"path": "/none"}}),
+                          ("cmd", {"body": {"comand": 1}}),
                           ("fs/write", {"data": b"not an archive" * 100000})]:
         direct, relayed = (client.request("POST", f"{remote.session_path}/{path}", **options)
                            for client in (owner.api, remote.client))
