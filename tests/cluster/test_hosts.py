@@ -126,6 +126,7 @@ def test_a_host_that_sleeps_past_its_lease_neither_commits_nor_runs_a_second_cop
         attempt = in_background(sandbox.snapshot, keep_running=True)
         pause.wait()
         os.kill(sleeper.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, sleeper.pid, os.WSTOPPED)  # or the held thread may run on meanwhile
     try:
         waiting = in_background(first.api.request, "GET", f"{sandbox.session_path}/cmd")
         wait_until_lost(cluster, sleeper, asking=third)
