@@ -4,13 +4,12 @@ PREFIX ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
-.PHONY: all demo install uninstall deb test-package test test-sanitizers test-sdk test-cluster test-kvm soak fuzz bench lint format clean
+.PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
+  test-package soak fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build
 	@test -f $(BUILD)/build.ninja || meson setup $(MESON_FLAGS) $(BUILD)
-	@find src agent tests packaging -name '*.c' -o -name meson.build 2>/dev/null | sort > $(BUILD)/files.new; \
-	  cmp -s $(BUILD)/files.new $(BUILD)/files || { cp $(BUILD)/files.new $(BUILD)/files; meson setup --reconfigure $(BUILD) >/dev/null; }
 	@ninja -C $(BUILD)
 
 demo: all

@@ -1,5 +1,5 @@
-fuzz_sources = [run_command('sh', '-c', 'ls *.c', check: true).stdout().split(),
-                files('../../agent/tar.c', '../../agent/task.c')]
+fuzz_sources = files('audit.c', 'base.c', 'fuzz.c', 'guest.c', 'http.c', 'image.c', 'net.c',
+                     'storage.c', 'tenant.c', '../../agent/tar.c', '../../agent/task.c')
 
 # Only ./run's build has libFuzzer. In any other, the targets are there for the linters.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')

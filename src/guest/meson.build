@@ -1,0 +1,16 @@
+guest_sources = files(
+  'boundary.c',
+  'boundary_report.c',
+  'channel.c',
+  'claims.c',
+  'commands.c',
+  'frame.c',
+  'guest.c',
+  'hearsay.c',
+  'output.c',
+  'preview_head.c',
+  'source.c',
+  'stream.c',
+  'telemetry.c',
+  'tickets.c',
+)

@@ -1,0 +1,18 @@
+image_sources = files(
+  'attributes.c',
+  'build.c',
+  'bundle.c',
+  'config.c',
+  'digest.c',
+  'ext4.c',
+  'ext4_content.c',
+  'ext4_format.c',
+  'manifest.c',
+  'prepare.c',
+  'pull.c',
+  'rootfs.c',
+  'spool.c',
+  'tar_stream.c',
+  'unpack.c',
+  'upload.c',
+)

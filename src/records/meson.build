@@ -1,0 +1,10 @@
+records_sources = files(
+  'db.c',
+  'page.c',
+  'postgres.c',
+  'rows.c',
+  'schema.c',
+  'sqlite.c',
+  'table.c',
+  'transfer.c',
+)

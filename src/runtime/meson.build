@@ -1,0 +1,30 @@
+runtime_sources = files(
+  'cpio.c',
+  'guest_kernel.c',
+  'host.c',
+  'kernel_packages.c',
+  'kernel_tree.c',
+  'link.c',
+  'machine.c',
+  'monitor.c',
+  'runtime.c',
+  'saved_vms.c',
+  'spares.c',
+  'vm.c',
+)
+
+launcher_sources = files(
+  'launcher/cgroup.c',
+  'launcher/child.c',
+  'launcher/container.c',
+  'launcher/disk_file.c',
+  'launcher/filter.c',
+  'launcher/jail.c',
+  'launcher/keeper.c',
+  'launcher/kernel_file.c',
+  'launcher/lease.c',
+  'launcher/main.c',
+  'launcher/oci_config.c',
+  'launcher/qemu.c',
+  'launcher/volume.c',
+)

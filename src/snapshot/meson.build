@@ -1,0 +1,17 @@
+snapshot_sources = files(
+  'block_cache.c',
+  'block_stream.c',
+  'compression.c',
+  'content.c',
+  'entry.c',
+  'envelope.c',
+  'key_file.c',
+  'keyring.c',
+  'layout.c',
+  'node.c',
+  'pack.c',
+  'pack_reader.c',
+  'pack_writer.c',
+  'record.c',
+  'tree.c',
+)

@@ -1,0 +1,16 @@
+store_sources = files(
+  'cache.c',
+  'directory.c',
+  'mirror.c',
+  'relay_client.c',
+  'relay_server.c',
+  's3.c',
+  's3_client.c',
+  's3_config.c',
+  's3_credentials.c',
+  's3_list.c',
+  's3_upload.c',
+  'sigv4.c',
+  'store.c',
+  'xml.c',
+)

@@ -1,0 +1,9 @@
+upkeep_sources = files(
+  'check.c',
+  'collect.c',
+  'inventory.c',
+  'rebuild.c',
+  'schedule.c',
+  'survey.c',
+  'verify.c',
+)

@@ -1,0 +1,30 @@
+unit_support_sources = files(
+  'disk_fixture.c',
+  'flaky_store.c',
+  's3_fixture.c',
+  'scratch.c',
+)
+
+unit_tests = [
+  'test_channel',
+  'test_command_output',
+  'test_content',
+  'test_directory_store',
+  'test_disk_confinement',
+  'test_disk_server',
+  'test_dns',
+  'test_image_disk',
+  'test_keyring',
+  'test_launcher',
+  'test_network',
+  'test_network_policy',
+  'test_preview_head',
+  'test_record',
+  'test_s3_config',
+  'test_s3_faults',
+  'test_s3_store',
+  'test_saved_vms',
+  'test_sparse_stream',
+  'test_volume',
+  'test_volume_model',
+]
