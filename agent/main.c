@@ -15,8 +15,11 @@ int main(void)
     builtin_own_every_process();
     struct err e;
     int channel = boot(&e);
-    if (channel >= 0 && serve(channel, &e) == 0)
-        return 0;
+    if (channel >= 0 && serve(channel, &e) == 0) {
+        /* The host is about to end us. To exit first would put a kernel panic in its log. */
+        for (;;)
+            pause();
+    }
     fprintf(stderr, "firsthand-agent: %s\n", e.text);
     return 1;
 }
