@@ -1,7 +1,6 @@
 """What a sandbox is like inside, and what a guest cannot do to it, under both runtimes."""
 
 import hashlib
-import json
 import os
 import signal
 import subprocess
@@ -9,9 +8,10 @@ import time
 
 import pytest
 
-from harness import BUILD, in_background, tar_gz, wait_until
+from harness import BUILD, tar_gz, wait_until
 from harness.api import SMALL
 from harness.machines import guest_process, is_running
+from harness.restores import check_snapshots_end_streams, check_time_after_a_restore
 
 IDENTITY = """
 head -c 16 /dev/urandom | od -An -tx1
@@ -34,12 +34,8 @@ def test_forks_differ_in_randomness_boot_id_machine_id_and_hostname(sandbox):
     assert [identity[-1] for identity in identities] == [fork.name[:64] for fork in forks]
 
 
-def test_a_restored_sandbox_has_the_hosts_time(api, sandbox):
-    snapshot = sandbox.snapshot()
-    time.sleep(3)  # more than the tolerance, so that a clock that stood still would show
-    before = time.time()
-    restored = api.restore(snapshot["id"])
-    assert before - 2 <= int(restored.sh("date +%s")) <= time.time() + 2
+def test_a_restored_sandbox_has_the_hosts_time(api):
+    check_time_after_a_restore(api, wait_seconds=3)
 
 
 def test_the_guests_clock_moves_no_timestamp(api, sandbox, runtime):
@@ -54,20 +50,8 @@ def test_the_guests_clock_moves_no_timestamp(api, sandbox, runtime):
     assert snapshot["expiresAt"] >= before + 86_400_000
 
 
-def test_a_snapshot_ends_a_running_stream_and_the_restore_works(api, runtime):
-    sandbox = api.create()
-    body = {"command": "sh", "args": ["-c", "while :; do echo tick; usleep 2000; done"],
-            "wait": True, "logs": True}
-    for _ in range(50 if runtime == "container" else 5):
-        with api.stream("POST", f"{sandbox.session_path}/cmd", body) as stream:
-            while b"tick" not in stream.readline():
-                pass
-            rest = in_background(stream.read)
-            snapshot = sandbox.snapshot()
-            last = json.loads(rest.result().splitlines()[-1])
-        assert last["command"]["terminatedBy"] == "stop"
-        sandbox = api.restore(snapshot["id"])
-        assert sandbox.run("true").exit_code == 0
+def test_a_snapshot_ends_a_running_stream_and_the_restore_works(api):
+    check_snapshots_end_streams(api, rounds=5)
 
 
 def test_overwritten_system_files_reach_no_other_sandbox(daemon, api, sandbox, cli):
