@@ -6,6 +6,7 @@ will do) or `runtime("vm")` (only that one).
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -14,6 +15,8 @@ from harness.cli import check_for_sanitizer_report
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would every program that a test sends it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "one_runtime: the runtime makes no difference to this test")
     config.addinivalue_line("markers", "runtime(name): this test is about that runtime")
     config.addinivalue_line("markers", "local_backends: it runs only on SQLite and a directory")
