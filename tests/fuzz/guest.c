@@ -147,7 +147,7 @@ static void seed_agent_task(void)
 }
 FUZZ_TARGET(agent_task)
 
-enum { TAR_BLOCK = 512, TAR_SUM_AT = 148, TAR_TYPE_AT = 156, TAR_MAGIC_AT = 257 };
+enum { TAR_SUM_AT = 148, TAR_TYPE_AT = 156, TAR_MAGIC_AT = 257 };
 
 /* A fuzzer cannot keep a checksum right, so it is put right in whatever looks like a header. */
 static void repair_checksums(struct buf *archive)

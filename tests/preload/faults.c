@@ -22,7 +22,7 @@ enum fault { NONE, FAIL_ONCE, SHORT_ONCE, FULL_FROM_NOW, DIE, STUTTER };
 static struct orders {
     _Atomic int32_t fault, kinds, calls_left, fired;
     _Atomic int32_t victim; /* the process in which it last fired */
-} *orders;
+} * orders;
 
 __attribute__((constructor)) static void read_orders(void)
 {
