@@ -246,8 +246,8 @@ def test_errors_say_what_to_do_next(cli, words, status, advice):
 
 
 def test_every_command_has_help():
-    listing = Cli()("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
-    commands = [line.strip().split("  ")[0] for line in listing.splitlines()]
+    listing = Cli()("--help").stdout.splitlines()
+    commands = [line.split("  ")[1] for line in listing if line.startswith("  ")]
     assert {"exec", "snapshot create"} <= set(commands)
     for command in commands:
         assert f"Usage: firsthand {command} " in Cli()(*command.split(), "--help").stdout
