@@ -9,6 +9,8 @@ from harness import BUILD, ROOT, manual, unprivileged
 from harness.debian_image import debian_tar
 from harness.places import clean_environment
 
+pytestmark = pytest.mark.local_backends
+
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md"),
          ROOT / "sdk/README.md"]
 
