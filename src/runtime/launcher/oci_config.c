@@ -88,6 +88,7 @@ static json_t *isolation(const struct keeper *k)
     static const char *const fresh[] = {"pid", "mount", "network", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < COUNT_OF(fresh); i++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", fresh[i]));
+    /* runc 1.1 wants the mappings even of a namespace that it only joins. */
     AUTO_JSON json_t *ids = json_pack("[{si sI si}]", "containerID", 0, "hostID",
                                       (json_int_t)k->lease.first_uid, "size", LEASE_UID_COUNT);
     return json_pack("{so sO sO ss so so s{ss ss}}", "namespaces", namespaces, "uidMappings", ids,
