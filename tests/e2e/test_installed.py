@@ -93,9 +93,9 @@ ZSH_SESSION = r"""
 zmodload zsh/zpty
 zpty shell zsh -f -i
 zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -u -D"
-zpty -w shell 'firsthand() { echo "<$*>" }'
+zpty -w shell 'firsthand() { echo "<$*> $((6 * 7)) done" }'
 zpty -w shell "firsthand $2"
-zpty -r shell seen '*<[a-z]*>*'
+zpty -r shell seen '*> 42 done*'  # which the echo of a typed line cannot hold
 print -r -- $seen
 """
 
