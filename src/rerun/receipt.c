@@ -8,9 +8,7 @@
 #include "snapshot/envelope.h"
 
 #define RECEIPT_VERSION 1
-#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
 #define PREDICATE_TYPE "urn:firsthand:clean-run"
-#define DIGEST_NAME "fsverity-sha256"
 
 int receipt_note_input(struct run_facts *facts, const struct buf *input, struct err *e)
 {

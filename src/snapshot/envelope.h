@@ -7,6 +7,8 @@
 
 #include "snapshot/keyring.h"
 
+#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
+
 /* Both append to `out`. */
 int envelope_seal(struct keyring *keyring, const char *key_id, const struct buf *payload,
                   struct buf *out, struct err *e);

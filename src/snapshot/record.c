@@ -10,9 +10,7 @@
 #include "snapshot/envelope.h"
 
 #define RECORD_VERSION 1
-#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
 #define PREDICATE_TYPE "urn:firsthand:snapshot-record"
-#define DIGEST_NAME "fsverity-sha256"
 #define PROJECT_URL "firsthand://projects/"
 #define SNAPSHOT_FOLDER "/snapshots/"
 #define IMAGE_URL "firsthand://images/"

@@ -9,7 +9,8 @@
 #include "snapshot/keyring.h"
 #include "store/store.h"
 
-#define CHECKSUM_SIZE (sizeof "fsverity-sha256:" + 64)
+#define DIGEST_NAME "fsverity-sha256"
+#define CHECKSUM_SIZE (sizeof DIGEST_NAME ":" + 64)
 #define STORAGE_URL_SIZE 128
 #define ENVELOPE_LIMIT 16384
 
