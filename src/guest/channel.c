@@ -290,10 +290,24 @@ static int sound_alarms(struct guest *guest)
     return (int)nearest;
 }
 
+/* Makes the lifecycle's waits look at their deadline again, if it has moved. */
+static void announce_deadline(struct guest *guest)
+{
+    int64_t end_by = guest->end_by;
+    if (end_by == guest->end_by_announced)
+        return;
+    guest->end_by_announced = end_by;
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (stream->for_lifecycle)
+            announce(stream);
+    }
+}
+
 /* False once the channel is gone. */
 static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *timeout)
 {
     LOCKED(&guest->lock);
+    announce_deadline(guest);
     if (guest->outgoing.failed || guest->outgoing.length > MAX_OUTGOING)
         channel_drop(guest, "the sandbox's agent has stopped reading; stop the sandbox");
     if (channel->revents & POLLOUT)

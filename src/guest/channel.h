@@ -27,6 +27,7 @@ struct stream {
     unsigned flags;
     const char *failure_reason;
     bool missing_file_is_404;
+    bool for_lifecycle;
 
     enum stream_phase phase;
     bool heard_start;
@@ -57,12 +58,14 @@ struct guest {
     int64_t patience_ms;
     struct claims claims;
     struct tickets tickets;
+    _Atomic int64_t end_by; /* the latest end of a wait on a stream of the lifecycle's */
 
     pthread_mutex_t lock;
     pthread_t thread;
     bool has_thread;
     int fd, wake_fd;
     const char *gone; /* why the channel is no more; NULL while it works */
+    int64_t end_by_announced;
     struct buf outgoing;
     struct stream *streams;
     size_t stream_count;

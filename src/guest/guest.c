@@ -24,7 +24,8 @@ static bool run_as_root(struct guest *guest, const char *builtin, const json_t *
                              .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = builtin,
                              .args = args,
-                             .start_by = deadline};
+                             .start_by = deadline,
+                             .for_lifecycle = true};
     return stream_open(guest, &task, &stream, &unheard) == 0 &&
            stream_await_end(stream, NULL, deadline, &unheard) == 0;
 }
@@ -45,6 +46,7 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
         .claims = {.dir_fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
                    .budget = spec->budget},
         .tickets.lock = PTHREAD_MUTEX_INITIALIZER,
+        .end_by = INT64_MAX,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .fd = fd_take(&channel_fd),
         .wake_fd = -1,
@@ -72,6 +74,16 @@ void guest_flush(struct guest *guest, int64_t patience_ms)
 void guest_wind_down(struct guest *guest, int64_t patience_ms)
 {
     run_as_root(guest, "wind-down", NULL, patience_ms);
+}
+
+/* The channel's thread passes the news on, since it is the one that may wait for the lock. */
+void guest_end_by(struct guest *guest, int64_t deadline)
+{
+    int64_t before = guest->end_by;
+    while (deadline < before && !atomic_compare_exchange_weak(&guest->end_by, &before, deadline))
+        continue;
+    if (deadline < before)
+        channel_wake(guest);
 }
 
 static void end_commands(struct guest *guest)

@@ -45,6 +45,16 @@ void guest_end_commands(struct guest *guest);
 /* Asks a guest with its own kernel to end its processes and then write everything out. */
 void guest_wind_down(struct guest *guest, int64_t patience_ms);
 
+/*
+ * Makes every wait of guest_fetch_source, guest_flush and guest_wind_down end by `deadline` on the
+ * steady clock, those in progress too. The earliest deadline given stands. It takes no lock, and
+ * does not close the channel.
+ */
+void guest_end_by(struct guest *guest, int64_t deadline);
+
+/* Whether the channel is closed, by either end. If so, every call would fail. */
+bool guest_is_gone(struct guest *guest);
+
 /* Ends every wait and stream; later calls fail. The claims logs stay readable. */
 void guest_close(struct guest *guest);
 /* What this session has added to its budget. */

@@ -11,8 +11,6 @@ struct claims *guest_claims(struct guest *guest);
 struct tickets *guest_tickets(struct guest *guest);
 /* Adds OPEN_AS_ROOT to a task's flags, or refuses. */
 int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e);
-/* Closed or dropped: every call would fail. */
-bool guest_is_gone(struct guest *guest);
 /* How long to wait for an answer that should come at once. */
 int64_t guest_patience_ms(const struct guest *guest);
 

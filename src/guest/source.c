@@ -58,13 +58,14 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patien
     if (!args || !env)
         return err_no_memory(e);
 
-    int64_t deadline = clock_steady_ms() + patience_ms;
+    int64_t began = clock_steady_ms(), deadline = began + patience_ms;
     struct task_spec task = {.kind = OPEN_PROGRAM,
                              .flags = OPEN_PASS_OR_FAIL,
                              .program = "sh",
                              .args = args,
                              .env = env,
                              .start_by = deadline,
+                             .for_lifecycle = true,
                              .failure_reason = "source_failed"};
     AUTO_STREAM struct stream *stream = NULL;
     int result = stream_open(guest, &task, &stream, e);
@@ -72,6 +73,6 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patien
         result = stream_await_end(stream, NULL, deadline, e);
     if (result == -EAGAIN)
         return err_refuse(e, -EINVAL, "source_failed", "fetching the source took over %jd seconds",
-                          (intmax_t)(patience_ms / SECOND_MS));
+                          (intmax_t)((clock_steady_ms() - began) / SECOND_MS));
     return result < 0 ? err_wrap(e, "fetching the source") : 0;
 }

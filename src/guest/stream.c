@@ -76,9 +76,16 @@ static int explain_failure(const struct stream *stream, struct err *e)
         stream->fault == FAULT_NO_PROGRAM ? "executable_not_found" : stream->failure_reason, e);
 }
 
+static int64_t shortened(const struct stream *stream, int64_t deadline)
+{
+    int64_t end_by = stream->guest->end_by;
+    return stream->for_lifecycle && end_by < deadline ? end_by : deadline;
+}
+
 /* False once the deadline has passed. */
 static bool wait_on(struct stream *stream, int64_t deadline)
 {
+    deadline = shortened(stream, deadline);
     if (clock_steady_ms() >= deadline)
         return false;
     clock_wait_until(&stream->changed, &stream->guest->lock, deadline);
@@ -96,6 +103,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
         .flags = spec->flags,
         .failure_reason = spec->failure_reason ? spec->failure_reason : "bad_request",
         .missing_file_is_404 = spec->missing_file_is_404,
+        .for_lifecycle = spec->for_lifecycle,
         .output = hearsay_new(),
         .last_word = hearsay_new(),
         .output_credit = spec->flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
@@ -111,7 +119,7 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
 {
     struct guest *guest = stream->guest;
     while (guest->outgoing.length > MAX_BACKLOG) {
-        if (clock_steady_ms() >= deadline)
+        if (clock_steady_ms() >= shortened(stream, deadline))
             return err_guest_silent(e);
         wait_on(stream, clock_steady_ms() + BACKLOG_POLL_MS);
     }

@@ -22,6 +22,7 @@ struct task_spec {
     const json_t *args, *env; /* a list and an object of strings; either may be NULL */
     const char *cwd;          /* NULL, or relative to the session's */
     int64_t start_by;         /* 0: within the guest's patience */
+    bool for_lifecycle;       /* guest_end_by shortens its waits */
 
     const char *failure_reason; /* NULL: "bad_request" */
     bool missing_file_is_404;
