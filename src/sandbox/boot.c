@@ -68,6 +68,7 @@ static int start_machine(struct live_session *live, const struct session_row *se
         return err_code(e);
     /* Only the server may hold the connection, or its death would hang the guest's I/O. */
     fd_drop(&fuse_fd);
+    live_publish_parts(live);
     return machine_start(live->machine, channel_fd, e) < 0 ? boot_explain_mount_failure(source, e)
                                                            : 0;
 }

@@ -26,9 +26,38 @@ int live_add(struct service *service, const struct session_row *session, struct 
     return 0;
 }
 
+void live_publish_parts(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    live->has_parts = true;
+}
+
+bool live_pin_parts(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    live->pins += live->has_parts;
+    return live->has_parts;
+}
+
+void live_unpin_parts(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    if (--live->pins == 0 && !live->has_parts)
+        pthread_cond_broadcast(&live->service->changed);
+}
+
+static void withdraw_parts(struct live_session *live)
+{
+    LOCKED(&live->service->lock);
+    live->has_parts = false;
+    while (live->pins > 0)
+        pthread_cond_wait(&live->service->changed, &live->service->lock);
+}
+
 void live_remove(struct live_session *live)
 {
     struct service *service = live->service;
+    withdraw_parts(live);
     if (live->guest)
         guest_close(live->guest);
     /* The machine first: unmounting needs the disk server to answer. */

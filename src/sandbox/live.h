@@ -20,12 +20,13 @@ struct live_session {
     struct machine *machine;
     struct working_disk disk;
     struct guest *guest;
+    bool has_parts;
+    unsigned pins;
 
     int64_t deadline, next_checkpoint; /* on the steady clock */
     _Atomic int64_t overlay_bytes;
-    int64_t overlay_settled_until; /* until then its limit stands, unless it writes */
-    atomic_bool has_task;          /* the watch has sent one, so it need not send another */
-    atomic_bool disowned;          /* its row has been ended or deleted by someone else */
+    atomic_bool has_task; /* the watch has sent one, so it need not send another */
+    atomic_bool disowned; /* its row has been ended or deleted by someone else */
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];
@@ -46,6 +47,15 @@ struct live_session *live_hold(struct service *service, const char *session_id);
 void live_hold_again(struct live_session *live);
 /* Whether it is still listed and running. Ask at the gate, before using its parts. */
 bool live_is_running(struct live_session *live);
+
+/* Says that `machine` and `disk` are there. `guest` follows later. */
+void live_publish_parts(struct live_session *live);
+/*
+ * Keeps `machine` and `disk` from being taken apart, so that a thread without the gate can make
+ * calls on them that do not block. False if they are not there, yet or any more.
+ */
+bool live_pin_parts(struct live_session *live);
+void live_unpin_parts(struct live_session *live);
 
 struct live_list {
     struct live_session **sessions;

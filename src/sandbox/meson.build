@@ -4,6 +4,7 @@ sandbox_sources = files(
   'background.c',
   'boot.c',
   'create.c',
+  'disk_quota.c',
   'gate.c',
   'images.c',
   'keeping.c',

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/activity.h"
 #include "sandbox/background.h"
+#include "sandbox/disk_quota.h"
 #include "sandbox/live.h"
 #include "sandbox/nodes.h"
 #include "sandbox/projects.h"
@@ -68,7 +69,7 @@ int service_open(struct service *service, struct err *e)
         open_keys(service, e) < 0 || ensure_default_project(service, e) < 0 ||
         activity_open(service, e) < 0 || node_join(service, e) < 0 ||
         recovery_run(service, e) < 0 || watch_start(service, e) < 0 ||
-        retention_start(service, e) < 0)
+        disk_quota_start(service, e) < 0 || retention_start(service, e) < 0)
         return err_code(e);
     return 0;
 }

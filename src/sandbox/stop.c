@@ -8,20 +8,6 @@
 #include "sandbox/sessions.h"
 
 /*
- * A freeze succeeds even if some of what it wrote back was refused. So, as with fsync, the next
- * snapshot after such a loss fails to make it known. Later ones hold the disk as it is.
- */
-static int check_nothing_was_lost(struct working_disk *disk, struct capture *capture, struct err *e)
-{
-    uint64_t failures = disk_failed_changes(disk->server);
-    capture->frozen &= failures == 0;
-    if (failures == disk->reported_failures)
-        return 0;
-    disk->reported_failures = failures;
-    return err_set(e, -ENOTRECOVERABLE, "the host has refused writes to its disk");
-}
-
-/*
  * Fixes the snapshot's content. Only a freeze by the host itself is recorded as one: a VM's agent
  * is asked beforehand, and what it says changes nothing here.
  */
@@ -34,10 +20,11 @@ static int cut(struct live_session *live, struct capture *capture, struct err *e
             log_warning("session %s is snapshotted without a freeze: %s", live->id, e->text);
     }
     pause_point("snapshot-before-cut");
-    int result = disk_cut(live->disk.server, e);
-    if (capture->frozen)
+    bool must_thaw = capture->frozen;
+    int result = working_disk_cut(&live->disk, capture, e);
+    if (must_thaw)
         machine_thaw(live->machine);
-    return result < 0 ? result : check_nothing_was_lost(&live->disk, capture, e);
+    return result;
 }
 
 int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
@@ -139,7 +126,7 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
     live_set_status(live, status);
     int recorded = record_stopping(live, status, reason, &session, e);
 
-    bool server_usable = !live->disk.in_doubt && disk_is_alive(live->disk.server);
+    bool server_usable = !working_disk_has_failed(&live->disk);
     halt(live, capture && server_usable, &figures);
     if (recorded < 0) {
         /* The overlays stay; recovery puts the row right, or finds that it is no longer ours. */

@@ -1,5 +1,5 @@
 /*
- * watch.h: ends or checkpoints live sessions when their time comes, and shares out overlay quota.
+ * watch.h: ends or checkpoints live sessions when their time comes.
  *
  * It goes by the host's clock and the host's processes. A guest that has died or fallen silent is
  * no reason to act: its session runs on until it is stopped or times out.

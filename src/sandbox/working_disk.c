@@ -61,6 +61,30 @@ void overlays_remove(struct service *service, const char *disk_name)
         log_error("disk %s: %s", disk_name, e.text);
 }
 
+bool working_disk_has_failed(struct working_disk *disk)
+{
+    return disk->in_doubt || !disk_is_alive(disk->server);
+}
+
+/*
+ * A freeze succeeds even if some of what it wrote back was refused. So, as with fsync, the next
+ * snapshot after such a loss fails to make it known. Later ones hold the disk as it is.
+ */
+static int check_nothing_was_lost(struct working_disk *disk, struct capture *capture, struct err *e)
+{
+    uint64_t failures = disk_failed_changes(disk->server);
+    capture->frozen &= failures == 0;
+    if (failures == disk->reported_failures)
+        return 0;
+    disk->reported_failures = failures;
+    return err_set(e, -ENOTRECOVERABLE, "the host has refused writes to its disk");
+}
+
+int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e)
+{
+    return disk_cut(disk->server, e) < 0 ? err_code(e) : check_nothing_was_lost(disk, capture, e);
+}
+
 /* Packs, then the signed record. */
 static int store_snapshot(struct service *service, const struct working_disk *disk,
                           const struct capture *capture, struct snapshot_row *row,

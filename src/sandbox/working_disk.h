@@ -19,8 +19,9 @@ struct working_disk {
     struct snapshot_record next;
     char open_tag[ID_SIZE];
     /* A commit's outcome is unknown, so only a new server with a new tag may go on. */
-    bool in_doubt;
+    atomic_bool in_doubt;
     uint64_t reported_failures; /* of disk_failed_changes */
+    int64_t overlay_settled_until; /* until then its limit stands, unless it writes */
 };
 
 enum disk_use {
@@ -39,6 +40,12 @@ struct capture {
     const int64_t *lifetime; /* NULL: as the sandbox's settings say */
     bool frozen;
 };
+
+/* Whether its session must stop. It does not block, and needs no gate. */
+bool working_disk_has_failed(struct working_disk *disk);
+
+/* Fixes the snapshot's content. It clears `capture->frozen` if writes have been refused. */
+int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e);
 
 /* Stores everything up to the last cut, and commits it as a snapshot. */
 int working_disk_commit(struct service *service, struct working_disk *disk,
