@@ -158,6 +158,16 @@ int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_ta
     return ask(disk, &order, sizeof order, NULL, e);
 }
 
+pid_t disk_server_pid(struct disk *disk)
+{
+    return disk->server.pid;
+}
+
+int disk_server_pidfd(struct disk *disk)
+{
+    return disk->server.pidfd;
+}
+
 bool disk_is_alive(struct disk *disk)
 {
     return io_wait(disk->server.pidfd, POLLIN, 0) == -ETIMEDOUT;

@@ -10,9 +10,11 @@
  * If any step fails nothing is lost: the next cut and store cover everything since the last settle.
  *
  * Durability: a guest's flush is answered only once its writes would survive power loss.
- * Threads:    one snapshot at a time; the last three functions may be called at any moment.
+ * Threads:    one snapshot at a time; the functions after disk_settle may be called at any moment.
  */
 #pragma once
+
+#include <sys/types.h>
 
 #include "snapshot/content.h"
 
@@ -59,6 +61,10 @@ int disk_store(struct disk *disk, struct disk_stored *out, struct err *e);
  * that the snapshot does not use may be relied on afterwards; new ones carry `next_tag`.
  */
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e);
+
+/* The server's process, for counting it with its sandbox. The descriptor stays the disk's. */
+pid_t disk_server_pid(struct disk *disk);
+int disk_server_pidfd(struct disk *disk);
 
 bool disk_is_alive(struct disk *disk);
 /* How many of the guest's writes and flushes have failed. */
