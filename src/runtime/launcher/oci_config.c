@@ -83,7 +83,12 @@ static json_t *process(void)
 static json_t *isolation(const struct keeper *k)
 {
     char user_namespace[48], cgroup[CGROUP_PATH_SIZE];
-    TEXT_FORMAT(user_namespace, "/proc/%d/fd/%d", getpid(), k->user_namespace);
+    /*
+     * Since 1.1.11, runc takes any path that starts with /proc/PID for that process's own
+     * namespace, and compares the mappings of the wrong one. The dot makes it open the path
+     * instead.
+     */
+    TEXT_FORMAT(user_namespace, "/proc/./%d/fd/%d", getpid(), k->user_namespace);
     json_t *namespaces = json_pack("[{ss ss}]", "type", "user", "path", user_namespace);
     static const char *const fresh[] = {"pid", "mount", "network", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < COUNT_OF(fresh); i++)
