@@ -38,7 +38,7 @@ struct route {
     enum access access;
     /* The handler runs before the body has arrived, and calls request_receive. */
     bool streams_body;
-    /* The verb under which a success enters the project's activity log, or NULL. */
+    /* The verb of its entry in the project's activity log, or NULL. See request_set_object. */
     const char *activity;
 };
 
@@ -72,7 +72,10 @@ json_t *request_body(const struct request *request);
 const char *request_origin(const struct request *request);
 /* Whether the client has hung up, for handlers that wait long. */
 bool request_is_abandoned(const struct request *request);
-/* Names the object for the activity log, where the path does not. */
+/*
+ * Names the object of the route's entry in the activity log; the last name counts. A request that
+ * has named one is entered even if it then fails, so name it before a guest is asked anything.
+ */
 void request_set_object(struct request *request, const char *object);
 
 struct body_sink {

@@ -80,7 +80,8 @@ static void note_outcome(const struct request *request)
     request_meters_note(route, request->status, request->started_at);
     if (!polled || request->failed)
         log_answer(request);
-    if (!route || !route->activity || !request->tenant || request->failed || request->forwarded)
+    bool was_refused = request->failed && !*request->object;
+    if (!route || !route->activity || !request->tenant || was_refused || request->forwarded)
         return;
     const char *object = *request->object ? request->object : NULL;
     const char *const params[] = {"name", "snapshot", "session"};
