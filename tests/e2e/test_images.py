@@ -66,10 +66,12 @@ def saved(tmp_path):
 
 
 def getfattr_layer():
-    """BusyBox has no getfattr, so this machine's goes in, with its libraries."""
+    """This machine's getfattr, with its libraries. BusyBox has none, or one with fewer flags."""
     program = shutil.which("getfattr")
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", program], text=True))
-    return tar(*(file(path, Path(path).read_bytes(), mode=0o755) for path in [program, *libraries]))
+    sources = {"/opt/getfattr": program, **{path: path for path in libraries}}
+    return tar(*(file(path, Path(source).read_bytes(), mode=0o755)
+                 for path, source in sources.items()))
 
 
 def listing(sandbox, top):
@@ -131,7 +133,7 @@ def test_layers_merge_into_the_expected_tree(images, tmp_path):
     assert sandbox.sh("cd /t; cat again replaced pair2 owned/locked") == "thirdnewsharedsecret"
     assert sandbox.sh("cd /t; stat -c %h source replaced pair2").split() == ["2", "2", "1"]
     assert sandbox.sh("stat -c %t:%T /t/device") == f"{300:x}:{70000:x}\n"
-    assert sandbox.sh("cd /t; getfattr -hd -m - -e hex *").split("\n\n")[:-1] == [
+    assert sandbox.sh("cd /t; /opt/getfattr -hd -m - -e hex *").split("\n\n")[:-1] == [
         "# file: again\nuser.note=0x00ff",
         f"# file: capable\nsecurity.capability=0x{CAPABILITY.hex()}",
     ]
