@@ -86,6 +86,14 @@ void channel_collect(struct stream *stream)
     free(stream);
 }
 
+static void mark_running(struct stream *stream)
+{
+    if (stream->phase != PHASE_OPENING)
+        return;
+    stream->phase = PHASE_RUNNING;
+    stream->has_run = true;
+}
+
 static void end_stream(struct stream *stream, enum stream_phase how)
 {
     if (stream->phase > PHASE_RUNNING)
@@ -95,6 +103,7 @@ static void end_stream(struct stream *stream, enum stream_phase how)
     else if (stream->log)
         claims_finish(TAKE(stream->log), how == PHASE_ENDED_WELL ? stream->last_word : NULL);
     stream->phase = how;
+    stream->ended_in_stop = stream->guest->stopping;
     stream->alarm_at = 0;
     announce(stream);
 }
@@ -217,8 +226,7 @@ static int take_frame(struct guest *guest, struct frame *frame, struct err *e)
     switch (frame->type) {
     case ANSWER_STARTED:
         stream->heard_start = true;
-        if (stream->phase == PHASE_OPENING)
-            stream->phase = PHASE_RUNNING;
+        mark_running(stream);
         break;
     case ANSWER_STDOUT:
     case ANSWER_STDERR:
@@ -278,11 +286,13 @@ static int sound_alarms(struct guest *guest)
 {
     int64_t now = clock_steady_ms(), nearest = INT_MAX;
     for (struct stream *stream = guest->streams; stream; stream = stream->next) {
-        if (stream->alarm_at && stream->alarm_at <= now) {
-            if (stream->doomed)
-                channel_abandon(stream);
-            else
-                channel_doom(stream, CAUSE_TIMEOUT);
+        bool is_due = stream->alarm_at && stream->alarm_at <= now;
+        if (is_due && stream->doomed) {
+            /* A guest that never said "started" may have run the command all the same. */
+            mark_running(stream);
+            channel_abandon(stream);
+        } else if (is_due) {
+            channel_doom(stream, CAUSE_TIMEOUT);
         }
         if (stream->alarm_at && stream->alarm_at - now < nearest)
             nearest = stream->alarm_at - now;

@@ -30,7 +30,9 @@ struct stream {
     bool for_lifecycle;
 
     enum stream_phase phase;
-    bool heard_start;
+    bool heard_start;   /* even if that came after the host had given up */
+    bool has_run;       /* it reached PHASE_RUNNING */
+    bool ended_in_stop; /* the host had begun to stop the session when it ended */
     enum wire_fault fault;
     struct hearsay *output, *last_word; /* the exit code, or the complaint */
     uint32_t output_credit;             /* what the guest may still send */
@@ -65,6 +67,7 @@ struct guest {
     bool has_thread;
     int fd, wake_fd;
     const char *gone; /* why the channel is no more; NULL while it works */
+    bool stopping;    /* set by the lifecycle alone, never by anything that the guest does */
     int64_t end_by_announced;
     struct buf outgoing;
     struct stream *streams;

@@ -88,6 +88,7 @@ void guest_end_by(struct guest *guest, int64_t deadline)
 
 static void end_commands(struct guest *guest)
 {
+    guest->stopping = true;
     for (struct stream *stream = guest->streams; stream; stream = stream->next) {
         if (stream->log) {
             claims_note_cause(stream->log, CAUSE_STOP);

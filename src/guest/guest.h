@@ -40,7 +40,10 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patien
 /* Asks a guest with its own kernel to write everything out. The outcome is not told. */
 void guest_flush(struct guest *guest, int64_t patience_ms);
 
-/* The session is ending: commands that still run end now, terminated by "stop". */
+/*
+ * The session is ending: commands that still run end now, terminated by "stop". From here on, a
+ * tenant's call that is new or that fails is refused as `sandbox_stopped`.
+ */
 void guest_end_commands(struct guest *guest);
 /* Asks a guest with its own kernel to end its processes and then write everything out. */
 void guest_wind_down(struct guest *guest, int64_t patience_ms);

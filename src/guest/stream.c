@@ -14,6 +14,39 @@ enum { MAX_BACKLOG = 8 << 20, BACKLOG_POLL_MS = 10 };
 /* Anyone can visit an exposed port, and must not be able to crowd out its tenant. */
 enum { KEPT_FROM_VISITORS = 128 };
 
+/* The kernel's limit for one string that is passed to a program, less its NUL. */
+enum { MAX_STRING = (128 << 10) - 1 };
+/* Input waits for this much credit, so that a guest cannot make the host work for each byte. */
+enum { LEAST_CREDIT = 2048 };
+
+static int check_variables(const json_t *env, const json_t *overrides, struct err *e)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)env, name, value) {
+        char shown[128];
+        size_t length = strlen(name) + 1 + json_string_length(value);
+        if (length > MAX_STRING && !json_object_get(overrides, name))
+            return err_bad_request(e,
+                                   "`env` variable \"%s\" has %zu bytes with its name; Linux "
+                                   "allows %d for one variable",
+                                   text_escape(shown, sizeof shown, name, strlen(name)), length,
+                                   MAX_STRING);
+    }
+    return 0;
+}
+
+int task_check_strings(const json_t *args, const json_t *env, struct err *e)
+{
+    for (size_t i = 0; i < json_array_size(args); i++) {
+        size_t length = json_string_length(json_array_get(args, i));
+        if (length > MAX_STRING)
+            return err_bad_request(e, "`args[%zu]` has %zu bytes; Linux allows %d for one argument",
+                                   i, length, MAX_STRING);
+    }
+    return check_variables(env, NULL, e);
+}
+
 static void add_text(struct buf *out, const char *name, const char *text)
 {
     buf_add_u32(out, (uint32_t)((name ? strlen(name) + 1 : 0) + strlen(text) + 1));
@@ -37,7 +70,10 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
                        struct err *e)
 {
     char cwd[PATH_MAX];
-    if (guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
+    const json_t *session_env = spec->kind == OPEN_PROGRAM ? guest->env : NULL;
+    if (task_check_strings(spec->args, spec->env, e) < 0 ||
+        check_variables(session_env, spec->env, e) < 0 ||
+        guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
         return err_code(e);
     buf_add_u8(out, (uint8_t)spec->kind);
     buf_add_u8(out, (uint8_t)(spec->flags | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0)));
@@ -50,7 +86,7 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
     add_text(out, NULL, spec->program ? spec->program : "");
     for (size_t i = 0; i < json_array_size(spec->args); i++)
         add_text(out, NULL, json_string_value(json_array_get(spec->args, i)));
-    add_environment(out, spec->kind == OPEN_PROGRAM ? guest->env : NULL);
+    add_environment(out, session_env);
     add_environment(out, spec->env);
     if (out->length > WIRE_MAX_REQUEST)
         return err_bad_request(e, "the arguments and the environment exceed %d MiB together",
@@ -64,9 +100,17 @@ static int unavailable(const struct guest *guest, struct err *e)
                       guest->gone ? guest->gone : "the command was ended by the host");
 }
 
+/* Clients resume the sandbox on this status, so only the host's own stop may lead here. */
+static int refuse_as_stopped(struct err *e)
+{
+    return err_refuse(e, -ESTALE, "sandbox_stopped", "the sandbox was stopped");
+}
+
 /* The guest picks one of three faults; which status each gets is the host's choice. */
 static int explain_failure(const struct stream *stream, struct err *e)
 {
+    if (stream->ended_in_stop && !stream->for_lifecycle)
+        return refuse_as_stopped(e);
     if (stream->phase != PHASE_FAILED)
         return unavailable(stream->guest, e);
     if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_404)
@@ -123,6 +167,8 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
             return err_guest_silent(e);
         wait_on(stream, clock_steady_ms() + BACKLOG_POLL_MS);
     }
+    if (guest->stopping && !stream->for_lifecycle)
+        return refuse_as_stopped(e);
     if (guest->gone)
         return unavailable(guest, e);
     size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_VISITORS : 0);
@@ -148,6 +194,11 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
     guest->streams = stream;
     guest->stream_count++;
     channel_send(guest, stream->id, ORDER_OPEN, task->bytes, task->length);
+    /* The timeout runs from now, so that a guest gains nothing by delaying its answer. */
+    if (spec->timeout_ms && stream->log) {
+        stream->alarm_at = clock_steady_ms() + spec->timeout_ms;
+        channel_wake(guest);
+    }
 
     while (stream->phase == PHASE_OPENING) {
         if (!wait_on(stream, deadline)) {
@@ -155,11 +206,7 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
             return err_guest_silent(e);
         }
     }
-    if (spec->timeout_ms && stream->log && !stream->doomed) {
-        stream->alarm_at = clock_steady_ms() + spec->timeout_ms;
-        channel_wake(guest);
-    }
-    return stream->heard_start ? 0 : explain_failure(stream, e);
+    return stream->has_run ? 0 : explain_failure(stream, e);
 }
 
 DEFINE_DROP(struct claims_log *, claims_discard)
@@ -244,7 +291,7 @@ static ssize_t await_credit(struct stream *stream, int64_t deadline, struct err 
             return err_refuse(e, -EPIPE, "command_stdin_unavailable",
                               "the command takes no more input");
         bool backlog = stream->guest->outgoing.length > MAX_BACKLOG;
-        if (stream->input_credit > 0 && !backlog)
+        if (stream->input_credit >= LEAST_CREDIT && !backlog)
             return stream->input_credit < WIRE_MAX_DATA ? stream->input_credit : WIRE_MAX_DATA;
         if (clock_steady_ms() >= deadline)
             return -EAGAIN;

@@ -6,6 +6,7 @@
  * Threads: safe to share. Deadlines are on the steady clock; one in the past means "do not wait".
  * Errors:  -EAGAIN, without `e`, if the deadline came first. Others are refusals with status 400
  *          or 404: `guest_unavailable`, or what the guest complained of under the task's reason.
+ *          Only once the host has begun to stop the session are they 410.
  */
 #pragma once
 
@@ -30,12 +31,15 @@ struct task_spec {
     /* For a command: its output goes to this log, and it runs on when nobody holds the stream. */
     struct claims_log *log; /* taken, even on failure */
     const char *command_id;
-    int64_t timeout_ms; /* 0: none */
+    int64_t timeout_ms; /* from when the host sends it; 0: none */
 };
 
 struct stream;
 
-/* Returns once the guest says that it has started. */
+/* Refuses an argument or a variable that Linux would not pass to a program. Either may be NULL. */
+int task_check_strings(const json_t *args, const json_t *env, struct err *e);
+
+/* Returns once the guest says that it has started, or once a command has timed out. */
 int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
                 struct err *e);
 /* The stream of a command that still runs, or NULL. Close it too. */

@@ -71,6 +71,8 @@ static int read_command(const json_t *body, struct plan *plan, struct err *e)
                                           .sudo = json_flag(body, "sudo"),
                                           .attach_stdin = input != NULL,
                                           .timeout_ms = timeout ? timeout : DEFAULT_TIMEOUT};
+    if (task_check_strings(plan->command.args, json_object_get(body, "env"), e) < 0)
+        return err_code(e);
     if (plan->command.sudo && json_flag(body, "noSudo"))
         return err_bad_request(e, "`sudo` cannot be given with `noSudo`");
     plan->as_base64 = text_equal(encoding, "base64");

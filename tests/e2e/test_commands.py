@@ -295,7 +295,8 @@ def test_bad_requests_name_their_cause_and_start_nothing(sandbox):
         ({"command": "true", "outputEncoding": "hex"}, "bad_request", "`outputEncoding`"),
         ({"command": "tr\0ue"}, "bad_request", "NUL"),
         ({"command": "true", "cwd": "nowhere"}, "bad_request", "/home/sandbox/nowhere: No such"),
-        ({"command": "true", "args": ["x" * MIB]}, "bad_request", "Argument list too long"),
+        ({"command": "true", "args": ["", "x" * 131072]}, "bad_request", "`args[1]` has 131072"),
+        ({"command": "true", "env": {"BIG": "x" * 131068}}, "bad_request", '"BIG" has 131072'),
         ({"command": "/etc/passwd"}, "bad_request", "Permission denied"),
         ({"command": "absent", "wait": True}, "executable_not_found", "absent"),
     ]:
@@ -309,6 +310,16 @@ def test_bad_requests_name_their_cause_and_start_nothing(sandbox):
         assert refusal.status == 400 and "`signal`" in refusal.message
     for unknown in ("cmd_" + "0" * 32, "x", "%2e%2e"):
         assert sandbox.client.request("GET", f"{path}/{unknown}").status == 404
+
+
+@pytest.mark.one_runtime
+def test_a_string_may_be_as_long_as_linux_allows_and_a_longer_one_is_named(box):
+    longest = box.run("sh", "-c", "echo ${#0} ${#A}", "x" * 131071, env={"A": "x" * 131069})
+    assert longest.stdout == "131071 131069\n"
+    for fields, name in [({"args": ["x" * 200_000]}, "`args[0]`"),
+                         ({"env": {"BIG": "x" * 200_000}}, '"BIG"')]:
+        refusal = box.client.request("POST", "/v1/runs", {"command": "true", **fields})
+        assert refusal.status == 400 and name in refusal.message and "131071" in refusal.message
 
 
 @pytest.mark.one_runtime

@@ -120,6 +120,8 @@ def test_a_bad_start_is_explained_on_the_terminal(shared_sandbox):
         ("{", 125, b"malformed JSON"),
         ('{"type":"resize"}', 125, b"first message"),
         ('{"type":"start","command":"sh","env":["A"]}', 125, b"NAME=value"),
+        (json.dumps({"type": "start", "command": "sh", "env": ["BIG=" + "x" * 200_000]}), 125,
+         b'"BIG" has 200004 bytes'),
         ('{"type":"start","command":"absent"}', 127, b"absent"),
     ]:
         with connect(**grant(shared_sandbox)) as socket:

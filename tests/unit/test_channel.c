@@ -216,7 +216,7 @@ static void test_every_wait_on_a_silent_agent_ends(void **state)
     assert_fails_with(stream_await_end(transfer, NULL, BRIEFLY, &e), -EAGAIN, "");
 
     guest_close(rig.guest);
-    assert_fails_with(stream_await_end(transfer, NULL, IN_GOOD_TIME, &e), -EPIPE, "stopped");
+    assert_fails_with(stream_await_end(transfer, NULL, IN_GOOD_TIME, &e), -ESTALE, "stopped");
     AUTO_JSON json_t *record = await_record(view);
     assert_string_equal(json_text(record, "terminatedBy"), "stop");
 }
@@ -234,6 +234,98 @@ static void test_the_host_ends_a_command_whatever_the_guest_says(void **state)
         assert_int_equal(json_int(record, "exitCode"), 128 + SIGKILL);
         assert_string_equal(json_text(record, "terminatedBy"), "timeout");
         assert_int_equal(json_array_size(json_object_get(record, "guestReported")), 0);
+    }
+}
+
+static void test_a_timeout_runs_although_the_guest_withholds_its_start(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    AUTO_COMMAND_VIEW struct command_view *view = NULL;
+    struct command_spec spec = {.program = "job", .timeout_ms = 1};
+    assert_succeeds(command_start(rig.guest, &spec, &view, &e));
+    assert_int_equal(next_order(&rig), ORDER_OPEN);
+    assert_int_equal(next_order(&rig), ORDER_SIGNAL);
+    AUTO_JSON json_t *record = await_record(view);
+    assert_string_equal(json_text(record, "terminatedBy"), "timeout");
+}
+
+static void *cut_waits_once_asked(void *argument)
+{
+    struct rig *rig = argument;
+    accept_stream(rig);
+    guest_end_by(rig->guest, BRIEFLY);
+    guest_end_by(rig->guest, INT64_MAX);
+    return NULL;
+}
+
+static void test_an_earlier_deadline_ends_only_the_lifecycles_waits(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    AUTO_JSON json_t *source = json_pack("{ss ss}", "type", "git", "url", "x");
+    pthread_t agent;
+    assert_int_equal(pthread_create(&agent, NULL, cut_waits_once_asked, &rig), 0);
+    assert_fails_with(guest_fetch_source(rig.guest, source, DAY_MS, &e), -EINVAL, "took over");
+    pthread_join(agent, NULL);
+    AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+    guest_flush(rig.guest, DAY_MS);
+    guest_wind_down(rig.guest, DAY_MS);
+    assert_false(guest_is_gone(rig.guest));
+}
+
+static void *stop_once_asked(void *argument)
+{
+    struct rig *rig = argument;
+    if (hear(rig, &rig->opened) == ORDER_OPEN)
+        guest_end_commands(rig->guest);
+    say(rig, rig->opened, ANSWER_STARTED, NULL, 0);
+    return NULL;
+}
+
+static void test_a_command_that_races_a_stop_is_refused_as_stopped(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    struct command_view *refused;
+    const struct command_spec spec = {.program = "job"};
+    pthread_t stopper;
+    assert_int_equal(pthread_create(&stopper, NULL, stop_once_asked, &rig), 0);
+    assert_fails_with(command_start(rig.guest, &spec, &refused, &e), -ESTALE, "stopped");
+    pthread_join(stopper, NULL);
+    assert_fails_with(command_start(rig.guest, &spec, &refused, &e), -ESTALE, "stopped");
+    guest_close(rig.guest);
+    assert_fails_with(command_start(rig.guest, &spec, &refused, &e), -ESTALE, "stopped");
+    assert_int_equal(rig.budget.used, 0);
+}
+
+static void test_a_guest_cannot_make_a_call_look_stopped(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    AUTO_STREAM struct stream *transfer = start_transfer(&rig), *refused = NULL;
+    fd_drop(&rig.agent);
+    assert_fails_with(stream_await_end(transfer, NULL, IN_GOOD_TIME, &e), -EPIPE, "has gone");
+    assert_fails_with(stream_open(rig.guest, &(struct task_spec){0}, &refused, &e), -EPIPE, "gone");
+    guest_close(rig.guest);
+    assert_fails_with(stream_await_end(transfer, NULL, 0, &e), -EPIPE, "has gone");
+}
+
+static void test_input_is_not_sent_a_byte_at_a_time(void **state)
+{
+    AUTO_RIG struct rig rig;
+    rig_open(&rig, state);
+    AUTO_STREAM struct stream *transfer = start_transfer(&rig);
+    AUTO_BUF struct buf input = {0};
+    AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    buf_format(&input, "%*s", 2 * WIRE_WINDOW, "");
+    stream_feed(transfer, &input);
+    for (uint32_t credit = 1, sent = WIRE_WINDOW; credit <= 4095; credit += 4094, sent += 4096) {
+        say(&rig, rig.opened, ANSWER_CREDIT, &(uint32_t){htole32(credit)}, sizeof credit);
+        say(&rig, rig.opened, ANSWER_STDOUT, "x", 1);
+        assert_succeeds(stream_read(transfer, said, 1, IN_GOOD_TIME, &e));
+        stream_feed(transfer, &input);
+        assert_int_equal(stream_bytes_written(transfer), sent);
     }
 }
 
@@ -335,6 +427,11 @@ int main(void)
         cmocka_unit_test(test_only_listed_frames_decode),
         scratch_test(test_every_wait_on_a_silent_agent_ends),
         scratch_test(test_the_host_ends_a_command_whatever_the_guest_says),
+        scratch_test(test_a_timeout_runs_although_the_guest_withholds_its_start),
+        scratch_test(test_an_earlier_deadline_ends_only_the_lifecycles_waits),
+        scratch_test(test_a_command_that_races_a_stop_is_refused_as_stopped),
+        scratch_test(test_a_guest_cannot_make_a_call_look_stopped),
+        scratch_test(test_input_is_not_sent_a_byte_at_a_time),
         scratch_test(test_a_stream_that_nobody_reads_holds_up_no_other),
         scratch_test(test_output_past_the_budget_is_cut_and_earns_no_credit),
         scratch_test(test_a_session_has_a_bounded_reserve_past_the_budget),
