@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -9,31 +10,37 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* A freeze may have gigabytes to write first; a keeper that takes longer than this is stuck. */
-#define REPLY_PATIENCE_MS (10 * MINUTE_MS)
-#define EXIT_PATIENCE_MS (2 * MINUTE_MS)
+#define SILENCE_TIMEOUT_MS (20 * SECOND_MS)
+/* A freeze may have gigabytes to write first, and the others may wait for the store. */
+#define DISK_TIMEOUT_MS (10 * MINUTE_MS)
+#define REQUEST_TIMEOUT_MS (2 * MINUTE_MS)
+#define MEASURE_WAIT_MS SECOND_MS
 #define CONSOLE_LOG_BYTES 2048
 
-static int await_reply(int socket, int64_t patience_ms, struct keeper_call *call, struct err *e)
+/* Returns the reply's code. Descriptors go to `call`; without one, they are closed. */
+static int accept_reply(const struct keeper_reply *reply, struct message_fds *fds,
+                        struct keeper_call *call, struct err *e)
 {
-    if (io_wait(socket, POLLIN, clock_steady_ms() + patience_ms) < 0) {
-        int result = err_sys(e, "waiting for the launcher");
-        /* A late reply must not be taken for the answer to the next request. */
-        shutdown(socket, SHUT_RDWR);
-        return result;
-    }
+    if (reply->code < 0)
+        return err_set(e, reply->code, "%.*s", (int)sizeof reply->text, reply->text);
+    if (!call)
+        return 0;
+    if (fds->count != call->wanted_fds)
+        return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
+    call->received = *fds;
+    fds->count = 0;
+    return 0;
+}
+
+static int await_launcher(int socket, int64_t timeout_ms, struct keeper_call *call, struct err *e)
+{
     struct keeper_reply reply = {0};
     AUTO(message_fds_close) struct message_fds fds = {0};
+    if (io_wait(socket, POLLIN, clock_steady_ms() + timeout_ms) < 0)
+        return err_sys(e, "waiting for the launcher");
     if (message_receive(socket, &reply, sizeof reply, &fds, e) < 0)
         return err_wrap(e, "hearing from the launcher");
-    if (reply.code < 0)
-        return err_set(e, reply.code, "%.*s", (int)sizeof reply.text, reply.text);
-    if (fds.count != call->wanted_fds)
-        return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
-    call->usage = reply.usage;
-    call->received = fds;
-    fds.count = 0;
-    return 0;
+    return accept_reply(&reply, &fds, call, e);
 }
 
 int launcher_start(const struct launcher_setup *setup, const struct message_fds *fds,
@@ -44,7 +51,11 @@ int launcher_start(const struct launcher_setup *setup, const struct message_fds 
     if (program < 0 || message_pair(ends, e) < 0)
         return err_code(e);
     out->socket = ends[0];
+    out->silence_ms = SILENCE_TIMEOUT_MS;
     AUTO_FD int theirs = ends[1];
+    const struct timeval timeout = {.tv_sec = SILENCE_TIMEOUT_MS / SECOND_MS};
+    if (setsockopt(out->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0)
+        return err_sys(e, "setting the launcher's timeout");
     const int passed[] = {-1, -1, STDERR_FILENO, [LAUNCHER_SOCKET_FD] = theirs};
     struct process_spec spec = {.argv = (const char *const[]){"firsthand-launcher", NULL},
                                 .program_fd = program,
@@ -55,7 +66,7 @@ int launcher_start(const struct launcher_setup *setup, const struct message_fds 
     fd_drop(&theirs);
     if (message_send(out->socket, setup, sizeof *setup, fds, e) < 0)
         return err_code(e);
-    return await_reply(out->socket, EXIT_PATIENCE_MS, &(struct keeper_call){0}, e);
+    return await_launcher(out->socket, REQUEST_TIMEOUT_MS, NULL, e);
 }
 
 void launcher_stop(struct launcher_link *launcher)
@@ -63,7 +74,7 @@ void launcher_stop(struct launcher_link *launcher)
     struct err e;
     fd_drop(&launcher->socket);
     if (launcher->process.pid > 0 &&
-        process_wait(&launcher->process, clock_steady_ms() + EXIT_PATIENCE_MS, &e) < 0)
+        process_wait(&launcher->process, clock_steady_ms() + REQUEST_TIMEOUT_MS, &e) < 0)
         log_warning("the launcher has not finished: %s", e.text);
 }
 
@@ -80,21 +91,107 @@ static int give_order(const struct launcher_link *launcher, uint8_t order, struc
     return fd_take(&ours);
 }
 
+/* Afterwards every call fails at once, so a late reply cannot be taken for another's. */
+static int abandon(struct keeper_link *keeper, struct err *e)
+{
+    const uint8_t order = ORDER_KILL;
+    const struct message_fds pidfd = {.fd = {keeper->pidfd}, .count = 1};
+    log_error("killing a machine whose keeper does not answer");
+    keeper->unanswered = false;
+    shutdown(keeper->socket, SHUT_RDWR);
+    message_send(keeper->launcher->socket, &order, sizeof order, &pidfd, e);
+    return err_set(e, -ETIMEDOUT, "the machine's keeper does not answer");
+}
+
+static int64_t timeout_of(enum request_type type)
+{
+    bool waits_for_disk =
+        type == REQUEST_START || type == REQUEST_FREEZE || type == REQUEST_COMPARE;
+    return waits_for_disk ? DISK_TIMEOUT_MS : REQUEST_TIMEOUT_MS;
+}
+
+/* The time at which a keeper that has not answered is taken to be stuck. */
+static int64_t stuck_at(const struct keeper_link *keeper)
+{
+    int64_t overrun_at = keeper->asked_at + timeout_of(keeper->asked);
+    /* The thread that says that it is busy starts only when the machine is reserved. */
+    if (keeper->asked == REQUEST_PREPARE)
+        return overrun_at;
+    return MIN(overrun_at, keeper->heard_at + keeper->launcher->silence_ms);
+}
+
+static void expect_reply(struct keeper_link *keeper, enum request_type type)
+{
+    keeper->unanswered = true;
+    keeper->asked = type;
+    keeper->asked_at = keeper->heard_at = clock_steady_ms();
+}
+
+/*
+ * Waits for the reply to the last request. If `leave_at` passes first, or the machine is killed
+ * while `call` starts it, the request stays unanswered and the keeper goes on with it.
+ */
+static int await_reply(struct keeper_link *keeper, int64_t leave_at, struct keeper_call *call,
+                       struct err *e)
+{
+    for (;;) {
+        struct keeper_reply reply = {0};
+        AUTO(message_fds_close) struct message_fds fds = {0};
+        if (call && keeper->asked == REQUEST_START && keeper->killed)
+            return err_set(e, -ECANCELED, "the machine was killed");
+        if (io_wait(keeper->socket, POLLIN, MIN(leave_at, stuck_at(keeper))) < 0)
+            return clock_steady_ms() < stuck_at(keeper) ? err_sys(e, "waiting for a keeper")
+                                                        : abandon(keeper, e);
+        ssize_t length = message_receive(keeper->socket, &reply, sizeof reply, &fds, e);
+        keeper->heard_at = clock_steady_ms();
+        keeper->unanswered = length >= 0 && reply.busy;
+        if (length < 0)
+            return err_wrap(e, "hearing from the launcher");
+        if (reply.busy)
+            continue;
+        if (reply.code == 0 && (keeper->asked == REQUEST_MEASURE || keeper->asked == REQUEST_HALT))
+            keeper->usage = reply.usage;
+        return accept_reply(&reply, &fds, call, e);
+    }
+}
+
+/* Returns whether the keeper is ready for another request. */
+static bool catch_up(struct keeper_link *keeper, int64_t leave_at)
+{
+    struct err of_no_interest;
+    if (keeper->unanswered)
+        await_reply(keeper, leave_at, NULL, &of_no_interest);
+    return !keeper->unanswered;
+}
+
+static int meet_keeper(struct keeper_link *keeper, struct err *e)
+{
+    struct keeper_call introduction = {.wanted_fds = 1};
+    struct keeper_call prepare = {.request.type = REQUEST_PREPARE, .wanted_fds = 2};
+    AUTO_FD int socket = give_order(keeper->launcher, ORDER_KEEPER, e);
+    if (socket < 0 || await_launcher(socket, keeper->launcher->silence_ms, &introduction, e) < 0)
+        return err_code(e);
+    keeper->socket = fd_take(&socket);
+    keeper->pidfd = introduction.received.fd[0];
+    if (keeper_call(keeper, &prepare, e) < 0)
+        return err_code(e);
+    keeper->console = prepare.received.fd[0];
+    keeper->supervisor = prepare.received.fd[1];
+    return 0;
+}
+
 int keeper_open(const struct launcher_link *launcher, struct keeper_link *out, struct err *e)
 {
     *out = NO_KEEPER;
     out->launcher = launcher;
-    out->socket = give_order(launcher, ORDER_KEEPER, e);
-    struct keeper_call call = {.request.type = REQUEST_PREPARE, .wanted_fds = 1};
-    if (out->socket < 0 || keeper_call(out, &call, e) < 0) {
-        keeper_close(out);
-        return err_wrap(e, "preparing a machine");
-    }
-    out->console = call.received.fd[0];
-    return 0;
+    if (meet_keeper(out, e) == 0)
+        return 0;
+    keeper_close(out);
+    return err_wrap(e, "preparing a machine");
 }
 
-int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e)
+/* At most one request is in the socket at a time, so sending does not block. */
+static int send_request(struct keeper_link *keeper, const struct keeper_call *call, struct err *e)
 {
     AUTO_BUF struct buf message = {0};
     buf_add(&message, &call->request, sizeof call->request);
@@ -103,7 +200,45 @@ int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err
     if (buf_check(&message, e) < 0 ||
         message_send(keeper->socket, message.bytes, message.length, call->fds, e) < 0)
         return err_wrap(e, "reaching the machine's keeper");
-    return await_reply(keeper->socket, REPLY_PATIENCE_MS, call, e);
+    expect_reply(keeper, call->request.type);
+    return 0;
+}
+
+int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e)
+{
+    if (call->request.type == REQUEST_START && keeper->killed)
+        return err_set(e, -ECANCELED, "the machine was killed");
+    catch_up(keeper, INT64_MAX);
+    return send_request(keeper, call, e) < 0 ? err_code(e)
+                                             : await_reply(keeper, INT64_MAX, call, e);
+}
+
+void keeper_measure(struct keeper_link *keeper)
+{
+    struct err e;
+    const struct keeper_call call = {.request.type = REQUEST_MEASURE};
+    if (catch_up(keeper, 0) && send_request(keeper, &call, &e) == 0)
+        catch_up(keeper, clock_steady_ms() + MEASURE_WAIT_MS);
+}
+
+void keeper_kill(struct keeper_link *keeper)
+{
+    keeper->killed = true;
+    shutdown(keeper->supervisor, SHUT_WR);
+}
+
+bool keeper_take_crash(struct keeper_link *keeper, struct err *e)
+{
+    struct crash_report report;
+    if (recv(keeper->supervisor, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
+        return false;
+    if (report.out_of_memory)
+        err_describe(e, -ENOMEM, NULL, "the kernel killed QEMU for lack of memory");
+    else if (report.status > 128)
+        err_describe(e, -EIO, NULL, "QEMU was ended by signal %d", report.status - 128);
+    else
+        err_describe(e, -EIO, NULL, "QEMU exited with status %d", report.status);
+    return true;
 }
 
 int keeper_ask(struct keeper_link *keeper, enum request_type type, struct err *e)
@@ -121,18 +256,34 @@ void keeper_log_console(struct keeper_link *keeper, const char *hostname)
 }
 
 /* A keeper's last reply says that it has cleared everything itself. */
+static bool await_farewell(struct keeper_link *keeper)
+{
+    struct err e;
+    catch_up(keeper, INT64_MAX);
+    /* A spare does not say that it is busy, so it gets as long as it had to prepare. */
+    expect_reply(keeper, keeper->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
+    return shutdown(keeper->socket, SHUT_WR) == 0 && await_reply(keeper, INT64_MAX, NULL, &e) == 0;
+}
+
+/* A keeper's descriptors close when it dies, and a sweep passes over one that still has them. */
+static int sweep_after(struct keeper_link *keeper, struct err *e)
+{
+    int64_t silence_ms = keeper->launcher->silence_ms;
+    if (keeper->supervisor >= 0)
+        io_wait(keeper->supervisor, POLLRDHUP, clock_steady_ms() + silence_ms);
+    AUTO_FD int sweeper = give_order(keeper->launcher, ORDER_SWEEP, e);
+    return sweeper < 0 ? sweeper : await_launcher(sweeper, 2 * silence_ms, NULL, e);
+}
+
 void keeper_close(struct keeper_link *keeper)
 {
     struct err e;
-    struct keeper_call farewell = {0};
-    if (keeper->socket >= 0 && (shutdown(keeper->socket, SHUT_WR) < 0 ||
-                                await_reply(keeper->socket, EXIT_PATIENCE_MS, &farewell, &e) < 0)) {
-        AUTO_FD int sweeper = give_order(keeper->launcher, ORDER_SWEEP, &e);
-        if (sweeper < 0 || await_reply(sweeper, EXIT_PATIENCE_MS, &farewell, &e) < 0)
-            log_warning("part of a machine is left until the next start: %s", e.text);
-    }
+    if (keeper->socket >= 0 && !await_farewell(keeper) && sweep_after(keeper, &e) < 0)
+        log_warning("part of a machine is left until the next start: %s", e.text);
     fd_drop(&keeper->socket);
     fd_drop(&keeper->console);
+    fd_drop(&keeper->supervisor);
+    fd_drop(&keeper->pidfd);
 }
 
 bool link_is_up(int socket)

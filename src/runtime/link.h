@@ -1,5 +1,15 @@
-/* link.h: the daemon's end of the launcher and of its keepers. One thread at a time per keeper. */
+/*
+ * link.h: the daemon's end of the launcher and of its keepers.
+ *
+ * Every wait has a deadline. A keeper says several times a second that it is still working on a
+ * request. One that falls silent, or overruns the request's own timeout, is killed by the launcher,
+ * and its machine ends with it.
+ *
+ * Threads: one at a time for each keeper, except for keeper_kill and keeper_take_crash.
+ */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "base/message.h"
 #include "base/process.h"
@@ -8,6 +18,7 @@
 struct launcher_link {
     struct process process;
     int socket;
+    int64_t silence_ms; /* how long the launcher or a keeper may say nothing when it is asked */
 };
 
 /* Returns once the launcher has cleared this data directory's leftovers. */
@@ -19,9 +30,16 @@ struct keeper_link {
     const struct launcher_link *launcher;
     int socket;
     int console; /* the guest's and the runtime's last words */
+    int supervisor, pidfd;
+    atomic_bool killed;
+    /* The last request, if its caller stopped waiting. Its reply comes before any other. */
+    bool unanswered;
+    enum request_type asked;
+    int64_t asked_at, heard_at;
+    struct machine_usage usage; /* from the last reply that had it */
 };
 
-#define NO_KEEPER ((struct keeper_link){.socket = -1, .console = -1})
+#define NO_KEEPER ((struct keeper_link){.socket = -1, .console = -1, .supervisor = -1, .pidfd = -1})
 
 struct keeper_call {
     struct keeper_request request;
@@ -29,7 +47,6 @@ struct keeper_call {
     const struct message_fds *fds;
     size_t wanted_fds;
     struct message_fds received; /* the caller's to close */
-    struct machine_usage usage;
 };
 
 /* Gives a prepared machine that belongs to no sandbox yet. */
@@ -37,6 +54,12 @@ int keeper_open(const struct launcher_link *launcher, struct keeper_link *out, s
 int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e);
 /* For a request with no arguments and no results. */
 int keeper_ask(struct keeper_link *keeper, enum request_type type, struct err *e);
+/* Brings `usage` up to date, unless the keeper is busy or slow to answer. */
+void keeper_measure(struct keeper_link *keeper);
+/* Has the guest killed, and makes a REQUEST_START fail with -ECANCELED. It never blocks. */
+void keeper_kill(struct keeper_link *keeper);
+/* Returns true, once for each crash of QEMU, with the cause in `e`. It never blocks. */
+bool keeper_take_crash(struct keeper_link *keeper, struct err *e);
 /* Logs, escaped, the start of whatever the console holds. */
 void keeper_log_console(struct keeper_link *keeper, const char *hostname);
 /* Returns when everything of the machine is gone. */

@@ -14,7 +14,9 @@ struct machine {
     struct machine_shape shape;
     struct boot_orders orders;
     struct message_fds disks;
-    struct machine_usage usage; /* the latest that could be had */
+    atomic_bool started, crashed;
+    pthread_mutex_t usage_mutex; /* never held during a call to the keeper */
+    struct machine_usage usage;  /* the latest that could be had */
 };
 
 static void describe(struct machine *m, const struct machine_spec *spec)
@@ -44,6 +46,7 @@ int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, st
     m->runtime = runtime;
     m->keeper = NO_KEEPER;
     pthread_mutex_init(&m->mutex, NULL);
+    pthread_mutex_init(&m->usage_mutex, NULL);
     describe(m, spec);
     struct keeper_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
                                .wanted_fds = m->orders.disk_count};
@@ -75,14 +78,32 @@ static int start_container(struct machine *m, int *channel_fd, struct err *e)
     return 0;
 }
 
+/* The caller holds the machine's mutex. */
+static void publish_usage(struct machine *m)
+{
+    LOCKED(&m->usage_mutex);
+    m->usage = m->keeper.usage;
+}
+
 int machine_start(struct machine *m, int *channel_fd, struct err *e)
 {
     LOCKED(&m->mutex);
     /* A disk that nobody serves must fail, rather than keep the machine waiting. */
     message_fds_close(&m->disks);
-    if (m->runtime->traits.own_kernel)
-        return vm_start(m->runtime, &m->keeper, m->project, &m->shape, m->orders, channel_fd, e);
-    return start_container(m, channel_fd, e);
+    AUTO_FD int channel = -1;
+    int result = m->runtime->traits.own_kernel ? vm_start(m->runtime, &m->keeper, m->project,
+                                                          &m->shape, m->orders, &channel, e)
+                                               : start_container(m, &channel, e);
+    m->started = true;
+    if (m->keeper.killed)
+        result = err_set(e, -ECANCELED, "the machine was killed while it started");
+    if (result == 0) {
+        *channel_fd = fd_take(&channel);
+        return 0;
+    }
+    keeper_measure(&m->keeper);
+    publish_usage(m);
+    return result;
 }
 
 int machine_freeze(struct machine *m, struct err *e)
@@ -100,6 +121,7 @@ static void insist(struct machine *m, enum request_type type, const char *doing)
     LOCKED(&m->mutex);
     if (keeper_ask(&m->keeper, type, &e) < 0)
         log_warning("%s %s: %s", doing, m->orders.hostname, e.text);
+    publish_usage(m);
 }
 
 void machine_thaw(struct machine *m)
@@ -136,12 +158,29 @@ int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
 
 void machine_measure(struct machine *m, struct machine_usage *out)
 {
-    struct err e;
-    struct keeper_call call = {.request.type = REQUEST_MEASURE};
-    LOCKED(&m->mutex);
-    if (keeper_call(&m->keeper, &call, &e) == 0)
-        m->usage = call.usage;
+    if (pthread_mutex_trylock(&m->mutex) == 0) {
+        keeper_measure(&m->keeper);
+        publish_usage(m);
+        pthread_mutex_unlock(&m->mutex);
+    }
+    LOCKED(&m->usage_mutex);
     *out = m->usage;
+}
+
+void machine_kill(struct machine *m)
+{
+    keeper_kill(&m->keeper);
+}
+
+/* During a start, a QEMU that fails to resume is replaced by one that boots, and is no crash. */
+bool machine_has_crashed(struct machine *m)
+{
+    struct err cause;
+    if (m->started && keeper_take_crash(&m->keeper, &cause)) {
+        m->crashed = true;
+        log_error("the VM of %s has crashed: %s", m->orders.hostname, cause.text);
+    }
+    return m->crashed;
 }
 
 bool machine_is_held(struct machine *m)
@@ -152,8 +191,10 @@ bool machine_is_held(struct machine *m)
 void machine_destroy(struct machine *m)
 {
     message_fds_close(&m->disks);
+    machine_has_crashed(m); /* This logs the cause, if nobody has asked yet. */
     keeper_log_console(&m->keeper, m->orders.hostname);
     keeper_close(&m->keeper);
     pthread_mutex_destroy(&m->mutex);
+    pthread_mutex_destroy(&m->usage_mutex);
     free(m);
 }

@@ -26,5 +26,6 @@ launcher_sources = files(
   'launcher/main.c',
   'launcher/oci_config.c',
   'launcher/qemu.c',
+  'launcher/supervisor.c',
   'launcher/volume.c',
 )

@@ -38,14 +38,15 @@ struct launcher_setup {
     struct network_site site;
 };
 
-/* One byte, which brings the socket to serve. */
+/* One byte, which brings one descriptor. */
 enum launcher_order {
-    ORDER_KEEPER = 1,
-    ORDER_SWEEP, /* clear what dead keepers left, then close the socket */
+    ORDER_KEEPER = 1, /* brings the socket to serve; the first reply there has the keeper's pidfd */
+    ORDER_SWEEP,      /* brings a socket, and replies when what dead keepers left is cleared */
+    ORDER_KILL, /* brings a pidfd, which is ignored unless it is of the launcher's own child */
 };
 
 enum request_type {
-    REQUEST_PREPARE, /* all that needs no sandbox; gives the console */
+    REQUEST_PREPARE, /* all that needs no sandbox; gives the console and the supervisor's socket */
     REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
     REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
     REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
@@ -53,8 +54,8 @@ enum request_type {
     REQUEST_THAW,
     REQUEST_COMPARE, /* succeeds only if the disk is as the last freeze left it */
     REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
-    REQUEST_MEASURE,
-    REQUEST_HALT,
+    REQUEST_MEASURE, /* gives `usage` */
+    REQUEST_HALT,    /* gives `usage` */
     REQUEST_COUNT,
 };
 
@@ -82,7 +83,14 @@ struct keeper_request {
 struct keeper_reply {
     int32_t code;
     char text[512];
-    struct machine_usage usage; /* for REQUEST_MEASURE */
+    bool busy; /* not the reply yet, but a sign that the keeper is working on it */
+    struct machine_usage usage;
+};
+
+/* Sent on the supervisor's socket when QEMU has ended abnormally, and not at our wish. */
+struct crash_report {
+    int32_t status; /* as process_wait gives it */
+    bool out_of_memory;
 };
 
 static inline uint32_t shape_disk_count(const struct machine_shape *shape)

@@ -9,7 +9,9 @@
  *                    machine_start, ..., machine_halt, machine_destroy, (stop the disk servers).
  *
  * Trust:   nothing that these functions return is the guest's word.
- * Threads: a runtime may be shared; calls on one machine are serialised inside.
+ * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
+ *          machine_kill, machine_measure, machine_has_crashed and machine_is_held, which wait for
+ *          no other call. No call may overlap machine_destroy.
  */
 #pragma once
 
@@ -103,12 +105,26 @@ struct machine_usage {
     uint64_t ingress_bytes, egress_bytes;
 };
 
-/* Measured outside the guest. After a halt it gives the final figures. */
+/*
+ * Measured outside the guest, and final after a halt. While another call is in progress, or if the
+ * keeper takes more than a second, it gives the latest figures that it has.
+ */
 void machine_measure(struct machine *machine, struct machine_usage *out);
 /* Whether the host's side of it (not the guest) is still there. */
 bool machine_is_held(struct machine *machine);
+/*
+ * Whether the VMM has ended by a signal that we did not send, or with a failure status. The cause
+ * is logged once. A guest that powers off or panics, and a container whose init ends, have not
+ * crashed. It never blocks.
+ */
+bool machine_has_crashed(struct machine *machine);
 
-/* Ends every process of the guest, whatever it does. The disks stay attached. */
+/*
+ * Kills every process of the guest without waiting for anything, even during a freeze. A start in
+ * progress, or a later one, fails with -ECANCELED. All other calls work as before.
+ */
+void machine_kill(struct machine *machine);
+/* Ends every process of the guest, whatever it does, and waits. The disks stay attached. */
 void machine_halt(struct machine *machine);
 /* Halts it if need be, and returns when everything of it is gone. Unflushed writes may be lost. */
 void machine_destroy(struct machine *machine);

@@ -84,10 +84,14 @@ static int resume(struct runtime *runtime, struct keeper_link *keeper, const cha
     if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_PATIENCE_MS, e) ==
         0)
         return 0;
+    if (keeper->killed)
+        return err_set(e, -ECANCELED, "the machine was killed");
     struct err later;
     saved_vms_forget(runtime->saved_vms, project);
     message_fds_close(fds);
     keeper_ask(keeper, REQUEST_REWIND, &later);
+    if (keeper_take_crash(keeper, &later))
+        err_prefix(e, "%s", later.text);
     return err_wrap(e, "resuming a saved VM");
 }
 
@@ -96,8 +100,11 @@ int vm_start(struct runtime *runtime, struct keeper_link *keeper, const char *pr
              struct err *e)
 {
     AUTO(message_fds_close) struct message_fds fds = {0};
-    if (runtime->saved_vms && resume(runtime, keeper, project, shape, &fds, e) < 0)
+    if (runtime->saved_vms && resume(runtime, keeper, project, shape, &fds, e) < 0) {
+        if (keeper->killed)
+            return err_code(e);
         log_warning("booting %s cold: %s", orders.hostname, e->text);
+    }
     if (fds.count == 0 && (launch(keeper, START_COLD, -1, &fds, e) < 0 ||
                            await_boot(runtime, fds.fd[CHANNEL], e) < 0))
         return err_wrap(e, "starting a VM");

@@ -1,5 +1,14 @@
 /* The real launcher, asked for things that the daemon would never ask. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
 #include "runtime/state.h"
 #include "tests/unit/scratch.h"
 
@@ -125,6 +134,132 @@ static void machines_end_with_the_daemons_lease(void **state)
     assert_true(machine_is_held(second));
 }
 
+struct start {
+    struct machine *machine;
+    int result;
+};
+
+static void *start_machine(void *argument)
+{
+    struct start *start = argument;
+    struct err e;
+    int channel = -1;
+    start->result = machine_start(start->machine, &channel, &e);
+    return NULL;
+}
+
+static void a_kill_ends_a_start_that_waits_for_its_disk(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    AUTO(machine_destroy_drop) struct machine *machine = reserve_machine(runtime);
+    AUTO_FD int fuse = -1;
+    assert_succeeds(machine_take_disk(machine, 0, &fuse, &e));
+    pthread_t thread;
+    struct start start = {.machine = machine};
+    struct machine_usage usage;
+    assert_int_equal(pthread_create(&thread, NULL, start_machine, &start), 0);
+    clock_sleep_ms(100);
+    machine_measure(machine, &usage);
+    machine_kill(machine);
+    machine_kill(machine);
+    pthread_join(thread, NULL);
+    assert_int_equal(start.result, -ECANCELED);
+    assert_false(machine_has_crashed(machine));
+    fd_drop(&fuse);
+    machine_halt(machine);
+    assert_true(machine_is_held(machine));
+}
+
+static size_t count_processes_beneath(const struct keeper_link *keeper)
+{
+    struct err e;
+    char path[64];
+    AUTO_BUF struct buf info = {0}, children = {0};
+    TEXT_FORMAT(path, "/proc/self/fdinfo/%d", keeper->pidfd);
+    assert_int_equal(file_read(AT_FDCWD, path, 4096, &info, &e), 0);
+    long pid = strtol(strstr(buf_text(&info), "Pid:") + strlen("Pid:"), NULL, 10);
+    TEXT_FORMAT(path, "/proc/%ld/task/%ld/children", pid, pid);
+    assert_int_equal(file_read(AT_FDCWD, path, 4096, &children, &e), 0);
+    size_t count = 0;
+    for (char *at = (char *)buf_text(&children); (pid = strtol(at, &at, 10)) > 0;) {
+        AUTO_FD int child = (int)syscall(SYS_pidfd_open, pid, 0);
+        count += child >= 0 && io_wait(child, POLLIN, 0) == -ETIMEDOUT;
+    }
+    return count;
+}
+
+static void a_busy_keeper_is_waited_for_and_still_kills_its_guest(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    struct keeper_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = shape},
+                                  .wanted_fds = 1};
+    assert_succeeds(keeper_call(&keeper, &reserve, &e));
+    /* The start waits in the kernel for a disk server, and there is none. */
+    const struct keeper_request start = {.type = REQUEST_START, .orders.disk_count = 1};
+    struct keeper_reply reply;
+    assert_succeeds(message_send(keeper.socket, &start, sizeof start, NULL, &e));
+    assert_int_equal(io_wait(keeper.socket, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
+    assert_int_equal(read(keeper.socket, &reply, sizeof reply), sizeof reply);
+    assert_true(reply.busy);
+
+    assert_int_equal(count_processes_beneath(&keeper), 1);
+    keeper_kill(&keeper);
+    int64_t end = clock_steady_ms() + MINUTE_MS;
+    while (count_processes_beneath(&keeper) > 0 && clock_steady_ms() < end)
+        clock_sleep_ms(5);
+    size_t left = count_processes_beneath(&keeper);
+    message_fds_close(&reserve.received);
+    assert_int_equal(left, 0);
+}
+
+static void a_stopped_keeper_is_killed(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    assert_succeeds(reserve(&keeper, shape, &e));
+    assert_int_equal(syscall(SYS_pidfd_send_signal, keeper.pidfd, SIGSTOP, NULL, 0), 0);
+    runtime->launcher.silence_ms = 200;
+    /* The stop takes effect a moment after the signal. */
+    struct err failure;
+    while (keeper_ask(&keeper, REQUEST_MEASURE, &failure) == 0)
+        continue;
+    runtime->launcher.silence_ms = MINUTE_MS;
+    assert_int_equal(failure.code, -ETIMEDOUT);
+    assert_false(link_is_up(keeper.socket));
+    assert_int_equal(io_wait(keeper.pidfd, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
+}
+
+static void a_stopped_launcher_fails_a_reservation(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    siginfo_t stopped;
+    struct keeper_link keeper;
+    struct err failure;
+    kill(runtime->launcher.process.pid, SIGSTOP);
+    waitid(P_PID, (id_t)runtime->launcher.process.pid, &stopped, WSTOPPED);
+    runtime->launcher.silence_ms = 200;
+    int result = keeper_open(&runtime->launcher, &keeper, &failure);
+    kill(runtime->launcher.process.pid, SIGCONT);
+    assert_int_equal(result, -ETIMEDOUT);
+}
+
+static void the_launcher_kills_only_its_own_children(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    AUTO(process_end) struct process other = {0};
+    const struct process_spec spec = {.argv = (const char *const[]){"sleep", "600", NULL}};
+    assert_succeeds(process_start(&spec, &other, &e));
+    const uint8_t order = ORDER_KILL;
+    const struct message_fds pidfd = {.fd = {other.pidfd}, .count = 1};
+    assert_succeeds(message_send(runtime->launcher.socket, &order, sizeof order, &pidfd, &e));
+    /* Orders are obeyed in turn, so the first has been when this one is. */
+    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    struct err e;
+    kill(other.pid, SIGTERM);
+    assert_int_equal(process_wait(&other, PROCESS_NO_DEADLINE, &e), 128 + SIGTERM);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +268,11 @@ int main(void)
         scratch_test(impossible_shapes_are_refused),
         scratch_test(a_disk_that_nobody_serves_fails_the_start),
         scratch_test(machines_end_with_the_daemons_lease),
+        scratch_test(a_kill_ends_a_start_that_waits_for_its_disk),
+        scratch_test(a_busy_keeper_is_waited_for_and_still_kills_its_guest),
+        scratch_test(a_stopped_keeper_is_killed),
+        scratch_test(a_stopped_launcher_fails_a_reservation),
+        scratch_test(the_launcher_kills_only_its_own_children),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -214,6 +214,15 @@ int64_t cgroup_cpu_ms(const struct cgroup *cgroup)
     return (int64_t)(kernel_file_number(path.text, "cpuacct.usage", "", 0) / 1000000);
 }
 
+bool cgroup_had_oom_kill(const struct cgroup *cgroup)
+{
+    if (!cgroup->homes)
+        return false;
+    struct path path = path_for(cgroup, CONTROL_MEMORY);
+    const char *file = cgroup->homes->unified ? "memory.events" : "memory.oom_control";
+    return kernel_file_number(path.text, file, "\noom_kill ", 0) > 0;
+}
+
 static int remove_child(void *context, int dir_fd, const char *name, struct err *e)
 {
     unlinkat(dir_fd, name, AT_REMOVEDIR);

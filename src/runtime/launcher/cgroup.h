@@ -47,5 +47,7 @@ int cgroup_open_members(const struct cgroup *cgroup, enum controller controller,
 /* How an OCI runtime's configuration names it. Returns `out`. */
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
+/* Whether the kernel has killed one of its processes for lack of memory. */
+bool cgroup_had_oom_kill(const struct cgroup *cgroup);
 /* Waits a while for dying processes to leave it. A missing one is no failure. */
 int cgroup_remove(const struct cgroup *cgroup, struct err *e);

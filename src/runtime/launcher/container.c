@@ -10,6 +10,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -115,8 +116,11 @@ static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
     int status = process_wait(&runtime, clock_steady_ms() + RUNTIME_PATIENCE_MS, e);
     if (status != 0)
         return status < 0 ? status : err_set(e, -EIO, "%s exited with %d", argv[0], status);
-    k->guest = (struct process){.pid = (pid_t)kernel_file_number(".", "pid", "", 0), .pidfd = -1};
-    return k->guest.pid > 0 ? 0 : err_set(e, -EIO, "%s named no process", argv[0]);
+    pid_t pid = (pid_t)kernel_file_number(".", "pid", "", 0);
+    if (pid <= 0)
+        return err_set(e, -EIO, "%s named no process", argv[0]);
+    k->guest = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
+    return supervisor_watch(&k->supervisor, k->guest.pidfd, e);
 }
 
 static int attach_network(struct keeper *k, struct err *e)

@@ -119,6 +119,11 @@ static int restrict_calls(const struct jail *jail, struct err *e)
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(tgkill), 1,
                                   SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0));
+    /* QEMU would catch these and exit with 0, which looks like a guest that powered itself off. */
+    static const int fatal[] = {SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(fatal) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(rt_sigaction), 1,
+                                  SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)fatal[i], 0));
     if (result == 0 && jail->stdin_is_memory)
         result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(STDIN_FILENO), SCMP_SYS(openat), 1,
                                   SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, O_RDWR));

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/param.h>
@@ -73,6 +74,10 @@ static int prepare(struct keeper *k, struct exchange *x, struct err *e)
         return err_sys(e, "making the console");
     x->returned = (struct message_fds){.fd = {console[0]}, .count = 1};
     k->console = console[1];
+    int supervisor = supervisor_open(&k->supervisor, k->launcher, k->socket, e);
+    if (supervisor < 0)
+        return supervisor;
+    x->returned.fd[x->returned.count++] = supervisor;
     if (k->launcher->privileged &&
         (enter_own_stage(e) < 0 || lease_take(k->launcher, &k->lease, e) < 0 ||
          cgroup_make(&k->lease.cgroup, e) < 0))
@@ -113,7 +118,7 @@ static int reserve(struct keeper *k, struct exchange *x, struct err *e)
         return err_code(e);
     k->shape = x->request->fixed.shape;
     struct cgroup_limits limits = k->driver->limits(&k->shape);
-    if (cgroup_limit(&k->lease.cgroup, &limits, e) < 0)
+    if (supervisor_start(&k->supervisor, e) < 0 || cgroup_limit(&k->lease.cgroup, &limits, e) < 0)
         return err_code(e);
     for (size_t i = 0; !k->shape.blank && i < shape_disk_count(&k->shape); i++) {
         x->returned.fd[x->returned.count++] = -1;
@@ -162,8 +167,8 @@ static int64_t cpu_ms(const struct keeper *k)
         return cgroup_cpu_ms(&k->lease.cgroup);
     if (k->guest.pid > 0 && clock_getcpuclockid(k->guest.pid, &clock) == 0 &&
         clock_gettime(clock, &used) == 0)
-        return used.tv_sec * 1000 + used.tv_nsec / 1000000;
-    return k->final_cpu_ms;
+        return k->ended_cpu_ms + used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    return k->ended_cpu_ms;
 }
 
 static int measure(struct keeper *k, struct exchange *x, struct err *e)
@@ -174,21 +179,47 @@ static int measure(struct keeper *k, struct exchange *x, struct err *e)
                       : 0;
 }
 
-/* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
-static int halt(struct keeper *k, struct exchange *x, struct err *e)
+static bool runs_qemu(const struct keeper *k)
 {
-    if (thaw(k, x, e) < 0)
+    return k->driver == &vm_driver && k->guest.pid > 0;
+}
+
+/* Waits for the guest's process, which is ending, and tells the daemon if QEMU has crashed. */
+static void reap_guest(struct keeper *k, bool killed_by_us)
+{
+    struct err ignored;
+    bool qemu = runs_qemu(k);
+    k->ended_cpu_ms = cpu_ms(k);
+    struct crash_report report = {.status = process_wait(&k->guest, PROCESS_NO_DEADLINE, &ignored)};
+    bool by_sigkill = report.status == 128 + SIGKILL;
+    report.out_of_memory = qemu && by_sigkill && cgroup_had_oom_kill(&k->lease.cgroup);
+    if (qemu && report.status != 0 && (report.out_of_memory || !(by_sigkill && killed_by_us)))
+        supervisor_report_crash(&k->supervisor, report);
+}
+
+/* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
+static int end_guest(struct keeper *k, struct err *e)
+{
+    if (k->guest.pid > 0)
+        kill(k->guest.pid, SIGKILL);
+    if (volume_thaw(&k->volumes[0], e) < 0)
         return err_code(e);
-    k->final_cpu_ms = cpu_ms(k);
+    if (k->guest.pid > 0 && k->guest.pidfd >= 0)
+        reap_guest(k, true);
     process_end(&k->guest);
     return 0;
+}
+
+static int halt(struct keeper *k, struct exchange *x, struct err *e)
+{
+    return end_guest(k, e) < 0 ? err_code(e) : measure(k, x, e);
 }
 
 static int rewind_vm(struct keeper *k, struct exchange *x, struct err *e)
 {
     if (k->driver == &container_driver)
         return err_set(e, -ENOTSUP, "a container starts only once");
-    return halt(k, x, e);
+    return end_guest(k, e);
 }
 
 #define ONCE_RESERVED (PHASE_RESERVED | PHASE_RUNNING | PHASE_HALTED | PHASE_FAILED)
@@ -233,7 +264,7 @@ static int take_apart(struct keeper *k, struct err *e)
 {
     /* Mounts that the agent never received are still in this socket. */
     fd_drop(&k->channel);
-    if (halt(k, NULL, e) < 0)
+    if (end_guest(k, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
         volume_close(&k->volumes[i]);
@@ -251,14 +282,17 @@ static bool await_request(struct keeper *k, enum phase phase, int socket)
     for (;;) {
         int64_t deadline = phase & ONCE_RESERVED ? *k->launcher->deadline : 0;
         int64_t left = deadline - clock_steady_ms();
-        if (deadline != 0 && left <= 0)
+        if ((deadline != 0 && left <= 0) || k->supervisor.lease_expired)
             return false;
         struct pollfd watched[] = {
             {.fd = socket, .events = POLLIN},
-            {.fd = k->network ? network_fd(k->network) : -1, .events = POLLIN}};
+            {.fd = k->network ? network_fd(k->network) : -1, .events = POLLIN},
+            {.fd = runs_qemu(k) ? k->guest.pidfd : -1, .events = POLLIN}};
         poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
         if (watched[1].revents)
             network_serve(k->network);
+        if (watched[2].revents)
+            reap_guest(k, k->supervisor.killed);
         if (watched[0].revents)
             return true;
     }
@@ -266,15 +300,19 @@ static bool await_request(struct keeper *k, enum phase phase, int socket)
 
 int keeper_run(const struct launcher *launcher, int socket)
 {
-    struct keeper k = {.launcher = launcher,
-                       .driver = launcher->setup.kind == KIND_VM ? &vm_driver : &container_driver,
-                       .tap = -1,
-                       .lease.fd = -1,
-                       .disk_mounts = {-1, -1},
-                       .console = -1,
-                       .user_namespace = -1,
-                       .channel = -1,
-                       .volumes = {NO_VOLUME, NO_VOLUME}};
+    /* It is static because the supervisor's thread uses it until the process has exited. */
+    static struct keeper k;
+    k = (struct keeper){.launcher = launcher,
+                        .socket = socket,
+                        .supervisor = NO_SUPERVISOR,
+                        .driver = launcher->setup.kind == KIND_VM ? &vm_driver : &container_driver,
+                        .tap = -1,
+                        .lease.fd = -1,
+                        .disk_mounts = {-1, -1},
+                        .console = -1,
+                        .user_namespace = -1,
+                        .channel = -1,
+                        .volumes = {NO_VOLUME, NO_VOLUME}};
     struct err e;
     AUTO_FREE void *room = calloc(1, sizeof *((struct exchange *)NULL)->request);
     for (enum phase phase = PHASE_NEW; room;) {
@@ -287,12 +325,15 @@ int keeper_run(const struct launcher *launcher, int socket)
         ssize_t length = message_receive(socket, x.request, sizeof *x.request, &x.given, &e);
         if (length < 0 && length != -EMSGSIZE)
             break;
+        supervisor_set_busy(&k.supervisor, true);
         int result = length < 0 ? (int)length : serve(&k, &phase, &x, (size_t)length, &e);
+        supervisor_set_busy(&k.supervisor, false);
         launcher_reply(socket, result, &e, &x.reply, &x.returned);
         message_fds_close(&x.given);
         message_fds_close(&x.returned);
     }
 
+    supervisor_set_busy(&k.supervisor, true);
     int result = take_apart(&k, &e);
     if (result < 0)
         log_warning("taking a machine apart: %s", e.text);

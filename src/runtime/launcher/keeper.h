@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "net/network.h"
 #include "runtime/launcher/lease.h"
+#include "runtime/launcher/supervisor.h"
 
 struct keeper {
     const struct launcher *launcher;
@@ -13,7 +14,9 @@ struct keeper {
     int disk_mounts[MACHINE_MAX_DISKS];
     int console;          /* the end to write to */
     struct process guest; /* the container's process 1, or QEMU */
-    int64_t final_cpu_ms; /* where there is no cgroup to remember it */
+    int64_t ended_cpu_ms; /* of guests that have ended, where no cgroup remembers it */
+    struct supervisor supervisor;
+    int socket;
 
     struct network *network; /* NULL if this runtime gives none */
 

@@ -1,5 +1,6 @@
 /* main.c: firsthand-launcher, the only part of Firsthand that stays root. See launcher.h. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,8 +9,10 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "runtime/launcher/disk_file.h"
@@ -87,12 +90,34 @@ static pid_t fork_apart(void)
     return child;
 }
 
+/* The daemon cannot signal a keeper. It can only hand this back, to have that keeper killed. */
+static void introduce_keeper(pid_t keeper, int socket)
+{
+    struct err e;
+    AUTO(message_fds_close)
+    struct message_fds fds = {.fd = {(int)syscall(SYS_pidfd_open, keeper, 0)}, .count = 1};
+    /* The launcher serves every machine, so it must not wait for a socket that is full. */
+    if (io_wait(socket, POLLOUT, 0) == 0)
+        launcher_reply(socket, fds.fd[0] < 0 ? err_sys(&e, "watching a keeper") : 0, &e, NULL,
+                       &fds);
+}
+
+/* Only its parent can wait for a process, which proves that the pidfd is of one that we started. */
+static void kill_child(int pidfd)
+{
+    siginfo_t state;
+    if (waitid(P_PIDFD, (id_t)pidfd, &state, WEXITED | WNOHANG | WNOWAIT) == 0)
+        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+}
+
 static void obey(const struct launcher *launcher, uint8_t order, int socket)
 {
     struct err e;
     pid_t child = launcher->privileged && order == ORDER_KEEPER ? fork_apart() : fork();
     if (child < 0)
         launcher_reply(socket, err_sys(&e, "starting a keeper"), &e, NULL, NULL);
+    if (child > 0 && order == ORDER_KEEPER)
+        introduce_keeper(child, socket);
     if (child != 0)
         return;
     close(LAUNCHER_SOCKET_FD);
@@ -115,6 +140,8 @@ static void serve(const struct launcher *launcher)
             return;
         if (fds.count == 1 && (order == ORDER_KEEPER || order == ORDER_SWEEP))
             obey(launcher, order, fds.fd[0]);
+        if (fds.count == 1 && order == ORDER_KILL)
+            kill_child(fds.fd[0]);
     }
 }
 

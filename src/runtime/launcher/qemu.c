@@ -129,7 +129,12 @@ static int run(struct keeper *k, enum start_mode mode, const int fds[static FD_C
                               .cgroup = &k->lease.cgroup,
                               .confine = jail_enter,
                               .context = &jail};
-    return child_start(&spec, &k->guest, e);
+    if (child_start(&spec, &k->guest, e) < 0)
+        return err_code(e);
+    int result = supervisor_watch(&k->supervisor, k->guest.pidfd, e);
+    if (result < 0)
+        process_end(&k->guest);
+    return result;
 }
 
 /* One end goes to the daemon and the other to QEMU. */
