@@ -25,6 +25,10 @@ enum wire_encoding {
     ENCODED_AS_HEARSAY, /* the rest of the frame: `least` to `most` bytes */
 };
 
+/* Zero is no answer in either, so that a row cannot get one by default. */
+enum crossing_bound { BOUNDED = 1, UNBOUNDED };
+enum crossing_tie { BOUND_TO_TENANT = 1, NOT_BOUND_TO_TENANT };
+
 struct crossing {
     const char *name;
     enum crossing_path path;
@@ -34,6 +38,15 @@ struct crossing {
         enum wire_encoding encoding;
         uint32_t least, most;
     } wire;
+    /*
+     * The answers that an audit judges, in the words of docs/audit.md. Rows give them by position,
+     * so that the compiler reports a missing one; boundary_ledger refuses a row that has none.
+     */
+    struct {
+        const char *used_for, *guard, *affects;
+        enum crossing_bound bounded;
+        enum crossing_tie bound_to_tenant;
+    } audit;
     const char *goes_to, *read_by;
     const char *protection; /* what keeps a tenant who chooses it from gaining anything */
     const char *test;       /* "path::name" */

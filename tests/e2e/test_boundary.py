@@ -76,7 +76,7 @@ def test_no_platform_code_links_to_hearsay_behind_the_headers_back():
         return set(re.findall(r" [A-Z] ([a-z]\w+)$", listing, re.MULTILINE))
 
     of_guest = symbols("--defined-only", build_steps("guest"))
-    assert "hearsay_to_tenant" in of_guest
+    assert "hearsay_new" in of_guest
     for layer in ("records", "snapshot", "store", "disk"):
         assert not symbols("--undefined-only", build_steps(layer)) & of_guest
     lifecycle = set(re.findall(r"\b(guest_\w+)\(", (ROOT / "src/guest/guest.h").read_text()))

@@ -1,0 +1,19 @@
+/* boundary_rows.h: the two halves of the boundary table. Everyone else goes through boundary_row.
+ */
+#pragma once
+
+#include "guest/boundary.h"
+
+/* The files of the tests that rows cite. */
+#define CHANNEL "tests/unit/test_channel.c::"
+#define CLEAN_RUNS "tests/e2e/test_clean_runs.py::"
+#define COMMANDS "tests/e2e/test_commands.py::"
+#define MISREPORTING "tests/e2e/test_misreporting.py::"
+#define NETWORK "tests/e2e/test_network.py::"
+#define PORTS "tests/e2e/test_ports.py::"
+#define RUNTIMES "tests/e2e/test_runtimes.py::"
+#define SHELL "tests/e2e/test_shell.py::"
+#define SNAPSHOT_FILES "tests/e2e/test_snapshot_files.py::"
+
+extern const struct crossing reported_rows[], derived_rows[];
+extern const size_t reported_row_count, derived_row_count;
