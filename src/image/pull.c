@@ -57,12 +57,25 @@ static int report_failure(int log_fd, struct err *e)
                    text_escape(shown, sizeof(shown), buf_text(&unquoted), unquoted.length));
 }
 
+/* skopeo refuses a tag beside a digest. Docker lets the digest decide, so the tag is left out. */
+static void name_source(const char *reference, struct buf *out)
+{
+    const char *name = text_after(reference, TRANSPORT);
+    name = name ? name : reference;
+    const char *digest = strchrnul(name, '@'), *tag = digest;
+    /* A colon before the last slash belongs to the registry's port. */
+    for (const char *at = name; *digest && at < digest; at++) {
+        if (*at == ':' || *at == '/')
+            tag = *at == ':' ? at : digest;
+    }
+    buf_format(out, TRANSPORT "%.*s%s", (int)(tag - name), name, digest);
+}
+
 static int run_skopeo(const struct image_recipe *recipe, bool insecure, const char *directory,
                       struct err *e)
 {
     AUTO_BUF struct buf from = {0}, to = {0};
-    buf_format(&from, "%s%s", text_after(recipe->source, TRANSPORT) ? "" : TRANSPORT,
-               recipe->source);
+    name_source(recipe->source, &from);
     buf_format(&to, "oci:%s:pulled", directory);
     AUTO_FD int log_fd = temporary_file_open(e);
     if (log_fd < 0 || buf_check(&from, e) < 0 || buf_check(&to, e) < 0)

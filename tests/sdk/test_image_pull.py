@@ -78,6 +78,18 @@ def test_a_pull_by_digest_takes_a_name_and_settings(registry, layout, cli, tempo
     assert (image["name"], image["config"]["user"]) == ("pinned", "root")
 
 
+def test_the_digest_decides_where_a_tag_stands_beside_it(registry, layout, cli, api, temporary,
+                                                         tmp_path):
+    tagged = registry.push(layout, "team/app:1", f"--digestfile={tmp_path}/digest")
+    newer = layout_of(tmp_path / "newer", [busybox_layer(), tar(file("mark", b"newer"))])
+    registry.push(newer, "team/app:1")
+    reference = f"{tagged}@{(tmp_path / 'digest').read_text()}"
+    assert cli.json("image", "pull", reference, "--insecure")["name"] == reference
+    assert api.create(image=reference).sh("cat /mark") == "pulled"
+    absent = cli("image", "pull", f"{tagged}@sha256:{'0' * 64}", "--insecure", status=1)
+    assert "manifest unknown" in absent.stderr
+
+
 def test_a_failed_pull_names_the_cause_and_adds_nothing(registry, layout, cli, temporary):
     def refusal(*words):
         return cli("image", "pull", "refused", *words, status=1).stderr
