@@ -1,8 +1,10 @@
 /* doctor.c: firsthand doctor, which says what this machine can run and what it lacks. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/process.h"
 #include "base/text.h"
+#include "cli/doctor_trial.h"
 #include "cli/output.h"
 #include "net/network.h"
 #include "runtime/guest_kernel.h"
@@ -60,7 +62,7 @@ static const struct check {
     {"fuse", host_check_fuse, FOR_BOTH, FOR_BOTH, "disks can be served"},
     {"containers", host_check_container, FOR_CONTAINER, FOR_CONTAINER,
      "root, an OCI runtime, loop devices and cgroups are available"},
-    {"qemu", host_check_vm, FOR_VM, FOR_VM, "microVMs can be started"},
+    {"qemu", host_check_vm, FOR_VM, FOR_VM, "it is installed"},
     {"guest kernel", check_guest_kernel, FOR_VM, FOR_VM, "it is prepared"},
     {"kvm", host_check_kvm, FOR_VM, 0, "microVMs run on the hardware"},
     {"qemu confinement", check_qemu_confinement, FOR_VM, 0,
@@ -71,6 +73,12 @@ static const struct check {
     {"image import", check_mke2fs, FOR_BOTH, 0, "images' disks can be formatted"},
     {"image pull", check_skopeo, FOR_BOTH, 0, "images can be pulled from registries"},
 };
+
+static void add_row(json_t *rows, const char *name, const char *status, const char *detail)
+{
+    json_array_append_new(rows, json_pack("{ss ss so}", "name", name, "status", status, "detail",
+                                          json_string_lossy(detail, strlen(detail))));
+}
 
 /* Adds a row for each check that concerns one of `shown`. False if `runtime` cannot work. */
 static bool run_checks(unsigned shown, unsigned runtime, json_t *rows)
@@ -83,10 +91,27 @@ static bool run_checks(unsigned shown, unsigned runtime, json_t *rows)
         bool well = check->run(&lack) == 0, needed = check->needed_by & runtime;
         ready &= well || !needed;
         const char *status = well ? "ok" : needed ? "missing" : "warning";
-        json_array_append_new(rows, json_pack("{ss ss ss}", "name", check->name, "status", status,
-                                              "detail", well ? check->when_well : lack.text));
+        add_row(rows, check->name, status, well ? check->when_well : lack.text);
     }
     return ready;
+}
+
+/* Every part may be present and still refuse to work, which only a real start shows. */
+static bool check_sandbox(const struct runtime_traits *traits, json_t *rows)
+{
+    struct err failure;
+    AUTO_BUF struct buf log = {0};
+    char program[PATH_MAX] = QEMU_PROGRAM, detail[PATH_MAX + 64];
+    if ((!traits->own_kernel && host_find_oci_runtime(program, &failure) < 0) ||
+        doctor_try_sandbox(traits->name, &log, &failure) < 0) {
+        add_row(rows, "sandbox", "missing", failure.text);
+        if (log.length > 0)
+            fprintf(stderr, "The log of the daemon that tried a sandbox:\n%s\n", buf_text(&log));
+        return false;
+    }
+    TEXT_FORMAT(detail, "one was started with %s, and removed", program);
+    add_row(rows, "sandbox", "ok", detail);
+    return true;
 }
 
 static int print_report(const json_t *report, struct err *e)
@@ -101,7 +126,7 @@ static int print_report(const json_t *report, struct err *e)
         printf("\nReady for the %s runtime: %s.\n", json_text(report, "runtime"),
                json_text(report, "explanation"));
     else
-        printf("\nThe %s runtime cannot start until what is missing is there.\n",
+        printf("\nNot ready: the %s runtime cannot start a sandbox. See the rows marked missing.\n",
                json_text(report, "runtime"));
     return 0;
 }
@@ -114,7 +139,8 @@ static int doctor(const struct call *call, struct err *e)
         return err_wrong_call(e, "--runtime is vm or container");
     unsigned runtime = traits.own_kernel ? FOR_VM : FOR_CONTAINER;
     AUTO_JSON json_t *rows = json_array();
-    bool ready = run_checks(wanted ? runtime : FOR_BOTH, runtime, rows);
+    bool ready =
+        run_checks(wanted ? runtime : FOR_BOTH, runtime, rows) && check_sandbox(&traits, rows);
     AUTO_JSON json_t *report =
         json_pack("{sb ss sb ss sO}", "ready", ready, "runtime", traits.name, "hardwareIsolation",
                   traits.hardware_isolation, "explanation", traits.explanation, "checks", rows);
@@ -137,10 +163,10 @@ static const struct command commands[] = {
     {
         .name = "doctor",
         .summary = "Say what this machine can run, and what it lacks",
-        .details =
-            "Run it as the user that will run `firsthand serve`. The exit status is 1 if the\n"
-            "runtime cannot start. A warning names something that would make sandboxes safer\n"
-            "or more useful.",
+        .details = "Run it as the user that will run `firsthand serve`. If nothing is missing, it\n"
+                   "starts one sandbox on a temporary daemon of its own, in $TMPDIR or /tmp, and\n"
+                   "removes both. The exit status is 0 only if that sandbox started. A warning\n"
+                   "names something that would make sandboxes safer or more useful.",
         .flags = {doctor_flags},
         .run = doctor,
     },

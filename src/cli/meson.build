@@ -15,6 +15,7 @@ cli_sources = files(
   'data_dir.c',
   'destination.c',
   'doctor.c',
+  'doctor_trial.c',
   'exchange.c',
   'exec.c',
   'fork_batch.c',
