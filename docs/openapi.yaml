@@ -836,6 +836,7 @@ components:
         session: *Session
         routes: *Routes
         resumed: *flag
+        filesDiscarded: {const: true, description: "It is not persistent, so the last session's changes are gone"}
         recoveredFrom:
           description: The session that this one replaces, because its host was lost
           properties: {sessionId: *text, stopReason: *text}
@@ -892,8 +893,8 @@ components:
         startedAt: *number
         requestedStopAt: *number
         snapshottedAt: *number
-        stoppedAt: *number
-        duration: *number
+        stoppedAt: {type: integer, description: "When its guest was ended, or last seen before a crash"}
+        duration: {type: integer, description: "From startedAt to stoppedAt; 0 if it failed to start"}
         activeCpuDurationMs: *number
         networkTransfer: {properties: {ingress: *number, egress: *number}}
     Route:

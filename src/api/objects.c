@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sandbox/routes.h"
+#include "sandbox/sessions.h"
 #include "sandbox/settings.h"
 #include "sandbox/snapshots.h"
 
@@ -71,10 +72,9 @@ json_t *session_json(const struct session_row *session)
     json_set_number(object, "requestedStopAt", session->requested_stop_at);
     json_set_number(object, "snapshottedAt", session->snapshotted_at);
     json_set_number(object, "stoppedAt", session->ended_at);
-    if (session->status == STATUS_STOPPED)
+    if (session->ended_at)
         json_object_update_new(object,
-                               json_pack("{sI sI s{sI sI}}", "duration",
-                                         session->ended_at - session->started_at,
+                               json_pack("{sI sI s{sI sI}}", "duration", session_duration(session),
                                          "activeCpuDurationMs", session->cpu, "networkTransfer",
                                          "ingress", session->ingress, "egress", session->egress));
     return object;

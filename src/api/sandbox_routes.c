@@ -20,26 +20,34 @@ static int reply_envelope(struct request *request, const struct sandbox_view *vi
         json_object_set_new(
             envelope, "recoveredFrom",
             json_pack("{ss ss}", "sessionId", view->lost_session, "stopReason", STOP_HOST_LOST));
-    request_set_object(request, view->sandbox.name);
+    if (view->files_discarded)
+        json_object_set_new(envelope, "filesDiscarded", json_true());
     return reply_json(request, envelope, e);
+}
+
+/* Whether a start succeeds is up to the guest, so the activity log goes by its admission. */
+static int reply_started(struct request *request, int result, const struct sandbox_view *view,
+                         struct err *e)
+{
+    if (view->admitted)
+        request_set_object(request, view->sandbox.name);
+    return result < 0 ? result : reply_envelope(request, view, e);
 }
 
 static int create(struct request *request, struct err *e)
 {
     AUTO_VIEW struct sandbox_view view = {0};
-    if (sandbox_create(request_service(request), request_project(request), request_body(request),
-                       &view, e) < 0)
-        return err_code(e);
-    return reply_envelope(request, &view, e);
+    int result = sandbox_create(request_service(request), request_project(request),
+                                request_body(request), &view, e);
+    return reply_started(request, result, &view, e);
 }
 
 static int fork_sandbox(struct request *request, struct err *e)
 {
     AUTO_VIEW struct sandbox_view view = {0};
-    if (sandbox_fork(request_service(request), request_project(request),
-                     request_param(request, "name"), request_body(request), &view, e) < 0)
-        return err_code(e);
-    return reply_envelope(request, &view, e);
+    int result = sandbox_fork(request_service(request), request_project(request),
+                              request_param(request, "name"), request_body(request), &view, e);
+    return reply_started(request, result, &view, e);
 }
 
 static int get(struct request *request, struct err *e)
@@ -48,12 +56,12 @@ static int get(struct request *request, struct err *e)
     struct service *service = request_service(request);
     const char *project = request_project(request), *name = request_param(request, "name");
     bool resume;
-    if (request_query_flag(request, "resume", &resume, e) < 0 ||
-        (resume ? sandbox_resume : sandbox_get)(service, project, name, &view, e) < 0)
+    if (request_query_flag(request, "resume", &resume, e) < 0)
         return err_code(e);
-    if (view.resumed)
+    int result = (resume ? sandbox_resume : sandbox_get)(service, project, name, &view, e);
+    if (view.admitted)
         activity_note(service, project, request_actor(request), "sandbox.resume", name);
-    return reply_envelope(request, &view, e);
+    return result < 0 ? result : reply_envelope(request, &view, e);
 }
 
 static int update(struct request *request, struct err *e)

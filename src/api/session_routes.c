@@ -12,6 +12,15 @@ static int reply_session(struct request *request, const struct session_row *sess
     return reply_json(request, json_pack("{so}", "session", session_json(session)), e);
 }
 
+/* A guest can make a stop or a snapshot fail, and must not keep it out of the activity log so. */
+static int fail_with_entry(struct request *request, const struct session_row *session,
+                           struct err *e)
+{
+    if (session->status == STATUS_RUNNING)
+        request_set_object(request, session->id);
+    return err_code(e);
+}
+
 static int get(struct request *request, struct err *e)
 {
     AUTO(session_row_clear) struct session_row session = {0};
@@ -34,7 +43,7 @@ static int stop(struct request *request, struct err *e)
     if (session_stop(service, request_project(request), request_param(request, "session"), &session,
                      &snapshot, e) < 0 ||
         row_get(service->db, &sandbox_table, session.sandbox_id, &sandbox, e) < 0)
-        return err_code(e);
+        return fail_with_entry(request, &session, e);
     bool has_sandbox = text_equal(sandbox.project_id, request_project(request));
     return reply_json(request,
                       json_pack("{so so* so*}", "session", session_json(&session), "sandbox",
@@ -60,7 +69,7 @@ static int take_snapshot(struct request *request, struct err *e)
     if (fields_check(body, fields, NULL, e) < 0 ||
         session_snapshot(request_service(request), request_project(request),
                          request_param(request, "session"), &wanted, &session, &snapshot, e) < 0)
-        return err_code(e);
+        return fail_with_entry(request, &session, e);
     request_set_object(request, snapshot.id);
     return reply_json(request,
                       json_pack("{so so}", "snapshot", snapshot_json(&snapshot), "session",

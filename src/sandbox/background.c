@@ -6,11 +6,13 @@
 #include "base/log.h"
 #include "base/text.h"
 
-enum { MAX_TASKS = 32 };
+/* Whatever other projects are doing, each can run its first few tasks. */
+enum { TASKS_PER_HOST = 32, TASKS_PER_PROJECT = 16, TASKS_GUARANTEED = 2 };
 
 struct job {
     struct service *service;
-    unsigned *count;
+    struct job *next;
+    char project[ID_SIZE]; /* empty if it counts against no share */
     pthread_t thread;
     void (*task)(void *argument);
     void *argument;
@@ -55,7 +57,10 @@ static void *run_job(void *argument)
     pthread_mutex_lock(&service->lock);
     AUTO_FREE struct job *earlier = service->last_ended;
     service->last_ended = job;
-    --*job->count;
+    struct job **link = &service->jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
     pthread_cond_broadcast(&service->changed);
     pthread_mutex_unlock(&service->lock);
     if (earlier)
@@ -63,36 +68,43 @@ static void *run_job(void *argument)
     return NULL;
 }
 
-static bool start_job(struct job job, unsigned limit)
+static bool has_share(const struct service *service, const char *project)
+{
+    unsigned all = 0, own = 0;
+    for (const struct job *job = service->jobs; job; job = job->next) {
+        all += *job->project != '\0';
+        own += text_equal(job->project, project);
+    }
+    return own < TASKS_GUARANTEED || (own < TASKS_PER_PROJECT && all < TASKS_PER_HOST);
+}
+
+static bool start_job(struct job job)
 {
     AUTO_FREE struct job *copy = malloc(sizeof job);
     LOCKED(&job.service->lock);
-    if (!copy || *job.count >= limit)
+    if (!copy || (*job.project && !has_share(job.service, job.project)))
         return false;
+    job.next = job.service->jobs;
     *copy = job;
     if (pthread_create(&copy->thread, NULL, run_job, copy) != 0)
         return false;
-    copy = NULL;
-    ++*job.count;
+    job.service->jobs = TAKE(copy);
     return true;
 }
 
 int chore_start(struct service *service, const char *name, chore *run, int64_t pause_ms,
                 struct err *e)
 {
-    struct job job = {.service = service,
-                      .count = &service->chores,
-                      .chore = run,
-                      .name = name,
-                      .pause_ms = pause_ms};
-    return start_job(job, UINT32_MAX) ? 0 : err_set(e, -EAGAIN, "no thread for %s", name);
+    struct job job = {.service = service, .chore = run, .name = name, .pause_ms = pause_ms};
+    return start_job(job) ? 0 : err_set(e, -EAGAIN, "no thread for %s", name);
 }
 
-bool task_start(struct service *service, void (*run)(void *argument), void *argument)
+bool task_start(struct service *service, const char *project, void (*run)(void *argument),
+                void *argument)
 {
-    struct job job = {
-        .service = service, .count = &service->tasks, .task = run, .argument = argument};
-    return start_job(job, MAX_TASKS);
+    struct job job = {.service = service, .task = run, .argument = argument};
+    TEXT_COPY(job.project, project ? project : "");
+    return start_job(job);
 }
 
 void background_finish(struct service *service)
@@ -100,7 +112,7 @@ void background_finish(struct service *service)
     pthread_mutex_lock(&service->lock);
     service->closed = true;
     pthread_cond_broadcast(&service->closed_signal);
-    while (service->chores > 0 || service->tasks > 0)
+    while (service->jobs)
         pthread_cond_wait(&service->changed, &service->lock);
     AUTO_FREE struct job *last = TAKE(service->last_ended);
     pthread_mutex_unlock(&service->lock);

@@ -96,7 +96,11 @@ static int reach_agent(struct live_session *live, const struct project_row *proj
                               .cwd = session->cwd,
                               .env = env,
                               .no_sudo = json_flag(settings, "noSudo")};
-    return guest_open(&spec, runtime_traits(service->runtime)->patience_ms, &live->guest, e);
+    struct guest *guest;
+    if (guest_open(&spec, runtime_traits(service->runtime)->patience_ms, &guest, e) < 0)
+        return err_code(e);
+    live->guest = guest;
+    return 0;
 }
 
 int boot_session(struct live_session *live, struct session_row *session, const json_t *settings,

@@ -99,10 +99,13 @@ static int start_new(struct service *service, struct sandbox_view *view, const j
                      struct err *e)
 {
     AUTO_GATE struct gate gate = {0};
-    const struct start start = {.creates_sandbox = true, .fetch = fetch};
-    gate_enter(&gate, service, view->sandbox.id);
-    if (session_start(service, &view->sandbox, &start, e) < 0)
+    struct start start = {.creates_sandbox = true, .fetch = fetch};
+    if (gate_enter(&gate, service, view->sandbox.id, e) < 0)
         return err_code(e);
+    int result = session_start(service, &view->sandbox, &start, e);
+    view->admitted = start.admitted;
+    if (result < 0)
+        return result;
     return sandbox_view_refresh(service, view, e);
 }
 
@@ -185,12 +188,14 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
 {
     AUTO_GATE struct gate gate = {0};
     uint64_t arrived = ++fork_clock;
-    gate_enter(&gate, service, source->sandbox.id);
+    if (gate_enter(&gate, service, source->sandbox.id, e) < 0)
+        return err_code(e);
+    stop_if_halting(service, source->sandbox.session_id);
     if (sandbox_view_refresh(service, source, e) < 0)
         return err_code(e);
     if (as_it_is_now && !source->session.ended_at) {
         AUTO(session_release_drop) struct live_session *live = NULL;
-        if (session_hold(service, fork->project_id, source->session.id, &live, e) < 0)
+        if (live_hold_running(service, fork->project_id, source->session.id, &live, e) < 0)
             return err_moved(e);
         return snapshot_for_live_fork(live, arrived, fork, e);
     }

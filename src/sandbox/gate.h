@@ -3,6 +3,7 @@
  *
  * Starting, stopping, snapshotting, updating and deleting all pass the sandbox's gate. Commands
  * and file transfers do not. Between hosts, transactions on the session's row do the same job.
+ * Operations pass in the order of their arrival, so one that is repeated cannot starve another.
  */
 #pragma once
 
@@ -12,9 +13,11 @@ struct gate {
     struct service *service; /* NULL unless it is held */
     char sandbox_id[ID_SIZE];
     struct gate *next;
+    pthread_cond_t turn;
 };
 
-void gate_enter(struct gate *gate, struct service *service, const char *sandbox_id);
+/* Refuses with -EDQUOT if the operations ahead of it take longer than a client would wait. */
+int gate_enter(struct gate *gate, struct service *service, const char *sandbox_id, struct err *e);
 bool gate_try_enter(struct gate *gate, struct service *service, const char *sandbox_id);
 void gate_leave(struct gate *gate);
 #define AUTO_GATE AUTO(gate_leave)

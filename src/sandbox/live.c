@@ -1,5 +1,6 @@
 #include "sandbox/live.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "sandbox/sealed.h"
@@ -14,6 +15,9 @@ int live_add(struct service *service, const struct session_row *session, struct 
     live->service = service;
     live->holders = 2; /* the list and the caller */
     live->status = STATUS_PENDING;
+    live->deadline = live->kill_at = INT64_MAX;
+    live->usage_noted_at = clock_steady_ms();
+    live->wall_offset = clock_wall_ms() - live->usage_noted_at;
     TEXT_COPY(live->id, session->id);
     TEXT_COPY(live->project, session->project_id);
     TEXT_COPY(live->sandbox_id, session->sandbox_id);
@@ -79,6 +83,14 @@ void live_set_status(struct live_session *live, enum status status)
 {
     LOCKED(&live->service->lock);
     live->status = status;
+}
+
+void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout)
+{
+    live->next_checkpoint = started_at + live->service->config.checkpoint_every;
+    LOCKED(&live->service->lock);
+    live->deadline = started_at + timeout;
+    live->status = STATUS_RUNNING;
 }
 
 static enum status status_of(struct live_session *live)
@@ -153,8 +165,8 @@ int64_t live_overlay_bytes(struct service *service, const char *project)
     return total;
 }
 
-int session_hold(struct service *service, const char *project, const char *session_id,
-                 struct live_session **out, struct err *e)
+int live_hold_running(struct service *service, const char *project, const char *session_id,
+                      struct live_session **out, struct err *e)
 {
     /* The owner is the one that this process started it for, whatever a row says by now. */
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
@@ -171,6 +183,18 @@ int session_hold(struct service *service, const char *project, const char *sessi
     if (session_find(service, project, session_id, &row, e) < 0)
         return err_code(e);
     return session_refuse(row.status, e);
+}
+
+int session_hold(struct service *service, const char *project, const char *session_id,
+                 struct live_session **out, struct err *e)
+{
+    AUTO(session_release_drop) struct live_session *live = NULL;
+    if (live_hold_running(service, project, session_id, &live, e) < 0)
+        return err_code(e);
+    if (live->halt_reason)
+        return session_refuse(STATUS_STOPPING, e);
+    *out = TAKE(live);
+    return 0;
 }
 
 struct guest *session_guest(struct live_session *session)

@@ -1,8 +1,8 @@
 /*
  * live.h: the sessions that have a machine on this host.
  *
- * Threads: the list, `holders` and `status` are under the service's lock. The rest belongs to
- *          whoever holds the sandbox's gate, except that any holder may use `guest`.
+ * Threads: the list, `holders`, `status`, `pins` and `deadline` are under the service's lock, and
+ * any holder may use what is atomic. The rest belongs to whoever holds the sandbox's gate.
  */
 #pragma once
 
@@ -19,20 +19,29 @@ struct live_session {
 
     struct machine *machine;
     struct working_disk disk;
-    struct guest *guest;
+    struct guest *_Atomic guest;
     bool has_parts;
     unsigned pins;
 
-    int64_t deadline, next_checkpoint; /* on the steady clock */
+    /* Times are on the steady clock, which `wall_offset` turns into the times of its row. */
+    int64_t wall_offset, deadline;
+    _Atomic int64_t next_checkpoint;
     _Atomic int64_t overlay_bytes;
-    atomic_bool has_task; /* the watch has sent one, so it need not send another */
+    atomic_bool persistent;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
+
+    const char *_Atomic halt_reason; /* these three are halt.c's */
+    _Atomic int64_t kill_at, halted_at;
+    atomic_bool has_halt_task,
+        has_gate_task;      /* the watch has sent one, and need not send another */
+    int64_t usage_noted_at; /* these two are usage.c's */
+    struct machine_usage usage_noted;
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];
     uint64_t fork_cut;
-    int64_t
-        fork_reusable_until; /* so can later ones, if nothing is written; the next cut ends it */
+    /* Until this time, later forks may reuse the snapshot if the disk has not been written to. */
+    int64_t fork_reusable_until;
 };
 
 /* Lists a pending session, and holds it. Refused while the daemon shuts down. */
@@ -41,9 +50,14 @@ int live_add(struct service *service, const struct session_row *session, struct 
 /* Ends its guest, machine and disk server, and takes it off the list. Holds stay valid. */
 void live_remove(struct live_session *live);
 void live_set_status(struct live_session *live, enum status status);
+/* It has started, and its timeout counts from `started_at`. */
+void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout);
 
 /* Holds it, whatever its status; NULL if it is not on this host. */
 struct live_session *live_hold(struct service *service, const char *session_id);
+/* As session_hold, but also if it has been told to halt: at the gate, its disk is still there. */
+int live_hold_running(struct service *service, const char *project, const char *session_id,
+                      struct live_session **out, struct err *e);
 void live_hold_again(struct live_session *live);
 /* Whether it is still listed and running. Ask at the gate, before using its parts. */
 bool live_is_running(struct live_session *live);

@@ -6,6 +6,7 @@ sandbox_sources = files(
   'create.c',
   'disk_quota.c',
   'gate.c',
+  'halt.c',
   'images.c',
   'keeping.c',
   'kept_disk.c',
@@ -33,6 +34,7 @@ sandbox_sources = files(
   'token_text.c',
   'tokens.c',
   'unfinished.c',
+  'usage.c',
   'watch.c',
   'working_disk.c',
 )

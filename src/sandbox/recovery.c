@@ -15,25 +15,7 @@
 #include "sandbox/sessions.h"
 #include "sandbox/snapshot_reader.h"
 #include "sandbox/unfinished.h"
-
-static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
-{
-    struct stat status;
-    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        *(int64_t *)total += status.st_blocks * 512;
-    return 0;
-}
-
-/* Takes the descriptor, which is negative for a directory that does not exist. */
-static int64_t size_of_directory(int dir_fd)
-{
-    AUTO_FD int fd = dir_fd;
-    struct err ignored;
-    int64_t total = 0;
-    if (fd >= 0)
-        dir_each(fd, add_file_size, &total, &ignored);
-    return total;
-}
+#include "sandbox/usage.h"
 
 static bool is_worth_keeping(const struct session_row *session, const struct sandbox_row *sandbox)
 {

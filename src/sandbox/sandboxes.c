@@ -2,11 +2,14 @@
 #include "sandbox/sandboxes.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "sandbox/gate.h"
+#include "sandbox/halt.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_rows.h"
+#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 #include "sandbox/settings.h"
 #include "sandbox/snapshots.h"
@@ -44,23 +47,51 @@ int sandbox_view_refresh(struct service *service, struct sandbox_view *view, str
 }
 
 /* Enters the gate, and leaves a view that is current and whose session's row tells the truth. */
-static int enter(struct service *service, const char *project, const char *name, struct gate *gate,
-                 struct sandbox_view *view, struct err *e)
+static int enter(struct service *service, struct gate *gate, struct sandbox_view *view,
+                 struct err *e)
 {
-    if (sandbox_find(service, project, name, &view->sandbox, e) < 0)
-        return err_code(e);
-    gate_enter(gate, service, view->sandbox.id);
-    if (sandbox_view_refresh(service, view, e) < 0)
+    if (gate_enter(gate, service, view->sandbox.id, e) < 0 ||
+        sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     int mended = recovery_mend_session(service, &view->session, e);
     return mended <= 0 ? mended : sandbox_view_refresh(service, view, e);
+}
+
+/* A guest's end stops nothing by itself, but the tenant has now asked for a session that works. */
+static void halt_if_guest_is_gone(struct service *service, const char *session_id)
+{
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
+    if (!live || live->sealed || live->halt_reason || !guest_is_gone(live->guest))
+        return;
+    log_warning("session %s is stopped for a resume, because its agent is gone", live->id);
+    halt_request(live, STOP_ERROR, clock_steady_ms());
+}
+
+static int start_next_session(struct service *service, struct sandbox_view *view, struct err *e)
+{
+    const struct session_row *last = &view->session;
+    struct start start = {0};
+    int result = session_start(service, &view->sandbox, &start, e);
+    view->admitted = start.admitted;
+    if (result < 0)
+        return result;
+    view->resumed = true;
+    view->files_discarded = !json_flag(view->sandbox.settings, "persistent") && !*last->disk_name &&
+                            !text_equal(last->stop_reason, STOP_SNAPSHOT);
+    if (text_equal(last->stop_reason, STOP_HOST_LOST))
+        TEXT_COPY(view->lost_session, last->id);
+    return sandbox_view_refresh(service, view, e);
 }
 
 static int resume_once(struct service *service, const char *project, const char *name,
                        struct sandbox_view *view, struct err *e)
 {
     AUTO_GATE struct gate gate = {0};
-    if (enter(service, project, name, &gate, view, e) < 0)
+    if (sandbox_find(service, project, name, &view->sandbox, e) < 0 ||
+        enter(service, &gate, view, e) < 0)
+        return err_code(e);
+    halt_if_guest_is_gone(service, view->session.id);
+    if (stop_if_halting(service, view->session.id) && sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (view->session.status == STATUS_RUNNING)
         return 0;
@@ -75,12 +106,7 @@ static int resume_once(struct service *service, const char *project, const char 
         if (kept_disk_save(service, &view->session, automatic, &saved, e) < 0)
             return err_code(e);
     }
-    if (session_start(service, &view->sandbox, &(struct start){0}, e) < 0)
-        return err_code(e);
-    view->resumed = true;
-    if (text_equal(view->session.stop_reason, STOP_HOST_LOST))
-        TEXT_COPY(view->lost_session, view->session.id);
-    return sandbox_view_refresh(service, view, e);
+    return start_next_session(service, view, e);
 }
 
 int sandbox_resume(struct service *service, const char *project, const char *name,
@@ -104,7 +130,7 @@ int sandbox_update(struct service *service, const char *project, const char *nam
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     struct sandbox_row *sandbox = &out->sandbox;
     json_t *settings;
-    if (enter(service, project, name, &gate, out, e) < 0 ||
+    if (sandbox_find(service, project, name, sandbox, e) < 0 || enter(service, &gate, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||
         settings_apply(sandbox->settings, body, FOR_UPDATE,
@@ -112,6 +138,8 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         return err_code(e);
     json_decref(sandbox->settings);
     sandbox->settings = settings;
+    if (json_flag(settings, SETTING_SEALED))
+        return err_sealed(e);
     sandbox->updated_at = clock_wall_ms();
 
     const char *chosen = json_text(body, "currentSnapshotId");
@@ -121,8 +149,13 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         TEXT_COPY(sandbox->snapshot_id, snapshot.id);
         sandbox->snapshot_chosen = true;
     }
-    return sandbox_save(service, sandbox, e) < 0 ? err_code(e)
-                                                 : transaction_commit(&transaction, e);
+    if (sandbox_save(service, sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
+    if (live)
+        live->persistent = json_flag(settings, "persistent");
+    return 0;
 }
 
 static int erase_if_ended(struct service *service, struct sandbox_view *view, struct err *e)
@@ -144,15 +177,30 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, st
     return 0;
 }
 
+/* A start holds the gate for as long as its guest takes, so a delete ends that from outside. */
+static bool interrupt_start(struct service *service, const struct session_row *session)
+{
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
+    if (!live || session->status != STATUS_PENDING ||
+        !text_equal(live->project, session->project_id))
+        return false;
+    halt_request(live, STOP_REQUESTED, clock_steady_ms());
+    return true;
+}
+
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e)
 {
     AUTO_GATE struct gate gate = {0};
-    if (enter(service, project, name, &gate, out, e) < 0)
+    if (sandbox_get(service, project, name, out, e) < 0)
         return err_code(e);
+    bool interrupted = interrupt_start(service, &out->session);
+    /* A create that fails removes its sandbox, which is what was asked for here. */
+    if (enter(service, &gate, out, e) < 0)
+        return interrupted && e->code == -ENOENT ? 0 : err_code(e);
     AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
     if (live && text_equal(live->project, project) &&
-        live_stop(live, STOP_REQUESTED, NULL, NULL, e) < 0)
+        live_stop(live, live->halt_reason ? live->halt_reason : STOP_REQUESTED, NULL, NULL, e) < 0)
         return err_code(e);
     if (erase_if_ended(service, out, e) < 0)
         return err_code(e);

@@ -11,7 +11,9 @@
 struct sandbox_view {
     struct sandbox_row sandbox;
     struct session_row session;
+    bool admitted; /* the call was given a new session, even if that then failed to start */
     bool resumed;
+    bool files_discarded; /* by the stop before this resume, since the sandbox is not persistent */
     char lost_session[ID_SIZE]; /* the one that this resume replaces, if its host was lost */
 };
 
@@ -26,7 +28,10 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
                  struct sandbox_view *out, struct err *e);
 int sandbox_get(struct service *service, const char *project, const char *name,
                 struct sandbox_view *out, struct err *e);
-/* Waits for a stop in progress. Callers that arrive together share one new session. */
+/*
+ * Waits for a stop in progress, and replaces a session whose guest is gone. Callers that arrive
+ * together share one new session.
+ */
 int sandbox_resume(struct service *service, const char *project, const char *name,
                    struct sandbox_view *out, struct err *e);
 int sandbox_update(struct service *service, const char *project, const char *name,

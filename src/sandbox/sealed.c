@@ -20,8 +20,9 @@ int sealed_snapshot(struct sealed *sealed, const int64_t *lifetime, struct snaps
     AUTO_GATE struct gate gate = {0};
     struct live_session *live = sealed->session;
     const struct capture capture = {.method = METHOD_MANUAL, .lifetime = lifetime};
-    gate_enter(&gate, live->service, live->sandbox_id);
-    if (!live_is_running(live))
+    if (gate_enter(&gate, live->service, live->sandbox_id, e) < 0)
+        return err_code(e);
+    if (!live_is_running(live) || live->halt_reason)
         return session_refuse(STATUS_STOPPED, e);
     return live_stop(live, STOP_SNAPSHOT, &capture, out, e);
 }

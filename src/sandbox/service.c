@@ -12,6 +12,7 @@
 #include "sandbox/recovery.h"
 #include "sandbox/retention.h"
 #include "sandbox/tenant.h"
+#include "sandbox/usage.h"
 #include "sandbox/watch.h"
 
 static int keep_identity(void *out, const char *const *columns, size_t count, struct err *e)
@@ -69,7 +70,8 @@ int service_open(struct service *service, struct err *e)
         open_keys(service, e) < 0 || ensure_default_project(service, e) < 0 ||
         activity_open(service, e) < 0 || node_join(service, e) < 0 ||
         recovery_run(service, e) < 0 || watch_start(service, e) < 0 ||
-        disk_quota_start(service, e) < 0 || retention_start(service, e) < 0)
+        usage_start(service, e) < 0 || disk_quota_start(service, e) < 0 ||
+        retention_start(service, e) < 0)
         return err_code(e);
     return 0;
 }

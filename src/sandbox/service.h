@@ -61,8 +61,7 @@ struct service {
     struct live_session *sessions;
     struct snapshot_reader *readers;
     void *tenants;
-    unsigned tasks, chores;
-    struct job *last_ended;
+    struct job *jobs, *last_ended;
     bool closing; /* no session may start */
     bool closed;  /* background chores end */
 };

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/gate.h"
+#include "sandbox/halt.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandboxes.h"
@@ -28,15 +30,16 @@ static void visit_end(struct visit *visit)
 static int visit_begin(struct service *service, const char *project, const char *id,
                        struct visit *visit, struct session_row *row, struct err *e)
 {
-    if (session_find(service, project, id, row, e) < 0)
+    if (session_find(service, project, id, row, e) < 0 ||
+        gate_enter(&visit->gate, service, row->sandbox_id, e) < 0)
         return err_code(e);
-    gate_enter(&visit->gate, service, row->sandbox_id);
+    stop_if_halting(service, row->id);
     if (session_find(service, project, id, row, e) < 0 ||
         recovery_mend_session(service, row, e) < 0)
         return err_code(e);
     if (row->ended_at)
         return 0;
-    int held = session_hold(service, project, id, &visit->live, e);
+    int held = live_hold_running(service, project, id, &visit->live, e);
     return held < 0 && held != -EEXIST ? err_moved(e) : held;
 }
 
@@ -101,17 +104,23 @@ int session_extend(struct service *service, const char *project, const char *id,
 {
     AUTO(visit_end) struct visit visit = {0};
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (visit_running(service, project, id, &visit, out, e) < 0 ||
+    /* It passes the gate only if it must: a long snapshot should not make it miss the deadline. */
+    if (session_find(service, project, id, out, e) < 0 ||
+        (session_hold(service, project, id, &visit.live, e) < 0 &&
+         visit_running(service, project, id, &visit, out, e) < 0) ||
         begin_change(service, &transaction, out, e) < 0)
         return err_code(e);
     if (duration > MAX_SESSION_TIMEOUT - out->timeout)
         return err_refuse(e, -EINVAL, "sandbox_timeout_invalid",
                           "a session may last 24 hours, so this one can have %" PRId64 " ms more",
                           MAX_SESSION_TIMEOUT - out->timeout);
+    if (!halt_postpone(visit.live, duration))
+        return session_refuse(STATUS_STOPPING, e);
     out->timeout += duration;
-    if (session_save(service, out, e) < 0 || transaction_commit(&transaction, e) < 0)
+    if (session_save(service, out, e) < 0 || transaction_commit(&transaction, e) < 0) {
+        halt_postpone(visit.live, -duration);
         return err_code(e);
-    visit.live->deadline += duration;
+    }
     return 0;
 }
 
@@ -141,7 +150,12 @@ int session_set_network(struct service *service, const char *project, const char
     bool has_network = runtime_traits(service->runtime)->network;
     if (visit_running(service, project, id, &visit, out, e) < 0 ||
         settings_parse_policy(request, has_network, &policy, e) < 0 ||
-        (has_network && machine_set_network(visit.live->machine, policy, e) < 0))
+        record_policy(service, out, policy, e) < 0)
         return err_code(e);
-    return record_policy(service, out, policy, e);
+    /* A guest must not run on under a policy other than the one that its row shows. */
+    if (has_network && machine_set_network(visit.live->machine, policy, e) < 0) {
+        halt_request(visit.live, STOP_ERROR, clock_steady_ms());
+        return err_wrap(e, "the session is stopped, because its new policy could not be applied");
+    }
+    return 0;
 }

@@ -1,5 +1,7 @@
 #include "sandbox/sessions.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/hex.h"
@@ -49,7 +51,12 @@ static enum status sandbox_status(enum status of_session)
     return ending ? STATUS_STOPPING : STATUS_STOPPED;
 }
 
-static int write_rows(struct service *service, struct session_row *session, bool just_stopped,
+int64_t session_duration(const struct session_row *session)
+{
+    return session->started_at ? session->ended_at - session->started_at : 0;
+}
+
+static int write_rows(struct service *service, struct session_row *session, bool just_ended,
                       struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
@@ -67,8 +74,8 @@ static int write_rows(struct service *service, struct session_row *session, bool
     sandbox.expires_at =
         session->status == STATUS_RUNNING ? session->started_at + session->timeout : 0;
     TEXT_COPY(sandbox.cwd, session->cwd);
-    if (just_stopped) {
-        sandbox.total_duration += session->ended_at - session->started_at;
+    if (just_ended) {
+        sandbox.total_duration += session_duration(session);
         sandbox.total_cpu += session->cpu;
         sandbox.total_ingress += session->ingress;
         sandbox.total_egress += session->egress;
@@ -81,21 +88,28 @@ int session_save(struct service *service, struct session_row *session, struct er
     return write_rows(service, session, false, e);
 }
 
+/* Nobody saw it end, so it is taken to have lasted until its usage was last noted. */
+static int64_t last_seen(const struct session_row *session)
+{
+    if (!session->started_at)
+        return session->updated_at;
+    return MIN(session->updated_at, session->started_at + session->timeout);
+}
+
 int session_move(struct service *service, struct session_row *session, enum status next,
                  struct err *e)
 {
     if (!(legal_moves[session->status] & TO(next)))
         return err_set(e, -ESTALE, "session %s is %s, and cannot become %s", session->id,
                        status_words[session->status], status_words[next]);
-    int64_t now = clock_wall_ms();
+    bool ends = !legal_moves[next];
     session->status = next;
-    if (next == STATUS_RUNNING)
-        session->started_at = now;
-    else if (legal_moves[next])
-        session->requested_stop_at = now;
-    else
-        session->ended_at = now;
-    return write_rows(service, session, next == STATUS_STOPPED, e);
+    if (ends) {
+        int64_t earliest = session->started_at ? session->started_at : session->created_at;
+        session->ended_at =
+            MAX(session->ended_at ? session->ended_at : last_seen(session), earliest);
+    }
+    return write_rows(service, session, ends, e);
 }
 
 void session_drop_disk(struct session_row *session)

@@ -23,7 +23,13 @@ int session_find(struct service *service, const char *project, const char *id,
 /* The refusal for a call that needs the session running, by the status that it has instead. */
 int session_refuse(enum status status, struct err *e);
 
-/* In a transaction: checks the move, and writes the row and its sandbox's copy of it. */
+/* Of one that has ended. A session that never ran has none. */
+int64_t session_duration(const struct session_row *session);
+
+/*
+ * In a transaction: checks the move, and writes the row and its sandbox's copy of it. The caller
+ * sets the time of the move, except for an end that nobody saw.
+ */
 int session_move(struct service *service, struct session_row *session, enum status next,
                  struct err *e);
 /* In a transaction: the same for a change that leaves the status alone. */

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/boot.h"
+#include "sandbox/halt.h"
 #include "sandbox/nodes.h"
 #include "sandbox/projects.h"
 #include "sandbox/quota.h"
@@ -15,6 +16,7 @@
 #include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 #include "sandbox/snapshots.h"
+#include "sandbox/usage.h"
 
 static void draft_session(struct service *service, const struct sandbox_row *sandbox,
                           struct session_row *out)
@@ -125,8 +127,10 @@ static int record_running(struct service *service, struct session_row *session, 
     return transaction_commit(&transaction, e);
 }
 
+/* A new sandbox's name is free again, but the session's row stays, with what it used. */
 static int record_failure(struct service *service, const struct sandbox_row *sandbox,
-                          const struct start *start, struct session_row *session, struct err *e)
+                          const struct start *start, const struct final_usage *usage,
+                          struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     bool inherited_disk = !text_equal(session->disk_name, session->id);
@@ -134,6 +138,7 @@ static int record_failure(struct service *service, const struct sandbox_row *san
         session_find(service, session->project_id, session->id, session, e) < 0)
         return err_code(e);
     TEXT_COPY(session->stop_reason, STOP_ERROR);
+    usage_fill_row(service, usage, session);
     if (!inherited_disk)
         session_drop_disk(session);
     if (session_move(service, session, STATUS_FAILED, e) < 0 ||
@@ -153,16 +158,37 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
         return err_code(e);
     if (!start->creates_sandbox)
         pause_point("resume-before-commit");
+    int64_t started_at = clock_steady_ms();
+    session->started_at = started_at + live->wall_offset;
     if (record_running(service, session, e) < 0)
         return err_code(e);
     live->sealed = json_flag(sandbox->settings, SETTING_SEALED);
-    live->deadline = clock_steady_ms() + session->timeout;
-    live->next_checkpoint = clock_steady_ms() + service->config.checkpoint_every;
-    live_set_status(live, STATUS_RUNNING);
+    live->persistent = json_flag(sandbox->settings, "persistent");
+    live_set_running(live, started_at, session->timeout);
     return 0;
 }
 
-int session_start(struct service *service, struct sandbox_row *sandbox, const struct start *start,
+/* Where the host cut a start short, that is the cause, and not the guest's silence that followed.
+ */
+static void explain_halt(const struct live_session *live, struct err *e)
+{
+    if (text_equal(live->halt_reason, STOP_SHUTDOWN))
+        err_describe(e, -EAGAIN, "unavailable", "this host is shutting down");
+    else if (text_equal(live->halt_reason, STOP_REQUESTED))
+        err_describe(e, -ENOENT, "not_found", "the sandbox was deleted while it started");
+}
+
+static struct final_usage take_down(struct live_session *live)
+{
+    halt_guest(live, false);
+    if (live->machine)
+        machine_halt(live->machine);
+    struct final_usage usage = usage_measure_final(live);
+    live_remove(live);
+    return usage;
+}
+
+int session_start(struct service *service, struct sandbox_row *sandbox, struct start *start,
                   struct err *e)
 {
     AUTO(session_row_clear) struct session_row session = {0};
@@ -170,6 +196,7 @@ int session_start(struct service *service, struct sandbox_row *sandbox, const st
     int64_t started_at = clock_steady_ms();
     if (admit(service, sandbox, start, &session, e) < 0)
         return err_code(e);
+    start->admitted = true;
     if (live_add(service, &session, &live, e) == 0 &&
         bring_up(live, sandbox, start, &session, e) == 0) {
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
@@ -178,10 +205,14 @@ int session_start(struct service *service, struct sandbox_row *sandbox, const st
         return 0;
     }
     service->meters.failed_starts++;
+
     struct err later;
-    if (live)
-        live_remove(live);
-    if (record_failure(service, sandbox, start, &session, &later) < 0)
+    struct final_usage usage = {0};
+    if (live) {
+        explain_halt(live, e);
+        usage = take_down(live);
+    }
+    if (record_failure(service, sandbox, start, &usage, &session, &later) < 0)
         log_error("recording that session %s failed: %s", session.id, later.text);
     return err_code(e);
 }

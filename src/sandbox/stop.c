@@ -1,11 +1,15 @@
 #include "sandbox/stop.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "sandbox/activity.h"
 #include "sandbox/admission.h"
+#include "sandbox/halt.h"
 #include "sandbox/kept_disk.h"
 #include "sandbox/sessions.h"
+#include "sandbox/usage.h"
 
 /*
  * Fixes the snapshot's content. Only a freeze by the host itself is recorded as one: a VM's agent
@@ -55,17 +59,13 @@ static int record_stopping(struct live_session *live, enum status status, const 
         session_find(live->service, live->project, live->id, session, e) < 0)
         return err_code(e);
     TEXT_COPY(session->stop_reason, reason);
+    session->requested_stop_at = clock_steady_ms() + live->wall_offset;
     if (session_move(live->service, session, status, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
 
-struct final_figures {
-    struct machine_usage usage;
-    uint64_t log_bytes, overlay_bytes;
-};
-
-static int record_stopped(struct live_session *live, const struct final_figures *figures,
+static int record_stopped(struct live_session *live, const struct final_usage *usage,
                           bool keeps_disk, struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
@@ -73,11 +73,7 @@ static int record_stopped(struct live_session *live, const struct final_figures 
     if (transaction_begin(&transaction, live->service->db, e) < 0 ||
         session_find(live->service, live->project, live->id, session, e) < 0)
         return err_code(e);
-    session->cpu = figures->usage.cpu_ms;
-    session->ingress = (int64_t)figures->usage.ingress_bytes;
-    session->egress = (int64_t)figures->usage.egress_bytes;
-    session->log_bytes = (int64_t)figures->log_bytes;
-    session->overlay_bytes = (int64_t)figures->overlay_bytes;
+    usage_fill_row(live->service, usage, session);
     TEXT_COPY(disk_name, session->disk_name);
     if (!keeps_disk)
         session_drop_disk(session);
@@ -89,22 +85,12 @@ static int record_stopped(struct live_session *live, const struct final_figures 
     return 0;
 }
 
-static void halt(struct live_session *live, bool for_snapshot, struct final_figures *figures)
+static void halt(struct live_session *live, bool for_snapshot)
 {
-    const struct runtime_traits *traits = runtime_traits(live->service->runtime);
-    guest_end_commands(live->guest);
     if (for_snapshot)
         disk_expect_cut(live->disk.server);
-    if (for_snapshot && traits->own_kernel)
-        guest_wind_down(live->guest, traits->patience_ms);
-    guest_close(live->guest);
+    halt_guest(live, for_snapshot);
     machine_halt(live->machine);
-    machine_measure(live->machine, &figures->usage);
-    live->service->meters.cpu_ms += (uint64_t)figures->usage.cpu_ms;
-    live->service->meters.ingress_bytes += figures->usage.ingress_bytes;
-    live->service->meters.egress_bytes += figures->usage.egress_bytes;
-    figures->log_bytes = guest_claims_bytes(live->guest);
-    figures->overlay_bytes = disk_overlay_bytes(live->disk.server);
 }
 
 static int save_halted(struct live_session *live, struct capture capture, struct snapshot_row *out,
@@ -120,23 +106,23 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
 {
     struct service *service = live->service;
     AUTO(session_row_clear) struct session_row session = {0};
-    struct final_figures figures = {0};
     bool asked_for = capture && capture->method == METHOD_MANUAL;
     enum status status = asked_for ? STATUS_SNAPSHOTTING : STATUS_STOPPING;
     live_set_status(live, status);
     int recorded = record_stopping(live, status, reason, &session, e);
 
     bool server_usable = !working_disk_has_failed(&live->disk);
-    halt(live, capture && server_usable, &figures);
-    if (recorded < 0) {
-        /* The overlays stay; recovery puts the row right, or finds that it is no longer ours. */
-        live_remove(live);
-        return err_wrap(e, "stopping session %s", live->id);
-    }
+    halt(live, capture && server_usable);
+
     struct err failure;
-    bool saved = capture && server_usable && save_halted(live, *capture, out, &failure) == 0;
+    bool saved = recorded == 0 && capture && server_usable &&
+                 save_halted(live, *capture, out, &failure) == 0;
+    struct final_usage usage = usage_measure_final(live);
     live_remove(live);
-    int result = record_stopped(live, &figures, capture && !saved, &session, e);
+    /* The overlays stay; recovery puts the row right, or finds that it is no longer ours. */
+    if (recorded < 0)
+        return err_wrap(e, "stopping session %s", live->id);
+    int result = record_stopped(live, &usage, capture && !saved, &session, e);
     log_info("session %s has stopped (%s)", live->id, reason);
     if (result < 0 && saved)
         log_error("recording the end of session %s: %s", live->id, e->text);
@@ -157,4 +143,17 @@ int live_stop_as_set(struct live_session *live, const char *reason, struct snaps
     bool keeps = row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
                  json_flag(sandbox.settings, "persistent");
     return live_stop(live, reason, keeps ? &automatic : NULL, out, e);
+}
+
+bool stop_if_halting(struct service *service, const char *session_id)
+{
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    struct err e;
+    if (!live || !live->halt_reason || !live_is_running(live))
+        return false;
+    activity_note(service, live->project, ACTOR_HOST, "session.stop", live->id);
+    if (live_stop_as_set(live, live->halt_reason, &snapshot, &e) < 0)
+        log_error("session %s: %s", live->id, e.text);
+    return true;
 }

@@ -21,3 +21,9 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
 /* The same, with an automatic snapshot if the sandbox is persistent. */
 int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
                      struct err *e);
+
+/*
+ * Finishes the stop of a session that the host has told to halt, and returns whether there was one.
+ * Whoever next holds the gate does this, so the stop never has to win the gate for itself.
+ */
+bool stop_if_halting(struct service *service, const char *session_id);

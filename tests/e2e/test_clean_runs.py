@@ -191,6 +191,7 @@ def test_nothing_else_can_reach_a_run_and_hanging_up_ends_it(api):
         answers = [api.request("POST", f"{sandbox.session_path}/{path}", body)
                    for path, body in calls.items()]
         answers.append(api.request("POST", f"{sandbox.path}/fork", {"live": True}))
+        answers.append(api.request("PATCH", sandbox.path, {"ports": [3000]}))
         assert {(answer.status, answer.code) for answer in answers} == {(409, "sandbox_sealed")}
         assert api.request("PATCH", sandbox.path, {"sealed": False}).status == 400
     wait_until(lambda: not sealed_sandboxes(api), "the abandoned run to be removed")

@@ -177,3 +177,20 @@ def test_drive_routes_say_that_there_are_no_drives(api):
     ]:
         response = api.request(method, path)
         assert response.status == 400 and "drives" in response.message
+
+
+@any_runtime
+def test_a_resume_says_when_the_last_sessions_files_were_thrown_away(api):
+    sandbox = api.create(persistent=False)
+    sandbox.stop()
+    assert sandbox.resume().envelope["filesDiscarded"]
+    sandbox.snapshot()
+    assert "filesDiscarded" not in sandbox.resume().envelope
+
+
+@any_runtime
+def test_a_variable_that_no_program_could_be_started_with_is_refused_by_name(api):
+    longest = "x" * (128 * 1024 - len("BIG=") - 1)
+    answer = api.request("POST", "/v3/sandboxes", {"env": {"BIG": longest + "x"}})
+    assert answer.status == 400 and "`env.BIG` is too long" in answer.message
+    assert api.create(env={"BIG": longest}).sh("echo ${#BIG}") == f"{len(longest)}\n"

@@ -1,0 +1,132 @@
+#include "sandbox/usage.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "sandbox/background.h"
+
+#define NOTE_EVERY_MS (5 * SECOND_MS)
+/* A database that many hosts share should not hear about every idle sandbox in each round. */
+#define NOTE_IDLE_EVERY_MS MINUTE_MS
+enum { IDLE_CPU_MS = 250 };
+
+/* Takes new figures, and returns whether they are worth a write. */
+static bool measure_if_due(struct live_session *live)
+{
+    struct machine_usage used;
+    const struct machine_usage *noted = &live->usage_noted;
+    if (live->halted_at || !live_pin_parts(live))
+        return false;
+    machine_measure(live->machine, &used);
+    live_unpin_parts(live);
+
+    int64_t now = clock_steady_ms();
+    bool idle = used.cpu_ms - noted->cpu_ms < IDLE_CPU_MS &&
+                used.ingress_bytes == noted->ingress_bytes &&
+                used.egress_bytes == noted->egress_bytes;
+    if (idle && now - live->usage_noted_at < NOTE_IDLE_EVERY_MS)
+        return false;
+    live->usage_noted = used;
+    live->usage_noted_at = now;
+    return true;
+}
+
+/* `updated_at` is how long the session is known to have lasted, should nothing else be recorded. */
+static int write_note(const struct live_session *live, struct err *e)
+{
+    const struct machine_usage *used = &live->usage_noted;
+    return db_run(live->service->db,
+                  "UPDATE sessions SET cpu = $2, ingress = $3, egress = $4, updated_at = $5"
+                  " WHERE id = $1 AND ended_at = 0",
+                  DB_ARGS(DB_STR(live->id), DB_INT(used->cpu_ms), DB_INT(used->ingress_bytes),
+                          DB_INT(used->egress_bytes),
+                          DB_INT(live->usage_noted_at + live->wall_offset)),
+                  NULL, NULL, e);
+}
+
+static int note_usage(struct service *service, struct err *e)
+{
+    AUTO(live_list_release) struct live_list list = {0};
+    if (live_hold_all(service, &list, e) < 0)
+        return err_code(e);
+
+    /* Measuring asks other processes, so all of it is done before the transaction begins. */
+    size_t due = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        struct live_session *live = list.sessions[i];
+        if (measure_if_due(live)) {
+            list.sessions[i] = list.sessions[due];
+            list.sessions[due++] = live;
+        }
+    }
+    if (due == 0)
+        return 0;
+
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < due; i++) {
+        if (write_note(list.sessions[i], e) < 0)
+            return err_code(e);
+    }
+    return transaction_commit(&transaction, e);
+}
+
+int usage_start(struct service *service, struct err *e)
+{
+    return chore_start(service, "noting usage", note_usage, NOTE_EVERY_MS, e);
+}
+
+struct final_usage usage_measure_final(struct live_session *live)
+{
+    struct meters *meters = &live->service->meters;
+    struct final_usage usage = {
+        .log_bytes = live->guest ? (int64_t)guest_claims_bytes(live->guest) : 0,
+        .ended_at = (live->halted_at ? live->halted_at : clock_steady_ms()) + live->wall_offset,
+    };
+    if (live->machine)
+        machine_measure(live->machine, &usage.machine);
+    meters->cpu_ms += (uint64_t)usage.machine.cpu_ms;
+    meters->ingress_bytes += usage.machine.ingress_bytes;
+    meters->egress_bytes += usage.machine.egress_bytes;
+    return usage;
+}
+
+static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
+{
+    struct stat status;
+    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        *(int64_t *)total += status.st_blocks * 512;
+    return 0;
+}
+
+int64_t size_of_directory(int dir_fd)
+{
+    AUTO_FD int fd = dir_fd;
+    struct err ignored;
+    int64_t total = 0;
+    if (fd >= 0)
+        dir_each(fd, add_file_size, &total, &ignored);
+    return total;
+}
+
+static int64_t overlays_measure(struct service *service, const char *disk_name)
+{
+    struct err none;
+    return size_of_directory(dir_open(service->disks_fd, disk_name, &none));
+}
+
+void usage_fill_row(struct service *service, const struct final_usage *usage,
+                    struct session_row *session)
+{
+    session->cpu = usage->machine.cpu_ms;
+    session->ingress = (int64_t)usage->machine.ingress_bytes;
+    session->egress = (int64_t)usage->machine.egress_bytes;
+    session->log_bytes = usage->log_bytes;
+    session->overlay_bytes = overlays_measure(service, session->disk_name);
+    session->ended_at = usage->ended_at;
+    session->requested_stop_at = MIN(session->requested_stop_at, session->ended_at);
+}

@@ -1,0 +1,92 @@
+/* The order in which operations pass a sandbox's gate, and each project's share of tasks. */
+#include "scratch.h"
+
+#include <semaphore.h>
+
+#include "base/clock.h"
+#include "sandbox/background.h"
+#include "sandbox/gate.h"
+
+static struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .changed = PTHREAD_COND_INITIALIZER,
+                                 .closed_signal = PTHREAD_COND_INITIALIZER};
+
+static size_t queue_length(void)
+{
+    size_t length = 0;
+    LOCKED(&service.lock);
+    for (const struct gate *gate = service.gates; gate; gate = gate->next)
+        length++;
+    return length;
+}
+
+static size_t passed;
+
+static void *pass_gate(void *place)
+{
+    AUTO_GATE struct gate gate = {0};
+    struct err e;
+    if (gate_enter(&gate, &service, "box", &e) == 0)
+        *(size_t *)place = ++passed;
+    return NULL;
+}
+
+static void one_who_leaves_and_returns_goes_behind_those_who_waited(void **state)
+{
+    pthread_t waiters[8];
+    size_t places[COUNT_OF(waiters) + 1] = {0};
+    struct gate first = {0}, other = {0};
+    assert_true(gate_try_enter(&first, &service, "box"));
+    for (size_t i = 0; i < COUNT_OF(waiters); i++) {
+        assert_int_equal(pthread_create(&waiters[i], NULL, pass_gate, &places[i]), 0);
+        while (queue_length() < i + 2)
+            clock_sleep_ms(1);
+    }
+    assert_true(gate_try_enter(&other, &service, "another box"));
+    gate_leave(&other);
+
+    gate_leave(&first);
+    pass_gate(&places[COUNT_OF(waiters)]);
+    for (size_t i = 0; i < COUNT_OF(waiters); i++)
+        pthread_join(waiters[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        assert_int_equal(places[i], i + 1);
+}
+
+static void stall(void *release)
+{
+    sem_wait(release);
+}
+
+static int start_all_it_can(const char *project, sem_t *release)
+{
+    int started = 0;
+    while (started < 100 && task_start(&service, project, stall, release))
+        started++;
+    return started;
+}
+
+static void stalled_tasks_of_some_projects_leave_room_for_another(void **state)
+{
+    sem_t release;
+    sem_init(&release, 0, 0);
+    int first = start_all_it_can("first", &release), second = start_all_it_can("second", &release);
+    int third = start_all_it_can("third", &release), unshared = start_all_it_can(NULL, &release);
+    for (int i = 0; i < first + second + third + unshared; i++)
+        sem_post(&release);
+    background_finish(&service);
+
+    assert_int_equal(first, 16);
+    assert_int_equal(second, 16);
+    assert_int_equal(third, 2);
+    assert_int_equal(unshared, 100);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_who_leaves_and_returns_goes_behind_those_who_waited),
+        cmocka_unit_test(stalled_tasks_of_some_projects_leave_room_for_another),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
