@@ -13,7 +13,7 @@ all:
 	@ninja -C $(BUILD)
 
 demo: all
-	@scripts/install-deps run
+	@scripts/install-deps run image
 	@scripts/demo $(BUILD)
 
 install: all
