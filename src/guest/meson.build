@@ -1,6 +1,8 @@
 guest_sources = files(
   'boundary.c',
+  'boundary_derived.c',
   'boundary_report.c',
+  'boundary_reported.c',
   'channel.c',
   'claims.c',
   'commands.c',
