@@ -79,8 +79,17 @@ if cmocka.found()
   endforeach
 endif
 
+# The daemon for tests that pause it or inject faults. Only the library files that have a hook are
+# compiled again, and the linker takes every other object from the release.
+test_hooks = '-DFIRSTHAND_TEST_HOOKS'
+hooked_sources = run_command(
+  'grep', '-rlE', '--include=*.c', '--exclude-dir=api', '--exclude-dir=cli', '--exclude-dir=rerun',
+  'pause_point\\(|FIRSTHAND_TEST_HOOKS', 'src', check: true).stdout().split()
+executable('firsthand-hooked', hooked_sources, c_args: test_hooks, dependencies: core,
+           objects: firsthand.extract_all_objects(recursive: false))
+
 foreach name : ['faults', 'pause']
-  shared_module('preload_' + name, 'tests/preload' / name + '.c', name_prefix: '',
+  shared_module('preload_' + name, 'tests/preload' / name + '.c', name_prefix: '', c_args: test_hooks,
                 include_directories: includes, override_options: ['b_sanitize=none'])
 endforeach
 

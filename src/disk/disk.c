@@ -37,11 +37,18 @@ static int make_gauge(struct disk *disk, uint64_t limit, struct err *e)
     return fd_take(&fd);
 }
 
-/* The daemon's environment may hold the store's credentials, so only debugging aids pass. */
+/* The daemon's environment may hold the store's credentials, so little of it passes. */
 static void choose_environment(const char **out, size_t size)
 {
-    static const char *const passed[] = {"ASAN_OPTIONS=", "UBSAN_OPTIONS=",   "LSAN_OPTIONS=",
-                                         "LD_PRELOAD=",   "LD_LIBRARY_PATH=", "FIRSTHAND_TEST_"};
+    static const char *const passed[] = {
+        "LD_LIBRARY_PATH=",
+#ifdef __SANITIZE_ADDRESS__
+        "ASAN_OPTIONS=",    "UBSAN_OPTIONS=",  "LSAN_OPTIONS=",
+#endif
+#ifdef FIRSTHAND_TEST_HOOKS
+        "LD_PRELOAD=",      "FIRSTHAND_TEST_",
+#endif
+    };
     size_t count = 0;
     for (char **variable = environ; *variable && count + 1 < size; variable++)
         for (size_t i = 0; i < COUNT_OF(passed); i++)

@@ -125,6 +125,11 @@ class Daemon:
         hook = shutil.copy(self.build / "preload_pause.so", self.scratch)
         self.env["LD_PRELOAD"] = f"{hook} {self.env.get('LD_PRELOAD', '')}".strip()
 
+    def _program(self) -> Path:
+        """The release's own, unless `env` asks for a hook, which that does not have."""
+        hooked = any(name.startswith(("FIRSTHAND_TEST_", "FIRSTHAND_PAUSE_")) for name in self.env)
+        return self.build / ("firsthand-hooked" if hooked else "firsthand")
+
     def _environment(self) -> dict[str, str]:
         env = {"UBSAN_OPTIONS": "print_stacktrace=1", **clean_environment(), **self.env}
         if "LD_PRELOAD" in env:
@@ -137,7 +142,7 @@ class Daemon:
             prepare_vm(self._source_build)
         (self.data_dir / "url").unlink(missing_ok=True)
         command = [
-            *self.prefix, str(self.build / "firsthand"), "serve", "--data-dir", str(self.data_dir),
+            *self.prefix, str(self._program()), "serve", "--data-dir", str(self.data_dir),
             "--listen", "127.0.0.1:0", "--runtime", self.runtime, *self.flags,
         ]
         with self.log_path.open("ab") as log:
@@ -247,4 +252,7 @@ class Daemon:
 
     def pause(self, point: str) -> Pause:
         assert "FIRSTHAND_PAUSE_DIR" in self.env, "start the daemon with pausable=True"
+        assert point.encode() in self._program().read_bytes(), (
+            f"no pause point {point}; after a file's first one, run `ninja reconfigure`"
+        )
         return Pause(self.scratch / "pause", point)

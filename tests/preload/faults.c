@@ -27,7 +27,7 @@ static struct orders {
 __attribute__((constructor)) static void read_orders(void)
 {
     const char *path = getenv("FIRSTHAND_TEST_FAULTS"), *name = program_invocation_short_name;
-    if (!path || (strcmp(name, "firsthand") != 0 && strcmp(name, "firsthand-disk") != 0))
+    if (!path || (strcmp(name, "firsthand-hooked") != 0 && strcmp(name, "firsthand-disk") != 0))
         return;
     int fd = open(path, O_RDWR | O_CLOEXEC);
     orders = mmap(NULL, sizeof *orders, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
