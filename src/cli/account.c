@@ -86,6 +86,11 @@ int account_take_directory(const struct account *account, int dir_fd, const char
 int account_become(const struct account *account, struct err *e)
 {
     if (geteuid() == 0) {
+        /*
+         * A disk server that waits for memory to be written back may be waiting for itself. Only
+         * root may exempt it, so it inherits the mark from here. Some containers refuse even root.
+         */
+        prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
         for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
             capability++;
         if (setgroups(0, NULL) < 0 || setresgid(account->gid, account->gid, account->gid) < 0 ||
