@@ -13,6 +13,7 @@ unit_tests = [
   'test_disk_confinement',
   'test_disk_server',
   'test_dns',
+  'test_fair_queues',
   'test_image_disk',
   'test_keyring',
   'test_launcher',
