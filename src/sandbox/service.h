@@ -51,6 +51,7 @@ struct service {
     json_t *heartbeats; /* the other hosts, as last seen */
     struct collection_times collection;
     int64_t next_log_sweep;
+    int64_t next_trim, next_purge; /* of old rows, on the steady clock */
 
     pthread_mutex_t upkeep;    /* collection and fsck take turns */
     pthread_rwlock_t settling; /* shared from a snapshot's commit until its disk server knows */
@@ -60,6 +61,7 @@ struct service {
     struct gate *gates;
     struct live_session *sessions;
     struct snapshot_reader *readers;
+    struct disk_account *disk_accounts;
     void *tenants;
     struct job *jobs, *last_ended;
     bool closing; /* no session may start */

@@ -113,7 +113,7 @@ int64_t size_of_directory(int dir_fd)
     return total;
 }
 
-static int64_t overlays_measure(struct service *service, const char *disk_name)
+int64_t overlays_measure(struct service *service, const char *disk_name)
 {
     struct err none;
     return size_of_directory(dir_open(service->disks_fd, disk_name, &none));
