@@ -85,8 +85,11 @@ static int admit_tenant(struct request *request, struct err *e)
     TEXT_COPY(request->actor, claims.id);
     if (tenant_begin_request(service, &request->project, &request->tenant, e) < 0)
         return err_code(e);
+    request->admitted = true;
     /* The one read that changes something. */
     bool resumes = text_equal(request_query(request, "resume"), "true");
+    if (resumes && text_equal(request->method, "HEAD"))
+        return err_bad_request(e, "HEAD changes nothing, so it does not take `resume`");
     if (claims.read_only && (request->match.route->access == ACCESS_WRITE || resumes))
         return err_refuse(e, -EACCES, "forbidden", "the token is read-only");
     return 0;
@@ -115,7 +118,10 @@ int request_admit(struct request *request, struct err *e)
     enum access access = request->match.route->access;
     if (access == ACCESS_PUBLIC || request->server->options.audience == AUDIENCE_MONITOR)
         return 0;
-    return MAY(access) & TENANT_ROUTES ? admit_tenant(request, e) : admit_manager(request, e);
+    if (MAY(access) & TENANT_ROUTES)
+        return admit_tenant(request, e);
+    request->admitted = admit_manager(request, e) == 0;
+    return request->admitted ? 0 : err_code(e);
 }
 
 int request_check_scope(const struct request *request, struct err *e)

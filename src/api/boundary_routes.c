@@ -20,7 +20,7 @@ static int get_telemetry(struct request *request, struct err *e)
 }
 
 static const struct route boundary_routes[] = {
-    {"GET", "/v1/boundary", get_boundary, .access = ACCESS_READ},
+    {"GET", "/v1/boundary", get_boundary, .access = ACCESS_READ, .answers_head = true},
     {"GET", SESSION_PATH "/telemetry", get_telemetry, .access = ACCESS_READ},
     {0},
 };

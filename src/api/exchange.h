@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
+#include "api/connections.h"
 #include "api/router.h"
 #include "api/server.h"
 #include "sandbox/placement.h"
@@ -14,11 +15,15 @@ struct server {
     struct service *service;
     struct server_options options;
     struct MHD_Daemon *daemon;
+    struct idle_connections idle;
+    struct memory_pools memory; /* for requests that belong to no project */
 
     pthread_mutex_t lock;
     pthread_cond_t upgrade_ended;
     struct upgrade *upgrades;
     bool stopping;
+    int64_t log_minute_ends_at;
+    uint64_t unadmitted_answers; /* in that minute */
 };
 
 struct request {
@@ -33,13 +38,15 @@ struct request {
     struct project_row project;
     char actor[ID_SIZE], object[NAME_SIZE];
     struct tenant *tenant;
-    bool forwarded;
+    bool admitted;             /* it is the operator's, or counts against a project's quotas */
+    bool forwarded, from_peer; /* to another host, and from one */
     char origin[ADDRESS_SIZE];
 
     struct buf raw_body;
     json_t *body;
     struct body_sink sink;
-    uint64_t received, limit;
+    uint64_t announced, received, limit;
+    size_t memory[MEMORY_USE_COUNT]; /* its shares of the pools */
 
     bool failed;
     struct err failure;
@@ -56,6 +63,13 @@ int request_admit(struct request *request, struct err *e);
 int request_check_scope(const struct request *request, struct err *e);
 /* Runs the route's handler, or sends the request on to the host that should. */
 int request_dispatch(struct request *request, struct err *e);
+/* Counts, logs and enters a request whose answer is set. */
+void request_note_outcome(const struct request *request);
+
+/* Keeps a piece of a JSON body, or drops it if the route takes none. It may wait for memory. */
+int request_body_add(struct request *request, const char *bytes, size_t length, struct err *e);
+int request_body_parse(struct request *request, struct err *e);
+void request_body_free(struct request *request);
 
 /* Takes `response`, which may be NULL for want of memory. */
 int reply_set(struct request *request, unsigned status, struct MHD_Response *response,

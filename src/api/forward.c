@@ -84,6 +84,7 @@ int forward_admit(struct request *request, struct err *e)
         return err_refuse(e, -EACCES, "forbidden",
                           "two hosts' clocks differ by over 15 minutes; set them, or use a token");
     TEXT_COPY(request->origin, strrchr(claims, ' ') + 1);
+    request->from_peer = true;
     return 0;
 }
 
@@ -212,7 +213,7 @@ int forward_if_elsewhere(struct request *request, struct err *e)
 {
     struct choice choice = {0};
     char header[HEADER_SIZE];
-    if (!db_is_shared(request_service(request)->db) || request_header(request, FORWARDED_HEADER))
+    if (!db_is_shared(request_service(request)->db) || request->from_peer)
         return 0;
     if (choose(request, &choice, e) < 0)
         return err_code(e);
@@ -224,9 +225,9 @@ int forward_if_elsewhere(struct request *request, struct err *e)
     int result = forward_relay(request, &choice.destination, header, e);
     if (result == -EHOSTUNREACH) {
         log_warning("%s", e->text);
-        return choice.may_start_here
-                   ? 0
-                   : err_refuse(e, -EAGAIN, "unavailable", "this sandbox's host cannot be reached");
+        if (choice.may_start_here)
+            return 0;
+        result = err_refuse(e, -EAGAIN, "unavailable", "this sandbox's host cannot be reached");
     }
     request->forwarded = true;
     return result < 0 ? result : 1;

@@ -12,8 +12,9 @@
 struct hop {
     struct destination destination;
     struct peer *peer;
-    bool chunked;  /* how the upload is framed */
-    bool answered; /* ... before the upload had ended */
+    const struct request *request; /* valid until the answer begins */
+    bool chunked;                  /* how the upload is framed */
+    bool answered;                 /* ... before the upload had ended */
 };
 
 static void hop_close(void *state)
@@ -27,6 +28,9 @@ DEFINE_DROP(struct hop *, hop_close)
 
 static int refuse_unanswered(const struct hop *hop, struct err *e)
 {
+    /* A client that stops waiting is no fault of either host. */
+    if (request_is_abandoned(hop->request))
+        return err_refuse(e, -ECANCELED, "abandoned", "the client has gone");
     log_warning("host %s at %s gave no answer", hop->destination.node, hop->destination.address);
     return err_refuse(e, -EAGAIN, "unavailable",
                       "this sandbox's host did not answer; the request may have taken effect");
@@ -66,8 +70,6 @@ static void write_head(struct hop *hop, const struct request *request, const cha
     else
         buf_format(out, "Content-Length: %llu\r\n\r\n",
                    body ? body->length : strtoull(announced, NULL, 10));
-    if (body)
-        buf_add(out, body->bytes, body->length);
 }
 
 static ssize_t read_answer(void *state, void *out, size_t size)
@@ -148,7 +150,7 @@ int forward_relay(struct request *request, const struct destination *destination
     AUTO(hop_close_drop) struct hop *hop = malloc(sizeof *hop);
     if (!hop)
         return err_no_memory(e);
-    *hop = (struct hop){.destination = *destination};
+    *hop = (struct hop){.destination = *destination, .request = request};
     write_head(hop, request, forwarded_header, &head);
     if (buf_check(&head, e) < 0 ||
         peer_connect(request_service(request), destination, &hop->peer, e) < 0)
@@ -156,7 +158,10 @@ int forward_relay(struct request *request, const struct destination *destination
     peer_wait_for(hop->peer, request);
     if (peer_send(hop->peer, head.bytes, head.length) < 0)
         return refuse_unanswered(hop, e);
-    if (request_raw_body(request))
+    const struct buf *body = request_raw_body(request);
+    if (body && peer_send(hop->peer, body->bytes, body->length) < 0)
+        return refuse_unanswered(hop, e);
+    if (body)
         return pass_answer_back(TAKE(hop), request, e);
 
     struct upload *upload = malloc(sizeof *upload);

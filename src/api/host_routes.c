@@ -110,10 +110,10 @@ static int refuse_drives(struct request *request, struct err *e)
     }
 
 static const struct route host_routes[] = {
-    {"GET", "/health", get_health, .access = ACCESS_PUBLIC},
-    {"GET", "/ready", get_readiness, .access = ACCESS_PUBLIC},
-    {"GET", "/v1/keys", get_keys, .access = ACCESS_PUBLIC},
-    {"POST", "/operator/keys/rotate", rotate_keys, .access = ACCESS_OPERATOR},
+    {"GET", "/health", get_health, .access = ACCESS_PUBLIC, .answers_head = true},
+    {"GET", "/ready", get_readiness, .access = ACCESS_PUBLIC, .answers_head = true},
+    {"GET", "/v1/keys", get_keys, .access = ACCESS_PUBLIC, .answers_head = true},
+    {"POST", "/operator/keys/rotate", rotate_keys, .access = ACCESS_OPERATOR, .ignores_body = true},
     {"GET", "/operator/routes", list_routes, .access = ACCESS_OPERATOR},
     {"GET", "/operator/nodes", list_nodes, .access = ACCESS_OPERATOR},
     {"PATCH", "/operator/nodes/{node}", update_node, .access = ACCESS_OPERATOR},

@@ -13,7 +13,7 @@ static int stage_keys(struct request *request, struct err *e)
 }
 
 static const struct route key_stage_routes[] = {
-    {"POST", "/operator/keys/stage", stage_keys, .access = ACCESS_OPERATOR},
+    {"POST", "/operator/keys/stage", stage_keys, .access = ACCESS_OPERATOR, .ignores_body = true},
     {0},
 };
 REGISTER_ROUTES(key_stage_routes);

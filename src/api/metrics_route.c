@@ -78,6 +78,8 @@ static void expose_requests(struct exposition *out)
                               (double)meter->answers[i]);
         }
     }
+    expose_value(out, "firsthand_http_host_faults_total", "Requests that this host failed.",
+                 (double)request_meters_host_faults());
     expose_family(out, "firsthand_http_request_duration_seconds", "Until the answer began.");
     for (const struct route_meter *meter = first; meter; meter = meter->next)
         expose_histogram(out, LABELS(ROUTE_LABELS(meter)), &meter->durations);
@@ -176,7 +178,7 @@ static int get_metrics(struct request *request, struct err *e)
 }
 
 static const struct route metrics_routes[] = {
-    {"GET", "/metrics", get_metrics, .access = ACCESS_MONITOR},
+    {"GET", "/metrics", get_metrics, .access = ACCESS_MONITOR, .answers_head = true},
     {0},
 };
 REGISTER_ROUTES(metrics_routes);

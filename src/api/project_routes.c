@@ -175,14 +175,14 @@ static int revoke_token(struct request *request, struct err *e)
 }
 
 static const struct route project_routes[] = {
-    {"GET", "/v1/project", get_project, .access = ACCESS_READ},
+    {"GET", "/v1/project", get_project, .access = ACCESS_READ, .answers_head = true},
     {"POST", PROJECTS_PATH, create_project, .access = ACCESS_ADMIN},
-    {"GET", PROJECTS_PATH, list_projects, .access = ACCESS_ADMIN},
-    {"GET", PROJECT_PATH, get_project, .access = ACCESS_ADMIN},
+    {"GET", PROJECTS_PATH, list_projects, .access = ACCESS_ADMIN, .answers_head = true},
+    {"GET", PROJECT_PATH, get_project, .access = ACCESS_ADMIN, .answers_head = true},
     {"PATCH", PROJECT_PATH, set_limits, .access = ACCESS_ADMIN},
     {"DELETE", PROJECT_PATH, delete_project, .access = ACCESS_ADMIN},
     {"POST", PROJECT_PATH "/tokens", create_token, .access = ACCESS_ADMIN},
-    {"GET", PROJECT_PATH "/tokens", list_tokens, .access = ACCESS_ADMIN},
+    {"GET", PROJECT_PATH "/tokens", list_tokens, .access = ACCESS_ADMIN, .answers_head = true},
     {"DELETE", "/operator/tokens/{token}", revoke_token, .access = ACCESS_ADMIN},
     {0},
 };

@@ -1,8 +1,10 @@
 /* Answers: whole, streamed, or an error. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "api/exchange.h"
 #include "api/relay.h"
+#include "api/request_memory.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -26,13 +28,21 @@ int reply_set(struct request *request, unsigned status, struct MHD_Response *res
     return 0;
 }
 
+int reply_reserve(struct request *request, size_t bytes, struct err *e)
+{
+    return request_memory_reserve(request, MEMORY_REPLIES, MIN(bytes, MEMORY_POOL_BYTES / 2), e);
+}
+
 static int reply_whole(struct request *request, unsigned status, const char *content_type,
                        const void *bytes, size_t length, struct err *e)
 {
     const char *const headers[] = {"Content-Type", content_type, NULL};
-    return reply_set(request, status,
-                     MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY),
-                     headers, e);
+    if (reply_set(request, status,
+                  MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY),
+                  headers, e) < 0)
+        return err_code(e);
+    request_memory_set(request, MEMORY_REPLIES, length);
+    return 0;
 }
 
 int reply_bytes(struct request *request, const char *content_type, const void *bytes, size_t length,
@@ -140,6 +150,7 @@ int reply_relayed(struct request *request, unsigned status, const char *const *h
         return err_no_memory(e);
     }
     *stream = (struct stream){source, request->connection};
+    request_memory_set(request, MEMORY_REPLIES, 0);
     struct MHD_Response *response = MHD_create_response_from_callback(
         length, STREAM_CHUNK_BYTES, read_stream, stream, close_stream);
     if (!response)

@@ -40,6 +40,10 @@ struct route {
     bool streams_body;
     /* The verb of its entry in the project's activity log, or NULL. See request_set_object. */
     const char *activity;
+    /* For a POST that takes no body. A GET or a DELETE never does, and what is sent is dropped. */
+    bool ignores_body;
+    /* For a GET that is cheap, changes nothing and is never forwarded to another host. */
+    bool answers_head;
 };
 
 #define SESSION_PATH "/v2/sandboxes/sessions/{session}"
@@ -66,7 +70,7 @@ const char *request_header(const struct request *request, const char *name);
 const char *request_query_at(const struct request *request, const char *name, size_t index);
 /* Refuses anything but "true", "false" or absence. */
 int request_query_flag(const struct request *request, const char *name, bool *out, struct err *e);
-/* Always an object; an empty body is {}. */
+/* Always an object; an empty body is {}. It is freed when the handler returns. */
 json_t *request_body(const struct request *request);
 /* Such as "http://127.0.0.1:7420": where this client reached us. */
 const char *request_origin(const struct request *request);
@@ -89,6 +93,12 @@ struct body_sink {
 
 /* Past `limit` bytes the request is refused with 413. */
 int request_receive(struct request *request, struct body_sink sink, uint64_t limit, struct err *e);
+
+/*
+ * Waits until the project's requests may use `bytes` more. Call it before building an answer that
+ * can be large. Once the answer is set, only its real length is counted.
+ */
+int reply_reserve(struct request *request, size_t bytes, struct err *e);
 
 /* Takes `body`; NULL means that building it ran out of memory. */
 int reply_json(struct request *request, json_t *body, struct err *e);

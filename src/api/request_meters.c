@@ -6,6 +6,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct route_meter *meters;
+static _Atomic uint64_t host_faults;
 
 static struct route_meter *find_or_add(const struct route *route)
 {
@@ -20,8 +21,10 @@ static struct route_meter *find_or_add(const struct route *route)
     return meter;
 }
 
-void request_meters_note(const struct route *route, unsigned status, int64_t started_at)
+void request_meters_note(const struct route *route, unsigned status, bool is_host_fault,
+                         int64_t started_at)
 {
+    host_faults += is_host_fault;
     struct route_meter *meter = find_or_add(route);
     if (!meter)
         return;
@@ -33,4 +36,9 @@ const struct route_meter *request_meters(void)
 {
     LOCKED(&lock);
     return meters;
+}
+
+uint64_t request_meters_host_faults(void)
+{
+    return host_faults;
 }

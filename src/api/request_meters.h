@@ -17,6 +17,9 @@ struct route_meter {
     struct route_meter *next;
 };
 
-void request_meters_note(const struct route *route, unsigned status, int64_t started_at);
+void request_meters_note(const struct route *route, unsigned status, bool is_host_fault,
+                         int64_t started_at);
 /* The routes that have been asked for so far. Entries are never removed. */
 const struct route_meter *request_meters(void);
+/* The requests that failed because of this host, and not because of a tenant or a guest. */
+uint64_t request_meters_host_faults(void);

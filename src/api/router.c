@@ -82,6 +82,11 @@ static int split_path(const char *target, struct route_match *out, struct err *e
     return 0;
 }
 
+static bool takes_method(const struct route *route, const char *method)
+{
+    return text_equal(route->method, method) || (route->answers_head && text_equal(method, "HEAD"));
+}
+
 int router_match(const char *method, const char *target, unsigned accesses, struct route_match *out,
                  struct err *e)
 {
@@ -95,7 +100,7 @@ int router_match(const char *method, const char *target, unsigned accesses, stru
             best = score;
             out->route = NULL;
         }
-        if (score && score == best && text_equal(route->method, method))
+        if (score && score == best && takes_method(route, method))
             out->route = route;
     }
     int shown = (int)strnlen(target, 200), path = (int)strcspn(target, "?");

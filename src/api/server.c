@@ -1,16 +1,14 @@
 /* Drives a request through libmicrohttpd's calls: headers, pieces of the body, the end. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "api/exchange.h"
-#include "api/request_meters.h"
+#include "api/request_memory.h"
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/activity.h"
 
 enum {
     MAX_CONNECTIONS = 8192,
@@ -48,47 +46,16 @@ static void end_request(void *server, struct MHD_Connection *connection, void **
         MHD_destroy_response(request->response);
     if (request->upgrade)
         upgrade_discard(request->upgrade);
+    request_body_free(request);
+    request_memory_set(request, MEMORY_REPLIES, 0);
+    /* An upgraded connection counts against its guest's streams from here on. */
+    connection_set_idle(connection, request->status != MHD_HTTP_SWITCHING_PROTOCOLS);
     if (request->tenant)
         tenant_end_request(request->server->service, request->tenant);
     project_row_clear(&request->project);
-    json_decref(request->body);
-    buf_free(&request->raw_body);
     free(request->match.text);
     free(request->target);
     log_set_request(NULL);
-}
-
-static void log_answer(const struct request *request)
-{
-    char path[256], status[8], duration[24];
-    /* Not the query, which may hold a token. */
-    TEXT_FORMAT(path, "%.*s", (int)strcspn(request->target, "?"), request->target);
-    TEXT_FORMAT(status, "%u", request->status);
-    TEXT_FORMAT(duration, "%" PRId64, clock_steady_ms() - request->started_at);
-    log_fields("info", "answered",
-               (const char *const[]){
-                   "method", request->method, "path", path, "status", status, "ms", duration,
-                   "project", request->project.id, "actor", request->actor, "error",
-                   request->failed && request->failure.reason ? request->failure.reason : "",
-                   NULL});
-}
-
-static void note_outcome(const struct request *request)
-{
-    const struct route *route = request->match.route;
-    bool polled = route && (route->access == ACCESS_PUBLIC || route->access == ACCESS_MONITOR);
-    request_meters_note(route, request->status, request->started_at);
-    if (!polled || request->failed)
-        log_answer(request);
-    bool was_refused = request->failed && !*request->object;
-    if (!route || !route->activity || !request->tenant || was_refused || request->forwarded)
-        return;
-    const char *object = *request->object ? request->object : NULL;
-    const char *const params[] = {"name", "snapshot", "session"};
-    for (size_t i = 0; i < COUNT_OF(params) && !object; i++)
-        object = request_param(request, params[i]);
-    activity_note(request->server->service, request->project.id, request->actor, route->activity,
-                  object ? object : "");
 }
 
 static enum MHD_Result answer(struct request *request)
@@ -97,7 +64,11 @@ static enum MHD_Result answer(struct request *request)
         reply_error(request, &request->failure);
     if (!request->response)
         return MHD_NO;
-    note_outcome(request);
+    request_note_outcome(request);
+    if (request->status == MHD_HTTP_SWITCHING_PROTOCOLS)
+        connection_set_idle(request->connection, false);
+    else if (idle_connections_are_many(&request->server->idle))
+        MHD_add_response_header(request->response, "Connection", "close");
     connection_allow_idle(request->connection, IDLE_TIMEOUT_SECONDS);
     struct MHD_Response *response = TAKE(request->response);
     enum MHD_Result queued = MHD_queue_response(request->connection, request->status, response);
@@ -120,18 +91,18 @@ static enum MHD_Result take_headers(struct request *request)
         request->failed = err_bad_request(e, "the headers give the body more than one length") < 0;
         return answer(request);
     }
-    uint64_t announced = 0;
     const char *length = request_header(request, "Content-Length");
     if (length)
-        text_to_u64(length, &announced);
+        text_to_u64(length, &request->announced);
     int result = request_admit(request, e);
+    connection_set_idle(request->connection, !request->admitted);
     if (result >= 0 && request->match.route->streams_body)
         result = request_dispatch(request, e);
-    if (result >= 0 && announced > request->limit)
+    if (result >= 0 && request->announced > request->limit)
         result = refuse_size(request, e);
     request->failed = result < 0;
     bool client_waits = request_header(request, "Expect") != NULL;
-    if (request->failed && (client_waits || announced > SKIP_LIMIT + request->limit))
+    if (request->failed && (client_waits || request->announced > SKIP_LIMIT + request->limit))
         return answer(request);
     return MHD_YES;
 }
@@ -147,20 +118,11 @@ static enum MHD_Result take_body(struct request *request, const char *bytes, siz
     else if (request->sink.write)
         request->failed = request->sink.write(request->sink.state, bytes, length, e) < 0;
     else
-        buf_add(&request->raw_body, bytes, length);
+        request->failed = request_body_add(request, bytes, length, e) < 0;
+    if (request->failed)
+        request_body_free(request);
     connection_allow_idle(request->connection, IDLE_TIMEOUT_SECONDS);
     return MHD_YES;
-}
-
-static int parse_body(struct request *request, struct err *e)
-{
-    const struct buf *raw = &request->raw_body;
-    if (buf_check(raw, e) < 0)
-        return err_code(e);
-    if (json_parse(raw->length ? raw->bytes : "{}", raw->length ? raw->length : 2, &request->body,
-                   e) < 0)
-        return err_bad_request(e, "%s", e->text);
-    return json_is_object(request->body) ? 0 : err_bad_request(e, "the body must be a JSON object");
 }
 
 static int take_end(struct request *request, struct err *e)
@@ -169,7 +131,10 @@ static int take_end(struct request *request, struct err *e)
         return request->sink.finish(request->sink.state, request, e);
     if (request->match.route->streams_body)
         return 0;
-    return parse_body(request, e) < 0 ? err_code(e) : request_dispatch(request, e);
+    int result = request_body_parse(request, e) < 0 ? err_code(e) : request_dispatch(request, e);
+    /* The answer may be a stream that stays open for hours. */
+    request_body_free(request);
+    return result;
 }
 
 static enum MHD_Result take_next(void *server, struct MHD_Connection *connection, const char *url,
@@ -223,6 +188,7 @@ static struct MHD_Daemon *start_library(struct server *server)
     return MHD_start_daemon(flags, 0, NULL, NULL, take_next, server, MHD_OPTION_EXTERNAL_LOGGER,
                             note_library_message, NULL, MHD_OPTION_URI_LOG_CALLBACK, begin_request,
                             server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server,
+                            MHD_OPTION_NOTIFY_CONNECTION, connection_notify, &server->idle,
                             MHD_OPTION_ARRAY, items, MHD_OPTION_END);
 }
 
@@ -236,6 +202,7 @@ int server_start(struct service *service, const struct server_options *options, 
                               .options = *options,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .upgrade_ended = PTHREAD_COND_INITIALIZER};
+    idle_connections_init(&server->idle);
     *e = (struct err){.code = -EINVAL};
     start_failure = e;
     server->daemon = start_library(server);

@@ -151,10 +151,11 @@ static int export_disk(struct request *request, struct err *e)
 }
 
 static const struct route snapshot_routes[] = {
-    {"GET", SNAPSHOT_PATH, get, .access = ACCESS_READ},
+    {"GET", SNAPSHOT_PATH, get, .access = ACCESS_READ, .answers_head = true},
     {"DELETE", SNAPSHOT_PATH, delete_snapshot, ACCESS_WRITE, .activity = "snapshot.delete"},
-    {"GET", SNAPSHOT_PATH "/attestation", get_attestation, .access = ACCESS_READ},
-    {"POST", SNAPSHOT_PATH "/verify", verify, .access = ACCESS_READ},
+    {"GET", SNAPSHOT_PATH "/attestation", get_attestation, .access = ACCESS_READ,
+     .answers_head = true},
+    {"POST", SNAPSHOT_PATH "/verify", verify, .access = ACCESS_READ, .ignores_body = true},
     {"GET", SNAPSHOT_PATH "/export", export_disk, ACCESS_READ, .activity = "snapshot.export"},
     {0},
 };

@@ -6,6 +6,8 @@
 #include "sandbox/snapshots.h"
 
 enum { MAX_SIBLINGS = 10, MAX_STEPS = 50 };
+/* About what that many snapshots take as parsed JSON. */
+enum { TREE_BYTES = 2 << 20 };
 
 static int node_json(struct service *service, const struct snapshot_row *snapshot, json_t **out,
                      struct err *e)
@@ -51,7 +53,7 @@ static int walk_tree(struct request *request, struct err *e)
     struct page_request wanted;
     if (!anchor_id)
         return err_bad_request(e, "`snapshotId` is required");
-    if (paging_read(request, &wanted, e) < 0 ||
+    if (paging_read(request, &wanted, e) < 0 || reply_reserve(request, TREE_BYTES, e) < 0 ||
         snapshot_find(service, request_project(request), anchor_id, &at, e) < 0 ||
         node_json(service, &at, &anchor, e) < 0)
         return err_code(e);

@@ -36,7 +36,7 @@ static int run_check(struct request *request, struct err *e)
 }
 
 static const struct route upkeep_routes[] = {
-    {"POST", "/operator/gc", run_collection, .access = ACCESS_OPERATOR},
+    {"POST", "/operator/gc", run_collection, .access = ACCESS_OPERATOR, .ignores_body = true},
     {"POST", "/operator/fsck", run_check, .access = ACCESS_OPERATOR},
     {0},
 };

@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 
 int json_parse(const void *bytes, size_t length, json_t **out, struct err *e)
@@ -12,6 +14,60 @@ int json_parse(const void *bytes, size_t length, json_t **out, struct err *e)
         json_error_code(&why) == json_error_null_character ? "a string holds a NUL" : why.text;
     return err_set(e, -EBADMSG, "malformed JSON at line %d, column %d: %s", why.line, why.column,
                    cause);
+}
+
+struct json_size {
+    size_t values, containers, deepest;
+};
+
+/* Returns the index of the quote that ends the string which starts at `at`, or `length` or more. */
+static size_t skip_string(const char *text, size_t length, size_t at)
+{
+    for (at++; at < length && text[at] != '"'; at++)
+        at += text[at] == '\\';
+    return at;
+}
+
+static struct json_size measure(const char *text, size_t length)
+{
+    struct json_size size = {0};
+    size_t depth = 0;
+    bool value_is_next = true;
+    for (size_t at = 0; at < length; at++) {
+        char c = text[at];
+        if (c == ' ' || c == '\t' || c == '\n' || c == '\r')
+            continue;
+        bool opens = c == '{' || c == '[', closes = c == '}' || c == ']';
+        size.values += value_is_next && !closes;
+        size.containers += opens;
+        depth = depth + opens - (closes && depth > 0);
+        size.deepest = MAX(size.deepest, depth);
+        value_is_next = opens || c == ',' || c == ':';
+        if (c == '"')
+            at = skip_string(text, length, at);
+    }
+    return size;
+}
+
+int json_check_size(const void *bytes, size_t length, size_t *cost, struct err *e)
+{
+    /* The lexer's buffer doubles as it grows, and each string is then copied out of it. */
+    enum { COST_OF_BYTE = 3, COST_OF_VALUE = 128, COST_OF_CONTAINER = 256 };
+    struct json_size size = measure(bytes, length);
+    if (size.deepest > JSON_MAX_DEPTH)
+        return err_refuse(e, -EINVAL, "bad_request",
+                          "the JSON is nested past the depth limit of %d", JSON_MAX_DEPTH);
+    if (size.containers > JSON_MAX_CONTAINERS)
+        return err_refuse(e, -EFBIG, "payload_too_large",
+                          "the JSON has %zu objects and lists; the limit is %d", size.containers,
+                          JSON_MAX_CONTAINERS);
+    if (size.values > JSON_MAX_VALUES)
+        return err_refuse(e, -EFBIG, "payload_too_large",
+                          "the JSON has %zu values and keys; the limit is %d", size.values,
+                          JSON_MAX_VALUES);
+    *cost =
+        length * COST_OF_BYTE + size.values * COST_OF_VALUE + size.containers * COST_OF_CONTAINER;
+    return 0;
 }
 
 static int append_piece(const char *bytes, size_t length, void *out)

@@ -10,6 +10,17 @@
 /* Any JSON value; duplicate keys and NUL characters are errors. The text says where. */
 int json_parse(const void *bytes, size_t length, json_t **out, struct err *e);
 
+#define JSON_MAX_DEPTH 32
+#define JSON_MAX_VALUES 100000    /* counting keys */
+#define JSON_MAX_CONTAINERS 10000 /* objects and lists */
+
+/*
+ * For a client's text, before json_parse: refuses it if it is past one of these limits. Parsed, the
+ * three bytes `{},` take over 200. `cost` bounds what json_parse will allocate. It checks no
+ * syntax.
+ */
+int json_check_size(const void *bytes, size_t length, size_t *cost, struct err *e);
+
 /* Appends it on one line, in ASCII. */
 void json_append(struct buf *out, const json_t *value);
 

@@ -7,9 +7,19 @@
 /* So that one project's open streams cannot take every connection. */
 #define TENANT_MAX_OPEN_REQUESTS 2048
 
+enum memory_use { MEMORY_BODIES, MEMORY_PARSED, MEMORY_REPLIES, MEMORY_USE_COUNT };
+
+/* The bytes that open requests hold: see api/request_memory.h. It starts as zeros. */
+struct memory_pools {
+    pthread_mutex_t lock;
+    pthread_cond_t freed[MEMORY_USE_COUNT];
+    size_t used[MEMORY_USE_COUNT];
+};
+
 struct tenant {
     char project[ID_SIZE];
     struct claims_budget logs;
+    struct memory_pools memory, peer_memory; /* the latter for requests from other hosts */
     /* Under the service's lock. */
     double request_credit;
     int64_t credited_at;

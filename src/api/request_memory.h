@@ -1,0 +1,23 @@
+/*
+ * request_memory.h: caps the memory that one project's requests hold.
+ *
+ * A request takes a share of a pool before it allocates. While the pool is full it waits, and TCP
+ * slows its client down. Large shares leave a quarter of each pool to small ones, so that a client
+ * can always stop the command that is not reading its input.
+ *
+ * Deadlock: a request takes its shares in the order of `enum memory_use`, and gives up a share
+ *           before it waits for a larger one. Requests from other hosts have pools of their own,
+ *           so two hosts that forward to each other do not wait for each other.
+ */
+#pragma once
+
+#include "api/request.h"
+#include "sandbox/tenant.h"
+
+#define MEMORY_POOL_BYTES (32u << 20)
+
+/* Makes the request's share `bytes`, waiting for room. Refuses with -EDQUOT after a time. */
+int request_memory_reserve(struct request *request, enum memory_use use, size_t bytes,
+                           struct err *e);
+/* Makes it `bytes` without waiting, for memory that is already in use. 0 gives it up. */
+void request_memory_set(struct request *request, enum memory_use use, size_t bytes);
