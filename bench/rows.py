@@ -24,10 +24,12 @@ class Row:
 GROUPS = {
     "tree": {
         "snapshot": Row("Snapshot right after writing the tree", faster=1.3),
+        "snapshot-unprepared": Row("The same snapshot, if not persistent"),
         "write-and-snapshot": Row("Write the tree, then snapshot"),
         "snapshot-quiet": Row("Snapshot 10 s after the last write", faster=10),
         "snapshot-edit": Row("Snapshot after one small edit", faster=50),
         "restore": Row("Restore, to the first command's exit", faster=25),
+        "restore-burst": Row("The same, back to back"),
         "restore-and-read": Row("Restore, then read every file", within=1),
         "stored": Row("Stored size", "bytes", within=1.15),
         "copy": Row("Copy the tree, with a sync", within=1.25),

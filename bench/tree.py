@@ -12,8 +12,9 @@ from .rig import (ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce,
 QUIET_S = 10
 IDLE_S = 6
 SMALL_REPEATS = 7
+BURST = 20
 
-RESTORE_ROWS = ["restore", "restore-and-read"]
+RESTORE_ROWS = ["restore", "restore-burst", "restore-and-read"]
 AT_ONCE_ROWS = ["snapshot", "write-and-snapshot", "stored", *RESTORE_ROWS]
 QUIET_ROWS = ["snapshot-quiet", "snapshot-edit"]
 
@@ -29,6 +30,28 @@ def snapshot_at_once(rig: Rig, sandbox: Sandbox) -> str:
     rig.record("write-and-snapshot", writing + seconds)
     rig.record("stored", bytes_beneath(store) - before)
     return str(snapshot)
+
+
+def snapshot_unprepared(rig: Rig) -> None:
+    """A sandbox that is not persistent stores nothing until its snapshot is asked for."""
+    sandbox = rig.shared[1].create(resources=ROOMY, persistent=False)
+    sandbox.sh(read_every_file("/usr"), sudo=True)
+    quiesce()
+    sandbox.sh(WRITE_TREE, sudo=True)
+    rig.record("snapshot-unprepared", timed(sandbox.snapshot, keep_running=True))
+    sandbox.delete()
+
+
+def restore_back_to_back(rig: Rig, snapshot: str) -> None:
+    """With no pause between them, the spare containers are soon used up."""
+    sandboxes = []
+    for _ in range(BURST):
+        start = time.perf_counter()
+        sandboxes.append(rig.shared[1].restore(snapshot))
+        sandboxes[-1].sh("true")
+        rig.record("restore-burst", time.perf_counter() - start)
+    for sandbox in sandboxes:
+        sandbox.delete()
 
 
 def snapshot_when_quiet(rig: Rig, sandbox: Sandbox) -> None:
@@ -51,6 +74,8 @@ def restore(rig: Rig, snapshot: str, size: int) -> None:
     _, api = rig.shared
     for _ in range(SMALL_REPEATS if rig.wants("restore") else 0):
         rig.record("restore", time_restore(api, snapshot))
+    if rig.wants("restore-burst") and rig.has_peers:
+        restore_back_to_back(rig, snapshot)
     if not rig.wants("restore-and-read"):
         return
     starting, sandbox = first_command(lambda: api.restore(snapshot, resources=ROOMY))
@@ -76,12 +101,15 @@ def ours(rig: Rig) -> None:
     rig.record("idle-memory", with_it - total_pss(daemon))
     if snapshot:
         restore(rig, snapshot, size)
+    if rig.wants("snapshot-unprepared") and rig.has_peers:
+        snapshot_unprepared(rig)
 
 
 def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
     tool.run(tool.prepare, place)
     seconds = tool.run(tool.save, place)
     rig.record("snapshot", seconds, tool.name)
+    rig.record("snapshot-unprepared", seconds, tool.name)
     rig.record("snapshot-quiet", seconds, tool.name)
     rig.record("write-and-snapshot", writing + seconds, tool.name)
     rig.record("stored", bytes_beneath(place / tool.name), tool.name)
@@ -90,6 +118,7 @@ def archive(rig: Rig, tool: Archiver, place: Path, writing: float) -> None:
         target.mkdir()
         seconds = tool.run(tool.restore, place, target)
         rig.record("restore", seconds, tool.name)
+        rig.record("restore-burst", seconds, tool.name)
         rig.record("restore-and-read", seconds + timed(shell, read_every_file(target)), tool.name)
 
 
@@ -107,7 +136,7 @@ def peers(rig: Rig, number: int) -> None:
     quiesce()
     writing = timed(shell, f"cp -a {tree} tree", place)
     rig.record("copy", writing + timed(shell, "sync -f tree", place), "native")
-    if not rig.wants(*AT_ONCE_ROWS, *QUIET_ROWS):
+    if not rig.wants(*AT_ONCE_ROWS, *QUIET_ROWS, "snapshot-unprepared"):
         return
     if number == 0:
         shell(f"mke2fs -q -t ext4 -d {tree} disk.img 2G >/dev/null", rig.scratch)
