@@ -118,7 +118,7 @@ int recovery_run(struct service *service, struct err *e)
     for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {
         struct session_row *session = rows_at(&sessions, i);
         if (recover_session(service, session, e) < 0)
-            log_error("recovering session %s: %s", session->id, e->text);
+            session_log_failure(session->id, e);
     }
     return recovery_remove_unnamed_disks(service, e);
 }

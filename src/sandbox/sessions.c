@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/hex.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #define TO(status) (1u << (status))
@@ -40,6 +41,11 @@ int session_refuse(enum status status, struct err *e)
     default:
         return err_refuse(e, -EBUSY, "sandbox_stopping", "the session is starting or stopping");
     }
+}
+
+void session_log_failure(const char *id, const struct err *e)
+{
+    log_line(e->reason ? "warning" : "error", "session %s: %s", id, e->text);
 }
 
 /* A sandbox shows only these three. */

@@ -23,6 +23,10 @@ int session_find(struct service *service, const char *project, const char *id,
 /* The refusal for a call that needs the session running, by the status that it has instead. */
 int session_refuse(enum status status, struct err *e);
 
+/* For work that no request waits for. A refusal, such as a full quota, is no fault of the host's.
+ */
+void session_log_failure(const char *id, const struct err *e);
+
 /* Of one that has ended. A session that never ran has none. */
 int64_t session_duration(const struct session_row *session);
 

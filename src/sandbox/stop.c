@@ -154,6 +154,6 @@ bool stop_if_halting(struct service *service, const char *session_id)
         return false;
     activity_note(service, live->project, ACTOR_HOST, "session.stop", live->id);
     if (live_stop_as_set(live, live->halt_reason, &snapshot, &e) < 0)
-        log_error("session %s: %s", live->id, e.text);
+        session_log_failure(live->id, &e);
     return true;
 }

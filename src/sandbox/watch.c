@@ -69,7 +69,7 @@ static void run_gate_task(void *argument)
     AUTO(session_release_drop) struct live_session *live = argument;
     struct err e;
     if (stop_or_checkpoint(live, &e) < 0)
-        log_error("session %s: %s", live->id, e.text);
+        session_log_failure(live->id, &e);
     live->has_gate_task = false;
 }
 
