@@ -92,7 +92,7 @@ static int delete_sandbox(struct request *request, struct err *e)
 static const struct route sandbox_routes[] = {
     {"POST", "/v3/sandboxes", create, ACCESS_WRITE, .activity = "sandbox.create"},
     {"POST", "/v2/sandboxes", create, ACCESS_WRITE, .activity = "sandbox.create"},
-    {"GET", SANDBOX_PATH, get, .access = ACCESS_READ},
+    {"GET", SANDBOX_PATH, get, ACCESS_READ, .answers_head = true},
     {"PATCH", SANDBOX_PATH, update, ACCESS_WRITE, .activity = "sandbox.update"},
     {"DELETE", SANDBOX_PATH, delete_sandbox, ACCESS_WRITE, .activity = "sandbox.delete"},
     {"POST", SANDBOX_PATH "/fork", fork_sandbox, ACCESS_WRITE, .activity = "sandbox.fork"},

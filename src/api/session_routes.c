@@ -103,8 +103,9 @@ static int set_network_policy(struct request *request, struct err *e)
 }
 
 static const struct route session_routes[] = {
-    {"GET", SESSION_PATH, get, .access = ACCESS_READ},
-    {"POST", SESSION_PATH "/stop", stop, ACCESS_WRITE, .activity = "session.stop"},
+    {"GET", SESSION_PATH, get, ACCESS_READ, .answers_head = true},
+    {"POST", SESSION_PATH "/stop", stop, ACCESS_WRITE, .ignores_body = true,
+     .activity = "session.stop"},
     {"POST", SESSION_PATH "/snapshot", take_snapshot, ACCESS_WRITE, .activity = "snapshot.create"},
     {"POST", SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE,
      .activity = "session.extend"},
