@@ -9,6 +9,8 @@ install_data('firsthand.sysusers', rename: 'firsthand.conf', install_dir: 'lib/s
 
 install_data('firsthand.conf', install_dir: share / 'firsthand')
 meson.add_install_script('install-configuration', files('firsthand.conf'), sysconfdir / 'firsthand')
+meson.add_install_script('install-configuration', files('needrestart/firsthand.conf'),
+                         sysconfdir / 'needrestart/conf.d')
 
 install_subdir('../images', install_dir: share / 'firsthand')
 install_subdir('../docs', strip_directory: true, install_dir: share / 'doc/firsthand')
