@@ -1,10 +1,14 @@
 /* Commands: starting, watching, feeding and signalling them. */
+#include <limits.h>
+
 #include "api/held_command.h"
+#include "api/transfer.h"
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/fields.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "guest/session.h"
+#include "guest/command_list.h"
 
 #define COMMAND_PATH SESSION_PATH "/cmd/{command}"
 
@@ -88,16 +92,29 @@ static int start_command(struct request *request, struct err *e)
     return reply_json(request, json_pack("{so}", "command", started), e);
 }
 
+static ssize_t fill_list(void *list, struct hearsay *body)
+{
+    struct err e;
+    int more = command_list_read(list, body, &e);
+    if (more < 0)
+        log_error("listing commands: %s", e.text);
+    return more;
+}
+
+static void close_list(void *list)
+{
+    command_list_close(list);
+}
+
 static int list_commands(struct request *request, struct err *e)
 {
-    json_t *commands;
-    size_t total;
-    AUTO_FD int claims_fd = session_open_claims(request_service(request), request_project(request),
-                                                request_param(request, "session"), e);
-    if (claims_fd < 0 || command_list(claims_fd, &commands, &total, e) < 0)
+    struct command_list *list;
+    int claims_fd = session_open_claims(request_service(request), request_project(request),
+                                        request_param(request, "session"), e);
+    if (claims_fd < 0 || command_list_open(claims_fd, &list, e) < 0)
         return err_code(e);
-    return reply_json(request,
-                      json_pack("{so sI}", "commands", commands, "total", (json_int_t)total), e);
+    return reply_hearsay(request, "application/json",
+                         (struct hearsay_source){list, fill_list, close_list}, e);
 }
 
 static int get_command(struct request *request, struct err *e)

@@ -75,8 +75,8 @@ static int read_file(struct request *request, struct err *e)
     if (file_call_open(request, &call, e) < 0 || fields_check(body, fields, NULL, e) < 0 ||
         file_call_start(call, task, json_text(body, "cwd"), json_text(body, "path"), e) < 0)
         return err_code(e);
-    struct body_source source = {TAKE(call), transfer_download, file_call_close};
-    return reply_stream(request, "application/octet-stream", source, e);
+    struct hearsay_source source = {TAKE(call), transfer_download, file_call_close};
+    return reply_hearsay(request, "application/octet-stream", source, e);
 }
 
 static int make_directory(struct request *request, struct err *e)

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "guest/preview_head.h"
-#include "guest/session.h"
+#include "guest/preview_response.h"
 #include "guest/stream.h"
 #include "sandbox/access.h"
 #include "sandbox/routes.h"
@@ -29,8 +29,7 @@ struct visit {
     struct hearsay *said;
     struct preview_request request;
     struct buf from_visitor, to_guest;
-    struct buf response_head, to_visitor;
-    bool answered; /* the last head of the response is on its way */
+    struct preview_response *response;
     bool visitor_done, guest_done;
     int64_t give_up_at;
 };
@@ -42,8 +41,8 @@ static void visit_end(struct visit *visit)
     hearsay_free(visit->said);
     buf_free(&visit->from_visitor);
     buf_free(&visit->to_guest);
-    buf_free(&visit->response_head);
-    buf_free(&visit->to_visitor);
+    if (visit->response)
+        preview_response_free(visit->response);
 }
 
 /* False if the visit should end. */
@@ -68,23 +67,15 @@ static bool receive(struct visit *visit)
     return count > 0;
 }
 
-static bool transmit(struct visit *visit)
-{
-    struct buf *queue = &visit->to_visitor;
-    ssize_t count = queue->length ? send(visit->socket, queue->bytes, queue->length,
-                                         MSG_DONTWAIT | MSG_NOSIGNAL)
-                                  : 0;
-    buf_consume(queue, count > 0 ? (size_t)count : 0);
-    return count > 0;
-}
-
 static int read_request(struct visit *visit, struct err *e)
 {
     struct buf *bytes = &visit->from_visitor;
     while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
-        ssize_t size = receive(visit) ? preview_rewrite_request(buf_text(bytes), bytes->length,
-                                                                &visit->request, &visit->to_guest)
-                                      : 0;
+        size_t seen = bytes->length;
+        if (!receive(visit) || !preview_head_may_end(bytes, seen))
+            continue;
+        ssize_t size = preview_rewrite_request(buf_text(bytes), bytes->length, &visit->request,
+                                               &visit->to_guest);
         if (size < 0)
             break;
         if (size > 0) {
@@ -149,62 +140,41 @@ static bool pass_request(struct visit *visit)
     return heard || length > 0;
 }
 
-static int pass_response_heads(struct visit *visit, struct err *e)
-{
-    struct buf *bytes = &visit->response_head;
-    while (!visit->answered) {
-        unsigned status;
-        ssize_t size =
-            preview_rewrite_response(buf_text(bytes), bytes->length, visit->request.wants_websocket,
-                                     &status, &visit->to_visitor);
-        if (size <= 0)
-            return size < 0 || visit->guest_done
-                       ? err_refuse(e, -EPIPE, "bad_gateway", "the port did not answer in HTTP")
-                       : 0;
-        buf_consume(bytes, (size_t)size);
-        visit->answered = status == 101 || status >= 200;
-        if (status == 101)
-            visit->request.body_length = BODY_UNTIL_CLOSE;
-    }
-    buf_add(&visit->to_visitor, bytes->bytes, bytes->length);
-    buf_free(bytes);
-    return 0;
-}
-
 /* Returns 1 if there was something to pass. */
 static int pass_response(struct visit *visit, struct err *e)
 {
-    if (visit->to_visitor.length || visit->guest_done)
+    if (preview_response_has_unsent(visit->response) || visit->guest_done)
         return 0;
     ssize_t count = stream_read(visit->tunnel, visit->said, WIRE_MAX_DATA, 0, e);
     if (count < 0)
         return count == -EAGAIN ? 0 : (int)count;
     visit->guest_done = count == 0;
-    void *room =
-        buf_extend(visit->answered ? &visit->to_visitor : &visit->response_head, (size_t)count);
-    if (!room)
-        return err_no_memory(e);
-    hearsay_to_tenant(visit->said, room, (size_t)count);
-    return pass_response_heads(visit, e) < 0 ? err_code(e) : 1;
+    if (preview_response_add(visit->response, visit->said, visit->request.wants_websocket, e) < 0)
+        return err_code(e);
+    if (preview_response_is_websocket(visit->response))
+        visit->request.body_length = BODY_UNTIL_CLOSE;
+    return 1;
 }
 
 static int relay(struct visit *visit, struct err *e)
 {
     struct guest *guest = session_guest(visit->session);
-    for (bool moved = true; !visit->guest_done || visit->to_visitor.length;) {
+    struct preview_response *response = visit->response;
+    for (bool moved = true; !visit->guest_done || preview_response_has_unsent(response);) {
+        int64_t patience =
+            preview_response_has_begun(response) ? IDLE_PATIENCE_MS : ANSWER_PATIENCE_MS;
         if (moved)
-            visit->give_up_at =
-                clock_steady_ms() + (visit->answered ? IDLE_PATIENCE_MS : ANSWER_PATIENCE_MS);
+            visit->give_up_at = clock_steady_ms() + patience;
         bool reads = !visit->visitor_done && !visit->from_visitor.length && !visit->to_guest.length;
-        short events = (short)((reads ? POLLIN : 0) | (visit->to_visitor.length ? POLLOUT : 0));
+        bool writes = preview_response_has_unsent(response);
+        short events = (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0));
         if (!await_events(visit, events, moved ? 0 : SECOND_MS) || guest_is_gone(guest))
             return err_refuse(e, -ETIMEDOUT, "timeout", "the port did not answer");
         int passed = pass_response(visit, e);
-        if (passed < 0 || buf_check(&visit->to_guest, e) < 0 ||
-            buf_check(&visit->to_visitor, e) < 0)
+        if (passed < 0 || buf_check(&visit->to_guest, e) < 0)
             return err_code(e);
         moved = pass_request(visit);
-        moved |= transmit(visit) || passed;
+        moved |= preview_response_send(response) || passed;
     }
     return 0;
 }
@@ -229,10 +199,7 @@ static void queue_refusal(struct visit *visit, const struct err *e)
         refusal++;
     if (!e->reason)
         log_error("serving an exposed port: %s", e->text);
-    buf_format(&visit->to_visitor,
-               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-               "Cache-Control: no-store\r\nConnection: close\r\n\r\n%s\n",
-               refusal->status, strlen(refusal->text) + 1, refusal->text);
+    preview_response_refuse(visit->response, refusal->status, refusal->text);
 }
 
 /* Closing with input unread would reset the connection, and could lose the response's end. */
@@ -240,8 +207,8 @@ static void linger(struct visit *visit)
 {
     visit->news_fd = -1;
     visit->give_up_at = clock_steady_ms() + LINGER_MS;
-    while (visit->to_visitor.length && await_events(visit, POLLOUT, SECOND_MS))
-        transmit(visit);
+    while (preview_response_has_unsent(visit->response) && await_events(visit, POLLOUT, SECOND_MS))
+        preview_response_send(visit->response);
     shutdown(visit->socket, SHUT_WR);
     while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
         buf_truncate(&visit->from_visitor, 0);
@@ -268,10 +235,11 @@ void preview_visit(struct service *service, const char *domain, int socket, int 
                           .stop_fd = stop_fd,
                           .news_fd = -1,
                           .said = hearsay_new(),
+                          .response = preview_response_new(socket),
                           .give_up_at = clock_steady_ms() + HEAD_PATIENCE_MS};
-    if (!visit.said)
+    if (!visit.said || !visit.response)
         return;
-    if (serve(&visit, service, domain, &e) < 0 && !visit.answered)
+    if (serve(&visit, service, domain, &e) < 0 && !preview_response_has_begun(visit.response))
         queue_refusal(&visit, &e);
     linger(&visit);
 }

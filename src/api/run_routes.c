@@ -1,8 +1,5 @@
 /* Clean runs: one request starts the sandbox, follows its command and ends with a receipt. */
-#include <string.h>
-#include <sys/param.h>
-
-#include "api/request.h"
+#include "api/transfer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "rerun/run.h"
@@ -12,9 +9,7 @@
 
 struct followed_run {
     struct run *run;
-    struct buf unsent;
     int64_t last_sent_at;
-    bool ended;
 };
 
 static json_t *describe_failure(const struct err *e)
@@ -26,45 +21,29 @@ static json_t *describe_failure(const struct err *e)
                      e->reason ? e->text : "the server failed; its log has the cause");
 }
 
-static int refill(struct followed_run *followed)
+static ssize_t send_more(void *state, struct hearsay *body)
 {
     struct err e;
+    struct followed_run *followed = state;
     int64_t now = clock_steady_ms();
-    int more = run_read_output(followed->run, &followed->unsent, now + SECOND_MS, &e);
+    int more = run_read_output(followed->run, body, now + SECOND_MS, &e);
     if (more == -EAGAIN && now - followed->last_sent_at < KEEP_ALIVE_MS)
         return -EAGAIN;
     followed->last_sent_at = now;
-    followed->ended = more <= 0 && more != -EAGAIN;
-    if (followed->ended) {
-        AUTO_JSON json_t *last = NULL;
-        if (more < 0 || run_conclude(followed->run, &last, &e) < 0)
-            last = describe_failure(&e);
-        json_append(&followed->unsent, last);
-    }
-    if (more <= 0)
-        buf_add_u8(&followed->unsent, '\n');
-    return buf_check(&followed->unsent, &e);
-}
-
-static ssize_t send_more(void *state, void *out, size_t size)
-{
-    struct followed_run *followed = state;
-    while (followed->unsent.length == 0 && !followed->ended) {
-        int result = refill(followed);
-        if (result < 0)
-            return result;
-    }
-    size_t count = MIN(size, followed->unsent.length);
-    memcpy(out, buf_text(&followed->unsent), count);
-    buf_consume(&followed->unsent, count);
-    return (ssize_t)count;
+    if (more > 0)
+        return more;
+    if (more == -EAGAIN)
+        return hearsay_add_text(body, "\n") ? 1 : -ENOMEM;
+    json_t *last = NULL;
+    if (more < 0 || run_conclude(followed->run, &last, &e) < 0)
+        last = describe_failure(&e);
+    return hearsay_add_json_line(body, last) ? 0 : -ENOMEM;
 }
 
 static void followed_run_close(void *state)
 {
     struct followed_run *followed = state;
     run_close_drop(&followed->run);
-    buf_free(&followed->unsent);
     free(followed);
 }
 DEFINE_DROP(struct followed_run *, followed_run_close)
@@ -83,8 +62,8 @@ static int start_run(struct request *request, struct err *e)
     if (run_start(service, project, request_body(request), &followed->run, e) < 0)
         return err_code(e);
     followed->last_sent_at = clock_steady_ms();
-    struct body_source source = {TAKE(followed), send_more, followed_run_close};
-    return reply_stream(request, "application/x-ndjson", source, e);
+    struct hearsay_source source = {TAKE(followed), send_more, followed_run_close};
+    return reply_hearsay(request, "application/x-ndjson", source, e);
 }
 
 static const struct route run_routes[] = {

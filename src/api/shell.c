@@ -31,9 +31,9 @@ struct shell {
     int64_t hang_up_at; /* 0: never */
 };
 
-static void finish(struct shell *shell, json_t *exit_message)
+/* Follows the exit message. */
+static void finish(struct shell *shell)
 {
-    websocket_send_json(shell->websocket, exit_message);
     websocket_close(shell->websocket);
     shell->ended = true;
     shell->hang_up_at = clock_steady_ms() + GOODBYE_PATIENCE_MS;
@@ -49,7 +49,9 @@ static void fail(struct shell *shell, const struct err *e)
     TEXT_FORMAT(text, "firsthand: %s\r\n", e->reason ? e->text : "an internal error occurred");
     websocket_send_bytes(shell->websocket, text, strlen(text));
     int code = text_equal(e->reason, "executable_not_found") ? NO_SUCH_PROGRAM : OUR_FAILURE;
-    finish(shell, json_pack("{ss si s[]}", "type", "exit", "code", code, "guestReported"));
+    websocket_send_json(shell->websocket,
+                        json_pack("{ss si s[]}", "type", "exit", "code", code, "guestReported"));
+    finish(shell);
 }
 
 static int read_environment(const json_t *assignments, json_t *env, struct err *e)
@@ -162,13 +164,11 @@ static ssize_t transmit(void *state, const void *bytes, size_t length)
 /* Returns 0 once the program has ended and all of its output is on its way. */
 static ssize_t pass_output(struct shell *shell, struct err *e)
 {
-    char chunk[CHUNK_SIZE];
     while (websocket_has_room(shell->websocket)) {
-        ssize_t count = stream_read(shell->stream, shell->said, sizeof chunk, 0, e);
+        ssize_t count = stream_read(shell->stream, shell->said, CHUNK_SIZE, 0, e);
         if (count <= 0)
             return count;
-        websocket_send_bytes(shell->websocket, chunk,
-                             hearsay_to_tenant(shell->said, chunk, sizeof chunk));
+        hearsay_to_websocket(shell->said, shell->websocket);
     }
     /* A client that has stopped reading must not keep hold of a stopped session. */
     int result = stream_await_end(shell->stream, NULL, 0, e);
@@ -178,7 +178,6 @@ static ssize_t pass_output(struct shell *shell, struct err *e)
 static void relay(struct shell *shell)
 {
     struct err e;
-    uint8_t exit_code = 0;
     stream_feed(shell->stream, &shell->typed);
     ssize_t result = pass_output(shell, &e);
     if (result == -EAGAIN)
@@ -187,9 +186,9 @@ static void relay(struct shell *shell)
         fail(shell, &e);
         return;
     }
-    hearsay_to_tenant(shell->said, &exit_code, sizeof exit_code);
-    finish(shell,
-           json_pack("{ss si s[s]}", "type", "exit", "code", exit_code, "guestReported", "code"));
+    json_t *message = json_pack("{ss si s[s]}", "type", "exit", "code", 0, "guestReported", "code");
+    hearsay_to_websocket_field(shell->said, message, "code", shell->websocket);
+    finish(shell);
 }
 
 /* False if it is time to hang up. */

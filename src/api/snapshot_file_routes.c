@@ -26,10 +26,10 @@ static void reading_close(void *state)
 }
 DEFINE_DROP(struct reading *, reading_close)
 
-static ssize_t send_more(void *state, void *out, size_t size)
+static ssize_t send_more(void *state, struct hearsay *body)
 {
     struct reading *reading = state;
-    return clock_steady_ms() < reading->deadline ? transfer_download(&reading->transfer, out, size)
+    return clock_steady_ms() < reading->deadline ? transfer_download(&reading->transfer, body)
                                                  : -ETIMEDOUT;
 }
 
@@ -60,8 +60,8 @@ static int reply_from_reader(struct request *request, const struct question *que
                        json_pack("[ss*]", question->path, question->option), e) < 0)
         return err_code(e);
     reading->deadline = clock_steady_ms() + READING_TIME_LIMIT_MS;
-    struct body_source source = {TAKE(reading), send_more, reading_close};
-    return reply_stream(request, question->content_type, source, e);
+    struct hearsay_source source = {TAKE(reading), send_more, reading_close};
+    return reply_hearsay(request, question->content_type, source, e);
 }
 
 static int open_snapshot(struct request *request, const char *id, struct source *out, struct err *e)

@@ -66,7 +66,12 @@ static int start_sandbox(struct request *request, struct sealed *out, struct err
                   (json_int_t)IMPORT_TIME_LIMIT_MS, "networkPolicy", "mode", "deny-all");
     if (!body || (base && !json_object_get(body, "source")))
         return err_no_memory(e);
-    return sealed_open(request_service(request), request_project(request), body, out, e);
+    int result = sealed_open(request_service(request), request_project(request), body, out, e);
+    /* Once a session was admitted, its guest must not keep the import off the record by failing. */
+    if (*out->view.sandbox.session_id)
+        activity_note(request_service(request), request_project(request), request_actor(request),
+                      "snapshot.import", out->view.sandbox.session_id);
+    return result;
 }
 
 static int start_import(struct request *request, struct err *e)
@@ -82,8 +87,6 @@ static int start_import(struct request *request, struct err *e)
         admission_check_store(service, request_project(request), e) < 0 ||
         start_sandbox(request, &import->sealed, e) < 0)
         return err_code(e);
-    activity_note(service, request_project(request), request_actor(request), "snapshot.import",
-                  import->sealed.view.session.id);
 
     struct guest *guest = session_guest(import->sealed.session);
     const struct task_spec task = {.program = "unpack",

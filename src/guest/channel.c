@@ -92,6 +92,8 @@ static void mark_running(struct stream *stream)
         return;
     stream->phase = PHASE_RUNNING;
     stream->has_run = true;
+    if (stream->log)
+        claims_note_start(stream->log);
 }
 
 static void end_stream(struct stream *stream, enum stream_phase how)
@@ -187,6 +189,13 @@ static bool is_expected(const struct stream *stream, const struct frame *frame)
     }
 }
 
+static void mute(struct stream *stream)
+{
+    if (!stream->muted)
+        channel_send(stream->guest, stream->id, ORDER_MUTE, NULL, 0);
+    stream->muted = true;
+}
+
 /* Output that has been cut earns no more credit, so a flood ends with the log's limit. */
 static int take_output(struct stream *stream, struct frame *frame, struct err *e)
 {
@@ -196,11 +205,10 @@ static int take_output(struct stream *stream, struct frame *frame, struct err *e
         return 0;
     if (!stream->log)
         return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
-    stream->muted = !claims_append(stream->log, frame->type == ANSWER_STDERR, frame->said);
-    if (stream->muted)
-        channel_send(stream->guest, stream->id, ORDER_MUTE, NULL, 0);
-    else
+    if (claims_append(stream->log, frame->type == ANSWER_STDERR, frame->said))
         channel_give_credit(stream, length);
+    else
+        mute(stream);
     return 0;
 }
 
@@ -242,17 +250,30 @@ static int take_frame(struct guest *guest, struct frame *frame, struct err *e)
     default:
         return take_last_frame(stream, frame, e);
     }
-    announce(stream);
+    stream->has_unannounced = true;
     return 0;
+}
+
+/* Writes and wakes once for a batch, since a guest can fit thousands of frames into one. */
+static void end_batch(struct guest *guest)
+{
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (!stream->has_unannounced)
+            continue;
+        stream->has_unannounced = false;
+        if (stream->log && !claims_flush(stream->log))
+            mute(stream);
+        announce(stream);
+    }
 }
 
 static void take_frames(struct guest *guest, struct buf *incoming, struct frame *frame)
 {
     struct err e;
     size_t done = 0;
+    LOCKED(&guest->lock);
     for (;;) {
         ssize_t size = frame_decode(incoming->bytes + done, incoming->length - done, frame, &e);
-        LOCKED(&guest->lock);
         if (size == 0 || guest->gone)
             break;
         if (size < 0 || take_frame(guest, frame, &e) < 0) {
@@ -264,6 +285,7 @@ static void take_frames(struct guest *guest, struct buf *incoming, struct frame 
         }
         done += (size_t)size;
     }
+    end_batch(guest);
     buf_consume(incoming, done);
 }
 

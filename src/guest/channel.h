@@ -47,6 +47,7 @@ struct stream {
     bool muted, doomed;
     int64_t alarm_at; /* 0: none. When to kill it; once doomed, when to stop waiting. */
 
+    bool has_unannounced; /* frames of the batch that is being applied */
     uint64_t news;
     pthread_cond_t changed;
     int news_fd;
@@ -58,7 +59,7 @@ struct guest {
     json_t *env;
     bool no_sudo;
     int64_t patience_ms;
-    struct claims claims;
+    struct log_dir logs;
     struct tickets tickets;
     _Atomic int64_t end_by; /* the latest end of a wait on a stream of the lifecycle's */
 

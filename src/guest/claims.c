@@ -1,70 +1,37 @@
 #include "guest/claims.h"
 
-#include <endian.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/id.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/hearsay_bytes.h"
 #include "guest/wire.h"
 
 #define MAGIC "FHCL"
-/*
- * When one sandbox has used up its project's budget, the others must stay usable. So each session
- * has a reserve beyond it, for its commands' facts and the beginning of their output.
- */
-#define SESSION_RESERVE (16 * MIB)
+/* This much of a command's output may be paid from its session's reserve. */
 #define RESERVED_OUTPUT (64 * KIB)
 
 enum { VERSION = 1, STATE_AT = 6, OUTCOME_AT = 7, HEADER_SIZE = 33, RECORD_HEADER_SIZE = 5 };
 enum { MAX_FACTS = 16 << 20, SIGNALLED = 128 };
 
 struct claims_log {
-    struct claims *claims;
+    struct log_dir *dir;
     char id[ID_SIZE];
     int fd;
+    bool in_memory;
     struct claims_summary summary;
     int64_t began;
-    uint64_t size, output_size;
+    uint64_t stored, output_size;
+    struct buf gathered; /* records that follow the `stored` bytes */
+    uint64_t paid;       /* the log_cost of both */
 };
 
 static uint64_t exit_code_at(const struct claims_summary *summary)
 {
     return HEADER_SIZE + (uint64_t)summary->facts_length;
-}
-
-/* Adds what fits of `wanted` to `used`. */
-static uint64_t take(_Atomic uint64_t *used, uint64_t limit, uint64_t wanted)
-{
-    uint64_t before = *used, granted;
-    do {
-        uint64_t left = before < limit ? limit - before : 0;
-        granted = wanted < left ? wanted : left;
-    } while (!atomic_compare_exchange_weak(used, &before, before + granted));
-    return granted;
-}
-
-/* Returns how much of `wanted` may be written. Its first `reserved` bytes may use the reserve. */
-static uint64_t charge(struct claims *claims, uint64_t wanted, uint64_t reserved)
-{
-    uint64_t granted = take(&claims->budget->used, claims->budget->limit, wanted);
-    reserved = reserved < wanted ? reserved : wanted;
-    if (granted < reserved) {
-        uint64_t extra = take(&claims->reserve_used, SESSION_RESERVE, reserved - granted);
-        claims->budget->used += extra;
-        granted += extra;
-    }
-    claims->written += granted;
-    return granted;
-}
-
-static void refund(struct claims *claims, uint64_t bytes)
-{
-    claims->budget->used -= bytes;
-    claims->written -= bytes;
 }
 
 static void encode_outcome(struct buf *out, const struct claims_summary *summary)
@@ -100,28 +67,23 @@ static int begin_file(struct claims_log *log, const json_t *facts, struct err *e
     if (buf_check(&text, e) < 0 || buf_check(&start, e) < 0)
         return err_code(e);
 
-    log->size = charge(log->claims, start.length, start.length);
-    if (log->size < start.length)
+    if (!log_dir_pay(log->dir, log_cost(start.length), true))
         return err_refuse(e, -EDQUOT, "quota_exceeded",
                           "this project's command logs have filled their allowance; stop the "
                           "sandboxes that wrote them, so that they can be cleared");
-    log->fd = openat(log->claims->dir_fd, log->id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (log->fd < 0 || flock(log->fd, LOCK_EX) < 0 ||
-        io_write(log->fd, start.bytes, start.length) < 0)
-        return err_sys(e, "creating the log of %s", log->id);
-    return 0;
+    log->paid = log_cost(start.length);
+    log->stored = start.length;
+    log->fd = log_dir_create(log->dir, log->id, &start, &log->in_memory, e);
+    return log->fd < 0 ? err_code(e) : 0;
 }
 
-int claims_create(struct claims *claims, const json_t *facts, struct claims_log **out,
-                  struct err *e)
+int claims_create(struct log_dir *dir, const json_t *facts, struct claims_log **out, struct err *e)
 {
     struct claims_log *log = malloc(sizeof *log);
     if (!log)
         return err_no_memory(e);
-    *log = (struct claims_log){.claims = claims,
-                               .fd = -1,
-                               .summary.sequence = ++claims->sequence,
-                               .began = clock_steady_ms()};
+    *log = (struct claims_log){
+        .dir = dir, .fd = -1, .summary.sequence = ++dir->sequence, .began = clock_steady_ms()};
     TEXT_COPY(log->id, json_text(facts, "id"));
     if (begin_file(log, facts, e) < 0) {
         claims_discard(log);
@@ -131,42 +93,73 @@ int claims_create(struct claims *claims, const json_t *facts, struct claims_log 
     return 0;
 }
 
-static enum claims_cut write_record(struct claims_log *log, bool is_stderr,
-                                    const struct hearsay *output, uint64_t length)
+void claims_note_start(struct claims_log *log)
 {
-    uint64_t reserved = log->output_size < RESERVED_OUTPUT
-                            ? RECORD_HEADER_SIZE + RESERVED_OUTPUT - log->output_size
-                            : 0;
-    uint64_t wanted = RECORD_HEADER_SIZE + length, granted = charge(log->claims, wanted, reserved);
-    if (granted <= RECORD_HEADER_SIZE) {
-        refund(log->claims, granted);
-        return CUT_BY_PROJECT_LIMIT;
+    log_dir_add_to_index(log->dir, log->id);
+}
+
+/* Buys blocks for the file to grow to `size`. Returns the size that it may have. */
+static uint64_t buy_room(struct claims_log *log, uint64_t size, uint64_t reserved_size)
+{
+    uint64_t room = log->paid - LOG_INODE_COST;
+    while (room < size && log_dir_pay(log->dir, LOG_BLOCK_SIZE, room < reserved_size))
+        room += LOG_BLOCK_SIZE;
+    log->paid = log_cost(room);
+    return MIN(room, size);
+}
+
+/* Gathers as much of `length` as the limits allow, and returns the one that stood in the way. */
+static enum claims_cut gather(struct claims_log *log, bool is_stderr, const char *output,
+                              uint64_t length)
+{
+    uint64_t begin = log->stored + log->gathered.length + RECORD_HEADER_SIZE;
+    uint64_t end = begin + length;
+    enum claims_cut cut = CUT_NONE;
+    if (length > CLAIMS_MAX_OUTPUT - log->output_size) {
+        end = begin + CLAIMS_MAX_OUTPUT - log->output_size;
+        cut = CUT_BY_COMMAND_LIMIT;
     }
-    length = granted - RECORD_HEADER_SIZE;
-    uint8_t header[RECORD_HEADER_SIZE] = {is_stderr ? 2 : 1};
-    memcpy(header + 1, &(uint32_t){htole32((uint32_t)length)}, sizeof(uint32_t));
-    if (io_write_at(log->fd, header, sizeof header, log->size) < 0 ||
-        hearsay_to_claims(output, length, log->fd, log->size + sizeof header) < 0) {
-        if (ftruncate(log->fd, (off_t)log->size) == 0)
-            refund(log->claims, granted);
-        return CUT_BY_HOST_FAULT;
+    if (log->in_memory && end > MAX_LOG_IN_MEMORY) {
+        end = MAX_LOG_IN_MEMORY;
+        cut = CUT_BY_HOST_FAULT;
     }
-    log->size += granted;
-    log->output_size += length;
-    return granted < wanted ? CUT_BY_PROJECT_LIMIT : CUT_NONE;
+    uint64_t reserved =
+        log->output_size < RESERVED_OUTPUT ? begin + RESERVED_OUTPUT - log->output_size : 0;
+    uint64_t room = end > begin ? buy_room(log, end, reserved) : end;
+    if (room > begin) {
+        buf_add_u8(&log->gathered, is_stderr ? 2 : 1);
+        buf_add_u32(&log->gathered, (uint32_t)(room - begin));
+        buf_add(&log->gathered, output, room - begin);
+        log->output_size += room - begin;
+    }
+    return room < end ? CUT_BY_PROJECT_LIMIT : cut;
 }
 
 bool claims_append(struct claims_log *log, bool is_stderr, const struct hearsay *output)
 {
     if (log->summary.cut)
         return false;
-    uint64_t length = hearsay_length(output), room = CLAIMS_MAX_OUTPUT - log->output_size;
-    if (room > 0)
-        log->summary.cut = write_record(log, is_stderr, output, length < room ? length : room);
-    if (!log->summary.cut && length > room)
-        log->summary.cut = CUT_BY_COMMAND_LIMIT;
+    log->summary.cut = gather(log, is_stderr, hearsay_bytes(output), hearsay_length(output));
     if (log->summary.cut)
         write_outcome(log);
+    return !log->summary.cut;
+}
+
+bool claims_flush(struct claims_log *log)
+{
+    struct buf *records = &log->gathered;
+    if (!records->failed &&
+        io_write_at(log->fd, records->bytes, records->length, log->stored) == 0) {
+        log->stored += records->length;
+    } else {
+        if (ftruncate(log->fd, (off_t)log->stored) == 0) {
+            log_dir_refund(log->dir, log->paid - log_cost(log->stored));
+            log->paid = log_cost(log->stored);
+        }
+        log->summary.cut = CUT_BY_HOST_FAULT;
+        write_outcome(log);
+    }
+    buf_free(records);
     return !log->summary.cut;
 }
 
@@ -187,7 +180,9 @@ void claims_finish(struct claims_log *log, const struct hearsay *exit_code)
     struct claims_summary *summary = &log->summary;
     uint8_t state = summary->cause ? CLAIMS_TERMINATED : exit_code ? CLAIMS_EXITED : CLAIMS_LOST;
     summary->duration_ms = (uint64_t)(clock_steady_ms() - log->began);
-    if ((!exit_code || hearsay_to_claims(exit_code, 1, log->fd, exit_code_at(summary)) == 0) &&
+    claims_flush(log);
+    if ((!exit_code ||
+         io_write_at(log->fd, hearsay_bytes(exit_code), 1, exit_code_at(summary)) == 0) &&
         write_outcome(log) == 0)
         io_write_at(log->fd, &state, sizeof state, STATE_AT);
     close(log->fd);
@@ -197,22 +192,37 @@ void claims_finish(struct claims_log *log, const struct hearsay *exit_code)
 void claims_discard(struct claims_log *log)
 {
     if (log->fd >= 0)
-        unlinkat(log->claims->dir_fd, log->id, 0);
-    refund(log->claims, log->size);
+        log_dir_remove(log->dir, log->id);
+    log_dir_refund(log->dir, log->paid);
     fd_drop(&log->fd);
     free(log);
+}
+
+static int refuse_as_damaged(struct err *e)
+{
+    return err_refuse(e, -EPIPE, "guest_unavailable",
+                      "the command's log is incomplete; the host may have lost power");
+}
+
+static int read_part(int log_fd, void *out, size_t length, uint64_t at, struct err *e)
+{
+    int result = io_read_at(log_fd, out, length, at);
+    if (result == -ENODATA)
+        return refuse_as_damaged(e);
+    return result < 0 ? err_sys(e, "reading a command's log") : 0;
 }
 
 static int read_summary(int log_fd, struct claims_summary *out, struct err *e)
 {
     /* The state first and by itself: once that is final, so is the rest. */
     uint8_t state, header[HEADER_SIZE];
-    if (io_read_at(log_fd, &state, sizeof state, STATE_AT) < 0 ||
-        io_read_at(log_fd, header, sizeof header, 0) < 0)
-        return err_sys(e, "reading a command's log");
+    if (read_part(log_fd, &state, sizeof state, STATE_AT, e) < 0 ||
+        read_part(log_fd, header, sizeof header, 0, e) < 0)
+        return err_code(e);
     struct reader r = rd_over(header, sizeof header);
-    bool known = memcmp(rd_bytes(&r, strlen(MAGIC)), MAGIC, strlen(MAGIC)) == 0;
-    known &= rd_u16(&r) == VERSION;
+    if (memcmp(rd_bytes(&r, strlen(MAGIC)), MAGIC, strlen(MAGIC)) != 0)
+        return refuse_as_damaged(e);
+    bool known = rd_u16(&r) == VERSION;
     rd_bytes(&r, sizeof state);
     out->state = state;
     out->cause = rd_u8(&r);
@@ -266,10 +276,10 @@ int claims_describe(int log_fd, const struct claims_summary *summary, json_t **o
     AUTO_FREE uint8_t *bytes = malloc(length + 1);
     if (!bytes)
         return err_no_memory(e);
-    if (io_read_at(log_fd, bytes, length + 1, HEADER_SIZE) < 0)
-        return err_sys(e, "reading a command's log");
+    if (read_part(log_fd, bytes, length + 1, HEADER_SIZE, e) < 0)
+        return err_code(e);
     if (json_parse(bytes, length, &command, e) < 0)
-        return err_wrap(e, "a command's log is damaged");
+        return e->code == -EBADMSG ? refuse_as_damaged(e) : err_code(e);
     if (json_object_update_new(command, describe_outcome(summary, bytes[length])) < 0 ||
         (summary->cut && json_object_set_new(command, "outputTruncated", json_true()) < 0))
         return err_no_memory(e);
@@ -277,9 +287,15 @@ int claims_describe(int log_fd, const struct claims_summary *summary, json_t **o
     return 0;
 }
 
-static int not_whole_yet(int result, struct err *e)
+/* A log that has ended does so between two records, unless a write to it failed. */
+static int at_end(int result, int log_fd, const struct claims_summary *summary, uint64_t at,
+                  struct err *e)
 {
-    return result == -ENODATA ? 0 : err_sys(e, "reading a command's log");
+    if (result != -ENODATA)
+        return err_sys(e, "reading a command's log");
+    bool may_be_partial = summary->state == CLAIMS_RUNNING || summary->state == CLAIMS_LOST ||
+                          summary->cut == CUT_BY_HOST_FAULT;
+    return may_be_partial || lseek(log_fd, 0, SEEK_END) == (off_t)at ? 0 : refuse_as_damaged(e);
 }
 
 int claims_next(int log_fd, const struct claims_summary *summary, uint64_t *position,
@@ -289,18 +305,18 @@ int claims_next(int log_fd, const struct claims_summary *summary, uint64_t *posi
     uint64_t at = exit_code_at(summary) + 1 + *position;
     int result = io_read_at(log_fd, header, sizeof header, at);
     if (result < 0)
-        return not_whole_yet(result, e);
+        return at_end(result, log_fd, summary, at, e);
     struct reader r = rd_over(header, sizeof header);
     uint8_t stream = rd_u8(&r);
     uint32_t length = rd_u32(&r);
     if (stream < 1 || stream > 2 || length > WIRE_MAX_DATA)
-        return err_set(e, -EBADMSG, "a command's log is damaged");
+        return refuse_as_damaged(e);
     buf_truncate(&out->bytes, 0);
     if (!buf_extend(&out->bytes, length))
         return err_no_memory(e);
     result = io_read_at(log_fd, out->bytes.bytes, length, at + sizeof header);
     if (result < 0)
-        return not_whole_yet(result, e);
+        return at_end(result, log_fd, summary, at, e);
     out->is_stderr = stream == 2;
     *position += sizeof header + length;
     return 1;

@@ -8,14 +8,14 @@
  * Records are only appended, so every replay is the same. The state is written last. A writer
  * holds a lock on the file, so a log that says "running" without one has lost its daemon.
  *
- * Durability: none. A log outlives the daemon, but a power cut may shorten it.
+ * Durability: none. A log outlives the daemon, but a power cut may shorten it or leave zeros in it.
+ *             Reading such a part is a refusal, `guest_unavailable`.
  * Threads:    a writer is not shared; any number of readers may follow it.
  */
 #pragma once
 
-#include "base/units.h"
-#include "guest/guest.h"
 #include "guest/hearsay.h"
+#include "guest/log_dir.h"
 
 #define CLAIMS_MAX_OUTPUT (256 * MIB)
 
@@ -28,21 +28,18 @@ enum claims_state {
 enum claims_cause { CAUSE_NONE, CAUSE_TIMEOUT, CAUSE_KILL, CAUSE_STOP };
 enum claims_cut { CUT_NONE, CUT_BY_COMMAND_LIMIT, CUT_BY_PROJECT_LIMIT, CUT_BY_HOST_FAULT };
 
-/* A session's logs. */
-struct claims {
-    int dir_fd;
-    struct claims_budget *budget;
-    _Atomic uint64_t written, reserve_used;
-    _Atomic uint32_t sequence;
-};
-
 struct claims_log;
 
 /* `facts` has the command's "id". Refuses with -EDQUOT when even the reserve is spent. */
-int claims_create(struct claims *claims, const json_t *facts, struct claims_log **out,
-                  struct err *e);
-/* False once the output has been cut; the log says so. */
+int claims_create(struct log_dir *dir, const json_t *facts, struct claims_log **out, struct err *e);
+/* From now on the command is in its session's list. */
+void claims_note_start(struct claims_log *log);
+/*
+ * Appended output is gathered until a flush, so that many small pieces cost one write. Both are
+ * false once the output has been cut; the log says so.
+ */
 bool claims_append(struct claims_log *log, bool is_stderr, const struct hearsay *output);
+bool claims_flush(struct claims_log *log);
 void claims_note_signal(struct claims_log *log, int signal);
 /* From now on the command counts as ended by the host. The first cause stands. */
 void claims_note_cause(struct claims_log *log, enum claims_cause cause);
@@ -68,6 +65,6 @@ struct claims_record {
     struct buf bytes; /* for the tenant */
 };
 
-/* Start with a `position` of 0. Returns 1, or 0 if no further record is whole yet. */
+/* Start with a `position` of 0. Returns 1, or 0 if there is no further record, or none yet. */
 int claims_next(int log_fd, const struct claims_summary *summary, uint64_t *position,
                 struct claims_record *out, struct err *e);

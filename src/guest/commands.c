@@ -1,17 +1,17 @@
 #include "guest/commands.h"
 
-#include <fcntl.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/fields.h"
-#include "base/file.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "guest/output.h"
 #include "guest/session.h"
 
 enum {
     BATCH_SIZE = 64 << 10,
-    LIST_BYTES = 16 << 20,
+    /* Escaping can make output six times as long, and a slow reader holds a whole batch. */
+    PIECE_SIZE = 16 << 10,
     /* Only for the moment in which a session is stopping and its guest can no longer be held. */
     POLL_MS = 20,
 };
@@ -22,30 +22,35 @@ struct command_view {
     uint64_t news_seen, position;
     struct claims_summary summary;
     struct claims_record record;
+    size_t record_done;
+    struct output_encoder encoder;
 };
 
-static int open_log(int claims_dir_fd, const char *id, struct err *e)
-{
-    bool valid = id_is_valid(id, ID_COMMAND);
-    int fd = valid ? openat(claims_dir_fd, id, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (fd >= 0)
-        return fd;
-    return !valid || errno == ENOENT ? err_not_found(e, "this session has no such command")
-                                     : err_sys(e, "opening the log of %s", id);
-}
-
-int command_view_open(struct guest *guest, int claims_dir_fd, const char *id,
-                      struct command_view **out, struct err *e)
+static int open_view(struct log_dir *running, int dir_fd, const char *id, struct command_view **out,
+                     struct err *e)
 {
     AUTO_COMMAND_VIEW struct command_view *view = calloc(1, sizeof *view);
     if (!view)
         return err_no_memory(e);
-    view->log_fd = open_log(claims_dir_fd, id, e);
+    view->log_fd = log_dir_open_log(running, dir_fd, id, e);
     if (view->log_fd < 0)
         return err_code(e);
-    view->stream = guest ? stream_find(guest, id) : NULL;
     *out = TAKE(view);
     return 0;
+}
+
+int command_view_open(struct guest *guest, const char *id, struct command_view **out, struct err *e)
+{
+    if (open_view(guest_logs(guest), guest_logs(guest)->fd, id, out, e) < 0)
+        return err_code(e);
+    (*out)->stream = stream_find(guest, id);
+    return 0;
+}
+
+int command_view_open_ended(int claims_dir_fd, const char *id, struct command_view **out,
+                            struct err *e)
+{
+    return open_view(NULL, claims_dir_fd, id, out, e);
 }
 
 void command_view_close(struct command_view *view)
@@ -67,7 +72,7 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
         json_pack("{ss ss so ss ss sI}", "id", id, "name", spec->program, "args",
                   spec->args ? json_incref((json_t *)spec->args) : json_array(), "cwd", cwd,
                   "sessionId", guest_session_id(guest), "startedAt", (json_int_t)clock_wall_ms());
-    return facts ? claims_create(guest_claims(guest), facts, out, e) : err_no_memory(e);
+    return facts ? claims_create(guest_logs(guest), facts, out, e) : err_no_memory(e);
 }
 
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
@@ -87,7 +92,7 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
         create_log(guest, spec, id, &task.log, e) < 0)
         return err_code(e);
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
-    if (command_view_open(NULL, guest_claims(guest)->dir_fd, id, &view, e) < 0) {
+    if (open_view(guest_logs(guest), guest_logs(guest)->fd, id, &view, e) < 0) {
         claims_discard(task.log);
         return err_code(e);
     }
@@ -152,120 +157,66 @@ int command_await_end(struct command_view *view, int64_t deadline, struct err *e
 }
 
 /* The protocol has no kind of line for this, so it goes where a person will see it. */
-static void add_ending(const struct command_view *view, struct output_encoder *encoder,
-                       struct buf *lines)
+static void add_ending(struct command_view *view, struct buf *lines)
 {
     static const char *const reasons[] = {
         [CUT_BY_COMMAND_LIMIT] = "a command's output is limited to 256 MiB",
         [CUT_BY_PROJECT_LIMIT] = "this project's command logs have filled their allowance",
-        [CUT_BY_HOST_FAULT] = "the host could not store more of it",
+        [CUT_BY_HOST_FAULT] = "the host's data directory is full, or cannot be written",
     };
     char notice[128];
-    output_finish(encoder, lines);
+    output_finish(&view->encoder, lines);
     if (!view->summary.cut)
         return;
     TEXT_FORMAT(notice, "\n[firsthand: output truncated: %s]\n", reasons[view->summary.cut]);
-    output_encode(encoder, true, notice, strlen(notice), lines);
+    output_encode(&view->encoder, true, notice, strlen(notice), lines);
 }
 
 /* Returns 1 if it stopped short of the records' present end. */
-static int add_records(struct command_view *view, struct output_encoder *encoder, struct buf *lines,
-                       struct err *e)
+static int add_records(struct command_view *view, struct buf *lines, struct err *e)
 {
-    struct claims_record *record = &view->record;
-    while (lines->length < BATCH_SIZE) {
-        int found = claims_next(view->log_fd, &view->summary, &view->position, record, e);
-        if (found <= 0)
-            return found;
-        output_encode(encoder, record->is_stderr, record->bytes.bytes, record->bytes.length, lines);
-        if (buf_check(lines, e) < 0)
-            return err_code(e);
+    struct buf *bytes = &view->record.bytes;
+    while (lines->length < BATCH_SIZE && !lines->failed) {
+        if (view->record_done == bytes->length) {
+            int found =
+                claims_next(view->log_fd, &view->summary, &view->position, &view->record, e);
+            view->record_done = found > 0 ? 0 : bytes->length;
+            if (found <= 0)
+                return found;
+        }
+        size_t length = MIN(bytes->length - view->record_done, PIECE_SIZE);
+        output_encode(&view->encoder, view->record.is_stderr, buf_text(bytes) + view->record_done,
+                      length, lines);
+        view->record_done += length;
     }
     return 1;
 }
 
-int command_read_output(struct command_view *view, struct output_encoder *encoder,
-                        struct buf *lines, int64_t deadline, struct err *e)
+static int await_lines(struct command_view *view, struct buf *lines, int64_t deadline,
+                       struct err *e)
 {
-    size_t before = lines->length;
     do {
         /* In this order: a log that has ended has all of its records. */
         if (claims_summarise(view->log_fd, &view->summary, e) < 0)
             return err_code(e);
-        int more = add_records(view, encoder, lines, e);
+        int more = add_records(view, lines, e);
         if (more != 0)
             return more;
         if (view->summary.state != CLAIMS_RUNNING) {
-            add_ending(view, encoder, lines);
+            add_ending(view, lines);
             return refuse_if_lost(view, e);
         }
-        if (lines->length > before)
+        if (lines->length > 0)
             return 1;
     } while (await_news(view, deadline));
     return -EAGAIN;
 }
 
-struct listed {
-    uint32_t sequence;
-    char id[ID_SIZE];
-};
-
-/* Sequence numbers count up, so the latest ones never share a slot. */
-struct listing {
-    struct listed slots[COMMAND_LIST_LIMIT];
-    size_t total;
-};
-
-/* A log that cannot be read was begun a moment ago, or was cut by a loss of power. */
-static int note_command(void *context, int dir_fd, const char *name, struct err *e)
+int command_read_output(struct command_view *view, bool as_base64, struct hearsay *lines,
+                        int64_t deadline, struct err *e)
 {
-    struct listing *listing = context;
-    struct claims_summary summary;
-    AUTO_FD int fd = open_log(dir_fd, name, e);
-    if (fd < 0 || claims_summarise(fd, &summary, e) < 0)
-        return e->code == -ENOENT || e->code == -ENODATA || e->code == -EBADMSG ? 0 : err_code(e);
-    struct listed *slot = &listing->slots[summary.sequence % COMMAND_LIST_LIMIT];
-    if (summary.sequence > slot->sequence) {
-        slot->sequence = summary.sequence;
-        TEXT_COPY(slot->id, name);
-    }
-    listing->total++;
-    return 0;
-}
-
-static int latest_first(const void *a, const void *b)
-{
-    uint32_t first = ((const struct listed *)a)->sequence;
-    uint32_t second = ((const struct listed *)b)->sequence;
-    return (first < second) - (first > second);
-}
-
-int command_list(int claims_dir_fd, json_t **out, size_t *total, struct err *e)
-{
-    AUTO_FREE struct listing *listing = calloc(1, sizeof *listing);
-    AUTO_JSON json_t *commands = json_array();
-    if (!listing || !commands)
-        return err_no_memory(e);
-    if (dir_each(claims_dir_fd, note_command, listing, e) < 0)
-        return err_code(e);
-    qsort(listing->slots, COMMAND_LIST_LIMIT, sizeof(struct listed), latest_first);
-
-    size_t bytes = 0;
-    for (size_t i = 0; i < COMMAND_LIST_LIMIT && listing->slots[i].sequence; i++) {
-        struct claims_summary summary;
-        json_t *command;
-        AUTO_FD int fd = open_log(claims_dir_fd, listing->slots[i].id, e);
-        if (fd == -ENOENT)
-            continue; /* it turned out not to start */
-        if (fd < 0 || claims_summarise(fd, &summary, e) < 0 ||
-            claims_describe(fd, &summary, &command, e) < 0)
-            return err_code(e);
-        if (json_array_insert_new(commands, 0, command) < 0)
-            return err_no_memory(e);
-        if ((bytes += summary.facts_length) > LIST_BYTES)
-            break;
-    }
-    *total = listing->total;
-    *out = TAKE(commands);
-    return 0;
+    AUTO_BUF struct buf text = {0};
+    view->encoder.as_base64 = as_base64;
+    int result = await_lines(view, &text, deadline, e);
+    return text.failed || !hearsay_add_text(lines, buf_text(&text)) ? err_no_memory(e) : result;
 }

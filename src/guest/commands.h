@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "guest/output.h"
 #include "guest/stream.h"
 
 struct command_spec {
@@ -22,9 +21,11 @@ struct command_view;
 
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
                   struct err *e);
-/* `guest` is NULL if the session no longer runs. Refuses with -ENOENT. */
-int command_view_open(struct guest *guest, int claims_dir_fd, const char *id,
-                      struct command_view **out, struct err *e);
+/* For a session that runs, and for one that no longer does. Both refuse with -ENOENT. */
+int command_view_open(struct guest *guest, const char *id, struct command_view **out,
+                      struct err *e);
+int command_view_open_ended(int claims_dir_fd, const char *id, struct command_view **out,
+                            struct err *e);
 void command_view_close(struct command_view *view);
 DEFINE_DROP(struct command_view *, command_view_close)
 #define AUTO_COMMAND_VIEW AUTO(command_view_close_drop)
@@ -41,10 +42,9 @@ int command_describe(struct command_view *view, json_t **out, struct err *e);
 int command_describe_start(struct command_view *view, json_t **out, struct err *e);
 /* Returns 0 once it has ended, or -EAGAIN at the deadline. */
 int command_await_end(struct command_view *view, int64_t deadline, struct err *e);
-/* Appends some more of its output. Returns 1, 0 once that was all, or -EAGAIN at the deadline. */
-int command_read_output(struct command_view *view, struct output_encoder *encoder,
-                        struct buf *lines, int64_t deadline, struct err *e);
-
-#define COMMAND_LIST_LIMIT 1000
-/* A session's latest commands, oldest first. `total` counts the earlier ones too. */
-int command_list(int claims_dir_fd, json_t **out, size_t *total, struct err *e);
+/*
+ * Appends some more of its output, as the NDJSON lines of output.h. Returns 1, 0 once that was all,
+ * or -EAGAIN at the deadline.
+ */
+int command_read_output(struct command_view *view, bool as_base64, struct hearsay *lines,
+                        int64_t deadline, struct err *e);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "guest/hearsay.h"
+#include "guest/hearsay_bytes.h"
 #include "guest/wire.h"
 
 struct frame {

@@ -43,8 +43,9 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
         .env = spec->env ? json_deep_copy(spec->env) : json_object(),
         .no_sudo = spec->no_sudo,
         .patience_ms = patience_ms > LEAST_PATIENCE_MS ? patience_ms : LEAST_PATIENCE_MS,
-        .claims = {.dir_fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
-                   .budget = spec->budget},
+        .logs = {.fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
+                 .budget = spec->budget,
+                 .lock = PTHREAD_MUTEX_INITIALIZER},
         .tickets.lock = PTHREAD_MUTEX_INITIALIZER,
         .end_by = INT64_MAX,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -52,7 +53,7 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
         .wake_fd = -1,
     };
     TEXT_COPY(guest->session_id, spec->session_id);
-    if (guest->claims.dir_fd < 0)
+    if (guest->logs.fd < 0)
         return err_sys(e, "holding the claims directory");
     AUTO_JSON json_t *args = json_pack("[s]", spec->cwd);
     if (!guest->user || !guest->cwd || !guest->env || !args)
@@ -108,11 +109,12 @@ void guest_close(struct guest *guest)
     LOCKED(&guest->lock);
     end_commands(guest);
     channel_drop(guest, "the sandbox was stopped");
+    log_dir_catch_up(&guest->logs);
 }
 
 uint64_t guest_claims_bytes(struct guest *guest)
 {
-    return guest->claims.written;
+    return guest->logs.cost;
 }
 
 void guest_free(struct guest *guest)
@@ -122,7 +124,7 @@ void guest_free(struct guest *guest)
         pthread_join(guest->thread, NULL);
     fd_drop(&guest->fd);
     fd_drop(&guest->wake_fd);
-    fd_drop(&guest->claims.dir_fd);
+    log_dir_close(&guest->logs);
     pthread_mutex_destroy(&guest->lock);
     json_decref(guest->env);
     free(guest->user);
@@ -135,9 +137,9 @@ const char *guest_session_id(const struct guest *guest)
     return guest->session_id;
 }
 
-struct claims *guest_claims(struct guest *guest)
+struct log_dir *guest_logs(struct guest *guest)
 {
-    return &guest->claims;
+    return &guest->logs;
 }
 
 struct tickets *guest_tickets(struct guest *guest)

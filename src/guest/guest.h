@@ -11,7 +11,7 @@
 
 #include "base/json.h"
 
-/* One project's allowance for claims logs on this host, in bytes as the host wrote them. */
+/* One project's allowance for claims logs on this host, in bytes of the disk that they take. */
 struct claims_budget {
     _Atomic uint64_t used, limit;
 };
@@ -62,5 +62,7 @@ bool guest_is_gone(struct guest *guest);
 void guest_close(struct guest *guest);
 /* What this session has added to its budget. */
 uint64_t guest_claims_bytes(struct guest *guest);
+/* The same, from the directory of a session that ended in a crash. 0 if the descriptor is none. */
+uint64_t guest_measure_claims(int claims_dir_fd);
 /* Only once no other thread uses it. */
 void guest_free(struct guest *guest);

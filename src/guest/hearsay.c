@@ -1,7 +1,5 @@
-#include "guest/hearsay.h"
-
-#include "base/io.h"
 #include "base/text.h"
+#include "guest/hearsay_bytes.h"
 
 struct hearsay {
     struct buf bytes;
@@ -31,7 +29,7 @@ void hearsay_forget(struct hearsay *said)
     said->gone = 0;
 }
 
-static const char *front(const struct hearsay *said)
+const char *hearsay_bytes(const struct hearsay *said)
 {
     return buf_text(&said->bytes) + said->gone;
 }
@@ -57,24 +55,31 @@ bool hearsay_hear(struct hearsay *said, struct reader *from, size_t length)
     return !bytes || append(said, bytes, length);
 }
 
+bool hearsay_add_text(struct hearsay *said, const char *text)
+{
+    return append(said, text, strlen(text));
+}
+
+bool hearsay_add_json_line(struct hearsay *said, json_t *value)
+{
+    json_append(&said->bytes, value);
+    json_decref(value);
+    return hearsay_add_text(said, "\n");
+}
+
 bool hearsay_move(struct hearsay *to, struct hearsay *from, size_t most)
 {
     size_t length = at_most(from, most);
-    if (!append(to, front(from), length))
+    if (!append(to, hearsay_bytes(from), length))
         return false;
     from->gone += length;
     return true;
 }
 
-int hearsay_to_claims(const struct hearsay *said, size_t length, int log_fd, uint64_t offset)
-{
-    return io_write_at(log_fd, front(said), at_most(said, length), offset);
-}
-
-size_t hearsay_to_tenant(struct hearsay *said, void *response, size_t size)
+size_t hearsay_take(struct hearsay *said, void *out, size_t size)
 {
     size_t length = at_most(said, size);
-    memcpy(response, front(said), length);
+    memcpy(out, hearsay_bytes(said), length);
     said->gone += length;
     return length;
 }
@@ -83,13 +88,13 @@ int hearsay_to_refusal(const struct hearsay *said, int code, const char *reason,
 {
     char text[sizeof e->text - 64];
     size_t length = hearsay_length(said);
-    while (length > 0 && front(said)[length - 1] == '\n')
+    while (length > 0 && hearsay_bytes(said)[length - 1] == '\n')
         length--;
     return err_refuse(e, code, reason, "the sandbox reports: %s",
-                      text_escape(text, sizeof text, front(said), length));
+                      text_escape(text, sizeof text, hearsay_bytes(said), length));
 }
 
 const char *hearsay_for_log(const struct hearsay *said, char out[static HEARSAY_LOG_SIZE])
 {
-    return text_escape(out, HEARSAY_LOG_SIZE, front(said), hearsay_length(said));
+    return text_escape(out, HEARSAY_LOG_SIZE, hearsay_bytes(said), hearsay_length(said));
 }

@@ -2,8 +2,10 @@
  * hearsay.h: bytes that a guest sent.
  *
  * The type is opaque, so passing it as a path, a number or an SQL string is a type error, and
- * there is no way to check it into a trusted value. It has three exits: the tenant's claims log,
- * the tenant's own response, and an escaped log line.
+ * there is no way to check it into a trusted value. No exit takes a buffer. Each takes the place
+ * where the bytes end up: an HTTP response or a WebSocket (here), a visitor's connection
+ * (preview_response.h), a command's log (claims.h) or a guest's input (stream.h). A complaint can
+ * also become the escaped text of a refusal.
  *
  * Threads: not shared.
  */
@@ -13,8 +15,13 @@
 #error "what a guest says must not reach platform state: this layer may not include hearsay.h"
 #endif
 
-#include "base/buf.h"
+#include <sys/types.h>
+
+#include "base/json.h"
 #include "base/reader.h"
+
+struct MHD_Response;
+struct websocket;
 
 /* A queue: bytes join at the back and leave from the front. */
 struct hearsay;
@@ -25,22 +32,36 @@ void hearsay_free(struct hearsay *said);
 DEFINE_DROP(struct hearsay *, hearsay_free)
 #define AUTO_HEARSAY AUTO(hearsay_free_drop)
 
-/* The one way in. This and hearsay_move are false if memory ran out. */
+/* The ways in. Whatever joins hearsay becomes hearsay. Each is false if memory ran out. */
 bool hearsay_hear(struct hearsay *said, struct reader *from, size_t length);
+bool hearsay_add_text(struct hearsay *said, const char *text);
+/* Appends `value` and a newline. Takes `value`, which may be NULL for want of memory. */
+bool hearsay_add_json_line(struct hearsay *said, json_t *value);
 /* Moves up to `most` bytes. */
 bool hearsay_move(struct hearsay *to, struct hearsay *from, size_t most);
+
 void hearsay_forget(struct hearsay *said);
 /* As the host counted. */
 size_t hearsay_length(const struct hearsay *said);
 
-/* Exit 1: writes `length` bytes of it into a claims log. Returns 0 or a negative errno. */
-int hearsay_to_claims(const struct hearsay *said, size_t length, int log_fd, uint64_t offset);
+struct hearsay_source {
+    void *state;
+    /*
+     * Appends more of the response to `body`, which is empty. Returns a positive number if still
+     * more follows, 0 if that was all, or a negative errno to cut the connection.
+     */
+    ssize_t (*fill)(void *state, struct hearsay *body);
+    void (*close)(void *state); /* always, once */
+};
 
-/* Exit 2: moves up to `size` bytes into the response to its own tenant. Returns their count. */
-size_t hearsay_to_tenant(struct hearsay *said, void *response, size_t size);
-/* The same, as the escaped text of a refusal. `code` is the host's choice. */
+/* A streamed response, which only the HTTP library can read. NULL if memory ran out. */
+struct MHD_Response *hearsay_to_response(struct hearsay_source source);
+
+/* Moves all of it into one binary message. */
+void hearsay_to_websocket(struct hearsay *said, struct websocket *socket);
+/* Sends `message`, which is taken, with the one byte of `said` as its number `key`. */
+void hearsay_to_websocket_field(struct hearsay *said, json_t *message, const char *key,
+                                struct websocket *socket);
+
+/* Makes it the escaped text of a refusal. `code` is the host's choice. */
 int hearsay_to_refusal(const struct hearsay *said, int code, const char *reason, struct err *e);
-
-/* Exit 3: escaped and cut to fit. Returns `out`. */
-#define HEARSAY_LOG_SIZE 128
-const char *hearsay_for_log(const struct hearsay *said, char out[static HEARSAY_LOG_SIZE]);

@@ -23,15 +23,20 @@ static void head_free(struct head *head)
     buf_free(&head->text);
 }
 
-/* Up to and including the first empty line; 0 if there is none. */
-static size_t measure(const char *bytes, size_t length)
+/* Up to and including the first empty line that ends at `from` or later; 0 if there is none. */
+static size_t measure(const char *bytes, size_t length, size_t from)
 {
-    for (size_t at = 1; at < length && at < PREVIEW_MAX_HEAD; at++) {
+    for (size_t at = from ? from : 1; at < length && at < PREVIEW_MAX_HEAD; at++) {
         if (bytes[at] == '\n' &&
             (bytes[at - 1] == '\n' || (at > 1 && bytes[at - 1] == '\r' && bytes[at - 2] == '\n')))
             return at + 1;
     }
     return 0;
+}
+
+bool preview_head_may_end(const struct buf *bytes, size_t seen)
+{
+    return bytes->length >= PREVIEW_MAX_HEAD || measure(buf_text(bytes), bytes->length, seen) > 0;
 }
 
 /* NULL if it holds a control character. */
@@ -64,7 +69,7 @@ static bool split_field(char *line, struct head_field *out)
 
 static ssize_t parse(const void *bytes, size_t length, struct head *out)
 {
-    size_t size = measure(bytes, length);
+    size_t size = measure(bytes, length, 0);
     if (size == 0)
         return length < PREVIEW_MAX_HEAD ? 0 : -EBADMSG;
     buf_add(&out->text, bytes, size);

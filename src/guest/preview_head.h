@@ -21,6 +21,12 @@ struct preview_request {
 };
 
 /*
+ * Whether a head that was not whole at `seen` bytes is worth parsing now. This looks only at the
+ * new bytes, so a head that comes a byte at a time costs no more than its length.
+ */
+bool preview_head_may_end(const struct buf *bytes, size_t seen);
+
+/*
  * Both append the head that `bytes` start with, rewritten, to `out`. They return its size, 0 if it
  * is not whole yet, or -EBADMSG.
  */

@@ -7,7 +7,7 @@
 #include "guest/tickets.h"
 
 const char *guest_session_id(const struct guest *guest);
-struct claims *guest_claims(struct guest *guest);
+struct log_dir *guest_logs(struct guest *guest);
 struct tickets *guest_tickets(struct guest *guest);
 /* Adds OPEN_AS_ROOT to a task's flags, or refuses. */
 int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e);

@@ -7,6 +7,7 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "guest/channel.h"
+#include "guest/hearsay_bytes.h"
 #include "guest/session.h"
 
 /* Nothing new is queued for a guest that is this far behind with reading. */
@@ -331,7 +332,7 @@ ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t dead
     ssize_t room = await_credit(stream, deadline, e);
     if (room < 0)
         return room;
-    size_t length = hearsay_to_tenant(said, bytes, (size_t)room);
+    size_t length = hearsay_take(said, bytes, (size_t)room);
     send_input(stream, bytes, length);
     return (ssize_t)length;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "guest/hearsay_bytes.h"
 #include "guest/session.h"
 #include "guest/stream.h"
 
@@ -60,6 +61,6 @@ int guest_read_telemetry(struct guest *guest, json_t **out, struct err *e)
         room = count ? room - (size_t)count : 0;
     }
     char lines[WIRE_MAX_TELEMETRY];
-    *out = telemetry_decode(lines, hearsay_to_tenant(said, lines, sizeof lines));
+    *out = telemetry_decode(lines, hearsay_take(said, lines, sizeof lines));
     return *out ? 0 : err_no_memory(e);
 }

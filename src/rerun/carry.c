@@ -1,9 +1,13 @@
 #include "rerun/carry.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "rerun/plan.h"
 
 #define REASON "copy_failed"
+
+enum { LOOK_EVERY_MS = 250 };
 
 static int open_builtin(struct guest *guest, const char *name, unsigned flags, json_t *args,
                         struct stream **out, struct err *e)
@@ -29,13 +33,29 @@ static int pass_all_on(struct hearsay *piece, struct stream *to, int64_t deadlin
     return 0;
 }
 
+/* Nothing stops a reader, so this also ends when the sandbox that receives has failed or stopped.
+ */
+static ssize_t await_piece(struct stream *from, struct stream *to, struct hearsay *piece,
+                           int64_t deadline, struct err *e)
+{
+    for (;;) {
+        int64_t next_look = MIN(deadline, clock_steady_ms() + LOOK_EVERY_MS);
+        ssize_t count = stream_read(from, piece, WIRE_MAX_DATA, next_look, e);
+        if (count != -EAGAIN || next_look == deadline)
+            return count;
+        int receiver = stream_await_end(to, NULL, 0, e);
+        if (receiver < 0 && receiver != -EAGAIN)
+            return receiver;
+    }
+}
+
 static int pump(struct stream *from, struct stream *to, struct allowance *left, struct err *e)
 {
     char limit[UNITS_TEXT_SIZE];
     AUTO_HEARSAY struct hearsay *piece = hearsay_new();
     if (!piece)
         return err_no_memory(e);
-    for (ssize_t count; (count = stream_read(from, piece, WIRE_MAX_DATA, left->deadline, e));) {
+    for (ssize_t count; (count = await_piece(from, to, piece, left->deadline, e));) {
         if (count < 0)
             return (int)count;
         if ((uint64_t)count > left->bytes)

@@ -8,8 +8,6 @@
 #include "sandbox/snapshot_reader.h"
 #include "sandbox/snapshots.h"
 
-enum { FEED_EVERY_MS = 5 };
-
 struct run {
     struct service *service;
     char project[ID_SIZE];
@@ -17,7 +15,7 @@ struct run {
     struct run_facts facts;
     struct sealed sealed;
     struct command_view *command;
-    struct output_encoder encoder;
+    uint64_t news_seen;
 };
 
 /* Before anything starts, so that a wrong id costs no sandbox. */
@@ -92,7 +90,6 @@ int run_start(struct service *service, const char *project, json_t *body, struct
         note_base(run, e) < 0 || copy_all(run, e) < 0 ||
         command_start(session_guest(run->sealed.session), &run->plan.command, &run->command, e) < 0)
         return err_code(e);
-    run->encoder.as_base64 = run->plan.as_base64;
     *out = TAKE(run);
     return 0;
 }
@@ -111,17 +108,21 @@ void run_close(struct run *run)
     free(run);
 }
 
-int run_read_output(struct run *run, struct buf *lines, int64_t deadline, struct err *e)
+int run_read_output(struct run *run, struct hearsay *lines, int64_t deadline, struct err *e)
 {
+    struct stream *stream = command_stream(run->command);
     if (run->plan.command.attach_stdin) {
-        struct stream *stream = command_stream(run->command);
         stream_feed(stream, &run->plan.input);
         if (run->plan.input.length == 0)
             stream_end_input(stream);
-        else
-            deadline = clock_steady_ms() + FEED_EVERY_MS;
     }
-    return command_read_output(run->command, &run->encoder, lines, deadline, e);
+    if (run->plan.input.length == 0)
+        return command_read_output(run->command, run->plan.as_base64, lines, deadline, e);
+    /* Any news may be credit for more input, so it ends the wait. */
+    int more = command_read_output(run->command, run->plan.as_base64, lines, 0, e);
+    if (more == -EAGAIN)
+        stream_await_news(stream, &run->news_seen, deadline);
+    return more;
 }
 
 int run_conclude(struct run *run, json_t **out, struct err *e)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "guest/hearsay.h"
 
 struct service;
 struct run;
@@ -18,7 +18,7 @@ int run_start(struct service *service, const char *project, json_t *body, struct
 void run_close(struct run *run);
 DEFINE_DROP(struct run *, run_close)
 
-/* Appends some more output lines. Returns 1, 0 once that was all, or -EAGAIN at the deadline. */
-int run_read_output(struct run *run, struct buf *lines, int64_t deadline, struct err *e);
+/* Appends some more output lines. Returns 1, 0 once that was all, or -EAGAIN by the deadline. */
+int run_read_output(struct run *run, struct hearsay *lines, int64_t deadline, struct err *e);
 /* After the last output: removes the sandbox, and gives {"command": ..., "receipt": ...}. */
 int run_conclude(struct run *run, json_t **out, struct err *e);

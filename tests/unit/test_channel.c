@@ -351,7 +351,7 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
 {
     AUTO_RIG struct rig rig;
     rig_open(&rig, state);
-    rig.budget.limit = 100000;
+    rig.budget.limit = 107 * KIB; /* 10 KiB for the directory, 1 KiB for the inode, 24 blocks */
     AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
     fill_window(&rig, rig.opened);
     assert_int_equal(next_order(&rig), ORDER_CREDIT);
@@ -360,17 +360,16 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
     AUTO_JSON json_t *record = await_record(view);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_true(json_flag(record, "outputTruncated"));
-    assert_int_equal(rig.budget.used, 100000);
-    assert_int_equal(guest_claims_bytes(rig.guest), 100000);
-    assert_int_equal(scratch_shell(*state, "test $(cat cmd_* | wc -c) = 100000"), 0);
+    assert_int_equal(rig.budget.used, 107 * KIB);
+    assert_int_equal(guest_claims_bytes(rig.guest), 107 * KIB);
+    assert_int_equal(guest_measure_claims(((struct scratch *)*state)->fd), 107 * KIB);
+    assert_int_equal(scratch_shell(*state, "test $(cat cmd_* | wc -c) = 98304"), 0);
 
-    AUTO_BUF struct buf lines = {0};
+    AUTO_HEARSAY struct hearsay *lines = hearsay_new();
     struct err e;
-    for (int more = 1; more > 0;) {
-        buf_truncate(&lines, 0);
-        more = command_read_output(view, &(struct output_encoder){0}, &lines, 0, &e);
-    }
-    assert_non_null(strstr(lines.bytes, "output truncated: this project's command logs"));
+    while (command_read_output(view, false, lines, 0, &e) > 0)
+        continue;
+    assert_non_null(strstr(hearsay_bytes(lines), "output truncated: this project's command logs"));
 }
 
 static void test_a_session_has_a_bounded_reserve_past_the_budget(void **state)
@@ -378,19 +377,20 @@ static void test_a_session_has_a_bounded_reserve_past_the_budget(void **state)
     AUTO_RIG struct rig rig;
     rig_open(&rig, state);
     rig.budget.limit = 0;
-    for (int i = 0; rig.budget.used < 16 * MIB; i++) {
+    /* Each takes 17 blocks and an inode: 69 KiB. */
+    for (int i = 0; i < 238; i++) {
         static const char output[WIRE_MAX_DATA];
         AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
         say(&rig, rig.opened, ANSWER_STDOUT, output, sizeof output);
         say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
         AUTO_JSON json_t *record = await_record(view);
-        assert_int_equal(json_flag(record, "outputTruncated"), i == 255);
+        assert_int_equal(json_flag(record, "outputTruncated"), i == 237);
     }
     struct command_view *refused;
     assert_fails_with(
         command_start(rig.guest, &(struct command_spec){.program = "job"}, &refused, &e), -EDQUOT,
         "allowance");
-    assert_int_equal(rig.budget.used, 16 * MIB);
+    assert_in_range(rig.budget.used, 16 * MIB - LOG_BLOCK_SIZE, 16 * MIB);
 }
 
 static void test_one_guests_output_can_become_anothers_input(void **state)

@@ -1,0 +1,124 @@
+#include "guest/command_list.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "guest/claims.h"
+
+enum { LIST_BYTES = 16 << 20, BATCH_SIZE = 32 << 10 };
+
+struct listed {
+    uint32_t sequence, facts_length;
+    char id[ID_SIZE];
+};
+
+struct command_list {
+    int dir_fd;
+    size_t total;
+    size_t left; /* of `page`, which is given from its end */
+    bool opened, needs_comma;
+    struct listed page[COMMAND_LIST_LIMIT];
+};
+
+/* Such a log was begun a moment ago, or has been cut by a loss of power. */
+static bool is_left_out(const struct err *e)
+{
+    return e->reason || e->code == -EBADMSG;
+}
+
+/* Returns 1, or 0 if it is left out. */
+static int read_entry(int dir_fd, const char *id, struct listed *out, struct err *e)
+{
+    struct claims_summary summary;
+    AUTO_FD int fd = log_dir_open_log(NULL, dir_fd, id, e);
+    if (fd < 0 || claims_summarise(fd, &summary, e) < 0)
+        return is_left_out(e) ? 0 : err_code(e);
+    *out = (struct listed){.sequence = summary.sequence, .facts_length = summary.facts_length};
+    TEXT_COPY(out->id, id);
+    return 1;
+}
+
+static int note_indexed(void *context, int dir_fd, const char *id, struct err *e)
+{
+    struct command_list *list = context;
+    int found = read_entry(dir_fd, id, &list->page[list->left], e);
+    list->left += found > 0;
+    return found;
+}
+
+/* Sequence numbers count up, so the latest ones never share a slot. */
+static int note_unindexed(void *context, int dir_fd, const char *name, struct err *e)
+{
+    struct command_list *list = context;
+    struct listed entry;
+    int found = read_entry(dir_fd, name, &entry, e);
+    if (found <= 0)
+        return found;
+    struct listed *slot = &list->page[entry.sequence % COMMAND_LIST_LIMIT];
+    if (entry.sequence > slot->sequence)
+        *slot = entry;
+    list->total++;
+    return 0;
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    uint32_t first = ((const struct listed *)a)->sequence;
+    uint32_t second = ((const struct listed *)b)->sequence;
+    return (first < second) - (first > second);
+}
+
+DEFINE_DROP(struct command_list *, command_list_close)
+
+int command_list_open(int claims_dir_fd, struct command_list **out, struct err *e)
+{
+    AUTO_FD int dir_fd = claims_dir_fd;
+    AUTO(command_list_close_drop) struct command_list *list = calloc(1, sizeof *list);
+    if (!list)
+        return err_no_memory(e);
+    list->dir_fd = fd_take(&dir_fd);
+    if (log_dir_each_latest(list->dir_fd, COMMAND_LIST_LIMIT, note_indexed, list, &list->total, e) <
+            0 ||
+        (list->total == 0 && dir_each(list->dir_fd, note_unindexed, list, e) < 0))
+        return err_code(e);
+    qsort(list->page, COMMAND_LIST_LIMIT, sizeof *list->page, latest_first);
+    size_t count = 0, bytes = 0;
+    while (count < COMMAND_LIST_LIMIT && list->page[count].sequence && bytes <= LIST_BYTES)
+        bytes += list->page[count++].facts_length;
+    list->left = count;
+    *out = TAKE(list);
+    return 0;
+}
+
+void command_list_close(struct command_list *list)
+{
+    fd_drop(&list->dir_fd);
+    free(list);
+}
+
+static int add_command(struct command_list *list, const char *id, struct buf *text, struct err *e)
+{
+    struct claims_summary summary;
+    AUTO_JSON json_t *command = NULL;
+    AUTO_FD int fd = log_dir_open_log(NULL, list->dir_fd, id, e);
+    if (fd < 0 || claims_summarise(fd, &summary, e) < 0 ||
+        claims_describe(fd, &summary, &command, e) < 0)
+        return is_left_out(e) ? 0 : err_code(e);
+    buf_add_text(text, list->needs_comma ? "," : "");
+    json_append(text, command);
+    list->needs_comma = true;
+    return 0;
+}
+
+int command_list_read(struct command_list *list, struct hearsay *out, struct err *e)
+{
+    AUTO_BUF struct buf text = {0};
+    buf_add_text(&text, list->opened ? "" : "{\"commands\":[");
+    list->opened = true;
+    while (list->left > 0 && text.length < BATCH_SIZE) {
+        if (add_command(list, list->page[--list->left].id, &text, e) < 0)
+            return err_code(e);
+    }
+    if (list->left == 0)
+        buf_format(&text, "],\"total\":%zu}", list->total);
+    return text.failed || !hearsay_add_text(out, text.bytes) ? err_no_memory(e) : list->left > 0;
+}

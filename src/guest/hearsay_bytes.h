@@ -1,0 +1,18 @@
+/*
+ * hearsay_bytes.h: the plain bytes of hearsay, for the code that implements its exits.
+ *
+ * Only src/guest may use this, since that folder can reach neither the database nor a key. A test
+ * of the built objects refuses any other folder that links to these functions.
+ */
+#pragma once
+
+#include "guest/hearsay.h"
+
+/* There are hearsay_length of them, valid until `said` changes. */
+const char *hearsay_bytes(const struct hearsay *said);
+/* Moves up to `size` bytes into `out`. Returns their count. */
+size_t hearsay_take(struct hearsay *said, void *out, size_t size);
+
+/* For the daemon's log: escaped and cut to fit. Returns `out`. */
+#define HEARSAY_LOG_SIZE 128
+const char *hearsay_for_log(const struct hearsay *said, char out[static HEARSAY_LOG_SIZE]);
