@@ -38,12 +38,12 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
         return err_code(e);
     if (session->ended_at)
         return 1;
-    int overlays_fd = dir_open(service->disks_fd, session->disk_name, e);
+    AUTO_FD int overlays_fd = dir_open(service->disks_fd, session->disk_name, e);
     if (overlays_fd < 0 && overlays_fd != -ENOENT)
         return overlays_fd;
-    session->overlay_bytes = size_of_directory(overlays_fd);
-    session->log_bytes =
-        size_of_directory(claims_dir_open(service, session->project_id, session->id, false, e));
+    AUTO_FD int claims_fd = claims_dir_open(service, session->project_id, session->id, false, e);
+    session->overlay_bytes = overlays_measure(service, session->disk_name);
+    session->log_bytes = (int64_t)guest_measure_claims(claims_fd);
     if (overlays_fd < 0 || json_flag(sandbox.settings, SETTING_SEALED) ||
         !is_worth_keeping(session, &sandbox))
         session_drop_disk(session);

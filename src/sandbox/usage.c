@@ -103,20 +103,14 @@ static int add_file_size(void *total, int dir_fd, const char *name, struct err *
     return 0;
 }
 
-int64_t size_of_directory(int dir_fd)
-{
-    AUTO_FD int fd = dir_fd;
-    struct err ignored;
-    int64_t total = 0;
-    if (fd >= 0)
-        dir_each(fd, add_file_size, &total, &ignored);
-    return total;
-}
-
 int64_t overlays_measure(struct service *service, const char *disk_name)
 {
     struct err none;
-    return size_of_directory(dir_open(service->disks_fd, disk_name, &none));
+    int64_t total = 0;
+    AUTO_FD int fd = dir_open(service->disks_fd, disk_name, &none);
+    if (fd >= 0)
+        dir_each(fd, add_file_size, &total, &none);
+    return total;
 }
 
 void usage_fill_row(struct service *service, const struct final_usage *usage,

@@ -23,7 +23,5 @@ struct final_usage usage_measure_final(struct live_session *live);
 void usage_fill_row(struct service *service, const struct final_usage *usage,
                     struct session_row *session);
 
-/* Takes the descriptor, which is negative for a directory that does not exist. */
-int64_t size_of_directory(int dir_fd);
 /* What the overlays in disks/<disk_name> take on the host's disk. */
 int64_t overlays_measure(struct service *service, const char *disk_name);
