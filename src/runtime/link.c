@@ -78,28 +78,35 @@ void launcher_stop(struct launcher_link *launcher)
         log_warning("the launcher has not finished: %s", e.text);
 }
 
+static int send_order(const struct launcher_link *launcher, struct launcher_message message, int fd,
+                      struct err *e)
+{
+    const struct message_fds fds = {.fd = {fd}, .count = 1};
+    if (message_send(launcher->socket, &message, sizeof message, &fds, e) < 0)
+        return err_wrap(e, "reaching the launcher");
+    return 0;
+}
+
 /* Returns the socket on which the launcher's new child listens. */
-static int give_order(const struct launcher_link *launcher, uint8_t order, struct err *e)
+static int give_order(const struct launcher_link *launcher, enum launcher_order order,
+                      struct err *e)
 {
     int ends[2];
     if (message_pair(ends, e) < 0)
         return err_code(e);
-    AUTO_FD int ours = ends[0];
-    AUTO(message_fds_close) struct message_fds theirs = {.fd = {ends[1]}, .count = 1};
-    if (message_send(launcher->socket, &order, sizeof order, &theirs, e) < 0)
-        return err_wrap(e, "reaching the launcher");
+    AUTO_FD int ours = ends[0], theirs = ends[1];
+    if (send_order(launcher, (struct launcher_message){.order = order}, theirs, e) < 0)
+        return err_code(e);
     return fd_take(&ours);
 }
 
 /* Afterwards every call fails at once, so a late reply cannot be taken for another's. */
 static int abandon(struct keeper_link *keeper, struct err *e)
 {
-    const uint8_t order = ORDER_KILL;
-    const struct message_fds pidfd = {.fd = {keeper->pidfd}, .count = 1};
     log_error("killing a machine whose keeper does not answer");
     keeper->unanswered = false;
     shutdown(keeper->socket, SHUT_RDWR);
-    message_send(keeper->launcher->socket, &order, sizeof order, &pidfd, e);
+    send_order(keeper->launcher, (struct launcher_message){.order = ORDER_KILL}, keeper->pidfd, e);
     return err_set(e, -ETIMEDOUT, "the machine's keeper does not answer");
 }
 
@@ -149,6 +156,7 @@ static int await_reply(struct keeper_link *keeper, int64_t leave_at, struct keep
             return err_wrap(e, "hearing from the launcher");
         if (reply.busy)
             continue;
+        keeper->slot = reply.slot;
         if (reply.code == 0 && (keeper->asked == REQUEST_MEASURE || keeper->asked == REQUEST_HALT))
             keeper->usage = reply.usage;
         return accept_reply(&reply, &fds, call, e);
@@ -211,6 +219,12 @@ int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err
     catch_up(keeper, INT64_MAX);
     return send_request(keeper, call, e) < 0 ? err_code(e)
                                              : await_reply(keeper, INT64_MAX, call, e);
+}
+
+int keeper_adopt(struct keeper_link *keeper, int pidfd, struct err *e)
+{
+    const struct launcher_message message = {.order = ORDER_ADOPT, .slot = keeper->slot};
+    return send_order(keeper->launcher, message, pidfd, e);
 }
 
 void keeper_measure(struct keeper_link *keeper)

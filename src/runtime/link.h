@@ -31,6 +31,7 @@ struct keeper_link {
     int socket;
     int console; /* the guest's and the runtime's last words */
     int supervisor, pidfd;
+    uint32_t slot;
     atomic_bool killed;
     /* The last request, if its caller stopped waiting. Its reply comes before any other. */
     bool unanswered;
@@ -54,6 +55,8 @@ int keeper_open(const struct launcher_link *launcher, struct keeper_link *out, s
 int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e);
 /* For a request with no arguments and no results. */
 int keeper_ask(struct keeper_link *keeper, enum request_type type, struct err *e);
+/* Has a disk server moved into the machine's limits, and does not wait for that. */
+int keeper_adopt(struct keeper_link *keeper, int pidfd, struct err *e);
 /* Brings `usage` up to date, unless the keeper is busy or slow to answer. */
 void keeper_measure(struct keeper_link *keeper);
 /* Has the guest killed, and makes a REQUEST_START fail with -ECANCELED. It never blocks. */

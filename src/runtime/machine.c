@@ -1,10 +1,19 @@
 #include "runtime/runtime.h"
 
+#include <sys/syscall.h>
+#include <time.h>
+
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
 #include "net/rules.h"
 #include "runtime/vm.h"
+
+struct disk_server {
+    int pidfd;
+    clockid_t clock;
+    int64_t cpu_ms; /* as last read */
+};
 
 struct machine {
     struct runtime *runtime;
@@ -15,8 +24,11 @@ struct machine {
     struct boot_orders orders;
     struct message_fds disks;
     atomic_bool started, crashed;
-    pthread_mutex_t usage_mutex; /* never held during a call to the keeper */
-    struct machine_usage usage;  /* the latest that could be had */
+
+    pthread_mutex_t usage_mutex; /* for all that follows; never held during a call to the keeper */
+    struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
+    struct disk_server servers[MACHINE_MAX_DISKS];
+    size_t server_count;
 };
 
 static void describe(struct machine *m, const struct machine_spec *spec)
@@ -66,6 +78,31 @@ int machine_take_disk(struct machine *m, size_t index, int *fuse_fd, struct err 
         return err_set(e, -ENOENT, "the machine has no disk %zu to hand out", index);
     *fuse_fd = fd_take(&m->disks.fd[index]);
     return 0;
+}
+
+int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
+{
+    clockid_t clock;
+    AUTO_FD int pidfd = (int)syscall(SYS_pidfd_open, server, 0);
+    if (pidfd < 0 || (errno = clock_getcpuclockid(server, &clock)))
+        return err_sys(e, "watching a disk server");
+    LOCKED(&m->mutex);
+    if (m->server_count == m->orders.disk_count)
+        return err_set(e, -EINVAL, "each of the machine's disks has a server already");
+    if (keeper_adopt(&m->keeper, pidfd, e) < 0)
+        return err_code(e);
+    LOCKED(&m->usage_mutex);
+    m->servers[m->server_count++] = (struct disk_server){.pidfd = fd_take(&pidfd), .clock = clock};
+    return 0;
+}
+
+/* If this fails, the machine has halted or gone, and its servers have no limit any more. */
+void machine_boost_disks(struct machine *m, bool boost)
+{
+    struct err ignored;
+    struct keeper_call call = {.request = {.type = REQUEST_BOOST, .boost = boost}};
+    LOCKED(&m->mutex);
+    keeper_call(&m->keeper, &call, &ignored);
 }
 
 static int start_container(struct machine *m, int *channel_fd, struct err *e)
@@ -156,6 +193,16 @@ int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
     return keeper_call(&m->keeper, &call, e);
 }
 
+/* The clock goes by the pid, which is the server's own for as long as it can be signalled. */
+static int64_t cpu_ms_of(struct disk_server *server)
+{
+    struct timespec used;
+    if (clock_gettime(server->clock, &used) == 0 &&
+        syscall(SYS_pidfd_send_signal, server->pidfd, 0, NULL, 0) == 0)
+        server->cpu_ms = used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    return server->cpu_ms;
+}
+
 void machine_measure(struct machine *m, struct machine_usage *out)
 {
     if (pthread_mutex_trylock(&m->mutex) == 0) {
@@ -165,6 +212,8 @@ void machine_measure(struct machine *m, struct machine_usage *out)
     }
     LOCKED(&m->usage_mutex);
     *out = m->usage;
+    for (size_t i = 0; i < m->server_count; i++)
+        out->cpu_ms += cpu_ms_of(&m->servers[i]);
 }
 
 void machine_kill(struct machine *m)
@@ -194,6 +243,8 @@ void machine_destroy(struct machine *m)
     machine_has_crashed(m); /* This logs the cause, if nobody has asked yet. */
     keeper_log_console(&m->keeper, m->orders.hostname);
     keeper_close(&m->keeper);
+    while (m->server_count > 0)
+        fd_drop(&m->servers[--m->server_count].pidfd);
     pthread_mutex_destroy(&m->mutex);
     pthread_mutex_destroy(&m->usage_mutex);
     free(m);

@@ -17,6 +17,7 @@ launcher_sources = files(
   'launcher/cgroup.c',
   'launcher/child.c',
   'launcher/container.c',
+  'launcher/disk_cgroup.c',
   'launcher/disk_file.c',
   'launcher/filter.c',
   'launcher/jail.c',

@@ -6,7 +6,8 @@
  * machine apart when the socket closes.
  *
  * Trust: the launcher may be root while the daemon is not. So no request holds a path, a uid, a
- *        pid or a command line, and a keeper checks every field.
+ *        pid or a command line, and a keeper checks every field. A process is named only by a
+ *        pidfd, and the launcher checks whose child it is.
  */
 #pragma once
 
@@ -38,11 +39,17 @@ struct launcher_setup {
     struct network_site site;
 };
 
-/* One byte, which brings one descriptor. */
+/* Each brings one descriptor. */
 enum launcher_order {
     ORDER_KEEPER = 1, /* brings the socket to serve; the first reply there has the keeper's pidfd */
     ORDER_SWEEP,      /* brings a socket, and replies when what dead keepers left is cleared */
-    ORDER_KILL, /* brings a pidfd, which is ignored unless it is of the launcher's own child */
+    ORDER_KILL,  /* brings a pidfd, which is ignored unless it is of the launcher's own child */
+    ORDER_ADOPT, /* brings a disk server's pidfd, which has to be of the daemon's own child */
+};
+
+struct launcher_message {
+    uint32_t order;
+    uint32_t slot; /* for ORDER_ADOPT: the machine, as its keeper named it */
 };
 
 enum request_type {
@@ -54,6 +61,7 @@ enum request_type {
     REQUEST_THAW,
     REQUEST_COMPARE, /* succeeds only if the disk is as the last freeze left it */
     REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
+    REQUEST_BOOST,   /* takes `boost` */
     REQUEST_MEASURE, /* gives `usage` */
     REQUEST_HALT,    /* gives `usage` */
     REQUEST_COUNT,
@@ -76,6 +84,7 @@ enum start_mode {
 struct keeper_request {
     uint32_t type;
     uint32_t start_mode;
+    uint32_t boost;
     struct machine_shape shape;
     struct boot_orders orders; /* for a container, whose keeper adds the descriptors */
 };
@@ -83,7 +92,8 @@ struct keeper_request {
 struct keeper_reply {
     int32_t code;
     char text[512];
-    bool busy; /* not the reply yet, but a sign that the keeper is working on it */
+    bool busy;     /* not the reply yet, but a sign that the keeper is working on it */
+    uint32_t slot; /* of the machine's lease */
     struct machine_usage usage;
 };
 

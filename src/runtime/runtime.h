@@ -5,8 +5,9 @@
  * Mounts, loop devices and processes hang on descriptors, and go when their machine or the daemon
  * does.
  *
- * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk),
- *                    machine_start, ..., machine_halt, machine_destroy, (stop the disk servers).
+ * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk, and adopt
+ *                    it), machine_start, ..., machine_halt, machine_destroy, (stop the disk
+ * servers).
  *
  * Trust:   nothing that these functions return is the guest's word.
  * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
@@ -88,6 +89,14 @@ int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, st
                     struct err *e);
 /* The /dev/fuse connection for a disk. The caller closes it once a disk server has it. */
 int machine_take_disk(struct machine *machine, size_t index, int *fuse_fd, struct err *e);
+/*
+ * Counts a disk server's CPU time in the machine's usage. With root it also gets as many processors
+ * as the machine has, and a bounded page cache, until the halt. It must be a child of this process
+ * that has not been reaped. It is never killed or frozen with the guest.
+ */
+int machine_adopt_disk_server(struct machine *machine, pid_t server, struct err *e);
+/* Lets the disk servers of a running machine use every processor, for the length of a snapshot. */
+void machine_boost_disks(struct machine *machine, bool boost);
 /* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */
 int machine_start(struct machine *machine, int *channel_fd, struct err *e);
 
@@ -106,8 +115,9 @@ struct machine_usage {
 };
 
 /*
- * Measured outside the guest, and final after a halt. While another call is in progress, or if the
- * keeper takes more than a second, it gives the latest figures that it has.
+ * Measured outside the guest. After a halt only the disk servers' CPU time still grows. While
+ * another call is in progress, or if the keeper takes more than a second, it gives the latest
+ * figures that it has.
  */
 void machine_measure(struct machine *machine, struct machine_usage *out);
 /* Whether the host's side of it (not the guest) is still there. */

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Optional
 
 from .daemon import Daemon
-from .processes import descendants_of
+from .processes import children_named, descendants_of
 from .sandbox import Sandbox
 from .waiting import wait_until
 
@@ -65,6 +65,13 @@ def limit_of(pid: int, controller: str, *names: str) -> int:
     return int(path.read_text().split()[0])
 
 
+def only_disk_server(daemon: Daemon) -> int:
+    """The daemon's one disk server, once the launcher has moved it into its cgroups."""
+    (server,) = children_named(daemon.pid, "firsthand-disk")
+    wait_until(lambda: cgroup_of(server, "pids").name.endswith("-disk"), "the server's limits")
+    return server
+
+
 def read_if_there(path: Path) -> Optional[bytes]:
     with contextlib.suppress(OSError):
         return path.read_bytes()
@@ -99,6 +106,7 @@ class Footprint:
     def _cgroups(self, daemon: Daemon, controller: str, slot: str) -> list[Path]:
         own = cgroup_of(daemon.pid, controller)
         places = (home / f"firsthand-{self.owner}-{slot}" for home in (own, *own.parents))
+        places = (place.with_name(place.name + part) for place in places for part in ("", "-disk"))
         return [place for place in places if place.exists()]
 
     def left(self) -> list[str]:

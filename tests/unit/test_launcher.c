@@ -170,14 +170,22 @@ static void a_kill_ends_a_start_that_waits_for_its_disk(void **state)
     assert_true(machine_is_held(machine));
 }
 
-static size_t count_processes_beneath(const struct keeper_link *keeper)
+static pid_t pid_of(const struct keeper_link *keeper)
 {
     struct err e;
     char path[64];
-    AUTO_BUF struct buf info = {0}, children = {0};
+    AUTO_BUF struct buf info = {0};
     TEXT_FORMAT(path, "/proc/self/fdinfo/%d", keeper->pidfd);
     assert_int_equal(file_read(AT_FDCWD, path, 4096, &info, &e), 0);
-    long pid = strtol(strstr(buf_text(&info), "Pid:") + strlen("Pid:"), NULL, 10);
+    return (pid_t)strtol(strstr(buf_text(&info), "Pid:") + strlen("Pid:"), NULL, 10);
+}
+
+/* Those that have ended are not counted, whether or not they have been reaped. */
+static size_t count_children(long pid)
+{
+    struct err e;
+    char path[64];
+    AUTO_BUF struct buf children = {0};
     TEXT_FORMAT(path, "/proc/%ld/task/%ld/children", pid, pid);
     assert_int_equal(file_read(AT_FDCWD, path, 4096, &children, &e), 0);
     size_t count = 0;
@@ -203,12 +211,12 @@ static void a_busy_keeper_is_waited_for_and_still_kills_its_guest(void **state)
     assert_int_equal(read(keeper.socket, &reply, sizeof reply), sizeof reply);
     assert_true(reply.busy);
 
-    assert_int_equal(count_processes_beneath(&keeper), 1);
+    assert_int_equal(count_children(pid_of(&keeper)), 1);
     keeper_kill(&keeper);
     int64_t end = clock_steady_ms() + MINUTE_MS;
-    while (count_processes_beneath(&keeper) > 0 && clock_steady_ms() < end)
+    while (count_children(pid_of(&keeper)) > 0 && clock_steady_ms() < end)
         clock_sleep_ms(5);
-    size_t left = count_processes_beneath(&keeper);
+    size_t left = count_children(pid_of(&keeper));
     message_fds_close(&reserve.received);
     assert_int_equal(left, 0);
 }
@@ -250,7 +258,7 @@ static void the_launcher_kills_only_its_own_children(void **state)
     AUTO(process_end) struct process other = {0};
     const struct process_spec spec = {.argv = (const char *const[]){"sleep", "600", NULL}};
     assert_succeeds(process_start(&spec, &other, &e));
-    const uint8_t order = ORDER_KILL;
+    const struct launcher_message order = {.order = ORDER_KILL};
     const struct message_fds pidfd = {.fd = {other.pidfd}, .count = 1};
     assert_succeeds(message_send(runtime->launcher.socket, &order, sizeof order, &pidfd, &e));
     /* Orders are obeyed in turn, so the first has been when this one is. */
@@ -258,6 +266,39 @@ static void the_launcher_kills_only_its_own_children(void **state)
     struct err e;
     kill(other.pid, SIGTERM);
     assert_int_equal(process_wait(&other, PROCESS_NO_DEADLINE, &e), 128 + SIGTERM);
+}
+
+static bool is_in_a_disk_cgroup(pid_t pid)
+{
+    struct err e;
+    char path[32];
+    AUTO_BUF struct buf cgroups = {0};
+    TEXT_FORMAT(path, "/proc/%d/cgroup", pid);
+    assert_int_equal(file_read(AT_FDCWD, path, 4096, &cgroups, &e), 0);
+    return strstr(buf_text(&cgroups), "-disk\n");
+}
+
+static void await_children_but(pid_t parent, size_t apart_from)
+{
+    for (int64_t end = clock_steady_ms() + MINUTE_MS; count_children(parent) > apart_from;
+         clock_sleep_ms(5))
+        assert_true(clock_steady_ms() < end);
+}
+
+static void only_the_daemons_children_are_taken_for_disk_servers(void **state)
+{
+    AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
+    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    AUTO(process_end) struct process child = {0};
+    const struct process_spec spec = {.argv = (const char *const[]){"sleep", "600", NULL}};
+    assert_succeeds(process_start(&spec, &child, &e));
+    assert_succeeds(keeper_adopt(&keeper, keeper.pidfd, &e));
+    assert_succeeds(keeper_adopt(&keeper, child.pidfd, &e));
+    for (int64_t end = clock_steady_ms() + MINUTE_MS; !is_in_a_disk_cgroup(child.pid);
+         clock_sleep_ms(5))
+        assert_true(clock_steady_ms() < end);
+    await_children_but(runtime->launcher.process.pid, 1);
+    assert_false(is_in_a_disk_cgroup(pid_of(&keeper)));
 }
 
 int main(void)
@@ -273,6 +314,7 @@ int main(void)
         scratch_test(a_stopped_keeper_is_killed),
         scratch_test(a_stopped_launcher_fails_a_reservation),
         scratch_test(the_launcher_kills_only_its_own_children),
+        scratch_test(only_the_daemons_children_are_taken_for_disk_servers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

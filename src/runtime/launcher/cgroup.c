@@ -19,7 +19,6 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define DAEMON_LEAF "firsthand-daemon"
 #define CPU_PERIOD_US 100000
-#define REMOVAL_PATIENCE_MS (20 * SECOND_MS)
 
 static const char *const v1_names[CONTROL_COUNT] = {"memory", "cpu", "cpuacct", "pids"};
 
@@ -155,8 +154,31 @@ static int set(const struct cgroup *cgroup, enum controller controller, const ch
 {
     char text[24];
     struct path path = path_for(cgroup, controller);
-    TEXT_FORMAT(text, "%" PRIu64, value);
+    if (value == CGROUP_NO_LIMIT)
+        TEXT_COPY(text, cgroup->homes->unified ? "max" : "-1");
+    else
+        TEXT_FORMAT(text, "%" PRIu64, value);
     return kernel_file_write(path.text, name, text, e);
+}
+
+int cgroup_limit_cpus(const struct cgroup *cgroup, uint64_t cpus, struct err *e)
+{
+    if (!cgroup->homes)
+        return 0;
+    return set(cgroup, CONTROL_CPU, cgroup->homes->unified ? "cpu.max" : "cpu.cfs_quota_us",
+               cpus == CGROUP_NO_LIMIT ? cpus : cpus * CPU_PERIOD_US, e);
+}
+
+int cgroup_limit_cache(const struct cgroup *cgroup, uint64_t bytes, struct err *e)
+{
+    if (!cgroup->homes)
+        return 0;
+    if (cgroup->homes->unified)
+        return set(cgroup, CONTROL_MEMORY, "memory.high", bytes, e);
+    /* Version 1 has only a hard limit, whose OOM killer this turns off. */
+    if (set(cgroup, CONTROL_MEMORY, "memory.oom_control", 1, e) < 0)
+        return err_code(e);
+    return set(cgroup, CONTROL_MEMORY, "memory.limit_in_bytes", bytes, e);
 }
 
 int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits, struct err *e)
@@ -164,15 +186,24 @@ int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits
     if (!cgroup->homes)
         return 0;
     bool v2 = cgroup->homes->unified;
-    uint64_t memory = limits->memory_bytes, quota = (uint64_t)limits->cpus * CPU_PERIOD_US;
+    uint64_t memory = limits->memory_bytes;
     if (set(cgroup, CONTROL_PIDS, "pids.max", limits->processes, e) < 0 ||
-        set(cgroup, CONTROL_CPU, v2 ? "cpu.max" : "cpu.cfs_quota_us", quota, e) < 0 ||
+        cgroup_limit_cpus(cgroup, limits->cpus, e) < 0 ||
         set(cgroup, CONTROL_MEMORY, v2 ? "memory.max" : "memory.limit_in_bytes", memory, e) < 0)
         return err_code(e);
     /* A kernel that does not account for swap has no such file. */
     int result = v2 ? set(cgroup, CONTROL_MEMORY, "memory.swap.max", 0, e)
                     : set(cgroup, CONTROL_MEMORY, "memory.memsw.limit_in_bytes", memory, e);
     return result == -ENOENT ? 0 : result;
+}
+
+int cgroup_add_process(const struct cgroup *cgroup, pid_t pid, struct err *e)
+{
+    for (enum controller c = 0; c < (cgroup->homes->unified ? 1 : CONTROL_COUNT); c++) {
+        if (set(cgroup, c, "cgroup.procs", (uint64_t)pid, e) < 0)
+            return err_code(e);
+    }
+    return 0;
 }
 
 int cgroup_enter(const struct cgroup *cgroup, struct err *e)
@@ -233,7 +264,7 @@ static int remove_child(void *context, int dir_fd, const char *name, struct err 
 static int remove_directory(const char *path, int64_t deadline, struct err *e)
 {
     while (rmdir(path) < 0 && errno != ENOENT) {
-        if (errno != EBUSY || clock_steady_ms() > deadline)
+        if (errno != EBUSY || clock_steady_ms() >= deadline)
             return err_sys(e, "removing the cgroup %s", path);
         AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         dir_each(fd, remove_child, NULL, e);
@@ -242,9 +273,9 @@ static int remove_directory(const char *path, int64_t deadline, struct err *e)
     return 0;
 }
 
-int cgroup_remove(const struct cgroup *cgroup, struct err *e)
+int cgroup_remove(const struct cgroup *cgroup, int64_t timeout_ms, struct err *e)
 {
-    int64_t deadline = clock_steady_ms() + REMOVAL_PATIENCE_MS;
+    int64_t deadline = clock_steady_ms() + timeout_ms;
     for (size_t i = 0; cgroup->homes && i < cgroup->homes->count; i++) {
         struct path path = path_in(cgroup, i);
         if (remove_directory(path.text, deadline, e) < 0)

@@ -1,5 +1,6 @@
 /*
- * cgroup.h: one cgroup for each machine, beneath the daemon's own, under v1, v2 or both.
+ * cgroup.h: the cgroups of machines and of their disk servers, beneath the daemon's own, under v1,
+ * v2 or both.
  *
  * Under v1 "one cgroup" is a directory of the same name in every hierarchy.
  */
@@ -8,12 +9,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/err.h"
 
 #define CGROUP_MAX_HIERARCHIES 20
 #define CGROUP_PATH_SIZE 512
 #define CGROUP_NAME_SIZE 64
+#define CGROUP_NO_LIMIT UINT64_MAX
 
 enum controller { CONTROL_MEMORY, CONTROL_CPU, CONTROL_CPU_TIME, CONTROL_PIDS, CONTROL_COUNT };
 
@@ -40,6 +43,10 @@ int cgroup_find_homes(struct cgroup_homes *out, struct err *e);
 
 int cgroup_make(const struct cgroup *cgroup, struct err *e);
 int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits, struct err *e);
+int cgroup_limit_cpus(const struct cgroup *cgroup, uint64_t cpus, struct err *e);
+/* At this size the kernel reclaims the cgroup's page cache, but never kills its processes. */
+int cgroup_limit_cache(const struct cgroup *cgroup, uint64_t bytes, struct err *e);
+int cgroup_add_process(const struct cgroup *cgroup, pid_t pid, struct err *e);
 /* Moves the calling process, which has one thread. */
 int cgroup_enter(const struct cgroup *cgroup, struct err *e);
 /* Opens the file to which a process is written to move it. Returns it, or a negative errno. */
@@ -49,5 +56,5 @@ const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
 /* Whether the kernel has killed one of its processes for lack of memory. */
 bool cgroup_had_oom_kill(const struct cgroup *cgroup);
-/* Waits a while for dying processes to leave it. A missing one is no failure. */
-int cgroup_remove(const struct cgroup *cgroup, struct err *e);
+/* Waits up to the timeout for processes to leave it. A missing one is no failure. */
+int cgroup_remove(const struct cgroup *cgroup, int64_t timeout_ms, struct err *e);

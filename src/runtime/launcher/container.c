@@ -147,8 +147,9 @@ static int prepare(struct keeper *k, struct err *e)
     return k->network ? attach_network(k, e) : 0;
 }
 
-static struct cgroup_limits limits(const struct machine_shape *shape)
+static struct cgroup_limits limits(const struct keeper *k)
 {
+    const struct machine_shape *shape = &k->shape;
     return (struct cgroup_limits){
         .memory_bytes = shape->memory_mb * MIB, .cpus = shape->vcpus, .processes = MAX_PROCESSES};
 }

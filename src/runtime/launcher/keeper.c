@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "net/rules.h"
+#include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
 
 #define MAX_DISK_SIZE (16 * TIB)
@@ -80,7 +81,7 @@ static int prepare(struct keeper *k, struct exchange *x, struct err *e)
     x->returned.fd[x->returned.count++] = supervisor;
     if (k->launcher->privileged &&
         (enter_own_stage(e) < 0 || lease_take(k->launcher, &k->lease, e) < 0 ||
-         cgroup_make(&k->lease.cgroup, e) < 0))
+         cgroup_make(&k->lease.cgroup, e) < 0 || cgroup_make(&k->lease.disk_cgroup, e) < 0))
         return err_code(e);
     if (k->launcher->setup.network && open_network(k, e) < 0)
         return err_code(e);
@@ -117,8 +118,9 @@ static int reserve(struct keeper *k, struct exchange *x, struct err *e)
     if (check_shape(k, &x->request->fixed.shape, e) < 0)
         return err_code(e);
     k->shape = x->request->fixed.shape;
-    struct cgroup_limits limits = k->driver->limits(&k->shape);
-    if (supervisor_start(&k->supervisor, e) < 0 || cgroup_limit(&k->lease.cgroup, &limits, e) < 0)
+    struct cgroup_limits limits = k->driver->limits(k);
+    if (supervisor_start(&k->supervisor, e) < 0 || cgroup_limit(&k->lease.cgroup, &limits, e) < 0 ||
+        disk_cgroup_limit(&k->lease.disk_cgroup, &k->shape, e) < 0)
         return err_code(e);
     for (size_t i = 0; !k->shape.blank && i < shape_disk_count(&k->shape); i++) {
         x->returned.fd[x->returned.count++] = -1;
@@ -157,6 +159,11 @@ static int set_network(struct keeper *k, struct exchange *x, struct err *e)
     if (!k->shape.network)
         return err_set(e, -ENOTSUP, "this machine has no network");
     return network_set_policy(k->network, x->request->payload, x->payload_length, e);
+}
+
+static int boost(struct keeper *k, struct exchange *x, struct err *e)
+{
+    return disk_cgroup_boost(&k->lease.disk_cgroup, &k->shape, x->request->fixed.boost, e);
 }
 
 static int64_t cpu_ms(const struct keeper *k)
@@ -210,9 +217,17 @@ static int end_guest(struct keeper *k, struct err *e)
     return 0;
 }
 
+/* The limits go first, because a dying guest may be waiting for its disk. */
+static int end_guest_for_good(struct keeper *k, struct err *e)
+{
+    if (disk_cgroup_lift(&k->lease.disk_cgroup, e) < 0 && e->code != -ENOENT)
+        log_warning("lifting a disk server's limits: %s", e->text);
+    return end_guest(k, e);
+}
+
 static int halt(struct keeper *k, struct exchange *x, struct err *e)
 {
-    return end_guest(k, e) < 0 ? err_code(e) : measure(k, x, e);
+    return end_guest_for_good(k, e) < 0 ? err_code(e) : measure(k, x, e);
 }
 
 static int rewind_vm(struct keeper *k, struct exchange *x, struct err *e)
@@ -237,6 +252,7 @@ static const struct rule {
     [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_COMPARE] = {compare, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_BOOST] = {boost, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
 };
@@ -264,7 +280,7 @@ static int take_apart(struct keeper *k, struct err *e)
 {
     /* Mounts that the agent never received are still in this socket. */
     fd_drop(&k->channel);
-    if (end_guest(k, e) < 0)
+    if (end_guest_for_good(k, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
         volume_close(&k->volumes[i]);
@@ -273,7 +289,7 @@ static int take_apart(struct keeper *k, struct err *e)
     fd_drop(&k->tap);
     if (k->network)
         network_close(TAKE(k->network));
-    return lease_release(&k->lease, e);
+    return lease_clear_guest(&k->lease, e);
 }
 
 /* False if the daemon's lease on its sandboxes runs out first. A spare is nobody's, and stays. */
@@ -328,6 +344,7 @@ int keeper_run(const struct launcher *launcher, int socket)
         supervisor_set_busy(&k.supervisor, true);
         int result = length < 0 ? (int)length : serve(&k, &phase, &x, (size_t)length, &e);
         supervisor_set_busy(&k.supervisor, false);
+        x.reply.slot = k.lease.slot;
         launcher_reply(socket, result, &e, &x.reply, &x.returned);
         message_fds_close(&x.given);
         message_fds_close(&x.returned);
@@ -337,6 +354,11 @@ int keeper_run(const struct launcher *launcher, int socket)
     int result = take_apart(&k, &e);
     if (result < 0)
         log_warning("taking a machine apart: %s", e.text);
+    supervisor_set_busy(&k.supervisor, false);
     launcher_reply(socket, result, &e, NULL, NULL);
+    /* The daemon may be waiting for this to close before it stops the disk servers. */
+    shutdown(k.supervisor.socket, SHUT_RDWR);
+    if (result == 0 && (result = lease_release(&k.lease, &e)) < 0)
+        log_warning("releasing a machine's lease: %s", e.text);
     return result < 0;
 }

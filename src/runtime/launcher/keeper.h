@@ -30,7 +30,7 @@ struct keeper {
 
 struct driver {
     int (*prepare)(struct keeper *k, struct err *e);
-    struct cgroup_limits (*limits)(const struct machine_shape *shape);
+    struct cgroup_limits (*limits)(const struct keeper *k);
     /* Adds the channel, and whatever else the daemon gets, to `out`. */
     int (*start)(struct keeper *k, const struct keeper_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e);

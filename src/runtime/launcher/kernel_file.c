@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -35,4 +37,11 @@ uint64_t kernel_file_number(const char *directory, const char *name, const char 
     while (skipped-- > 0)
         number = strtoull(at, &at, 10);
     return number;
+}
+
+bool kernel_file_is_in_memory(int fd)
+{
+    struct statfs filesystem;
+    return fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC);
 }

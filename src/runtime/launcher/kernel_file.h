@@ -1,6 +1,7 @@
-/* kernel_file.h: the one-line files of /proc, /sys and cgroups. */
+/* kernel_file.h: the one-line files of /proc, /sys and cgroups, and other files with no disk. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/err.h"
@@ -9,3 +10,6 @@ int kernel_file_write(const char *directory, const char *name, const char *text,
 /* The number that follows `label` in the file, after skipping `skipped` others; else 0. */
 uint64_t kernel_file_number(const char *directory, const char *name, const char *label,
                             unsigned skipped);
+
+/* Whether a file's filesystem keeps it in memory alone, as tmpfs does. */
+bool kernel_file_is_in_memory(int fd);

@@ -26,6 +26,8 @@
 struct launcher {
     struct launcher_setup setup;
     bool privileged;
+    pid_t daemon;
+    bool data_in_memory;    /* the data directory is on tmpfs */
     char owner[OWNER_SIZE]; /* names the data directory, among all on this host */
     int runtime_dir_fd;     /* only without root */
     const _Atomic int64_t *deadline;

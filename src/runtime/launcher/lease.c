@@ -5,10 +5,12 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/launcher/disk_cgroup.h"
 
 #define LEASE_DIR RUN_DIR "/leases"
 #define LEASE_VERSION 1
@@ -16,6 +18,8 @@
  * helpers'. */
 #define FIRST_UID 0x70000000u
 #define SLOT_COUNT 4093u
+#define GUEST_EXIT_TIMEOUT_MS (20 * SECOND_MS)
+#define DISK_SERVER_EXIT_TIMEOUT_MS (2 * MINUTE_MS)
 
 struct note {
     uint32_t version;
@@ -48,6 +52,15 @@ static void settle_in(struct lease *lease, uint32_t slot, const char *owner,
     lease->helper_uid = FIRST_UID + slot;
     lease->cgroup.homes = homes;
     TEXT_FORMAT(lease->cgroup.name, "firsthand-%s-%u", owner, slot);
+    lease->disk_cgroup.homes = homes;
+    TEXT_FORMAT(lease->disk_cgroup.name, "%s-disk", lease->cgroup.name);
+}
+
+struct cgroup lease_disk_cgroup(const struct launcher *launcher, uint32_t slot)
+{
+    struct lease lease;
+    settle_in(&lease, slot, launcher->owner, &launcher->cgroups);
+    return lease.disk_cgroup;
 }
 
 int lease_take(const struct launcher *launcher, struct lease *out, struct err *e)
@@ -83,19 +96,25 @@ int lease_note_loop(const struct lease *lease, struct loop_id loop, struct err *
     return 0;
 }
 
+int lease_clear_guest(const struct lease *lease, struct err *e)
+{
+    return cgroup_remove(&lease->cgroup, GUEST_EXIT_TIMEOUT_MS, e);
+}
+
 int lease_release(struct lease *lease, struct err *e)
 {
     char path[64];
     AUTO_FD int fd = fd_take(&lease->fd);
     if (fd < 0)
         return 0;
-    if (cgroup_remove(&lease->cgroup, e) < 0)
+    if (cgroup_remove(&lease->disk_cgroup, DISK_SERVER_EXIT_TIMEOUT_MS, e) < 0)
         return err_code(e);
     return unlink(slot_path(path, lease->slot)) < 0 ? err_sys(e, "removing %s", path) : 0;
 }
 
 struct sweep {
     const char *owner;
+    enum sweep_depth depth;
     char boot_id[40];
 };
 
@@ -116,14 +135,18 @@ static int sweep_one(void *context, int dir_fd, const char *name, struct err *e)
         volume_thaw_abandoned(note.loop);
     struct lease lease = {.fd = fd_take(&fd)};
     settle_in(&lease, (uint32_t)slot, sweep->owner, &note.homes);
-    if (lease_release(&lease, e) < 0)
+    struct err gone;
+    disk_cgroup_lift(&lease.disk_cgroup, &gone);
+    if (lease_clear_guest(&lease, e) < 0 ||
+        (sweep->depth == SWEEP_ALL && lease_release(&lease, e) < 0))
         log_warning("clearing up after a machine: %s", e->text);
+    fd_drop(&lease.fd);
     return 0;
 }
 
-int lease_sweep(const struct launcher *launcher, struct err *e)
+int lease_sweep(const struct launcher *launcher, enum sweep_depth depth, struct err *e)
 {
-    struct sweep sweep = {.owner = launcher->owner};
+    struct sweep sweep = {.owner = launcher->owner, .depth = depth};
     if (mkdir(LEASE_DIR, 0700) < 0 && errno != EEXIST)
         return err_sys(e, "making " LEASE_DIR);
     AUTO_FD int dir = open(LEASE_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

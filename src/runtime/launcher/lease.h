@@ -17,14 +17,20 @@ struct lease {
     uint32_t slot;
     uid_t first_uid;
     uid_t helper_uid; /* outside the range, for the processes that serve its network */
-    struct cgroup cgroup;
+    struct cgroup cgroup, disk_cgroup;
 };
 
 int lease_take(const struct launcher *launcher, struct lease *out, struct err *e);
 /* Call it before the filesystem on that device can be frozen. */
 int lease_note_loop(const struct lease *lease, struct loop_id loop, struct err *e);
-/* Removes the cgroup, then the lease. */
+/* The disk servers' cgroup of this data directory's machine in a slot. It may not exist. */
+struct cgroup lease_disk_cgroup(const struct launcher *launcher, uint32_t slot);
+/* Removes the guest's cgroup, once its processes have died. */
+int lease_clear_guest(const struct lease *lease, struct err *e);
+/* Waits for the disk servers, which the daemon stops last. Removes their cgroup, then the lease. */
 int lease_release(struct lease *lease, struct err *e);
 
+enum sweep_depth { SWEEP_GUESTS, SWEEP_ALL };
+
 /* Thaws and removes what this data directory's dead keepers left. */
-int lease_sweep(const struct launcher *launcher, struct err *e);
+int lease_sweep(const struct launcher *launcher, enum sweep_depth depth, struct err *e);

@@ -15,8 +15,10 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
 #include "runtime/launcher/keeper.h"
+#include "runtime/launcher/kernel_file.h"
 
 void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
                     const struct message_fds *fds)
@@ -43,9 +45,9 @@ static int make_stage(struct err *e)
     return 0;
 }
 
-static int sweep(const struct launcher *launcher, struct err *e)
+static int sweep(const struct launcher *launcher, enum sweep_depth depth, struct err *e)
 {
-    return launcher->privileged ? lease_sweep(launcher, e) : 0;
+    return launcher->privileged ? lease_sweep(launcher, depth, e) : 0;
 }
 
 static int set_up(struct launcher *launcher, struct err *e)
@@ -64,8 +66,10 @@ static int set_up(struct launcher *launcher, struct err *e)
         return err_sys(e, "mapping the daemon's deadline");
     TEXT_FORMAT(launcher->owner, "%jx.%jx", (uintmax_t)dir.st_dev, (uintmax_t)dir.st_ino);
     launcher->privileged = geteuid() == 0;
+    launcher->daemon = getppid();
+    launcher->data_in_memory = kernel_file_is_in_memory(fds.fd[SETUP_RUNTIME_DIR]);
     if (launcher->privileged) {
-        if (make_stage(e) < 0 || lease_sweep(launcher, e) < 0 ||
+        if (make_stage(e) < 0 || lease_sweep(launcher, SWEEP_GUESTS, e) < 0 ||
             cgroup_find_homes(&launcher->cgroups, e) < 0)
             return err_code(e);
     } else {
@@ -110,7 +114,7 @@ static void kill_child(int pidfd)
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
 }
 
-static void obey(const struct launcher *launcher, uint8_t order, int socket)
+static void obey(const struct launcher *launcher, uint32_t order, int socket)
 {
     struct err e;
     pid_t child = launcher->privileged && order == ORDER_KEEPER ? fork_apart() : fork();
@@ -125,7 +129,23 @@ static void obey(const struct launcher *launcher, uint8_t order, int socket)
     prctl(PR_SET_NAME, "firsthand-keep");
     if (order == ORDER_KEEPER)
         _exit(keeper_run(launcher, socket));
-    launcher_reply(socket, sweep(launcher, &e), &e, NULL, NULL);
+    /* The daemon stops a machine's disk servers only after it has this reply. */
+    launcher_reply(socket, sweep(launcher, SWEEP_GUESTS, &e), &e, NULL, NULL);
+    _exit(sweep(launcher, SWEEP_ALL, &e) < 0);
+}
+
+/* Moving a process between cgroups takes milliseconds, for which nobody has to wait. */
+static void adopt_disk_server(const struct launcher *launcher, uint32_t slot, int pidfd)
+{
+    struct err e;
+    pid_t child = launcher->privileged ? fork() : 1;
+    if (child < 0)
+        log_error("a disk server runs without limits: forking: %m");
+    if (child != 0)
+        return;
+    close(LAUNCHER_SOCKET_FD);
+    if (disk_cgroup_adopt(launcher, slot, pidfd, &e) < 0)
+        log_error("a disk server runs without limits: %s", e.text);
     _exit(0);
 }
 
@@ -133,15 +153,19 @@ static void serve(const struct launcher *launcher)
 {
     for (;;) {
         struct err e;
-        uint8_t order = 0;
+        struct launcher_message message = {0};
         AUTO(message_fds_close) struct message_fds fds = {0};
-        ssize_t length = message_receive(LAUNCHER_SOCKET_FD, &order, sizeof order, &fds, &e);
+        ssize_t length = message_receive(LAUNCHER_SOCKET_FD, &message, sizeof message, &fds, &e);
         if (length < 0 && length != -EMSGSIZE)
             return;
-        if (fds.count == 1 && (order == ORDER_KEEPER || order == ORDER_SWEEP))
-            obey(launcher, order, fds.fd[0]);
-        if (fds.count == 1 && order == ORDER_KILL)
+        if (fds.count != 1 || length != sizeof message)
+            continue;
+        if (message.order == ORDER_KEEPER || message.order == ORDER_SWEEP)
+            obey(launcher, message.order, fds.fd[0]);
+        else if (message.order == ORDER_KILL)
             kill_child(fds.fd[0]);
+        else if (message.order == ORDER_ADOPT)
+            adopt_disk_server(launcher, message.slot, fds.fd[0]);
     }
 }
 
@@ -168,10 +192,15 @@ int main(void)
         return 1;
 
     signal(SIGCHLD, SIG_IGN);
+    /* An earlier daemon's disk servers may still be exiting, which must not hold up this start. */
+    if (launcher.privileged && fork() == 0) {
+        close(LAUNCHER_SOCKET_FD);
+        _exit(sweep(&launcher, SWEEP_ALL, &e) < 0);
+    }
     serve(&launcher);
     /* One that was killed while it held a filesystem frozen cannot end before a sweep. */
-    sweep(&launcher, &e);
+    sweep(&launcher, SWEEP_GUESTS, &e);
     while (wait(NULL) > 0 || errno == EINTR)
         continue;
-    return sweep(&launcher, &e) < 0;
+    return sweep(&launcher, SWEEP_ALL, &e) < 0;
 }

@@ -183,10 +183,16 @@ static int prepare(struct keeper *k, struct err *e)
     return k->network ? network_attach_tap(k->network, &k->tap, e) : 0;
 }
 
-static struct cgroup_limits limits(const struct machine_shape *shape)
+/*
+ * The first write to a page of a saved VM fills that page in the file as well as copying it. On a
+ * disk the file's page can be dropped again; on tmpfs it stays, and is charged to this QEMU.
+ */
+static struct cgroup_limits limits(const struct keeper *k)
 {
+    const struct machine_shape *shape = &k->shape;
     uint64_t memory = shape->memory_mb * MIB;
-    return (struct cgroup_limits){.memory_bytes = memory + OVERHEAD_BYTES(memory),
+    uint64_t saved_copy = k->launcher->data_in_memory ? memory : 0;
+    return (struct cgroup_limits){.memory_bytes = memory + saved_copy + OVERHEAD_BYTES(memory),
                                   .cpus = shape->vcpus,
                                   .processes = shape->vcpus + MAX_SERVICE_THREADS};
 }

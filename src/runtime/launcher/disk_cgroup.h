@@ -1,0 +1,24 @@
+/*
+ * disk_cgroup.h: the cgroup that bounds a machine's disk servers.
+ *
+ * It lies beside the guest's and not within it, because a disk server must outlive its guest to
+ * store the last snapshot. Its memory limit only makes the kernel drop cached pages: nothing in it
+ * is ever killed for lack of memory.
+ *
+ * Trust: the daemon names a server by a pidfd, and only one of its own children is accepted.
+ */
+#pragma once
+
+#include "runtime/launcher/launcher.h"
+
+int disk_cgroup_limit(const struct cgroup *cgroup, const struct machine_shape *shape,
+                      struct err *e);
+/* Lets the servers use every processor, or again only as many as the machine has. */
+int disk_cgroup_boost(const struct cgroup *cgroup, const struct machine_shape *shape, bool boost,
+                      struct err *e);
+/* For when the guest has ended, and can cause no more work. */
+int disk_cgroup_lift(const struct cgroup *cgroup, struct err *e);
+
+/* Runs in a child of the launcher, because a keeper's pid namespace has no number for the server.
+ */
+int disk_cgroup_adopt(const struct launcher *launcher, uint32_t slot, int pidfd, struct err *e);
