@@ -5,6 +5,7 @@ store_sources = files(
   'relay_client.c',
   'relay_server.c',
   's3.c',
+  's3_body.c',
   's3_client.c',
   's3_config.c',
   's3_credentials.c',

@@ -35,12 +35,12 @@ struct attempt {
     struct s3_client *client;
     const struct s3_request *request;
     struct s3_response *response;
-    const char *body_hash;
+    const struct s3_checksums *checksums;
     int64_t skew_s; /* the correction that it was signed with */
     unsigned credentials_generation;
     CURL *curl;
     struct curl_slist *headers;
-    size_t received;
+    size_t sent, received;
     bool overflowed;
     char failure[CURL_ERROR_SIZE];
 };
@@ -129,6 +129,23 @@ static size_t on_body(char *bytes, size_t one, size_t length, void *context)
     return length;
 }
 
+static size_t on_room(char *room, size_t one, size_t size, void *context)
+{
+    struct attempt *attempt = context;
+    ssize_t length = s3_body_read(&attempt->request->body, attempt->sent, room, size);
+    if (length < 0)
+        return CURL_READFUNC_ABORT;
+    attempt->sent += (size_t)length;
+    return (size_t)length;
+}
+
+/* libcurl starts the body again when a kept connection turns out to be closed. */
+static int on_seek(void *attempt, curl_off_t offset, int origin)
+{
+    ((struct attempt *)attempt)->sent = (size_t)offset;
+    return CURL_SEEKFUNC_OK;
+}
+
 static int on_progress(void *client, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
     return ((struct s3_client *)client)->cancelled;
@@ -155,15 +172,16 @@ static int sign(struct attempt *attempt, const char *path, const char *query, st
     attempt->credentials_generation = s3_credentials_get(&attempt->client->credentials, &identity);
     char now[SIGV4_TIME_SIZE];
     const struct sigv4_header headers[] = {
+        {"content-md5", text_equal(request->method, "PUT") ? attempt->checksums->md5 : NULL},
         {"host", config->host},
         {"if-match", request->if_match},
         {"range", request->range},
-        {"x-amz-content-sha256", attempt->body_hash},
+        {"x-amz-content-sha256", attempt->checksums->sha256},
         {"x-amz-date", sigv4_time(now, clock_wall_ms() / SECOND_MS + attempt->skew_s)},
         {"x-amz-security-token", identity.session_token[0] ? identity.session_token : NULL},
     };
     const struct sigv4_request signed_part = {
-        request->method, path, query, headers, COUNT_OF(headers), now, attempt->body_hash};
+        request->method, path, query, headers, COUNT_OF(headers), now, attempt->checksums->sha256};
     if (sigv4_authorize(&identity, &signed_part, &authorization, e) < 0)
         return err_code(e);
 
@@ -205,8 +223,12 @@ static void configure(struct attempt *attempt)
     curl_easy_setopt(curl, CURLOPT_NOBODY, (long)text_equal(request->method, "HEAD"));
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     if (text_equal(request->method, "PUT") || text_equal(request->method, "POST")) {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body ? request->body : "");
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_length);
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body.length);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
+        curl_easy_setopt(curl, CURLOPT_READDATA, attempt);
+        curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
+        curl_easy_setopt(curl, CURLOPT_SEEKDATA, attempt);
     }
     if (bundle->length > 0) {
         struct curl_blob blob = {bundle->bytes, bundle->length, CURL_BLOB_COPY};
@@ -374,15 +396,15 @@ static void back_off(int64_t *pause_ms)
 int s3_send(struct s3_client *client, const struct s3_request *request,
             struct s3_response *response, struct err *e)
 {
-    char body_hash[SIGV4_HASH_SIZE];
+    struct s3_checksums checksums;
     if ((request->query && buf_check(request->query, e) < 0) ||
-        sigv4_hash(body_hash, request->body, request->body_length, e) < 0)
+        s3_body_checksums(&request->body, &checksums, e) < 0)
         return err_code(e);
     int64_t deadline = 0, pause_ms = FIRST_PAUSE_MS;
     for (; !client->cancelled; back_off(&pause_ms)) {
         AUTO(attempt_end)
         struct attempt attempt = {
-            .client = client, .request = request, .response = response, .body_hash = body_hash};
+            .client = client, .request = request, .response = response, .checksums = &checksums};
         int result = try_once(&attempt, e);
         /* From the first failure, so that a long transfer is retried like a short one. */
         if (!deadline)

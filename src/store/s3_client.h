@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "store/backend.h"
+#include "store/s3_body.h"
 #include "store/s3_config.h"
 
 struct s3_client;
@@ -24,8 +25,7 @@ struct s3_request {
     const char *method;
     const char *key;         /* without the store's prefix; NULL for the bucket itself */
     const struct buf *query; /* from sigv4_add_parameter, in order of name */
-    const void *body;
-    size_t body_length;
+    struct s3_body body;
     const char *if_match, *range;
 
     /* What a success brings: at most one of these. */

@@ -6,7 +6,6 @@
  */
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "base/io.h"
@@ -41,8 +40,9 @@ struct upload {
     struct part sending[PARTS_IN_FLIGHT]; /* part n is at n % PARTS_IN_FLIGHT */
 };
 
-static int put_bytes(struct part *part, const void *bytes, struct err *e)
+static int put_part(struct part *part, struct err *e)
 {
+    AUTO_FD int fd = fd_take(&part->fd);
     const struct upload *upload = part->upload;
     AUTO_BUF struct buf query = {0};
     AUTO_RESPONSE struct s3_response response = {0};
@@ -53,25 +53,11 @@ static int put_bytes(struct part *part, const void *bytes, struct err *e)
     struct s3_request request = {.method = "PUT",
                                  .key = upload->base.key,
                                  .query = &query,
-                                 .body = bytes,
-                                 .body_length = part->length};
+                                 .body = {part->length, .fd = fd}};
     if (s3_send(upload->s3->client, &request, &response, e) < 0)
         return err_code(e);
     TEXT_COPY(part->version, response.version);
     return part->version[0] ? 0 : err_set(e, -EPROTO, "S3 took an upload but gave no ETag");
-}
-
-static int put_part(struct part *part, struct err *e)
-{
-    AUTO_FD int fd = fd_take(&part->fd);
-    if (part->length == 0)
-        return put_bytes(part, "", e);
-    void *bytes = mmap(NULL, part->length, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
-    if (bytes == MAP_FAILED)
-        return err_sys(e, "mapping a part");
-    int result = put_bytes(part, bytes, e);
-    munmap(bytes, part->length);
-    return result;
 }
 
 static void *put_part_in_background(void *context)
@@ -149,8 +135,7 @@ static int complete_multipart(struct upload *upload, struct err *e)
     struct s3_request request = {.method = "POST",
                                  .key = upload->base.key,
                                  .query = &query,
-                                 .body = upload->manifest.bytes,
-                                 .body_length = upload->manifest.length,
+                                 .body = {upload->manifest.length, .bytes = upload->manifest.bytes},
                                  .result_name = "CompleteMultipartUploadResult"};
     if (buf_check(&upload->manifest, e) < 0 ||
         s3_send(upload->s3->client, &request, &response, e) < 0)

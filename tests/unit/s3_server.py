@@ -3,7 +3,8 @@
 It prints its port. Each line of DIR/orders, "OPERATION BEHAVIOUR", is obeyed by the next request
 of that operation and then removed. DIR/skew holds the seconds by which its clock is off, and
 DIR/secret may replace the secret key. It logs each request to DIR/requests. The objects
-of its one bucket live in memory.
+of its one bucket live in memory. Like a bucket with Object Lock, it takes no upload without a
+checksum.
 """
 
 import base64
@@ -107,6 +108,12 @@ class Handler(BaseHTTPRequestHandler):
         if abs(calendar.timegm(time.strptime(date, "%Y%m%dT%H%M%SZ")) - now()) > 900:
             raise Refusal(403, "RequestTimeTooSkewed")
 
+    def check_checksum(self):
+        if "Content-MD5" not in self.headers:
+            raise Refusal(400, "InvalidRequest")
+        if base64.b64decode(self.headers["Content-MD5"]) != hashlib.md5(self.body).digest():
+            raise Refusal(400, "BadDigest")
+
     def name_operation(self):
         if not self.key:
             return "list_uploads" if "uploads" in self.query else "list"
@@ -127,6 +134,8 @@ class Handler(BaseHTTPRequestHandler):
             if self.order and self.order.startswith("clock="):
                 (FOLDER / "skew").write_text(self.order.partition("=")[2])
             self.check_signature(path)
+            if self.command == "PUT":
+                self.check_checksum()
             if self.order and self.order[:3].isdigit():
                 raise Refusal(int(self.order[:3]), self.order[3:])
             if not bucket:
