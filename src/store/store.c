@@ -237,6 +237,16 @@ int store_list(struct store *store, const char *prefix, store_visitor *visit, vo
     return store->backend->list(store, prefix, visit, context, e);
 }
 
+int store_list_starting(struct store *store, const char *start, store_visitor *visit, void *context,
+                        struct err *e)
+{
+    if (check_key(store, start, e) < 0)
+        return err_code(e);
+    if (!store->backend->list)
+        return not_offered(e);
+    return store->backend->list(store, start, visit, context, e);
+}
+
 int store_clear_drafts(struct store *store, const char *prefix, struct err *e)
 {
     if (check_prefix(store, prefix, e) < 0)
