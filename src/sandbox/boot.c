@@ -64,7 +64,8 @@ static int start_machine(struct live_session *live, const struct session_row *se
     AUTO_FD int fuse_fd = -1;
     if (machine_reserve(live->service->runtime, &spec, &live->machine, e) < 0 ||
         machine_take_disk(live->machine, 0, &fuse_fd, e) < 0 ||
-        working_disk_open(live->service, session, source, fuse_fd, use, &live->disk, e) < 0)
+        working_disk_open(live->service, session, source, fuse_fd, use, &live->disk, e) < 0 ||
+        machine_adopt_disk_server(live->machine, disk_server_pid(live->disk.server), e) < 0)
         return err_code(e);
     /* Only the server may hold the connection, or its death would hang the guest's I/O. */
     fd_drop(&fuse_fd);

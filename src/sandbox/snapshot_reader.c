@@ -91,7 +91,7 @@ static int serve_disk(struct snapshot_reader *reader, int dir_fd, size_t index,
     random_fill(&spec.tag, sizeof spec.tag);
     if (disk_start(&spec, &reader->disks[index], e) < 0)
         return e->code == -EBADMSG ? source_explain_failure(source->content.name, e) : err_code(e);
-    return 0;
+    return machine_adopt_disk_server(reader->machine, disk_server_pid(reader->disks[index]), e);
 }
 
 static int start(struct snapshot_reader *reader, const struct source *first,

@@ -45,8 +45,12 @@ int live_snapshot(struct live_session *live, struct capture capture, struct snap
     disk_expect_cut(live->disk.server);
     if (traits->own_kernel)
         guest_flush(live->guest, traits->patience_ms);
-    if (cut(live, &capture, e) < 0 ||
-        working_disk_commit(service, &live->disk, &capture, out, e) < 0)
+    /* Only after the flush, so that a guest cannot keep its limit lifted by stalling. */
+    machine_boost_disks(live->machine, true);
+    bool failed = cut(live, &capture, e) < 0 ||
+                  working_disk_commit(service, &live->disk, &capture, out, e) < 0;
+    machine_boost_disks(live->machine, false);
+    if (failed)
         return snapshot_report_failure(service, &session, capture.method, e);
     return 0;
 }
