@@ -28,7 +28,7 @@ struct disk_spec {
     int overlay_dir_fd;
     uint64_t overlay_limit; /* in bytes; past it, the guest's writes fail */
     bool no_store_ahead;    /* no snapshot is likely, so store nothing before one is asked for */
-    /* A mounted /dev/fuse connection whose root is a regular file. With -1 it can only store. */
+    /* A mounted /dev/fuse connection whose root is a directory. With -1 it can only store. */
     int fuse_fd;
 };
 

@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "disk/served_file.h"
 #include "disk_fixture.h"
 
 #define DISK_BYTES (16 * MIB)
@@ -29,7 +30,7 @@ static int mount_fuse(int fuse_fd)
     char fd[16];
     TEXT_FORMAT(fd, "%d", fuse_fd);
     const char *const options[][2] = {
-        {"fd", fd}, {"rootmode", "100600"}, {"user_id", "0"}, {"group_id", "0"}};
+        {"fd", fd}, {"rootmode", "40700"}, {"user_id", "0"}, {"group_id", "0"}};
     AUTO_FD int context = fsopen("fuse", FSOPEN_CLOEXEC);
     for (size_t i = 0; i < COUNT_OF(options); i++)
         assert_int_equal(fsconfig(context, FSCONFIG_SET_STRING, options[i][0], options[i][1], 0),
@@ -69,9 +70,7 @@ static int serve(struct disk_fixture *fixture, const struct content_source *pare
     if (start(fixture, parent, writer, fuse, &out->disk, e) < 0)
         return err_code(e);
     fd_drop(&fuse);
-    char path[32];
-    TEXT_FORMAT(path, "/proc/self/fd/%d", mount);
-    out->file = open(path, O_RDWR | O_CLOEXEC);
+    out->file = openat(mount, SERVED_FILE_NAME, O_RDWR | O_CLOEXEC);
     return out->file < 0 ? err_sys(e, "opening the disk") : 0;
 }
 

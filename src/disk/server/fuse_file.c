@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "disk/block_map.h"
+#include "disk/served_file.h"
 #include "disk/server/fuse_pool.h"
 
 #define RETRY_PAUSE_MS 250
@@ -15,6 +16,7 @@
 /* A guest can repeat a failing request without end. */
 #define COMPLAINT_INTERVAL_MS SECOND_MS
 #define ATTRIBUTES_VALID_SECONDS 1e9
+#define FILE_INODE (FUSE_ROOT_ID + 1)
 
 struct disk_file {
     struct volume *volume;
@@ -78,7 +80,26 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
 static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
-    fuse_reply_attr(request, &begin(request)->status, ATTRIBUTES_VALID_SECONDS);
+    struct stat status = begin(request)->status;
+    if (inode == FUSE_ROOT_ID)
+        status = (struct stat){.st_ino = FUSE_ROOT_ID,
+                               .st_mode = S_IFDIR | 0700,
+                               .st_nlink = 2,
+                               .st_uid = status.st_uid,
+                               .st_gid = status.st_gid};
+    fuse_reply_attr(request, &status, ATTRIBUTES_VALID_SECONDS);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct fuse_entry_param entry = {.ino = FILE_INODE,
+                                     .attr = begin(request)->status,
+                                     .attr_timeout = ATTRIBUTES_VALID_SECONDS,
+                                     .entry_timeout = ATTRIBUTES_VALID_SECONDS};
+    if (text_equal(name, SERVED_FILE_NAME))
+        fuse_reply_entry(request, &entry);
+    else
+        fuse_reply_err(request, ENOENT);
 }
 
 /* A loop device takes its discard granularity from here. */
@@ -161,6 +182,7 @@ static void on_fsync(fuse_req_t request, fuse_ino_t inode, int data_only,
 
 static const struct fuse_lowlevel_ops operations = {
     .init = on_init,
+    .lookup = on_lookup,
     .getattr = on_getattr,
     .statfs = on_statfs,
     .open = on_open,
@@ -178,7 +200,7 @@ int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep, s
     file.volume = volume;
     file.upkeep = upkeep;
     /* The mount decides who can reach the file: it is in no directory that anyone else can see. */
-    file.status = (struct stat){.st_ino = FUSE_ROOT_ID,
+    file.status = (struct stat){.st_ino = FILE_INODE,
                                 .st_mode = S_IFREG | 0600,
                                 .st_nlink = 1,
                                 .st_uid = getuid(),

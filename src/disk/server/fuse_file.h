@@ -1,5 +1,6 @@
 /*
- * fuse_file.h: shows a volume as the root of a FUSE connection: one raw file of a fixed size.
+ * fuse_file.h: shows a volume on a FUSE connection, as the one file in its root: raw, and of a
+ * fixed size.
  *
  * Trust:  every request is the guest's doing. It gets an errno back, and the log gets the cause.
  * Errors: damage is EIO. An outage of the store holds the request until the store is back.

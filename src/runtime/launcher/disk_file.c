@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "disk/served_file.h"
 
 #define MOUNT_POINT_PREFIX "mount"
 #define HELPER_PATIENCE_MS MINUTE_MS
@@ -40,7 +42,7 @@ static int mount_as_root(const struct launcher *launcher, int *mount_fd, int *fu
     TEXT_FORMAT(gid, "%u", launcher->setup.daemon_gid);
     /* "Others" are the loop driver and QEMU: nobody else can get hold of the mount. */
     const char *const options[] = {"source",      "firsthand", "fd", fd,         "rootmode",
-                                   "100600",      "user_id",   uid,  "group_id", gid,
+                                   "40700",       "user_id",   uid,  "group_id", gid,
                                    "allow_other", NULL,        NULL};
     *mount_fd = mount_detached("fuse", options,
                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, e);
@@ -50,9 +52,9 @@ static int mount_as_root(const struct launcher *launcher, int *mount_fd, int *fu
     return 0;
 }
 
-/* fusermount3 takes only a path, and checks for itself that our user may mount there. */
-static int run_fusermount(int dir_fd, const char *name, const char *option, int socket,
-                          struct err *e)
+/* Both helpers are set-uid, take only a path, and check for themselves what our user may do. */
+static int run_helper(const char *program, const char *option, int dir_fd, const char *name,
+                      int socket, struct err *e)
 {
     char link[32], directory[PATH_MAX] = "", path[PATH_MAX];
     TEXT_FORMAT(link, "/proc/self/fd/%d", dir_fd);
@@ -62,7 +64,7 @@ static int run_fusermount(int dir_fd, const char *name, const char *option, int 
         return err_set(e, -ENAMETOOLONG, "the data directory's path is too long");
     const int fds[] = {-1, -1, STDERR_FILENO, socket};
     struct process_spec spec = {
-        .argv = (const char *const[]){"fusermount3", option, "--", path, NULL},
+        .argv = (const char *const[]){program, option, "--", path, NULL},
         .env = (const char *const[]){"_FUSE_COMMFD=3", NULL},
         .fds = fds,
         .fd_count = COUNT_OF(fds),
@@ -71,17 +73,24 @@ static int run_fusermount(int dir_fd, const char *name, const char *option, int 
     if (process_start(&spec, &helper, e) < 0)
         return err_code(e);
     int status = process_wait(&helper, clock_steady_ms() + HELPER_PATIENCE_MS, e);
-    return status > 0 ? err_set(e, -EPERM, "fusermount3 %s failed on %s", option, path) : status;
+    return status > 0 ? err_set(e, -EPERM, "%s %s failed on %s", program, option, path) : status;
+}
+
+/* A mount point is a directory, unless it was left by a release that mounted on files. */
+static bool try_removing(int dir_fd, const char *name)
+{
+    return unlinkat(dir_fd, name, 0) == 0 ||
+           (errno == EISDIR && unlinkat(dir_fd, name, AT_REMOVEDIR) == 0) || errno == ENOENT;
 }
 
 static int remove_mount_point(void *context, int dir_fd, const char *name, struct err *e)
 {
-    if (!text_after(name, MOUNT_POINT_PREFIX "_") || unlinkat(dir_fd, name, 0) == 0 ||
-        errno == ENOENT)
+    if (!text_after(name, MOUNT_POINT_PREFIX "_") || try_removing(dir_fd, name))
         return 0;
-    if (run_fusermount(dir_fd, name, "-uz", -1, e) < 0)
+    /* umount asks the kernel whose FUSE mount it is. fusermount3 -u fails without /etc/mtab. */
+    if (run_helper("umount", "--lazy", dir_fd, name, -1, e) < 0)
         return err_code(e);
-    return unlinkat(dir_fd, name, 0) < 0 ? err_sys(e, "removing %s", name) : 0;
+    return try_removing(dir_fd, name) ? 0 : err_sys(e, "removing %s", name);
 }
 
 static int attach_as_user(int dir_fd, const char *name, int *mount_fd, int *fuse_fd, struct err *e)
@@ -90,7 +99,7 @@ static int attach_as_user(int dir_fd, const char *name, int *mount_fd, int *fuse
     if (message_pair(ends, e) < 0)
         return err_code(e);
     AUTO_FD int ours = ends[0], theirs = ends[1];
-    if (run_fusermount(dir_fd, name, "-ofsname=firsthand,noexec", theirs, e) < 0)
+    if (run_helper("fusermount3", "-ofsname=firsthand,noexec", dir_fd, name, theirs, e) < 0)
         return err_code(e);
     fd_drop(&theirs);
     char byte;
@@ -108,8 +117,7 @@ static int mount_as_user(int dir_fd, int *mount_fd, int *fuse_fd, struct err *e)
 {
     char name[ID_SIZE];
     id_mint(name, MOUNT_POINT_PREFIX);
-    AUTO_FD int point = openat(dir_fd, name, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (point < 0)
+    if (mkdirat(dir_fd, name, 0700) < 0)
         return err_sys(e, "making a mount point");
     struct err later;
     int result = attach_as_user(dir_fd, name, mount_fd, fuse_fd, e);
@@ -125,9 +133,8 @@ int disk_file_mount(const struct launcher *launcher, int *mount_fd, int *fuse_fd
 
 int disk_file_open(int mount_fd, struct err *e)
 {
-    char link[32];
-    TEXT_FORMAT(link, "/proc/self/fd/%d", mount_fd);
-    int fd = open(link, O_RDWR | O_DIRECT | O_CLOEXEC);
+    /* The disk server says what the file is, so it must not lead us elsewhere with a link. */
+    int fd = openat(mount_fd, SERVED_FILE_NAME, O_RDWR | O_DIRECT | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? err_sys(e, "opening the disk") : fd;
 }
 

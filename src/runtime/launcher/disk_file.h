@@ -1,5 +1,5 @@
 /*
- * disk_file.h: a FUSE mount whose root is one regular file, and which is attached nowhere.
+ * disk_file.h: a FUSE mount that holds one regular file, and which is attached nowhere.
  *
  * It has no path that anyone could redirect, and it goes with its last descriptor.
  */
