@@ -28,7 +28,6 @@ static void draft_session(struct service *service, const struct sandbox_row *san
         .vcpus = json_int(sandbox->settings, "vcpus"),
         .memory_mb = json_int(sandbox->settings, "memory"),
         .timeout = json_int(sandbox->settings, "timeout"),
-        .cwd = "/",
         .network_policy = traits->network
                               ? json_deep_copy(json_object_get(sandbox->settings, "networkPolicy"))
                               : json_pack("{ss}", "mode", "deny-all"),
@@ -38,6 +37,7 @@ static void draft_session(struct service *service, const struct sandbox_row *san
     TEXT_COPY(out->project_id, sandbox->project_id);
     TEXT_COPY(out->sandbox_id, sandbox->id);
     TEXT_COPY(out->sandbox_name, sandbox->name);
+    TEXT_COPY(out->cwd, sandbox->cwd);
     TEXT_COPY(out->node_id, service->node);
     TEXT_COPY(out->image_id, sandbox->image_id);
     out->created_at = out->updated_at = clock_wall_ms();
@@ -134,9 +134,12 @@ static int record_failure(struct service *service, const struct sandbox_row *san
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     bool inherited_disk = !text_equal(session->disk_name, session->id);
+    char cwd[CWD_SIZE];
+    TEXT_COPY(cwd, session->cwd);
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         session_find(service, session->project_id, session->id, session, e) < 0)
         return err_code(e);
+    TEXT_COPY(session->cwd, cwd);
     TEXT_COPY(session->stop_reason, STOP_ERROR);
     usage_fill_row(service, usage, session);
     if (!inherited_disk)
