@@ -38,6 +38,7 @@ test:
 	@scripts/install-deps build run test
 	@$(MAKE) --no-print-directory all
 	meson test -C $(BUILD) --print-errorlogs
+	PYTHONPATH=tests FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m harness
 	$(PYTEST) -n 2 tests/e2e tests/audit
 
 test-sdk test-cluster test-kvm soak: all
