@@ -40,6 +40,12 @@ bool clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t dead
     return pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &until) == 0;
 }
 
+bool clock_lock_until(pthread_mutex_t *mutex, int64_t deadline)
+{
+    struct timespec until = as_timespec(deadline);
+    return pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until) == 0;
+}
+
 const char *clock_format(char out[static CLOCK_TEXT_SIZE], int64_t wall_ms)
 {
     time_t seconds = wall_ms / SECOND_MS;

@@ -18,6 +18,8 @@ void clock_sleep_ms(int64_t duration);
 
 /* Waits on `cond` until a steady-clock deadline. False once that has passed. */
 bool clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
+/* Locks `mutex`, unless a steady-clock deadline passes first. */
+bool clock_lock_until(pthread_mutex_t *mutex, int64_t deadline);
 
 #define CLOCK_TEXT_SIZE 32
 /* RFC 3339 in UTC, with milliseconds. Returns `out`. */

@@ -4,15 +4,20 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "records/driver.h"
 #include "records/schema.h"
 
+enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, ANSWER_TIMEOUT_S = 60 };
+
 struct db {
     const struct db_driver *driver;
     char *url;
-    int dir_fd;
+    struct db_target target;
+    _Atomic int64_t primary;
+    struct db *reserved;
     _Atomic uint64_t statements;
 
     /* This process's writers queue here, not on a connection or in the database's busy loop. */
@@ -30,16 +35,26 @@ static _Thread_local struct {
     bool broken;
 } current;
 
-/* An idle connection, or NULL and the right to open one. */
-static struct db_connection *claim(struct db *db)
+/* Gives an idle connection, or NULL and the right to open one. */
+static int claim(struct db *db, struct db_connection **out, struct err *e)
 {
+    int64_t deadline = clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS;
     LOCKED(&db->lock);
-    while (db->idle_count == 0 && db->open_count >= db->driver->max_connections)
-        pthread_cond_wait(&db->returned, &db->lock);
-    if (db->idle_count > 0)
-        return db->idle[--db->idle_count];
-    db->open_count++;
-    return NULL;
+    while (db->idle_count == 0 && db->open_count >= db->driver->max_connections) {
+        if (!clock_wait_until(&db->returned, &db->lock, deadline))
+            return err_set(e, -EAGAIN, "every connection to the database was busy for %d s",
+                           QUEUE_TIMEOUT_S);
+    }
+    *out = db->idle_count > 0 ? db->idle[--db->idle_count] : NULL;
+    db->open_count += !*out;
+    return 0;
+}
+
+static int lock_writer(struct db *db, struct err *e)
+{
+    if (clock_lock_until(&db->writer, clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS))
+        return 0;
+    return err_set(e, -EAGAIN, "other writers kept the database busy for %d s", QUEUE_TIMEOUT_S);
 }
 
 static void give_back(struct db *db, struct db_connection *connection, bool broken)
@@ -56,12 +71,13 @@ static void give_back(struct db *db, struct db_connection *connection, bool brok
 
 static int borrow(struct db *db, struct db_connection **out, struct err *e)
 {
-    *out = claim(db);
+    if (claim(db, out, e) < 0)
+        return err_code(e);
     if (*out && db->driver->is_usable(*out))
         return 0;
     if (*out)
         db->driver->disconnect(*out);
-    int result = db->driver->connect(db->url, db->dir_fd, out, e);
+    int result = db->driver->connect(&db->target, out, e);
     if (result < 0)
         give_back(db, NULL, true);
     return result;
@@ -89,8 +105,11 @@ int db_run(struct db *db, const char *sql, const struct db_value *args, db_visit
     }
     if (db->driver->shared || text_after(sql, "SELECT"))
         return run_alone(db, sql, args, visit, context, e);
-    LOCKED(&db->writer);
-    return run_alone(db, sql, args, visit, context, e);
+    if (lock_writer(db, e) < 0)
+        return err_code(e);
+    int result = run_alone(db, sql, args, visit, context, e);
+    pthread_mutex_unlock(&db->writer);
+    return result;
 }
 
 static int keep_number(void *out, const char *const *columns, size_t count, struct err *e)
@@ -132,7 +151,8 @@ static int begin_with(const char *script, struct transaction *transaction, struc
 {
     if (current.db)
         return err_set(e, -EDEADLK, "a transaction is already open");
-    pthread_mutex_lock(&db->writer);
+    if (lock_writer(db, e) < 0)
+        return err_code(e);
     if (borrow(db, &current.connection, e) < 0) {
         pthread_mutex_unlock(&db->writer);
         return err_code(e);
@@ -180,28 +200,39 @@ int db_forget_deleted(struct db *db, struct err *e)
     struct db_connection *connection;
     if (db->driver->shared)
         return 0;
-    LOCKED(&db->writer);
-    if (borrow(db, &connection, e) < 0)
+    if (lock_writer(db, e) < 0)
         return err_code(e);
-    int result = db->driver->run_script(connection, "PRAGMA wal_checkpoint(TRUNCATE)", e);
-    give_back(db, connection, false);
+    int result = borrow(db, &connection, e);
+    if (result == 0) {
+        result = db->driver->run_script(connection, "PRAGMA wal_checkpoint(TRUNCATE)", e);
+        give_back(db, connection, false);
+    }
+    pthread_mutex_unlock(&db->writer);
     return result;
+}
+
+static struct db *new_pool(const struct db_driver *driver)
+{
+    struct db *db = malloc(sizeof *db);
+    if (db)
+        *db = (struct db){.driver = driver,
+                          .writer = PTHREAD_MUTEX_INITIALIZER,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .returned = PTHREAD_COND_INITIALIZER};
+    return db;
 }
 
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
 {
-    AUTO(db_close_drop) struct db *db = calloc(1, sizeof *db);
-    if (!db)
-        return err_no_memory(e);
     bool postgres = text_after(url, "postgres://") || text_after(url, "postgresql://");
-    *db = (struct db){.driver = postgres ? &postgres_driver : &sqlite_driver,
-                      .url = strdup(url),
-                      .dir_fd = dir_fd,
-                      .writer = PTHREAD_MUTEX_INITIALIZER,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .returned = PTHREAD_COND_INITIALIZER};
-    if (!db->url)
+    AUTO(db_close_drop) struct db *db = new_pool(postgres ? &postgres_driver : &sqlite_driver);
+    if (!db || !(db->url = strdup(url)))
         return err_no_memory(e);
+    db->target = (struct db_target){.url = db->url,
+                                    .dir_fd = dir_fd,
+                                    .connect_timeout = CONNECT_TIMEOUT_S * SECOND_MS,
+                                    .answer_timeout = ANSWER_TIMEOUT_S * SECOND_MS,
+                                    .primary = &db->primary};
     if (!postgres && strstr(url, "://"))
         return err_set(e, -EINVAL, "the database must be postgres://... or a SQLite file's path");
     if (schema_migrate(db, e) < 0)
@@ -210,12 +241,35 @@ int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
     return 0;
 }
 
-void db_close(struct db *db)
+int db_reserve(struct db *db, int64_t connect_timeout, int64_t answer_timeout, struct err *e)
+{
+    if (!(db->reserved = new_pool(db->driver)))
+        return err_no_memory(e);
+    db->target.connect_timeout = connect_timeout;
+    db->reserved->target = db->target;
+    db->reserved->target.answer_timeout = answer_timeout;
+    db->reserved->target.reserved = true;
+    return 0;
+}
+
+struct db *db_reserved(const struct db *db)
+{
+    return db->reserved;
+}
+
+static void free_pool(struct db *db)
 {
     while (db->idle_count > 0)
         db->driver->disconnect(db->idle[--db->idle_count]);
     free(db->url);
     free(db);
+}
+
+void db_close(struct db *db)
+{
+    if (db->reserved)
+        free_pool(db->reserved);
+    free_pool(db);
 }
 
 bool db_is_shared(const struct db *db)
@@ -225,5 +279,5 @@ bool db_is_shared(const struct db *db)
 
 uint64_t db_statement_count(const struct db *db)
 {
-    return db->statements;
+    return db->statements + (db->reserved ? db->reserved->statements : 0);
 }

@@ -7,6 +7,7 @@
  * Transactions: writers take turns, across all hosts, so a transaction may check and then act.
  *               A commit is durable. Statements between a thread's begin and commit belong to it.
  * Threads:      safe to share. A row visitor must not use the database.
+ * Waits:        for the turn to write, for a connection and for an answer each have a deadline.
  * Errors:       -EEXIST a unique constraint, -ENOSPC full, -EAGAIN unreachable for now.
  */
 #pragma once
@@ -28,6 +29,15 @@ struct db;
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
 void db_close(struct db *db);
 DEFINE_DROP(struct db *, db_close)
+
+/*
+ * Sets aside one connection, with timeouts of its own, for statements that must not queue behind
+ * others. All later connections give up on a host after `connect_timeout` too. Call it once.
+ */
+int db_reserve(struct db *db, int64_t connect_timeout, int64_t answer_timeout, struct err *e);
+/* That connection, as a database that `db` owns. It is not for transactions. */
+struct db *db_reserved(const struct db *db);
+
 /* Appends the hosts or socket directories that a postgres:// URL names, with commas between. */
 void db_name_servers(const char *url, struct buf *out);
 /* Whether other hosts can share it. */

@@ -1,14 +1,28 @@
 /* driver.h: what db.c needs from a database. A connection has one user at a time. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "records/db.h"
 
-#define DB_POOL_LIMIT 64
+#define DB_POOL_LIMIT 6
 
 struct db_connection;
 
+/* Where a pool's connections go. It outlives them. */
+struct db_target {
+    const char *url;
+    int dir_fd;
+    _Atomic int64_t connect_timeout; /* for each host in the URL */
+    int64_t answer_timeout;
+    /* A reserved connection is tried once, and the URL cannot lengthen its timeout. */
+    bool reserved;
+    /* Identifies the server that the newest connection of any pool has reached. */
+    _Atomic int64_t *primary;
+};
+
 struct db_driver {
-    int (*connect)(const char *url, int dir_fd, struct db_connection **out, struct err *e);
+    int (*connect)(const struct db_target *target, struct db_connection **out, struct err *e);
     void (*disconnect)(struct db_connection *connection);
     /* As db_run. After -EAGAIN the connection is discarded. */
     int (*run)(struct db_connection *connection, const char *sql, const struct db_value *args,

@@ -1,11 +1,19 @@
-/* The records database on a PostgreSQL server, which several hosts can share. */
+/*
+ * The records database on a PostgreSQL server, which several hosts can share.
+ *
+ * A server can go silent while its kernel still acknowledges packets, so TCP's timeouts are not
+ * enough: every answer is awaited here, with a deadline. Once any connection has reached a new
+ * primary, those to the old one are given up, in use or not.
+ */
 #include <inttypes.h>
 #include <libpq-fe.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fields.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "records/driver.h"
 
@@ -15,21 +23,26 @@ enum { BIGINT_OID = 20, TEXT_OID = 25 };
 /* Long enough to ride out a restart, short enough for a request to wait. */
 #define CONNECT_PATIENCE_MS (3 * SECOND_MS)
 #define CONNECT_PAUSE_MS 100
+#define FAILOVER_CHECK_MS 250
 
 /* The advisory lock that writers queue on: "1st-hand" in ASCII. */
 #define WRITERS_LOCK "3563319468553760356"
 
 /*
  * A host that is paused inside a transaction loses its connection, and with it the writers' lock.
- * A commit must be durable, whatever the server's default is.
+ * A commit must be durable, whatever the server's default is. The last result tells this server
+ * from any other, and from itself before a restart, by the microsecond at which it started.
  */
 static const char session_settings[] =
     "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '30s';"
     "SELECT set_config('synchronous_commit', 'on', false)"
-    " WHERE current_setting('synchronous_commit') = 'off'";
+    " WHERE current_setting('synchronous_commit') = 'off';"
+    "SELECT (EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000000)::BIGINT";
 
 struct db_connection {
+    const struct db_target *target;
     PGconn *handle;
+    int64_t server;   /* 0 until the session is set up */
     json_t *prepared; /* a statement's value types and text -> its number */
 };
 
@@ -78,6 +91,48 @@ static int check(struct db_connection *connection, const PGresult *result, struc
     return fail(lost ? -EAGAIN : code_for_state(state), PQerrorMessage(connection->handle), e);
 }
 
+static bool is_superseded(const struct db_connection *connection)
+{
+    return connection->server && connection->server != *connection->target->primary;
+}
+
+/* Sends what is queued, and reads until PQgetResult will not block. */
+static int await_result(struct db_connection *connection, int64_t deadline, struct err *e)
+{
+    PGconn *handle = connection->handle;
+    for (int unsent; (unsent = PQflush(handle)) != 0 || PQisBusy(handle);) {
+        if (unsent < 0)
+            return fail(-EAGAIN, PQerrorMessage(handle), e);
+        if (is_superseded(connection))
+            return fail(-EAGAIN, "another server has become the primary", e);
+        int64_t now = clock_steady_ms();
+        if (now >= deadline)
+            return err_set(e, -EAGAIN, "PostgreSQL: %s gave no answer for %" PRId64 " ms",
+                           PQhost(handle), connection->target->answer_timeout);
+        io_wait(PQsocket(handle), unsent ? POLLIN | POLLOUT : POLLIN,
+                MIN(deadline, now + FAILOVER_CHECK_MS));
+        if (!PQconsumeInput(handle))
+            return fail(-EAGAIN, PQerrorMessage(handle), e);
+    }
+    return 0;
+}
+
+/* Completes a PQsend call that returned `sent`. `*last` gets the last result, if all went well. */
+static int finish(struct db_connection *connection, int sent, PGresult **last, struct err *e)
+{
+    int64_t deadline = clock_steady_ms() + connection->target->answer_timeout;
+    if (!sent)
+        return fail(-EAGAIN, PQerrorMessage(connection->handle), e);
+    while (await_result(connection, deadline, e) == 0) {
+        PGresult *next = PQgetResult(connection->handle);
+        if (!next)
+            return check(connection, *last, e);
+        PQclear(*last);
+        *last = next;
+    }
+    return err_code(e);
+}
+
 /* Text sorts by its bytes, as in SQLite, whatever locale the database was made with. */
 static void add_collations(struct buf *out, const char *script)
 {
@@ -93,8 +148,8 @@ static int run_script(struct db_connection *connection, const char *script, stru
     add_collations(&sql, script);
     if (buf_check(&sql, e) < 0)
         return err_code(e);
-    AUTO_RESULT PGresult *result = PQexec(connection->handle, sql.bytes);
-    if (check(connection, result, e) < 0)
+    AUTO_RESULT PGresult *result = NULL;
+    if (finish(connection, PQsendQuery(connection->handle, sql.bytes), &result, e) < 0)
         return err_code(e);
     /* After a failed statement the server answers COMMIT with a successful ROLLBACK. */
     if (text_equal(PQcmdStatus(result), "ROLLBACK") && !text_equal(script, "ROLLBACK"))
@@ -114,14 +169,26 @@ static void ignore_notice(void *context, const char *message)
 {
 }
 
-static int dial(const char *url, struct db_connection *connection, struct err *e)
+static int dial(struct db_connection *connection, struct err *e)
 {
-    /* The URL overrides what stands before it. */
-    const char *const names[] = {"connect_timeout",  "keepalives_idle",      "keepalives_interval",
-                                 "tcp_user_timeout", "target_session_attrs", "application_name",
-                                 "dbname",           "client_encoding",      NULL};
-    const char *const values[] = {"10",        "5", "2",    "15000", "read-write",
-                                  "firsthand", url, "UTF8", NULL};
+    const struct db_target *target = connection->target;
+    char seconds[sizeof "-9223372036854775808"];
+    TEXT_FORMAT(seconds, "%" PRId64, target->connect_timeout / SECOND_MS);
+    /* The URL overrides what stands before it. A NULL value sets nothing. */
+    const char *const names[] = {"connect_timeout",
+                                 "keepalives_idle",
+                                 "keepalives_interval",
+                                 "tcp_user_timeout",
+                                 "target_session_attrs",
+                                 "application_name",
+                                 "dbname",
+                                 "client_encoding",
+                                 "connect_timeout",
+                                 NULL};
+    const char *const values[] = {seconds,     "5",          "2",
+                                  "15000",     "read-write", "firsthand",
+                                  target->url, "UTF8",       target->reserved ? seconds : NULL,
+                                  NULL};
     int64_t deadline = clock_steady_ms() + CONNECT_PATIENCE_MS;
     for (bool was_up = false;; clock_sleep_ms(CONNECT_PAUSE_MS)) {
         PQfinish(connection->handle);
@@ -129,7 +196,7 @@ static int dial(const char *url, struct db_connection *connection, struct err *e
         if (PQstatus(connection->handle) == CONNECTION_OK)
             return 0;
         /* If the server was up before this try, waiting will not help. */
-        if (was_up || clock_steady_ms() > deadline)
+        if (was_up || target->reserved || clock_steady_ms() > deadline)
             return fail(-EAGAIN, PQerrorMessage(connection->handle), e);
         was_up = PQpingParams(names, values, true) == PQPING_OK;
     }
@@ -175,15 +242,30 @@ static int check_encoding(const struct db_connection *connection, struct err *e)
                    encoding);
 }
 
-static int open_connection(const char *url, int dir_fd, struct db_connection **out, struct err *e)
+static int set_up_session(struct db_connection *connection, struct err *e)
+{
+    AUTO_RESULT PGresult *result = NULL;
+    PGconn *handle = connection->handle;
+    PQsetNoticeProcessor(handle, ignore_notice, NULL);
+    int sent = PQsetnonblocking(handle, true) == 0 && PQsendQuery(handle, session_settings);
+    if (finish(connection, sent, &result, e) < 0)
+        return err_code(e);
+    if (PQntuples(result) != 1)
+        return fail(-EPROTO, "the server did not say when it started", e);
+    connection->server = strtoll(PQgetvalue(result, 0, 0), NULL, 10);
+    *connection->target->primary = connection->server;
+    return 0;
+}
+
+static int open_connection(const struct db_target *target, struct db_connection **out,
+                           struct err *e)
 {
     AUTO(disconnect_drop) struct db_connection *connection = calloc(1, sizeof *connection);
     if (!connection || !(connection->prepared = json_object()))
         return err_no_memory(e);
-    if (check_url(url, e) < 0 || dial(url, connection, e) < 0 || check_encoding(connection, e) < 0)
-        return err_code(e);
-    PQsetNoticeProcessor(connection->handle, ignore_notice, NULL);
-    if (run_script(connection, session_settings, e) < 0)
+    connection->target = target;
+    if (check_url(target->url, e) < 0 || dial(connection, e) < 0 ||
+        check_encoding(connection, e) < 0 || set_up_session(connection, e) < 0)
         return err_code(e);
     *out = TAKE(connection);
     return 0;
@@ -229,9 +311,9 @@ static int prepare(struct db_connection *connection, const char *sql, const stru
         text_format(name, STATEMENT_NAME_SIZE, "s%" PRId64, number);
     if (known)
         return 0;
-    AUTO_RESULT PGresult *result =
-        PQprepare(connection->handle, name, sql, values->count, values->types);
-    if (check(connection, result, e) < 0)
+    AUTO_RESULT PGresult *result = NULL;
+    int sent = PQsendPrepare(connection->handle, name, sql, values->count, values->types);
+    if (finish(connection, sent, &result, e) < 0)
         return err_code(e);
     if (name[0] && json_object_set_new(connection->prepared, key.bytes, json_integer(number)) < 0)
         return fail(-EAGAIN, "out of memory", e); /* the name is taken, so start afresh */
@@ -260,9 +342,10 @@ static int run(struct db_connection *connection, const char *sql, const struct d
     char name[STATEMENT_NAME_SIZE];
     if (convert_values(args, &values, e) < 0 || prepare(connection, sql, &values, name, e) < 0)
         return err_code(e);
-    AUTO_RESULT PGresult *result =
-        PQexecPrepared(connection->handle, name, values.count, values.texts, NULL, NULL, 0);
-    if (check(connection, result, e) < 0)
+    AUTO_RESULT PGresult *result = NULL;
+    int sent =
+        PQsendQueryPrepared(connection->handle, name, values.count, values.texts, NULL, NULL, 0);
+    if (finish(connection, sent, &result, e) < 0)
         return err_code(e);
     if (PQresultStatus(result) == PGRES_TUPLES_OK)
         return visit_rows(result, visit, context, e);
@@ -273,7 +356,8 @@ static int run(struct db_connection *connection, const char *sql, const struct d
 static bool is_usable(struct db_connection *connection)
 {
     struct pollfd socket = {.fd = PQsocket(connection->handle), .events = POLLIN};
-    return PQtransactionStatus(connection->handle) == PQTRANS_IDLE && poll(&socket, 1, 0) == 0;
+    return !is_superseded(connection) && PQtransactionStatus(connection->handle) == PQTRANS_IDLE &&
+           poll(&socket, 1, 0) == 0;
 }
 
 const struct db_driver postgres_driver = {

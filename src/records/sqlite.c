@@ -82,7 +82,7 @@ static void disconnect(struct db_connection *connection)
 }
 DEFINE_DROP(struct db_connection *, disconnect)
 
-static int open_file(const char *url, int dir_fd, struct db_connection **out, struct err *e)
+static int open_file(const struct db_target *target, struct db_connection **out, struct err *e)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_vfs);
@@ -90,10 +90,10 @@ static int open_file(const char *url, int dir_fd, struct db_connection **out, st
     if (!connection)
         return err_no_memory(e);
     char path[PATH_MAX];
-    if (url[0] == '/')
-        TEXT_COPY(path, url);
+    if (target->url[0] == '/')
+        TEXT_COPY(path, target->url);
     else
-        TEXT_FORMAT(path, "/proc/self/fd/%d/%s", dir_fd, url);
+        TEXT_FORMAT(path, "/proc/self/fd/%d/%s", target->dir_fd, target->url);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(path, &connection->handle, flags, literal_paths.zName) != SQLITE_OK)
         return report(connection, e);

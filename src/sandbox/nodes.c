@@ -1,6 +1,7 @@
 #include "sandbox/nodes.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fields.h"
@@ -13,7 +14,17 @@
 
 #define NODE_FILE "node"
 
-enum { BEATS_PER_LEASE = 6, HOSTS_WATCHED = 32 };
+enum { HOSTS_WATCHED = 32 };
+
+/*
+ * Fractions of the lease. Guests halt 3/4 of it after the last heartbeat that got through. If the
+ * primary goes silent, the next one is sent after 1/6, is given up after 1/5, and spends 1/10 on
+ * each silent host in the URL. That leaves over 1/4 for a standby to take over and answer.
+ */
+enum { BEATS_PER_LEASE = 6, ANSWERS_PER_LEASE = 5, CONNECTS_PER_LEASE = 10, TRIES_PER_LEASE = 60 };
+#define LONGEST_CONNECT (10 * SECOND_MS)
+#define SHORTEST_CONNECT (2 * SECOND_MS) /* libpq's own minimum */
+#define LONGEST_ANSWER MINUTE_MS
 
 static int load_identity(struct service *service, char id[static ID_SIZE], struct err *e)
 {
@@ -68,10 +79,16 @@ static int register_node(struct service *service, const char *id, struct err *e)
     return transaction_commit(&transaction, e);
 }
 
-/* Counted from before the heartbeat was sent, and short of what the others will wait. */
+/* How long guests may run after a heartbeat: short of what the other hosts will wait. */
+static int64_t running_time(const struct service *service)
+{
+    return service->config.lease / 4 * 3;
+}
+
+/* Counted from before the heartbeat was sent. */
 static void extend_lease(struct service *service, int64_t sent_at)
 {
-    service->lease_until = sent_at + service->config.lease / 4 * 3;
+    service->lease_until = sent_at + running_time(service);
     runtime_renew_lease(service->runtime, service->lease_until);
 }
 
@@ -81,9 +98,9 @@ static int disown_strays(struct service *service, struct err *e)
     AUTO(live_list_release) struct live_list list = {0};
     AUTO_JSON json_t *ours = json_object();
     if (live_hold_all(service, &list, e) < 0 ||
-        (list.count > 0 &&
-         db_run(service->db, "SELECT id FROM sessions WHERE node_id = $1 AND ended_at = 0",
-                DB_ARGS(DB_STR(service->node)), db_collect_keys, ours, e) < 0))
+        (list.count > 0 && db_run(db_reserved(service->db),
+                                  "SELECT id FROM sessions WHERE node_id = $1 AND ended_at = 0",
+                                  DB_ARGS(DB_STR(service->node)), db_collect_keys, ours, e) < 0))
         return err_code(e);
     for (size_t i = 0; i < list.count; i++) {
         if (!json_object_get(ours, list.sessions[i]->id))
@@ -92,10 +109,14 @@ static int disown_strays(struct service *service, struct err *e)
     return 0;
 }
 
+/* Runs more often than heartbeats are due, so that one that failed is soon tried again. */
 static int beat(struct service *service, struct err *e)
 {
     int64_t sent_at = clock_steady_ms(), draining = 0;
-    int renewed = db_numbers(service->db,
+    int64_t last_sent_at = service->lease_until - running_time(service);
+    if (sent_at - last_sent_at < service->config.lease / BEATS_PER_LEASE)
+        return 0;
+    int renewed = db_numbers(db_reserved(service->db),
                              "UPDATE nodes SET heartbeat = heartbeat + 1, seen_at = $2"
                              " WHERE id = $1 AND gone = 0 RETURNING draining",
                              DB_ARGS(DB_STR(service->node), DB_INT(clock_wall_ms())), &draining, e);
@@ -185,6 +206,15 @@ static int check_address(const struct service *service, struct err *e)
     return 0;
 }
 
+static int start_heartbeat(struct service *service, struct err *e)
+{
+    int64_t lease = service->config.lease;
+    int64_t connect = MAX(MIN(lease / CONNECTS_PER_LEASE, LONGEST_CONNECT), SHORTEST_CONNECT);
+    if (db_reserve(service->db, connect, MIN(lease / ANSWERS_PER_LEASE, LONGEST_ANSWER), e) < 0)
+        return err_code(e);
+    return chore_start(service, "renewing the lease", beat, lease / TRIES_PER_LEASE, e);
+}
+
 int node_join(struct service *service, struct err *e)
 {
     char id[ID_SIZE];
@@ -198,7 +228,7 @@ int node_join(struct service *service, struct err *e)
     if (!db_is_shared(service->db))
         return 0;
     extend_lease(service, sent_at);
-    if (chore_start(service, "renewing the lease", beat, pause, e) < 0)
+    if (start_heartbeat(service, e) < 0)
         return err_code(e);
     return chore_start(service, "looking for lost hosts", look_for_lost_hosts, pause, e);
 }

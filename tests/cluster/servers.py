@@ -21,7 +21,7 @@ from urllib.request import Request, urlopen
 from xml.etree import ElementTree
 
 from harness import wait_until
-from harness.processes import descendants_of
+from harness.processes import descendants_of, signal_all
 
 WEED_PREFIX = Path("/var/tmp/firsthand-seaweedfs")
 BUCKET = "firsthand"
@@ -113,9 +113,32 @@ class Postgres:
                     used[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e6
         return used
 
+    def _signal_all(self, number: int) -> None:
+        assert self._process
+        self._process.send_signal(number)  # first, so that it starts no more processes
+        signal_all(descendants_of(self._process.pid), number)
+
+    def go_silent(self) -> None:
+        """Until crash(), its kernel accepts connections and bytes, and nothing answers."""
+        self._signal_all(signal.SIGSTOP)
+
+    def follow(self, primary: "Postgres") -> None:
+        """Drops its own data, and starts again as a streaming standby."""
+        self.crash()
+        shutil.rmtree(self._directory)
+        os.mkdir(self._directory, 0o700)
+        shutil.chown(self._directory, "postgres")
+        subprocess.run(
+            [*self._as_owner, self._programs / "pg_basebackup", "--no-sync", "--checkpoint=fast",
+             "--no-manifest", "--write-recovery-conf", "-d", primary.url, "-D", self._directory],
+            check=True, cwd="/")
+        self.log_path.unlink()
+        self.start()
+
     def crash(self) -> None:
         """Without a checkpoint, so that the next start has to recover."""
         if self._process:
+            self._signal_all(signal.SIGCONT)
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
         self._process = None

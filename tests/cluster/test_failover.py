@@ -1,0 +1,103 @@
+"""The PostgreSQL primary goes silent, and its standby takes over.
+
+FIRSTHAND_TEST_FAILOVERS sets how many times in a row.
+"""
+
+import contextlib
+import os
+import subprocess
+import time
+from urllib.parse import urlsplit
+
+from cluster.hosts import Cluster
+from cluster.servers import Postgres, psql
+from harness import in_background, wait_until
+
+FAILOVERS = int(os.environ.get("FIRSTHAND_TEST_FAILOVERS", "2"))
+POOL_SIZE = 4
+WRITERS_LOCK = int.from_bytes(b"1st-hand", "big")
+
+
+def heartbeats(database):
+    return dict(psql(database, "SELECT id, heartbeat FROM nodes"))
+
+
+def wait_for_heartbeats(database):
+    before = heartbeats(database)
+    while not before.items().isdisjoint(heartbeats(database).items()):
+        yield
+        time.sleep(0.5)
+
+
+def guest_runs(host):
+    return any(words.split() == ["sleep", "4321"] for words in host.descendants().values())
+
+
+def start_guest(cluster, host):
+    sandbox = cluster.api(host).create(timeout=3_600_000)
+    sandbox.start("sleep", "4321")
+    wait_until(lambda: guest_runs(host), "the guest's process to show")
+    return sandbox
+
+
+def test_failovers_in_a_row_halt_no_guest():
+    with Postgres() as primary, Postgres() as standby, Cluster(primary.url) as cluster:
+        name = cluster.database.rpartition("/")[2]
+        both = ",".join(f"127.0.0.1:{urlsplit(server.url).port}" for server in (primary, standby))
+        hosts = [cluster.add_host("--database", f"postgres://postgres@{both}/{name}")
+                 for _ in range(2)]
+        sandboxes = [start_guest(cluster, host) for host in hosts]
+
+        for number in range(FAILOVERS):
+            standby.follow(primary)
+            primary.go_silent()
+            began = time.monotonic()
+            try:
+                # These take every pooled connection, and wait on the silent server.
+                calls = [in_background(cluster.api(host).request, "GET", "/v2/sandboxes")
+                         for host in hosts for _ in range(2 * POOL_SIZE)]
+                assert psql(f"{standby.url}/{name}", "SELECT pg_promote()") == [["t"]]
+                for _ in wait_for_heartbeats(f"{standby.url}/{name}"):
+                    assert all(map(guest_runs, hosts)), f"failover {number + 1} halted a guest"
+                print(f"failover {number + 1}: all beat again in {time.monotonic() - began:.1f} s")
+                assert {call.result(45).status for call in calls} <= {200, 503}
+                for sandbox in sandboxes:
+                    wait_until(lambda: sandbox.client.request("GET", sandbox.path).status == 200)
+                    assert sandbox.sh(f"echo {number}") == f"{number}\n"
+                assert all(map(guest_runs, hosts))
+            finally:
+                primary.crash()
+            primary, standby = standby, primary
+        assert "lost its lease" not in "".join(host.log() for host in hosts)
+
+
+@contextlib.contextmanager
+def holding(database, statement):
+    """Inside the block, another client is in a transaction that has run the statement."""
+    with subprocess.Popen(["psql", "-XAqt", database], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as other:
+        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
+        while other.stdout.readline() != "held\n":
+            assert other.poll() is None
+        yield
+
+
+def test_requests_that_queue_for_the_database_give_up_and_leave_the_heartbeat_alone(cluster):
+    """Each turn at a connection ends in 30 s, so without a deadline the last would take minutes."""
+    host = cluster.add_host()
+    start_guest(cluster, host)
+    with holding(cluster.database, "LOCK TABLE tokens"):
+        calls = [in_background(cluster.api(host).request, "GET", "/v2/sandboxes")
+                 for _ in range(8 * POOL_SIZE)]
+        assert {call.result(100).status for call in calls} == {503}
+    assert "every connection to the database was busy for 30 s" in host.log()
+    assert guest_runs(host)
+
+
+def test_writers_that_queue_for_their_turn_give_up(cluster):
+    host = cluster.add_host()
+    with holding(cluster.database, f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})"):
+        calls = [in_background(cluster.api(host).request, "DELETE", f"/v2/sandboxes/snapshots/{n}")
+                 for n in range(8)]
+        assert {call.result(100).status for call in calls} == {503}
+    assert "other writers kept the database busy for 30 s" in host.log()
