@@ -49,6 +49,16 @@ static int read_cursor(const char *encoded, const struct table_column *sort, jso
     return 0;
 }
 
+void page_cut(struct page *page, const char *sort_column, size_t count)
+{
+    const struct table *table = page->rows.table;
+    while (page->rows.count > count)
+        row_clear(table, rows_at(&page->rows, --page->rows.count));
+    buf_truncate(&page->next, 0);
+    write_cursor(&page->next, table, column_named(table, sort_column),
+                 rows_at(&page->rows, count - 1));
+}
+
 int page_select(struct db *db, const struct table *table, const char *filter,
                 const struct db_value *args, const struct page_request *request, struct page *out,
                 struct err *e)
@@ -75,10 +85,8 @@ int page_select(struct db *db, const struct table *table, const char *filter,
     buf_format(&tail, " ORDER BY %s %s, id %s LIMIT $%zu", sort->name, direction, direction, count);
     if (buf_check(&tail, e) < 0 || rows_select(db, table, tail.bytes, values, &out->rows, e) < 0)
         return err_code(e);
-    if (out->rows.count > (size_t)request->limit) {
-        row_clear(table, rows_at(&out->rows, --out->rows.count));
-        write_cursor(&out->next, table, sort, rows_at(&out->rows, out->rows.count - 1));
-    }
+    if (out->rows.count > (size_t)request->limit)
+        page_cut(out, sort->name, (size_t)request->limit);
     return buf_check(&out->next, e);
 }
 
