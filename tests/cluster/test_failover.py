@@ -9,6 +9,8 @@ import subprocess
 import time
 from urllib.parse import urlsplit
 
+import pytest
+
 from cluster.hosts import Cluster
 from cluster.servers import Postgres, psql
 from harness import in_background, wait_until
@@ -22,15 +24,15 @@ def heartbeats(database):
     return dict(psql(database, "SELECT id, heartbeat FROM nodes"))
 
 
-def wait_for_heartbeats(database):
-    before = heartbeats(database)
-    while not before.items().isdisjoint(heartbeats(database).items()):
-        yield
-        time.sleep(0.5)
-
-
 def guest_runs(host):
     return any(words.split() == ["sleep", "4321"] for words in host.descendants().values())
+
+
+def wait_for_heartbeats(database, hosts):
+    before = heartbeats(database)
+    while not before.items().isdisjoint(heartbeats(database).items()):
+        assert all(map(guest_runs, hosts)), "a guest has halted"
+        time.sleep(0.5)
 
 
 def start_guest(cluster, host):
@@ -40,6 +42,7 @@ def start_guest(cluster, host):
     return sandbox
 
 
+@pytest.mark.timeout(300 + 60 * FAILOVERS)
 def test_failovers_in_a_row_halt_no_guest():
     with Postgres() as primary, Postgres() as standby, Cluster(primary.url) as cluster:
         name = cluster.database.rpartition("/")[2]
@@ -53,12 +56,13 @@ def test_failovers_in_a_row_halt_no_guest():
             primary.go_silent()
             began = time.monotonic()
             try:
-                # These take every pooled connection, and wait on the silent server.
+                # Busy and idle hosts each meet both orders of the servers in the URL. A busy
+                # one has every pooled connection waiting on the silent server.
+                load = 2 * POOL_SIZE if number % 4 in (1, 2) else 0
                 calls = [in_background(cluster.api(host).request, "GET", "/v2/sandboxes")
-                         for host in hosts for _ in range(2 * POOL_SIZE)]
+                         for host in hosts for _ in range(load)]
                 assert psql(f"{standby.url}/{name}", "SELECT pg_promote()") == [["t"]]
-                for _ in wait_for_heartbeats(f"{standby.url}/{name}"):
-                    assert all(map(guest_runs, hosts)), f"failover {number + 1} halted a guest"
+                wait_for_heartbeats(f"{standby.url}/{name}", hosts)
                 print(f"failover {number + 1}: all beat again in {time.monotonic() - began:.1f} s")
                 assert {call.result(45).status for call in calls} <= {200, 503}
                 for sandbox in sandboxes:
