@@ -2,7 +2,9 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/message.h"
@@ -10,9 +12,11 @@
 #include "base/units.h"
 
 #define MAX_LINE (64 * KIB)
+#define MAX_STATE (64 * MIB)
 
 struct conversation {
     int socket;
+    int stream; /* our end of the socket that carries the VM's state */
     int64_t deadline;
     struct buf unread;
     bool migrated;
@@ -21,6 +25,7 @@ struct conversation {
 static void conversation_end(struct conversation *c)
 {
     buf_free(&c->unread);
+    fd_drop(&c->stream);
 }
 
 static int next_message(struct conversation *c, json_t **out, struct err *e)
@@ -72,38 +77,83 @@ static int execute(struct conversation *c, const char *name, const char *argumen
     return result < 0 ? err_wrap(e, "%s", name) : 0;
 }
 
-static int begin(struct conversation *c, int state_fd, struct err *e)
+static int begin(struct conversation *c, struct err *e)
 {
     static const char capabilities[] =
         "\"capabilities\": [{\"capability\": \"x-ignore-shared\", \"state\": true},"
         " {\"capability\": \"events\", \"state\": true}]";
-    struct message_fds state = {.fd = {state_fd}, .count = 1};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return err_sys(e, "making a socket for a VM's state");
+    c->stream = ends[0];
+    AUTO(message_fds_close) struct message_fds state = {.fd = {ends[1]}, .count = 1};
     if (execute(c, "qmp_capabilities", "", NULL, e) < 0 ||
         execute(c, "migrate-set-capabilities", capabilities, NULL, e) < 0)
         return err_code(e);
     return execute(c, "getfd", "\"fdname\": \"state\"", &state, e);
 }
 
-static int migrate(struct conversation *c, const char *command, struct err *e)
+/* QEMU closes its end when it has sent everything. */
+static int receive_state(struct conversation *c, int state_fd, struct err *e)
 {
-    int result = execute(c, command, "\"uri\": \"fd:state\"", NULL, e);
-    while (result >= 0 && !c->migrated)
-        result = listen_once(c, e);
-    return result < 0 ? result : 0;
+    char chunk[16 * KIB];
+    for (size_t total = 0; total <= MAX_STATE;) {
+        if (io_wait(c->stream, POLLIN, c->deadline) < 0)
+            return err_sys(e, "waiting for a VM's state");
+        ssize_t count = TEMP_FAILURE_RETRY(read(c->stream, chunk, sizeof chunk));
+        if (count == 0)
+            return 0;
+        if (count < 0 || io_write(state_fd, chunk, (size_t)count) < 0)
+            return err_sys(e, "keeping a VM's state");
+        total += (size_t)count;
+    }
+    return err_set(e, -EFBIG, "a VM's state is larger than %d MiB", (int)(MAX_STATE / MIB));
 }
+
+static int send_state(struct conversation *c, int state_fd, struct err *e)
+{
+    AUTO_BUF struct buf state = {0};
+    if (file_read_fd(state_fd, MAX_STATE, &state, e) < 0)
+        return err_code(e);
+    for (size_t sent = 0; sent < state.length;) {
+        if (io_wait(c->stream, POLLOUT, c->deadline) < 0)
+            return err_sys(e, "waiting for QEMU to take a VM's state");
+        ssize_t count =
+            send(c->stream, state.bytes + sent, state.length - sent, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (count < 0 && errno != EAGAIN)
+            return err_sys(e, "giving QEMU a VM's state");
+        sent += count < 0 ? 0 : (size_t)count;
+    }
+    return 0;
+}
+
+static int await_migration(struct conversation *c, struct err *e)
+{
+    while (!c->migrated) {
+        if (listen_once(c, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+#define STATE_URI "\"uri\": \"fd:state\""
 
 int monitor_save(int monitor, int state_fd, int64_t deadline, struct err *e)
 {
-    AUTO(conversation_end) struct conversation c = {.socket = monitor, .deadline = deadline};
-    if (begin(&c, state_fd, e) < 0 || execute(&c, "stop", "", NULL, e) < 0)
+    AUTO(conversation_end)
+    struct conversation c = {.socket = monitor, .stream = -1, .deadline = deadline};
+    if (begin(&c, e) < 0 || execute(&c, "stop", "", NULL, e) < 0 ||
+        execute(&c, "migrate", STATE_URI, NULL, e) < 0 || receive_state(&c, state_fd, e) < 0)
         return err_code(e);
-    return migrate(&c, "migrate", e);
+    return await_migration(&c, e);
 }
 
 int monitor_resume(int monitor, int state_fd, int64_t deadline, struct err *e)
 {
-    AUTO(conversation_end) struct conversation c = {.socket = monitor, .deadline = deadline};
-    if (begin(&c, state_fd, e) < 0 || migrate(&c, "migrate-incoming", e) < 0)
+    AUTO(conversation_end)
+    struct conversation c = {.socket = monitor, .stream = -1, .deadline = deadline};
+    if (begin(&c, e) < 0 || execute(&c, "migrate-incoming", STATE_URI, NULL, e) < 0 ||
+        send_state(&c, state_fd, e) < 0 || await_migration(&c, e) < 0)
         return err_code(e);
     return execute(&c, "cont", "", NULL, e);
 }

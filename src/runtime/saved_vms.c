@@ -9,13 +9,18 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define CANCEL_CHECK_MS 100
+
 struct entry {
     struct entry *next;
+    struct saved_vms *vms;
     char project[ID_SIZE];
     struct machine_shape shape;
     struct stat qemu;
     bool ready;
-    int64_t used_at;
+    unsigned waiters;
+    int64_t expires_at;
+    struct err failure; /* its code is 0 if there was none */
     bool unwanted;
     struct saved_vm files;
 };
@@ -36,22 +41,22 @@ void saved_vm_close(struct saved_vm *vm)
     fd_drop(&vm->state_fd);
 }
 
-/* Drops what is unwanted, idle or over capacity. Returns when the next one will be idle. */
+/* Drops what is unwanted, expired or over capacity. Returns when the next one expires. */
 static int64_t evict(struct saved_vms *vms)
 {
     int64_t now = clock_steady_ms(), next = now + vms->options.idle_ms;
     size_t kept = 0;
     for (struct entry **link = &vms->entries, *entry; (entry = *link);) {
-        int64_t idle_at = entry->used_at + vms->options.idle_ms;
-        if (entry->ready &&
-            (entry->unwanted || vms->closing || idle_at <= now || ++kept > vms->options.capacity)) {
+        bool at_rest = entry->ready && entry->waiters == 0;
+        if (at_rest && (entry->unwanted || vms->closing || entry->expires_at <= now ||
+                        ++kept > vms->options.capacity)) {
             *link = entry->next;
             saved_vm_close(&entry->files);
             free(entry);
             continue;
         }
-        if (entry->ready && idle_at < next)
-            next = idle_at;
+        if (at_rest && entry->expires_at < next)
+            next = entry->expires_at;
         link = &entry->next;
     }
     return next;
@@ -61,9 +66,9 @@ static void *evict_idle(void *argument)
 {
     struct saved_vms *vms = argument;
     LOCKED(&vms->mutex);
-    while (!vms->closing)
-        clock_wait_until(&vms->changed, &vms->mutex, evict(vms));
-    evict(vms);
+    /* After a close it stays for those that are still being made. */
+    for (int64_t next = evict(vms); !vms->closing || vms->entries; next = evict(vms))
+        clock_wait_until(&vms->changed, &vms->mutex, next);
     return NULL;
 }
 
@@ -107,13 +112,18 @@ static bool same_file(const struct stat *a, const struct stat *b)
            a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
+static bool is_for(const struct entry *entry, const char *project,
+                   const struct machine_shape *shape)
+{
+    return text_equal(entry->project, project) && memcmp(&entry->shape, shape, sizeof *shape) == 0;
+}
+
 /* Finds the entry that is like `wanted`, and makes it the latest used. */
 static struct entry *find(struct saved_vms *vms, const struct entry *wanted)
 {
     for (struct entry **link = &vms->entries, *entry; (entry = *link); link = &entry->next) {
         entry->unwanted |= !same_file(&entry->qemu, &wanted->qemu);
-        if (!entry->unwanted && text_equal(entry->project, wanted->project) &&
-            memcmp(&entry->shape, &wanted->shape, sizeof entry->shape) == 0) {
+        if (!entry->unwanted && is_for(entry, wanted->project, &wanted->shape)) {
             *link = entry->next;
             entry->next = vms->entries;
             return vms->entries = entry;
@@ -131,51 +141,101 @@ static int reopen_to_read(int fd)
 
 static int lend(struct entry *entry, struct saved_vm *out, struct err *e)
 {
-    entry->used_at = clock_steady_ms();
+    if (entry->failure.code < 0) {
+        *e = entry->failure;
+        return err_code(e);
+    }
+    entry->expires_at = clock_steady_ms() + entry->vms->options.idle_ms;
     out->memory_fd = reopen_to_read(entry->files.memory_fd);
     out->state_fd = reopen_to_read(entry->files.state_fd);
     return out->memory_fd < 0 || out->state_fd < 0 ? err_sys(e, "opening a saved VM") : 0;
 }
 
-/* Called and returning with the mutex held. */
-static int make(struct saved_vms *vms, struct entry *entry, struct err *e)
+static void note_failure(struct entry *entry, const struct err *cause)
 {
-    const struct saved_vms_options *options = &vms->options;
-    struct saved_vm *files = &entry->files;
+    saved_vm_close(&entry->files);
+    entry->failure = *cause;
+    entry->failure.code = err_code(cause);
+    entry->expires_at = clock_steady_ms() + entry->vms->options.retry_ms;
+}
+
+void saved_vms_reject(struct saved_vms *vms, const char *project, const struct machine_shape *shape,
+                      const struct err *cause)
+{
+    LOCKED(&vms->mutex);
+    for (struct entry *entry = vms->entries; entry; entry = entry->next) {
+        if (entry->ready && is_for(entry, project, shape))
+            note_failure(entry, cause);
+    }
+    pthread_cond_broadcast(&vms->changed);
+}
+
+static int save(const struct entry *entry, struct saved_vm *files, struct err *e)
+{
+    const struct saved_vms_options *options = &entry->vms->options;
     files->memory_fd = openat(options->dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0400);
     files->state_fd = openat(options->dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0400);
     if (files->memory_fd < 0 || files->state_fd < 0 ||
         ftruncate(files->memory_fd, (off_t)(entry->shape.memory_mb * MIB)) < 0)
         return err_sys(e, "making files for a saved VM");
-    pthread_mutex_unlock(&vms->mutex);
-    int result = options->save(options->context, &entry->shape, files, e);
-    pthread_mutex_lock(&vms->mutex);
+    return options->save(options->context, &entry->shape, files, e);
+}
+
+/* An entry is not evicted before it is ready, so this thread may use it without the mutex. */
+static void *make(void *argument)
+{
+    struct entry *entry = argument;
+    struct saved_vms *vms = entry->vms;
+    struct saved_vm files = NO_SAVED_VM;
+    struct err e;
+    int result = save(entry, &files, &e);
+    LOCKED(&vms->mutex);
+    entry->files = files;
+    entry->ready = true;
+    entry->expires_at = clock_steady_ms() + vms->options.idle_ms;
+    if (result < 0)
+        note_failure(entry, &e);
+    pthread_cond_broadcast(&vms->changed);
+    return NULL;
+}
+
+static int await_and_lend(struct entry *entry, const atomic_bool *cancelled, struct saved_vm *out,
+                          struct err *e)
+{
+    struct saved_vms *vms = entry->vms;
+    entry->waiters++;
+    while (!entry->ready && !*cancelled)
+        clock_wait_until(&vms->changed, &vms->mutex, clock_steady_ms() + CANCEL_CHECK_MS);
+    entry->waiters--;
+    int result = entry->ready ? lend(entry, out, e)
+                              : err_set(e, -ECANCELED, "the wait for a saved VM was cancelled");
+    evict(vms);
+    pthread_cond_broadcast(&vms->changed);
     return result;
 }
 
 int saved_vms_get(struct saved_vms *vms, const char *project, const struct machine_shape *shape,
-                  struct saved_vm *out, struct err *e)
+                  const atomic_bool *cancelled, struct saved_vm *out, struct err *e)
 {
     AUTO_FREE struct entry *wanted = calloc(1, sizeof *wanted);
     if (!wanted)
         return err_no_memory(e);
+    wanted->vms = vms;
     TEXT_COPY(wanted->project, project);
     wanted->shape = *shape;
     if (stat(vms->qemu, &wanted->qemu) < 0)
         return err_sys(e, "looking at %s", vms->qemu);
 
     LOCKED(&vms->mutex);
-    struct entry *entry;
-    while ((entry = find(vms, wanted)) && !entry->ready)
-        pthread_cond_wait(&vms->changed, &vms->mutex);
-    if (entry)
-        return lend(entry, out, e);
-    wanted->next = vms->entries;
-    vms->entries = entry = TAKE(wanted);
-    int result = make(vms, entry, e) < 0 ? err_code(e) : lend(entry, out, e);
-    entry->ready = true;
-    entry->unwanted |= result < 0;
     evict(vms);
-    pthread_cond_broadcast(&vms->changed);
-    return result;
+    struct entry *entry = find(vms, wanted);
+    if (!entry) {
+        pthread_t thread;
+        if ((errno = pthread_create(&thread, NULL, make, wanted)))
+            return err_sys(e, "starting the thread that saves a VM");
+        pthread_detach(thread);
+        wanted->next = vms->entries;
+        vms->entries = entry = TAKE(wanted);
+    }
+    return await_and_lend(entry, cancelled, out, e);
 }

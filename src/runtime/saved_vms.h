@@ -4,9 +4,13 @@
  * Projects never share one, and so never a kernel's address layout. Each lives in files with no
  * name, which end with the daemon: none can outlast the kernel and the agent that it was made of.
  *
- * Threads: safe to share. Of several that want the same one, the first makes it and the rest wait.
+ * A failure to save or to resume one is remembered for a while, so that starts do not boot twice.
+ *
+ * Threads: safe to share. Each is made on a thread of its own, for which all who want it wait.
  */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "runtime/protocol.h"
 
@@ -27,6 +31,7 @@ struct saved_vms_options {
     const char *qemu; /* when this file is replaced, what it saved is stale */
     size_t capacity;
     int64_t idle_ms;
+    int64_t retry_ms; /* how long a failure is remembered */
     vm_saver *save;
     void *context;
 };
@@ -36,7 +41,13 @@ struct saved_vms;
 int saved_vms_open(const struct saved_vms_options *options, struct saved_vms **out, struct err *e);
 void saved_vms_close(struct saved_vms *vms);
 
-/* Gives read-only descriptors of the caller's own, which stay good after an eviction. */
+/*
+ * Gives read-only descriptors of the caller's own, which stay good after an eviction. Once
+ * `cancelled` is set, it stops waiting for a VM that is being made.
+ */
 int saved_vms_get(struct saved_vms *vms, const char *project, const struct machine_shape *shape,
-                  struct saved_vm *out, struct err *e);
+                  const atomic_bool *cancelled, struct saved_vm *out, struct err *e);
+/* Until it is time to try again, saved_vms_get fails with this cause. */
+void saved_vms_reject(struct saved_vms *vms, const char *project, const struct machine_shape *shape,
+                      const struct err *cause);
 void saved_vms_forget(struct saved_vms *vms, const char *project);

@@ -13,6 +13,7 @@
 #define BOOT_PATIENCE_MS (2 * MINUTE_MS)
 #define SAVED_VM_CAPACITY 32
 #define SAVED_VM_IDLE_MS HOUR_MS
+#define SAVED_VM_RETRY_MS (10 * MINUTE_MS)
 
 enum { CHANNEL, MONITOR };
 
@@ -68,6 +69,7 @@ int vm_activate(struct runtime *runtime, struct err *e)
                                         .qemu = qemu,
                                         .capacity = SAVED_VM_CAPACITY,
                                         .idle_ms = SAVED_VM_IDLE_MS,
+                                        .retry_ms = SAVED_VM_RETRY_MS,
                                         .save = boot_and_save,
                                         .context = runtime};
     return saved_vms_open(&options, &runtime->saved_vms, e);
@@ -78,7 +80,7 @@ static int resume(struct runtime *runtime, struct keeper_link *keeper, const cha
                   const struct machine_shape *shape, struct message_fds *fds, struct err *e)
 {
     AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
-    if (saved_vms_get(runtime->saved_vms, project, shape, &saved, e) < 0 ||
+    if (saved_vms_get(runtime->saved_vms, project, shape, &keeper->killed, &saved, e) < 0 ||
         launch(keeper, START_RESUMED, saved.memory_fd, fds, e) < 0)
         return err_code(e);
     if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_PATIENCE_MS, e) ==
@@ -87,12 +89,13 @@ static int resume(struct runtime *runtime, struct keeper_link *keeper, const cha
     if (keeper->killed)
         return err_set(e, -ECANCELED, "the machine was killed");
     struct err later;
-    saved_vms_forget(runtime->saved_vms, project);
     message_fds_close(fds);
     keeper_ask(keeper, REQUEST_REWIND, &later);
     if (keeper_take_crash(keeper, &later))
         err_prefix(e, "%s", later.text);
-    return err_wrap(e, "resuming a saved VM");
+    err_prefix(e, "resuming a saved VM");
+    saved_vms_reject(runtime->saved_vms, project, shape, e);
+    return err_code(e);
 }
 
 int vm_start(struct runtime *runtime, struct keeper_link *keeper, const char *project,

@@ -12,7 +12,8 @@ static const struct machine_shape small = {.vcpus = 1, .memory_mb = 64, .disk_si
 static const struct machine_shape large = {.vcpus = 2, .memory_mb = 64, .disk_sizes = {4096}};
 
 static atomic_int saves, last_state_fd;
-static atomic_bool failing;
+static atomic_bool failing, held, cancelled;
+static int64_t retry_ms;
 
 DEFINE_DROP(struct saved_vms *, saved_vms_close)
 #define AUTO_VMS AUTO(saved_vms_close_drop)
@@ -22,7 +23,9 @@ static int save(void *context, const struct machine_shape *shape, const struct s
 {
     int serial = ++saves;
     last_state_fd = into->state_fd;
-    clock_sleep_ms(5);
+    do
+        clock_sleep_ms(5);
+    while (held);
     if (failing)
         return err_set(e, -EIO, "no boot");
     return io_write(into->state_fd, &serial, sizeof serial);
@@ -37,6 +40,7 @@ static struct saved_vms *open_cache(const struct scratch *scratch, size_t capaci
                                         .qemu = qemu,
                                         .capacity = capacity,
                                         .idle_ms = idle_ms,
+                                        .retry_ms = retry_ms,
                                         .save = save};
     struct saved_vms *vms = NULL;
     assert_succeeds(saved_vms_open(&options, &vms, &e));
@@ -50,7 +54,7 @@ static int serial_of(struct saved_vms *vms, const char *project, const struct ma
     struct err e;
     int serial = 0;
     AUTO(saved_vm_close) struct saved_vm vm = NO_SAVED_VM;
-    if (saved_vms_get(vms, project, shape, &vm, &e) < 0)
+    if (saved_vms_get(vms, project, shape, &cancelled, &vm, &e) < 0)
         return -1;
     return io_read(vm.state_fd, &serial, sizeof serial) < 0 ? -1 : serial;
 }
@@ -72,7 +76,7 @@ static void borrowers_cannot_write(void **state)
 {
     AUTO_VMS struct saved_vms *vms = open_cache(*state, 8, HOUR_MS);
     AUTO(saved_vm_close) struct saved_vm vm = NO_SAVED_VM;
-    assert_succeeds(saved_vms_get(vms, "a", &small, &vm, &e));
+    assert_succeeds(saved_vms_get(vms, "a", &small, &cancelled, &vm, &e));
     assert_int_equal(io_write(vm.memory_fd, "x", 1), -EBADF);
     assert_int_equal(io_write(vm.state_fd, "x", 1), -EBADF);
 }
@@ -109,13 +113,43 @@ static void an_idle_one_is_dropped_unasked(void **state)
     assert_int_equal(serial_of(vms, "a", &small), 2);
 }
 
-static void a_failure_is_not_kept(void **state)
+static void a_failure_is_tried_again_in_time(void **state)
 {
+    retry_ms = 0;
     AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
     failing = true;
     assert_int_equal(serial_of(vms, "a", &small), -1);
     failing = false;
     assert_int_equal(serial_of(vms, "a", &small), 2);
+}
+
+static void a_failure_to_save_or_to_resume_causes_no_second_boot(void **state)
+{
+    retry_ms = HOUR_MS;
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
+    saved_vms_reject(vms, "a", &small, &(struct err){.code = -EIO, .text = "no resume"});
+    failing = true;
+    for (int round = 0; round < 2; round++) {
+        struct saved_vm vm;
+        assert_fails_with(saved_vms_get(vms, "a", &small, &cancelled, &vm, &e), -EIO, "no resume");
+        assert_fails_with(saved_vms_get(vms, "a", &large, &cancelled, &vm, &e), -EIO, "no boot");
+    }
+    assert_int_equal(saves, 2);
+
+    failing = false;
+    assert_int_equal(scratch_shell(*state, "echo new > update && mv update qemu"), 0);
+    assert_int_equal(serial_of(vms, "a", &small), 3);
+}
+
+static void a_cancelled_wait_leaves_the_boot_for_the_next(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 2, HOUR_MS);
+    held = cancelled = true;
+    int serial = serial_of(vms, "a", &small);
+    held = cancelled = false;
+    assert_int_equal(serial, -1);
+    assert_int_equal(serial_of(vms, "a", &small), 1);
 }
 
 static void *borrow(void *vms)
@@ -144,7 +178,9 @@ int main(void)
         scratch_test(a_new_qemu_makes_them_stale),
         scratch_test(the_least_recently_used_makes_room),
         scratch_test(an_idle_one_is_dropped_unasked),
-        scratch_test(a_failure_is_not_kept),
+        scratch_test(a_failure_is_tried_again_in_time),
+        scratch_test(a_failure_to_save_or_to_resume_causes_no_second_boot),
+        scratch_test(a_cancelled_wait_leaves_the_boot_for_the_next),
         scratch_test(a_crowd_causes_one_boot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
