@@ -13,14 +13,15 @@ runtime_sources = files(
   'vm.c',
 )
 
+# Only the launcher calls these. They are in the library so that a unit test can, too.
+runtime_sources += files('launcher/filter.c', 'launcher/jail.c')
+
 launcher_sources = files(
   'launcher/cgroup.c',
   'launcher/child.c',
   'launcher/container.c',
   'launcher/disk_cgroup.c',
   'launcher/disk_file.c',
-  'launcher/filter.c',
-  'launcher/jail.c',
   'launcher/keeper.c',
   'launcher/kernel_file.c',
   'launcher/lease.c',

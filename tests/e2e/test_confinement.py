@@ -79,7 +79,7 @@ def test_qemu_is_confined(daemon, sandbox):
     status = status_of(qemu)
     assert int(status["Uid"][0]) > 2**30 and status["Groups"] == []
     assert int(status["CapPrm"][0], 16) == 0 and status["NoNewPrivs"] == ["1"]
-    assert status["Seccomp_filters"] == ["2"]
+    assert status["Seccomp_filters"] == ["3"]
     assert shared_namespaces(qemu) == {"user"}
     assert set(os.listdir(f"/proc/{qemu}/root")) <= {"dev", "lib", "lib64", "proc", "usr"}
     assert not any(link.is_dir() for link in Path(f"/proc/{qemu}/fd").iterdir())
@@ -105,7 +105,7 @@ def test_everything_works_without_root(new_daemon):
     restored = daemon.api.restore(sandbox.snapshot()["id"])
     assert restored.read("file") == b"mine\n"
     assert all(status_of(pid)["Uid"][1] != "0" for pid in daemon.descendants())
-    assert status_of(guest_process(daemon, restored))["Seccomp_filters"] == ["2"]
+    assert status_of(guest_process(daemon, restored))["Seccomp_filters"] == ["3"]
     assert str(daemon.data_dir) not in Path(f"/proc/{daemon.pid}/mounts").read_text()
     assert os.listdir(daemon.data_dir / "runtime") == []
     assert "cold" not in daemon.log()

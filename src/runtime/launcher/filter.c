@@ -18,7 +18,7 @@ static const char *const allowed[] = {
     "openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead "
     "readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx "
     "symlink symlinkat sync_file_range syncfs tee truncate umask unlink unlinkat utime "
-    "utimensat utimes write writev",
+    "utimensat utimes vmsplice write writev",
     "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
     "lremovexattr lsetxattr removexattr setxattr",
     /* waiting */
@@ -61,7 +61,7 @@ static const char *const allowed[] = {
 static const char forbidden[] =
     "acct adjtimex bpf clock_adjtime clock_settime delete_module finit_module init_module "
     "kexec_file_load kexec_load mount perf_event_open pivot_root reboot setdomainname sethostname "
-    "setns settimeofday swapoff swapon syslog umount2 unshare";
+    "setns settimeofday swapoff swapon syslog umount2";
 
 #define NEW_NAMESPACES                                                                             \
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER |  \
@@ -102,6 +102,22 @@ static int add_sockets(scmp_filter_ctx filter)
     return result;
 }
 
+/*
+ * Either call may do anything but make a namespace. For clone, the bit of a time namespace is part
+ * of the exit signal. clone3 stays out, because a filter cannot see its flags.
+ */
+static int add_namespaces(scmp_filter_ctx filter, int call, uint32_t namespaces)
+{
+    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
+                                  SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces, 0));
+    for (uint32_t flag = 1; flag != 0 && result == 0; flag <<= 1) {
+        if (namespaces & flag)
+            result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
+                                      SCMP_A0(SCMP_CMP_MASKED_EQ, flag, flag));
+    }
+    return result;
+}
+
 static int add_rules(scmp_filter_ctx filter)
 {
     enum { BINARY_TREE = 2 };
@@ -113,10 +129,10 @@ static int add_rules(scmp_filter_ctx filter)
     /* It would flush every filesystem of the host, so the agent answers it. */
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sync), 0);
-    /* clone3 stays out, because a filter cannot see its flags. */
     if (result == 0)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
-                                  SCMP_A0(SCMP_CMP_MASKED_EQ, NEW_NAMESPACES, 0));
+        result = add_namespaces(filter, SCMP_SYS(clone), NEW_NAMESPACES);
+    if (result == 0)
+        result = add_namespaces(filter, SCMP_SYS(unshare), NEW_NAMESPACES | CLONE_NEWTIME);
     return result == 0 ? add_sockets(filter) : result;
 }
 

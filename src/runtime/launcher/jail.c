@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/landlock.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -18,13 +19,29 @@
 static const char *const libraries[] = {"/usr", "/lib", "/lib64"};
 static const char *const devices[] = {"/dev/null", "/dev/urandom", "/dev/kvm"};
 
-/* QEMU's own filter leaves these, with which it could reach its user's sockets, files or processes.
+/*
+ * QEMU's own filter lists what is forbidden, and so misses each call that a newer kernel adds. Of
+ * these, none can change a file by its name, make a socket, or reach another process.
  */
-static const char forbidden[] =
-    "add_key bind bpf chmod chown connect fchmod fchmodat fchown fchownat fremovexattr fsetxattr "
-    "futimesat io_uring_setup keyctl kill lchown lremovexattr lsetxattr perf_event_open pidfd_open "
-    "process_vm_readv process_vm_writev ptrace removexattr request_key rt_sigqueueinfo "
-    "rt_tgsigqueueinfo setxattr socket tkill truncate userfaultfd utime utimensat utimes";
+static const char allowed[] =
+    /* files, and the descriptors that it was given */
+    "access close close_range dup dup2 dup3 faccessat faccessat2 fadvise64 fallocate fcntl "
+    "fdatasync fstat fstatfs fsync ftruncate getcwd getdents64 ioctl lseek lstat newfstatat openat "
+    "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readlink readlinkat readv "
+    "stat statfs statx umask write writev "
+    "getpeername getsockname getsockopt recvfrom recvmsg sendmsg sendto setsockopt shutdown "
+    /* waiting */
+    "clock_getres clock_gettime clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 "
+    "epoll_wait eventfd2 futex gettimeofday nanosleep poll ppoll pselect6 restart_syscall "
+    "sched_yield select time timerfd_create timerfd_settime "
+    /* memory */
+    "brk get_mempolicy madvise membarrier memfd_create mincore mmap mprotect mremap mseal msync "
+    "munmap "
+    /* its own threads and signals */
+    "arch_prctl clone clone3 execve exit exit_group getcpu getegid geteuid getgid getpid getppid "
+    "getrandom getresgid getresuid getrlimit getrusage gettid getuid prctl prlimit64 rseq "
+    "rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigtimedwait sched_getaffinity "
+    "seccomp set_robust_list set_tid_address sigaltstack signalfd4 sysinfo tgkill uname";
 
 static size_t device_count(const struct keeper *k)
 {
@@ -107,29 +124,68 @@ static int restrict_files(const struct keeper *k, struct err *e)
                                                                : 0;
 }
 
+/* The kernel reads only the low half of these arguments, so the high half must not count. */
+#define ARGUMENT_HAS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
+#define ARGUMENT_IS(index, value) ARGUMENT_HAS(index, UINT32_MAX, value)
+
+static int refuse_arguments(scmp_filter_ctx filter)
+{
+    const struct {
+        int call;
+        struct scmp_arg_cmp condition;
+    } rules[] = {
+        /* Landlock checks no right for an open that asks neither to read nor to write. */
+        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_ACCMODE, O_ACCMODE)},
+        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_TRUNC, O_TRUNC)},
+        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_CREAT, O_CREAT)},
+        /* Each of these can signal or limit another process of the same user. */
+        {SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0)},
+        {SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_NE, 0, 0)},
+        {SCMP_SYS(fcntl), ARGUMENT_IS(1, F_SETOWN)},
+        {SCMP_SYS(fcntl), ARGUMENT_IS(1, F_SETOWN_EX)},
+        {SCMP_SYS(ioctl), ARGUMENT_IS(1, FIOSETOWN)},
+        {SCMP_SYS(ioctl), ARGUMENT_IS(1, SIOCSPGRP)},
+        /* With this it could outlive its keeper. */
+        {SCMP_SYS(prctl), ARGUMENT_IS(0, PR_SET_PDEATHSIG)},
+        /* QEMU would catch these and exit with 0, which looks like a guest that powered off. */
+        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGHUP)},
+        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGINT)},
+        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGTERM)},
+    };
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(rules) && result == 0; i++)
+        result =
+            seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), rules[i].call, 1, rules[i].condition);
+    return result;
+}
+
 /*
  * QEMU opens its memory file for writing even when it maps it privately, and a QEMU that could
  * write to a saved VM could change every other that is resumed from it. That is the only open it
  * makes with just O_RDWR. We answer it with 0: the file as the daemon opened it, on stdin.
  */
+static int answer_open_of_memory(scmp_filter_ctx filter)
+{
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(STDIN_FILENO), SCMP_SYS(openat), 1,
+                            ARGUMENT_IS(2, O_RDWR));
+}
+
+/* There are two filters because, within one, allowing a call overrides all rules on its arguments.
+ */
 static int restrict_calls(const struct jail *jail, struct err *e)
 {
-    AUTO(seccomp_release_drop) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int result = filter ? filter_add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden) : -ENOMEM;
+    AUTO(seccomp_release_drop) scmp_filter_ctx calls = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    AUTO(seccomp_release_drop) scmp_filter_ctx arguments = seccomp_init(SCMP_ACT_ALLOW);
+    int result = calls && arguments ? filter_add_all(calls, SCMP_ACT_ALLOW, allowed) : -ENOMEM;
     if (result == 0)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(tgkill), 1,
-                                  SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0));
-    /* QEMU would catch these and exit with 0, which looks like a guest that powered itself off. */
-    static const int fatal[] = {SIGHUP, SIGINT, SIGTERM};
-    for (size_t i = 0; i < COUNT_OF(fatal) && result == 0; i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(rt_sigaction), 1,
-                                  SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)fatal[i], 0));
+        result = refuse_arguments(arguments);
     if (result == 0 && jail->stdin_is_memory)
-        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(STDIN_FILENO), SCMP_SYS(openat), 1,
-                                  SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, O_RDWR));
+        result = answer_open_of_memory(arguments);
     if (result == 0)
-        result = seccomp_load(filter);
-    return result < 0 ? err_set(e, result, "installing the system call filter") : 0;
+        result = seccomp_load(arguments);
+    if (result == 0)
+        result = seccomp_load(calls);
+    return result < 0 ? err_set(e, result, "installing the system call filters") : 0;
 }
 
 int jail_enter(const void *context, struct err *e)

@@ -1,9 +1,10 @@
 /*
  * jail.h: confines QEMU, so that a guest that takes it over has gained little.
  *
- * Always: no new privileges, Landlock where the kernel has it, and a system call filter on top of
- * QEMU's own. As root also: a uid of its own, no network, no sight of other processes, and a root
- * directory with only the system's libraries and a few devices. So QEMU has to lie under /usr.
+ * Always: no new privileges, Landlock where the kernel has it, and a list of allowed system calls
+ * on top of QEMU's own filter. As root also: a uid of its own, no network, no sight of other
+ * processes, and a root directory with only the system's libraries and a few devices. So QEMU has
+ * to lie under /usr.
  */
 #pragma once
 
