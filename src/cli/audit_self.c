@@ -35,9 +35,9 @@ static int print_own_ledger(const struct call *call, struct err *e)
     if (format < 0)
         return format;
     AUTO_BUF struct buf text = {0};
-    AUTO_JSON json_t *ledger = boundary_ledger();
-    if (!ledger)
-        return err_no_memory(e);
+    AUTO_JSON json_t *ledger = NULL;
+    if (boundary_ledger(&ledger, e) < 0)
+        return err_code(e);
     if (format == AS_JSON)
         return print_json(ledger, e);
     if (format == AS_YAML)

@@ -50,16 +50,20 @@ struct crossing {
     const char *goes_to, *read_by;
     const char *protection; /* what keeps a tenant who chooses it from gaining anything */
     const char *test;       /* "path::name" */
-    /* In the words of an audit ledger. NULL: "display"; and "derived" or "none", by the path. */
-    const char *used_for, *guard;
+    /*
+     * Every way in which this value can make the records differ from those of an honest run, ended
+     * by NULL: "TABLE.COLUMN", "TABLE.COLUMN = VALUE", "missing TABLE" or "extra TABLE". Most rows
+     * have no list. The search in tests/search fails on a difference that is not named.
+     */
+    const char *const *may_change;
 };
 
 /* Each row in turn, then NULL. */
 const struct crossing *boundary_row(size_t index);
 
-/* The body of GET /v1/boundary. NULL if memory ran out, as for the next. */
+/* The body of GET /v1/boundary. NULL if memory ran out. */
 json_t *boundary_describe(void);
-/* The same rows as a ledger for `firsthand audit check`. */
-json_t *boundary_ledger(void);
+/* The same rows as a ledger for `firsthand audit check`. Fails if a row lacks an answer. */
+int boundary_ledger(json_t **out, struct err *e);
 /* The tables of docs/boundary.md. */
 void boundary_tabulate(struct buf *out);

@@ -19,16 +19,6 @@ static const char *const kinds[] = {
     [KIND_TELEMETRY] = "telemetry",
 };
 
-static const char *use_of(const struct crossing *row)
-{
-    return row->used_for ? row->used_for : "display";
-}
-
-static const char *guard_of(const struct crossing *row)
-{
-    return row->guard ? row->guard : row->path == PATH_DERIVED ? "derived" : "none";
-}
-
 static json_t *list_rows(json_t *(*describe)(const struct crossing *row))
 {
     AUTO_JSON json_t *list = json_array();
@@ -39,12 +29,25 @@ static json_t *list_rows(json_t *(*describe)(const struct crossing *row))
     return TAKE(list);
 }
 
+static json_t *list_changes(const struct crossing *row)
+{
+    AUTO_JSON json_t *list = json_array();
+    for (const char *const *change = row->may_change; change && *change; change++) {
+        if (json_array_append_new(list, json_string(*change)) < 0)
+            return NULL;
+    }
+    return TAKE(list);
+}
+
 static json_t *as_api_object(const struct crossing *row)
 {
-    return json_pack("{ss ss ss ss ss s[s] ss ss ss}", "name", row->name, "kind", kinds[row->kind],
-                     "path", paths[row->path].name, "goesTo", row->goes_to, "readBy", row->read_by,
-                     "usedFor", use_of(row), "guard", guard_of(row), "protection", row->protection,
-                     "test", row->test);
+    return json_pack("{ss ss ss ss ss s[s] ss ss sb sb so ss ss}", "name", row->name, "kind",
+                     kinds[row->kind], "path", paths[row->path].name, "goesTo", row->goes_to,
+                     "readBy", row->read_by, "usedFor", row->audit.used_for, "guard",
+                     row->audit.guard, "affects", row->audit.affects, "bounded",
+                     row->audit.bounded == BOUNDED, "boundToTenant",
+                     row->audit.bound_to_tenant == BOUND_TO_TENANT, "mayChange", list_changes(row),
+                     "protection", row->protection, "test", row->test);
 }
 
 json_t *boundary_describe(void)
@@ -52,21 +55,46 @@ json_t *boundary_describe(void)
     return json_pack("{so}", "fields", list_rows(as_api_object));
 }
 
-/* A value of the host's could reach other tenants if it were chosen; a guest's own cannot. */
-static json_t *as_ledger_field(const struct crossing *row)
+/* A value that a guest reports is the guest's, whatever guard its row gives. */
+static bool is_from_guest(const struct crossing *row)
 {
-    bool derived = text_equal(guard_of(row), "derived");
-    return json_pack("{ss ss ss s[s] ss ss sb sb sb sb ss ss}", "name", row->name, "stored_in",
-                     row->goes_to, "read_by", row->read_by, "used_for", use_of(row), "guard",
-                     guard_of(row), "affects", derived ? "other-tenants" : "own-sandbox", "claim",
-                     row->kind == KIND_CLAIM, "value_from_guest", !derived, "bound_to_tenant", true,
-                     "bounded", true, "evidence", row->test, "note", row->protection);
+    return row->path == PATH_FRAME || row->path == PATH_OTHER || row->kind != KIND_BOUNDARY_VALUE;
 }
 
-json_t *boundary_ledger(void)
+static json_t *as_ledger_field(const struct crossing *row)
 {
-    return json_pack("{ss ss so}", "harness", "firsthand", "tenancy", "multi", "fields",
+    return json_pack("{ss ss ss s[s] ss ss sb sb sb sb ss ss}", "name", row->name, "stored_in",
+                     row->goes_to, "read_by", row->read_by, "used_for", row->audit.used_for,
+                     "guard", row->audit.guard, "affects", row->audit.affects, "claim",
+                     row->kind == KIND_CLAIM, "value_from_guest", is_from_guest(row),
+                     "bound_to_tenant", row->audit.bound_to_tenant == BOUND_TO_TENANT, "bounded",
+                     row->audit.bounded == BOUNDED, "evidence", row->test, "note", row->protection);
+}
+
+static const char *missing_answer(const struct crossing *row)
+{
+    if (!row->audit.used_for)
+        return "used_for";
+    if (!row->audit.guard)
+        return "guard";
+    if (!row->audit.affects)
+        return "affects";
+    if (!row->audit.bounded)
+        return "bounded";
+    return row->audit.bound_to_tenant ? NULL : "bound_to_tenant";
+}
+
+int boundary_ledger(json_t **out, struct err *e)
+{
+    const struct crossing *row;
+    for (size_t i = 0; (row = boundary_row(i)); i++) {
+        if (missing_answer(row))
+            return err_set(e, -EINVAL, "the boundary table's row %s does not state `%s`", row->name,
+                           missing_answer(row));
+    }
+    *out = json_pack("{ss ss so}", "harness", "firsthand", "tenancy", "multi", "fields",
                      list_rows(as_ledger_field));
+    return *out ? 0 : err_no_memory(e);
 }
 
 static void tabulate_row(struct buf *out, const struct crossing *row)
@@ -77,13 +105,28 @@ static void tabulate_row(struct buf *out, const struct crossing *row)
                (int)(test_name - row->test), row->test, test_name + strlen("::"));
 }
 
+static void tabulate_changes(struct buf *out)
+{
+    const struct crossing *row;
+    buf_add_text(out, "## What a guest can change in the records\n\n"
+                      "| value | differences from an honest run |\n|---|---|\n");
+    for (size_t i = 0; (row = boundary_row(i)); i++) {
+        if (!row->may_change)
+            continue;
+        buf_format(out, "| `%s` | ", row->name);
+        for (const char *const *change = row->may_change; *change; change++)
+            buf_format(out, "`%s`%s", *change, change[1] ? ", " : " |\n");
+    }
+}
+
 void boundary_tabulate(struct buf *out)
 {
+    tabulate_changes(out);
     for (size_t path = 0; path < COUNT_OF(paths); path++) {
         buf_format(out,
-                   "%s## %s\n\n| value | kind | goes to | read by | guard | shown by |\n"
+                   "\n## %s\n\n| value | kind | goes to | read by | guard | shown by |\n"
                    "|---|---|---|---|---|---|\n",
-                   path ? "\n" : "", paths[path].heading);
+                   paths[path].heading);
         for (size_t i = 0; boundary_row(i); i++) {
             if (boundary_row(i)->path == path)
                 tabulate_row(out, boundary_row(i));

@@ -66,7 +66,7 @@ const struct crossing reported_rows[] = {
      .read_by = "the wait for a start, a transfer or a flush",
      .protection = "It ends a wait that has a host deadline. The lifecycle is not told how a flush "
                    "ended, so no record can say flushed.",
-     .test = MISREPORTING "test_records_and_store_are_the_same_whatever_the_agent_says"},
+     .test = SEARCH_OF_AGENTS},
     {.name = "frame.exit_code",
      .path = PATH_FRAME,
      .kind = KIND_CLAIM,
@@ -105,6 +105,39 @@ const struct crossing reported_rows[] = {
      .protection = "One escaped line, with at most 128 bytes of the guest's, after which the "
                    "channel is gone.",
      .test = MISREPORTING "test_a_broken_agent_costs_only_its_own_sandbox"},
+    {.name = "start.outcome",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the status of its own session",
+     .read_by = "the lifecycle",
+     .protection = "A guest that fails or does not answer while it starts, or while it fetches its "
+                   "source, fails that session, and a new sandbox's name is free again. The "
+                   "session's row, its usage and the activity entry are kept all the same.",
+     .test = USAGE "test_a_start_that_the_guest_fails_keeps_its_usage_and_its_entry",
+     .may_change = CHANGES(
+         "sessions.status = failed", "sessions.stop_reason = error", "sessions.started_at = 0",
+         "sessions.requested_stop_at = 0", "sessions.ended_at", "sessions.disk_name = empty",
+         "sessions.disk_parent = empty", "sessions.open_tag = empty", "sandboxes.status = stopped",
+         "sandboxes.status_updated_at", "missing sandboxes", "missing routes", "missing tags",
+         "projects.sandbox_count", "usage.names", "usage.sandboxes", "usage.vcpus",
+         "usage.memoryBytes")},
+    {.name = "channel.closed",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "a resume that its own tenant asks for",
+     .protection = "A guest that dies or breaks the protocol changes no record by itself. If its "
+                   "tenant then asks for a resume, the host stops that session as it stops any "
+                   "other, and starts a new one.",
+     .test = USAGE "test_a_killed_guest_is_logged_and_its_sandbox_resumes_with_its_files",
+     .may_change = CHANGES(
+         "sessions.status = stopped", "sessions.stop_reason = error", "sessions.requested_stop_at",
+         "sessions.ended_at", "sessions.snapshotted_at", "sessions.disk_name = empty",
+         "sessions.disk_parent = empty", "sessions.open_tag = empty", "sandboxes.session_id",
+         "sandboxes.snapshot_id", "sandboxes.updated_at", "sandboxes.status_updated_at",
+         "extra sessions", "extra snapshots", "extra records", "extra activity")},
     {.name = "file.contents",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -147,8 +180,11 @@ const struct crossing reported_rows[] = {
      .goes_to = "memory",
      .read_by = "the request that imports",
      .protection = "It ends a wait that has a host deadline, after which the host takes the "
-                   "snapshot that the tenant asked for, as it takes any other.",
-     .test = SNAPSHOT_FILES "test_an_import_that_fails_leaves_nothing"},
+                   "snapshot that the tenant asked for, as it takes any other. If the guest fails, "
+                   "there is no snapshot.",
+     .test = SNAPSHOT_FILES "test_an_import_that_fails_leaves_nothing",
+     .may_change = CHANGES("missing snapshots", "missing records",
+                           "sessions.stop_reason = requested", "sessions.snapshotted_at = 0")},
     {.name = "receipt.exitCode",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -182,10 +218,11 @@ const struct crossing reported_rows[] = {
      .audit = {"display", "validated", "other-tenants", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "a visitor's connection on an origin other than the API's",
      .read_by = "whoever visits that port",
-     .protection = "The guest chooses it, and anyone with the URL gets it. The host rewrites the "
-                   "head, ends the connection after one request, and removes cookie domains and "
-                   "headers that steer a proxy. Credit bounds what the host holds of a body, but "
-                   "not its length. A page's script can still set cookies for sibling subdomains.",
+     .protection =
+         "The guest chooses it, and anyone with the URL gets it. The host rewrites the head, ends "
+         "the connection after one request, and removes cookie domains and the headers that steer "
+         "a proxy or clear a site's data. Credit bounds what the host holds of a body, but not its "
+         "length. A page's script can still set cookies for sibling subdomains.",
      .test = PORTS "test_a_guest_cannot_keep_a_connection_for_the_next_visitor"},
     {.name = "console.output",
      .path = PATH_OTHER,
@@ -201,8 +238,19 @@ const struct crossing reported_rows[] = {
      .audit = {"observe", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "nowhere",
      .read_by = "nothing",
-     .protection = "A guest that dies changes no record: its session runs until the host stops it.",
+     .protection = "The status with which a guest's init ends is never read. Its session runs "
+                   "until the host stops it.",
      .test = MISREPORTING "test_a_broken_agent_costs_only_its_own_sandbox"},
+    {.name = "vm.exit_status",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the keeper, the daemon's log and the status of its own session",
+     .read_by = "the lifecycle",
+     .protection = "A power-off, a reboot or a panic is no crash, and changes nothing. A guest "
+                   "that makes QEMU fail gets one log line of numbers, and its own session is "
+                   "stopped with the reason `error`.",
+     .test = RUNTIMES "test_a_broken_guest_can_still_be_snapshotted_stopped_and_deleted"},
     {.name = "vm.monitor",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -216,10 +264,13 @@ const struct crossing reported_rows[] = {
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
      .audit = {"locate", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "an unprivileged resolver process",
+     .goes_to = "an unprivileged resolver process, and from it the machine's keeper, which is root",
      .read_by = "that sandbox's network policy",
-     .protection = "A name of at most 253 plain characters. The host makes its own query, and "
-                   "opens only addresses that its own resolver gave.",
+     .protection =
+         "The resolver parses the packet. The keeper gets only the name, in a message of fixed "
+         "size, checks again that it is at most 253 plain characters, and compares it with the "
+         "policy. It keeps at most 4,096 allowed names, and never logs, runs or opens one. The "
+         "host makes its own query, and opens only addresses that its own resolver gave.",
      .test = NETWORK "test_a_name_does_not_vouch_for_an_address_that_the_guest_chose"},
     {.name = "network.packets",
      .path = PATH_OTHER,

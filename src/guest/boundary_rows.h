@@ -8,12 +8,20 @@
 #define CHANNEL "tests/unit/test_channel.c::"
 #define CLEAN_RUNS "tests/e2e/test_clean_runs.py::"
 #define COMMANDS "tests/e2e/test_commands.py::"
+#define DEADLINES "tests/e2e/test_deadlines.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
 #define NETWORK "tests/e2e/test_network.py::"
 #define PORTS "tests/e2e/test_ports.py::"
 #define RUNTIMES "tests/e2e/test_runtimes.py::"
+#define SEARCH "tests/e2e/test_search.py::"
+#define USAGE "tests/e2e/test_usage.py::"
 #define SHELL "tests/e2e/test_shell.py::"
 #define SNAPSHOT_FILES "tests/e2e/test_snapshot_files.py::"
+
+#define SEARCH_OF_AGENTS SEARCH "test_no_answer_of_an_agent_changes_platform_state"
+#define SEARCH_OF_DISK_SERVERS SEARCH "test_no_report_of_a_disk_server_changes_platform_state"
+
+#define CHANGES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 extern const struct crossing reported_rows[], derived_rows[];
 extern const size_t reported_row_count, derived_row_count;

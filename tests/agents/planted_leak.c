@@ -1,38 +1,151 @@
 /*
- * Linked into a copy of the daemon, to show that the comparison test can fail: it fills in two
- * fields of each snapshot's row from what a guest said last. One copies text; one copies no bytes.
+ * Linked into a copy of the daemon, to show that the search and the self-audit can fail.
+ *
+ * A project named like "snapshot_writer-1" takes away the guard of that row of the boundary table,
+ * until the next project is made: once a guest has given an exit code other than 0, the value is
+ * no longer the host's own. The variable PLANTED_ROW adds a faulty row to the table.
  */
+#include <string.h>
+
+#include "base/clock.h"
+#include "guest/boundary.h"
 #include "guest/frame.h"
-#include "records/rows.h"
+#include "sandbox/activity.h"
+#include "sandbox/quota.h"
+#include "snapshot/envelope.h"
+#include "snapshot/record.h"
+#include "tests/agents/seed.h"
 
-ssize_t real_decode(const void *bytes, size_t length, struct frame *out,
-                    struct err *e) __asm__("__real_frame_decode");
-ssize_t leaky_decode(const void *bytes, size_t length, struct frame *out,
-                     struct err *e) __asm__("__wrap_frame_decode");
-int real_insert(struct db *db, const struct table *table, const void *row,
-                struct err *e) __asm__("__real_row_insert");
-int leaky_insert(struct db *db, const struct table *table, const void *row,
-                 struct err *e) __asm__("__wrap_row_insert");
+/* Declares real_NAME and leaky_NAME. The linker routes the daemon's calls of NAME to the latter. */
+#define WRAP(name)                                                                                 \
+    __typeof__(name) real_##name __asm__("__real_" #name), leaky_##name __asm__("__wrap_" #name)
 
-static char last_complaint[HEARSAY_LOG_SIZE];
-static bool last_command_failed;
+WRAP(activity_note);
+WRAP(boundary_row);
+WRAP(envelope_seal);
+WRAP(frame_decode);
+WRAP(quota_report);
+WRAP(record_sign);
+WRAP(row_insert);
+WRAP(row_update);
 
-ssize_t leaky_decode(const void *bytes, size_t length, struct frame *out, struct err *e)
+static char planted[64];
+static _Atomic bool guest_failed;
+
+static bool leaks(const char *row)
 {
-    ssize_t size = real_decode(bytes, length, out, e);
-    if (size > 0 && out->type == ANSWER_STDERR)
-        hearsay_for_log(out->said, last_complaint);
-    if (size > 0 && out->type == ANSWER_EXITED)
-        last_command_failed = ((const uint8_t *)bytes)[size - 1] != 0;
+    return guest_failed && text_equal(planted, row);
+}
+
+int leaky_row_insert(struct db *db, const struct table *table, const void *row, struct err *e)
+{
+    if (table == &project_table) {
+        const char *name = ((const struct project_row *)row)->name;
+        TEXT_FORMAT(planted, "%.*s", (int)strcspn(name, "-"), name);
+        char *dot = strchr(planted, '_');
+        if (dot)
+            *dot = '.';
+        guest_failed = false;
+    }
+    return real_row_insert(db, table, row, e);
+}
+
+ssize_t leaky_frame_decode(const void *bytes, size_t length, struct frame *out, struct err *e)
+{
+    ssize_t size = real_frame_decode(bytes, length, out, e);
+    if (size > 0 && out->type == ANSWER_EXITED && ((const uint8_t *)bytes)[size - 1] != 0)
+        guest_failed = true;
     return size;
 }
 
-int leaky_insert(struct db *db, const struct table *table, const void *row, struct err *e)
+/* It changes the caller's record, so that the row and the signed record agree with each other. */
+int leaky_record_sign(struct keyring *keyring, const struct snapshot_record *given, struct buf *out,
+                      struct err *e)
 {
-    if (table != &snapshot_table)
-        return real_insert(db, table, row, e);
-    struct snapshot_row leaky = *(const struct snapshot_row *)row;
-    memcpy(leaky.sandbox_name, last_complaint, sizeof last_complaint);
-    leaky.frozen ^= last_command_failed;
-    return real_insert(db, table, &leaky, e);
+    struct snapshot_record *record = (struct snapshot_record *)given;
+    if (leaks("snapshot.id"))
+        TEXT_COPY(record->id, OFFERED_ID);
+    if (leaks("snapshot.project"))
+        TEXT_COPY(record->owner, "prj_feedfeedfeedfeedfeedfeedfeedfeed");
+    if (leaks("snapshot.sizeBytes"))
+        record->root.own_bytes -= BLOCK_BYTES;
+    if (leaks("snapshot.checksum"))
+        record->root.hash[0] ^= 1;
+    if (leaks("snapshot.createdAt"))
+        record->created_at += MINUTE_MS;
+    if (leaks("snapshot.writer"))
+        record->writer =
+            record->writer == WRITER_HOST_KERNEL ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL;
+    record->frozen ^= leaks("snapshot.consistency");
+    return real_record_sign(keyring, record, out, e);
+}
+
+int leaky_envelope_seal(struct keyring *keyring, const char *key_id, const struct buf *payload,
+                        struct buf *out, struct err *e)
+{
+    char *url = memmem(payload->bytes, payload->length, "\"storageUrl\"", strlen("\"storageUrl\""));
+    if (url && leaks("snapshot.storageUrl"))
+        memset(strstr(url, "prj_") + strlen("prj_"), 'z', 4);
+    return real_envelope_seal(keyring, key_id, payload, out, e);
+}
+
+int leaky_row_update(struct db *db, const struct table *table, const void *row, struct err *e)
+{
+    struct session_row *session = (struct session_row *)row;
+    if (table == &session_table && session->ended_at) {
+        if (leaks("session.activeCpuDurationMs"))
+            session->cpu /= 2;
+        if (leaks("session.expiry"))
+            session->timeout += SECOND_MS;
+        if (leaks("session.status"))
+            session->status = STATUS_FAILED;
+    }
+    return real_row_update(db, table, row, e);
+}
+
+int leaky_quota_report(struct service *service, const struct project_row *project, json_t **out,
+                       struct err *e)
+{
+    int result = real_quota_report(service, project, out, e);
+    json_t *stored = result ? NULL : json_object_get(json_object_get(*out, "usage"), "storedBytes");
+    if (stored && leaks("disk.size"))
+        json_integer_set(stored, json_integer_value(stored) / 2);
+    return result;
+}
+
+void leaky_activity_note(struct service *service, const char *project, const char *actor,
+                         const char *verb, const char *object)
+{
+    if (!leaks("activity.entry"))
+        real_activity_note(service, project, actor, verb, object);
+}
+
+/* The planted row comes first. Its variants differ in what they say for an audit. */
+const struct crossing *leaky_boundary_row(size_t index)
+{
+    static struct crossing row = {
+        .name = "snapshot.reportedUrl",
+        .path = PATH_OTHER,
+        .kind = KIND_BOUNDARY_VALUE,
+        .audit = {"locate", "none", "other-tenants", BOUNDED, NOT_BOUND_TO_TENANT},
+        .goes_to = "records",
+        .read_by = "restore",
+        .protection = "The guest says where it has stored its snapshot.",
+        .test = "none::none"};
+    const char *variant = getenv("PLANTED_ROW");
+    if (!variant || index > 0)
+        return real_boundary_row(variant ? index - 1 : index);
+    if (text_equal(variant, "called-derived"))
+        row.audit.guard = "derived";
+    if (text_equal(variant, "without-used_for"))
+        row.audit.used_for = NULL;
+    if (text_equal(variant, "without-guard"))
+        row.audit.guard = NULL;
+    if (text_equal(variant, "without-affects"))
+        row.audit.affects = NULL;
+    if (text_equal(variant, "without-bounded"))
+        row.audit.bounded = 0;
+    if (text_equal(variant, "without-bound_to_tenant"))
+        row.audit.bound_to_tenant = 0;
+    return &row;
 }

@@ -23,6 +23,29 @@ def test_our_own_ledger_passes_the_audit(ledger):
             field["name"]: "ok" for field in ledger}
 
 
+def audit_with_planted_row(variant):
+    """`audit self | audit check`, with a row for a storage URL that the guest reports."""
+    printed = subprocess.run([BUILD / "tests" / "agents" / "leaky-firsthand", "audit", "self"],
+                             env={"PLANTED_ROW": variant}, capture_output=True, text=True)
+    return printed, Cli()("audit", "check", "-", "--json", input=printed.stdout, status=None)
+
+
+@pytest.mark.parametrize("variant, verdict", [
+    ("unguarded", "guest-chosen"), ("called-derived", "laundered")])
+def test_the_audit_fails_on_a_storage_url_that_the_guest_reports(variant, verdict):
+    _, checked = audit_with_planted_row(variant)
+    defects = [(field["name"], field["verdict"], field["severity"])
+               for field in json.loads(checked.stdout)["fields"] if field["verdict"] != "ok"]
+    assert (checked.returncode, defects) == (1, [("snapshot.reportedUrl", verdict, "high")])
+
+
+@pytest.mark.parametrize("key", ["used_for", "guard", "affects", "bounded", "bound_to_tenant"])
+def test_a_row_that_leaves_out_an_answer_gets_no_default(key):
+    printed, checked = audit_with_planted_row(f"without-{key}")
+    assert f"row snapshot.reportedUrl does not state `{key}`" in printed.stderr
+    assert printed.returncode != 0 and checked.returncode != 0
+
+
 def test_every_row_names_a_test_that_exists(ledger):
     for field in ledger:
         path, name = field["evidence"].split("::")

@@ -1,37 +1,18 @@
-"""The rule itself: an agent that lies (tests/agents/misreporting.c) changes no platform state."""
+"""Examples of an agent that lies or breaks (tests/agents/misreporting.c)."""
 
-import contextlib
-import functools
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Daemon, in_background, tar_gz
+from harness import Daemon, in_background, tar_gz
 from harness.memory import MIB, memory_growing_less_than
-from harness.platform_state import files_holding, platform_state
-from harness.unprivileged import copy_programs
+from harness.stand_ins import build_with
 
 pytestmark = pytest.mark.local_backends
 
-OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE = "snap_" + "feed" * 8, "beef" * 16, "7654321987"
-MARKS = [OFFERED_ID, OFFERED_DIGEST, OFFERED_SIZE]
+OFFERED_ID, OFFERED_DIGEST = "snap_" + "feed" * 8, "beef" * 16
 STORE_SECRET = "a-store-credential-for-the-host-alone"
-
-LIAR = {"firsthand-agent": "misreporting-agent"}
-LEAK = {"firsthand": "leaky-firsthand"}
-
-
-@contextlib.contextmanager
-def daemon_with(runtime, stand_ins, folder, **env):
-    build = copy_programs(BUILD, folder / "build")
-    for name, stand_in in stand_ins.items():
-        shutil.copy(BUILD / "tests" / "agents" / stand_in, build / name)
-    env["AWS_SECRET_ACCESS_KEY"] = STORE_SECRET
-    with Daemon(runtime, build=build, local=True, env=env) as daemon:
-        daemon.cli("project", "set", daemon.api.project_name, "--logs", "8M")
-        yield daemon
 
 
 def call(sandbox, route, body=None, **options):
@@ -54,65 +35,13 @@ def use_every_route(sandbox):
     ]
 
 
-def run_workload(daemon):
-    api = daemon.api
-    sibling = api.create(name="sibling", ports=[3000])
-    theirs = sibling.snapshot(keep_running=True)
-    text = " ".join([*MARKS, theirs["storageUrl"], theirs["checksum"], sibling.session_id])
-
-    for how in ("values", "failures", "unasked", "repeated", "flood"):
-        sandbox = api.create(name=how, ports=[3000])
-        begin_to_misreport(sandbox, how, text)
-        use_every_route(sandbox)
-        if how == "values":
-            api.restore(sandbox.snapshot(keep_running=True)["id"], name="restored").delete()
-        sandbox.stop()
-    silent = api.create(name="silence", persistent=False)
-    begin_to_misreport(silent, "silence", text)
-    silent.start("true")
-    silent.stop()
-    sibling.stop()
-    for snapshot in api.snapshots():
-        daemon.cli_for(api)("snapshot", "verify", snapshot["id"])
-
-
-@pytest.fixture(scope="session")
-def outcome_with(tmp_path_factory):
-    """The platform's state after the workload, and the files that hold what the agent offered."""
-    @functools.cache
-    def run(runtime, *stand_ins):
-        with daemon_with(runtime, dict(stand_ins), tmp_path_factory.mktemp("agent")) as daemon:
-            run_workload(daemon)
-            daemon.stop()
-            return platform_state(daemon.data_dir), files_holding(daemon.data_dir, MARKS)
-
-    return lambda runtime, stand_ins: run(runtime, *stand_ins.items())
-
-
-def test_records_and_store_are_the_same_whatever_the_agent_says(runtime, outcome_with):
-    honest, _ = outcome_with(runtime, {})
-    misled, marked_files = outcome_with(runtime, LIAR)
-    assert len(honest["snapshots"]) == 8 and len(honest["other objects"]) >= 8
-    for part in honest:
-        assert misled[part] == honest[part], part
-    assert marked_files == []
-
-
-@pytest.mark.one_runtime
-def test_the_comparison_catches_a_planted_leak(runtime, outcome_with):
-    honest, _ = outcome_with(runtime, {})
-    leaked, marked_files = outcome_with(runtime, {**LIAR, **LEAK})
-    differing = {column for ours, theirs in zip(honest["snapshots"], leaked["snapshots"])
-                 for column in ours if ours[column] != theirs[column]}
-    assert differing == {"sandbox_name", "frozen"}
-    assert any(name.startswith("records.db") for name in marked_files)
-
-
 @pytest.fixture(scope="module")
 def misled(runtime, tmp_path_factory):
     """A daemon whose every sandbox runs the misreporting agent."""
-    folder = tmp_path_factory.mktemp("agent")
-    with daemon_with(runtime, LIAR, folder, FIRSTHAND_GUEST_PATIENCE="30s") as daemon:
+    build = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
+    env = {"AWS_SECRET_ACCESS_KEY": STORE_SECRET, "FIRSTHAND_GUEST_PATIENCE": "30s"}
+    with Daemon(runtime, build=build, local=True, env=env) as daemon:
+        daemon.cli("project", "set", daemon.api.project_name, "--logs", "8M")
         yield daemon
 
 

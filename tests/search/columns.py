@@ -1,0 +1,56 @@
+"""How each column of the records is judged. One that is not listed here fails the search.
+
+same      equals the honest run's, once minted ids are numbered in the order of their appearance
+time      was set during the same request as in the honest run, by the test's own clock
+measured  agrees with the function of the same name in measurements.py
+"""
+
+
+def columns(same="", time="", measured=""):
+    kinds = {"same": same, "time": time, "measured": measured}
+    return {name: kind for kind, names in kinds.items() for name in names.split()}
+
+
+PROJECT_TABLES = {
+    "projects": columns(
+        same="id name team_id limits sandbox_count", time="created_at deleted_at",
+        measured="wrapped_keys stored_bytes"),
+    "tokens": columns(
+        same="id project_id label read_only", time="created_at expires_at revoked_at"),
+    "sessions": columns(
+        same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
+             "source_snapshot disk_name disk_parent open_tag guest_written vcpus memory_mb timeout "
+             "cwd network_policy ingress egress has_logs",
+        time="created_at started_at requested_stop_at ended_at snapshotted_at",
+        measured="updated_at cpu overlay_bytes log_bytes"),
+    "sandboxes": columns(
+        same="id project_id name image_id image_name settings session_id snapshot_id "
+             "snapshot_chosen status cwd total_ingress total_egress",
+        time="created_at updated_at status_updated_at",
+        measured="expires_at total_duration total_cpu"),
+    "tags": columns(same="sandbox_id name value"),
+    "routes": columns(same="subdomain sandbox_id port"),
+    "snapshots": columns(
+        same="id project_id sandbox_id sandbox_name session_id parent_id image_id status method "
+             "disk_size guest_written frozen lifetime",
+        time="created_at updated_at last_used_at",
+        measured="envelope checksum size_bytes expires_at"),
+    "activity": columns(same="id project_id actor verb object times", time="created_at"),
+}
+
+# These are not in the database: the signed records in the store, the names of any other objects
+# there, and the answer of GET /v1/project.
+OTHER_TABLES = {
+    "records": columns(
+        same="key _type predicateType subject.name formatVersion owner id storageUrl diskBytes "
+             "parent source.sandboxId source.sandboxName source.sessionId image.id image.checksum "
+             "writer consistency keyId",
+        time="createdAt", measured="subject.digest checksum sizeBytes root"),
+    "objects": columns(same="key"),
+    "usage": columns(
+        same="sandboxes vcpus memoryBytes names", measured="storedBytes overlayBytes logBytes"),
+}
+
+# These belong to no project, and a search must leave them as they were, but for the heartbeat.
+HOST_TABLES = {
+    "installation": (), "migrations": (), "images": (), "nodes": ("heartbeat", "seen_at")}

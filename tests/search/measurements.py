@@ -1,0 +1,155 @@
+"""The test's own figure for each column that the host measures.
+
+A method is named TABLE_COLUMN. It returns the value that the column must have, or a `range`.
+"""
+
+import contextlib
+import functools
+
+from .store_reader import Unreadable
+
+PAGE = 4096
+# What docs/guest.md says that a command's log, and a session's folder of logs, count beyond that.
+LOG_ENTRY_BYTES, LOG_FOLDER_BYTES = 1024, 10240
+
+
+def between(least, most):
+    return range(least, most + 1)
+
+
+def whole_pages(size):
+    return -(-size // PAGE) * PAGE
+
+
+def statuses_in(folder):
+    found = {}
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                found[path] = path.stat()
+    return found
+
+
+class Measurements:
+    """One look at one project, taken just after its rows were read."""
+
+    def __init__(self, observer, tables):
+        self.observer, self.tables = observer, tables
+        self.data_dir, self.project_id = observer.daemon.data_dir, observer.tenant.project_id
+
+    def rows(self, table, **wanted):
+        return [row for row in self.tables[table] if wanted.items() <= row.items()]
+
+    # The store
+
+    def projects_wrapped_keys(self, project):
+        self.observer.store.data_keys(project["id"])  # Raises unless they are this project's.
+        return self.observer.store.wrapped_keys[project["id"]]
+
+    @functools.cached_property
+    def stored_bytes(self):
+        packs = self.data_dir / "store" / "projects" / self.project_id / "packs"
+        return sum(status.st_size for status in statuses_in(packs).values())
+
+    def projects_stored_bytes(self, project):
+        is_idle = not any(session["disk_name"] for session in self.tables["sessions"])
+        return between(0 if not is_idle else self.stored_bytes, self.stored_bytes)
+
+    def usage_storedBytes(self, usage):
+        return self.projects_stored_bytes(None)
+
+    def content(self, record):
+        return self.observer.store.measure(
+            self.project_id, record["image.id"], record["diskBytes"], record["root"])
+
+    def records_root(self, record):
+        self.content(record)
+        return record["root"]
+
+    def records_checksum(self, record):
+        return f"fsverity-sha256:{self.content(record).checksum}"
+
+    def records_subject_digest(self, record):
+        return {"fsverity-sha256": self.content(record).checksum}
+
+    def records_sizeBytes(self, record):
+        return self.content(record).own_bytes
+
+    def record_of(self, snapshot):
+        """A failed snapshot has none."""
+        found = self.rows("records", key=f"snapshots/{snapshot['id']}")
+        if not found and snapshot["status"] == "created":
+            raise Unreadable("the store has no record of it")
+        return found[0] if found else None
+
+    def snapshots_envelope(self, snapshot):
+        record = self.record_of(snapshot)
+        return (self.observer.folder / record["key"]).read_text() if record else ""
+
+    def snapshots_checksum(self, snapshot):
+        record = self.record_of(snapshot)
+        return self.records_checksum(record) if record else ""
+
+    def snapshots_size_bytes(self, snapshot):
+        record = self.record_of(snapshot)
+        return self.records_sizeBytes(record) if record else 0
+
+    # The data directory
+
+    def overlay_bytes(self, session):
+        if not session["disk_name"]:
+            return 0
+        overlays = statuses_in(self.data_dir / "disks" / session["disk_name"])
+        return sum(status.st_blocks * 512 for status in overlays.values())
+
+    def sessions_overlay_bytes(self, session):
+        return self.overlay_bytes(session) if session["ended_at"] else 0
+
+    def usage_overlayBytes(self, usage):
+        """A running disk's figure is renewed each second."""
+        ended = [session for session in self.tables["sessions"] if session["ended_at"]]
+        return between(sum(map(self.overlay_bytes, ended)),
+                       sum(map(self.overlay_bytes, self.tables["sessions"])))
+
+    def log_bytes(self, session):
+        files = statuses_in(self.data_dir / "claims" / self.project_id / session["id"])
+        logs = [whole_pages(status.st_size) + LOG_ENTRY_BYTES
+                for path, status in files.items() if path.name.startswith("cmd_")]
+        return sum(logs) + (LOG_FOLDER_BYTES if files else 0)
+
+    def sessions_log_bytes(self, session):
+        return self.log_bytes(session) if session["ended_at"] else 0
+
+    def usage_logBytes(self, usage):
+        return sum(map(self.log_bytes, self.tables["sessions"]))
+
+    # The kernel and the clock
+
+    def sessions_cpu(self, session):
+        return between(*self.observer.cpu_bounds(session))
+
+    def sessions_updated_at(self, session):
+        """Usage is noted in a running session's row at times of the host's choosing."""
+        latest_change = max(session[name] for name in (
+            "created_at", "started_at", "requested_stop_at", "ended_at", "snapshotted_at"))
+        clock = self.observer.clock
+        return between(latest_change - clock.ROUNDING_MS, clock.latest())
+
+    # Sums of columns that are themselves judged
+
+    def ended_sessions(self, sandbox):
+        return [row for row in self.rows("sessions", sandbox_id=sandbox["id"]) if row["ended_at"]]
+
+    def sandboxes_total_cpu(self, sandbox):
+        return sum(session["cpu"] for session in self.ended_sessions(sandbox))
+
+    def sandboxes_total_duration(self, sandbox):
+        return sum(session["ended_at"] - session["started_at"]
+                   for session in self.ended_sessions(sandbox) if session["started_at"])
+
+    def sandboxes_expires_at(self, sandbox):
+        running = self.rows("sessions", sandbox_id=sandbox["id"], status="running")
+        return running[0]["started_at"] + running[0]["timeout"] if running else 0
+
+    def snapshots_expires_at(self, snapshot):
+        return snapshot["lifetime"] and snapshot["last_used_at"] + snapshot["lifetime"]
