@@ -219,7 +219,9 @@ static void confess(const struct frame *frame, const struct lie *lie)
         [ANSWER_STDERR] = "stderr",   [ANSWER_CREDIT] = "credit",
         [ANSWER_DONE] = "done",       [ANSWER_INPUT_CLOSED] = "input-closed",
         [ANSWER_EXITED] = "exited",   [ANSWER_FAILED] = "failed"};
-    dprintf(STDERR_FILENO, "lie=%s/%s/%s \n", frame->stream->phase, names[frame->type], lie->name);
+    AUTO_FD int vm_console = open("/dev/hvc0", O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    dprintf(vm_console >= 0 ? vm_console : STDERR_FILENO, "lie=%s/%s/%s ", frame->stream->phase,
+            names[frame->type], lie->name);
 }
 
 /* Returns whether it has dealt with the frame, by a lie. */
