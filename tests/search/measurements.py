@@ -47,16 +47,22 @@ class Measurements:
         return self.observer.store.wrapped_keys[project["id"]]
 
     @functools.cached_property
-    def stored_bytes(self):
-        packs = self.data_dir / "store" / "projects" / self.project_id / "packs"
-        return sum(status.st_size for status in statuses_in(packs).values())
+    def object_sizes(self):
+        """Of all objects, and of those that are not under a running disk's open tag."""
+        sizes = {path: status.st_size for path, status in statuses_in(self.observer.folder).items()}
+        open_tags = tuple(row["open_tag"] for row in self.tables["sessions"] if row["open_tag"])
+        return sizes, {path: size for path, size in sizes.items() if path.parent.name != "packs"
+                       or not path.name.startswith((*open_tags, "."))}
 
     def projects_stored_bytes(self, project):
-        is_idle = not any(session["disk_name"] for session in self.tables["sessions"])
-        return between(0 if not is_idle else self.stored_bytes, self.stored_bytes)
+        _, committed = self.object_sizes
+        packs = sum(size for path, size in committed.items() if path.parent.name == "packs")
+        return between(packs, sum(map(whole_pages, committed.values())))
 
     def usage_storedBytes(self, usage):
-        return self.projects_stored_bytes(None)
+        every_object, _ = self.object_sizes
+        return between(self.projects_stored_bytes(None).start,
+                       sum(map(whole_pages, every_object.values())))
 
     def content(self, record):
         return self.observer.store.measure(
