@@ -88,7 +88,7 @@ hooked_sources = run_command(
 executable('firsthand-hooked', hooked_sources, c_args: test_hooks, dependencies: core,
            objects: firsthand.extract_all_objects(recursive: false))
 
-foreach name : ['faults', 'pause']
+foreach name : ['clock', 'faults', 'pause']
   shared_module('preload_' + name, 'tests/preload' / name + '.c', name_prefix: '', c_args: test_hooks,
                 include_directories: includes, override_options: ['b_sanitize=none'])
 endforeach
