@@ -2,37 +2,69 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "disk/protocol.h"
+#include "disk/shared_memory.h"
 #include "snapshot/layout.h"
 
+/* A start may wait a minute for an earlier server, then sync its overlays and read the store. */
+#define START_TIMEOUT_MS (5 * MINUTE_MS)
+/* A cut or a settle waits for the requests in progress, which may be waiting for the store. */
+#define ORDER_TIMEOUT_MS (2 * MINUTE_MS)
 /* A server that is told to go may first have to sync overlays that were cut but never settled. */
-#define EXIT_PATIENCE_MS MINUTE_MS
+#define EXIT_TIMEOUT_MS MINUTE_MS
+#define STORE_TIMEOUT_MS (5 * MINUTE_MS)
+/* The slowest store that is served, in bytes of overlay a second. */
+#define SLOWEST_STORE (128 * KIB)
+/* Discards change blocks and leave no bytes in an overlay, so the disk's size adds time too. */
+#define SLOWEST_SCAN (32 * MIB)
+
+#define STOPPED_TIMEOUT_MS (2 * SECOND_MS)
+#define ABANDONED_TIMEOUT_MS (3 * SECOND_MS)
+#define SUPERVISE_EVERY_MS 500
+#define FULL_WAIT_MS MINUTE_MS
 
 struct disk {
     struct process server;
     int control;
     struct volume_gauge *gauge;
+    enum writer writer;
+    uint64_t size;
+    bool serves;
+    _Atomic int64_t stopped_since, kill_at; /* on the steady clock; 0 for neither */
+    atomic_bool killed;
 };
 
-/* Sealed, so that the server cannot shrink it under the daemon's mapping. Returns a descriptor. */
+#ifdef FIRSTHAND_TEST_HOOKS
+static int64_t shortened(int64_t duration, const char *variable)
+{
+    const char *text = getenv(variable);
+    uint64_t shorter;
+    return text && text_to_u64(text, &shorter) ? MIN(duration, (int64_t)shorter) : duration;
+}
+#else
+#define shortened(duration, variable) (duration)
+#endif
+
+/* Returns a descriptor. */
 static int make_gauge(struct disk *disk, uint64_t limit, struct err *e)
 {
-    AUTO_FD int fd = memfd_create("gauge", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || ftruncate(fd, sizeof *disk->gauge) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-        return err_sys(e, "making a disk's gauge");
-    void *memory = mmap(NULL, sizeof *disk->gauge, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
-        return err_sys(e, "mapping a disk's gauge");
-    disk->gauge = memory;
+    AUTO_FD int fd = shared_memory_make("gauge", sizeof *disk->gauge, e);
+    if (fd < 0 || !(disk->gauge = shared_memory_map(fd, sizeof *disk->gauge, e)))
+        return err_code(e);
     disk->gauge->limit = limit;
     return fd_take(&fd);
 }
@@ -67,6 +99,9 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         return err_code(e);
     disk->control = ends[0];
     AUTO_FD int control = ends[1], project_fd = -1, image_fd = -1;
+    /* A server that reads no orders must not be able to hold up their sender. */
+    if (fcntl(disk->control, F_SETFL, O_NONBLOCK) < 0)
+        return err_sys(e, "preparing a socket");
     AUTO_FD int gauge_fd = make_gauge(disk, spec->overlay_limit, e);
     if (gauge_fd < 0 || store_share(spec->store, project, true, &project_fd, e) < 0 ||
         store_share(spec->store, image, false, &image_fd, e) < 0)
@@ -82,6 +117,7 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         [DISK_FD_PROJECT_PACKS] = project_fd,
         [DISK_FD_IMAGE_PACKS] = image_fd,
         [DISK_FD_FUSE] = spec->fuse_fd,
+        [DISK_FD_BUDGET] = spec->budget->fd,
     };
     const char *environment[32];
     choose_environment(environment, COUNT_OF(environment));
@@ -93,21 +129,55 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
     return process_start(&process, &disk->server, e);
 }
 
-static int ask(struct disk *disk, const void *message, size_t length, struct disk_stored *out,
-               struct err *e)
+/* Waits until `fd` can be read. False if the server has used up its time. */
+static bool await(struct disk *disk, int fd, int64_t timeout)
+{
+    int64_t deadline = clock_steady_ms() + shortened(timeout, "FIRSTHAND_TEST_DISK_TIMEOUT_MS");
+    while (io_wait(fd, POLLIN, MIN(deadline, clock_steady_ms() + SUPERVISE_EVERY_MS)) < 0) {
+        if (clock_steady_ms() >= deadline)
+            return false;
+        disk_supervise(disk);
+    }
+    return true;
+}
+
+/* Callers act on a failure's code, so the server may choose only among those that it needs. */
+static int take_failure(const struct disk_report *report, struct err *e)
+{
+    static const int codes[] = {-EAGAIN, -EBADMSG, -EMEDIUMTYPE, -ENOSPC, OVER_QUOTA};
+    char text[sizeof report->text];
+    int code = -EIO;
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        code = report->code == codes[i] ? codes[i] : code;
+    text_escape(text, sizeof text, report->text, strnlen(report->text, sizeof report->text));
+    return err_set(e, code, "%s", text);
+}
+
+static int ask(struct disk *disk, const void *message, size_t length, int64_t timeout,
+               struct disk_stored *out, struct err *e)
 {
     struct disk_report report;
-    if (message_send(disk->control, message, length, NULL, e) < 0 ||
-        message_receive(disk->control, &report, sizeof report, NULL, e) != sizeof report)
+    int sent = message_send(disk->control, message, length, NULL, e);
+    if (sent == -EAGAIN || (sent == 0 && !await(disk, disk->control, timeout))) {
+        disk_kill(disk, "did not answer in time");
+        return err_set(e, -ETIMEDOUT, "the disk server did not answer in time");
+    }
+    if (sent < 0 ||
+        message_receive(disk->control, &report, sizeof report, NULL, e) != sizeof report) {
+        disk_kill(disk, NULL); /* in case it has only hung up, or sent something malformed */
         return err_set(e, -EPIPE, "the disk server has gone");
-    report.text[sizeof report.text - 1] = '\0';
-    if (report.code == -EMEDIUMTYPE)
-        return err_refuse(e, -EMEDIUMTYPE, "bad_request", "%s", report.text);
+    }
     if (report.code != 0)
-        return err_set(e, report.code, "%s", report.text);
+        return take_failure(&report, e);
     if (out)
         *out = report.stored;
     return 0;
+}
+
+static void transitional_close(struct shared_budget *budget)
+{
+    if (budget->budget)
+        shared_budget_close(budget);
 }
 
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
@@ -115,24 +185,54 @@ int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
     AUTO(disk_stop_drop) struct disk *disk = malloc(sizeof *disk);
     if (!disk)
         return err_no_memory(e);
-    *disk = (struct disk){.control = -1};
-    if (spawn_server(disk, spec, e) < 0)
+    *disk = (struct disk){.control = -1,
+                          .writer = spec->writer,
+                          .size = spec->parent->root.disk_size,
+                          .serves = spec->fuse_fd >= 0};
+    AUTO(transitional_close) struct shared_budget unlimited = {0}; /* TRANSITIONAL */
+    struct disk_spec copy = *spec;
+    if (!spec->budget) {
+        if (shared_budget_open(&unlimited, e) < 0)
+            return err_code(e);
+        unlimited.budget->overlays.allowed = unlimited.budget->store.allowed = INT64_MAX;
+        copy.budget = &unlimited;
+    }
+    if (spawn_server(disk, &copy, e) < 0)
         return err_wrap(e, "starting a disk server");
-    struct disk_setup setup = {*spec->parent, spec->tag, spec->writer, .serve = spec->fuse_fd >= 0,
-                               .store_ahead = !spec->no_store_ahead};
-    int result = ask(disk, &setup, sizeof setup, NULL, e);
+    struct disk_setup setup = {*spec->parent,
+                               spec->tag,
+                               spec->writer,
+                               .serve = disk->serves,
+                               .store_ahead = !spec->no_store_ahead,
+                               .overdraft = spec->overdraft,
+                               .full_wait_ms =
+                                   shortened(FULL_WAIT_MS, "FIRSTHAND_TEST_FULL_WAIT_MS")};
+    int result = ask(disk, &setup, sizeof setup, START_TIMEOUT_MS, NULL, e);
     content_source_wipe(&setup.parent);
+    if (result == -EMEDIUMTYPE && disk->serves && disk->writer == WRITER_HOST_KERNEL)
+        return err_refuse(e, -EMEDIUMTYPE, "bad_request",
+                          "this disk was written by a virtual machine's kernel, so only the vm "
+                          "runtime can run it");
     if (result == 0)
         *out = TAKE(disk);
+    else
+        disk_abandon(disk);
     return result;
+}
+
+/* The process is reaped only with the handle, so that its pidfd stays valid for other threads. */
+void disk_end(struct disk *disk)
+{
+    fd_drop(&disk->control);
+    if (disk->server.pid > 0 && !await(disk, disk->server.pidfd, EXIT_TIMEOUT_MS)) {
+        disk_kill(disk, "did not exit in time");
+        io_wait(disk->server.pidfd, POLLIN, clock_steady_ms() + EXIT_TIMEOUT_MS);
+    }
 }
 
 void disk_stop(struct disk *disk)
 {
-    struct err ignored;
-    fd_drop(&disk->control);
-    if (disk->server.pid > 0)
-        process_wait(&disk->server, clock_steady_ms() + EXIT_PATIENCE_MS, &ignored);
+    disk_end(disk);
     process_end(&disk->server);
     if (disk->gauge)
         munmap(disk->gauge, sizeof *disk->gauge);
@@ -149,20 +249,33 @@ void disk_expect_cut(struct disk *disk)
 int disk_cut(struct disk *disk, struct err *e)
 {
     struct disk_order order = {.kind = ORDER_CUT};
-    return ask(disk, &order, sizeof order, NULL, e);
+    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
 }
 
-int disk_store(struct disk *disk, struct disk_stored *out, struct err *e)
+int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *out, struct err *e)
 {
     struct disk_order order = {.kind = ORDER_STORE};
-    return ask(disk, &order, sizeof order, out, e);
+    uint64_t seconds = MIN(overlay_bytes, disk->size) / SLOWEST_STORE + disk->size / SLOWEST_SCAN;
+    if (ask(disk, &order, sizeof order, STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS, out, e) <
+        0)
+        return err_code(e);
+    /* A server that serves has refused to start on any overlay but its own writer's. */
+    if (disk->serves || out->writer != WRITER_GUEST_KERNEL)
+        out->writer = disk->writer;
+    return 0;
+}
+
+int disk_forget_packs(struct disk *disk, struct err *e)
+{
+    struct disk_order order = {.kind = ORDER_FORGET_PACKS};
+    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
 }
 
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e)
 {
     struct disk_order order = {.kind = ORDER_SETTLE, .next_tag = next_tag};
     TEXT_COPY(order.snapshot, snapshot);
-    return ask(disk, &order, sizeof order, NULL, e);
+    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
 }
 
 pid_t disk_server_pid(struct disk *disk)
@@ -177,20 +290,49 @@ int disk_server_pidfd(struct disk *disk)
 
 bool disk_is_alive(struct disk *disk)
 {
-    return io_wait(disk->server.pidfd, POLLIN, 0) == -ETIMEDOUT;
+    return !disk->killed && io_wait(disk->server.pidfd, POLLIN, 0) == -ETIMEDOUT;
 }
 
-uint64_t disk_failed_changes(struct disk *disk)
+void disk_kill(struct disk *disk, const char *why)
 {
-    return disk->gauge->failed_changes;
+    if (why && disk_is_alive(disk))
+        log_warning("disk server %d is killed, because it %s", disk->server.pid, why);
+    disk->killed = true;
+    pidfd_send_signal(disk->server.pidfd, SIGKILL, NULL, 0);
 }
 
-uint64_t disk_overlay_bytes(struct disk *disk)
+void disk_abandon(struct disk *disk)
 {
-    return disk->gauge->bytes;
+    int64_t unset = 0;
+    atomic_compare_exchange_strong(&disk->kill_at, &unset,
+                                   clock_steady_ms() + ABANDONED_TIMEOUT_MS);
 }
 
-void disk_set_overlay_limit(struct disk *disk, uint64_t bytes)
+/* A tracer's stops are reported to the tracer, so debugging a server does not count. */
+static bool is_stopped(const struct disk *disk)
 {
-    disk->gauge->limit = bytes;
+    siginfo_t state = {0};
+    return waitid(P_PIDFD, (id_t)disk->server.pidfd, &state, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           state.si_pid != 0;
+}
+
+void disk_supervise(struct disk *disk)
+{
+    int64_t now = clock_steady_ms(), since = disk->stopped_since, kill_at = disk->kill_at;
+    if (!is_stopped(disk))
+        disk->stopped_since = 0;
+    else if (!since)
+        disk->stopped_since = now;
+    else if (now - since >= STOPPED_TIMEOUT_MS)
+        disk_kill(disk, "was stopped by a signal");
+    if (kill_at && now >= kill_at)
+        disk_kill(disk, "was holding up the removal of its disk");
+}
+
+struct disk_claims disk_read_claims(struct disk *disk)
+{
+    const struct volume_gauge *gauge = disk->gauge;
+    return (struct disk_claims){gauge->failed_changes, gauge->refused_changes,
+                                gauge->out_of_space != 0, gauge->open_bytes,
+                                gauge->open_packs_stamp};
 }

@@ -9,13 +9,18 @@
  *                 (commit the record), disk_settle.
  * If any step fails nothing is lost: the next cut and store cover everything since the last settle.
  *
+ * Trust:      a guest drives the server, and may have taken it over. A failure's code is one of a
+ *             few, and its text is for the operator alone. Every call has a deadline that nothing
+ *             the server says can move, and a server that misses it is killed.
  * Durability: a guest's flush is answered only once its writes would survive power loss.
- * Threads:    one snapshot at a time; the functions after disk_settle may be called at any moment.
+ * Threads:    one snapshot at a time. The functions after disk_settle never block, and may be
+ *             called at any moment.
  */
 #pragma once
 
 #include <sys/types.h>
 
+#include "disk/budget.h"
 #include "snapshot/content.h"
 
 struct disk_spec {
@@ -26,10 +31,13 @@ struct disk_spec {
     enum writer writer;
     /* This disk's own directory. Overlays found there are taken up again: that is recovery. */
     int overlay_dir_fd;
-    uint64_t overlay_limit; /* in bytes; past it, the guest's writes fail */
+    uint64_t overlay_limit; /* for this disk alone, in bytes; past it, the guest's writes fail */
     bool no_store_ahead;    /* no snapshot is likely, so store nothing before one is asked for */
     /* A mounted /dev/fuse connection whose root is a directory. With -1 it can only store. */
     int fuse_fd;
+    const struct shared_budget *budget; /* its project's */
+    /* How far its first MiB of writes may overdraw the budget, so that the disk still mounts. */
+    int64_t overdraft;
 };
 
 struct disk;
@@ -39,7 +47,9 @@ struct disk;
  * overlay that a guest's kernel wrote.
  */
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e);
-/* Ends the server. The overlays stay. */
+/* Ends the server and waits for it. Only disk_read_claims and disk_stop may follow. */
+void disk_end(struct disk *disk);
+/* Ends the server and frees the handle. The overlays stay. */
 void disk_stop(struct disk *disk);
 DEFINE_DROP(struct disk *, disk_stop)
 
@@ -49,13 +59,19 @@ void disk_expect_cut(struct disk *disk);
 int disk_cut(struct disk *disk, struct err *e);
 
 struct disk_stored {
-    struct tree_root root;
-    enum writer writer;  /* guest-kernel if the spec or any recovered overlay says so */
-    uint64_t pack_bytes; /* written under the current tag */
+    struct tree_root root; /* the server's word, until open_packs_accept has checked it */
+    /* The spec's, except that a server which only stores may have found a guest's overlay. */
+    enum writer writer;
+    uint64_t pack_bytes; /* the server's word, which the daemon does not use */
 };
 
-/* Makes everything up to the cut durable in the store, in packs that carry the current tag. */
-int disk_store(struct disk *disk, struct disk_stored *out, struct err *e);
+/*
+ * Makes everything up to the cut durable in the store, in packs that carry the current tag. The
+ * deadline grows with `overlay_bytes`. OVER_QUOTA says that the budget had no room for it.
+ */
+int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *out, struct err *e);
+/* After a store: the server no longer relies on any pack of the current tag. */
+int disk_forget_packs(struct disk *disk, struct err *e);
 /*
  * The stored root is now committed as `snapshot`, and becomes the parent. No pack of the old tag
  * that the snapshot does not use may be relied on afterwards; new ones carry `next_tag`.
@@ -67,7 +83,23 @@ pid_t disk_server_pid(struct disk *disk);
 int disk_server_pidfd(struct disk *disk);
 
 bool disk_is_alive(struct disk *disk);
-/* How many of the guest's writes and flushes have failed. */
-uint64_t disk_failed_changes(struct disk *disk);
-uint64_t disk_overlay_bytes(struct disk *disk);
-void disk_set_overlay_limit(struct disk *disk, uint64_t bytes);
+/* Kills the server, which fails all that waits for the disk. The log says "because it" `why`. */
+void disk_kill(struct disk *disk, const char *why);
+/* The disk's content is no longer wanted, so disk_supervise gives the server only a few seconds. */
+void disk_abandon(struct disk *disk);
+/*
+ * Call it about once a second. The kernel waits for a disk with no timeout, so this kills a server
+ * that a signal has left stopped, or that has outlived disk_abandon.
+ */
+void disk_supervise(struct disk *disk);
+
+/* What the server says of itself. It may only fail its own session, or hold back its project. */
+struct disk_claims {
+    uint64_t failed_changes;   /* writes and flushes that the host failed */
+    uint64_t refused_changes;  /* those that the project's quota had no room for */
+    bool out_of_space;         /* it has given up waiting for room in the data directory */
+    uint64_t open_bytes;       /* in the packs and drafts of the current tag */
+    uint64_t open_packs_stamp; /* changes when those packs do */
+};
+
+struct disk_claims disk_read_claims(struct disk *disk);

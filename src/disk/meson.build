@@ -1,8 +1,10 @@
 disk_sources = files(
   'block_map.c',
+  'budget.c',
   'confine.c',
   'disk.c',
   'overlay.c',
+  'shared_memory.c',
   'volume.c',
   'volume_snapshot.c',
 )
@@ -11,5 +13,6 @@ disk_server_sources = files(
   'server/fuse_file.c',
   'server/fuse_pool.c',
   'server/main.c',
+  'server/retry.c',
   'server/upkeep.c',
 )

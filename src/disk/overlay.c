@@ -12,6 +12,7 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "disk/budget.h"
 
 #define OVERLAY_FORMAT_VERSION 1
 #define MAP_OFFSET PAGE_BYTES
@@ -129,6 +130,7 @@ void overlay_close(struct overlay *overlay)
         if (!closing->named)
             unlinkat(closing->dir_fd, file_name(name, closing->number, false), 0);
         block_map_free_drop(&closing->map);
+        buf_free(&closing->unwritten);
         fd_drop(&closing->fd);
     }
 }
@@ -240,56 +242,68 @@ void overlay_write_back(struct overlay *overlay)
         sync_file_range(overlay->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-static int write_map(struct overlay *overlay, const struct buf *changes, struct err *e)
+static int write_map(struct overlay *overlay, struct err *e)
 {
-    const struct map_sector *sector = (const void *)changes->bytes;
-    for (size_t left = changes->length / sizeof *sector; left > 0; left--, sector++)
+    const struct map_sector *sector = (const void *)overlay->unwritten.bytes;
+    for (size_t left = overlay->unwritten.length / sizeof *sector; left > 0; left--, sector++)
         if (io_write_at(overlay->fd, sector->masks, sizeof sector->masks,
                         map_offset(sector->number)))
             return err_sys(e, "writing an overlay's map");
     return 0;
 }
 
+/* The kernel reports a lost write only once, so a second try would succeed and be a lie. */
+static int fail_for_good(struct overlay *overlay, int code)
+{
+    return overlay->sync_failure = code;
+}
+
 static int sync_contents(struct overlay *overlay, struct err *e)
 {
-    return fdatasync(overlay->fd) < 0 ? err_sys(e, "syncing an overlay") : 0;
+    if (fdatasync(overlay->fd) < 0)
+        return fail_for_good(overlay, err_sys(e, "syncing an overlay"));
+    return 0;
 }
 
 /* Nobody reads a draft after a crash, so its header, map and data need no order among them. */
-static int sync_draft(struct overlay *overlay, const struct buf *changes, struct err *e)
+static int sync_draft(struct overlay *overlay, struct err *e)
 {
     char draft[FILE_NAME_SIZE], name[FILE_NAME_SIZE];
-    if (write_header(overlay, e) < 0 || write_map(overlay, changes, e) < 0 ||
-        sync_contents(overlay, e) < 0)
+    if (write_header(overlay, e) < 0 || write_map(overlay, e) < 0 || sync_contents(overlay, e) < 0)
         return err_code(e);
     if (renameat(overlay->dir_fd, file_name(draft, overlay->number, false), overlay->dir_fd,
                  file_name(name, overlay->number, true)) < 0)
         return err_sys(e, "renaming %s", draft);
     overlay->named = true;
-    return fsync(overlay->dir_fd) < 0 ? err_sys(e, "syncing the overlays' directory") : 0;
+    if (fsync(overlay->dir_fd) < 0)
+        return fail_for_good(overlay, err_sys(e, "syncing the overlays' directory"));
+    return 0;
 }
 
 static int sync_changes(struct overlay *overlay, struct err *e)
 {
     /* Taken first: a page that is mapped after this may not be durable yet. */
-    AUTO_BUF struct buf changes = {0};
-    if (block_map_take_changes(overlay->map, &changes, e) < 0)
+    if (block_map_take_changes(overlay->map, &overlay->unwritten, e) < 0)
         return err_code(e);
     if (!overlay->named)
-        return sync_draft(overlay, &changes, e);
-    if (sync_contents(overlay, e) < 0 || write_map(overlay, &changes, e) < 0)
+        return sync_draft(overlay, e);
+    if (sync_contents(overlay, e) < 0 || write_map(overlay, e) < 0)
         return err_code(e);
-    return changes.length > 0 ? sync_contents(overlay, e) : 0;
+    return overlay->unwritten.length > 0 ? sync_contents(overlay, e) : 0;
 }
 
 int overlay_sync(struct overlay *overlay, struct err *e)
 {
-    /* The kernel reports a lost write only once, so a second try would succeed and be a lie. */
-    if (overlay->sync_failed)
-        return err_set(e, -EIO, "an earlier sync of this overlay failed");
+    if (overlay->sync_failure)
+        return err_set(e, means_disk_is_full(overlay->sync_failure) ? -ENOSPC : -EIO,
+                       "an earlier sync of this overlay failed");
     if (!atomic_exchange(&overlay->dirty, false))
         return 0;
     int result = sync_changes(overlay, e);
-    overlay->sync_failed = result < 0;
-    return result;
+    if (means_disk_is_full(result)) {
+        overlay->dirty = true;
+        return result;
+    }
+    buf_free(&overlay->unwritten);
+    return result < 0 ? fail_for_good(overlay, result) : 0;
 }

@@ -32,7 +32,8 @@ struct overlay {
 
     int dir_fd, fd;
     bool named;
-    bool sync_failed;
+    int sync_failure;
+    struct buf unwritten; /* of struct map_sector: changes that the file does not have yet */
     atomic_bool dirty;
     _Atomic uint64_t bytes_since_write_back;
 };
@@ -58,4 +59,5 @@ int overlay_zero(struct overlay *overlay, uint64_t offset, uint64_t length, stru
 
 /* Starts writing to the device if much is waiting, so that a sync has little left to do. */
 void overlay_write_back(struct overlay *overlay);
+/* After a failure every later sync fails too, unless only the header or the map found no room. */
 int overlay_sync(struct overlay *overlay, struct err *e);

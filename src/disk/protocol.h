@@ -16,6 +16,7 @@ enum {
     DISK_FD_PROJECT_PACKS,
     DISK_FD_IMAGE_PACKS,
     DISK_FD_FUSE,
+    DISK_FD_BUDGET, /* shared memory that holds a struct disk_budget */
     DISK_FD_COUNT,
 };
 
@@ -24,10 +25,11 @@ struct disk_setup {
     struct pack_tag tag;
     enum writer writer;
     bool serve, store_ahead;
+    int64_t overdraft, full_wait_ms;
 };
 
 struct disk_order {
-    enum { ORDER_EXPECT_CUT, ORDER_CUT, ORDER_STORE, ORDER_SETTLE } kind;
+    enum { ORDER_EXPECT_CUT, ORDER_CUT, ORDER_STORE, ORDER_SETTLE, ORDER_FORGET_PACKS } kind;
     char snapshot[ID_SIZE];
     struct pack_tag next_tag;
 };

@@ -6,6 +6,11 @@
 
 #include "base/text.h"
 
+/* More than mounting a disk and removing some files write. */
+#define FIRST_WRITES MIB
+/* An overlay's header and the first page of its map. */
+#define EMPTY_OVERLAY_BYTES (2 * PAGE_BYTES)
+
 int volume_push_overlay(struct volume *volume, struct err *e)
 {
     struct overlay_header header = {.writer = volume->spec.writer,
@@ -27,11 +32,6 @@ void volume_update_gauge(struct volume *volume)
     for (struct overlay *overlay = volume->top; overlay; overlay = overlay->older)
         bytes += block_map_bytes(overlay->map);
     volume->spec.gauge->bytes = bytes;
-}
-
-void volume_note_failed_change(struct volume *volume)
-{
-    volume->spec.gauge->failed_changes++;
 }
 
 static int recover_overlays(struct volume *volume, struct err *e)
@@ -82,9 +82,7 @@ int volume_open(const struct volume_spec *spec, struct volume **out, struct err 
     };
     volume->spec.parent = &volume->parent;
     if (open_parent(volume, e) < 0 || recover_overlays(volume, e) < 0 ||
-        volume_push_overlay(volume, e) < 0 ||
-        pack_writer_open(spec->project_store, &volume->parent.project, spec->tag,
-                         &volume->pack_writer, e) < 0)
+        volume_push_overlay(volume, e) < 0 || volume_begin_packs(volume, spec->tag, e) < 0)
         return err_code(e);
     volume_update_gauge(volume);
     *out = TAKE(volume);
@@ -172,20 +170,40 @@ static int complete_page(struct volume *volume, uint64_t edge, struct err *e)
     return overlay_write(volume->top, start, page, sizeof page, e);
 }
 
+static int spend(struct volume *volume, uint64_t growth, struct err *e)
+{
+    const struct volume_spec *spec = &volume->spec;
+    /* The disk now lacks a write, so any later one could only make it inconsistent. */
+    if (spec->gauge->out_of_space)
+        return err_set(e, -ENOSPC, "the data directory was full for too long");
+    if (growth == 0)
+        return 0;
+    if (spec->gauge->bytes + growth > spec->gauge->limit)
+        return err_set(e, -EFBIG, "the disk's overlays have reached their limit");
+    int64_t overdraft = volume->grown + growth <= FIRST_WRITES ? spec->overdraft : 0;
+    if (!allowance_spend(&spec->budget->overlays, growth, overdraft))
+        return err_set(e, OVER_QUOTA, "project %s has filled its overlay quota",
+                       volume->parent.project.id);
+    volume->grown += growth;
+    return 0;
+}
+
 static int write_top(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
                      struct err *e)
 {
     if (length == 0)
         return 0;
-    const struct volume_gauge *gauge = volume->spec.gauge;
     uint64_t growth = block_map_growth(volume->top->map, offset, length);
-    if (growth > 0 && gauge->bytes + growth > gauge->limit)
-        return err_set(e, -ENOSPC, "the disk's overlays have reached their limit");
+    if (spend(volume, growth, e) < 0)
+        return err_code(e);
     bool failed = complete_page(volume, offset, e) < 0 ||
                   complete_page(volume, offset + length, e) < 0 ||
                   overlay_write(volume->top, offset, bytes, length, e) < 0;
     volume_update_gauge(volume);
-    return failed ? err_code(e) : 0;
+    if (!failed)
+        return 0;
+    allowance_refund(&volume->spec.budget->overlays, growth);
+    return err_code(e);
 }
 
 int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
@@ -214,6 +232,14 @@ static int next_occupied(struct volume *volume, uint64_t *block, uint64_t end, s
     return 0;
 }
 
+/* Zeroing is free, unless discards and failed snapshots would pile up overlays for nothing. */
+static uint64_t cost_of_zeroing(struct volume *volume)
+{
+    uint64_t end = tree_blocks(volume->tree);
+    bool begins_another = volume->top->older && block_map_next(volume->top->map, 0, end) == end;
+    return begins_another ? EMPTY_OVERLAY_BYTES : 0;
+}
+
 /* A guest trims all its free space at once, so blocks that are zero already are passed over. */
 static int zero_pages(struct volume *volume, uint64_t start, uint64_t end, struct err *e)
 {
@@ -228,7 +254,8 @@ static int zero_pages(struct volume *volume, uint64_t start, uint64_t end, struc
                 return err_code(e);
         }
         uint64_t from = MAX(start, first * BLOCK_BYTES), to = MIN(end, after * BLOCK_BYTES);
-        if (overlay_zero(volume->top, from, to - from, e) < 0)
+        if (spend(volume, cost_of_zeroing(volume), e) < 0 ||
+            overlay_zero(volume->top, from, to - from, e) < 0)
             return err_code(e);
     }
     return 0;

@@ -12,16 +12,21 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "disk/disk.h"
 
-/* May lie in memory that the daemon shares. */
+/* The most that one write of a guest's can add to an overlay. */
+#define VOLUME_MAX_WRITE (MIB + 4 * KIB)
+
+/* May lie in memory that the daemon shares. struct disk_claims explains the later members. */
 struct volume_gauge {
     _Atomic uint64_t bytes; /* in all overlays */
     _Atomic uint64_t limit;
-    _Atomic uint64_t failed_changes; /* writes and flushes that the guest was refused */
+    _Atomic uint64_t failed_changes, refused_changes, out_of_space;
+    _Atomic uint64_t open_bytes, open_packs_stamp;
 };
 
-/* The stores, the directory and the gauge must outlive the volume. */
+/* The stores, the directory, the gauge and the budget must outlive the volume. */
 struct volume_spec {
     struct store *project_store, *image_store;
     const struct content_source *parent;
@@ -29,6 +34,8 @@ struct volume_spec {
     enum writer writer;
     int overlay_dir_fd;
     struct volume_gauge *gauge;
+    struct disk_budget *budget;
+    int64_t overdraft; /* as in struct disk_spec */
 };
 
 struct volume;
@@ -41,19 +48,22 @@ DEFINE_DROP(struct volume *, volume_close)
 uint64_t volume_size(const struct volume *volume);
 enum writer volume_writer(const struct volume *volume);
 
-/* None of these needs any alignment. A range that leaves the disk is -EINVAL. */
+/*
+ * None of these needs any alignment. A range that leaves the disk is -EINVAL. A change fails with
+ * OVER_QUOTA past the budget, -EFBIG past the gauge's limit, and -ENOSPC on a full filesystem; each
+ * may be tried again.
+ */
 int volume_read(struct volume *volume, uint64_t offset, void *out, size_t length, struct err *e);
 int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size_t length,
                  struct err *e);
 int volume_zero(struct volume *volume, uint64_t offset, uint64_t length, struct err *e);
 int volume_flush(struct volume *volume, struct err *e);
-/* Call it before the guest is told that one of its changes has failed for good. */
-void volume_note_failed_change(struct volume *volume);
 /* Call it between writes: it starts what a flush would otherwise have to wait for. */
 void volume_write_back(struct volume *volume);
 
 int volume_cut(struct volume *volume, struct err *e);
 int volume_store(struct volume *volume, struct disk_stored *out, struct err *e);
+int volume_forget_packs(struct volume *volume, struct err *e);
 int volume_settle(struct volume *volume, const char *snapshot, struct pack_tag next_tag,
                   struct err *e);
 /* Removes the overlays that a settle retired. The next flush or store does so too. */
@@ -70,10 +80,12 @@ enum urgency {
 };
 
 /*
- * Stores blocks of the top overlay now, so that the next snapshot need not. A cut interrupts it.
- * Returns 1 if it found enough to be worth storing, else 0.
+ * Stores blocks of the top overlay now, so that the next snapshot need not. A cut interrupts it,
+ * and so does the budget. Returns 1 if it found enough to be worth storing, else 0.
  */
 int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *e);
+/* Commits the pack that storing ahead has begun, so that the daemon can see and count it. */
+int volume_commit_ahead(struct volume *volume, struct err *e);
 /* How long a block must lie unchanged to count as quiet. */
 #define VOLUME_QUIET_MS 500
 

@@ -26,6 +26,42 @@ struct job {
     size_t count, batch;
 };
 
+static int spend_on_packs(void *context, uint64_t bytes, struct err *e)
+{
+    const struct volume_spec *spec = &((struct volume *)context)->spec;
+    /* First, so that a review which counts the spending also finds these bytes in use. */
+    spec->gauge->open_bytes += bytes;
+    if (allowance_spend(&spec->budget->store, bytes, 0))
+        return 0;
+    spec->gauge->open_bytes -= bytes;
+    return err_set(e, OVER_QUOTA, "the project has filled its stored quota");
+}
+
+int volume_begin_packs(struct volume *volume, struct pack_tag tag, struct err *e)
+{
+    struct pack_writer *next;
+    if (pack_writer_open(volume->spec.project_store, &volume->parent.project, tag, &next, e) < 0)
+        return err_code(e);
+    pack_writer_set_meter(next, spend_on_packs, volume);
+    pack_writer_close_drop(&volume->pack_writer);
+    volume->pack_writer = next;
+    volume->spec.tag = tag;
+    volume->has_stored_root = false;
+    volume->spec.gauge->open_bytes = volume->spec.gauge->open_packs_stamp = 0;
+    return 0;
+}
+
+static void announce_packs(struct volume *volume)
+{
+    volume->spec.gauge->open_packs_stamp = pack_writer_committed_bytes(volume->pack_writer);
+}
+
+static bool may_store_ahead(const struct volume *volume)
+{
+    const struct disk_budget *budget = volume->spec.budget;
+    return !volume->is_cut && allowance_left(&budget->store) > budget->kept_for_snapshots;
+}
+
 static int read_batch(const struct job *job, const struct block_version *blocks, size_t count,
                       uint8_t *out, struct err *e)
 {
@@ -42,7 +78,7 @@ static int read_batch(const struct job *job, const struct block_version *blocks,
 static int store_batch(void *context, size_t index, struct err *e)
 {
     const struct job *job = context;
-    if (job->ahead && job->volume->is_cut)
+    if (job->ahead && !may_store_ahead(job->volume))
         return 0;
     const struct block_version *blocks = job->blocks + index * job->batch;
     size_t count = MIN(job->batch, job->count - index * job->batch);
@@ -65,15 +101,24 @@ static int run_job(struct job job, const struct buf *list, unsigned threads, str
     job.count = list->length / sizeof *job.blocks;
     /* A few blocks go one by one, so that they too are spread over the cores. */
     job.batch = job.count < WORTH_STORING_AHEAD ? 1 : PACK_WRITER_BATCH;
-    return parallel_run(howmany(job.count, job.batch), threads, store_batch, &job, e);
+    int result = parallel_run(howmany(job.count, job.batch), threads, store_batch, &job, e);
+    announce_packs(job.volume);
+    return result;
 }
 
-static int forget_lost_packs(struct volume *volume, struct err *e)
+static void forget_lost_packs(struct volume *volume)
 {
     STACK_SHARED(volume);
     pack_writer_abandon(volume->pack_writer);
     for (struct overlay *overlay = volume->top; overlay; overlay = overlay->older)
         block_map_forget_lost(overlay->map, volume->pack_writer);
+    announce_packs(volume);
+    volume->spec.gauge->open_bytes = pack_writer_committed_bytes(volume->pack_writer);
+}
+
+static int fail_storing(struct volume *volume, struct err *e)
+{
+    forget_lost_packs(volume);
     return err_code(e);
 }
 
@@ -86,7 +131,7 @@ static struct overlay *current_top(struct volume *volume)
 
 int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *e)
 {
-    if (volume->is_cut)
+    if (!may_store_ahead(volume))
         return 0;
     LOCKED(&volume->storing);
     struct job job = {volume, current_top(volume), .ahead = true};
@@ -101,8 +146,19 @@ int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *
     if (list.length < WORTH_STORING_AHEAD * sizeof(struct block_version))
         return 0;
     if (run_job(job, &list, leisurely ? 1 : pack_writer_threads(), e) < 0)
-        return forget_lost_packs(volume, e);
+        return fail_storing(volume, e);
     return 1;
+}
+
+int volume_commit_ahead(struct volume *volume, struct err *e)
+{
+    if (volume->is_cut)
+        return 0;
+    LOCKED(&volume->storing);
+    if (pack_writer_commit(volume->pack_writer, e) < 0)
+        return fail_storing(volume, e);
+    announce_packs(volume);
+    return 0;
 }
 
 int volume_cut(struct volume *volume, struct err *e)
@@ -189,10 +245,20 @@ int volume_store(struct volume *volume, struct disk_stored *out, struct err *e)
     if (volume_tidy(volume, e) < 0)
         return err_code(e);
     if (!volume->has_stored_root && store_closed_overlays(volume, e) < 0)
-        return forget_lost_packs(volume, e);
+        return fail_storing(volume, e);
     volume->has_stored_root = true;
+    announce_packs(volume);
     *out = (struct disk_stored){volume->stored_root, volume->spec.writer,
                                 pack_writer_committed_bytes(volume->pack_writer)};
+    return 0;
+}
+
+int volume_forget_packs(struct volume *volume, struct err *e)
+{
+    LOCKED(&volume->storing);
+    if (volume_begin_packs(volume, volume->spec.tag, e) < 0)
+        return err_code(e);
+    forget_lost_packs(volume);
     return 0;
 }
 
@@ -202,13 +268,8 @@ int volume_settle(struct volume *volume, const char *snapshot, struct pack_tag n
     LOCKED(&volume->storing);
     if (!volume->has_stored_root)
         return err_set(e, -EINVAL, "the last cut has not been stored");
-    struct pack_writer *next;
-    if (pack_writer_open(volume->spec.project_store, &volume->parent.project, next_tag, &next, e) <
-        0)
+    if (volume_begin_packs(volume, next_tag, e) < 0)
         return err_code(e);
-    pack_writer_close(volume->pack_writer);
-    volume->pack_writer = next;
-    volume->has_stored_root = false;
 
     STACK_ALONE(volume);
     LOCKED(&volume->syncing);
@@ -223,7 +284,7 @@ int volume_settle(struct volume *volume, const char *snapshot, struct pack_tag n
 int volume_shut_down(struct volume *volume, struct err *e)
 {
     bool was_cut = atomic_exchange(&volume->is_cut, true);
-    /* Storing ahead now ends within a batch. Anything longer leaves a draft for collection. */
+    /* Storing ahead now ends within a batch. Anything longer leaves a draft to the daemon. */
     for (int waited = 0; waited < SHUT_DOWN_PATIENCE_MS; waited++) {
         if (pthread_mutex_trylock(&volume->storing) == 0) {
             pack_writer_abandon(volume->pack_writer);

@@ -23,6 +23,7 @@ struct volume {
     atomic_bool is_cut;
 
     pthread_mutex_t changing;
+    uint64_t grown; /* all that writes have added to the overlays */
 
     pthread_mutex_t syncing;
     struct overlay *retired; /* newest first */
@@ -44,6 +45,9 @@ static inline void stack_drop(pthread_rwlock_t **lock)
 /* Each holds the stack until the end of the enclosing block. */
 #define STACK_SHARED(volume) STACK_HELD_(volume, false)
 #define STACK_ALONE(volume) STACK_HELD_(volume, true)
+
+/* Replaces the pack writer by one that has written nothing, and that spends from the budget. */
+int volume_begin_packs(struct volume *volume, struct pack_tag tag, struct err *e);
 
 /* The callers of these hold the stack. */
 

@@ -9,6 +9,7 @@
 #include "sandbox/nodes.h"
 #include "sandbox/projects.h"
 #include "sandbox/quota.h"
+#include "snapshot/layout.h"
 
 #define MEMORY_RESERVE (128 * MIB)
 #define DISK_RESERVE (64 * MIB)
@@ -48,21 +49,27 @@ static int check_promises(struct service *service, int64_t memory_mb, struct err
     return 0;
 }
 
+int admission_check_space(struct service *service, struct err *e)
+{
+    struct statvfs disk;
+    if (fstatvfs(service->disks_fd, &disk) < 0)
+        return err_sys(e, "measuring the data directory");
+    if ((uint64_t)disk.f_bavail * disk.f_frsize < DISK_RESERVE)
+        return err_refuse(e, -EAGAIN, "unavailable", "this host is short of disk space");
+    return 0;
+}
+
 /* Memory and disk are both overcommitted, so what is really left counts as well. */
 static int check_reserves(struct service *service, struct err *e)
 {
     AUTO_BUF struct buf meminfo = {0};
-    struct statvfs disk;
     if (file_read(AT_FDCWD, "/proc/meminfo", 64 * KIB, &meminfo, e) < 0)
         return err_code(e);
-    if (fstatvfs(service->disks_fd, &disk) < 0)
-        return err_sys(e, "measuring the data directory");
     const char *line = strstr(buf_text(&meminfo), "MemAvailable:");
     if (line && strtoull(strchr(line, ':') + 1, NULL, 10) * KIB < MEMORY_RESERVE)
         return err_host_full(e, "it is short of %s", "memory");
-    if ((uint64_t)disk.f_bavail * disk.f_frsize < DISK_RESERVE)
-        return err_host_full(e, "it is short of %s", "disk space");
-    return 0;
+    int result = admission_check_space(service, e);
+    return result == -EAGAIN ? err_host_full(e, "it is short of %s", "disk space") : result;
 }
 
 int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,
@@ -79,5 +86,5 @@ int admission_check_store(struct service *service, const char *project_id, struc
     AUTO(project_row_clear) struct project_row project = {0};
     if (project_find(service, project_id, &project, e) < 0)
         return err_code(e);
-    return quota_check(&project, QUOTA_STORED, project.stored_bytes + 1, e);
+    return quota_check(&project, QUOTA_STORED, project.stored_bytes + RECORD_COST, e);
 }

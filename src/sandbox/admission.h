@@ -7,5 +7,8 @@
 int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,
                     int64_t memory_mb, struct err *e);
 
+/* Refuses with -EAGAIN while the data directory is too full for a sandbox to start. */
+int admission_check_space(struct service *service, struct err *e);
+
 /* Refuses with -EDQUOT once the project's snapshots fill their quota. */
 int admission_check_store(struct service *service, const char *project, struct err *e);

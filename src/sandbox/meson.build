@@ -5,6 +5,8 @@ sandbox_sources = files(
   'boot.c',
   'create.c',
   'disk_quota.c',
+  'disk_servers.c',
+  'disk_storing.c',
   'gate.c',
   'halt.c',
   'images.c',

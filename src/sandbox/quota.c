@@ -5,7 +5,7 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/live.h"
+#include "sandbox/disk_servers.h"
 #include "sandbox/tenant.h"
 
 #define QUOTA_KIND(id, ...) {__VA_ARGS__},
@@ -37,6 +37,16 @@ int quota_check(const struct project_row *project, enum quota quota, int64_t wan
                       quota_kinds[quota].key, quota_kinds[quota].what,
                       quota_format(limit_text, quota, limit),
                       quota_format(wanted_text, quota, wanted));
+}
+
+int quota_refuse(const struct project_row *project, enum quota quota, struct err *e)
+{
+    char limit_text[UNITS_TEXT_SIZE];
+    return err_refuse(e, -EDQUOT, "quota_exceeded",
+                      "the project's quota `%s` (%s) is %s, and this needs more than is left; free "
+                      "some, or ask the operator for more",
+                      quota_kinds[quota].key, quota_kinds[quota].what,
+                      quota_format(limit_text, quota, quota_limit(project, quota)));
 }
 
 int quota_set_limits(struct project_row *project, const json_t *changes, struct err *e)
@@ -83,10 +93,10 @@ int quota_measure_overlays(struct service *service, const char *project, int64_t
     *bytes = 0;
     if (db_numbers(service->db,
                    "SELECT SUM(overlay_bytes) FROM sessions"
-                   " WHERE project_id = $1 AND disk_name <> ''",
+                   " WHERE project_id = $1 AND disk_name <> '' AND ended_at <> 0",
                    DB_ARGS(DB_STR(project)), bytes, e) < 0)
         return err_code(e);
-    *bytes += live_overlay_bytes(service, project);
+    *bytes += disk_servers_total(service, project).overlay_bytes;
     return 0;
 }
 
@@ -99,6 +109,7 @@ int quota_report(struct service *service, const struct project_row *project, jso
         quota_measure_overlays(service, project->id, &used[QUOTA_OVERLAY], e) < 0 ||
         tenant_get(service, project, &tenant, e) < 0)
         return err_code(e);
+    used[QUOTA_STORED] += disk_servers_total(service, project->id).open_pack_bytes;
     used[QUOTA_LOGS] = (int64_t)tenant->logs.used;
 
     json_t *limits = json_object(), *usage = json_object();

@@ -40,13 +40,16 @@ int64_t quota_limit(const struct project_row *project, enum quota quota);
 /* Refuses with -EDQUOT, naming the quota, if `wanted` in all is past the limit. */
 int quota_check(const struct project_row *project, enum quota quota, int64_t wanted, struct err *e);
 
+/* The same refusal, where it is not known how much was wanted. */
+int quota_refuse(const struct project_row *project, enum quota quota, struct err *e);
+
 /* Applies {key: number, or null for the default} to the row. */
 int quota_set_limits(struct project_row *project, const json_t *changes, struct err *e);
 
 /* Fills in what running sandboxes hold, and what the row counts. */
 int quota_measure_running(struct service *service, const struct project_row *project,
                           int64_t used[static QUOTA_COUNT], struct err *e);
-/* The overlays of the project's kept disks, and of its running sandboxes on this host. */
+/* The overlays of the project's kept disks, and of its sandboxes and readers on this host. */
 int quota_measure_overlays(struct service *service, const char *project, int64_t *bytes,
                            struct err *e);
 /* {"limits": {...}, "usage": {...}} */

@@ -1,8 +1,9 @@
 /*
  * working_disk.h: a session's disk while a server holds it, and its way into a snapshot.
  *
- * Trust:      every field of the record comes from the parent's signed record, from the disk server
- *             or from the session's row. The guest is not asked.
+ * Trust:      every field of the record comes from the parent's signed record, from the session's
+ *             row, or from the tree in the store once the daemon has checked it. The guest is not
+ *             asked.
  * Durability: packs, then the record in the store, then the row. A crash between any two leaves
  *             the overlays as they were, and objects that collection will take.
  * Fencing:    the row commits only while the session's row still holds this disk's tag, which a
@@ -10,18 +11,20 @@
  */
 #pragma once
 
-#include "disk/disk.h"
+#include "sandbox/disk_servers.h"
 #include "sandbox/source.h"
 
 struct working_disk {
     struct disk *server;
+    struct disk_server *listed;   /* the same server, as the host lists it */
+    struct content_source parent; /* of the overlays; it follows each snapshot */
+    bool has_stored;              /* a store has been asked for since the last snapshot */
     /* All that the next snapshot's record inherits. */
     struct snapshot_record next;
     char open_tag[ID_SIZE];
     /* A commit's outcome is unknown, so only a new server with a new tag may go on. */
     atomic_bool in_doubt;
-    uint64_t reported_failures; /* of disk_failed_changes */
-    int64_t overlay_settled_until; /* until then its limit stands, unless it writes */
+    struct disk_claims reported; /* the lost writes that a failed snapshot has made known */
 };
 
 enum disk_use {
@@ -33,6 +36,10 @@ enum disk_use {
 int working_disk_open(struct service *service, const struct session_row *session,
                       const struct source *parent, int fuse_fd, enum disk_use use,
                       struct working_disk *out, struct err *e);
+/* Its content is no longer wanted, so a server that holds up the stop is killed. It never blocks.
+ */
+void working_disk_abandon(struct working_disk *disk);
+/* Ends the server, and removes the packs that it stored for no snapshot. The overlays stay. */
 void working_disk_close(struct working_disk *disk);
 
 struct capture {

@@ -1,7 +1,14 @@
 #include "snapshot/layout.h"
 
+#include <sys/param.h>
+
 #include "base/hex.h"
 #include "base/text.h"
+
+int64_t layout_object_cost(uint64_t size)
+{
+    return (int64_t)roundup(size, OBJECT_PAGE_BYTES);
+}
 
 static const char *key_under(char out[static STORE_KEY_SIZE], const char *owner, const char *folder,
                              const char *name)
@@ -26,6 +33,12 @@ const char *layout_pack_key(char out[static STORE_KEY_SIZE], const char *owner,
 {
     char name[HEX_SIZE(sizeof *pack)];
     return key_under(out, owner, "packs/", hex_encode(name, pack, sizeof *pack));
+}
+
+const char *layout_tag_key(char out[static STORE_KEY_SIZE], const char *owner, struct pack_tag tag)
+{
+    char name[HEX_SIZE(sizeof tag)];
+    return key_under(out, owner, "packs/", hex_encode(name, &tag, sizeof tag));
 }
 
 const char *layout_record_key(char out[static STORE_KEY_SIZE], const char *owner, const char *id)

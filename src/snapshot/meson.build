@@ -9,6 +9,7 @@ snapshot_sources = files(
   'keyring.c',
   'layout.c',
   'node.c',
+  'open_packs.c',
   'pack.c',
   'pack_reader.c',
   'pack_writer.c',

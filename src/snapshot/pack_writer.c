@@ -20,6 +20,8 @@ struct pack_writer {
     struct store *store;
     const struct owner *owner;
     struct pack_tag tag;
+    pack_meter *meter;
+    void *meter_context;
     pthread_mutex_t lock; /* all that follows */
     struct draft *draft;
     struct buf committed; /* of struct pack_id */
@@ -44,6 +46,12 @@ int pack_writer_open(struct store *store, const struct owner *owner, struct pack
     *writer = (struct pack_writer){store, owner, tag, .lock = PTHREAD_MUTEX_INITIALIZER};
     *out = writer;
     return 0;
+}
+
+void pack_writer_set_meter(struct pack_writer *writer, pack_meter *meter, void *context)
+{
+    writer->meter = meter;
+    writer->meter_context = context;
 }
 
 static void draft_free(struct draft *draft)
@@ -102,7 +110,11 @@ static int append(struct pack_writer *writer, struct batch *batch, struct draft 
 {
     LOCKED(&writer->lock);
     enum origin origin = id_is_valid(writer->owner->id, ID_IMAGE) ? ORIGIN_BASE : ORIGIN_OWN;
-    if (!writer->draft && draft_begin(writer, e) < 0)
+    /* A new pack also costs its footer, and up to a page of rounding. */
+    uint64_t cost = batch->length + PACK_INDEX_BYTES(batch->count) - PACK_FOOTER_BYTES +
+                    (writer->draft ? 0 : PACK_FOOTER_BYTES + OBJECT_PAGE_BYTES);
+    if ((writer->meter && writer->meter(writer->meter_context, cost, e) < 0) ||
+        (!writer->draft && draft_begin(writer, e) < 0))
         return err_code(e);
     if (draft_append(writer->draft, origin, batch, e) < 0) {
         pack_writer_abandon(writer);

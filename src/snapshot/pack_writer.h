@@ -21,6 +21,10 @@ int pack_writer_open(struct store *store, const struct owner *owner, struct pack
 void pack_writer_close(struct pack_writer *writer);
 DEFINE_DROP(struct pack_writer *, pack_writer_close)
 
+/* Is asked before each write to the store, and fails the add by failing. */
+typedef int pack_meter(void *context, uint64_t bytes, struct err *e);
+void pack_writer_set_meter(struct pack_writer *writer, pack_meter *meter, void *context);
+
 /* `plain` holds `count` entries end to end. A block of zeroes is not stored: its ref is all zero.
  */
 int pack_writer_add(struct pack_writer *writer, enum entry_type type, const uint8_t *plain,

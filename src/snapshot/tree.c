@@ -267,3 +267,65 @@ int tree_derive(struct tree *tree, const struct block_ref *changes, size_t count
     *out = root;
     return 0;
 }
+
+struct comparison {
+    struct tree *tree;
+    tree_visitor *visit;
+    void *context;
+    uint64_t own_bytes;
+};
+
+static bool refs_are_alike(const struct ref *a, const struct ref *b)
+{
+    return (a->locator.origin == ORIGIN_ZERO && b->locator.origin == ORIGIN_ZERO) ||
+           (a->locator.origin == b->locator.origin &&
+            locator_compare(&a->locator, &b->locator) == 0 &&
+            memcmp(a->hash, b->hash, HASH_BYTES) == 0);
+}
+
+static int compare(struct comparison *c, struct place place, const struct ref *before,
+                   const struct ref *after, struct err *e)
+{
+    enum entry_type type = place.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
+    if (refs_are_alike(before, after))
+        return 0;
+    if (after->locator.origin != ORIGIN_ZERO &&
+        c->visit(c->context, type, after, place.first_block, e) < 0)
+        return err_code(e);
+    if (type == ENTRY_BLOCK) {
+        c->own_bytes -= before->locator.origin == ORIGIN_OWN ? BLOCK_BYTES : 0;
+        c->own_bytes += after->locator.origin == ORIGIN_OWN ? BLOCK_BYTES : 0;
+        return 0;
+    }
+    AUTO_FREE uint8_t *old = calloc(1, NODE_BYTES), *new = calloc(1, NODE_BYTES);
+    if (!old || !new)
+        return err_no_memory(e);
+    if ((before->locator.origin != ORIGIN_ZERO && read_node(c->tree, place, before, old, e) < 0) ||
+        (after->locator.origin != ORIGIN_ZERO && read_node(c->tree, place, after, new, e) < 0))
+        return err_code(e);
+    for (size_t slot = 0, count = tree_shape_children(&c->tree->shape, place); slot < count;
+         slot++) {
+        struct ref old_child = node_get(old, slot), new_child = node_get(new, slot);
+        if (compare(c, place_of_child(place, slot), &old_child, &new_child, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+int tree_check_derived(struct tree *tree, struct tree_root *root, tree_visitor *visit,
+                       void *context, struct err *e)
+{
+    struct ref before, after = {.locator = root->locator};
+    struct tree_root checked = current_root(tree, &before);
+    struct comparison c = {tree, visit, context, checked.own_bytes};
+    memcpy(after.hash, root->hash, HASH_BYTES);
+    if (after.locator.origin == ORIGIN_ZERO)
+        after = tree_shape_zero_ref(&tree->shape, root_place(tree));
+    if (compare(&c, root_place(tree), &before, &after, e) < 0)
+        return err_code(e);
+    checked.own_bytes = c.own_bytes;
+    checked.locator = after.locator;
+    memcpy(checked.hash, after.hash, HASH_BYTES);
+    *root = checked;
+    return 0;
+}

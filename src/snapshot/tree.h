@@ -47,6 +47,13 @@ struct block_ref {
  */
 int tree_derive(struct tree *tree, const struct block_ref *changes, size_t count,
                 struct pack_writer *writer, struct tree_root *out, struct err *e);
+/*
+ * Goes through a tree that someone else says is derived from this one, by `root`'s hash and
+ * locator, and fills in the rest of `root`. Each ref that is new and not zero is visited before it
+ * is read. The work grows with what has changed.
+ */
+int tree_check_derived(struct tree *tree, struct tree_root *root, tree_visitor *visit,
+                       void *context, struct err *e);
 /* Becomes a tree that was derived from it, and whose packs are committed. */
 void tree_advance(struct tree *tree, const struct tree_root *root);
 

@@ -203,7 +203,8 @@ static int directory_remove(struct store *store, const char *key, struct err *e)
 
 /* With no visitor, a walk clears drafts instead. */
 struct walk {
-    char prefix[STORE_KEY_SIZE];
+    char prefix[STORE_KEY_SIZE]; /* of the folder that is being read */
+    const char *wanted;          /* what the keys must begin with */
     store_visitor *visit;
     void *context;
 };
@@ -233,7 +234,8 @@ static int walk_entry(void *context, int dir_fd, const char *name, struct err *e
     struct stat status;
     if (!walk->visit && id_is_valid(name, DRAFT_PREFIX))
         return clear_if_abandoned(dir_fd, name, e);
-    if (!TEXT_FORMAT(key, "%s%s", walk->prefix, name) || !store_key_is_valid(key))
+    if (!TEXT_FORMAT(key, "%s%s", walk->prefix, name) || !text_after(key, walk->wanted) ||
+        !store_key_is_valid(key))
         return 0;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : err_sys(e, "examining object %s", key);
@@ -250,8 +252,8 @@ static int directory_list(struct store *store, const char *prefix, store_visitor
                           void *context, struct err *e)
 {
     char folder[STORE_KEY_SIZE];
-    struct walk walk = {.visit = visit, .context = context};
-    TEXT_COPY(walk.prefix, prefix);
+    struct walk walk = {.wanted = prefix, .visit = visit, .context = context};
+    TEXT_FORMAT(walk.prefix, "%.*s", (int)(last_part(prefix) - prefix), prefix);
     return walk_folder(&walk, root_of(store), folder_of(folder, store, prefix), e);
 }
 

@@ -97,7 +97,7 @@ static int mark_project(struct run *run, const struct project_row *project, stru
     json_object_foreach (survey->needed, id, unused) {
         if (mark_needed(run, survey, id, e) < 0)
             return err_wrap(e, "%s", id);
-        json_object_del(survey->inventory.records, id);
+        survey->kept_records += json_object_del(survey->inventory.records, id) == 0;
     }
     /* Last, because a walk that fails leaves nodes marked whose children are not. */
     json_object_foreach_safe (survey->inventory.records, next, id, unused) {
@@ -177,7 +177,7 @@ static int record_stored_bytes(struct run *run, const struct survey *survey, int
 
 static int compact(struct run *run, struct survey *survey, struct err *e)
 {
-    int64_t measured = 0;
+    int64_t measured = survey->kept_records * RECORD_COST;
     for (size_t i = 0; i < survey->inventory.pack_count; i++) {
         struct listed_pack *pack = &survey->inventory.packs[i];
         if (pack->open || !pack->needed)
@@ -189,7 +189,7 @@ static int compact(struct run *run, struct survey *survey, struct err *e)
             log_warning("a pack of %s was not rewritten: %s", survey->inventory.owner, e->text);
         else if (result < 0)
             return result;
-        measured += (int64_t)pack->size;
+        measured += layout_object_cost(pack->size);
     }
     return record_stored_bytes(run, survey, measured, e);
 }

@@ -12,7 +12,19 @@
 /* A tenant can bring a collection forward, but not make the host spend its time on them. */
 enum { REST_PER_WORK = 20 };
 
-/* Deleting frees nothing until a collection, and a project at its quota can only wait for one. */
+/* Whether its snapshots, with those that its overlays would make, take half its stored quota. */
+static int is_short_of_room(struct service *service, const struct project_row *project,
+                            struct err *e)
+{
+    int64_t short_from = quota_limit(project, QUOTA_STORED) / 2 - project->stored_bytes, overlays;
+    if (quota_limit(project, QUOTA_OVERLAY) < short_from)
+        return 0;
+    if (quota_measure_overlays(service, project->id, &overlays, e) < 0)
+        return err_code(e);
+    return overlays >= short_from;
+}
+
+/* Deleting frees nothing until a collection, and a project near its quota can only wait for one. */
 static int project_is_waiting(struct service *service, struct err *e)
 {
     AUTO_ROWS struct rows projects = {0};
@@ -20,7 +32,8 @@ static int project_is_waiting(struct service *service, struct err *e)
         rows_select(service->db, &project_table, "WHERE stored_bytes > 0", NULL, &projects, e);
     for (size_t i = 0; result >= 0 && i < projects.count; i++) {
         const struct project_row *project = rows_at(&projects, i);
-        if (project->stored_bytes < quota_limit(project, QUOTA_STORED))
+        result = is_short_of_room(service, project, e);
+        if (result <= 0)
             continue;
         result = db_run(service->db,
                         "SELECT 1 FROM snapshots WHERE project_id = $1 AND status = 'deleted'"

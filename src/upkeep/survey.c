@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/disk_servers.h"
 #include "sandbox/projects.h"
 #include "snapshot/layout.h"
 
@@ -26,8 +27,8 @@ static int read_tags(struct survey *survey, const char *project, struct err *e)
 }
 
 /*
- * A disk server reads its old parent until it is told of the commit. On this host the `settling`
- * lock covers that moment; for a disk on another, the old parent counts as needed for a while.
+ * A disk server reads its old parent until it is told of the commit. On this host the list of
+ * servers names that parent; for a disk on another, it counts as needed for a while.
  */
 static int read_needed(struct survey *survey, const char *project, struct err *e)
 {
@@ -44,9 +45,7 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
         DB_ARGS(DB_STR(project), DB_STR(service->node), DB_INT(clock_wall_ms() - SETTLE_MARGIN)),
         db_collect_keys, survey->needed, e);
     json_object_del(survey->needed, "");
-    pthread_rwlock_wrlock(&service->settling);
-    pthread_rwlock_unlock(&service->settling);
-    return result;
+    return result < 0 ? result : disk_servers_kept_parents(service, project, survey->needed, e);
 }
 
 static int open_keys(const char *id, const char *wrapped_keys, struct owner *owner,

@@ -23,6 +23,7 @@ struct survey {
     struct pack_reader *packs;
     json_t *needed;       /* ids, as keys: live snapshots, and the parents of disks */
     int64_t stored_bytes; /* the project's count when its tags were read */
+    int64_t kept_records; /* for collection: the listed records that are needed */
 };
 
 int survey_project(struct service *service, const struct project_row *project, struct survey *out,

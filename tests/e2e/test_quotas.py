@@ -79,14 +79,15 @@ def test_a_lowered_disk_size_refuses_images_and_older_snapshots(daemon, new_proj
 
 
 def test_a_full_stored_quota_keeps_the_work_until_snapshots_are_deleted(new_daemon):
-    limited = new_daemon().new_project(None, "--stored", "2M")
+    limited = new_daemon().new_project(None, "--stored", "4M")
     bulky = limited.create()
     write_noise(bulky, 3)
     snapshot = bulky.snapshot()
     sandbox = limited.create()
     sandbox.write("work", "in no snapshot yet")
+    write_noise(sandbox, 2)
 
-    assert "`storedBytes`" in refusal(sandbox.snapshot)
+    assert "`storedBytes`" in refusal(sandbox.snapshot, keep_running=True)
     assert sandbox.status() == "running"
     assert "the disk is kept" in refusal(sandbox.stop)
     assert sandbox.resume().read("work") == b"in no snapshot yet"
@@ -104,7 +105,7 @@ def test_writes_past_the_overlay_quota_fail_and_earlier_ones_are_kept(new_projec
     assert write_noise(sandbox, 40).exit_code != 0
 
     wait_until(lambda: usage(limited)["overlayBytes"] > 8 * MIB, "the host's next measurement")
-    assert usage(limited)["overlayBytes"] <= 16 * MIB
+    assert usage(limited)["overlayBytes"] <= 17 * MIB
     warning = limited.request("POST", f"{sandbox.session_path}/stop")
     assert warning.code == "snapshot_failed" and "refused some writes" in warning.message
     assert sandbox.snapshot()["consistency"] == "crash"

@@ -22,7 +22,8 @@ class Sweep:
 
     def __init__(self, runtime: str) -> None:
         # A long lease, so that no heartbeat meets a fault that was meant for the operation.
-        self.daemon = Daemon(runtime, local=True, pausable=True, flags=["--lease", "1d"])
+        self.daemon = Daemon(runtime, local=True, pausable=True, flags=["--lease", "1d"],
+                             env={"FIRSTHAND_TEST_FULL_WAIT_MS": "0"})
         self.faults = Faults(self.daemon)
         self.outcomes: Counter[str] = Counter()
 

@@ -16,6 +16,7 @@ class Fault(enum.IntEnum):
     FULL_FROM_NOW = 3
     DIE = 4
     STUTTER = 5  # from then on, every write is short or interrupted
+    HANG = 6  # until the block ends; only the calls of disk servers count
 
 
 class Call(enum.IntFlag):

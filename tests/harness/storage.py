@@ -21,7 +21,9 @@ def packs(daemon: Daemon, api: Api) -> set[Path]:
 
 
 def stored_bytes(daemon: Daemon, api: Api) -> int:
-    return sum(pack.stat().st_size for pack in packs(daemon, api))
+    """Its packs and records, each in whole pages, as the stored quota counts them."""
+    objects = [*packs(daemon, api), *(project_dir(daemon, api) / "snapshots").glob("snap*")]
+    return sum(-(-path.stat().st_size // 4096) * 4096 for path in objects)
 
 
 def record_path(daemon: Daemon, api: Api, snapshot_id: str) -> Path:

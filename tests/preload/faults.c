@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum fault { NONE, FAIL_ONCE, SHORT_ONCE, FULL_FROM_NOW, DIE, STUTTER };
+enum fault { NONE, FAIL_ONCE, SHORT_ONCE, FULL_FROM_NOW, DIE, STUTTER, HANG };
 
 static struct orders {
     _Atomic int32_t fault, kinds, calls_left, fired;
@@ -51,12 +51,18 @@ static int decide(enum call call, int fd, size_t *length)
     enum fault fault = orders ? (enum fault)orders->fault : NONE;
     if (fault == NONE || !(orders->kinds & (int32_t)call) || !is_stored_file(fd))
         return 0;
+    if (fault == HANG && strcmp(program_invocation_short_name, "firsthand-disk") != 0)
+        return 0;
     int32_t left = --orders->calls_left;
     bool lasts = fault == FULL_FROM_NOW || fault == STUTTER;
     if (left > 0 || (left < 0 && !lasts))
         return 0;
     orders->victim = getpid();
     orders->fired++;
+    while (fault == HANG && orders->fault == HANG)
+        usleep(10000);
+    if (fault == HANG)
+        return 0;
     if (fault == DIE)
         _exit(137);
     if (fault == FULL_FROM_NOW)

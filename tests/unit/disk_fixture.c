@@ -78,16 +78,18 @@ struct content_source import_image(struct disk_fixture *fixture, uint64_t disk_s
 void test_volume_init(struct test_volume *disk, struct disk_fixture *fixture, const char *folder,
                       const struct content_source *parent)
 {
-    *disk = (struct test_volume){.parent = *parent,
-                                 .gauge.limit = UINT64_MAX,
-                                 .dir_fd = scratch_folder(fixture->scratch, folder)};
+    *disk =
+        (struct test_volume){.parent = *parent,
+                             .gauge.limit = UINT64_MAX,
+                             .budget = {.overlays.allowed = INT64_MAX, .store.allowed = INT64_MAX},
+                             .dir_fd = scratch_folder(fixture->scratch, folder)};
 }
 
 int test_volume_open(struct test_volume *disk, struct store *store, struct err *e)
 {
     disk->tag = new_tag();
-    struct volume_spec spec = {store,        store,        &disk->parent, disk->tag,
-                               disk->writer, disk->dir_fd, &disk->gauge};
+    struct volume_spec spec = {store,        store,        &disk->parent, disk->tag, disk->writer,
+                               disk->dir_fd, &disk->gauge, &disk->budget, 0};
     return volume_open(&spec, &disk->volume, e);
 }
 

@@ -34,6 +34,7 @@ struct test_volume {
     struct volume *volume;
     struct content_source parent;
     struct volume_gauge gauge;
+    struct disk_budget budget;
     struct pack_tag tag;
     enum writer writer;
     int dir_fd;

@@ -19,6 +19,7 @@ unit_tests = [
   'test_launcher',
   'test_network',
   'test_network_policy',
+  'test_open_packs',
   'test_preview_head',
   'test_record',
   'test_s3_config',
@@ -26,6 +27,7 @@ unit_tests = [
   'test_s3_store',
   'test_saved_vms',
   'test_sparse_stream',
+  'test_system_call_filters',
   'test_volume',
   'test_volume_model',
 ]

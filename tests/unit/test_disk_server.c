@@ -22,6 +22,7 @@ struct served {
     int file;
 };
 
+static struct shared_budget budget;
 static uint8_t expected[DISK_BYTES], found[DISK_BYTES];
 
 /* The mount is in no directory, and goes with its last descriptor. */
@@ -39,6 +40,17 @@ static int mount_fuse(int fuse_fd)
     return fsmount(context, FSMOUNT_CLOEXEC, 0);
 }
 
+static void allow(struct allowance *allowance, uint64_t bytes)
+{
+    allowance->allowed = allowance->spent + bytes;
+}
+
+static int open_budget(void **state)
+{
+    struct err e;
+    return shared_budget_open(&budget, &e);
+}
+
 /* Its log goes to the file `log`. */
 static int start(struct disk_fixture *fixture, const struct content_source *parent,
                  enum writer writer, int fuse_fd, struct disk **out, struct err *e)
@@ -54,7 +66,10 @@ static int start(struct disk_fixture *fixture, const struct content_source *pare
                              writer,
                              overlays,
                              .overlay_limit = UINT64_MAX,
-                             .fuse_fd = fuse_fd};
+                             .fuse_fd = fuse_fd,
+                             .budget = &budget};
+    allow(&budget.budget->overlays, GIB);
+    allow(&budget.budget->store, GIB);
     assert_true(program >= 0 && dup2(log, STDERR_FILENO) >= 0);
     int result = disk_start(&spec, out, e);
     dup2(our_log, STDERR_FILENO);
@@ -109,7 +124,7 @@ static void assert_snapshot_as_expected(struct disk_fixture *fixture, struct dis
     struct disk_stored stored;
     disk_expect_cut(disk);
     assert_succeeds(disk_cut(disk, &e));
-    assert_succeeds(disk_store(disk, &stored, &e));
+    assert_succeeds(disk_store(disk, DISK_BYTES, &stored, &e));
     source->root = stored.root;
     id_mint(source->name, ID_SNAPSHOT);
     assert_succeeds(disk_settle(disk, source->name, new_tag(), &e));
@@ -144,10 +159,8 @@ static void a_served_disk_is_read_written_punched_and_snapshotted(void **state)
         fallocate(served.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 500001, 3 * MIB), 0);
     memset(expected + 500001, 0, 3 * MIB);
     assert_file_as_expected(&served);
-    assert_in_range(disk_overlay_bytes(served.disk), 8 * MIB, 9 * MIB);
 
     assert_snapshot_as_expected(*state, served.disk, &source);
-    assert_int_equal(disk_overlay_bytes(served.disk), 0);
     assert_file_as_expected(&served);
     stop(&served);
     assert_log_is_empty(*state);
@@ -166,16 +179,39 @@ static void the_file_keeps_its_size(void **state)
     stop(&served);
 }
 
-static void writes_past_the_limit_fail_until_it_is_raised(void **state)
+static _Atomic uint64_t room_at_review;
+static atomic_bool reviewing;
+
+static void *review_often(void *unused)
+{
+    while (reviewing) {
+        clock_sleep_ms(50);
+        if (room_at_review)
+            allow(&budget.budget->overlays, room_at_review);
+        budget.budget->reviews++;
+    }
+    return NULL;
+}
+
+static void a_write_past_the_budget_waits_for_a_review_and_then_fails(void **state)
 {
     struct served served;
+    pthread_t reviewer;
     serve_new(*state, WRITER_HOST_KERNEL, &served);
-    disk_set_overlay_limit(served.disk, 8192);
+    allow(&budget.budget->overlays, 0);
+    room_at_review = 8192;
+    reviewing = true;
+    assert_int_equal(pthread_create(&reviewer, NULL, review_often, NULL), 0);
     scribble(*state, &served, 0, 8192);
-    assert_int_equal(io_write_at(served.file, "x", 1, 8192), -ENOSPC);
+    assert_int_equal(disk_read_claims(served.disk).refused_changes, 0);
+
+    assert_int_equal(io_write_at(served.file, expected, 3 * 4096, 8192), -ENOSPC);
     scribble(*state, &served, 100, 5000);
-    disk_set_overlay_limit(served.disk, MIB);
-    scribble(*state, &served, 8192, 1);
+    reviewing = false;
+    pthread_join(reviewer, NULL);
+
+    struct disk_claims claims = disk_read_claims(served.disk);
+    assert_true(claims.refused_changes > 0 && claims.failed_changes == 0);
     assert_file_as_expected(&served);
     stop(&served);
 }
@@ -229,7 +265,7 @@ static void what_a_guest_kernel_wrote_is_not_served_to_the_host_kernel(void **st
     struct disk_stored stored;
     assert_succeeds(start(*state, &source, WRITER_HOST_KERNEL, -1, &recovered, &e));
     assert_succeeds(disk_cut(recovered, &e));
-    assert_succeeds(disk_store(recovered, &stored, &e));
+    assert_succeeds(disk_store(recovered, DISK_BYTES, &stored, &e));
     assert_int_equal(stored.writer, WRITER_GUEST_KERNEL);
     disk_stop(recovered);
 }
@@ -272,12 +308,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         disk_test(a_served_disk_is_read_written_punched_and_snapshotted),
         disk_test(the_file_keeps_its_size),
-        disk_test(writes_past_the_limit_fail_until_it_is_raised),
+        disk_test(a_write_past_the_budget_waits_for_a_review_and_then_fails),
         disk_test(flushed_writes_survive_a_killed_server),
         disk_test(a_cut_that_was_not_settled_survives_a_stop),
         disk_test(what_a_guest_kernel_wrote_is_not_served_to_the_host_kernel),
         disk_test(a_damaged_block_is_an_io_error_and_the_log_names_it),
         disk_test(the_server_is_filtered_and_has_none_of_our_environment),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, open_budget, NULL);
 }

@@ -1,20 +1,14 @@
 #include "disk/server/fuse_file.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "disk/block_map.h"
 #include "disk/served_file.h"
 #include "disk/server/fuse_pool.h"
 
-#define RETRY_PAUSE_MS 250
 #define REQUESTS_IN_FLIGHT 64
-/* A guest can repeat a failing request without end. */
-#define COMPLAINT_INTERVAL_MS SECOND_MS
 #define ATTRIBUTES_VALID_SECONDS 1e9
 #define FILE_INODE (FUSE_ROOT_ID + 1)
 
@@ -22,7 +16,7 @@ struct disk_file {
     struct volume *volume;
     struct upkeep *upkeep;
     struct stat status;
-    _Atomic int64_t next_complaint;
+    struct retry_policy *policy;
 };
 
 static struct disk_file *begin(fuse_req_t request)
@@ -32,35 +26,19 @@ static struct disk_file *begin(fuse_req_t request)
     return file;
 }
 
-static void complain(struct disk_file *file, const struct err *e)
-{
-    int64_t now = clock_steady_ms(), next = file->next_complaint;
-    if (now >= next &&
-        atomic_compare_exchange_strong(&file->next_complaint, &next, now + COMPLAINT_INTERVAL_MS))
-        log_error("serving a disk: %s", e->text);
-}
-
-/* An error would make the guest's filesystem give up, where a delay does it no harm. */
-static bool should_retry(struct disk_file *file, int result, const struct err *e)
-{
-    if (result < 0)
-        complain(file, e);
-    if (result != -EAGAIN && result != -ESTALE)
-        return false;
-    clock_sleep_ms(RETRY_PAUSE_MS);
-    return true;
-}
-
 static void reply_status(fuse_req_t request, int result)
 {
-    bool full = result == -ENOSPC || result == -EDQUOT;
-    fuse_reply_err(request, result == 0 ? 0 : full ? ENOSPC : EIO);
+    bool no_room = means_disk_is_full(result) || result == OVER_QUOTA || result == -EFBIG;
+    fuse_reply_err(request, result == 0 ? 0 : no_room ? ENOSPC : EIO);
 }
 
+/* A failure is counted before the guest hears of it, so that no snapshot can miss it. */
 static void reply_to_change(struct disk_file *file, fuse_req_t request, int result)
 {
-    if (result < 0)
-        volume_note_failed_change(file->volume);
+    if (result == OVER_QUOTA)
+        file->policy->gauge->refused_changes++;
+    else if (result < 0)
+        file->policy->gauge->failed_changes++;
     reply_status(request, result);
 }
 
@@ -121,12 +99,13 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
     struct disk_file *file = begin(request);
     size_t length = clip(file, offset, size);
     AUTO_FREE char *bytes = malloc(length + 1);
+    struct retry retry = {.policy = file->policy};
     struct err e;
     int result = bytes ? 0 : -ENOMEM;
     if (bytes && length > 0) {
         do
             result = volume_read(file->volume, (uint64_t)offset, bytes, length, &e);
-        while (should_retry(file, result, &e));
+        while (retry_wanted(&retry, result, &e));
     }
     if (result < 0)
         reply_status(request, result);
@@ -138,11 +117,12 @@ static void on_write(fuse_req_t request, fuse_ino_t inode, const char *bytes, si
                      off_t offset, struct fuse_file_info *info)
 {
     struct disk_file *file = begin(request);
+    struct retry retry = {.policy = file->policy};
     struct err e;
     int result;
     do
         result = volume_write(file->volume, (uint64_t)offset, bytes, length, &e);
-    while (should_retry(file, result, &e));
+    while (retry_wanted(&retry, result, &e));
     if (result < 0)
         reply_to_change(file, request, result);
     else
@@ -156,6 +136,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t o
     struct disk_file *file = begin(request);
     uint64_t length = clip(file, offset, (uint64_t)size);
     int kind = mode & ~FALLOC_FL_KEEP_SIZE, result = 0;
+    struct retry retry = {.policy = file->policy};
     struct err e;
     if (kind != FALLOC_FL_PUNCH_HOLE && kind != FALLOC_FL_ZERO_RANGE) {
         fuse_reply_err(request, EOPNOTSUPP);
@@ -164,7 +145,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t o
     if (length > 0) {
         do
             result = volume_zero(file->volume, (uint64_t)offset, length, &e);
-        while (should_retry(file, result, &e));
+        while (retry_wanted(&retry, result, &e));
     }
     reply_to_change(file, request, result);
 }
@@ -173,10 +154,12 @@ static void on_fsync(fuse_req_t request, fuse_ino_t inode, int data_only,
                      struct fuse_file_info *info)
 {
     struct disk_file *file = begin(request);
+    struct retry retry = {.policy = file->policy};
     struct err e;
-    int result = volume_flush(file->volume, &e);
-    if (result < 0)
-        complain(file, &e);
+    int result;
+    do
+        result = volume_flush(file->volume, &e);
+    while (retry_wanted(&retry, result, &e));
     reply_to_change(file, request, result);
 }
 
@@ -192,13 +175,15 @@ static const struct fuse_lowlevel_ops operations = {
     .fsync = on_fsync,
 };
 
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep, struct err *e)
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep,
+                    struct retry_policy *policy, struct err *e)
 {
     static struct disk_file file;
     static struct fuse_session *session;
     static struct fuse_pool *pool;
     file.volume = volume;
     file.upkeep = upkeep;
+    file.policy = policy;
     /* The mount decides who can reach the file: it is in no directory that anyone else can see. */
     file.status = (struct stat){.st_ino = FILE_INODE,
                                 .st_mode = S_IFREG | 0600,

@@ -3,11 +3,13 @@
  * fixed size.
  *
  * Trust:  every request is the guest's doing. It gets an errno back, and the log gets the cause.
- * Errors: damage is EIO. An outage of the store holds the request until the store is back.
+ * Errors: damage is EIO. retry.h says which failures hold a request instead.
  */
 #pragma once
 
+#include "disk/server/retry.h"
 #include "disk/server/upkeep.h"
 
 /* Takes the descriptor, and serves it on other threads for as long as the process lives. */
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep, struct err *e);
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep,
+                    struct retry_policy *policy, struct err *e);

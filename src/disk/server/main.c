@@ -10,7 +10,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -24,6 +23,7 @@
 #include "disk/confine.h"
 #include "disk/protocol.h"
 #include "disk/server/fuse_file.h"
+#include "disk/shared_memory.h"
 #include "snapshot/layout.h"
 
 #define PREDECESSOR_PATIENCE_MS MINUTE_MS
@@ -32,6 +32,7 @@ struct server {
     struct store *project_store, *image_store;
     struct volume *volume;
     struct upkeep *upkeep;
+    struct retry_policy retry;
 };
 
 static void report(int result, const struct err *e, const struct disk_stored *stored)
@@ -65,6 +66,8 @@ static int obey(struct server *server, const struct disk_order *order, struct di
         return store(server, stored, e);
     case ORDER_SETTLE:
         return volume_settle(server->volume, order->snapshot, order->next_tag, e);
+    case ORDER_FORGET_PACKS:
+        return volume_forget_packs(server->volume, e);
     }
     return err_set(e, -EINVAL, "the disk server does not know order %d", order->kind);
 }
@@ -107,17 +110,19 @@ static int open_volume(struct server *server, const struct disk_setup *setup, st
     char project[STORE_KEY_SIZE], image[STORE_KEY_SIZE];
     layout_packs_prefix(project, setup->parent.project.id);
     layout_packs_prefix(image, setup->parent.image.id);
-    struct volume_gauge *gauge =
-        mmap(NULL, sizeof *gauge, PROT_READ | PROT_WRITE, MAP_SHARED, DISK_FD_GAUGE, 0);
-    if (gauge == MAP_FAILED)
-        return err_sys(e, "mapping the disk's gauge");
+    struct volume_gauge *gauge = shared_memory_map(DISK_FD_GAUGE, sizeof *gauge, e);
+    struct disk_budget *budget = shared_memory_map(DISK_FD_BUDGET, sizeof *budget, e);
+    if (!gauge || !budget)
+        return err_code(e);
+    server->retry = (struct retry_policy){gauge, budget, .full_wait_ms = setup->full_wait_ms};
     if (lock_overlays(e) < 0 ||
         store_adopt(DISK_FD_PROJECT_PACKS, project, &server->project_store, e) < 0 ||
         store_adopt(DISK_FD_IMAGE_PACKS, image, &server->image_store, e) < 0)
         return err_code(e);
     struct volume_spec spec = {
         server->project_store, server->image_store, &setup->parent, setup->tag,
-        setup->writer,         DISK_FD_OVERLAYS,    gauge};
+        setup->writer,         DISK_FD_OVERLAYS,    gauge,          budget,
+        setup->overdraft};
     return volume_open(&spec, &server->volume, e);
 }
 
@@ -136,11 +141,10 @@ static int start(struct server *server, struct err *e)
     if (confined < 0 || open_volume(server, &setup, e) < 0)
         return err_code(e);
     if (setup.serve && volume_writer(server->volume) != setup.writer)
-        return err_set(e, -EMEDIUMTYPE,
-                       "this disk was written by a virtual machine's kernel, so "
-                       "only the vm runtime can run it");
+        return err_set(e, -EMEDIUMTYPE, "an overlay was written by a guest's kernel");
     if (upkeep_start(server->volume, setup.store_ahead, &server->upkeep, e) < 0 ||
-        (setup.serve && fuse_file_serve(DISK_FD_FUSE, server->volume, server->upkeep, e) < 0))
+        (setup.serve &&
+         fuse_file_serve(DISK_FD_FUSE, server->volume, server->upkeep, &server->retry, e) < 0))
         return err_code(e);
     pthread_t thread;
     if ((errno = pthread_create(&thread, NULL, take_orders, server)) != 0)

@@ -40,10 +40,10 @@ static bool store_ahead(struct upkeep *upkeep)
     if (clock_steady_ms() < upkeep->store_ahead_from)
         return false;
     int result = volume_store_ahead(upkeep->volume, urgency_of(upkeep), &e);
-    if (result < 0) {
+    if (result < 0 && result != OVER_QUOTA)
         log_warning("storing blocks ahead of a snapshot: %s", e.text);
+    if (result < 0)
         upkeep->store_ahead_from = clock_steady_ms() + PAUSE_AFTER_FAILURE_MS;
-    }
     return result > 0;
 }
 
@@ -63,6 +63,9 @@ static bool await_tick(struct upkeep *upkeep)
 
 static void rest_until_used(struct upkeep *upkeep)
 {
+    struct err e;
+    if (volume_commit_ahead(upkeep->volume, &e) < 0)
+        log_warning("storing blocks ahead of a snapshot: %s", e.text);
     volume_rest(upkeep->volume);
     malloc_trim(0);
     LOCKED(&upkeep->lock);
