@@ -200,6 +200,8 @@ static int write_stdin(struct request *request, struct err *e)
                           stream ? "was not started with `attachStdin`" : "has ended");
 
     json_t *record;
+    if (reserve_for_record(request, command.view, e) < 0)
+        return err_code(e);
     int result = feed(stream, request_body(request), e);
     json_int_t written = (json_int_t)stream_bytes_written(stream);
     if (result == -EAGAIN)

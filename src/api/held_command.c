@@ -9,6 +9,8 @@ enum {
     KEEP_ALIVE_MS = 15 * SECOND_MS,
     /* Clients give up on headers after 300 s. Until we send ours, a failure can have a status. */
     HEADER_PATIENCE_MS = 45 * SECOND_MS,
+    /* A connection takes as much anyway, and an ordinary kill should never wait for memory. */
+    SMALL_RECORD_COST = 128 << 10,
 };
 
 int hold_requested_session(struct request *request, struct live_session **out, struct err *e)
@@ -44,10 +46,16 @@ void held_command_release(struct held_command *command)
         session_release(TAKE(command->session));
 }
 
+int reserve_for_record(struct request *request, struct command_view *view, struct err *e)
+{
+    size_t cost = command_description_cost(view);
+    return cost > SMALL_RECORD_COST ? reply_reserve(request, cost, e) : 0;
+}
+
 int reply_command(struct request *request, struct command_view *view, struct err *e)
 {
     json_t *command;
-    if (command_describe(view, &command, e) < 0)
+    if (reserve_for_record(request, view, e) < 0 || command_describe(view, &command, e) < 0)
         return err_code(e);
     return reply_json(request, json_pack("{so}", "command", command), e);
 }
@@ -56,7 +64,7 @@ struct follower {
     struct held_command command;
     struct follow_options options;
     bool one_document; /* plain JSON, which has no way to report a late failure */
-    bool has_begun;
+    enum { FIRST_RECORD, OUTPUT, LAST_RECORD } part;
     int64_t last_sent_at;
 };
 
@@ -69,32 +77,27 @@ static json_t *describe_failure(const struct err *e)
                      e->reason ? e->text : "the command's log could not be read");
 }
 
-/* Takes `command`. */
-static int add_record(struct hearsay *body, json_t *command, struct err *e)
-{
-    return hearsay_add_json_line(body, json_pack("{so}", "command", command)) ? 0
-                                                                              : err_no_memory(e);
-}
-
 /* Returns 1, 0 once that was all, or -EAGAIN. */
 static int add_more(struct follower *follower, struct hearsay *body, struct err *e)
 {
     const struct follow_options *options = &follower->options;
     struct command_view *view = follower->command.view;
-    json_t *command;
-    if (options->record_lines && !follower->one_document && !follower->has_begun) {
-        follower->has_begun = true;
-        return command_describe_start(view, &command, e) < 0 || add_record(body, command, e) < 0
-                   ? err_code(e)
-                   : 1;
+    if (follower->part == FIRST_RECORD) {
+        int more = command_read_record(view, true, body, e);
+        if (more == 0)
+            follower->part = OUTPUT;
+        return more < 0 ? more : 1;
     }
-    int64_t deadline = clock_steady_ms() + SECOND_MS;
-    int more = options->output_lines
-                   ? command_read_output(view, options->as_base64, body, deadline, e)
-                   : command_await_end(view, deadline, e);
-    if (more != 0 || !options->record_lines)
-        return more;
-    return command_describe(view, &command, e) < 0 ? err_code(e) : add_record(body, command, e);
+    if (follower->part == OUTPUT) {
+        int64_t deadline = clock_steady_ms() + SECOND_MS;
+        int more = options->output_lines
+                       ? command_read_output(view, options->as_base64, body, deadline, e)
+                       : command_await_end(view, deadline, e);
+        if (more != 0 || !options->record_lines)
+            return more;
+        follower->part = LAST_RECORD;
+    }
+    return command_read_record(view, false, body, e);
 }
 
 static ssize_t follower_fill(void *state, struct hearsay *body)
@@ -124,10 +127,12 @@ static int follow(struct request *request, struct held_command *command,
     struct follower *follower = malloc(sizeof *follower);
     if (!follower)
         return err_no_memory(e);
-    *follower = (struct follower){.command = {TAKE(command->session), TAKE(command->view)},
-                                  .options = options,
-                                  .one_document = one_document,
-                                  .last_sent_at = clock_steady_ms()};
+    *follower =
+        (struct follower){.command = {TAKE(command->session), TAKE(command->view)},
+                          .options = options,
+                          .one_document = one_document,
+                          .part = options.record_lines && !one_document ? FIRST_RECORD : OUTPUT,
+                          .last_sent_at = clock_steady_ms()};
     return reply_hearsay(request, one_document ? "application/json" : "application/x-ndjson",
                          (struct hearsay_source){follower, follower_fill, follower_close}, e);
 }

@@ -37,4 +37,6 @@ int reply_following(struct request *request, struct held_command *command,
                     struct follow_options options, struct err *e);
 /* Answers with the command's record, once it has ended. */
 int reply_when_ended(struct request *request, struct held_command *command, struct err *e);
+/* A small request can name a command with megabytes of arguments. This waits for room for those. */
+int reserve_for_record(struct request *request, struct command_view *view, struct err *e);
 int reply_command(struct request *request, struct command_view *view, struct err *e);

@@ -11,13 +11,17 @@
 #include "base/clock.h"
 #include "base/scope.h"
 
-enum { MAX_VISITS = 2048, VISIT_STACK = 512 << 10, BACK_OFF_MS = 50 };
+/* Some places are always left for visitors who have not yet said where they are going. */
+enum { PLACES = MAX_VISITS + 512 };
+enum { VISIT_STACK = 512 << 10, BACK_OFF_MS = 50 };
 
 struct visitor {
     struct preview *preview;
     pthread_t thread;
     int socket; /* -1 once the visit is over, and its thread can be joined */
     bool in_use;
+    uint64_t arrival;
+    _Atomic enum visit_standing standing;
 };
 
 struct preview {
@@ -26,14 +30,16 @@ struct preview {
     int listen_fd, stop_fd;
     pthread_t thread;
     pthread_mutex_t lock; /* of each visitor's socket */
-    struct visitor visitors[MAX_VISITS];
+    uint64_t arrivals;
+    struct visitor visitors[PLACES];
 };
 
 static void *serve_visitor(void *argument)
 {
     struct visitor *visitor = argument;
     struct preview *preview = visitor->preview;
-    preview_visit(preview->service, preview->domain, visitor->socket, preview->stop_fd);
+    preview_visit_evictably(preview->service, preview->domain, visitor->socket, preview->stop_fd,
+                            &visitor->standing);
     LOCKED(&preview->lock);
     fd_drop(&visitor->socket);
     return NULL;
@@ -44,7 +50,7 @@ static struct visitor *find_place(struct preview *preview)
 {
     struct visitor *place = NULL;
     LOCKED(&preview->lock);
-    for (struct visitor *visitor = preview->visitors; visitor < preview->visitors + MAX_VISITS;
+    for (struct visitor *visitor = preview->visitors; visitor < preview->visitors + PLACES;
          visitor++) {
         if (visitor->in_use && visitor->socket < 0) {
             pthread_join(visitor->thread, NULL);
@@ -56,13 +62,44 @@ static struct visitor *find_place(struct preview *preview)
     return place;
 }
 
+/* Cuts off the visitor who has been longest without a place in any project's share. */
+static struct visitor *evict_oldest(struct preview *preview)
+{
+    struct visitor *oldest = NULL;
+    enum visit_standing waiting = VISIT_WAITING;
+    LOCKED(&preview->lock);
+    for (struct visitor *visitor = preview->visitors; visitor < preview->visitors + PLACES;
+         visitor++) {
+        if (visitor->standing == VISIT_WAITING && (!oldest || visitor->arrival < oldest->arrival))
+            oldest = visitor;
+    }
+    if (!oldest || !atomic_compare_exchange_strong(&oldest->standing, &waiting, VISIT_EVICTED))
+        return NULL;
+    if (oldest->socket >= 0)
+        shutdown(oldest->socket, SHUT_RDWR);
+    return oldest;
+}
+
+/* Connections that send nothing, or that were refused, must not keep other visitors waiting. */
+static struct visitor *make_place(struct preview *preview)
+{
+    struct visitor *place = find_place(preview);
+    if (!place && (place = evict_oldest(preview))) {
+        pthread_join(place->thread, NULL);
+        place->in_use = false;
+    }
+    return place;
+}
+
 /* False if there is no room for one now; it then waits in the kernel's queue. */
 static bool admit_visitor(struct preview *preview, const pthread_attr_t *attributes)
 {
-    struct visitor *visitor = find_place(preview);
+    struct visitor *visitor = make_place(preview);
     if (!visitor)
         return false;
     visitor->preview = preview;
+    visitor->arrival = preview->arrivals++;
+    visitor->standing = VISIT_WAITING;
     visitor->socket = accept4(preview->listen_fd, NULL, NULL, SOCK_CLOEXEC);
     if (visitor->socket < 0)
         return errno == EAGAIN || errno == ECONNABORTED;
@@ -121,7 +158,7 @@ void preview_stop(struct preview *preview)
 {
     eventfd_write(preview->stop_fd, 1);
     pthread_join(preview->thread, NULL);
-    for (size_t i = 0; i < MAX_VISITS; i++) {
+    for (size_t i = 0; i < PLACES; i++) {
         if (preview->visitors[i].in_use)
             pthread_join(preview->visitors[i].thread, NULL);
     }

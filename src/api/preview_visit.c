@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "guest/preview_head.h"
 #include "guest/preview_response.h"
+#include "guest/share.h"
 #include "guest/stream.h"
 #include "sandbox/access.h"
 #include "sandbox/routes.h"
@@ -22,8 +23,12 @@ enum {
     LINGER_MS = 2 * SECOND_MS,
 };
 
+static struct share_pool visits = SHARE_POOL(MAX_VISITS);
+
 struct visit {
     int socket, stop_fd, news_fd;
+    _Atomic enum visit_standing *standing;
+    struct share *share;
     struct live_session *session;
     struct stream *tunnel;
     struct hearsay *said;
@@ -38,6 +43,7 @@ static void visit_end(struct visit *visit)
 {
     stream_close_drop(&visit->tunnel);
     session_release_drop(&visit->session);
+    share_give_back_drop(&visit->share);
     hearsay_free(visit->said);
     buf_free(&visit->from_visitor);
     buf_free(&visit->to_guest);
@@ -94,6 +100,15 @@ static int find_target(struct visit *visit, struct service *service, const char 
     if (!rest || (domain && strcasecmp(rest, domain) != 0) || !name_is_valid(subdomain))
         return err_not_found(e, "no sandbox is at this address");
     return route_find(service, subdomain, out, e);
+}
+
+static int admit(struct visit *visit, const char *project, struct err *e)
+{
+    enum visit_standing waiting = VISIT_WAITING;
+    visit->share = share_take(&visits, project);
+    if (!visit->share || !atomic_compare_exchange_strong(visit->standing, &waiting, VISIT_ADMITTED))
+        return err_refuse(e, -EDQUOT, "no_capacity", "the project has its share of visitors");
+    return 0;
 }
 
 /* Returns 1 if another host has served the visit. */
@@ -191,6 +206,7 @@ static void queue_refusal(struct visit *visit, const struct err *e)
         {-ESTALE, "410 Gone", "The sandbox is stopped."},
         {-EBUSY, "503 Service Unavailable", "The sandbox is stopping."},
         {-EMFILE, "503 Service Unavailable", "The sandbox has too many connections."},
+        {-EDQUOT, "503 Service Unavailable", "The sandbox's project has too many connections."},
         {-ETIMEDOUT, "504 Gateway Timeout", "The port did not answer."},
         {0, "502 Bad Gateway", "Nothing in the sandbox answers in HTTP on this port."},
     };
@@ -219,7 +235,8 @@ static void linger(struct visit *visit)
 static int serve(struct visit *visit, struct service *service, const char *domain, struct err *e)
 {
     struct route_target target;
-    if (read_request(visit, e) < 0 || find_target(visit, service, domain, &target, e) < 0)
+    if (read_request(visit, e) < 0 || find_target(visit, service, domain, &target, e) < 0 ||
+        admit(visit, target.project, e) < 0)
         return err_code(e);
     int served = domain ? visit_elsewhere(visit, service, &target, e) : 0;
     if (served != 0)
@@ -227,13 +244,15 @@ static int serve(struct visit *visit, struct service *service, const char *domai
     return open_tunnel(visit, service, &target, e) < 0 ? err_code(e) : relay(visit, e);
 }
 
-void preview_visit(struct service *service, const char *domain, int socket, int stop_fd)
+void preview_visit_evictably(struct service *service, const char *domain, int socket, int stop_fd,
+                             _Atomic enum visit_standing *standing)
 {
     struct err e;
     AUTO(visit_end)
     struct visit visit = {.socket = socket,
                           .stop_fd = stop_fd,
                           .news_fd = -1,
+                          .standing = standing,
                           .said = hearsay_new(),
                           .response = preview_response_new(socket),
                           .give_up_at = clock_steady_ms() + HEAD_PATIENCE_MS};
@@ -242,4 +261,10 @@ void preview_visit(struct service *service, const char *domain, int socket, int 
     if (serve(&visit, service, domain, &e) < 0 && !preview_response_has_begun(visit.response))
         queue_refusal(&visit, &e);
     linger(&visit);
+}
+
+void preview_visit(struct service *service, const char *domain, int socket, int stop_fd)
+{
+    _Atomic enum visit_standing standing = VISIT_WAITING;
+    preview_visit_evictably(service, domain, socket, stop_fd, &standing);
 }

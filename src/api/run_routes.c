@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "rerun/run.h"
 #include "sandbox/activity.h"
+#include "sandbox/snapshots.h"
 
 #define KEEP_ALIVE_MS (15 * SECOND_MS)
 
@@ -48,6 +49,15 @@ static void followed_run_close(void *state)
 }
 DEFINE_DROP(struct followed_run *, followed_run_close)
 
+/* Equal entries of the activity log merge, but each invented id would add a row. */
+static bool is_own_snapshot(struct request *request, const char *id)
+{
+    struct err reported_by_the_run;
+    AUTO(snapshot_row_clear) struct snapshot_row row = {0};
+    return id && snapshot_find(request_service(request), request_project(request), id, &row,
+                               &reported_by_the_run) >= 0;
+}
+
 static int start_run(struct request *request, struct err *e)
 {
     struct service *service = request_service(request);
@@ -58,7 +68,7 @@ static int start_run(struct request *request, struct err *e)
         return err_no_memory(e);
     /* Before any guest is asked, so that none can keep the run off the record by failing. */
     activity_note(service, project, request_actor(request), "run.request",
-                  base && id_is_valid(base, ID_SNAPSHOT) ? base : "");
+                  is_own_snapshot(request, base) ? base : "");
     if (run_start(service, project, request_body(request), &followed->run, e) < 0)
         return err_code(e);
     followed->last_sent_at = clock_steady_ms();

@@ -15,6 +15,7 @@ enum {
     START_PATIENCE_MS = 30 * SECOND_MS,
     GOODBYE_PATIENCE_MS = 5 * SECOND_MS,
     CHUNK_SIZE = 16 << 10,
+    MAX_LATER_TEXT = 4 << 10,
     OUR_FAILURE = 125,
     NO_SUCH_PROGRAM = 127,
 };
@@ -112,6 +113,12 @@ static int start(struct shell *shell, const json_t *message, struct err *e)
 static int obey(struct shell *shell, bool is_text, const void *bytes, size_t length, struct err *e)
 {
     AUTO_JSON json_t *message = NULL;
+    size_t cost;
+    if (is_text && shell->stream && length > MAX_LATER_TEXT)
+        return err_bad_request(e, "after the first, a text message may have %d bytes",
+                               MAX_LATER_TEXT);
+    if (is_text && json_check_size(bytes, length, &cost, e) < 0)
+        return err_code(e);
     if (is_text && json_parse(bytes, length, &message, e) < 0)
         return err_bad_request(e, "%s", e->text);
     const char *type = json_text(message, "type");

@@ -7,8 +7,27 @@
 #include "base/text.h"
 #include "base/websocket.h"
 #include "guest/session.h"
+#include "guest/share.h"
 
 #define SOCKET_SUFFIX "/interactive/socket"
+
+enum { MAX_SHELLS = 1024 };
+
+/* A shell's socket carries no project's token, so no quota of open requests counts it. */
+static struct share_pool shells = SHARE_POOL(MAX_SHELLS);
+
+struct open_shell {
+    struct live_session *session;
+    struct share *share;
+};
+
+static void open_shell_close(void *state)
+{
+    AUTO_FREE struct open_shell *shell = state;
+    session_release_drop(&shell->session);
+    share_give_back_drop(&shell->share);
+}
+DEFINE_DROP(struct open_shell *, open_shell_close)
 
 /* The token is "<project>.<ticket>". Naming a project grants nothing: it says where to look. */
 static int issue_token(struct request *request, struct err *e)
@@ -26,28 +45,30 @@ static int issue_token(struct request *request, struct err *e)
     return reply_json(request, json_pack("{so so}", "url", url, "token", token), e);
 }
 
-static int redeem_token(struct request *request, struct live_session **out, struct err *e)
+static int redeem_token(struct request *request, struct open_shell *out, struct err *e)
 {
     char text[2 * ID_SIZE] = "", *ticket = text;
     if (request_query(request, "token"))
         TEXT_COPY(text, request_query(request, "token"));
     const char *project = strsep(&ticket, ".");
-    if (ticket && id_is_valid(project, ID_PROJECT) &&
-        session_hold(request_service(request), project, request_param(request, "session"), out,
-                     e) == 0 &&
-        ticket_redeem(guest_tickets(session_guest(*out)), ticket))
-        return 0;
-    return err_refuse(e, -EPERM, "unauthorized", "this shell token is unknown, used or expired");
+    if (!ticket || !id_is_valid(project, ID_PROJECT) ||
+        session_hold(request_service(request), project, request_param(request, "session"),
+                     &out->session, e) < 0 ||
+        !ticket_redeem(guest_tickets(session_guest(out->session)), ticket))
+        return err_refuse(e, -EPERM, "unauthorized",
+                          "this shell token is unknown, used or expired");
+    out->share = share_take(&shells, project);
+    if (!out->share)
+        return err_refuse(e, -EDQUOT, "rate_limited",
+                          "this project has its share of the host's %d shells; close some",
+                          MAX_SHELLS);
+    return 0;
 }
 
-static void run_shell(void *session, int socket, const void *early, size_t early_length)
+static void run_shell(void *state, int socket, const void *early, size_t early_length)
 {
-    shell_serve(session_guest(session), socket, early, early_length);
-}
-
-static void release_session(void *session)
-{
-    session_release(session);
+    const struct open_shell *shell = state;
+    shell_serve(session_guest(shell->session), socket, early, early_length);
 }
 
 static int open_socket(struct request *request, struct err *e)
@@ -58,14 +79,16 @@ static int open_socket(struct request *request, struct err *e)
         !text_equal(request_header(request, "Sec-WebSocket-Version"), "13"))
         return err_bad_request(e, "this address takes only a WebSocket, of version 13");
     AUTO_BUF struct buf accept = {0};
-    AUTO_LIVE_SESSION struct live_session *session = NULL;
+    AUTO(open_shell_close_drop) struct open_shell *shell = calloc(1, sizeof *shell);
+    if (!shell)
+        return err_no_memory(e);
     websocket_accept_key(&accept, key);
-    if (buf_check(&accept, e) < 0 || redeem_token(request, &session, e) < 0)
+    if (buf_check(&accept, e) < 0 || redeem_token(request, shell, e) < 0)
         return err_code(e);
     const char *const headers[] = {"Upgrade", "websocket", "Sec-WebSocket-Accept", accept.bytes,
                                    NULL};
     return reply_upgrade(request, headers,
-                         (struct upgrade_handler){TAKE(session), run_shell, release_session}, e);
+                         (struct upgrade_handler){TAKE(shell), run_shell, open_shell_close}, e);
 }
 
 static const struct route shell_routes[] = {

@@ -76,10 +76,16 @@ size_t count_characters(const char *text)
 void print_html(struct buf *out, const char *text, size_t length)
 {
     for (const char *end = text + length; text < end; text++) {
-        if (strchr("<>&\"'", *text))
+        size_t size = utf8_length((const uint8_t *)text, (size_t)(end - text));
+        char shown[16];
+        if (utf8_invisible((const uint8_t *)text, size)) {
+            buf_add_text(out, text_escape(shown, sizeof shown, text, size));
+            text += size - 1;
+        } else if (strchr("<>&\"'", *text)) {
             buf_format(out, "&#%d;", *text);
-        else
+        } else {
             buf_add(out, iscntrl((unsigned char)*text) ? " " : text, 1);
+        }
     }
 }
 

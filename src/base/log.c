@@ -46,9 +46,9 @@ static size_t add_piece(struct line *line, const char *text)
     size_t word = text_after(text, TOKEN_START) ? strspn(text, ALPHANUMERIC "-_.") : 0;
     if (word >= SHORTEST_TOKEN)
         return add(line, "[token]", strlen("[token]")) ? word : 0;
-    /* Readers of logfmt know only JSON's escapes, so they get \xNN as plain text. */
-    if (text_after(text, "\\x"))
-        return add(line, "\\\\x", 3) ? 2 : 0;
+    /* Readers of logfmt would reject \xNN and undo \uNNNN, so they get these as plain text. */
+    if (text[0] == '\\' && text[1] && strchr("xuU", text[1]))
+        return add(line, (char[]){'\\', '\\', text[1]}, 3) ? 2 : 0;
     size_t length = *text == '\\' ? 2 : 1;
     return add(line, text, length) ? length : 0;
 }

@@ -75,18 +75,53 @@ size_t utf8_length(const uint8_t *bytes, size_t available)
     return length;
 }
 
+uint32_t utf8_invisible(const uint8_t *bytes, size_t available)
+{
+    /*
+     * Unicode's default-ignorable characters, its other format controls that have no glyph, and the
+     * line and paragraph separators. U+FE0E and U+FE0F are left out: they are a part of many emoji.
+     */
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = {
+        {0xad, 0xad},       {0x34f, 0x34f},     {0x61c, 0x61c},     {0x115f, 0x1160},
+        {0x17b4, 0x17b5},   {0x180b, 0x180f},   {0x200b, 0x200f},   {0x2028, 0x202e},
+        {0x2060, 0x206f},   {0x3164, 0x3164},   {0xfe00, 0xfe0d},   {0xfeff, 0xfeff},
+        {0xffa0, 0xffa0},   {0xfff0, 0xfffb},   {0x13430, 0x1343f}, {0x1bca0, 0x1bca3},
+        {0x1d173, 0x1d17a}, {0xe0000, 0xe0fff},
+    };
+    size_t length = utf8_length(bytes, available);
+    if (length < 2)
+        return 0;
+    uint32_t code = bytes[0] & (0x7fu >> length);
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | (bytes[i] & 0x3f);
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges && ranges[i].first <= code; i++) {
+        if (code <= ranges[i].last)
+            return code;
+    }
+    return 0;
+}
+
+enum { PIECE_SIZE = sizeof "\\U000e0001" };
+
 /* Writes the printable form of the first character, and returns how many bytes that covers. */
-static size_t escape_one(char piece[static 5], const uint8_t *at, size_t left)
+static size_t escape_one(char piece[static PIECE_SIZE], const uint8_t *at, size_t left)
 {
     size_t length = utf8_length(at, left);
     bool c1_control = length == 2 && at[0] == 0xc2 && at[1] < 0xa0;
     if (*at == '"' || *at == '\\' || *at == '\n') {
-        snprintf(piece, 5, "\\%c", *at == '\n' ? 'n' : *at);
+        snprintf(piece, PIECE_SIZE, "\\%c", *at == '\n' ? 'n' : *at);
         return 1;
     }
     if (length == 0 || *at < 0x20 || *at == 0x7f || c1_control) {
-        snprintf(piece, 5, "\\x%02x", *at);
+        snprintf(piece, PIECE_SIZE, "\\x%02x", *at);
         return 1;
+    }
+    uint32_t invisible = utf8_invisible(at, length);
+    if (invisible) {
+        snprintf(piece, PIECE_SIZE, invisible > 0xffff ? "\\U%08x" : "\\u%04x", invisible);
+        return length;
     }
     memcpy(piece, at, length);
     piece[length] = '\0';
@@ -99,7 +134,7 @@ const char *text_escape(char *out, size_t size, const void *bytes, size_t length
     char *end = out;
     *end = '\0';
     for (size_t done = 0; done < length;) {
-        char piece[5];
+        char piece[PIECE_SIZE];
         done += escape_one(piece, in + done, length - done);
         if (strlen(piece) + sizeof "..." > size - (size_t)(end - out)) {
             memcpy(end, "...", sizeof "...");

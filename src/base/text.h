@@ -24,9 +24,12 @@ bool text_to_u64(const char *text, uint64_t *out);
 
 /* The length of the well-formed UTF-8 character at `bytes`, or 0 if there is none. */
 size_t utf8_length(const uint8_t *bytes, size_t available);
+/* That character, if it shows as nothing or changes the direction of the text around it; else 0. */
+uint32_t utf8_invisible(const uint8_t *bytes, size_t available);
 
 /*
- * Renders any bytes as one printable line: control characters, quotes, backslashes and malformed
- * UTF-8 become escapes, and what does not fit becomes "...". `size` is at least 8. Returns `out`.
+ * Renders any bytes as one printable line: control and invisible characters, quotes, backslashes
+ * and malformed UTF-8 become escapes, and what does not fit becomes "...". No byte becomes more
+ * than four. `size` is at least 8. Returns `out`.
  */
 const char *text_escape(char *out, size_t size, const void *bytes, size_t length);

@@ -5,6 +5,7 @@
 #include <wslay/wslay.h>
 
 #include "base/base64.h"
+#include "base/clock.h"
 #include "base/id.h"
 
 enum { ROOM_BYTES = 64 << 10, ROOM_MESSAGES = 256, MAX_QUEUED_MESSAGES = 1024 };
@@ -13,6 +14,7 @@ struct websocket {
     wslay_event_context_ptr context;
     struct websocket_peer peer;
     bool failed, closing;
+    int64_t ping_at;
 };
 
 /* Each ping queues a pong, so a peer that sends them and never reads must be left unread too. */
@@ -71,6 +73,7 @@ struct websocket *websocket_new(struct websocket_peer peer, bool is_client)
                        &socket->context, &callbacks, socket) != 0)
         return NULL;
     socket->peer = peer;
+    socket->ping_at = clock_steady_ms() + WEBSOCKET_PING_EVERY_MS;
     wslay_event_config_set_max_recv_msg_length(socket->context, WEBSOCKET_MAX_MESSAGE);
     return TAKE(socket);
 }
@@ -112,9 +115,26 @@ bool websocket_has_room(const struct websocket *socket)
            wslay_event_get_queued_msg_count(socket->context) < ROOM_MESSAGES;
 }
 
+int websocket_timeout(const struct websocket *socket)
+{
+    int64_t left = socket->ping_at - clock_steady_ms();
+    return left > 0 ? (int)left : 0;
+}
+
+/* A connection with bytes waiting is not idle, and pings would only pile up behind them. */
+static void ping_if_due(struct websocket *socket)
+{
+    if (websocket_timeout(socket) > 0)
+        return;
+    socket->ping_at = clock_steady_ms() + WEBSOCKET_PING_EVERY_MS;
+    if (!wslay_event_want_write(socket->context))
+        queue(socket, WSLAY_PING, "", 0);
+}
+
 bool websocket_pump(struct websocket *socket)
 {
     wslay_event_context_ptr context = socket->context;
+    ping_if_due(socket);
     if (socket->failed || wslay_event_recv(context) != 0 || wslay_event_send(context) != 0)
         return false;
     /* Only now, since wslay lets a close overtake the messages that wait. */

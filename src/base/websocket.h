@@ -10,6 +10,8 @@
 #include "base/json.h"
 
 #define WEBSOCKET_MAX_MESSAGE (2u << 20)
+/* Proxies commonly cut a connection that is idle for 60 s, and some after 30 s. */
+#define WEBSOCKET_PING_EVERY_MS 20000
 
 struct websocket_peer {
     void *state;
@@ -34,10 +36,12 @@ void websocket_close(struct websocket *socket);
 /* Whether more should be queued yet. */
 bool websocket_has_room(const struct websocket *socket);
 
-/* Receives and sends what it can. False once the connection has ended, well or not. */
+/* Receives and sends what it can, and pings when that is due. False once the connection has ended,
+ * well or not. */
 bool websocket_pump(struct websocket *socket);
-/* What to poll for. */
+/* What to poll for, and for how many milliseconds at most. */
 short websocket_events(const struct websocket *socket);
+int websocket_timeout(const struct websocket *socket);
 
 /* Appends the Sec-WebSocket-Accept that answers a Sec-WebSocket-Key. */
 void websocket_accept_key(struct buf *out, const char *key);

@@ -147,7 +147,7 @@ static int relay(struct terminal *terminal, int signals_fd, struct err *e)
             {.fd = signals_fd, .events = POLLIN},
         };
         struct signalfd_siginfo signal;
-        if (poll(watched, COUNT_OF(watched), -1) < 0)
+        if (poll(watched, COUNT_OF(watched), websocket_timeout(terminal->websocket)) < 0)
             continue;
         if (watched[1].revents)
             pass_input(terminal);

@@ -15,7 +15,7 @@
 #define RESERVED_OUTPUT (64 * KIB)
 
 enum { VERSION = 1, STATE_AT = 6, OUTCOME_AT = 7, HEADER_SIZE = 33, RECORD_HEADER_SIZE = 5 };
-enum { MAX_FACTS = 16 << 20, SIGNALLED = 128 };
+enum { MAX_FACTS = 16 << 20, FACTS_PIECE = 32 << 10, SIGNALLED = 128 };
 
 struct claims_log {
     struct log_dir *dir;
@@ -251,7 +251,7 @@ int claims_summarise(int log_fd, struct claims_summary *out, struct err *e)
     return 0;
 }
 
-static json_t *describe_outcome(const struct claims_summary *summary, int claimed_code)
+static json_t *describe_ending(const struct claims_summary *summary, int claimed_code)
 {
     static const char *const causes[] = {NULL, "timeout", "kill", "stop"};
     json_int_t duration = (json_int_t)summary->duration_ms;
@@ -269,6 +269,14 @@ static json_t *describe_outcome(const struct claims_summary *summary, int claime
                      killed ? "terminatedBy" : NULL);
 }
 
+static json_t *describe_outcome(const struct claims_summary *summary, int claimed_code)
+{
+    AUTO_JSON json_t *outcome = describe_ending(summary, claimed_code);
+    if (summary->cut && json_object_set_new(outcome, "outputTruncated", json_true()) < 0)
+        return NULL;
+    return TAKE(outcome);
+}
+
 int claims_describe(int log_fd, const struct claims_summary *summary, json_t **out, struct err *e)
 {
     AUTO_JSON json_t *command = NULL;
@@ -280,10 +288,52 @@ int claims_describe(int log_fd, const struct claims_summary *summary, json_t **o
         return err_code(e);
     if (json_parse(bytes, length, &command, e) < 0)
         return e->code == -EBADMSG ? refuse_as_damaged(e) : err_code(e);
-    if (json_object_update_new(command, describe_outcome(summary, bytes[length])) < 0 ||
-        (summary->cut && json_object_set_new(command, "outputTruncated", json_true()) < 0))
+    if (json_object_update_new(command, describe_outcome(summary, bytes[length])) < 0)
         return err_no_memory(e);
     *out = TAKE(command);
+    return 0;
+}
+
+/* The host wrote the facts as a JSON object. A power cut can only shorten them or leave zeros. */
+static int check_facts(int log_fd, const struct claims_summary *summary, struct err *e)
+{
+    char piece[FACTS_PIECE];
+    if (summary->facts_length < strlen("{}"))
+        return refuse_as_damaged(e);
+    for (size_t done = 0, length; done < summary->facts_length; done += length) {
+        length = MIN(sizeof piece, summary->facts_length - done);
+        if (read_part(log_fd, piece, length, HEADER_SIZE + done, e) < 0)
+            return err_code(e);
+        if (memchr(piece, '\0', length))
+            return refuse_as_damaged(e);
+    }
+    return read_part(log_fd, piece, 1, exit_code_at(summary), e);
+}
+
+int claims_describe_more(int log_fd, const struct claims_summary *summary, uint32_t *done,
+                         struct buf *out, struct err *e)
+{
+    char piece[FACTS_PIECE];
+    if (*done == 0 && check_facts(log_fd, summary, e) < 0)
+        return err_code(e);
+    /* The closing brace is left out, so that the outcome's members can follow. */
+    uint32_t left = summary->facts_length - 1 - *done, length = MIN(left, sizeof piece);
+    if (read_part(log_fd, piece, length, HEADER_SIZE + *done, e) < 0)
+        return err_code(e);
+    buf_add(out, piece, length);
+    *done += length;
+    if (length < left)
+        return 1;
+
+    uint8_t claimed_code;
+    if (read_part(log_fd, &claimed_code, 1, exit_code_at(summary), e) < 0)
+        return err_code(e);
+    AUTO_JSON json_t *outcome = describe_outcome(summary, claimed_code);
+    size_t opening_brace = out->length;
+    json_append(out, outcome);
+    if (buf_check(out, e) < 0)
+        return err_code(e);
+    out->bytes[opening_brace] = ',';
     return 0;
 }
 

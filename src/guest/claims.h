@@ -59,6 +59,13 @@ struct claims_summary {
 int claims_summarise(int log_fd, struct claims_summary *out, struct err *e);
 /* The API's Command object, for the tenant. */
 int claims_describe(int log_fd, const struct claims_summary *summary, json_t **out, struct err *e);
+/*
+ * The same as text, in bounded pieces and without parsing it, since arguments can take megabytes.
+ * Start with a `done` of 0; a log that is damaged is refused then, with nothing appended. Returns
+ * 1, or 0 once that was all.
+ */
+int claims_describe_more(int log_fd, const struct claims_summary *summary, uint32_t *done,
+                         struct buf *out, struct err *e);
 
 struct claims_record {
     bool is_stderr;

@@ -16,6 +16,9 @@ struct command_list {
     size_t total;
     size_t left; /* of `page`, which is given from its end */
     bool opened, needs_comma;
+    int log_fd; /* of the command that is being given, or -1 */
+    struct claims_summary summary;
+    uint32_t done;
     struct listed page[COMMAND_LIST_LIMIT];
 };
 
@@ -76,6 +79,7 @@ int command_list_open(int claims_dir_fd, struct command_list **out, struct err *
     if (!list)
         return err_no_memory(e);
     list->dir_fd = fd_take(&dir_fd);
+    list->log_fd = -1;
     if (log_dir_each_latest(list->dir_fd, COMMAND_LIST_LIMIT, note_indexed, list, &list->total, e) <
             0 ||
         (list->total == 0 && dir_each(list->dir_fd, note_unindexed, list, e) < 0))
@@ -92,21 +96,26 @@ int command_list_open(int claims_dir_fd, struct command_list **out, struct err *
 void command_list_close(struct command_list *list)
 {
     fd_drop(&list->dir_fd);
+    fd_drop(&list->log_fd);
     free(list);
 }
 
-static int add_command(struct command_list *list, const char *id, struct buf *text, struct err *e)
+/* Returns 1 if there is more of this command. */
+static int begin_command(struct command_list *list, const char *id, struct buf *text, struct err *e)
 {
-    struct claims_summary summary;
-    AUTO_JSON json_t *command = NULL;
-    AUTO_FD int fd = log_dir_open_log(NULL, list->dir_fd, id, e);
-    if (fd < 0 || claims_summarise(fd, &summary, e) < 0 ||
-        claims_describe(fd, &summary, &command, e) < 0)
-        return is_left_out(e) ? 0 : err_code(e);
+    size_t before = text->length;
+    list->done = 0;
+    list->log_fd = log_dir_open_log(NULL, list->dir_fd, id, e);
     buf_add_text(text, list->needs_comma ? "," : "");
-    json_append(text, command);
+    int more = list->log_fd < 0 || claims_summarise(list->log_fd, &list->summary, e) < 0
+                   ? err_code(e)
+                   : claims_describe_more(list->log_fd, &list->summary, &list->done, text, e);
+    if (more < 0 && is_left_out(e)) {
+        buf_truncate(text, before);
+        return 0;
+    }
     list->needs_comma = true;
-    return 0;
+    return more;
 }
 
 int command_list_read(struct command_list *list, struct hearsay *out, struct err *e)
@@ -115,8 +124,15 @@ int command_list_read(struct command_list *list, struct hearsay *out, struct err
     buf_add_text(&text, list->opened ? "" : "{\"commands\":[");
     list->opened = true;
     while (list->left > 0 && text.length < BATCH_SIZE) {
-        if (add_command(list, list->page[--list->left].id, &text, e) < 0)
+        int more = list->log_fd < 0
+                       ? begin_command(list, list->page[list->left - 1].id, &text, e)
+                       : claims_describe_more(list->log_fd, &list->summary, &list->done, &text, e);
+        if (more < 0 || buf_check(&text, e) < 0)
             return err_code(e);
+        if (more == 0) {
+            fd_drop(&list->log_fd);
+            list->left--;
+        }
     }
     if (list->left == 0)
         buf_format(&text, "],\"total\":%zu}", list->total);

@@ -12,6 +12,8 @@ enum {
     BATCH_SIZE = 64 << 10,
     /* Escaping can make output six times as long, and a slow reader holds a whole batch. */
     PIECE_SIZE = 16 << 10,
+    /* What parsing can take for one byte of JSON, in a list of empty strings. */
+    PARSED_PER_BYTE = 33,
     /* Only for the moment in which a session is stopping and its guest can no longer be held. */
     POLL_MS = 20,
 };
@@ -23,6 +25,7 @@ struct command_view {
     struct claims_summary summary;
     struct claims_record record;
     size_t record_done;
+    uint32_t facts_done;
     struct output_encoder encoder;
 };
 
@@ -129,6 +132,36 @@ int command_describe_start(struct command_view *view, json_t **out, struct err *
         return err_code(e);
     struct claims_summary start = {.facts_length = view->summary.facts_length};
     return claims_describe(view->log_fd, &start, out, e);
+}
+
+size_t command_description_cost(struct command_view *view)
+{
+    struct err left_for_later;
+    return claims_summarise(view->log_fd, &view->summary, &left_for_later) < 0
+               ? 0
+               : (size_t)view->summary.facts_length * PARSED_PER_BYTE;
+}
+
+int command_read_record(struct command_view *view, bool as_started, struct hearsay *line,
+                        struct err *e)
+{
+    AUTO_BUF struct buf text = {0};
+    if (view->facts_done == 0) {
+        if (claims_summarise(view->log_fd, &view->summary, e) < 0 ||
+            (!as_started && refuse_if_lost(view, e) < 0))
+            return err_code(e);
+        buf_add_text(&text, "{\"command\":");
+    }
+    struct claims_summary start = {.facts_length = view->summary.facts_length};
+    int more = claims_describe_more(view->log_fd, as_started ? &start : &view->summary,
+                                    &view->facts_done, &text, e);
+    if (more < 0)
+        return more;
+    if (more == 0) {
+        buf_add_text(&text, "}\n");
+        view->facts_done = 0;
+    }
+    return text.failed || !hearsay_add_text(line, text.bytes) ? err_no_memory(e) : more;
 }
 
 /* False once the deadline has passed. */

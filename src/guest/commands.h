@@ -34,12 +34,20 @@ DEFINE_DROP(struct command_view *, command_view_close)
 struct stream *command_stream(const struct command_view *view);
 
 /*
- * The API's Command object. This and the two below refuse with `guest_unavailable` if the guest or
+ * The API's Command object. This and those below refuse with `guest_unavailable` if the guest or
  * the daemon went before the command had ended.
  */
 int command_describe(struct command_view *view, json_t **out, struct err *e);
 /* The same, as it was when it started. */
 int command_describe_start(struct command_view *view, json_t **out, struct err *e);
+/* About how much memory one of those two will take. */
+size_t command_description_cost(struct command_view *view);
+/*
+ * Appends some more of the line {"command": ...}, with the record as it is or as it started.
+ * Returns 1, or 0 once the line is whole; the next call then begins another.
+ */
+int command_read_record(struct command_view *view, bool as_started, struct hearsay *line,
+                        struct err *e);
 /* Returns 0 once it has ended, or -EAGAIN at the deadline. */
 int command_await_end(struct command_view *view, int64_t deadline, struct err *e);
 /*

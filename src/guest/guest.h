@@ -27,6 +27,9 @@ struct guest_spec {
     bool no_sudo;      /* refuse `sudo: true`, and run everything under no-new-privileges */
 };
 
+/* Refuses an argument or a variable that Linux would not pass to a program. Either may be NULL. */
+int guest_check_strings(const json_t *args, const json_t *env, struct err *e);
+
 struct guest;
 
 /* Waits up to `patience_ms` for the agent. Its silence or its failure is a refusal. */

@@ -160,11 +160,40 @@ static void add_cookie(struct buf *out, const struct head_field *field)
     buf_add_text(out, "\r\n");
 }
 
-/* A reverse proxy in front of us would obey these, with access to the host's files and network. */
-static bool steers_a_proxy(const struct head_field *field)
+/* Some servers take an underscore in a name for a hyphen. */
+static bool begins_with(const char *name, const char *lower_case)
 {
-    return is_named(field, "X-Accel-Redirect") || is_named(field, "X-Sendfile") ||
-           is_named(field, "X-Reproxy-URL");
+    for (; *lower_case; name++, lower_case++) {
+        if ((*name == '_' ? '-' : tolower((unsigned char)*name)) != *lower_case)
+            return false;
+    }
+    return true;
+}
+
+/* Whole families are matched, so that a member that is added to one later is dropped too. */
+static bool reaches_beyond_its_sandbox(const struct head_field *field)
+{
+    static const char *const families[] = {
+        /* A proxy in front would obey these, with access to the host's files, cache and network. */
+        "x-accel-",
+        "x-sendfile",
+        "x-lighttpd-",
+        "x-litespeed-",
+        "x-reproxy-",
+        "surrogate-",
+        /* A browser applies these to the whole site, which has the other sandboxes' subdomains. */
+        "clear-site-data",
+        "set-cookie2",
+        "sec-session-",
+        "secure-session-",
+        /* How the site is reached is the operator's choice. */
+        "alt-svc",
+    };
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (begins_with(field->name, families[i]))
+            return true;
+    }
+    return false;
 }
 
 static bool read_status(const char *line, unsigned *status)
@@ -188,7 +217,7 @@ ssize_t preview_rewrite_response(const void *bytes, size_t length, bool wants_we
     for (const struct head_field *field = head.fields; field < head.fields + head.count; field++) {
         if (is_named(field, "Set-Cookie"))
             add_cookie(out, field);
-        else if (!is_about_the_connection(field) && !steers_a_proxy(field))
+        else if (!is_about_the_connection(field) && !reaches_beyond_its_sandbox(field))
             buf_format(out, "%s: %s\r\n", field->name, field->value);
     }
     if (*status == 101 || *status >= 200)

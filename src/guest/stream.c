@@ -37,7 +37,7 @@ static int check_variables(const json_t *env, const json_t *overrides, struct er
     return 0;
 }
 
-int task_check_strings(const json_t *args, const json_t *env, struct err *e)
+int guest_check_strings(const json_t *args, const json_t *env, struct err *e)
 {
     for (size_t i = 0; i < json_array_size(args); i++) {
         size_t length = json_string_length(json_array_get(args, i));
@@ -72,7 +72,7 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
 {
     char cwd[PATH_MAX];
     const json_t *session_env = spec->kind == OPEN_PROGRAM ? guest->env : NULL;
-    if (task_check_strings(spec->args, spec->env, e) < 0 ||
+    if (guest_check_strings(spec->args, spec->env, e) < 0 ||
         check_variables(session_env, spec->env, e) < 0 ||
         guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
         return err_code(e);

@@ -36,9 +36,6 @@ struct task_spec {
 
 struct stream;
 
-/* Refuses an argument or a variable that Linux would not pass to a program. Either may be NULL. */
-int task_check_strings(const json_t *args, const json_t *env, struct err *e);
-
 /* Returns once the guest says that it has started, or once a command has timed out. */
 int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
                 struct err *e);

@@ -71,7 +71,7 @@ static int read_command(const json_t *body, struct plan *plan, struct err *e)
                                           .sudo = json_flag(body, "sudo"),
                                           .attach_stdin = input != NULL,
                                           .timeout_ms = timeout ? timeout : DEFAULT_TIMEOUT};
-    if (task_check_strings(plan->command.args, json_object_get(body, "env"), e) < 0)
+    if (guest_check_strings(plan->command.args, json_object_get(body, "env"), e) < 0)
         return err_code(e);
     if (plan->command.sudo && json_flag(body, "noSudo"))
         return err_bad_request(e, "`sudo` cannot be given with `noSudo`");
@@ -106,7 +106,12 @@ static int describe_sandbox(const json_t *body, struct plan *plan, struct err *e
 
 int plan_read(json_t *body, struct plan *out, struct err *e)
 {
-    *out = (struct plan){.body = json_incref(body)};
+    *out =
+        (struct plan){.kept = json_pack("[O? O? O? O?]", json_object_get(body, "command"),
+                                        json_object_get(body, "args"), json_object_get(body, "cwd"),
+                                        json_object_get(body, "copyFrom"))};
+    if (!out->kept)
+        return err_no_memory(e);
     if (fields_check(body, run_fields, NULL, e) < 0)
         return err_code(e);
     size_t index;
@@ -120,7 +125,7 @@ int plan_read(json_t *body, struct plan *out, struct err *e)
 
 void plan_free(struct plan *plan)
 {
-    json_decref(TAKE(plan->body));
+    json_decref(TAKE(plan->kept));
     json_decref(TAKE(plan->sandbox));
     buf_free(&plan->input);
 }

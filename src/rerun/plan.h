@@ -15,9 +15,8 @@ struct copy {
     const char *snapshot, *path, *target;
 };
 
-/* Its texts point into `body`. */
 struct plan {
-    json_t *body;
+    json_t *kept;    /* the members of the request that the texts below point into */
     json_t *sandbox; /* the body of the create that starts its sandbox */
     struct copy copies[PLAN_MAX_COPIES];
     size_t copy_count;

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from harness import wait_until
+
 pytestmark = pytest.mark.one_runtime
 
 
@@ -26,7 +28,7 @@ def output_of(sandbox, command_id):
     return sandbox.client.request("GET", f"{sandbox.session_path}/cmd/{command_id}/logs")
 
 
-def test_logs_are_charged_their_blocks_and_inodes(new_daemon):
+def test_logs_are_charged_their_blocks_and_inodes_even_after_a_crash(new_daemon):
     daemon = new_daemon()
     sandbox = daemon.api.create(persistent=False)
     for size in [0] * 40 + [3800, 3900, 4096, 100_000]:
@@ -36,6 +38,21 @@ def test_logs_are_charged_their_blocks_and_inodes(new_daemon):
     blocks = sum(path.stat().st_blocks * 512 for path in files)
     before = charged(daemon.api)
     assert blocks + 512 * len(files) <= before <= 1.5 * blocks
+
+    daemon.kill()
+    daemon.start()
+    wait_until(lambda: sandbox.status() == "stopped", "the session to be recovered")
+    assert charged(daemon.api) == before
+
+
+def test_a_record_with_large_arguments_is_the_same_by_every_route(sandbox):
+    args = ["雪" * 20_000, "", '"}\n' * 9000]
+    body = {"command": "true", "args": args, "wait": True}
+    first, last = sandbox.client.request("POST", f"{sandbox.session_path}/cmd", body).ok().lines()
+    small = sandbox.run("true").command
+    assert first["command"]["args"] == args and first["command"]["exitCode"] is None
+    assert last == sandbox.client.get(f"{sandbox.session_path}/cmd/{first['command']['id']}")
+    assert sandbox.client.get(f"{sandbox.session_path}/cmd")["commands"] == [last["command"], small]
 
 
 def test_a_list_opens_only_its_page_and_needs_no_index(daemon, sandbox):

@@ -131,6 +131,18 @@ def test_a_bad_start_is_explained_on_the_terminal(shared_sandbox):
 
 
 @pytest.mark.one_runtime
+def test_text_messages_that_would_be_costly_to_parse_are_refused(shared_sandbox):
+    with connect(**grant(shared_sandbox)) as socket:
+        socket.send(json.dumps({"type": "start", "command": "sh", "__x": [{}] * 20_000}))
+        output, ending = read_to_end(socket)
+    assert ending["code"] == 125 and b"10000" in output.replace(b",", b"")
+    with shell(shared_sandbox, "sleep 600") as socket:
+        socket.send(json.dumps({"type": "resize", "__x": "x" * 5000}))
+        output, ending = read_to_end(socket)
+    assert ending["code"] == 125 and b"4096 bytes" in output
+
+
+@pytest.mark.one_runtime
 def test_a_stop_ends_the_shell(sandbox):
     with shell(sandbox, "echo ready; sleep 600") as socket:
         read_until(socket, b"\n")

@@ -9,6 +9,7 @@
 #include "guest/commands.h"
 #include "guest/frame.h"
 #include "guest/session.h"
+#include "guest/share.h"
 #include "tests/unit/scratch.h"
 
 #define IN_GOOD_TIME (clock_steady_ms() + 2 * MINUTE_MS)
@@ -419,6 +420,26 @@ static void test_open_streams_are_limited_even_if_the_guest_never_ends_them(void
     assert_fails_with(stream_open(rig.guest, &(struct task_spec){0}, &refused, &e), -EMFILE, "512");
 }
 
+static void test_a_project_leaves_half_of_a_pool_to_the_others(void **state)
+{
+    struct share_pool pool = SHARE_POOL(16);
+    struct share *taken[16];
+    size_t count = 0;
+    static const struct {
+        const char *project;
+        size_t total;
+    } rounds[] = {{"a", 8}, {"b", 12}, {"a", 12}, {"c", 14}};
+    for (size_t i = 0; i < COUNT_OF(rounds); i++) {
+        while (count < 15 && (taken[count] = share_take(&pool, rounds[i].project)))
+            count++;
+        assert_int_equal(count, rounds[i].total);
+    }
+    while (count > 0)
+        share_give_back(taken[--count]);
+    assert_int_equal(pool.free, 16);
+    assert_null(pool.shares);
+}
+
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -437,6 +458,7 @@ int main(void)
         scratch_test(test_a_session_has_a_bounded_reserve_past_the_budget),
         scratch_test(test_one_guests_output_can_become_anothers_input),
         scratch_test(test_open_streams_are_limited_even_if_the_guest_never_ends_them),
+        cmocka_unit_test(test_a_project_leaves_half_of_a_pool_to_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

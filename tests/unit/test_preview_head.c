@@ -45,9 +45,13 @@ static void test_requests_that_two_readers_could_read_differently_are_refused(vo
 
 static void test_a_response_loses_what_would_reach_beyond_its_sandbox(void **state)
 {
-    static const char bytes[] = "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n"
-                                "set-cookie: domain=1;  dOmain =example; Path=/\r\n"
-                                "X-Accel-Redirect: /internal\r\nX-Mine: 1\r\n\r\n";
+    static const char bytes[] =
+        "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n"
+        "set-cookie: domain=1;  dOmain =example; Path=/\r\n"
+        "X-Accel-Redirect: /internal\r\nx-accel-expires: 9\r\n"
+        "X_Accel_Buffering: yes\r\nX-LIGHTTPD-send-file: /etc\r\nX-Sendfile2: /etc\r\n"
+        "Clear-Site-Data: \"*\"\r\nSet-Cookie2: a=b\r\nAlt-Svc: h2=\":1\"\r\n"
+        "Surrogate-Control: content=ESI/1.0\r\nX-Mine: 1\r\n\r\n";
     AUTO_BUF struct buf out = {0};
     unsigned status;
     assert_int_equal(preview_rewrite_response(bytes, strlen(bytes), false, &status, &out),
@@ -68,12 +72,27 @@ static void test_only_a_websocket_request_may_be_upgraded(void **state)
         out.bytes, "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
 }
 
+static void test_a_head_is_worth_parsing_only_once_it_ends(void **state)
+{
+    static const char head[] = "HTTP/1.1 200 OK\r\nA: b\r\n\r\n";
+    AUTO_BUF struct buf bytes = {0};
+    for (size_t seen = 0; head[seen]; seen++) {
+        buf_add(&bytes, head + seen, 1);
+        assert_int_equal(preview_head_may_end(&bytes, seen), !head[seen + 1]);
+    }
+    buf_add_text(&bytes, "x");
+    assert_false(preview_head_may_end(&bytes, bytes.length - 1));
+    buf_format(&bytes, "%*s", PREVIEW_MAX_HEAD, "");
+    assert_true(preview_head_may_end(&bytes, bytes.length - 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_request_is_rewritten_once_it_is_whole),
         cmocka_unit_test(test_requests_that_two_readers_could_read_differently_are_refused),
         cmocka_unit_test(test_a_response_loses_what_would_reach_beyond_its_sandbox),
+        cmocka_unit_test(test_a_head_is_worth_parsing_only_once_it_ends),
         cmocka_unit_test(test_only_a_websocket_request_may_be_upgraded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
