@@ -133,3 +133,15 @@ def test_systemd_finds_no_fault_in_the_unit(staged, tmp_path):
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", tmp_path / "firsthand.service"],
                           capture_output=True, text=True)
     assert done.returncode == 0 and "firsthand.service" not in done.stderr, done.stderr
+
+
+def test_needrestart_is_told_to_leave_only_this_service_alone(staged):
+    # needrestart runs the file as Perl, and restarts no unit that matches a rule whose value is 0.
+    script = """
+        do $ARGV[0]; shift; die $@ if $@;
+        my $rules = $nrconf{override_rc};
+        for my $unit (@ARGV) { print $unit if grep { $unit =~ $_ && !$rules->{$_} } keys %$rules }
+    """
+    (override,) = staged.parents[2].glob("**/etc/needrestart/conf.d/firsthand.conf")
+    (unit,) = staged.parent.glob("lib/systemd/system/*")
+    assert output_of("perl", "-e", script, override, unit.name, "ssh.service") == unit.name
