@@ -1,13 +1,11 @@
 """Timeouts, deletes and shutdowns take effect whatever else a sandbox is busy with."""
 
-import shutil
-
 import pytest
 
-from harness import BUILD, Daemon, in_background, wait_until
+from harness import Daemon, in_background, wait_until
 from harness.fetching import create_with_fetch, import_fetching_image
 from harness.machines import guest_process, is_running
-from harness.unprivileged import copy_programs
+from harness.stand_ins import build_with
 
 # No wait for a guest runs out by itself while a test lasts.
 ENDLESS = {"FIRSTHAND_GUEST_PATIENCE": "1h"}
@@ -16,8 +14,7 @@ ENDLESS = {"FIRSTHAND_GUEST_PATIENCE": "1h"}
 @pytest.fixture(scope="module")
 def host(runtime, tmp_path_factory):
     """Its agent is honest until it is told to misreport."""
-    build = copy_programs(BUILD, tmp_path_factory.mktemp("deadlines") / "build")
-    shutil.copy(BUILD / "tests" / "agents" / "misreporting-agent", build / "firsthand-agent")
+    build = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("liar"))
     with Daemon(runtime, build=build, pausable=True, env=ENDLESS) as daemon:
         yield daemon
 
