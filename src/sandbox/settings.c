@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "guest/guest.h"
 #include "net/policy.h"
 
 enum {
@@ -15,7 +16,6 @@ enum {
     MAX_TAGS = 32,
     MAX_TAG_BYTES = 256,
     ENV_MAX_BYTES = 256 * 1024,
-    ENV_MAX_VARIABLE_BYTES = 128 * 1024, /* the kernel starts no program with a longer one */
 };
 
 struct change {
@@ -74,16 +74,11 @@ int settings_check_env(const json_t *env, struct err *e)
     json_object_foreach ((json_t *)env, name, value) {
         if (!*name || strchr(name, '='))
             return err_bad_request(e, "a name in `env` is empty or holds '='");
-        size_t size = strlen(name) + json_string_length(value) + 2;
-        if (size > ENV_MAX_VARIABLE_BYTES)
-            return err_bad_request(
-                e, "`env.%.64s` is too long: a name and its value may hold %d bytes together", name,
-                ENV_MAX_VARIABLE_BYTES - 2);
-        total += size;
+        total += strlen(name) + json_string_length(value) + 2;
     }
     if (total > ENV_MAX_BYTES)
         return err_bad_request(e, "`env` may hold %d bytes in all", ENV_MAX_BYTES);
-    return 0;
+    return guest_check_strings(NULL, env, e);
 }
 
 static int apply_env(struct change *change, const char *key, json_t *value, struct err *e)

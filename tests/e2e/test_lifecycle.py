@@ -192,5 +192,5 @@ def test_a_resume_says_when_the_last_sessions_files_were_thrown_away(api):
 def test_a_variable_that_no_program_could_be_started_with_is_refused_by_name(api):
     longest = "x" * (128 * 1024 - len("BIG=") - 1)
     answer = api.request("POST", "/v3/sandboxes", {"env": {"BIG": longest + "x"}})
-    assert answer.status == 400 and "`env.BIG` is too long" in answer.message
+    assert answer.status == 400 and 'variable "BIG"' in answer.message
     assert api.create(env={"BIG": longest}).sh("echo ${#BIG}") == f"{len(longest)}\n"
