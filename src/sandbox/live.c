@@ -156,15 +156,6 @@ void live_list_release(struct live_list *list)
     free(TAKE(list->sessions));
 }
 
-int64_t live_overlay_bytes(struct service *service, const char *project)
-{
-    int64_t total = 0;
-    LOCKED(&service->lock);
-    for (const struct live_session *live = service->sessions; live; live = live->next)
-        total += text_equal(live->project, project) ? live->overlay_bytes : 0;
-    return total;
-}
-
 int live_hold_running(struct service *service, const char *project, const char *session_id,
                       struct live_session **out, struct err *e)
 {

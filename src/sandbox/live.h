@@ -79,8 +79,6 @@ struct live_list {
 int live_hold_all(struct service *service, struct live_list *out, struct err *e);
 void live_list_release(struct live_list *list);
 
-int64_t live_overlay_bytes(struct service *service, const char *project);
-
 /* Makes the session's claims directory if asked to. Returns the descriptor. */
 int claims_dir_open(struct service *service, const char *project, const char *session_id, bool make,
                     struct err *e);

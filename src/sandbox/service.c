@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/activity.h"
+#include "sandbox/admission.h"
 #include "sandbox/background.h"
 #include "sandbox/disk_quota.h"
 #include "sandbox/live.h"
@@ -57,7 +58,6 @@ static int ensure_default_project(struct service *service, struct err *e)
 
 int service_open(struct service *service, struct err *e)
 {
-    service->settling = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     pthread_mutex_init(&service->upkeep, NULL);
     pthread_mutex_init(&service->lock, NULL);
     pthread_cond_init(&service->changed, NULL);
@@ -114,5 +114,5 @@ int service_check_ready(struct service *service, struct err *e)
         log_error("%s", e->text);
         return err_refuse(e, -EAGAIN, "unavailable", "the database cannot be reached");
     }
-    return node_check_open(service, e);
+    return node_check_open(service, e) < 0 ? err_code(e) : admission_check_space(service, e);
 }

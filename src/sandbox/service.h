@@ -53,8 +53,7 @@ struct service {
     int64_t next_log_sweep;
     int64_t next_trim, next_purge; /* of old rows, on the steady clock */
 
-    pthread_mutex_t upkeep;    /* collection and fsck take turns */
-    pthread_rwlock_t settling; /* shared from a snapshot's commit until its disk server knows */
+    pthread_mutex_t upkeep; /* collection and fsck take turns */
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed, closed_signal;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/boot.h"
+#include "sandbox/disk_servers.h"
 #include "sandbox/nodes.h"
 #include "sandbox/projects.h"
 
@@ -18,7 +19,7 @@ struct snapshot_reader {
     bool listed;
     char id[ID_SIZE], project[ID_SIZE];
     struct machine *machine;
-    struct disk *disks[MACHINE_MAX_DISKS];
+    struct disk_server *disks[MACHINE_MAX_DISKS];
     struct claims_budget no_logs;
     struct guest *guest;
 };
@@ -71,27 +72,30 @@ bool snapshot_reader_is_open(struct service *service, const char *id)
     return reader != NULL;
 }
 
-static int serve_disk(struct snapshot_reader *reader, int dir_fd, size_t index,
-                      const struct source *source, struct err *e)
+static int serve_disk(struct snapshot_reader *reader, size_t index, const struct source *source,
+                      struct err *e)
 {
     struct service *service = reader->service;
     AUTO_FD int fuse_fd = -1;
-    AUTO_FD int overlay_fd = dir_make(dir_fd, index == 0 ? "first" : "second", e);
+    char folder[2 * ID_SIZE];
+    TEXT_FORMAT(folder, "%s/%s", reader->id, index == 0 ? "first" : "second");
+    AUTO_FD int overlay_fd = dir_make(service->disks_fd, folder, e);
     if (overlay_fd < 0 || machine_take_disk(reader->machine, index, &fuse_fd, e) < 0)
         return err_code(e);
     bool own_kernel = runtime_traits(service->runtime)->own_kernel;
-    struct disk_spec spec = {.program_fd = service->disk_program_fd,
-                             .store = service->store,
-                             .parent = &source->content,
+    struct disk_spec spec = {.parent = &source->content,
                              .writer = own_kernel ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
                              .overlay_dir_fd = overlay_fd,
                              .overlay_limit = OVERLAY_LIMIT,
                              .no_store_ahead = true,
-                             .fuse_fd = fuse_fd};
+                             .fuse_fd = fuse_fd,
+                             /* A project that is past its quota can still read its snapshots. */
+                             .overdraft = INT64_MAX};
     random_fill(&spec.tag, sizeof spec.tag);
-    if (disk_start(&spec, &reader->disks[index], e) < 0)
+    if (disk_server_start(service, folder, &spec, &reader->disks[index], e) < 0)
         return e->code == -EBADMSG ? source_explain_failure(source->content.name, e) : err_code(e);
-    return machine_adopt_disk_server(reader->machine, disk_server_pid(reader->disks[index]), e);
+    return machine_adopt_disk_server(reader->machine, disk_server_pid(reader->disks[index]->disk),
+                                     e);
 }
 
 static int start(struct snapshot_reader *reader, const struct source *first,
@@ -107,8 +111,7 @@ static int start(struct snapshot_reader *reader, const struct source *first,
         .reader = true};
     AUTO_FD int dir_fd = dir_make(service->disks_fd, reader->id, e);
     if (dir_fd < 0 || machine_reserve(service->runtime, &machine, &reader->machine, e) < 0 ||
-        serve_disk(reader, dir_fd, 0, first, e) < 0 ||
-        (second && serve_disk(reader, dir_fd, 1, second, e) < 0))
+        serve_disk(reader, 0, first, e) < 0 || (second && serve_disk(reader, 1, second, e) < 0))
         return err_code(e);
     struct guest_spec guest = {
         .claims_dir_fd = dir_fd, .budget = &reader->no_logs, .session_id = reader->id, .cwd = "/"};
@@ -145,10 +148,13 @@ void snapshot_reader_close(struct snapshot_reader *reader)
 {
     if (reader->guest)
         guest_free(reader->guest);
+    for (size_t i = 0; i < COUNT_OF(reader->disks); i++)
+        if (reader->disks[i])
+            disk_abandon(reader->disks[i]->disk);
     /* The machine first: unmounting needs the disk servers to answer. */
     machine_destroy_drop(&reader->machine);
     for (size_t i = 0; i < COUNT_OF(reader->disks); i++)
-        disk_stop_drop(&reader->disks[i]);
+        disk_server_stop_drop(&reader->disks[i]);
     if (reader->listed) {
         overlays_remove(reader->service, reader->id);
         strike_off(reader);

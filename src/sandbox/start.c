@@ -184,6 +184,7 @@ static void explain_halt(const struct live_session *live, struct err *e)
 static struct final_usage take_down(struct live_session *live)
 {
     halt_guest(live, false);
+    working_disk_abandon(&live->disk);
     if (live->machine)
         machine_halt(live->machine);
     struct final_usage usage = usage_measure_final(live);

@@ -116,6 +116,8 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
     int recorded = record_stopping(live, status, reason, &session, e);
 
     bool server_usable = !working_disk_has_failed(&live->disk);
+    if (!capture && recorded == 0)
+        working_disk_abandon(&live->disk);
     halt(live, capture && server_usable);
 
     struct err failure;
