@@ -116,12 +116,13 @@ int boot_session(struct live_session *live, struct session_row *session, const j
     if (project_find(service, session->project_id, &project, e) < 0 ||
         source_open(service, project.id, session->disk_parent, session->image_id,
                     new_disk ? SOURCE_PUBLISHED : SOURCE_OF_DISK, &source, e) < 0 ||
-        boot_check_source(service, &project, &source, e) < 0 ||
-        start_machine(live, session, &source, use, &channel_fd, e) < 0)
+        boot_check_source(service, &project, &source, e) < 0)
         return err_code(e);
 
     const char *workdir = json_text(source.image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : DEFAULT_CWD);
+    if (start_machine(live, session, &source, use, &channel_fd, e) < 0)
+        return err_code(e);
     if (reach_agent(live, &project, session, source.image_config, settings, &channel_fd, e) < 0)
         return err_wrap(e, "starting from %s", source.content.name);
     return fetch ? guest_fetch_source(live->guest, fetch, FETCH_PATIENCE, e) : 0;

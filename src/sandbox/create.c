@@ -103,7 +103,7 @@ static int start_new(struct service *service, struct sandbox_view *view, const j
     if (gate_enter(&gate, service, view->sandbox.id, e) < 0)
         return err_code(e);
     int result = session_start(service, &view->sandbox, &start, e);
-    view->admitted = start.admitted;
+    view->admitted |= start.admitted;
     if (result < 0)
         return result;
     return sandbox_view_refresh(service, view, e);
@@ -253,8 +253,10 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
     if (!text_equal(fork->image_id, source.sandbox.image_id) &&
         (live || *source.sandbox.snapshot_id))
         return err_bad_request(e, "`image` cannot change in a fork that takes over files");
-    if ((live && check_room(service, fork, e) < 0) ||
-        choose_fork_point(service, &source, live, fork, e) < 0)
+    if (live && check_room(service, fork, e) < 0)
+        return err_code(e);
+    out->admitted = live;
+    if (choose_fork_point(service, &source, live, fork, e) < 0)
         return err_code(e);
     return start_new(service, out, NULL, e);
 }

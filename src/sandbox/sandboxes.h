@@ -11,7 +11,7 @@
 struct sandbox_view {
     struct sandbox_row sandbox;
     struct session_row session;
-    bool admitted; /* the call was given a new session, even if that then failed to start */
+    bool admitted; /* the call went as far as a guest or a disk, even if it then failed */
     bool resumed;
     bool files_discarded; /* by the stop before this resume, since the sandbox is not persistent */
     char lost_session[ID_SIZE]; /* the one that this resume replaces, if its host was lost */
