@@ -41,6 +41,16 @@ void saved_vm_close(struct saved_vm *vm)
     fd_drop(&vm->state_fd);
 }
 
+/* Counts a project's entries that are ready, or that are not, up to `end` in the list. */
+static size_t count_entries(const struct saved_vms *vms, const char *project, bool ready,
+                            const struct entry *end)
+{
+    size_t count = 0;
+    for (const struct entry *entry = vms->entries; entry != end; entry = entry->next)
+        count += entry->ready == ready && text_equal(entry->project, project);
+    return count;
+}
+
 /* Drops what is unwanted, expired or over capacity. Returns when the next one expires. */
 static int64_t evict(struct saved_vms *vms)
 {
@@ -48,7 +58,9 @@ static int64_t evict(struct saved_vms *vms)
     size_t kept = 0;
     for (struct entry **link = &vms->entries, *entry; (entry = *link);) {
         bool at_rest = entry->ready && entry->waiters == 0;
-        if (at_rest && (entry->unwanted || vms->closing || entry->expires_at <= now ||
+        bool over_share =
+            count_entries(vms, entry->project, true, entry) >= vms->options.project_capacity;
+        if (at_rest && (entry->unwanted || over_share || vms->closing || entry->expires_at <= now ||
                         ++kept > vms->options.capacity)) {
             *link = entry->next;
             saved_vm_close(&entry->files);
@@ -229,6 +241,9 @@ int saved_vms_get(struct saved_vms *vms, const char *project, const struct machi
     LOCKED(&vms->mutex);
     evict(vms);
     struct entry *entry = find(vms, wanted);
+    if (!entry && count_entries(vms, project, false, NULL) >= vms->options.project_boots)
+        return err_set(e, -EBUSY, "its project is already having %zu VMs saved",
+                       vms->options.project_boots);
     if (!entry) {
         pthread_t thread;
         if ((errno = pthread_create(&thread, NULL, make, wanted)))

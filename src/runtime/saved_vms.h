@@ -30,6 +30,8 @@ struct saved_vms_options {
     int dir_fd;
     const char *qemu; /* when this file is replaced, what it saved is stale */
     size_t capacity;
+    size_t project_capacity; /* past it, a project's own least recently used one makes room */
+    size_t project_boots;    /* how many one project may have made at once; more get -EBUSY */
     int64_t idle_ms;
     int64_t retry_ms; /* how long a failure is remembered */
     vm_saver *save;

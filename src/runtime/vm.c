@@ -12,6 +12,8 @@
 
 #define BOOT_PATIENCE_MS (2 * MINUTE_MS)
 #define SAVED_VM_CAPACITY 32
+#define SAVED_VM_PROJECT_CAPACITY 8
+#define SAVED_VM_PROJECT_BOOTS 2
 #define SAVED_VM_IDLE_MS HOUR_MS
 #define SAVED_VM_RETRY_MS (10 * MINUTE_MS)
 
@@ -68,6 +70,8 @@ int vm_activate(struct runtime *runtime, struct err *e)
     struct saved_vms_options options = {.dir_fd = runtime->dir_fd,
                                         .qemu = qemu,
                                         .capacity = SAVED_VM_CAPACITY,
+                                        .project_capacity = SAVED_VM_PROJECT_CAPACITY,
+                                        .project_boots = SAVED_VM_PROJECT_BOOTS,
                                         .idle_ms = SAVED_VM_IDLE_MS,
                                         .retry_ms = SAVED_VM_RETRY_MS,
                                         .save = boot_and_save,

@@ -39,6 +39,8 @@ static struct saved_vms *open_cache(const struct scratch *scratch, size_t capaci
     struct saved_vms_options options = {.dir_fd = scratch->fd,
                                         .qemu = qemu,
                                         .capacity = capacity,
+                                        .project_capacity = 2,
+                                        .project_boots = 2,
                                         .idle_ms = idle_ms,
                                         .retry_ms = retry_ms,
                                         .save = save};
@@ -99,6 +101,36 @@ static void the_least_recently_used_makes_room(void **state)
     assert_int_equal(serial_of(vms, "c", &small), 3);
     assert_int_equal(serial_of(vms, "a", &small), 1);
     assert_int_equal(serial_of(vms, "b", &small), 4);
+}
+
+static void a_project_with_many_shapes_evicts_only_its_own(void **state)
+{
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 3, HOUR_MS);
+    assert_int_equal(serial_of(vms, "quiet", &small), 1);
+    struct machine_shape shape = small;
+    for (int serial = 2; serial <= 6; serial++) {
+        shape.memory_mb++;
+        assert_int_equal(serial_of(vms, "busy", &shape), serial);
+    }
+    assert_int_equal(serial_of(vms, "quiet", &small), 1);
+    assert_int_equal(serial_of(vms, "busy", &shape), 6);
+}
+
+static void a_project_has_only_its_share_booted_at_once(void **state)
+{
+    static const struct machine_shape third = {.vcpus = 3, .memory_mb = 64, .disk_sizes = {4096}};
+    AUTO_VMS struct saved_vms *vms = open_cache(*state, 8, HOUR_MS);
+    struct saved_vm vm;
+    struct err e;
+    held = cancelled = true;
+    saved_vms_get(vms, "a", &small, &cancelled, &vm, &e);
+    int second = saved_vms_get(vms, "a", &large, &cancelled, &vm, &e);
+    int one_more = saved_vms_get(vms, "a", &third, &cancelled, &vm, &e);
+    int another_projects = saved_vms_get(vms, "b", &third, &cancelled, &vm, &e);
+    held = cancelled = false;
+    assert_int_equal(second, -ECANCELED);
+    assert_int_equal(one_more, -EBUSY);
+    assert_int_equal(another_projects, -ECANCELED);
 }
 
 static void an_idle_one_is_dropped_unasked(void **state)
@@ -177,6 +209,8 @@ int main(void)
         scratch_test(borrowers_cannot_write),
         scratch_test(a_new_qemu_makes_them_stale),
         scratch_test(the_least_recently_used_makes_room),
+        scratch_test(a_project_with_many_shapes_evicts_only_its_own),
+        scratch_test(a_project_has_only_its_share_booted_at_once),
         scratch_test(an_idle_one_is_dropped_unasked),
         scratch_test(a_failure_is_tried_again_in_time),
         scratch_test(a_failure_to_save_or_to_resume_causes_no_second_boot),
