@@ -1,9 +1,15 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "base/text.h"
+
+static atomic_bool is_guarded;
+static _Atomic int64_t offset_in_use, former_offset;
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -17,9 +23,73 @@ static struct timespec as_timespec(int64_t ms)
     return (struct timespec){.tv_sec = ms / SECOND_MS, .tv_nsec = ms % SECOND_MS * 1000000};
 }
 
+int64_t clock_boot_ms(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+/* The wall clock, and its offset. It reads again if the thread was held up between the clocks. */
+static int64_t read_system(int64_t *offset)
+{
+    for (;;) {
+        int64_t boot = clock_boot_ms(), wall = read_clock(CLOCK_REALTIME);
+        *offset = wall - boot;
+        if (clock_boot_ms() - boot <= CLOCK_TOLERANCE_MS / 10)
+            return wall;
+    }
+}
+
+int64_t clock_system_offset(void)
+{
+    int64_t offset;
+    read_system(&offset);
+    return offset;
+}
+
+/* The order of the stores, which read_times mirrors, keeps a step from being seen unhedged. */
+void clock_set_offsets(int64_t in_use, int64_t former)
+{
+    former_offset = former;
+    offset_in_use = in_use;
+    is_guarded = true;
+}
+
+/* Those that agree with the system clock are exactly its reading. */
+struct times {
+    int64_t system, in_use, former;
+};
+
+static int64_t shifted(int64_t time, int64_t by)
+{
+    return llabs(by) <= CLOCK_TOLERANCE_MS ? time : time + by;
+}
+
+static struct times read_times(void)
+{
+    int64_t offset, system = read_system(&offset);
+    int64_t in_use = shifted(system, offset_in_use - offset);
+    return (struct times){system, in_use, shifted(system, former_offset - offset)};
+}
+
 int64_t clock_wall_ms(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return is_guarded ? read_times().in_use : read_clock(CLOCK_REALTIME);
+}
+
+int64_t clock_earliest_ms(void)
+{
+    if (!is_guarded)
+        return clock_wall_ms();
+    struct times now = read_times();
+    return MIN(now.system, MIN(now.in_use, now.former));
+}
+
+int64_t clock_max_lag_ms(void)
+{
+    if (!is_guarded)
+        return 0;
+    struct times now = read_times();
+    return MAX(now.system, MAX(now.in_use, now.former)) - now.in_use;
 }
 
 int64_t clock_steady_ms(void)

@@ -2,6 +2,7 @@ base_sources = files(
   'base64.c',
   'buf.c',
   'clock.c',
+  'clock_guard.c',
   'err.c',
   'fields.c',
   'file.c',

@@ -1,5 +1,7 @@
 #include "sandbox/keeping.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/snapshots.h"
@@ -10,7 +12,7 @@
  */
 #define EVICTED                                                                                    \
     "WHERE id IN (SELECT id FROM snapshots WHERE sandbox_id = $1 AND status = 'created'"           \
-    " AND method IN ('manual', 'automatic') ORDER BY created_at DESC LIMIT 256 OFFSET $2)"         \
+    " AND method IN ('manual', 'automatic') ORDER BY updated_at DESC LIMIT 256 OFFSET $2)"         \
     " AND " SNAPSHOT_IS_UNUSED
 
 static int64_t ordinary_lifetime(const json_t *settings)
@@ -44,6 +46,22 @@ static int evict(struct service *service, const struct sandbox_row *sandbox, con
     return 0;
 }
 
+/*
+ * Eviction goes by `updated_at`, which nothing else changes while a snapshot lives. Each new one
+ * gets a later value than its sandbox's others, even if a clock was set back or is another host's.
+ */
+static int place_last(struct service *service, struct snapshot_row *snapshot, struct err *e)
+{
+    int64_t latest = 0;
+    if (db_numbers(service->db,
+                   "SELECT MAX(updated_at) FROM snapshots WHERE sandbox_id = $1"
+                   " AND status = 'created'",
+                   DB_ARGS(DB_STR(snapshot->sandbox_id)), &latest, e) < 0)
+        return err_code(e);
+    snapshot->updated_at = MAX(snapshot->updated_at, latest + 1);
+    return 0;
+}
+
 int keeping_add(struct service *service, struct snapshot_row *snapshot, const int64_t *lifetime,
                 struct rows *evicted, struct err *e)
 {
@@ -56,7 +74,8 @@ int keeping_add(struct service *service, struct snapshot_row *snapshot, const in
     snapshot_set_lifetime(snapshot, lifetime   ? *lifetime
                                     : kept_for ? json_integer_value(kept_for)
                                                : ordinary_lifetime(sandbox.settings));
-    if (row_insert(service->db, &snapshot_table, snapshot, e) < 0)
+    if (place_last(service, snapshot, e) < 0 ||
+        row_insert(service->db, &snapshot_table, snapshot, e) < 0)
         return err_code(e);
 
     if (snapshot->method == METHOD_FORK)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/clock_guard.h"
 #include "base/fields.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -215,12 +216,30 @@ static int start_heartbeat(struct service *service, struct err *e)
     return chore_start(service, "renewing the lease", beat, lease / TRIES_PER_LEASE, e);
 }
 
+static int check_clock(struct service *service, struct err *e)
+{
+    return clock_guard_check(service->data_dir_fd, e);
+}
+
+/* A host that has no note of the time yet goes by when the installation's hosts were last seen. */
+static int guard_clock(struct service *service, struct err *e)
+{
+    int64_t last_known = 0;
+    if (db_numbers(service->db,
+                   "SELECT COALESCE(MIN(seen_at) FILTER (WHERE gone = 0), MAX(seen_at)) FROM nodes",
+                   NULL, &last_known, e) < 0)
+        return err_code(e);
+    clock_guard_start(service->data_dir_fd, last_known);
+    return chore_start(service, "watching the clock", check_clock, SECOND_MS, e);
+}
+
 int node_join(struct service *service, struct err *e)
 {
     char id[ID_SIZE];
     int64_t sent_at = clock_steady_ms(), pause = service->config.lease / BEATS_PER_LEASE;
     if ((db_is_shared(service->db) && check_address(service, e) < 0) ||
-        load_identity(service, id, e) < 0 || register_node(service, id, e) < 0 ||
+        load_identity(service, id, e) < 0 || guard_clock(service, e) < 0 ||
+        register_node(service, id, e) < 0 ||
         run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id = $1", id, e) < 0)
         return err_code(e);
     TEXT_COPY(service->node, id);

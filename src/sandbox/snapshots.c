@@ -17,7 +17,7 @@ void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now)
 void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime)
 {
     snapshot->lifetime = lifetime;
-    snapshot->expires_at = lifetime ? snapshot->last_used_at + lifetime : 0;
+    snapshot->expires_at = lifetime ? snapshot->last_used_at + clock_max_lag_ms() + lifetime : 0;
 }
 
 int snapshot_find(struct service *service, const char *project, const char *id,
@@ -27,7 +27,7 @@ int snapshot_find(struct service *service, const char *project, const char *id,
                          DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found <= 0)
         return found < 0 ? found : err_not_found(e, "this project has no snapshot %.64s", id);
-    snapshot_apply_expiry(out, clock_wall_ms());
+    snapshot_apply_expiry(out, clock_earliest_ms());
     return 0;
 }
 

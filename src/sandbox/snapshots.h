@@ -20,7 +20,9 @@ int snapshot_use(struct service *service, const char *project, const char *id,
 /* Restarts the grace of a live fork's snapshot, which the rest of a batch may still want. */
 int snapshot_prolong_passing(struct service *service, const char *id, struct err *e);
 
+/* `now` is clock_earliest_ms(). */
 void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now);
+/* While the clock is in doubt, the lifetime counts from the latest that it may be. */
 void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
 
 /* Marks the row, then removes the record from the store. Its blocks go at the next collection. */
