@@ -2,6 +2,7 @@ records_sources = files(
   'db.c',
   'page.c',
   'postgres.c',
+  'purge.c',
   'rows.c',
   'schema.c',
   'sqlite.c',

@@ -1,8 +1,12 @@
 #include "sandbox/retention.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "records/purge.h"
 #include "sandbox/background.h"
 #include "sandbox/recovery.h"
 #include "sandbox/snapshots.h"
@@ -12,18 +16,18 @@
 #define PASSING_SNAPSHOT_GRACE MINUTE_MS
 #define SHARED_LOG_SWEEP_EVERY (10 * MINUTE_MS)
 #define KEEP_LOGS (7 * DAY_MS)
-#define KEEP_ENDED_ROWS (30 * DAY_MS)
-#define KEEP_ACTIVITY (90 * DAY_MS)
+#define TRIM_EVERY MINUTE_MS
+#define SHARED_TRIM_EVERY (10 * MINUTE_MS)
+#define PURGE_EVERY HOUR_MS
 
 int retention_expire_snapshots(struct service *service, struct err *e)
 {
-    int64_t now = clock_wall_ms();
-    if (snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1", DB_ARGS(DB_INT(now)),
-                               e) < 0)
+    if (snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
+                               DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
         return err_code(e);
     return snapshots_delete_where(
         service, "method IN ('fork', 'checkpoint') AND last_used_at < $1 AND " SNAPSHOT_IS_UNUSED,
-        DB_ARGS(DB_INT(now - PASSING_SNAPSHOT_GRACE)), e);
+        DB_ARGS(DB_INT(clock_wall_ms() - PASSING_SNAPSHOT_GRACE)), e);
 }
 
 static int clear_logs(struct service *service, struct tenant *tenant,
@@ -42,8 +46,12 @@ static int clear_logs(struct service *service, struct tenant *tenant,
     return 0;
 }
 
-/* Oldest first: those past their time, and more while the project is near its quota. */
-static int clear_logs_of(struct service *service, const struct project_row *project, struct err *e)
+/*
+ * Oldest first: those past their time or ended by `cutoff`, and more while the project is near its
+ * quota.
+ */
+static int clear_logs_of(struct service *service, const struct project_row *project, int64_t cutoff,
+                         struct err *e)
 {
     struct tenant *tenant;
     if (tenant_get(service, project, &tenant, e) < 0)
@@ -51,7 +59,7 @@ static int clear_logs_of(struct service *service, const struct project_row *proj
     while (!service_is_closing(service)) {
         AUTO(session_row_clear) struct session_row oldest = {0};
         bool crowded = tenant_logs_are_crowded(service, project->id);
-        int64_t before = clock_wall_ms() - (crowded ? 0 : KEEP_LOGS);
+        int64_t before = crowded ? INT64_MAX : MAX(clock_earliest_ms() - KEEP_LOGS, cutoff);
         int found = row_find(service->db, &session_table,
                              "WHERE has_logs = 1 AND node_id = $1 AND project_id = $2"
                              " AND ended_at BETWEEN 1 AND $3 ORDER BY ended_at LIMIT 1",
@@ -70,7 +78,7 @@ static int visit_claims(void *service, int dir_fd, const char *name, struct err 
     if (found <= 0)
         return found;
     return project.deleted_at ? file_remove_tree(dir_fd, name, e)
-                              : clear_logs_of(service, &project, e);
+                              : clear_logs_of(service, &project, 0, e);
 }
 
 static int visit_crowded_claims(void *service, int dir_fd, const char *name, struct err *e)
@@ -88,29 +96,90 @@ static int clear_old_logs(struct service *service, struct err *e)
     return dir_each(service->claims_fd, visit_claims, service, e);
 }
 
-static int purge_rows(struct service *service, struct err *e)
+static int note_session_dir(void *names, int dir_fd, const char *name, struct err *e)
 {
-    static const struct {
-        const char *sql;
-        int64_t age;
-    } purges[] = {
-        {"DELETE FROM sessions WHERE ended_at BETWEEN 1 AND $1 AND has_logs = 0 AND disk_name = ''"
-         " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = sessions.sandbox_id"
-         " AND session_id = sessions.id)",
-         KEEP_ENDED_ROWS},
-        {"DELETE FROM snapshots WHERE status <> 'created' AND updated_at < $1"
-         " AND id NOT IN (SELECT disk_parent FROM sessions WHERE disk_name <> '')",
-         KEEP_ENDED_ROWS},
-        {"DELETE FROM tokens WHERE revoked_at BETWEEN 1 AND $1 OR expires_at BETWEEN 1 AND $1",
-         KEEP_ACTIVITY},
-        {"DELETE FROM activity WHERE created_at < $1", KEEP_ACTIVITY},
-    };
-    for (size_t i = 0; i < COUNT_OF(purges); i++) {
-        if (db_run(service->db, purges[i].sql, DB_ARGS(DB_INT(clock_wall_ms() - purges[i].age)),
-                   NULL, NULL, e) < 0)
+    return id_is_valid(name, ID_SESSION) ? db_collect_keys(names, &name, 1, e) : 0;
+}
+
+/* While this host counted as lost, the others may have purged rows whose logs are still here. */
+static int remove_orphaned_logs(void *context, int claims_fd, const char *project, struct err *e)
+{
+    struct service *service = context;
+    AUTO_JSON json_t *names = json_object();
+    AUTO_JSON json_t *known = json_object();
+    AUTO_FD int project_fd = dir_open(claims_fd, project, e);
+    /* A row is committed before its directory is made, so listing first cannot catch a new one. */
+    if (project_fd < 0 || dir_each(project_fd, note_session_dir, names, e) < 0 ||
+        db_run(service->db,
+               "SELECT id FROM sessions WHERE has_logs = 1 AND node_id = $1 AND project_id = $2",
+               DB_ARGS(DB_STR(service->node), DB_STR(project)), db_collect_keys, known, e) < 0)
+        return err_code(e);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused) {
+        if (!json_object_get(known, name) && file_remove_tree(project_fd, name, e) < 0)
             return err_code(e);
     }
     return 0;
+}
+
+static int trim_project(struct service *service, const struct project_row *project, struct err *e)
+{
+    struct purge_cutoffs cutoffs;
+    if (purge_find_cutoffs(service->db, project->id, &cutoffs, e) < 0 ||
+        (cutoffs.sessions && clear_logs_of(service, project, cutoffs.sessions, e) < 0))
+        return err_code(e);
+    if (cutoffs.activity)
+        log_warning("project %s has reached the limit of the activity log, which drops its oldest"
+                    " entries",
+                    project->name);
+    int count = 1;
+    while (count > 0 && !service_is_closing(service))
+        count = purge_excess_rows(service->db, project->id, &cutoffs, e);
+    return count;
+}
+
+/*
+ * Whatever adds rows also leaves an entry in the activity log, so idle projects are passed over.
+ * The live host with the lowest id looks at the rest, and the others at those whose logs they have.
+ */
+static int trim_projects(struct service *service, int64_t active_since, struct err *e)
+{
+    AUTO_ROWS struct rows projects = {0};
+    int result = rows_select(
+        service->db, &project_table,
+        "WHERE EXISTS (SELECT 1 FROM activity WHERE project_id = projects.id AND created_at >= $1)"
+        " AND (NOT EXISTS (SELECT 1 FROM nodes WHERE gone = 0 AND nodes.id < $2) OR EXISTS"
+        " (SELECT 1 FROM sessions WHERE has_logs = 1 AND node_id = $2 AND project_id = "
+        "projects.id))",
+        DB_ARGS(DB_INT(active_since), DB_STR(service->node)), &projects, e);
+    for (size_t i = 0; result >= 0 && i < projects.count && !service_is_closing(service); i++)
+        result = trim_project(service, rows_at(&projects, i), e);
+    return result;
+}
+
+static int purge_by_age(struct service *service, struct err *e)
+{
+    int count = 1;
+    while (count > 0 && !service_is_closing(service))
+        count = purge_old_rows(service->db, clock_earliest_ms(), e);
+    if (count < 0 || !db_is_shared(service->db))
+        return count;
+    return dir_each(service->claims_fd, remove_orphaned_logs, service, e);
+}
+
+/* The first round comes soon after the start, since a daemon may never run for a whole hour. */
+static int purge_rows(struct service *service, struct err *e)
+{
+    int64_t now = clock_steady_ms();
+    int64_t every = db_is_shared(service->db) ? SHARED_TRIM_EVERY : TRIM_EVERY;
+    if (now < service->next_trim)
+        return 0;
+    service->next_trim = now + every;
+    if (now < service->next_purge)
+        return trim_projects(service, clock_earliest_ms() - 2 * every, e);
+    service->next_purge = now + PURGE_EVERY;
+    return purge_by_age(service, e) < 0 ? err_code(e) : trim_projects(service, 0, e);
 }
 
 int retention_start(struct service *service, struct err *e)
@@ -120,5 +189,5 @@ int retention_start(struct service *service, struct err *e)
         chore_start(service, "clearing logs", clear_old_logs, 5 * SECOND_MS, e) < 0 ||
         chore_start(service, "recovery", recovery_run, MINUTE_MS, e) < 0)
         return err_code(e);
-    return chore_start(service, "purging old rows", purge_rows, HOUR_MS, e);
+    return chore_start(service, "purging old rows", purge_rows, 5 * SECOND_MS, e);
 }
