@@ -17,13 +17,9 @@ static int note_tag(void *inventory, const char *const *columns, size_t count, s
 
 static int read_tags(struct survey *survey, const char *project, struct err *e)
 {
-    struct db *db = survey->service->db;
-    const struct db_value *args = DB_ARGS(DB_STR(project));
-    if (db_numbers(db, "SELECT stored_bytes FROM projects WHERE id = $1", args,
-                   &survey->stored_bytes, e) < 0)
-        return err_code(e);
-    return db_run(db, "SELECT open_tag FROM sessions WHERE project_id = $1 AND disk_name <> ''",
-                  args, note_tag, &survey->inventory, e);
+    return db_run(survey->service->db,
+                  "SELECT open_tag FROM sessions WHERE project_id = $1 AND disk_name <> ''",
+                  DB_ARGS(DB_STR(project)), note_tag, &survey->inventory, e);
 }
 
 /*
@@ -64,6 +60,10 @@ int survey_project(struct service *service, const struct project_row *project, s
 {
     AUTO(project_row_clear) struct project_row latest = {0};
     out->service = service;
+    /* The count comes first, so that a snapshot which commits meanwhile cannot go uncounted. */
+    if (db_numbers(service->db, "SELECT stored_bytes FROM projects WHERE id = $1",
+                   DB_ARGS(DB_STR(project->id)), &out->stored_bytes, e) < 0)
+        return err_code(e);
     /* The keys come last: a rotation meanwhile may have added one that a listed pack needs. */
     if (inventory_take(service->store, project->id, &out->inventory, e) < 0 ||
         read_tags(out, project->id, e) < 0 || read_needed(out, project->id, e) < 0 ||

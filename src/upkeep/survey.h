@@ -22,7 +22,7 @@ struct survey {
     struct content_source keys;
     struct pack_reader *packs;
     json_t *needed;       /* ids, as keys: live snapshots, and the parents of disks */
-    int64_t stored_bytes; /* the project's count when its tags were read */
+    int64_t stored_bytes; /* the project's count before the listing */
     int64_t kept_records; /* for collection: the listed records that are needed */
 };
 
