@@ -1,0 +1,63 @@
+"""A data directory that fills up delays the guests' writes, and stops a sandbox only if it lasts."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+from harness import Daemon, available_runtimes, in_background, wait_until
+from harness.storage import fill, on_small_disk
+
+pytestmark = [
+    pytest.mark.local_backends,
+    pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small filesystem needs root"),
+]
+
+
+@contextlib.contextmanager
+def small_host(**options):
+    """Yields a daemon, and its data directory as we can reach it."""
+    daemon = Daemon(available_runtimes()[0], local=True, **options)
+    with daemon:
+        daemon.stop()
+        disks = daemon.data_dir / "disks"
+        daemon.prefix = on_small_disk(disks, f"96m,uid={disks.stat().st_uid}")
+        daemon.start()
+        yield daemon, Path(f"/proc/{daemon.pid}/root{disks}")
+
+
+def test_writes_wait_for_room_and_a_delete_makes_some():
+    with small_host() as (daemon, disks):
+        writer, flusher, bulky = (daemon.api.create(persistent=False) for _ in range(3))
+        bulky.sh("head -c 8000000 /dev/urandom > bulk; sync bulk")
+        flusher.sh("echo doomed > doomed; sync doomed")
+        filler = fill(disks)
+
+        writing = in_background(writer.sh, "head -c 2000000 /dev/urandom > file; sync file")
+        wait_until(lambda: "No space left" in daemon.log(), "a write to meet the full disk")
+        ready = daemon.anonymous.request("GET", "/ready")
+        assert ready.status == 503 and "disk space" in ready.message
+        flusher.sh("rm doomed")
+        assert not writing.done()
+
+        bulky.delete()
+        writing.result()
+
+        filler.unlink()
+        assert daemon.anonymous.request("GET", "/ready").status == 200
+        assert writer.snapshot()["consistency"] == ("crash" if daemon.runtime == "vm" else "frozen")
+
+
+def test_a_sandbox_stops_with_an_error_if_no_room_comes_and_keeps_what_it_had_synced():
+    with small_host(env={"FIRSTHAND_TEST_FULL_WAIT_MS": "300"}) as (daemon, disks):
+        sandbox = daemon.api.create()
+        sandbox.sh("echo kept > earlier; sync")
+        filler = fill(disks)
+
+        sandbox.start("sh", "-c", "head -c 2000000 /dev/urandom > file; sync file")
+
+        wait_until(lambda: sandbox.status() == "stopped")
+        assert sandbox.session["stopReason"] == "error"
+        assert "the data directory has been full" in daemon.log()
+        filler.unlink()
+        assert sandbox.resume().sh("cat earlier; echo more > later; sync later") == "kept\n"
