@@ -174,12 +174,6 @@ static int ask(struct disk *disk, const void *message, size_t length, int64_t ti
     return 0;
 }
 
-static void transitional_close(struct shared_budget *budget)
-{
-    if (budget->budget)
-        shared_budget_close(budget);
-}
-
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
 {
     AUTO(disk_stop_drop) struct disk *disk = malloc(sizeof *disk);
@@ -189,15 +183,7 @@ int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
                           .writer = spec->writer,
                           .size = spec->parent->root.disk_size,
                           .serves = spec->fuse_fd >= 0};
-    AUTO(transitional_close) struct shared_budget unlimited = {0}; /* TRANSITIONAL */
-    struct disk_spec copy = *spec;
-    if (!spec->budget) {
-        if (shared_budget_open(&unlimited, e) < 0)
-            return err_code(e);
-        unlimited.budget->overlays.allowed = unlimited.budget->store.allowed = INT64_MAX;
-        copy.budget = &unlimited;
-    }
-    if (spawn_server(disk, &copy, e) < 0)
+    if (spawn_server(disk, spec, e) < 0)
         return err_wrap(e, "starting a disk server");
     struct disk_setup setup = {*spec->parent,
                                spec->tag,
