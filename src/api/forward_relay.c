@@ -81,7 +81,7 @@ static void run_tunnel(void *state, int client, const void *early, size_t early_
 {
     struct hop *hop = state;
     if (peer_send(hop->peer, early, early_length) == 0)
-        peer_tunnel(hop->peer, client, -1);
+        peer_tunnel(hop->peer, client, -1, TUNNEL_ENDS_WITH_EITHER);
 }
 
 /* Takes the hop. */

@@ -55,7 +55,7 @@ int forward_visit(struct service *service, const struct route_target *target,
     if (buf_check(received, e) < 0 || open_tunnel(service, &destination, &peer, e) < 0)
         return err_code(e);
     if (peer_send(peer, received->bytes, received->length) == 0)
-        peer_tunnel(peer, socket, stop_fd);
+        peer_tunnel(peer, socket, stop_fd, TUNNEL_ENDS_WITH_PEER);
     return 1;
 }
 

@@ -18,6 +18,7 @@ api_sources = files(
   'operator_images.c',
   'paging.c',
   'peer.c',
+  'peer_answer.c',
   'peer_tunnel.c',
   'preview.c',
   'preview_visit.c',

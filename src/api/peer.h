@@ -1,17 +1,16 @@
 /*
  * peer.h: one HTTP/1.1 exchange with another host, read at the caller's own pace.
  *
- * libcurl makes the connection, with TLS for an https address. The framing is done here, because
+ * libcurl makes the connection, with TLS for an https address. The framing is our own, because
  * libcurl can neither be pulled from nor hand over an upgraded connection.
  */
 #pragma once
 
 #include <sys/types.h>
 
+#include "api/peer_answer.h"
 #include "api/request.h"
 #include "sandbox/placement.h"
-
-#define PEER_MAX_HEADERS 32
 
 struct peer;
 
@@ -28,24 +27,22 @@ void peer_wait_for(struct peer *peer, const struct request *request);
 
 int peer_send(struct peer *peer, const void *bytes, size_t length);
 
-struct peer_head {
-    unsigned status;
-    uint64_t length; /* UINT64_MAX unless it was announced */
-    size_t header_count;
-    struct {
-        const char *name, *value;
-    } headers[PEER_MAX_HEADERS];
-};
-
 /* NULL if there is no well-formed answer. It lasts as long as the peer, and is read only once. */
 const struct peer_head *peer_read_head(struct peer *peer);
 /* As a body_source reads. A body that is cut short is an error. */
 ssize_t peer_read_body(struct peer *peer, void *out, size_t size);
 
-/* After a 101: joins it to `client` until either ends, or `stop_fd` (or -1) is readable. */
-void peer_tunnel(struct peer *peer, int client, int stop_fd);
+enum tunnel_end {
+    TUNNEL_ENDS_WITH_EITHER,
+    TUNNEL_ENDS_WITH_PEER, /* a client that has finished sending still gets the answer */
+};
+
+/* After a 101: joins it to `client` until it ends, or `stop_fd` (or -1) is readable. */
+void peer_tunnel(struct peer *peer, int client, int stop_fd, enum tunnel_end end);
 
 /* For the tunnel. Neither blocks: each gives a count or a negative errno. */
 ssize_t peer_try_send(struct peer *peer, const void *bytes, size_t length);
 ssize_t peer_try_receive(struct peer *peer, void *out, size_t size);
+/* A half-close. Under TLS it does nothing, since the other host would then stop sending too. */
+void peer_end_sending(struct peer *peer);
 int peer_socket(const struct peer *peer);

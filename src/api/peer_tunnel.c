@@ -11,6 +11,7 @@
 struct flow {
     char bytes[TUNNEL_BUFFER_BYTES];
     size_t at, length;
+    bool ended;
 };
 
 /* Each takes the outcome of a call that does not block, and says whether the tunnel lives. */
@@ -41,6 +42,17 @@ static bool move_up(struct peer *peer, int client, struct flow *up)
     return !up->length || note_sent(up, peer_try_send(peer, up->bytes + up->at, up->length));
 }
 
+/* Returns whether the tunnel lives. */
+static bool move_up_or_end(struct peer *peer, int client, struct flow *up, enum tunnel_end end)
+{
+    if (up->ended || move_up(peer, client, up))
+        return true;
+    up->ended = true;
+    up->length = 0;
+    peer_end_sending(peer);
+    return end == TUNNEL_ENDS_WITH_PEER;
+}
+
 static bool move_down(struct peer *peer, int client, struct flow *down, bool *drained)
 {
     *drained = false;
@@ -55,16 +67,16 @@ static bool move_down(struct peer *peer, int client, struct flow *down, bool *dr
 
 static struct pollfd watch(int socket, const struct flow *from_it, const struct flow *to_it)
 {
-    return (struct pollfd){
-        .fd = socket,
-        .events = (short)((from_it->length ? 0 : POLLIN) | (to_it->length ? POLLOUT : 0))};
+    return (struct pollfd){.fd = socket,
+                           .events = (short)((from_it->length || from_it->ended ? 0 : POLLIN) |
+                                             (to_it->length ? POLLOUT : 0))};
 }
 
-void peer_tunnel(struct peer *peer, int client, int stop_fd)
+void peer_tunnel(struct peer *peer, int client, int stop_fd, enum tunnel_end end)
 {
     struct flow up = {0}, down = {0};
     bool drained;
-    while (move_down(peer, client, &down, &drained) && move_up(peer, client, &up)) {
+    while (move_down(peer, client, &down, &drained) && move_up_or_end(peer, client, &up, end)) {
         struct pollfd watched[] = {watch(client, &up, &down),
                                    watch(peer_socket(peer), &down, &up),
                                    {.fd = stop_fd, .events = POLLIN}};
@@ -74,7 +86,8 @@ void peer_tunnel(struct peer *peer, int client, int stop_fd)
         /* TLS may hold bytes that polling its socket does not show. */
         int timeout = drained || down.length ? (int)SECOND_MS : 0;
         if ((poll(watched, COUNT_OF(watched), timeout) == 0 && timeout && peer_is_lost(peer)) ||
-            watched[2].revents || (watched[0].revents & (POLLHUP | POLLERR) && up.length))
+            watched[2].revents ||
+            (watched[0].revents & (POLLHUP | POLLERR) && (up.length || up.ended)))
             return;
     }
 }
