@@ -12,9 +12,29 @@ static int get_health(struct request *request, struct err *e)
                       e);
 }
 
+/*
+ * Anyone may ask, and a check takes a connection to the database. So one check runs at a time, and
+ * it answers for everyone who asked before it began.
+ */
+static int check_ready_in_turn(struct service *service, struct err *e)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static _Atomic uint64_t checks_begun;
+    static struct err failure;
+    static int result;
+    uint64_t begun_before_us = checks_begun;
+    LOCKED(&lock);
+    if (checks_begun == begun_before_us) {
+        checks_begun++;
+        result = service_check_ready(service, &failure);
+    }
+    *e = failure;
+    return result;
+}
+
 static int get_readiness(struct request *request, struct err *e)
 {
-    if (service_check_ready(request_service(request), e) < 0)
+    if (check_ready_in_turn(request_service(request), e) < 0)
         return err_code(e);
     return reply_json(request, json_pack("{ss}", "status", "ready"), e);
 }

@@ -1,31 +1,13 @@
 /* A project's lists: sandboxes, sessions, snapshots and activity. */
 #include <string.h>
-#include <sys/param.h>
 
-#include "api/objects.h"
+#include "api/list_page.h"
 #include "api/paging.h"
 #include "base/fields.h"
 #include "base/text.h"
 #include "sandbox/activity.h"
 
 enum { MAX_TAG_FILTERS = 5 };
-/* A row's settings can take hundreds of kilobytes, so rows are read a few at a time. */
-enum { BATCH_ROWS = 25, PAGE_MAX_BYTES = 8 << 20 };
-
-static json_t *activity_json(const struct activity_row *entry)
-{
-    return json_pack("{ss sI ss ss ss sI}", "id", entry->id, "at", entry->created_at, "actor",
-                     entry->actor, "action", entry->verb, "object", entry->object, "times",
-                     entry->times);
-}
-
-static json_t *row_json(const struct table *table, const void *row)
-{
-    return table == &sandbox_table    ? sandbox_json(row)
-           : table == &session_table  ? session_json(row)
-           : table == &snapshot_table ? snapshot_json(row)
-                                      : activity_json(row);
-}
 
 /* The SQL is put together from our own fixed pieces; what the tenant sent goes in `args`. */
 struct filter {
@@ -54,69 +36,13 @@ static void filter_by_project(struct filter *filter, const struct request *reque
     buf_format(&filter->sql, "project_id = $%zu", filter_arg(filter, request_project(request)));
 }
 
-/* The length of the tenant's JSON in a row, whether or not the list shows it. */
-static size_t settings_length(const struct table *table, const void *row)
-{
-    const json_t *settings = table == &sandbox_table ? ((const struct sandbox_row *)row)->settings
-                             : table == &session_table
-                                 ? ((const struct session_row *)row)->network_policy
-                                 : NULL;
-    return settings ? json_dumpb(settings, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII) : 0;
-}
-
-/* A page is kept as text, which is several times smaller than its parsed rows. */
-struct listing {
-    struct buf text, next;
-    size_t count, settings_bytes;
-};
-
-static void listing_free(struct listing *listing)
-{
-    buf_free(&listing->text);
-    buf_free(&listing->next);
-}
-
-static int add_batch(struct db *db, const struct table *table, const struct filter *filter,
-                     struct page_request wanted, struct listing *listing, struct err *e)
-{
-    AUTO(page_free) struct page batch = {0};
-    wanted.limit -= (int64_t)listing->count;
-    if (table == &sandbox_table || table == &session_table)
-        wanted.limit = MIN(wanted.limit, BATCH_ROWS);
-    if (listing->next.length)
-        wanted.cursor = listing->next.bytes;
-    if (page_select(db, table, filter->sql.bytes, filter->args, &wanted, &batch, e) < 0)
-        return err_code(e);
-    for (size_t i = 0; i < batch.rows.count; i++) {
-        AUTO_JSON json_t *item = row_json(table, rows_at(&batch.rows, i));
-        buf_add_text(&listing->text, listing->count++ ? "," : "");
-        json_append(&listing->text, item);
-        listing->settings_bytes += settings_length(table, rows_at(&batch.rows, i));
-    }
-    buf_truncate(&listing->next, 0);
-    buf_add_text(&listing->next, buf_text(&batch.next));
-    return buf_check(&listing->next, e);
-}
-
 static int reply_page(struct request *request, const struct table *table,
                       const struct filter *filter, const struct page_request *wanted, struct err *e)
 {
-    AUTO(listing_free) struct listing listing = {0};
-    if (buf_check(&filter->sql, e) < 0 || reply_reserve(request, PAGE_MAX_BYTES, e) < 0)
+    if (buf_check(&filter->sql, e) < 0)
         return err_code(e);
-    buf_format(&listing.text, "{\"%s\":[", table->name);
-    do {
-        if (add_batch(request_service(request)->db, table, filter, *wanted, &listing, e) < 0)
-            return err_code(e);
-    } while (listing.next.length && listing.count < (size_t)wanted->limit &&
-             listing.settings_bytes < PAGE_MAX_BYTES);
-    AUTO_JSON json_t *pagination = pagination_json(listing.count, buf_text(&listing.next));
-    buf_add_text(&listing.text, "],\"pagination\":");
-    json_append(&listing.text, pagination);
-    buf_add_text(&listing.text, "}");
-    if (buf_check(&listing.text, e) < 0)
-        return err_code(e);
-    return reply_bytes(request, "application/json", listing.text.bytes, listing.text.length, e);
+    return reply_list_page(request, table, (struct row_filter){filter->sql.bytes, filter->args},
+                           wanted, e);
 }
 
 static int filter_by_tags(struct filter *filter, const struct request *request, struct err *e)

@@ -12,6 +12,7 @@ api_sources = files(
   'held_command.c',
   'host_routes.c',
   'key_stage_route.c',
+  'list_page.c',
   'list_routes.c',
   'metrics_route.c',
   'objects.c',

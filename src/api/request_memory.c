@@ -33,6 +33,9 @@ static int refuse_for_memory(enum memory_use use, struct err *e)
                                        [MEMORY_PARSED] = "parsed bodies",
                                        [MEMORY_REPLIES] = "unread answers"};
     char limit[UNITS_TEXT_SIZE];
+    if (use == MEMORY_DISK_READS)
+        return err_refuse(e, -EDQUOT, "rate_limited",
+                          "a project may export or verify %d snapshots at once", MAX_DISK_READS);
     return err_refuse(e, -EDQUOT, "rate_limited",
                       "a project's open requests may hold %s of %s; finish or close some",
                       size_format(limit, MEMORY_POOL_BYTES), what[use]);
@@ -41,7 +44,9 @@ static int refuse_for_memory(enum memory_use use, struct err *e)
 int request_memory_reserve(struct request *request, enum memory_use use, size_t bytes,
                            struct err *e)
 {
-    size_t limit = bytes <= SMALL_SHARE_BYTES ? MEMORY_POOL_BYTES : MEMORY_POOL_BYTES / 4 * 3;
+    size_t limit = use == MEMORY_DISK_READS     ? MAX_DISK_READS
+                   : bytes <= SMALL_SHARE_BYTES ? MEMORY_POOL_BYTES
+                                                : MEMORY_POOL_BYTES / 4 * 3;
     int64_t deadline = clock_steady_ms() + WAIT_TIMEOUT_MS;
     struct memory_pools *pools = pools_of(request);
     request_memory_set(request, use, 0);

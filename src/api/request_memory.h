@@ -15,6 +15,8 @@
 #include "sandbox/tenant.h"
 
 #define MEMORY_POOL_BYTES (32u << 20)
+/* Each reads ahead with threads of its own, by up to 128 MiB from an S3 store. */
+#define MAX_DISK_READS 4
 
 /* Makes the request's share `bytes`, waiting for room. Refuses with -EDQUOT after a time. */
 int request_memory_reserve(struct request *request, enum memory_use use, size_t bytes,

@@ -48,6 +48,7 @@ static void end_request(void *server, struct MHD_Connection *connection, void **
         upgrade_discard(request->upgrade);
     request_body_free(request);
     request_memory_set(request, MEMORY_REPLIES, 0);
+    request_memory_set(request, MEMORY_DISK_READS, 0);
     /* An upgraded connection counts against its guest's streams from here on. */
     connection_set_idle(connection, request->status != MHD_HTTP_SWITCHING_PROTOCOLS);
     if (request->tenant)

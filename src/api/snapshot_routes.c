@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "api/objects.h"
-#include "api/request.h"
+#include "api/request_memory.h"
 #include "base/log.h"
 #include "base/sparse_stream.h"
 #include "sandbox/snapshots.h"
@@ -88,6 +88,7 @@ static int reading_open(struct request *request, struct reading **out, struct er
     if (!reading)
         return err_no_memory(e);
     if (open_source(request, &row, &reading->source, e) < 0 ||
+        request_memory_reserve(request, MEMORY_DISK_READS, 1, e) < 0 ||
         content_open(request_service(request)->store, &reading->source.content, &reading->reader,
                      e) < 0)
         return explain_damage(reading, e);

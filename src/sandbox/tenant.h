@@ -7,9 +7,15 @@
 /* So that one project's open streams cannot take every connection. */
 #define TENANT_MAX_OPEN_REQUESTS 2048
 
-enum memory_use { MEMORY_BODIES, MEMORY_PARSED, MEMORY_REPLIES, MEMORY_USE_COUNT };
+enum memory_use {
+    MEMORY_BODIES,
+    MEMORY_PARSED,
+    MEMORY_REPLIES,
+    MEMORY_DISK_READS, /* exports and verifications, counted by number and not in bytes */
+    MEMORY_USE_COUNT,
+};
 
-/* The bytes that open requests hold: see api/request_memory.h. It starts as zeros. */
+/* The memory that open requests hold: see api/request_memory.h. It starts as zeros. */
 struct memory_pools {
     pthread_mutex_t lock;
     pthread_cond_t freed[MEMORY_USE_COUNT];

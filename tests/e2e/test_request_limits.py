@@ -106,6 +106,21 @@ def test_large_bodies_wait_for_their_own_project_alone(daemon, api, stack):
     assert read_answer(waiting).status == 404
 
 
+def test_a_fifth_export_waits_for_one_of_the_first_four(api, sandbox, stack):
+    sandbox.sh("yes | head -c 32000000 > file")  # more than the sockets' buffers hold
+    path = f"/v2/sandboxes/snapshots/{sandbox.snapshot()['id']}"
+    unread = [stack.enter_context(api.connect()) for _ in range(4)]
+    for connection in unread:
+        connection.sendall(head("GET", f"{path}/export", api.token, 0))
+        assert connection.recv(12) == b"HTTP/1.1 200"
+    fifth = stack.enter_context(api.connect())
+    fifth.sendall(head("GET", f"{path}/export", api.token, 0))
+    assert api.request("GET", path).status == 200
+    assert not is_readable(fifth, 1)
+    unread[0].close()
+    assert fifth.recv(12) == b"HTTP/1.1 200"
+
+
 def test_a_long_cursor_is_not_parsed(api):
     response = api.request("GET", "/v2/sandboxes", query={"cursor": "e30s" * 20_000})
     assert response.status == 400 and "limit of 1024 bytes" in response.message
