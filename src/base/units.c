@@ -13,44 +13,90 @@ struct unit {
     uint64_t factor;
 };
 
-static bool parse_with(const struct unit *units, size_t count, const char *text, uint64_t *out)
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* Moves past a run of at most `most` digits. */
+static bool take_digits(const char **text, size_t most, uint64_t *out)
 {
     char digits[21];
-    size_t length = strspn(text, "0123456789");
-    if (length >= sizeof digits)
+    size_t length = strspn(*text, DIGITS);
+    if (length > most)
         return false;
-    text_copy(digits, length + 1, text);
-    if (!text_to_u64(digits, out))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (strcasecmp(text + length, units[i].suffix) == 0)
-            return !__builtin_mul_overflow(*out, units[i].factor, out) && *out <= INT64_MAX;
+    text_copy(digits, length + 1, *text);
+    *text += length;
+    return text_to_u64(digits, out);
+}
+
+/* Moves past a unit and the spaces around it. Returns its factor, or 0 if it is none of these. */
+static uint64_t take_unit(const char **text, const struct unit *units)
+{
+    const char *word = *text + strspn(*text, " ");
+    size_t length = strspn(word, LETTERS);
+    *text = word + length + strspn(word + length, " ");
+    for (; units->suffix; units++) {
+        if (strlen(units->suffix) == length && strncasecmp(word, units->suffix, length) == 0)
+            return units->factor;
     }
-    return *out == 0 && text[length] == '\0';
+    return 0;
+}
+
+/*
+ * Moves past a number and its unit, such as "1.5 G", and adds it to `total`. Returns the unit's
+ * factor, or 0 for a mistake. A fraction is rounded up, since 0 often means "never" or "none".
+ */
+static uint64_t add_term(const char **text, const struct unit *units, uint64_t *total)
+{
+    uint64_t whole, fraction = 0, scale = 1, amount;
+    if (!take_digits(text, 20, &whole))
+        return 0;
+    if (**text == '.') {
+        const char *start = ++*text;
+        /* With six digits, the product below fits in 64 bits. */
+        if (!take_digits(text, 6, &fraction))
+            return 0;
+        for (; start < *text; start++)
+            scale *= 10;
+    }
+    uint64_t factor = take_unit(text, units);
+    bool overflows =
+        __builtin_mul_overflow(whole, factor, &amount) ||
+        __builtin_add_overflow(amount, (fraction * factor + scale - 1) / scale, &amount) ||
+        __builtin_add_overflow(*total, amount, total) || *total > INT64_MAX;
+    return overflows || (factor == 1 && scale > 1) ? 0 : factor;
 }
 
 int size_parse(const char *text, uint64_t *bytes, struct err *e)
 {
     static const struct unit units[] = {
-        {"", 1},      {"B", 1},    {"K", KIB},   {"KB", KIB},  {"KiB", KIB},
-        {"M", MIB},   {"MB", MIB}, {"MiB", MIB}, {"G", GIB},   {"GB", GIB},
-        {"GiB", GIB}, {"T", TIB},  {"TB", TIB},  {"TiB", TIB},
+        {"", 1},      {"B", 1},    {"K", KIB},   {"KB", KIB},  {"Ki", KIB},
+        {"KiB", KIB}, {"M", MIB},  {"MB", MIB},  {"Mi", MIB},  {"MiB", MIB},
+        {"G", GIB},   {"GB", GIB}, {"Gi", GIB},  {"GiB", GIB}, {"T", TIB},
+        {"TB", TIB},  {"Ti", TIB}, {"TiB", TIB}, {0},
     };
-    if (!parse_with(units, COUNT_OF(units), text, bytes))
-        return err_set(e, -EINVAL, "\"%s\" is not a size; write it like 512M or 4G", text);
+    const char *rest = text;
+    *bytes = 0;
+    if (!add_term(&rest, units, bytes) || *rest)
+        return err_set(e, -EINVAL, "\"%s\" is not a size; write it like 512M, 1.5G or 4 GB", text);
     return 0;
 }
 
 int duration_parse(const char *text, int64_t *ms, struct err *e)
 {
     static const struct unit units[] = {
-        {"ms", 1}, {"s", SECOND_MS}, {"m", MINUTE_MS}, {"h", HOUR_MS}, {"d", DAY_MS},
+        {"ms", 1},          {"s", SECOND_MS}, {"sec", SECOND_MS}, {"m", MINUTE_MS},
+        {"min", MINUTE_MS}, {"h", HOUR_MS},   {"d", DAY_MS},      {0},
     };
-    uint64_t value = 0;
-    if (!parse_with(units, COUNT_OF(units), text, &value))
-        return err_set(e, -EINVAL, "\"%s\" is not a duration; write it like 30s, 5m, 2h or 7d",
-                       text);
-    *ms = (int64_t)value;
+    uint64_t total = 0, previous = UINT64_MAX;
+    bool is_zero = *text && !text[strspn(text, "0")];
+    for (const char *rest = text; !is_zero && (*rest || rest == text);) {
+        uint64_t factor = add_term(&rest, units, &total);
+        if (!factor || factor >= previous)
+            return err_set(e, -EINVAL,
+                           "\"%s\" is not a duration; write it like 30s, 5m, 1h30m or 7d", text);
+        previous = factor;
+    }
+    *ms = (int64_t)total;
     return 0;
 }
 

@@ -10,9 +10,9 @@
 #define GIB (UINT64_C(1) << 30)
 #define TIB (UINT64_C(1) << 40)
 
-/* "4096", "512M", "4G", "4GiB": always powers of 1024. At most INT64_MAX. */
+/* "4096", "512M", "1.5G", "4 GiB": always powers of 1024. At most INT64_MAX. */
 int size_parse(const char *text, uint64_t *bytes, struct err *e);
-/* "500ms", "30s", "5m", "2h", "7d", or "0". */
+/* "500ms", "30s", "1.5h", "1h30m", "7d", or "0". */
 int duration_parse(const char *text, int64_t *ms, struct err *e);
 
 #define UNITS_TEXT_SIZE 24

@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "net/site.h"
 #include "store/s3_config.h"
 
 enum { MEMORY_OVERCOMMIT = 8 };
@@ -57,12 +59,18 @@ const struct flag serve_settings[] = {
 };
 
 /* Puts where the setting was given before the text of `e`. */
-static int blame(const struct serve_options *options, const char *name, struct err *e)
+static int blame_value(const struct serve_options *options, const char *name, const char *value,
+                       struct err *e)
 {
-    unsigned line = config_file_line_of(&options->file, call_value(&options->call, name));
+    unsigned line = config_file_line_of(&options->file, value);
     if (line)
         return err_wrong_call(e, "%s, line %u: %s: %s", options->file.path, line, name, e->text);
     return err_wrong_call(e, "--%s: %s", name, e->text);
+}
+
+static int blame(const struct serve_options *options, const char *name, struct err *e)
+{
+    return blame_value(options, name, call_value(&options->call, name), e);
 }
 
 #define refuse(options, name, e, ...)                                                              \
@@ -97,7 +105,7 @@ static int read_period(const struct serve_options *options, const char *name, bo
     return 0;
 }
 
-/* Amazon's own endpoint stays open: it serves everybody's buckets. The store reports bad URLs. */
+/* Amazon's own endpoint stays open: it serves everybody's buckets. */
 static void name_store_server(const char *url, struct buf *out)
 {
     AUTO(s3_config_free) struct s3_config config = {0};
@@ -137,6 +145,73 @@ static int read_ranges(struct serve_options *out, struct err *e)
     return buf_check(&out->open_ranges, e) < 0 ? err_code(e) : buf_check(&out->closed_ranges, e);
 }
 
+static int check_user(const struct serve_options *options, struct err *e)
+{
+    const char *name = call_value(&options->call, "user");
+    const struct passwd *user = name ? getpwnam(name) : NULL;
+    if (name && !user)
+        return refuse(options, "user", e, "this machine has no account \"%s\"", name);
+    return user && user->pw_uid == 0 ? refuse(options, "user", e, "it must be other than root") : 0;
+}
+
+/* Only a shell expands `~`. We would make a directory of that name, wherever we were started. */
+static int check_paths(const struct serve_options *options, struct err *e)
+{
+    static const char *const names[] = {"data-dir", "store",   "database",
+                                        "tls-cert", "tls-key", "admin-token-file"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *path = call_value(&options->call, names[i]);
+        if (path && (*path == '~' || text_after(path, "file://~")))
+            return refuse(options, names[i], e,
+                          "`~` is not expanded here; give the whole path, or start it with ./");
+    }
+    return 0;
+}
+
+/* Also true of a URL that has lost a slash, such as s3:/bucket, which would pass for a path. */
+static bool looks_like_url(const char *text)
+{
+    return strstr(text, "://") || text_after(text + strcspn(text, ":/"), ":/") ||
+           text_after(text, "s3:");
+}
+
+static int check_backends(const struct serve_options *options, struct err *e)
+{
+    AUTO(s3_config_free) struct s3_config s3 = {0};
+    const char *store = options->store, *database = options->service.database;
+    if (looks_like_url(database) && !text_after(database, "postgres://") &&
+        !text_after(database, "postgresql://"))
+        return refuse(options, "database", e, "it must be postgres://... or a SQLite file's path");
+    if (looks_like_url(store) && !text_after(store, "s3://") && !text_after(store, "file://"))
+        return refuse(options, "store", e, "it must be a directory or s3://bucket/prefix");
+    /* Missing credentials pass, since a service manager may give them only to the real start. */
+    if (text_after(store, "s3://") && s3_config_load(store, &s3, e) == -EINVAL)
+        return blame(options, "store", e);
+    return 0;
+}
+
+/* A closed host's name is left for the real start to resolve. */
+static int check_network(const struct serve_options *options, struct err *e)
+{
+    const struct call *call = &options->call;
+    struct network_site site;
+    const char *one[2] = {NULL};
+    for (size_t i = 0; (*one = call_value_at(call, "open-range", i)); i++) {
+        if (network_site_parse(one, NULL, NULL, &site, e) < 0)
+            return blame_value(options, "open-range", *one, e);
+    }
+    for (size_t i = 0; (*one = call_value_at(call, "close-range", i)); i++) {
+        struct range range;
+        if (strchr(*one, '/') && cidr_parse(*one, &range) == CIDR_MALFORMED) {
+            (void)err_set(e, -EINVAL, "\"%s\" is not a range such as 10.1.0.0/16", *one);
+            return blame_value(options, "close-range", *one, e);
+        }
+    }
+    if (network_site_parse(NULL, NULL, options->runtime.resolver, &site, e) < 0)
+        return blame(options, "resolver", e);
+    return 0;
+}
+
 static const char *value_or(const struct call *call, const char *name, const char *fallback)
 {
     return call_has(call, name) ? call_value(call, name) : fallback;
@@ -174,13 +249,13 @@ static int read_values(struct serve_options *out, struct err *e)
     const char *runtime = out->runtime.wanted;
     if (runtime && !text_equal(runtime, "vm") && !text_equal(runtime, "container"))
         return refuse(out, "runtime", e, "it must be vm or container");
-    if (strstr(out->store, "://") && !text_after(out->store, "s3://") &&
-        !text_after(out->store, "file://"))
-        return refuse(out, "store", e, "it must be a directory or s3://bucket/prefix");
     if (call_has(call, "tls-cert") != call_has(call, "tls-key"))
         return err_wrong_call(e, "--tls-cert and --tls-key go together");
     if (call_has(call, "admin-listen") != call_has(call, "admin-token-file"))
         return err_wrong_call(e, "--admin-listen and --admin-token-file go together");
+    if (check_user(out, e) < 0 || check_paths(out, e) < 0 || check_backends(out, e) < 0 ||
+        check_network(out, e) < 0)
+        return err_code(e);
     return read_ranges(out, e);
 }
 

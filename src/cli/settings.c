@@ -116,6 +116,8 @@ static int read_resources(const struct call *call, json_t *body, struct err *e)
     uint64_t bytes;
     if (size_parse(memory, &bytes, e) < 0)
         return blame_flag("memory", e);
+    if (strchr(memory, '.'))
+        bytes = (bytes + MIB - 1) / MIB * MIB;
     if (bytes % MIB)
         return err_wrong_call(e, "--memory takes whole megabytes with a unit, such as 512M or 4G");
     return put(member(body, "resources", json_object), "memory",

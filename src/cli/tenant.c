@@ -57,7 +57,13 @@ int tenant_find(struct client *client, const char *name, json_t **envelope, stru
 
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e)
 {
-    return get_sandbox(client, name, "true", envelope, e);
+    if (get_sandbox(client, name, "true", envelope, e) < 0)
+        return err_code(e);
+    if (json_flag(*envelope, "filesDiscarded"))
+        print_notice(
+            "warning: %s is not persistent, so the files that its last session wrote are gone.",
+            name);
+    return 0;
 }
 
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e)

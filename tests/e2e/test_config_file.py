@@ -67,6 +67,18 @@ def test_a_flag_wins_over_the_file_and_the_file_over_a_variable(check):
     ("lease = 30", "lease: "),
     ("runtime = docker", "vm or container"),
     ("store = gs://bucket", "s3://"),
+    ("store = s3:/b", "s3://bucket/prefix"),
+    ("store = s3://B_", "a bucket's name"),
+    ("database = mysql://localhost/db", "postgres://"),
+    ("database = postgres:/localhost/db", "postgres://"),
+    ("user = no-such-account", 'no account "no-such-account"'),
+    ("user = root", "other than root"),
+    ("data-dir = ~/fh", "`~` is not expanded"),
+    ("store = file://~/fh", "`~` is not expanded"),
+    ("open-range = 10.0.0.0/33", "open-range: "),
+    ("close-range = 10.0.0/8", "not a range"),
+    ("resolver = 10.0.0.1:dns", "resolver: "),
+    ("cache-size = 1,5G", "not a size"),
     ("insecure-http = maybe", "yes or no"),
     ("max-sandboxes = 8", "already set on line 2"),
     ('store = "/srv', "quotes"),
@@ -75,6 +87,11 @@ def test_a_flag_wins_over_the_file_and_the_file_over_a_variable(check):
 def test_a_mistake_is_named_with_its_line(check, line, complaint):
     output = check(TEXT + line, status=2)
     assert "conf, line 6: " in output and complaint in output
+
+
+def test_unusual_values_that_are_right_pass(check):
+    text = "data-dir = ./~/fh\nstore = /srv/a:/b\nuser = nobody\nmax-memory = 4 GB\nlease = 1m30s\n"
+    assert check(text) == text
 
 
 def test_utf_16_is_refused(check):
