@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/live.h"
+#include "sandbox/disk_servers.h"
 
 static void exposition_free(struct exposition *out)
 {
@@ -36,6 +36,8 @@ static void expose_host(struct exposition *out, struct service *service, bool re
     if (fstatvfs(service->data_dir_fd, &space) == 0)
         expose_value(out, "firsthand_data_dir_free_bytes", "Free space in the data directory.",
                      (double)space.f_bavail * (double)space.f_frsize);
+    expose_value(out, "firsthand_overlay_bytes", "Running sandboxes' writes in no snapshot yet.",
+                 (double)disk_servers_total(service, NULL).overlay_bytes);
     expose_value(out, "firsthand_database_statements_total", "Statements sent to the database.",
                  (double)db_statement_count(service->db));
 }
@@ -111,19 +113,6 @@ static void expose_process(struct exposition *out)
     expose_value(out, "process_max_fds", "Their limit.", (double)sysconf(_SC_OPEN_MAX));
 }
 
-static int expose_overlays(struct exposition *out, struct service *service, struct err *e)
-{
-    AUTO(live_list_release) struct live_list live = {0};
-    int64_t bytes = 0;
-    if (live_hold_all(service, &live, e) < 0)
-        return err_code(e);
-    for (size_t i = 0; i < live.count; i++)
-        bytes += live.sessions[i]->overlay_bytes;
-    expose_value(out, "firsthand_overlay_bytes", "Running sandboxes' writes in no snapshot yet.",
-                 (double)bytes);
-    return 0;
-}
-
 #define LIVE_HERE(sum)                                                                             \
     "SELECT " sum ", p.name FROM projects p LEFT JOIN sessions s ON s.project_id = p.id"           \
     " AND s.node_id = $1 AND s.ended_at = 0 WHERE p.deleted_at = 0 GROUP BY p.name"
@@ -172,7 +161,7 @@ static int get_metrics(struct request *request, struct err *e)
     expose_work(&out, &service->meters);
     expose_requests(&out);
     expose_process(&out);
-    if (expose_overlays(&out, service, e) < 0 || buf_check(&out.text, e) < 0)
+    if (buf_check(&out.text, e) < 0)
         return err_code(e);
     return reply_bytes(request, EXPOSITION_TYPE, out.text.bytes, out.text.length, e);
 }
