@@ -1007,7 +1007,7 @@ components:
         name: *text
         teamId: *text
         sandboxes: *number
-        storedBytes: *number
+        storedBytes: {type: integer, description: "Packs and records, in whole pages"}
         createdAt: *number
         limits: *Quotas
         usage: *Quotas
