@@ -264,6 +264,22 @@ def test_a_stop_ends_a_followed_command_explicitly(sandbox):
 
 
 @pytest.mark.one_runtime
+def test_commands_that_race_a_stop_get_a_status_on_which_clients_resume(sandbox):
+    def run_until_refused():
+        path = f"{sandbox.session_path}/cmd"
+        while (reply := sandbox.client.request("POST", path, {"command": "true"})).status == 200:
+            pass
+        return reply.status
+
+    for _ in range(3):
+        runners = [in_background(run_until_refused) for _ in range(8)]
+        sandbox.run("true")
+        sandbox.stop()
+        assert {runner.result() for runner in runners} <= {410, 422}
+        sandbox.resume()
+
+
+@pytest.mark.one_runtime
 def test_commands_stay_readable_after_the_daemon_has_died(new_daemon):
     daemon = new_daemon()
     sandbox = daemon.api.create()

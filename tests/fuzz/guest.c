@@ -57,6 +57,11 @@ static bool parse_claims_log(const uint8_t *bytes, size_t length)
         claims_describe(fd, &summary, &command, &fuzz_error) < 0)
         return false;
     EXPECT(json_is_array(json_object_get(command, "guestReported")));
+    AUTO_BUF struct buf text = {0};
+    uint32_t done = 0;
+    while (claims_describe_more(fd, &summary, &done, &text, &fuzz_error) > 0)
+        EXPECT(done < summary.facts_length);
+    EXPECT(text.length > summary.facts_length);
     struct claims_record record = {0};
     uint64_t position = 0;
     int status;
