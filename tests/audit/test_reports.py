@@ -100,3 +100,10 @@ def test_a_name_cannot_steer_the_terminal(audit):
     field = {"name": "a\x1b[2J\nb", "accepted": "\x1b[2J", "accepted_until": "2999-12-31"}
     shown = audit.check(field, status=0).stdout
     assert "\x1b" not in shown and r"a\x1b[2J\nb" in shown
+
+
+def test_a_name_cannot_reorder_a_report(audit):
+    field = {"name": "a\u202eb", "used_for": "display"}
+    for flags in ([], ["--format=html"]):
+        shown = audit.check(field, flags=flags, status=0).stdout
+        assert "\u202e" not in shown and r"a\u202eb" in shown

@@ -269,7 +269,7 @@ static void test_an_earlier_deadline_ends_only_the_lifecycles_waits(void **state
     assert_int_equal(pthread_create(&agent, NULL, cut_waits_once_asked, &rig), 0);
     assert_fails_with(guest_fetch_source(rig.guest, source, DAY_MS, &e), -EINVAL, "took over");
     pthread_join(agent, NULL);
-    AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
+    command_view_close(start_command(&rig, 0));
     guest_flush(rig.guest, DAY_MS);
     guest_wind_down(rig.guest, DAY_MS);
     assert_false(guest_is_gone(rig.guest));
