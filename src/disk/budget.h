@@ -48,7 +48,7 @@ static inline void allowance_refund(struct allowance *allowance, uint64_t bytes)
 /* False, with nothing spent, if that would overdraw it by more than `overdraft`. */
 static inline bool allowance_spend(struct allowance *allowance, uint64_t bytes, int64_t overdraft)
 {
-    uint64_t spent = allowance->spent += bytes;
+    uint64_t spent = atomic_fetch_add(&allowance->spent, bytes) + bytes;
     if ((int64_t)(allowance->allowed - spent) >= -overdraft)
         return true;
     allowance_refund(allowance, bytes);

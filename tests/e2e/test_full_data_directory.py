@@ -1,4 +1,4 @@
-"""A data directory that fills up delays the guests' writes, and stops a sandbox only if it lasts."""
+"""A full data directory delays the guests' writes, and stops a sandbox only if it lasts."""
 
 import contextlib
 import os
