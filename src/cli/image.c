@@ -100,12 +100,21 @@ static int read_overrides(const struct call *call, json_t *config, struct err *e
     return image_config_check(config, e);
 }
 
+static int parse_disk_size(const char *text, uint64_t *out, struct err *e)
+{
+    if (size_parse(text, out, e) < 0)
+        return err_code(e);
+    /* A fraction such as 1.3G is seldom a whole number of MiB. */
+    if (strchr(text, '.'))
+        *out = (*out + MIB - 1) / MIB * MIB;
+    return image_check_disk_size(*out, e);
+}
+
 static int read_recipe(const struct call *call, struct image_recipe *recipe, struct err *e)
 {
     const char *size = call_value(call, "disk-size");
     struct err why;
-    if (size && (size_parse(size, &recipe->disk_size, &why) < 0 ||
-                 image_check_disk_size(recipe->disk_size, &why) < 0))
+    if (size && parse_disk_size(size, &recipe->disk_size, &why) < 0)
         return err_wrong_call(e, "--disk-size: %s", why.text);
     if (image_check_name(call->operands[0], &why) < 0 ||
         read_overrides(call, recipe->overrides, &why) < 0)

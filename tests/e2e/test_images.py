@@ -240,6 +240,11 @@ def test_a_broken_archive_leaves_the_old_image(images, saved, tmp_path):
 
 
 @one_runtime
+def test_a_fractional_disk_size_is_rounded_up(images, saved):
+    assert images.add(saved(tar(file("a"))), "--disk-size", "0.1G")["diskSize"] == 103 * 2**20
+
+
+@one_runtime
 def test_a_wrong_call_names_its_mistake(images, saved):
     archive = saved(tar(file("a")))
     assert "16M to 4T" in images.refusal(archive, "--disk-size", "1M", status=2)
