@@ -44,7 +44,8 @@ def stack():
 
 @pytest.mark.parametrize("data, status, cause", [
     (MANY_OBJECTS, 413, "699003 objects and lists; the limit is 10000"),
-    (json.dumps({"__x": [0] * 99_998}).encode(), 413, "100001 values and keys; the limit is 100000"),
+    (json.dumps({"__x": [0] * 99_998}).encode(), 413,
+     "100001 values and keys; the limit is 100000"),
     (b'{"__x":' + b"[" * 32 + b"]" * 32 + b"}", 400, "depth limit of 32"),
     (b"{}" + b" " * JSON_LIMIT, 413, "limit of 2.0 MiB"),
 ], ids=["containers", "values", "depth", "size"])
