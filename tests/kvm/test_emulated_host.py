@@ -7,7 +7,7 @@ import pytest
 
 from harness import Cli, wait_until
 from harness.api import SMALL
-from harness.machines import Footprint, cgroup_of, guest_process, limit_of
+from harness.machines import Footprint, cgroup_of, guest_process, limit_of, only_disk_server
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -70,6 +70,11 @@ def test_containers_are_limited_by_cgroup_v2(new_daemon, program, delegated):
     assert ("Delegate=yes" in daemon.log()) != delegated
     limits = restored.sh("cd /sys/fs/cgroup; cat memory.max pids.max cpu.max").split()
     assert limits == [str(SMALL["memory"] * 2**20), "4096", "100000", "100000"]
+    server = only_disk_server(daemon)
+    assert cgroup_of(server, "memory").parent == home
+    assert limit_of(server, "cpu", "cpu.max") == SMALL["vcpus"] * 100_000
+    assert limit_of(server, "memory", "memory.high") < 2**30
+    assert (cgroup_of(server, "memory") / "memory.max").read_text() == "max\n"
     assert restored.run("tail", "/dev/zero").exit_code == 137
     assert restored.stop()["session"]["activeCpuDurationMs"] > 0
     restored.resume()
