@@ -37,8 +37,9 @@ static int await_boot(const struct runtime *runtime, int channel, struct err *e)
     int64_t patience = MAX(BOOT_PATIENCE_MS, runtime->traits.patience_ms);
     if (io_wait(channel, POLLIN, clock_steady_ms() + patience) < 0)
         return err_sys(e, "waiting for a VM to boot");
+    /* It has not looked at its disk yet, so the code must not be one that blames the disk. */
     if (io_read(channel, &waiting, sizeof waiting) < 0)
-        return err_set(e, -EIO, "a VM ended while it booted; the log has its console");
+        return err_set(e, -EPIPE, "a VM ended while it booted; the log has its console");
     return 0;
 }
 
