@@ -150,7 +150,7 @@ def test_every_writable_place_is_on_the_disk_or_capped(sandbox):
 
 
 def test_deleted_files_leave_the_snapshot(sandbox):
-    sandbox.sh("dd if=/bin/busybox of=piece bs=1M count=1; cat $(yes piece | head -n 24) > big")
+    sandbox.sh("head -c 1048576 /dev/urandom > piece; cat $(yes piece | head -n 24) > big")
     full = sandbox.snapshot(keep_running=True)
     sandbox.sh("rm big")
     assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - 20 * 2**20

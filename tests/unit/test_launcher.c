@@ -262,7 +262,8 @@ static void the_launcher_kills_only_its_own_children(void **state)
     const struct message_fds pidfd = {.fd = {other.pidfd}, .count = 1};
     assert_succeeds(message_send(runtime->launcher.socket, &order, sizeof order, &pidfd, &e));
     /* Orders are obeyed in turn, so the first has been when this one is. */
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    struct keeper_link keeper = open_keeper(runtime);
+    keeper_close(&keeper);
     struct err e;
     kill(other.pid, SIGTERM);
     assert_int_equal(process_wait(&other, PROCESS_NO_DEADLINE, &e), 128 + SIGTERM);
