@@ -84,7 +84,7 @@ json_t *snapshot_json(const struct snapshot_row *snapshot)
 {
     struct snapshot_row now = *snapshot;
     char url[STORAGE_URL_SIZE];
-    snapshot_apply_expiry(&now, clock_wall_ms());
+    snapshot_apply_expiry(&now, clock_earliest_ms());
     json_t *object =
         json_pack("{ss ss ss ss ss s[s] ss sI sI sI}", "id", now.id, "status",
                   snapshot_status_words[now.status], "sourceSessionId", now.session_id,
