@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/background.h"
-#include "sandbox/live.h"
 #include "sandbox/projects.h"
 #include "sandbox/quota.h"
 #include "sandbox/usage.h"
@@ -189,15 +188,6 @@ static int review_all(struct service *service, struct err *e)
         if (reviewed < 0 && reviewed != -ENOENT) {
             *e = failure;
             result = reviewed;
-        }
-    }
-    AUTO(live_list_release) struct live_list sessions = {0}; /* TRANSITIONAL */
-    if (live_hold_all(service, &sessions, &failure) == 0) {
-        for (size_t i = 0; i < sessions.count; i++) {
-            if (!live_pin_parts(sessions.sessions[i]))
-                continue;
-            sessions.sessions[i]->overlay_bytes = sessions.sessions[i]->disk.listed->overlay_bytes;
-            live_unpin_parts(sessions.sessions[i]);
         }
     }
     return result;
