@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import Daemon, available_runtimes, in_background, wait_until
-from harness.storage import fill, on_small_disk
+from harness.storage import fill
 
 pytestmark = [
     pytest.mark.local_backends,
@@ -14,24 +14,34 @@ pytestmark = [
 ]
 
 
+# In a mount namespace of the daemon's own, these folders share one small filesystem.
+SHARE_A_SMALL_DISK = """
+mount -t tmpfs -o size=96m tmpfs "$0/small"
+for name in disks claims unfinished; do
+    cp -a "$0/data/$name" "$0/small"
+    mount --bind "$0/small/$name" "$0/data/$name"
+done
+exec "$@"
+"""
+
+
 @contextlib.contextmanager
 def small_host(**options):
-    """Yields a daemon, and its data directory as we can reach it."""
-    daemon = Daemon(available_runtimes()[0], local=True, **options)
-    with daemon:
+    """Yields a daemon, and its small filesystem as we can reach it."""
+    with Daemon(available_runtimes()[0], local=True, **options) as daemon:
         daemon.stop()
-        disks = daemon.data_dir / "disks"
-        daemon.prefix = on_small_disk(disks, f"96m,uid={disks.stat().st_uid}")
+        (daemon.scratch / "small").mkdir()
+        daemon.prefix = ["unshare", "--mount", "sh", "-ec", SHARE_A_SMALL_DISK, str(daemon.scratch)]
         daemon.start()
-        yield daemon, Path(f"/proc/{daemon.pid}/root{disks}")
+        yield daemon, Path(f"/proc/{daemon.pid}/root{daemon.scratch}/small")
 
 
 def test_writes_wait_for_room_and_a_delete_makes_some():
-    with small_host() as (daemon, disks):
+    with small_host() as (daemon, disk):
         writer, flusher, bulky = (daemon.api.create(persistent=False) for _ in range(3))
         bulky.sh("head -c 8000000 /dev/urandom > bulk; sync bulk")
-        flusher.sh("echo doomed > doomed; sync doomed")
-        filler = fill(disks)
+        flusher.sh("echo doomed > doomed; sync")  # or `rm` could wait for an earlier commit
+        filler = fill(disk)
 
         writing = in_background(writer.sh, "head -c 2000000 /dev/urandom > file; sync file")
         wait_until(lambda: "No space left" in daemon.log(), "a write to meet the full disk")
@@ -49,10 +59,10 @@ def test_writes_wait_for_room_and_a_delete_makes_some():
 
 
 def test_a_sandbox_stops_with_an_error_if_no_room_comes_and_keeps_what_it_had_synced():
-    with small_host(env={"FIRSTHAND_TEST_FULL_WAIT_MS": "300"}) as (daemon, disks):
+    with small_host(env={"FIRSTHAND_TEST_FULL_WAIT_MS": "300"}) as (daemon, disk):
         sandbox = daemon.api.create()
         sandbox.sh("echo kept > earlier; sync")
-        filler = fill(disks)
+        filler = fill(disk)
 
         sandbox.start("sh", "-c", "head -c 2000000 /dev/urandom > file; sync file")
 
