@@ -36,6 +36,7 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
         return err_code(e);
     right.status = old.status;
     right.method = old.method;
+    right.updated_at = old.updated_at;
     right.last_used_at = old.last_used_at;
     snapshot_set_lifetime(&right, old.lifetime);
     if (row_update(service->db, &snapshot_table, &right, e) < 0)

@@ -30,16 +30,16 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
 {
     struct service *service = survey->service;
     survey->needed = json_object();
-    int result = db_run(
-        service->db,
-        "SELECT id FROM snapshots WHERE project_id = $1 AND status = 'created'"
-        " UNION ALL SELECT disk_parent FROM sessions"
-        "  WHERE project_id = $1 AND disk_name <> ''"
-        " UNION ALL SELECT parent_id FROM sessions, snapshots"
-        "  WHERE sessions.project_id = $1 AND disk_name <> '' AND node_id <> $2"
-        "  AND snapshotted_at > $3 AND snapshots.id = disk_parent",
-        DB_ARGS(DB_STR(project), DB_STR(service->node), DB_INT(clock_wall_ms() - SETTLE_MARGIN)),
-        db_collect_keys, survey->needed, e);
+    int result = db_run(service->db,
+                        "SELECT id FROM snapshots WHERE project_id = $1 AND status = 'created'"
+                        " UNION ALL SELECT disk_parent FROM sessions"
+                        "  WHERE project_id = $1 AND disk_name <> ''"
+                        " UNION ALL SELECT parent_id FROM sessions, snapshots"
+                        "  WHERE sessions.project_id = $1 AND disk_name <> '' AND node_id <> $2"
+                        "  AND snapshotted_at > $3 AND snapshots.id = disk_parent",
+                        DB_ARGS(DB_STR(project), DB_STR(service->node),
+                                DB_INT(clock_earliest_ms() - SETTLE_MARGIN)),
+                        db_collect_keys, survey->needed, e);
     json_object_del(survey->needed, "");
     return result < 0 ? result : disk_servers_kept_parents(service, project, survey->needed, e);
 }
