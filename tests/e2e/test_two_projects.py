@@ -180,7 +180,8 @@ def test_a_swapped_stored_record_is_found(host, alice, bob):
 @contextlib.contextmanager
 def swapped_columns(host, table, columns, first, second, by="id"):
     def swap():
-        with contextlib.closing(sqlite3.connect(host.data_dir / "records.db", 60)) as db, db:
+        connection = sqlite3.connect(host.data_dir / "records.db", timeout=60)
+        with contextlib.closing(connection) as db, db:
             for column in columns:
                 select = f"SELECT {column} FROM {table} WHERE {by} = ?"
                 values = [db.execute(select, [key]).fetchone()[0] for key in (first, second)]
