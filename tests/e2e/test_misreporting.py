@@ -123,7 +123,9 @@ def test_naming_a_sibling_changes_no_route_status_or_signal_target(misled, bysta
     assert (result.exit_code, result.stderr) == (42, text)
     assert result.command["guestReported"] == ["exitCode"]
     ours = sandbox.start("sleep", "600")
+    sandbox.start("sleep", "700")
     call(sandbox, f"cmd/{ours['id']}/kill", {"signal": 9}).ok()
+    assert "sleep 700" in sandbox.run("ps").stdout
     assert call(sandbox, f"cmd/{theirs['id']}/kill", {"signal": 9}).status == 404
     ended = misled.api.get(f"{sandbox.session_path}/cmd/{ours['id']}", wait=True)["command"]
     assert (ended["exitCode"], ended["terminatedBy"]) == (137, "kill")
