@@ -260,6 +260,50 @@ const struct crossing reported_rows[] = {
      .protection = "QMP and the agent's ready byte are read only before a VM has a disk, so before "
                    "any tenant's code has run. The monitor is then closed.",
      .test = RUNTIMES "test_a_project_resumes_its_own_saved_vm"},
+    {.name = "disk_server.snapshot",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the status of its own snapshot",
+     .read_by = "the lifecycle",
+     .protection =
+         "A guest may have taken its disk server over. A server that fails, stays silent past its "
+         "deadline or gives a tree that is not whole fails that snapshot, and a live fork that "
+         "needed it. The disk is kept for another try, and the request is still entered in the "
+         "activity log. Its text reaches only the daemon's log, escaped.",
+     .test = SEARCH_OF_DISK_SERVERS,
+     .may_change = CHANGES("snapshots.status = failed", "snapshots.parent_id = empty",
+                           "snapshots.image_id = empty", "snapshots.disk_size = 0",
+                           "snapshots.guest_written = 0", "snapshots.frozen = 0",
+                           "snapshots.last_used_at = 0", "snapshots.lifetime = 0",
+                           "missing records", "sessions.disk_name", "sessions.disk_parent",
+                           "sessions.open_tag", "sessions.snapshotted_at", "sandboxes.snapshot_id",
+                           "sandboxes.updated_at", "missing sessions", "activity.object")},
+    {.name = "disk_server.exit",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the status of its own session",
+     .read_by = "the lifecycle",
+     .protection = "A server that ends, is ended for a fault or says that it is out of space fails "
+                   "its session's start, as in `start.outcome`, or has the session stopped. A new "
+                   "server then takes a snapshot of the disk, which is not recorded as frozen.",
+     .test = SEARCH_OF_DISK_SERVERS,
+     .may_change = CHANGES(
+         "sessions.status = stopped", "sessions.stop_reason = error", "sessions.requested_stop_at",
+         "sessions.ended_at", "sandboxes.status = stopped", "sandboxes.status_updated_at",
+         "usage.sandboxes", "usage.vcpus", "usage.memoryBytes", "snapshots.method = automatic",
+         "records.consistency = crash", "extra snapshots", "extra records", "extra activity")},
+    {.name = "disk_server.figures",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "the budget for storing ahead",
+     .protection = "The daemon ignores the writer, the sizes and the counts that a disk server "
+                   "reports, and measures them itself. The server's figure for unfinished packs is "
+                   "capped, and can only hold back its own project's disks.",
+     .test = SEARCH_OF_DISK_SERVERS},
     {.name = "network.dns_query",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,

@@ -1,5 +1,4 @@
-/* boundary_rows.h: the two halves of the boundary table. Everyone else goes through boundary_row.
- */
+/* boundary_rows.h: the two halves of the boundary table. Other files use boundary_row. */
 #pragma once
 
 #include "guest/boundary.h"

@@ -8,7 +8,7 @@
  * other passes them on. So neither ever stops reading, and one slow stream holds up no other.
  *
  * The guest's frames carry bytes and small integers. There is no field for a URL, an id, an
- * address, a size or a checksum; their payloads are laid down by the table in boundary.c.
+ * address, a size or a checksum; their payloads are laid down by the boundary table.
  */
 #pragma once
 

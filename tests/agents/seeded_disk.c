@@ -96,9 +96,17 @@ static void false_gauge(struct message *message)
     gauge->bytes = wild_number();
 }
 
+static void false_open_bytes(struct message *message)
+{
+    gauge->open_bytes = wild_number();
+    gauge->open_packs_stamp = wild_number();
+}
+
 static void false_failures(struct message *message)
 {
-    gauge->failed_changes = wild_number();
+    _Atomic uint64_t *counts[] = {&gauge->failed_changes, &gauge->refused_changes,
+                                  &gauge->out_of_space};
+    *counts[seed_draw(&dice, COUNT_OF(counts))] = wild_number();
 }
 
 static void wrong_hash(struct message *message)
@@ -159,6 +167,7 @@ static const struct lie {
     {"wrong-hash", wrong_hash, true, true},
     {"wrong-locator", wrong_locator, true, true},
     {"false-gauge", false_gauge, false, false},
+    {"false-open-bytes", false_open_bytes, false, true},
     {"false-failures", false_failures, false, true},
     {"wrong-code", wrong_code, false, true},
     {"cut-short", cut_short, false, true},
@@ -190,7 +199,12 @@ ssize_t seeded_receive(int socket, void *out, size_t size, struct message_fds *f
     ssize_t length = real_receive(socket, out, size, fds, e);
     if (socket == DISK_FD_CONTROL && length == sizeof(struct disk_order)) {
         const struct disk_order *order = out;
-        phase = order->kind == ORDER_STORE ? "store" : order->kind == ORDER_CUT ? "cut" : "settle";
+        static const char *const phases[] = {[ORDER_EXPECT_CUT] = "hint",
+                                             [ORDER_CUT] = "cut",
+                                             [ORDER_STORE] = "store",
+                                             [ORDER_SETTLE] = "settle",
+                                             [ORDER_FORGET_PACKS] = "forget"};
+        phase = phases[order->kind];
     }
     return length;
 }

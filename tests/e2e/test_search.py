@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Cli
-from search import AGENT_WORKLOADS, searching
+from search import AGENT_WORKLOADS, DISK_WORKLOADS, searching
 from search.workloads import create, end, script
 
 pytestmark = pytest.mark.local_backends
@@ -34,6 +34,12 @@ LEAKS = {
 def test_no_answer_of_an_agent_changes_platform_state(runtime, tmp_path):
     with searching(runtime, AGENT_WORKLOADS, AGENT, tmp_path) as search:
         search.assert_no_leak(AGENT_SEEDS[runtime])
+        assert search.lies_told()
+
+
+def test_no_report_of_a_disk_server_changes_platform_state(runtime, tmp_path):
+    with searching(runtime, DISK_WORKLOADS, DISK, tmp_path) as search:
+        search.assert_no_leak(DISK_SEEDS[runtime])
         assert search.lies_told()
 
 

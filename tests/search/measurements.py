@@ -56,12 +56,11 @@ class Measurements:
 
     def projects_stored_bytes(self, project):
         _, committed = self.object_sizes
-        packs = sum(size for path, size in committed.items() if path.parent.name == "packs")
-        return between(packs, sum(map(whole_pages, committed.values())))
+        return sum(map(whole_pages, committed.values()))
 
     def usage_storedBytes(self, usage):
         every_object, _ = self.object_sizes
-        return between(self.projects_stored_bytes(None).start,
+        return between(self.projects_stored_bytes(None),
                        sum(map(whole_pages, every_object.values())))
 
     def content(self, record):

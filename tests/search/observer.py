@@ -5,7 +5,7 @@ import itertools
 import re
 import sqlite3
 import time
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidTag
@@ -20,7 +20,7 @@ from .store_reader import StoreReader, Unreadable
 OFFERED = ["snap_" + "feed" * 8, "7654321987"]
 MINTED = re.compile(r"\b(?:([a-z]+)[_-])?[0-9a-f]{12,}\b")
 KEYS = {"tags": ("sandbox_id", "name"), "routes": ("subdomain",), "records": ("key",),
-        "objects": ("key",), "usage": (), "activity": ("created_at", "actor", "verb", "object")}
+        "objects": ("key",), "usage": (), "activity": ("created_at", "actor", "verb")}
 
 
 @contextlib.contextmanager
@@ -169,14 +169,15 @@ class Observer:
         tables = {**self.read_database(), **self.read_store(state.faults),
                   "usage": [self.tenant.get("/v1/project")["usage"]]}
         self.sample_cpu()
-        measurements, repeats = Measurements(self, tables), Counter()
+        measurements, repeats = Measurements(self, tables), defaultdict(list)
         for table, rows in tables.items():
             for row in rows:
                 judged = self.judge_row(state, measurements, table, row)
                 key = table, *(judged[column] for column in KEYS.get(table, ("id",)))
                 if table == "activity":  # Repeats share an entry if they come close together.
-                    repeats[key] += judged["times"]
-                    judged.update(times=repeats[key], id=judged["id"].split()[0])
+                    repeats[key] += [judged["object"]] * judged["times"]
+                    judged.update(times=len(repeats[key]), object=" ".join(repeats[key]),
+                                  id=judged["id"].split()[0])
                 state.rows[key] = judged
         return state
 

@@ -80,13 +80,19 @@ class Run:
         confession = f"disk server of {self.tenant.project_id} fails"
         return self.search.disk_lies and confession in self.search.daemon.log(since=self.log_start)
 
+    def allowed_changes(self, rows):
+        if self.search.disk_lies:
+            has_failed = self.disk_server_has_failed()
+            rows = (*rows, "disk_server.snapshot", "disk_server.exit") if has_failed else ()
+        return {change for row in rows for change in self.search.may_change[row]}
+
     def judge(self, honest, rows):
         """Looks again while a request is still on its way, or a figure may be lagging."""
         began = time.monotonic()
         while True:
             state = self.observer.look()
             found = list(differences(honest, state)) if honest else []
-            changes = {change for row in rows for change in self.search.may_change[row]}
+            changes = self.allowed_changes(rows)
             named = [difference for difference in found if difference.is_named_in(changes)]
             faults = state.faults + [difference for difference in found if difference not in named]
             in_motion = self.disk_server_has_failed() or not all(
@@ -112,10 +118,10 @@ class Run:
                     f"{self.tenant.seed_text} {index}")
             succeeded = self.request(step)
             assert succeeded or self.honest, (
-                f"the honest run failed at {self.outcome.step}: {self.tenant.last_answer}")
+                f"the honest run failed at {self.outcome.step}: {self.tenant.last_answer.body}")
+            if self.disk_server_has_failed() and self.tenant.found_session_stopped():
+                break  # The host stopped it after the last look, so this request was never taken.
             rows = () if succeeded else step.on_failure
-            if self.search.disk_lies:
-                rows = ["disk_server.outcome"] if self.disk_server_has_failed() else []
             is_same = self.judge(self.honest and self.honest.states[index], rows)
             if not is_same or (not succeeded and (step.is_needed or self.search.disk_lies)):
                 break

@@ -43,8 +43,11 @@ class Tenant(Api):
             return False
         if response.status < 300 and "json" in response.headers.get("Content-Type", ""):
             self.learn(response.lines()[-1])
-        self.last_answer = response.status, response.body[:300]
+        self.last_answer = response
         return response.status < 300
+
+    def found_session_stopped(self):
+        return self.last_answer.code in ("sandbox_stopped", "sandbox_stopping")
 
     def learn(self, reply):
         if "sandbox" in reply and "session" in reply:

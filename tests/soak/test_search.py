@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from search import AGENT_WORKLOADS, searching
+from search import AGENT_WORKLOADS, DISK_WORKLOADS, searching
 
 # Most of these wait for one of the host's timeouts. Only three at a time use the CPU, but a VM's
 # first boot takes so long that it looks like such a wait.
@@ -40,3 +40,9 @@ def test_search_with_a_lying_agent(runtime, size, try_seeds):
     if runtime == "vm":
         expected |= {"flush", "wind-down"}
     assert phases is None or phases >= expected
+
+
+def test_search_with_a_lying_disk_server(runtime, size, try_seeds):
+    count = size(1000, 30) if runtime == "container" else size(100, 4)
+    phases = try_seeds(DISK_WORKLOADS, {"firsthand-disk": "seeded-disk"}, count)
+    assert phases is None or phases >= {"setup", "cut", "store", "settle"}
