@@ -26,7 +26,6 @@ struct live_session {
     /* Times are on the steady clock, which `wall_offset` turns into the times of its row. */
     int64_t wall_offset, deadline;
     _Atomic int64_t next_checkpoint;
-    _Atomic int64_t overlay_bytes;
     atomic_bool persistent;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
 
