@@ -67,9 +67,9 @@ def test_the_example_configuration_shows_every_setting_and_changes_none(helps, t
     assert settings == declared_flags(helps["serve"]) - {"--config", "--check", "--help"}
     assert Cli()("serve", "--check", "--config", ROOT / "packaging/firsthand.conf").stdout == ""
 
-    needing_files = ("tls-", "admin-", "runtime")
+    needing_set_up = ("tls-", "admin-", "runtime", "user")
     lines = [line for line in re.findall(r"^#(\w.*)", EXAMPLE, re.M)
-             if not line.startswith(needing_files)]
+             if not line.startswith(needing_set_up)]
     (tmp_path / "conf").write_text("\n".join(lines))
     Cli()("serve", "--check", "--config", tmp_path / "conf")
 
