@@ -4,6 +4,9 @@ import contextlib
 import os
 import secrets
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 from typing import Any, Optional
 
 from harness import Api, Daemon, Json, Sandbox
@@ -28,6 +31,18 @@ class Cluster(contextlib.ExitStack):
             shutil.copytree(self.hosts[0].data_dir / "keys", host.data_dir / "keys")
         self.hosts.append(self.enter_context(host))
         return host
+
+    def tls_settings(self) -> tuple[list[str], dict[str, str]]:
+        """The flags of a host that serves TLS, and the variables of one that trusts it."""
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        folder.chmod(0o755)
+        subprocess.run(
+            ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+             "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "cert"],
+            cwd=folder, check=True, capture_output=True)
+        (folder / "cert").chmod(0o644)
+        flags = ["--tls-cert", f"{folder}/cert", "--tls-key", f"{folder}/key"]
+        return flags, {"SSL_CERT_FILE": f"{folder}/cert"}
 
     def api(self, host: Daemon, project: Optional[Api] = None) -> Api:
         """A project, by default the shared one, as reached through `host`."""

@@ -1,14 +1,10 @@
 """A visitor to an exposed port gets the same from any host."""
 
 import socket
-import subprocess
-import tempfile
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from cluster.hosts import Cluster
 from harness import wait_until
 
 SLOW_SERVER = r"""#!/bin/sh
@@ -19,33 +15,20 @@ seq 1000
 """
 
 
-def tls_settings(folder):
-    """The flags of a host that serves TLS, and the variables of one that trusts it."""
-    folder.chmod(0o755)
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext",
-         "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "cert"],
-        cwd=folder, check=True, capture_output=True)
-    (folder / "cert").chmod(0o644)
-    flags = ["--tls-cert", f"{folder}/cert", "--tls-key", f"{folder}/key"]
-    return flags, {"SSL_CERT_FILE": f"{folder}/cert"}
-
-
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-def test_a_visitor_that_half_closes_gets_the_whole_answer(tls):
-    with tempfile.TemporaryDirectory() as folder, Cluster() as cluster:
-        flags, env = tls_settings(Path(folder)) if tls else ([], {})
-        owner, other = cluster.add_host(*flags, by_socket=tls), cluster.add_host(env=env)
-        sandbox = owner.api.create(ports=[8080])
-        sandbox.write("answer", SLOW_SERVER, mode=0o755)
-        sandbox.start("nc", "-ll", "-p", "8080", "-e", "./answer")
+def test_a_visitor_that_half_closes_gets_the_whole_answer(cluster, tls):
+    flags, env = cluster.tls_settings() if tls else ([], {})
+    owner, other = cluster.add_host(*flags, by_socket=tls), cluster.add_host(env=env)
+    sandbox = owner.api.create(ports=[8080])
+    sandbox.write("answer", SLOW_SERVER, mode=0o755)
+    sandbox.start("nc", "-ll", "-p", "8080", "-e", "./answer")
 
-        def visit(api):
-            address = urlsplit(api.get(sandbox.path)["routes"][0]["url"])
-            with socket.create_connection(("127.0.0.1", address.port), 120) as connection:
-                connection.sendall(f"GET / HTTP/1.1\r\nHost: {address.netloc}\r\n\r\n".encode())
-                connection.shutdown(socket.SHUT_WR)
-                return connection.makefile("rb").read()
+    def visit(api):
+        address = urlsplit(api.get(sandbox.path)["routes"][0]["url"])
+        with socket.create_connection(("127.0.0.1", address.port), 120) as connection:
+            connection.sendall(f"GET / HTTP/1.1\r\nHost: {address.netloc}\r\n\r\n".encode())
+            connection.shutdown(socket.SHUT_WR)
+            return connection.makefile("rb").read()
 
-        wait_until(lambda: visit(owner.api).endswith(b"\n1000\n"), "the server to listen")
-        assert visit(cluster.api(other)).endswith(b"\n1000\n")
+    wait_until(lambda: visit(owner.api).endswith(b"\n1000\n"), "the server to listen")
+    assert visit(cluster.api(other)).endswith(b"\n1000\n")

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import subprocess
-import tempfile
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -164,16 +163,9 @@ def test_no_process_that_a_guest_feeds_holds_a_credential(pair, remote):
 
 
 def test_hosts_with_tls_forward_over_it(cluster):
-    folder = Path(cluster.enter_context(tempfile.TemporaryDirectory()))
-    folder.chmod(0o755)
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext",
-         "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "cert"],
-        cwd=folder, check=True, capture_output=True)
-    (folder / "cert").chmod(0o644)
-    owner = cluster.add_host("--tls-cert", f"{folder}/cert", "--tls-key", f"{folder}/key",
-                             by_socket=True)
-    trusting = cluster.add_host(env={"SSL_CERT_FILE": f"{folder}/cert"})
+    flags, env = cluster.tls_settings()
+    owner = cluster.add_host(*flags, by_socket=True)
+    trusting = cluster.add_host(env=env)
     wary = cluster.add_host()
     sandbox = Sandbox(cluster.api(trusting), owner.api.create().envelope)
     content = os.urandom(3 << 20)

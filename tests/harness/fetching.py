@@ -3,6 +3,7 @@
 import io
 import subprocess
 import tarfile
+from pathlib import Path
 
 from .api import SMALL, Api
 from .client import Response
@@ -13,7 +14,7 @@ IMAGE = "fetching"
 CURL = b'#!/bin/sh\nfor url; do :; done\neval "$url"\n'
 
 
-def import_fetching_image(daemon: Daemon) -> None:
+def fetching_archive(daemon: Daemon) -> Path:
     """BusyBox, with a `curl` that runs its URL as a script."""
     archive = daemon.scratch / "fetching.tar"
     subprocess.run([ROOT / "images" / "busybox", archive], check=True)
@@ -21,7 +22,11 @@ def import_fetching_image(daemon: Daemon) -> None:
         entry = tarfile.TarInfo("./bin/curl")
         entry.size, entry.mode = len(CURL), 0o755
         tar.addfile(entry, io.BytesIO(CURL))
-    daemon.cli("image", "import", IMAGE, archive, "--disk-size", "1G")
+    return archive
+
+
+def import_fetching_image(daemon: Daemon) -> None:
+    daemon.cli("image", "import", IMAGE, fetching_archive(daemon), "--disk-size", "1G")
 
 
 def create_with_fetch(api: Api, name: str, script: str) -> Response:

@@ -2,18 +2,15 @@
 
 import concurrent.futures
 import contextlib
-import io
 import itertools
 import re
-import subprocess
-import tarfile
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from harness import ROOT, Daemon, in_background
-from harness.fetching import CURL
+from harness import Daemon, in_background
+from harness.fetching import fetching_archive
 from harness.stand_ins import build_with
 from harness.waiting import PATIENCE_S
 
@@ -244,22 +241,12 @@ def files_holding(data_dir, marks):
         if mark in path.name or (path.is_file() and mark.encode() in path.read_bytes())})
 
 
-def import_image(daemon):
-    """BusyBox, with a stand-in for curl, on a disk whose tree has two levels of nodes."""
-    archive = daemon.scratch / "image.tar"
-    subprocess.run([ROOT / "images" / "busybox", archive], check=True)
-    with tarfile.open(archive, "a") as image:
-        entry = tarfile.TarInfo("./bin/curl")
-        entry.size, entry.mode = len(CURL), 0o755
-        image.addfile(entry, io.BytesIO(CURL))
-    daemon.cli("image", "import", "default", archive, "--disk-size", "256M", "--user", "sandbox",
-               "--workdir", "/home/sandbox")
-
-
 @contextlib.contextmanager
 def searching(runtime, workloads, stand_ins, folder, silence_s=1, env=None):
     """A liar's silence ends in its death after `silence_s`. With 0, the host must end it."""
     with Daemon(runtime, build=build_with(stand_ins, folder), env=env, local=True,
                 busybox=False) as daemon:
-        import_image(daemon)
+        # At this size, a disk's tree has two levels of nodes.
+        daemon.cli("image", "import", "default", fetching_archive(daemon), "--disk-size", "256M",
+                   "--user", "sandbox", "--workdir", "/home/sandbox")
         yield Search(daemon, workloads, silence_s, "firsthand-disk" in stand_ins)
