@@ -15,7 +15,8 @@ int live_add(struct service *service, const struct session_row *session, struct 
     live->service = service;
     live->holders = 2; /* the list and the caller */
     live->status = STATUS_PENDING;
-    live->deadline = live->kill_at = INT64_MAX;
+    live->deadline = INT64_MAX;
+    live->kill_at = INT64_MAX;
     live->usage_noted_at = clock_steady_ms();
     live->wall_offset = clock_wall_ms() - live->usage_noted_at;
     TEXT_COPY(live->id, session->id);
