@@ -29,20 +29,6 @@ int session_find(struct service *service, const char *project, const char *id,
     return 0;
 }
 
-int session_refuse(enum status status, struct err *e)
-{
-    switch (status) {
-    case STATUS_STOPPED:
-        return err_refuse(e, -ESTALE, "sandbox_stopped", "the session has stopped; resume it");
-    case STATUS_FAILED:
-        return err_refuse(e, -ESTALE, "sandbox_failed", "the session failed to start");
-    case STATUS_SNAPSHOTTING:
-        return err_refuse(e, -EBUSY, "sandbox_snapshotting", "the session is being snapshotted");
-    default:
-        return err_refuse(e, -EBUSY, "sandbox_stopping", "the session is starting or stopping");
-    }
-}
-
 void session_log_failure(const char *id, const struct err *e)
 {
     log_line(e->reason ? "warning" : "error", "session %s: %s", id, e->text);

@@ -21,7 +21,19 @@ int session_find(struct service *service, const char *project, const char *id,
                  struct session_row *out, struct err *e);
 
 /* The refusal for a call that needs the session running, by the status that it has instead. */
-int session_refuse(enum status status, struct err *e);
+static inline int session_refuse(enum status status, struct err *e)
+{
+    switch (status) {
+    case STATUS_STOPPED:
+        return err_refuse(e, -ESTALE, "sandbox_stopped", "the session has stopped; resume it");
+    case STATUS_FAILED:
+        return err_refuse(e, -ESTALE, "sandbox_failed", "the session failed to start");
+    case STATUS_SNAPSHOTTING:
+        return err_refuse(e, -EBUSY, "sandbox_snapshotting", "the session is being snapshotted");
+    default:
+        return err_refuse(e, -EBUSY, "sandbox_stopping", "the session is starting or stopping");
+    }
+}
 
 /* For work that no request waits for. A refusal, such as a full quota, is no fault of the host's.
  */
