@@ -42,24 +42,34 @@ int snapshot_find_usable(struct service *service, const char *project, const cha
     return 0;
 }
 
+static int note_use(struct service *service, struct snapshot_row *row, struct err *e)
+{
+    row->last_used_at = clock_wall_ms();
+    snapshot_set_lifetime(row, row->lifetime);
+    return db_run(service->db,
+                  "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
+                  DB_ARGS(DB_STR(row->id), DB_INT(row->last_used_at), DB_INT(row->expires_at)),
+                  NULL, NULL, e);
+}
+
 int snapshot_use(struct service *service, const char *project, const char *id,
                  struct snapshot_row *out, struct err *e)
 {
     if (snapshot_find_usable(service, project, id, out, e) < 0)
         return err_code(e);
-    out->last_used_at = clock_wall_ms();
-    snapshot_set_lifetime(out, out->lifetime);
-    return db_run(service->db,
-                  "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
-                  DB_ARGS(DB_STR(out->id), DB_INT(out->last_used_at), DB_INT(out->expires_at)),
-                  NULL, NULL, e);
+    return note_use(service, out, e);
 }
 
 int snapshot_prolong_passing(struct service *service, const char *id, struct err *e)
 {
-    return db_run(service->db,
-                  "UPDATE snapshots SET last_used_at = $2 WHERE id = $1 AND method = 'fork'",
-                  DB_ARGS(DB_STR(id), DB_INT(clock_wall_ms())), NULL, NULL, e);
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    int found = row_get(service->db, &snapshot_table, id, &snapshot, e);
+    if (found <= 0)
+        return found;
+    snapshot_apply_expiry(&snapshot, clock_earliest_ms());
+    if (snapshot.method != METHOD_FORK || snapshot.status != SNAPSHOT_CREATED)
+        return 0;
+    return note_use(service, &snapshot, e);
 }
 
 static int mark_deleted(struct service *service, struct snapshot_row *snapshot, struct err *e)

@@ -37,3 +37,12 @@ def test_a_live_fork_works_after_the_last_one_s_snapshot_is_deleted(api, sandbox
     first.delete()
     api.delete(f"/v2/sandboxes/snapshots/{source_of(first)}")
     assert sandbox.fork(live=True).read("file") == b"kept"
+
+
+def test_deleting_a_live_fork_counts_as_a_use_of_its_snapshot(api, sandbox):
+    fork = sandbox.fork(live=True)
+    before = api.snapshot(source_of(fork))
+    fork.delete()
+    after = api.snapshot(before["id"])
+    moved_by = after["lastUsedAt"] - before["lastUsedAt"]
+    assert moved_by > 0 and after["expiresAt"] == before["expiresAt"] + moved_by
