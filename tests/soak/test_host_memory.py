@@ -49,9 +49,9 @@ def test_that_bound_refuses_no_write_to_a_data_directory_on_tmpfs(in_memory):
         assert write_and_restore(daemon) > 800
 
 
-@pytest.mark.skipif("vm" not in available_runtimes(), reason="it needs the vm runtime")
-def test_a_vm_resumed_from_tmpfs_can_use_its_memory(in_memory):
-    with Daemon("vm", data_dir=in_memory) as daemon:
+@pytest.mark.runtime("vm")
+def test_a_vm_resumed_from_tmpfs_can_use_its_memory(runtime, in_memory):
+    with Daemon(runtime, data_dir=in_memory) as daemon:
         sandbox = daemon.api.create(resources={"vcpus": 1, "memory": 1024})
         sandbox.sh("dd if=/dev/zero of=/dev/null bs=800M count=1")
         assert "saved a VM" in daemon.log() and "cold" not in daemon.log()

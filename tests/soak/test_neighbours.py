@@ -90,7 +90,8 @@ def test_a_memory_hog(daemon, hostile, assert_neighbour_is_served):
 def test_an_output_flood(daemon, hostile, assert_neighbour_is_served, figure):
     for _ in range(4):
         hostile.start("yes")
-    wait_until(lambda: hostile.client.get("/v1/project")["usage"]["logBytes"] >= LOG_QUOTA)
+    wait_until(lambda: hostile.client.get("/v1/project")["usage"]["logBytes"] > LOG_QUOTA - 4096,
+               "the logs to leave no room for another block")
     assert_neighbour_is_served()
     logs = sum(path.stat().st_size for path in (daemon.data_dir / "claims").rglob("*"))
     figure(f"logs {logs // MIB} MiB, daemon {kilobytes(daemon.pid, 'RssAnon') // 1024} MiB")

@@ -7,8 +7,6 @@ import pytest
 from harness import Daemon, available_runtimes, wait_until
 from harness.machines import Footprint, cgroup_of, guest_process, is_running, status_of
 
-needs_vm = pytest.mark.skipif("vm" not in available_runtimes(), reason="it needs the vm runtime")
-
 
 def test_a_sandbox_whose_keeper_is_stopped_can_be_deleted():
     with Daemon(available_runtimes()[0]) as daemon:
@@ -24,19 +22,19 @@ def test_a_sandbox_whose_keeper_is_stopped_can_be_deleted():
         footprint.assert_gone()
 
 
-@needs_vm
-def test_a_qemu_that_is_asked_to_exit_counts_as_crashed():
-    with Daemon("vm") as daemon:
+@pytest.mark.runtime("vm")
+def test_a_qemu_that_is_asked_to_exit_counts_as_crashed(runtime):
+    with Daemon(runtime) as daemon:
         sandbox = daemon.api.create()
         os.kill(guest_process(daemon, sandbox), signal.SIGTERM)
         wait_until(lambda: sandbox.status() != "running", "the session to be stopped")
         assert daemon.log().count(f"QEMU was ended by signal {signal.SIGTERM:d}") == 1
 
 
-@needs_vm
+@pytest.mark.runtime("vm")
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root makes cgroups")
-def test_the_log_says_when_qemu_ran_out_of_memory():
-    with Daemon("vm") as daemon:
+def test_the_log_says_when_qemu_ran_out_of_memory(runtime):
+    with Daemon(runtime) as daemon:
         sandbox = daemon.api.create(resources={"vcpus": 1, "memory": 512})
         cgroup = cgroup_of(guest_process(daemon, sandbox), "memory")
         for name in "memory.max", "memory.limit_in_bytes", "memory.memsw.limit_in_bytes":
