@@ -245,9 +245,7 @@ int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *ou
     if (ask(disk, &order, sizeof order, STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS, out, e) <
         0)
         return err_code(e);
-    /* A server that serves has refused to start on any overlay but its own writer's. */
-    if (disk->serves || out->writer != WRITER_GUEST_KERNEL)
-        out->writer = disk->writer;
+    out->writer = disk->writer;
     return 0;
 }
 

@@ -43,8 +43,8 @@ struct disk_spec {
 struct disk;
 
 /*
- * The descriptors stay the caller's. Refuses with -EMEDIUMTYPE to serve the host's kernel an
- * overlay that a guest's kernel wrote.
+ * The descriptors stay the caller's. Refuses with -EMEDIUMTYPE to serve or store as the host
+ * kernel's an overlay that a guest's kernel wrote.
  */
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e);
 /* Ends the server and waits for it. Only disk_read_claims and disk_stop may follow. */
@@ -60,9 +60,8 @@ int disk_cut(struct disk *disk, struct err *e);
 
 struct disk_stored {
     struct tree_root root; /* the server's word, until open_packs_accept has checked it */
-    /* The spec's, except that a server which only stores may have found a guest's overlay. */
-    enum writer writer;
-    uint64_t pack_bytes; /* the server's word, which the daemon does not use */
+    enum writer writer;    /* the spec's, whatever the server says */
+    uint64_t pack_bytes;   /* the server's word, which the daemon does not use */
 };
 
 /*

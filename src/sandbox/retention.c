@@ -25,6 +25,10 @@ int retention_expire_snapshots(struct service *service, struct err *e)
     if (snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
                                DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
         return err_code(e);
+#ifdef FIRSTHAND_TEST_HOOKS
+    if (getenv("FIRSTHAND_TEST_KEEP_PASSING_SNAPSHOTS"))
+        return 0;
+#endif
     return snapshots_delete_where(
         service, "method IN ('fork', 'checkpoint') AND last_used_at < $1 AND " SNAPSHOT_IS_UNUSED,
         DB_ARGS(DB_INT(clock_wall_ms() - PASSING_SNAPSHOT_GRACE)), e);

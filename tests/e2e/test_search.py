@@ -11,7 +11,9 @@ pytestmark = pytest.mark.local_backends
 AGENT, DISK = {"firsthand-agent": "seeded-agent"}, {"firsthand-disk": "seeded-disk"}
 # Each project's first VM has to boot, so that runtime gets fewer. `make soak` tries thousands.
 AGENT_SEEDS = {"container": range(14), "vm": [0, 7]}
-DISK_SEEDS = {"container": range(6), "vm": [0]}
+# In these, the server that saves a failed one's disk claims that a guest's kernel wrote it.
+FALSE_WRITER_SEEDS = [265367204, 265367532]
+DISK_SEEDS = {"container": [*range(6), *FALSE_WRITER_SEEDS], "vm": [0]}
 
 # For each row whose guard tests/agents/planted_leak.c can take away, what must then be noticed.
 LEAKS = {

@@ -263,7 +263,9 @@ static void what_a_guest_kernel_wrote_is_not_served_to_the_host_kernel(void **st
 
     struct disk *recovered;
     struct disk_stored stored;
-    assert_succeeds(start(*state, &source, WRITER_HOST_KERNEL, -1, &recovered, &e));
+    assert_fails_with(start(*state, &source, WRITER_HOST_KERNEL, -1, &recovered, &e), -EMEDIUMTYPE,
+                      "written by a guest");
+    assert_succeeds(start(*state, &source, WRITER_GUEST_KERNEL, -1, &recovered, &e));
     assert_succeeds(disk_cut(recovered, &e));
     assert_succeeds(disk_store(recovered, DISK_BYTES, &stored, &e));
     assert_int_equal(stored.writer, WRITER_GUEST_KERNEL);
