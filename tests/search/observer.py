@@ -118,6 +118,17 @@ class Observer:
                 faults.append(Difference("unreadable records", f"{key}: {error}"))
         return tables
 
+    def number(self, state, text, kind):
+        if text not in state.labels:
+            names = (f"<{kind} {len(self.clock.starts) - 1}.{n}>" for n in itertools.count())
+            state.labels[text] = next(name for name in names if name not in state.labels.values())
+        return state.labels[text]
+
+    def number_snapshots(self, state, snapshots):
+        """By sandbox and age, so that one which the host adds does not take another's number."""
+        for row in snapshots:
+            self.number(state, row["id"], f"snap of {self.normalise(state, row['sandbox_name'])}")
+
     def label(self, state, found):
         """Numbers a minted id, so that who refers to whom still counts."""
         text, kind = found[0], found[1] or "hex"
@@ -125,10 +136,7 @@ class Observer:
             return text
         if self.search.owners.setdefault(text, self.tenant.project_id) != self.tenant.project_id:
             state.faults.append(Difference("another project's id", text))
-        if text not in state.labels:
-            names = (f"<{kind} {len(self.clock.starts) - 1}.{n}>" for n in itertools.count())
-            state.labels[text] = next(name for name in names if name not in state.labels.values())
-        return state.labels[text]
+        return self.number(state, text, kind)
 
     def normalise(self, state, value):
         if not isinstance(value, str):
@@ -169,6 +177,7 @@ class Observer:
         tables = {**self.read_database(), **self.read_store(state.faults),
                   "usage": [self.tenant.get("/v1/project")["usage"]]}
         self.sample_cpu()
+        self.number_snapshots(state, tables["snapshots"])
         measurements, repeats = Measurements(self, tables), defaultdict(list)
         for table, rows in tables.items():
             for row in rows:

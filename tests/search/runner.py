@@ -118,6 +118,7 @@ class Run:
                 f"the honest run failed at {self.outcome.step}: {self.tenant.last_answer.body}")
             if self.disk_server_has_failed() and self.tenant.found_session_stopped():
                 break  # The host stopped it after the last look, so this request was never taken.
+            self.outcome.step += "" if succeeded else f", answered {self.tenant.last_status()}"
             rows = () if succeeded else step.on_failure
             is_same = self.judge(self.honest and self.honest.states[index], rows)
             if not is_same or (not succeeded and (step.is_needed or self.search.disk_lies)):

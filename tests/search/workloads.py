@@ -46,6 +46,9 @@ class Tenant(Api):
         self.last_answer = response
         return response.status < 300
 
+    def last_status(self):
+        return self.last_answer and f"{self.last_answer.status} {self.last_answer.body[:200]!r}"
+
     def found_session_stopped(self):
         return self.last_answer.code in ("sandbox_stopped", "sandbox_stopping")
 

@@ -10,6 +10,9 @@ from search import AGENT_WORKLOADS, DISK_WORKLOADS, searching
 # Most of these wait for one of the host's timeouts. Only three at a time use the CPU, but a VM's
 # first boot takes so long that it looks like such a wait.
 AT_ONCE = {"container": 48, "vm": 4}
+# A live fork's snapshot lapses a minute after its last use. A silence can outlast that, and the
+# honest run, which takes seconds, would have lost it too by then.
+ENV = {"FIRSTHAND_TEST_KEEP_PASSING_SNAPSHOTS": "1"}
 
 
 @pytest.fixture
@@ -17,7 +20,7 @@ def try_seeds(runtime, tmp_path, size, seed, figure):
     def run(workloads, stand_ins, count):
         replayed = os.environ.get("FIRSTHAND_TEST_SEED")
         seeds = [int(replayed)] if replayed else range(seed * count, (seed + 1) * count)
-        with searching(runtime, workloads, stand_ins, tmp_path, silence_s=size(0, 1)) as search:
+        with searching(runtime, workloads, stand_ins, tmp_path, size(0, 1), ENV) as search:
             try:
                 search.assert_no_leak(seeds, AT_ONCE[runtime])
             finally:
