@@ -17,7 +17,7 @@ from harness.waiting import PATIENCE_S
 from .columns import HOST_TABLES, PROJECT_TABLES
 from .comparison import Difference, differences
 from .observer import OFFERED, Clock, Observer, database
-from .workloads import Tenant
+from .workloads import Tenant, delete
 
 # After this long without an answer, a run lets another have its turn at the CPU.
 SILENCE_S = 5
@@ -128,7 +128,7 @@ class Run:
         """Whichever way the run went, the final figures must be right."""
         self.clock.begin_step()
         for sandbox in self.tenant.sandboxes():
-            self.tenant.delete(f"/v2/sandboxes/{sandbox['name']}")
+            assert self.request(delete(sandbox["name"])), self.tenant.last_status()
         for answer in self.unanswered:
             answer.result(PATIENCE_S)
         if not self.outcome.faults:

@@ -39,6 +39,9 @@ class Tenant(Api):
         """Returns whether the request succeeded."""
         try:
             response = self.request(method, path, body, **options)
+            # The host's own stop can wait on a silent disk server for longer than a call queues.
+            if response.code == "rate_limited" and "earlier calls" in response.message:
+                response = self.request(method, path, body, **options)
         except http.client.IncompleteRead:  # The guest failed in the middle of a download.
             return False
         if response.status < 300 and "json" in response.headers.get("Content-Type", ""):
@@ -104,6 +107,10 @@ def script(text):
 
 def end(route, body=None):
     return Step(route, lambda tenant: tenant.ask("POST", f"{tenant.session_path}/{route}", body))
+
+
+def delete(name):
+    return Step("delete", lambda tenant: tenant.ask("DELETE", f"/v2/sandboxes/{name}"))
 
 
 def read_snapshot(route, **query):
