@@ -16,7 +16,8 @@ static int reply_session(struct request *request, const struct session_row *sess
 static int fail_with_entry(struct request *request, const struct session_row *session,
                            struct err *e)
 {
-    if (session->status == STATUS_RUNNING)
+    bool has_kept_disk = session->ended_at && *session->disk_name;
+    if (session->status == STATUS_RUNNING || has_kept_disk)
         request_set_object(request, session->id);
     return err_code(e);
 }

@@ -255,8 +255,7 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
         return err_bad_request(e, "`image` cannot change in a fork that takes over files");
     if (live && check_room(service, fork, e) < 0)
         return err_code(e);
-    out->admitted = live;
-    if (choose_fork_point(service, &source, live, fork, e) < 0)
-        return err_code(e);
-    return start_new(service, out, NULL, e);
+    int chosen = choose_fork_point(service, &source, live, fork, e);
+    out->admitted = live || has_kept_disk_here(service, &source.session);
+    return chosen < 0 ? chosen : start_new(service, out, NULL, e);
 }
