@@ -26,12 +26,13 @@ libexec = get_option('libexecdir') / 'firsthand'
 libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('wslay')]
 foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 'zlib', 'sqlite3',
                 'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp',
-                'expat']
+                'libmnl', 'expat']
   libraries += dependency(name, include_type: 'system')
 endforeach
 
-foreach layer : ['base', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime', 'guest',
-                 'audit', 'sandbox', 'upkeep', 'rerun', 'api', 'cli']
+foreach layer : ['base', 'http', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime',
+                 'guest', 'audit', 'service', 'project', 'catalog', 'cluster', 'sandbox', 'gc',
+                 'cleanrun', 'proxy', 'api', 'command', 'client', 'daemon', 'cli']
   subdir('src' / layer)
 endforeach
 subdir('agent')
@@ -40,15 +41,17 @@ subdir('agent')
 no_hearsay = '-DFIRSTHAND_PLATFORM_STATE'
 platform = static_library('platform',
   base_sources, store_sources, snapshot_sources, disk_sources, records_sources, image_sources,
-  net_sources, runtime_sources, sandbox_sources, upkeep_sources,
+  net_sources, runtime_sources, service_sources, project_sources, catalog_sources, cluster_sources,
+  sandbox_sources, gc_sources,
   c_args: no_hearsay, include_directories: includes, dependencies: libraries)
 core = declare_dependency(
-  link_with: static_library('core', guest_sources, audit_sources, link_whole: platform,
-                            include_directories: includes, dependencies: libraries),
+  link_with: static_library('core', http_sources, guest_sources, audit_sources,
+                            link_whole: platform, include_directories: includes, dependencies: libraries),
   include_directories: includes,
   dependencies: libraries)
 
-firsthand = executable('firsthand', rerun_sources, api_sources, cli_sources, dependencies: core,
+firsthand = executable('firsthand', cleanrun_sources, proxy_sources, api_sources, command_sources,
+                       client_sources, daemon_sources, cli_sources, dependencies: core,
                        install: true)
 
 helpers = []
@@ -83,7 +86,7 @@ endif
 # compiled again, and the linker takes every other object from the release.
 test_hooks = '-DFIRSTHAND_TEST_HOOKS'
 hooked_sources = run_command(
-  'grep', '-rlE', '--include=*.c', '--exclude-dir=api', '--exclude-dir=cli', '--exclude-dir=rerun',
+  'grep', '-rlE', '--include=*.c', '--exclude-dir=api', '--exclude-dir=cleanrun',
   'pause_point\\(|FIRSTHAND_TEST_HOOKS', 'src', check: true).stdout().split()
 executable('firsthand-hooked', hooked_sources, c_args: test_hooks, dependencies: core,
            objects: firsthand.extract_all_objects(recursive: false))

@@ -12,7 +12,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-#define DEVICE_PATIENCE_MS MINUTE_MS
+#define DEVICE_TIMEOUT_MS MINUTE_MS
 
 static int mount_kernel_filesystems(struct err *e)
 {
@@ -52,7 +52,7 @@ static int load_modules(struct err *e)
 static int open_channel(struct err *e)
 {
     enum { MAX_VIRTIO_DEVICES = 8 };
-    for (int64_t end = clock_steady_ms() + DEVICE_PATIENCE_MS; clock_steady_ms() < end;) {
+    for (int64_t end = clock_steady_ms() + DEVICE_TIMEOUT_MS; clock_steady_ms() < end;) {
         for (unsigned device = 0; device < MAX_VIRTIO_DEVICES; device++) {
             char path[32];
             TEXT_FORMAT(path, "/dev/vport%up1", device);

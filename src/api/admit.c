@@ -8,9 +8,9 @@
 #include "api/relay.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "sandbox/activity.h"
-#include "sandbox/projects.h"
-#include "sandbox/tokens.h"
+#include "project/activity.h"
+#include "project/projects.h"
+#include "project/tokens.h"
 
 #define MAY(access) (1u << (access))
 #define TENANT_ROUTES (MAY(ACCESS_PUBLIC) | MAY(ACCESS_READ) | MAY(ACCESS_WRITE))

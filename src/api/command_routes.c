@@ -13,7 +13,7 @@
 #define COMMAND_PATH SESSION_PATH "/cmd/{command}"
 
 enum { MAX_ARGS = 65536, MAX_VARIABLES = 4096, LAST_SIGNAL = 64 };
-enum { STDIN_PATIENCE_MS = 30 * SECOND_MS };
+enum { STDIN_TIMEOUT_MS = 30 * SECOND_MS };
 
 static const struct field start_fields[] = {
     {"command", FIELD_TEXT, 1, PATH_MAX - 1, .required = true},
@@ -109,9 +109,9 @@ static void close_list(void *list)
 static int list_commands(struct request *request, struct err *e)
 {
     struct command_list *list;
-    int claims_fd = session_open_claims(request_service(request), request_project(request),
-                                        request_param(request, "session"), e);
-    if (claims_fd < 0 || command_list_open(claims_fd, &list, e) < 0)
+    int logs_fd = session_open_logs(request_service(request), request_project(request),
+                                    request_param(request, "session"), e);
+    if (logs_fd < 0 || command_list_open(logs_fd, &list, e) < 0)
         return err_code(e);
     return reply_hearsay(request, "application/json",
                          (struct hearsay_source){list, fill_list, close_list}, e);
@@ -165,13 +165,13 @@ static int feed(struct stream *stream, const json_t *body, struct err *e)
     uint64_t written = stream_bytes_written(stream);
     uint64_t offset =
         json_object_get(body, "offset") ? (uint64_t)json_int(body, "offset") : written;
-    int64_t patience = json_int(body, "timeout") ? json_int(body, "timeout") : STDIN_PATIENCE_MS;
+    int64_t timeout = json_int(body, "timeout") ? json_int(body, "timeout") : STDIN_TIMEOUT_MS;
     if (offset > written)
         return err_bad_request(e, "`offset` lies past the %ju bytes that were written so far",
                                (uintmax_t)written);
     for (size_t done = 0; done < data.length;) {
         ssize_t count = stream_write(stream, offset + done, data.bytes + done, data.length - done,
-                                     clock_steady_ms() + patience, e);
+                                     clock_steady_ms() + timeout, e);
         if (count < 0)
             return (int)count;
         done += (size_t)count;
@@ -186,7 +186,7 @@ static int write_stdin(struct request *request, struct err *e)
     static const struct field fields[] = {
         {"data", FIELD_TEXT, 0, REQUEST_JSON_LIMIT, .required = false},
         {"offset", FIELD_INTEGER, 0, INT64_MAX, .required = false},
-        {"timeout", FIELD_INTEGER, 1, STDIN_PATIENCE_MS, .required = false},
+        {"timeout", FIELD_INTEGER, 1, STDIN_TIMEOUT_MS, .required = false},
         {.name = "close", .type = FIELD_FLAG},
         {0},
     };

@@ -3,11 +3,11 @@
 
 #include <microhttpd.h>
 
-#include "api/connections.h"
 #include "api/router.h"
 #include "api/server.h"
-#include "sandbox/placement.h"
-#include "sandbox/tenant.h"
+#include "cluster/placement.h"
+#include "http/connections.h"
+#include "project/tenant.h"
 
 #define IDLE_TIMEOUT_SECONDS 120
 

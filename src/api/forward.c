@@ -5,16 +5,16 @@
 #include <string.h>
 
 #include "api/exchange.h"
-#include "api/forward_relay.h"
 #include "api/relay.h"
 #include "base/clock.h"
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "rerun/plan.h"
+#include "catalog/snapshots.h"
+#include "cleanrun/plan.h"
+#include "proxy/forward_relay.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/settings.h"
-#include "sandbox/snapshots.h"
 
 /* The header is "<MAC> <caller> <time> <origin>"; all but the MAC are its claims. */
 #define AS_OPERATOR "operator "

@@ -3,12 +3,12 @@
 #include "api/transfer.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "sandbox/activity.h"
+#include "project/activity.h"
 
 enum {
     KEEP_ALIVE_MS = 15 * SECOND_MS,
     /* Clients give up on headers after 300 s. Until we send ours, a failure can have a status. */
-    HEADER_PATIENCE_MS = 45 * SECOND_MS,
+    HEADER_TIMEOUT_MS = 45 * SECOND_MS,
     /* A connection takes as much anyway, and an ordinary kill should never wait for memory. */
     SMALL_RECORD_COST = 128 << 10,
 };
@@ -33,9 +33,9 @@ int hold_requested_command(struct request *request, struct held_command *out, st
         return command_view_open(session_guest(out->session), id, &out->view, e);
     if (result != -ESTALE && result != -EBUSY)
         return result;
-    AUTO_FD int claims_fd = session_open_claims(request_service(request), request_project(request),
-                                                request_param(request, "session"), e);
-    return claims_fd < 0 ? claims_fd : command_view_open_ended(claims_fd, id, &out->view, e);
+    AUTO_FD int logs_fd = session_open_logs(request_service(request), request_project(request),
+                                            request_param(request, "session"), e);
+    return logs_fd < 0 ? logs_fd : command_view_open_ended(logs_fd, id, &out->view, e);
 }
 
 void held_command_release(struct held_command *command)
@@ -145,7 +145,7 @@ int reply_following(struct request *request, struct held_command *command,
 
 int reply_when_ended(struct request *request, struct held_command *command, struct err *e)
 {
-    int64_t headers_by = clock_steady_ms() + HEADER_PATIENCE_MS;
+    int64_t headers_by = clock_steady_ms() + HEADER_TIMEOUT_MS;
     int result;
     while ((result = command_await_end(command->view, clock_steady_ms() + SECOND_MS, e)) ==
            -EAGAIN) {

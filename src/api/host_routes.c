@@ -3,8 +3,8 @@
 #include "api/router.h"
 #include "base/fields.h"
 #include "base/log.h"
-#include "sandbox/nodes.h"
-#include "sandbox/projects.h"
+#include "cluster/nodes.h"
+#include "project/projects.h"
 
 static int get_health(struct request *request, struct err *e)
 {

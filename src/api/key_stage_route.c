@@ -1,7 +1,7 @@
 /* The first step of a rotation on several hosts. */
 #include "api/request.h"
 #include "base/log.h"
-#include "sandbox/service.h"
+#include "service/service.h"
 
 static int stage_keys(struct request *request, struct err *e)
 {

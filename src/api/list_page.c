@@ -93,7 +93,7 @@ static int list_in_batches(struct db *db, struct row_filter filter,
         return err_code(e);
     for (size_t done = 0; done < keys.rows.count; done += BATCH_ROWS) {
         if (listing->settings_bytes >= PAGE_MAX_BYTES)
-            page_cut(&keys, wanted->sort_column, done);
+            page_truncate(&keys, wanted->sort_column, done);
         else if (add_batch(db, &keys.rows, done, listing, e) < 0)
             return err_code(e);
     }

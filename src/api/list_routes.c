@@ -5,7 +5,7 @@
 #include "api/paging.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "sandbox/activity.h"
+#include "project/activity.h"
 
 enum { MAX_TAG_FILTERS = 5 };
 

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/disk_servers.h"
+#include "catalog/disk_servers.h"
 
 static void exposition_free(struct exposition *out)
 {

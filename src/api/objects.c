@@ -1,10 +1,10 @@
 #include "api/objects.h"
 
 #include "base/clock.h"
+#include "catalog/snapshots.h"
 #include "sandbox/routes.h"
 #include "sandbox/sessions.h"
 #include "sandbox/settings.h"
-#include "sandbox/snapshots.h"
 
 /* The `sandbox` CLI insists on one. Our shell is a route of the API, and no port is opened. */
 enum { INTERACTIVE_PORT = 26661 };

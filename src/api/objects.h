@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 json_t *sandbox_json(const struct sandbox_row *sandbox);
 json_t *session_json(const struct session_row *session);

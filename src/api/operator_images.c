@@ -1,8 +1,8 @@
 /* The operator's routes for base images. A name may hold slashes, so it goes in the query. */
 #include "api/request.h"
 #include "base/fields.h"
+#include "catalog/images.h"
 #include "image/upload.h"
-#include "sandbox/images.h"
 
 /* The largest disk, and generous room for the stream's framing. */
 #define UPLOAD_LIMIT (2 * IMAGE_DISK_MAX)

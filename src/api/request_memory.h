@@ -12,7 +12,7 @@
 #pragma once
 
 #include "api/request.h"
-#include "sandbox/tenant.h"
+#include "project/tenant.h"
 
 #define MEMORY_POOL_BYTES (32u << 20)
 /* Each reads ahead with threads of its own, by up to 128 MiB from an S3 store. */

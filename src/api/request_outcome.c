@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/activity.h"
+#include "project/activity.h"
 
 /* No quota covers a request that was not admitted, so a loop of them must not fill the log. */
 enum { UNADMITTED_LINES_A_MINUTE = 600 };

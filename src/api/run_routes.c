@@ -2,9 +2,9 @@
 #include "api/transfer.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "rerun/run.h"
-#include "sandbox/activity.h"
-#include "sandbox/snapshots.h"
+#include "catalog/snapshots.h"
+#include "cleanrun/run.h"
+#include "project/activity.h"
 
 #define KEEP_ALIVE_MS (15 * SECOND_MS)
 

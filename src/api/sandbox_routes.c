@@ -1,7 +1,7 @@
 /* Sandboxes, by name. */
 #include "api/objects.h"
 #include "api/request.h"
-#include "sandbox/activity.h"
+#include "project/activity.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/sessions.h"
 

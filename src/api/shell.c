@@ -7,13 +7,13 @@
 #include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/websocket.h"
 #include "guest/session.h"
 #include "guest/stream.h"
+#include "http/websocket.h"
 
 enum {
-    START_PATIENCE_MS = 30 * SECOND_MS,
-    GOODBYE_PATIENCE_MS = 5 * SECOND_MS,
+    START_TIMEOUT_MS = 30 * SECOND_MS,
+    GOODBYE_TIMEOUT_MS = 5 * SECOND_MS,
     CHUNK_SIZE = 16 << 10,
     MAX_LATER_TEXT = 4 << 10,
     OUR_FAILURE = 125,
@@ -22,7 +22,7 @@ enum {
 
 struct shell {
     struct guest *guest;
-    int socket, news_fd;
+    int socket, event_fd;
     struct reader early;
     struct websocket *websocket;
     struct stream *stream;
@@ -37,7 +37,7 @@ static void finish(struct shell *shell)
 {
     websocket_close(shell->websocket);
     shell->ended = true;
-    shell->hang_up_at = clock_steady_ms() + GOODBYE_PATIENCE_MS;
+    shell->hang_up_at = clock_steady_ms() + GOODBYE_TIMEOUT_MS;
     buf_free(&shell->typed);
 }
 
@@ -106,8 +106,8 @@ static int start(struct shell *shell, const json_t *message, struct err *e)
     shell->hang_up_at = 0;
     if (stream_open(shell->guest, &task, &shell->stream, e) < 0)
         return err_code(e);
-    shell->news_fd = stream_news_fd(shell->stream, e);
-    return shell->news_fd < 0 ? err_code(e) : 0;
+    shell->event_fd = stream_event_fd(shell->stream, e);
+    return shell->event_fd < 0 ? err_code(e) : 0;
 }
 
 static int obey(struct shell *shell, bool is_text, const void *bytes, size_t length, struct err *e)
@@ -204,12 +204,12 @@ static bool await_events(struct shell *shell)
     short events =
         (short)(websocket_events(shell->websocket) & (wants_input(shell) ? ~0 : ~POLLIN));
     struct pollfd watched[] = {{.fd = shell->socket, .events = (short)(events | POLLRDHUP)},
-                               {.fd = shell->ended ? -1 : shell->news_fd, .events = POLLIN}};
+                               {.fd = shell->ended ? -1 : shell->event_fd, .events = POLLIN}};
     poll(watched, COUNT_OF(watched), SECOND_MS);
     if (watched[1].revents)
-        stream_clear_news(shell->stream);
+        stream_clear_event(shell->stream);
     if (!shell->hang_up_at && guest_is_gone(shell->guest))
-        shell->hang_up_at = clock_steady_ms() + GOODBYE_PATIENCE_MS;
+        shell->hang_up_at = clock_steady_ms() + GOODBYE_TIMEOUT_MS;
     return !(watched[0].revents & (POLLRDHUP | POLLHUP | POLLERR)) &&
            (!shell->hang_up_at || clock_steady_ms() < shell->hang_up_at);
 }
@@ -219,10 +219,10 @@ void shell_serve(struct guest *guest, int socket, const void *early, size_t earl
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     struct shell shell = {.guest = guest,
                           .socket = socket,
-                          .news_fd = -1,
+                          .event_fd = -1,
                           .early = rd_over(early, early_length),
                           .said = said,
-                          .hang_up_at = clock_steady_ms() + START_PATIENCE_MS};
+                          .hang_up_at = clock_steady_ms() + START_TIMEOUT_MS};
     AUTO(websocket_free_drop)
     struct websocket *websocket = shell.websocket =
         websocket_new((struct websocket_peer){&shell, receive, transmit, on_message}, false);

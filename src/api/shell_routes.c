@@ -5,9 +5,9 @@
 #include "api/shell.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "base/websocket.h"
 #include "guest/session.h"
 #include "guest/share.h"
+#include "http/websocket.h"
 
 #define SOCKET_SUFFIX "/interactive/socket"
 

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "rerun/paths.h"
-#include "sandbox/activity.h"
+#include "catalog/snapshots.h"
+#include "cleanrun/paths.h"
+#include "project/activity.h"
 #include "sandbox/snapshot_reader.h"
-#include "sandbox/snapshots.h"
 
 /* So that a slow client cannot keep a reader for ever. */
 #define READING_TIME_LIMIT_MS HOUR_MS

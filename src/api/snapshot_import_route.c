@@ -4,10 +4,10 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "guest/session.h"
+#include "project/activity.h"
 #include "sandbox/access.h"
-#include "sandbox/activity.h"
 #include "sandbox/admission.h"
-#include "sandbox/sealed.h"
+#include "sandbox/exclusive.h"
 #include "sandbox/settings.h"
 
 #define IMPORT_TIME_LIMIT_MS (4 * HOUR_MS)

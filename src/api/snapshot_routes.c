@@ -6,8 +6,8 @@
 #include "api/request_memory.h"
 #include "base/log.h"
 #include "base/sparse_stream.h"
-#include "sandbox/snapshots.h"
-#include "sandbox/source.h"
+#include "catalog/snapshots.h"
+#include "catalog/source.h"
 
 static int reply_snapshot(struct request *request, const struct snapshot_row *row, struct err *e)
 {

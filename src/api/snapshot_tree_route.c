@@ -3,7 +3,7 @@
 #include "api/paging.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "sandbox/snapshots.h"
+#include "catalog/snapshots.h"
 
 enum { MAX_SIBLINGS = 10, MAX_STEPS = 50 };
 /* About what that many snapshots take as parsed JSON. */

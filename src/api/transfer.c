@@ -5,7 +5,7 @@
 #include "base/fields.h"
 
 /* Without progress. A small archive can hold a large file, and the disk may be busy. */
-#define TRANSFER_PATIENCE_MS (4 * MINUTE_MS)
+#define TRANSFER_TIMEOUT_MS (4 * MINUTE_MS)
 
 enum { STALLED_CLIENT_SECONDS = 600 };
 
@@ -18,7 +18,7 @@ int transfer_start(struct transfer *transfer, struct guest *guest, struct task_s
     task.kind = OPEN_BUILTIN;
     task.flags |= OPEN_PASS_OR_FAIL;
     task.args = owned;
-    transfer->give_up_at = clock_steady_ms() + TRANSFER_PATIENCE_MS;
+    transfer->give_up_at = clock_steady_ms() + TRANSFER_TIMEOUT_MS;
     return stream_open(guest, &task, &transfer->stream, e);
 }
 
@@ -32,7 +32,7 @@ int transfer_upload(void *state, const void *bytes, size_t length, struct err *e
 {
     struct transfer *transfer = state;
     for (size_t done = 0; done < length;) {
-        transfer->give_up_at = clock_steady_ms() + TRANSFER_PATIENCE_MS;
+        transfer->give_up_at = clock_steady_ms() + TRANSFER_TIMEOUT_MS;
         ssize_t count = stream_write(transfer->stream, transfer->sent, (const char *)bytes + done,
                                      length - done, transfer->give_up_at, e);
         if (count == -EAGAIN)
@@ -56,7 +56,7 @@ ssize_t transfer_download(void *state, struct hearsay *body)
     if (count == -EAGAIN && now >= transfer->give_up_at)
         return -ETIMEDOUT;
     if (count > 0)
-        transfer->give_up_at = now + TRANSFER_PATIENCE_MS;
+        transfer->give_up_at = now + TRANSFER_TIMEOUT_MS;
     return count;
 }
 
@@ -99,7 +99,7 @@ int reply_hearsay(struct request *request, const char *content_type, struct hear
 
 int transfer_finish(struct transfer *transfer, const struct request *request, struct err *e)
 {
-    int64_t give_up_at = clock_steady_ms() + TRANSFER_PATIENCE_MS;
+    int64_t give_up_at = clock_steady_ms() + TRANSFER_TIMEOUT_MS;
     int result;
     if (stream_takes_input(transfer->stream))
         stream_end_input(transfer->stream);

@@ -1,8 +1,8 @@
 /* Collection and fsck, for the operator. */
 #include "api/request.h"
 #include "base/fields.h"
-#include "upkeep/check.h"
-#include "upkeep/collect.h"
+#include "gc/check.h"
+#include "gc/collect.h"
 
 static int run_collection(struct request *request, struct err *e)
 {

@@ -19,5 +19,4 @@ base_sources = files(
   'spelling.c',
   'text.c',
   'units.c',
-  'websocket.c',
 )

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/ledger.h"
-#include "cli/command.h"
+#include "command/command.h"
 
 /* The position in `formats` of the one that --format or --json asks for; the first by default. */
 int audit_pick_format(const struct call *call, const char *const *formats, struct err *e);

@@ -1,8 +1,8 @@
 /* capacity.h: --wait-for-capacity, which repeats a start that was refused for lack of room. */
 #pragma once
 
-#include "cli/client.h"
 #include "cli/progress.h"
+#include "client/client.h"
 
 #define FLAG_WAIT_FOR_CAPACITY                                                                     \
     {                                                                                              \

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/scope.h"
-#include "cli/command.h"
+#include "command/command.h"
 
 extern const struct command *const __start_command_tables[] __attribute__((weak));
 extern const struct command *const __stop_command_tables[] __attribute__((weak));

@@ -11,7 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/data_dir.h"
+#include "command/data_dir.h"
 
 /* Longer than the daemon's own timeouts for a start, whose errors say more than ours would. */
 #define STEP_TIMEOUT_MS (5 * MINUTE_MS)

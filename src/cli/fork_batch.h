@@ -1,7 +1,7 @@
 /* fork_batch.h: many forks of one sandbox, and a command in each if one is given. */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 bool fork_batch_is_asked_for(const struct call *call);
 /* `settings` is the body of one fork. Returns an exit status. */

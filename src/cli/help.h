@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "command/command.h"
 
 /* Lists the commands whose first word is `group`, or all of them if that is NULL. */
 void help_list_commands(FILE *out, const char *group);

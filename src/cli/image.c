@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/client.h"
+#include "catalog/images.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "client/client.h"
 #include "image/config.h"
 #include "image/pull.h"
 #include "image/upload.h"
-#include "sandbox/images.h"
 
 #define IMAGES_PATH "/operator/images"
 

@@ -5,7 +5,7 @@
 #include "base/buf.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "command/command.h"
 
 static int find_script(const char *program, char out[static PATH_MAX], struct err *e)
 {

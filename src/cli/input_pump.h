@@ -1,7 +1,7 @@
 /* input_pump.h: sends our standard input to a command in a sandbox, from a thread of its own. */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 struct input_pump;
 

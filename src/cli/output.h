@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/command.h"
+#include "command/command.h"
 
 enum cell_kind {
     CELL_PLAIN,    /* any JSON value; lists become "a, b" and objects "k=v, k=v" */

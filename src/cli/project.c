@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/operator.h"
-#include "sandbox/quota.h"
+#include "project/quota.h"
 
 #define PROJECT_PATH "/operator/projects/%s"
 

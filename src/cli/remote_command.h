@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 #define FLAG_WORKDIR                                                                               \
     {                                                                                              \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/command.h"
+#include "command/command.h"
 
 extern const struct flag settings_flags[];
 

@@ -1,7 +1,7 @@
 /* tenant.h: the steps that the commands on sandboxes and snapshots have in common. */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 /* A client_call that shows `label` at a terminal if it takes a while. */
 int tenant_call_slow(struct client *client, const char *label, const char *method, const char *path,

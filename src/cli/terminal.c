@@ -12,10 +12,10 @@
 #include "base/id.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "base/websocket.h"
-#include "cli/transport.h"
+#include "client/transport.h"
+#include "http/websocket.h"
 
-enum { HANDSHAKE_PATIENCE_MS = 30 * SECOND_MS, MAX_HANDSHAKE = 16 << 10, END_OF_INPUT = 4 };
+enum { HANDSHAKE_TIMEOUT_MS = 30 * SECOND_MS, MAX_HANDSHAKE = 16 << 10, END_OF_INPUT = 4 };
 
 struct terminal {
     CURL *curl;
@@ -62,7 +62,7 @@ static void on_message(void *state, bool is_text, const void *bytes, size_t leng
 /* Byte by byte, so that nothing after the response's head is taken. */
 static int exchange_heads(struct terminal *terminal, struct buf *request, struct buf *response)
 {
-    int64_t deadline = clock_steady_ms() + HANDSHAKE_PATIENCE_MS;
+    int64_t deadline = clock_steady_ms() + HANDSHAKE_TIMEOUT_MS;
     while (!text_ends_with(buf_text(response), "\r\n\r\n") && response->length < MAX_HANDSHAKE) {
         char byte;
         bool sending = request->length > 0;

@@ -1,7 +1,7 @@
 /* terminal.h: joins our standard input and output to a shell's WebSocket. */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 /*
  * `path` holds the shell's token, and `start` is its first message, which stays the caller's.

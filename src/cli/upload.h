@@ -1,7 +1,7 @@
 /* upload.h: sends a local file or tree into a sandbox, as a tar stream made on the way. */
 #pragma once
 
-#include "cli/client.h"
+#include "client/client.h"
 
 /*
  * `target` is the absolute path that `source` will have in the sandbox. Links inside a tree are

@@ -313,10 +313,10 @@ void disk_supervise(struct disk *disk)
         disk_kill(disk, "was holding up the removal of its disk");
 }
 
-struct disk_claims disk_read_claims(struct disk *disk)
+struct disk_counters disk_read_counters(struct disk *disk)
 {
     const struct volume_gauge *gauge = disk->gauge;
-    return (struct disk_claims){gauge->failed_changes, gauge->refused_changes,
-                                gauge->out_of_space != 0, gauge->open_bytes,
-                                gauge->open_packs_stamp};
+    return (struct disk_counters){gauge->failed_changes, gauge->refused_changes,
+                                  gauge->out_of_space != 0, gauge->open_bytes,
+                                  gauge->open_packs_stamp};
 }

@@ -47,7 +47,7 @@ struct disk;
  * kernel's an overlay that a guest's kernel wrote.
  */
 int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e);
-/* Ends the server and waits for it. Only disk_read_claims and disk_stop may follow. */
+/* Ends the server and waits for it. Only disk_read_counters and disk_stop may follow. */
 void disk_end(struct disk *disk);
 /* Ends the server and frees the handle. The overlays stay. */
 void disk_stop(struct disk *disk);
@@ -93,7 +93,7 @@ void disk_abandon(struct disk *disk);
 void disk_supervise(struct disk *disk);
 
 /* What the server says of itself. It may only fail its own session, or hold back its project. */
-struct disk_claims {
+struct disk_counters {
     uint64_t failed_changes;   /* writes and flushes that the host failed */
     uint64_t refused_changes;  /* those that the project's quota had no room for */
     bool out_of_space;         /* it has given up waiting for room in the data directory */
@@ -101,4 +101,4 @@ struct disk_claims {
     uint64_t open_packs_stamp; /* changes when those packs do */
 };
 
-struct disk_claims disk_read_claims(struct disk *disk);
+struct disk_counters disk_read_counters(struct disk *disk);

@@ -18,7 +18,7 @@
 /* The most that one write of a guest's can add to an overlay. */
 #define VOLUME_MAX_WRITE (MIB + 4 * KIB)
 
-/* May lie in memory that the daemon shares. struct disk_claims explains the later members. */
+/* May lie in memory that the daemon shares. struct disk_counters explains the later members. */
 struct volume_gauge {
     _Atomic uint64_t bytes; /* in all overlays */
     _Atomic uint64_t limit;

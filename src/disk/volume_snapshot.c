@@ -16,7 +16,7 @@
 /* Storing at leisure stops, until the next snapshot, once this many blocks were stored in vain. */
 #define WASTE_LIMIT 2048
 #define FULL_BLOCK_QUIET_MS 100
-#define SHUT_DOWN_PATIENCE_MS 100
+#define SHUT_DOWN_TIMEOUT_MS 100
 
 struct job {
     struct volume *volume;
@@ -285,7 +285,7 @@ int volume_shut_down(struct volume *volume, struct err *e)
 {
     bool was_cut = atomic_exchange(&volume->is_cut, true);
     /* Storing ahead now ends within a batch. Anything longer leaves a draft to the daemon. */
-    for (int waited = 0; waited < SHUT_DOWN_PATIENCE_MS; waited++) {
+    for (int waited = 0; waited < SHUT_DOWN_TIMEOUT_MS; waited++) {
         if (pthread_mutex_trylock(&volume->storing) == 0) {
             pack_writer_abandon(volume->pack_writer);
             break;

@@ -140,7 +140,7 @@ const struct crossing derived_rows[] = {
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,
      .audit = {"locate", "derived", "other-tenants", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the name of its claims log",
+     .goes_to = "the name of its command log",
      .read_by = "logs, input and signals",
      .protection =
          "Minted by the host. Signals name a stream on the sandbox's own channel, never a pid.",
@@ -210,7 +210,7 @@ const struct crossing derived_rows[] = {
      .path = PATH_INFLUENCED,
      .kind = KIND_CLAIM,
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the claims log",
+     .goes_to = "the command log",
      .read_by = "the same tenant",
      .protection = "The host's clock, from the start until the guest says that it ended. Timeouts "
                    "do not depend on that.",

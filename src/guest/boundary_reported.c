@@ -25,7 +25,7 @@ const struct crossing reported_rows[] = {
      .kind = KIND_CLAIM,
      .wire = {ANSWER_STDOUT, ENCODED_AS_HEARSAY, 1, WIRE_MAX_DATA},
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the claims log, or the tenant's response",
+     .goes_to = "the command log, or the tenant's response",
      .read_by = "the same tenant",
      .protection = "Opaque hearsay, bounded by credit and by the log's limits. The host writes the "
                    "framing around it.",
@@ -35,7 +35,7 @@ const struct crossing reported_rows[] = {
      .kind = KIND_CLAIM,
      .wire = {ANSWER_STDERR, ENCODED_AS_HEARSAY, 1, WIRE_MAX_DATA},
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the claims log",
+     .goes_to = "the command log",
      .read_by = "the same tenant",
      .protection = "As for standard output, and legal only on a command's stream.",
      .test = CHANNEL "test_output_past_the_budget_is_cut_and_earns_no_credit"},
@@ -72,7 +72,7 @@ const struct crossing reported_rows[] = {
      .kind = KIND_CLAIM,
      .wire = {ANSWER_EXITED, ENCODED_AS_HEARSAY, 1, 1},
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the claims log, or a shell's last message",
+     .goes_to = "the command log, or a shell's last message",
      .read_by = "the same tenant",
      .protection = "One byte of hearsay, named in guestReported. It is ignored where the host "
                    "ended the command.",

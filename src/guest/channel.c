@@ -14,7 +14,7 @@
 enum {
     READ_SIZE = 2 * WIRE_MAX_DATA,
     THREAD_STACK = 256 << 10,
-    DOOM_PATIENCE_MS = 2000,
+    DOOM_TIMEOUT_MS = 2000,
     /* Callers stop adding well below this, so only a guest that never reads gets here. */
     MAX_OUTGOING = 16 << 20,
 };
@@ -64,8 +64,8 @@ static void announce(struct stream *stream)
 {
     stream->news++;
     pthread_cond_broadcast(&stream->changed);
-    if (stream->news_fd >= 0)
-        eventfd_write(stream->news_fd, 1);
+    if (stream->event_fd >= 0)
+        eventfd_write(stream->event_fd, 1);
 }
 
 void channel_collect(struct stream *stream)
@@ -75,14 +75,14 @@ void channel_collect(struct stream *stream)
     if (stream->listed) {
         if (stream->phase == PHASE_ABANDONED) {
             hearsay_free(TAKE(stream->output));
-            fd_drop(&stream->news_fd);
+            fd_drop(&stream->event_fd);
         }
         return;
     }
     hearsay_free(stream->output);
     hearsay_free(stream->last_word);
     pthread_cond_destroy(&stream->changed);
-    fd_drop(&stream->news_fd);
+    fd_drop(&stream->event_fd);
     free(stream);
 }
 
@@ -93,7 +93,7 @@ static void mark_running(struct stream *stream)
     stream->phase = PHASE_RUNNING;
     stream->has_run = true;
     if (stream->log)
-        claims_note_start(stream->log);
+        command_log_note_start(stream->log);
 }
 
 static void end_stream(struct stream *stream, enum stream_phase how)
@@ -101,9 +101,9 @@ static void end_stream(struct stream *stream, enum stream_phase how)
     if (stream->phase > PHASE_RUNNING)
         return;
     if (stream->log && stream->phase == PHASE_OPENING)
-        claims_discard(TAKE(stream->log));
+        command_log_discard(TAKE(stream->log));
     else if (stream->log)
-        claims_finish(TAKE(stream->log), how == PHASE_ENDED_WELL ? stream->last_word : NULL);
+        command_log_finish(TAKE(stream->log), how == PHASE_ENDED_WELL ? stream->last_word : NULL);
     stream->phase = how;
     stream->ended_in_stop = stream->guest->stopping;
     stream->alarm_at = 0;
@@ -128,13 +128,13 @@ void channel_abandon(struct stream *stream)
     end_stream(stream, PHASE_ABANDONED);
 }
 
-void channel_doom(struct stream *stream, enum claims_cause cause)
+void channel_doom(struct stream *stream, enum command_cause cause)
 {
     if (!stream->log || stream->doomed)
         return;
     stream->doomed = true;
-    stream->alarm_at = clock_steady_ms() + DOOM_PATIENCE_MS;
-    claims_note_cause(stream->log, cause);
+    stream->alarm_at = clock_steady_ms() + DOOM_TIMEOUT_MS;
+    command_log_note_cause(stream->log, cause);
     channel_send_number(stream, ORDER_SIGNAL, SIGKILL);
     channel_wake(stream->guest);
 }
@@ -205,7 +205,7 @@ static int take_output(struct stream *stream, struct frame *frame, struct err *e
         return 0;
     if (!stream->log)
         return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
-    if (claims_append(stream->log, frame->type == ANSWER_STDERR, frame->said))
+    if (command_log_append(stream->log, frame->type == ANSWER_STDERR, frame->said))
         channel_give_credit(stream, length);
     else
         mute(stream);
@@ -261,7 +261,7 @@ static void end_batch(struct guest *guest)
         if (!stream->has_unannounced)
             continue;
         stream->has_unannounced = false;
-        if (stream->log && !claims_flush(stream->log))
+        if (stream->log && !command_log_flush(stream->log))
             mute(stream);
         announce(stream);
     }

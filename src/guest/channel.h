@@ -43,14 +43,14 @@ struct stream {
     bool input_ended, input_refused;
 
     char command_id[ID_SIZE];
-    struct claims_log *log;
+    struct command_log *log;
     bool muted, doomed;
     int64_t alarm_at; /* 0: none. When to kill it; once doomed, when to stop waiting. */
 
     bool has_unannounced; /* frames of the batch that is being applied */
     uint64_t news;
     pthread_cond_t changed;
-    int news_fd;
+    int event_fd;
 };
 
 struct guest {
@@ -58,7 +58,7 @@ struct guest {
     char *user, *cwd;
     json_t *env;
     bool no_sudo;
-    int64_t patience_ms;
+    int64_t timeout_ms;
     struct log_dir logs;
     struct tickets tickets;
     _Atomic int64_t end_by; /* the latest end of a wait on a stream of the lifecycle's */
@@ -89,7 +89,7 @@ void channel_wake(struct guest *guest);
 /* `length` more bytes of output have left the host's hands. */
 void channel_give_credit(struct stream *stream, size_t length);
 /* Kills a command, which counts as ended by `cause` whatever the guest goes on to say. */
-void channel_doom(struct stream *stream, enum claims_cause cause);
+void channel_doom(struct stream *stream, enum command_cause cause);
 /* The host is done with the stream, and tells the guest so. */
 void channel_abandon(struct stream *stream);
 /* Frees it once it is neither held nor listed. */

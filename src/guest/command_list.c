@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "guest/claims.h"
+#include "guest/command_log.h"
 
 enum { LIST_BYTES = 16 << 20, BATCH_SIZE = 32 << 10 };
 
@@ -17,7 +17,7 @@ struct command_list {
     size_t left; /* of `page`, which is given from its end */
     bool opened, needs_comma;
     int log_fd; /* of the command that is being given, or -1 */
-    struct claims_summary summary;
+    struct command_log_summary summary;
     uint32_t done;
     struct listed page[COMMAND_LIST_LIMIT];
 };
@@ -31,9 +31,9 @@ static bool is_left_out(const struct err *e)
 /* Returns 1, or 0 if it is left out. */
 static int read_entry(int dir_fd, const char *id, struct listed *out, struct err *e)
 {
-    struct claims_summary summary;
+    struct command_log_summary summary;
     AUTO_FD int fd = log_dir_open_log(NULL, dir_fd, id, e);
-    if (fd < 0 || claims_summarise(fd, &summary, e) < 0)
+    if (fd < 0 || command_log_summarise(fd, &summary, e) < 0)
         return is_left_out(e) ? 0 : err_code(e);
     *out = (struct listed){.sequence = summary.sequence, .facts_length = summary.facts_length};
     TEXT_COPY(out->id, id);
@@ -72,9 +72,9 @@ static int latest_first(const void *a, const void *b)
 
 DEFINE_DROP(struct command_list *, command_list_close)
 
-int command_list_open(int claims_dir_fd, struct command_list **out, struct err *e)
+int command_list_open(int log_dir_fd, struct command_list **out, struct err *e)
 {
-    AUTO_FD int dir_fd = claims_dir_fd;
+    AUTO_FD int dir_fd = log_dir_fd;
     AUTO(command_list_close_drop) struct command_list *list = calloc(1, sizeof *list);
     if (!list)
         return err_no_memory(e);
@@ -107,9 +107,9 @@ static int begin_command(struct command_list *list, const char *id, struct buf *
     list->done = 0;
     list->log_fd = log_dir_open_log(NULL, list->dir_fd, id, e);
     buf_add_text(text, list->needs_comma ? "," : "");
-    int more = list->log_fd < 0 || claims_summarise(list->log_fd, &list->summary, e) < 0
+    int more = list->log_fd < 0 || command_log_summarise(list->log_fd, &list->summary, e) < 0
                    ? err_code(e)
-                   : claims_describe_more(list->log_fd, &list->summary, &list->done, text, e);
+                   : command_log_describe_more(list->log_fd, &list->summary, &list->done, text, e);
     if (more < 0 && is_left_out(e)) {
         buf_truncate(text, before);
         return 0;
@@ -124,9 +124,9 @@ int command_list_read(struct command_list *list, struct hearsay *out, struct err
     buf_add_text(&text, list->opened ? "" : "{\"commands\":[");
     list->opened = true;
     while (list->left > 0 && text.length < BATCH_SIZE) {
-        int more = list->log_fd < 0
-                       ? begin_command(list, list->page[list->left - 1].id, &text, e)
-                       : claims_describe_more(list->log_fd, &list->summary, &list->done, &text, e);
+        int more = list->log_fd < 0 ? begin_command(list, list->page[list->left - 1].id, &text, e)
+                                    : command_log_describe_more(list->log_fd, &list->summary,
+                                                                &list->done, &text, e);
         if (more < 0 || buf_check(&text, e) < 0)
             return err_code(e);
         if (more == 0) {

@@ -11,8 +11,8 @@
 
 struct command_list;
 
-/* Takes `claims_dir_fd`, even on failure. */
-int command_list_open(int claims_dir_fd, struct command_list **out, struct err *e);
+/* Takes `log_dir_fd`, even on failure. */
+int command_list_open(int log_dir_fd, struct command_list **out, struct err *e);
 void command_list_close(struct command_list *list);
 
 /*

@@ -21,9 +21,9 @@ enum {
 struct command_view {
     int log_fd;
     struct stream *stream;
-    uint64_t news_seen, position;
-    struct claims_summary summary;
-    struct claims_record record;
+    uint64_t events_seen, position;
+    struct command_log_summary summary;
+    struct command_log_record record;
     size_t record_done;
     uint32_t facts_done;
     struct output_encoder encoder;
@@ -50,10 +50,10 @@ int command_view_open(struct guest *guest, const char *id, struct command_view *
     return 0;
 }
 
-int command_view_open_ended(int claims_dir_fd, const char *id, struct command_view **out,
+int command_view_open_ended(int log_dir_fd, const char *id, struct command_view **out,
                             struct err *e)
 {
-    return open_view(NULL, claims_dir_fd, id, out, e);
+    return open_view(NULL, log_dir_fd, id, out, e);
 }
 
 void command_view_close(struct command_view *view)
@@ -66,7 +66,7 @@ void command_view_close(struct command_view *view)
 }
 
 static int create_log(struct guest *guest, const struct command_spec *spec, const char *id,
-                      struct claims_log **out, struct err *e)
+                      struct command_log **out, struct err *e)
 {
     char cwd[PATH_MAX];
     if (guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
@@ -75,7 +75,7 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
         json_pack("{ss ss so ss ss sI}", "id", id, "name", spec->program, "args",
                   spec->args ? json_incref((json_t *)spec->args) : json_array(), "cwd", cwd,
                   "sessionId", guest_session_id(guest), "startedAt", (json_int_t)clock_wall_ms());
-    return facts ? claims_create(guest_logs(guest), facts, out, e) : err_no_memory(e);
+    return facts ? command_log_create(guest_logs(guest), facts, out, e) : err_no_memory(e);
 }
 
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
@@ -96,7 +96,7 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
         return err_code(e);
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
     if (open_view(guest_logs(guest), guest_logs(guest)->fd, id, &view, e) < 0) {
-        claims_discard(task.log);
+        command_log_discard(task.log);
         return err_code(e);
     }
     if (stream_open(guest, &task, &view->stream, e) < 0)
@@ -112,7 +112,7 @@ struct stream *command_stream(const struct command_view *view)
 
 static int refuse_if_lost(const struct command_view *view, struct err *e)
 {
-    if (view->summary.state != CLAIMS_LOST)
+    if (view->summary.state != COMMAND_LOST)
         return 0;
     return err_refuse(e, -EPIPE, "guest_unavailable",
                       "contact with the sandbox was lost while the command ran, so how it ended "
@@ -121,23 +121,23 @@ static int refuse_if_lost(const struct command_view *view, struct err *e)
 
 int command_describe(struct command_view *view, json_t **out, struct err *e)
 {
-    if (claims_summarise(view->log_fd, &view->summary, e) < 0 || refuse_if_lost(view, e) < 0)
+    if (command_log_summarise(view->log_fd, &view->summary, e) < 0 || refuse_if_lost(view, e) < 0)
         return err_code(e);
-    return claims_describe(view->log_fd, &view->summary, out, e);
+    return command_log_describe(view->log_fd, &view->summary, out, e);
 }
 
 int command_describe_start(struct command_view *view, json_t **out, struct err *e)
 {
-    if (claims_summarise(view->log_fd, &view->summary, e) < 0)
+    if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
         return err_code(e);
-    struct claims_summary start = {.facts_length = view->summary.facts_length};
-    return claims_describe(view->log_fd, &start, out, e);
+    struct command_log_summary start = {.facts_length = view->summary.facts_length};
+    return command_log_describe(view->log_fd, &start, out, e);
 }
 
 size_t command_description_cost(struct command_view *view)
 {
     struct err left_for_later;
-    return claims_summarise(view->log_fd, &view->summary, &left_for_later) < 0
+    return command_log_summarise(view->log_fd, &view->summary, &left_for_later) < 0
                ? 0
                : (size_t)view->summary.facts_length * PARSED_PER_BYTE;
 }
@@ -147,14 +147,14 @@ int command_read_record(struct command_view *view, bool as_started, struct hears
 {
     AUTO_BUF struct buf text = {0};
     if (view->facts_done == 0) {
-        if (claims_summarise(view->log_fd, &view->summary, e) < 0 ||
+        if (command_log_summarise(view->log_fd, &view->summary, e) < 0 ||
             (!as_started && refuse_if_lost(view, e) < 0))
             return err_code(e);
         buf_add_text(&text, "{\"command\":");
     }
-    struct claims_summary start = {.facts_length = view->summary.facts_length};
-    int more = claims_describe_more(view->log_fd, as_started ? &start : &view->summary,
-                                    &view->facts_done, &text, e);
+    struct command_log_summary start = {.facts_length = view->summary.facts_length};
+    int more = command_log_describe_more(view->log_fd, as_started ? &start : &view->summary,
+                                         &view->facts_done, &text, e);
     if (more < 0)
         return more;
     if (more == 0) {
@@ -165,12 +165,12 @@ int command_read_record(struct command_view *view, bool as_started, struct hears
 }
 
 /* False once the deadline has passed. */
-static bool await_news(struct command_view *view, int64_t deadline)
+static bool await_event(struct command_view *view, int64_t deadline)
 {
     if (clock_steady_ms() >= deadline)
         return false;
     if (view->stream)
-        stream_await_news(view->stream, &view->news_seen, deadline);
+        stream_await_event(view->stream, &view->events_seen, deadline);
     else
         clock_sleep_ms(POLL_MS);
     return true;
@@ -181,11 +181,11 @@ int command_await_end(struct command_view *view, int64_t deadline, struct err *e
     if (view->stream && stream_await_end(view->stream, NULL, deadline, e) == -EAGAIN)
         return -EAGAIN;
     do {
-        if (claims_summarise(view->log_fd, &view->summary, e) < 0)
+        if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
             return err_code(e);
-        if (view->summary.state != CLAIMS_RUNNING)
+        if (view->summary.state != COMMAND_RUNNING)
             return refuse_if_lost(view, e);
-    } while (await_news(view, deadline));
+    } while (await_event(view, deadline));
     return -EAGAIN;
 }
 
@@ -193,9 +193,9 @@ int command_await_end(struct command_view *view, int64_t deadline, struct err *e
 static void add_ending(struct command_view *view, struct buf *lines)
 {
     static const char *const reasons[] = {
-        [CUT_BY_COMMAND_LIMIT] = "a command's output is limited to 256 MiB",
-        [CUT_BY_PROJECT_LIMIT] = "this project's command logs have filled their allowance",
-        [CUT_BY_HOST_FAULT] = "the host's data directory is full, or cannot be written",
+        [TRUNCATED_BY_COMMAND_LIMIT] = "a command's output is limited to 256 MiB",
+        [TRUNCATED_BY_PROJECT_LIMIT] = "this project's command logs have filled their allowance",
+        [TRUNCATED_BY_HOST_FAULT] = "the host's data directory is full, or cannot be written",
     };
     char notice[128];
     output_finish(&view->encoder, lines);
@@ -212,7 +212,7 @@ static int add_records(struct command_view *view, struct buf *lines, struct err 
     while (lines->length < BATCH_SIZE && !lines->failed) {
         if (view->record_done == bytes->length) {
             int found =
-                claims_next(view->log_fd, &view->summary, &view->position, &view->record, e);
+                command_log_next(view->log_fd, &view->summary, &view->position, &view->record, e);
             view->record_done = found > 0 ? 0 : bytes->length;
             if (found <= 0)
                 return found;
@@ -230,18 +230,18 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
 {
     do {
         /* In this order: a log that has ended has all of its records. */
-        if (claims_summarise(view->log_fd, &view->summary, e) < 0)
+        if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
             return err_code(e);
         int more = add_records(view, lines, e);
         if (more != 0)
             return more;
-        if (view->summary.state != CLAIMS_RUNNING) {
+        if (view->summary.state != COMMAND_RUNNING) {
             add_ending(view, lines);
             return refuse_if_lost(view, e);
         }
         if (lines->length > 0)
             return 1;
-    } while (await_news(view, deadline));
+    } while (await_event(view, deadline));
     return -EAGAIN;
 }
 

@@ -24,7 +24,7 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
 /* For a session that runs, and for one that no longer does. Both refuse with -ENOENT. */
 int command_view_open(struct guest *guest, const char *id, struct command_view **out,
                       struct err *e);
-int command_view_open_ended(int claims_dir_fd, const char *id, struct command_view **out,
+int command_view_open_ended(int log_dir_fd, const char *id, struct command_view **out,
                             struct err *e);
 void command_view_close(struct command_view *view);
 DEFINE_DROP(struct command_view *, command_view_close)

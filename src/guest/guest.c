@@ -9,16 +9,16 @@
 #include "guest/session.h"
 
 /* A call may have to wait for a disk that is frozen, or is being fetched from far away. */
-#define LEAST_PATIENCE_MS (30 * SECOND_MS)
+#define LEAST_TIMEOUT_MS (30 * SECOND_MS)
 
 DEFINE_DROP(struct guest *, guest_free)
 
 /* All that the caller learns is that the wait is over: the guest's words are left behind. */
 static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
-                        int64_t patience_ms)
+                        int64_t timeout_ms)
 {
     struct err unheard;
-    int64_t deadline = clock_steady_ms() + patience_ms;
+    int64_t deadline = clock_steady_ms() + timeout_ms;
     AUTO_STREAM struct stream *stream = NULL;
     struct task_spec task = {.kind = OPEN_BUILTIN,
                              .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
@@ -30,8 +30,7 @@ static bool run_as_root(struct guest *guest, const char *builtin, const json_t *
            stream_await_end(stream, NULL, deadline, &unheard) == 0;
 }
 
-int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest **out,
-               struct err *e)
+int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)
 {
     AUTO_FD int channel_fd = spec->channel_fd;
     AUTO(guest_free_drop) struct guest *guest = malloc(sizeof *guest);
@@ -42,8 +41,8 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
         .cwd = strdup(spec->cwd),
         .env = spec->env ? json_deep_copy(spec->env) : json_object(),
         .no_sudo = spec->no_sudo,
-        .patience_ms = patience_ms > LEAST_PATIENCE_MS ? patience_ms : LEAST_PATIENCE_MS,
-        .logs = {.fd = fcntl(spec->claims_dir_fd, F_DUPFD_CLOEXEC, 0),
+        .timeout_ms = timeout_ms > LEAST_TIMEOUT_MS ? timeout_ms : LEAST_TIMEOUT_MS,
+        .logs = {.fd = fcntl(spec->log_dir_fd, F_DUPFD_CLOEXEC, 0),
                  .budget = spec->budget,
                  .lock = PTHREAD_MUTEX_INITIALIZER},
         .tickets.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -54,27 +53,27 @@ int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest 
     };
     TEXT_COPY(guest->session_id, spec->session_id);
     if (guest->logs.fd < 0)
-        return err_sys(e, "holding the claims directory");
+        return err_sys(e, "holding the log directory");
     AUTO_JSON json_t *args = json_pack("[s]", spec->cwd);
     if (!guest->user || !guest->cwd || !guest->env || !args)
         return err_no_memory(e);
     if (channel_start(guest, e) < 0)
         return err_code(e);
-    if (!run_as_root(guest, "prepare", args, patience_ms))
+    if (!run_as_root(guest, "prepare", args, timeout_ms))
         return err_refuse(e, -EPIPE, "guest_unavailable",
                           "the sandbox did not come up: its agent failed, or did not answer");
     *out = TAKE(guest);
     return 0;
 }
 
-void guest_flush(struct guest *guest, int64_t patience_ms)
+void guest_flush(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "flush", NULL, patience_ms);
+    run_as_root(guest, "flush", NULL, timeout_ms);
 }
 
-void guest_wind_down(struct guest *guest, int64_t patience_ms)
+void guest_wind_down(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "wind-down", NULL, patience_ms);
+    run_as_root(guest, "wind-down", NULL, timeout_ms);
 }
 
 /* The channel's thread passes the news on, since it is the one that may wait for the lock. */
@@ -92,7 +91,7 @@ static void end_commands(struct guest *guest)
     guest->stopping = true;
     for (struct stream *stream = guest->streams; stream; stream = stream->next) {
         if (stream->log) {
-            claims_note_cause(stream->log, CAUSE_STOP);
+            command_log_note_cause(stream->log, CAUSE_STOP);
             channel_abandon(stream);
         }
     }
@@ -112,7 +111,7 @@ void guest_close(struct guest *guest)
     log_dir_catch_up(&guest->logs);
 }
 
-uint64_t guest_claims_bytes(struct guest *guest)
+uint64_t guest_log_bytes(struct guest *guest)
 {
     return guest->logs.cost;
 }
@@ -161,9 +160,9 @@ bool guest_is_gone(struct guest *guest)
     return guest->gone;
 }
 
-int64_t guest_patience_ms(const struct guest *guest)
+int64_t guest_timeout_ms(const struct guest *guest)
 {
-    return guest->patience_ms;
+    return guest->timeout_ms;
 }
 
 int guest_resolve_path(const struct guest *guest, const char *cwd, const char *path,

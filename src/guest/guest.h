@@ -11,15 +11,15 @@
 
 #include "base/json.h"
 
-/* One project's allowance for claims logs on this host, in bytes of the disk that they take. */
-struct claims_budget {
+/* One project's allowance for command logs on this host, in bytes of the disk that they take. */
+struct log_budget {
     _Atomic uint64_t used, limit;
 };
 
 struct guest_spec {
-    int channel_fd;    /* taken, even on failure */
-    int claims_dir_fd; /* this session's own directory; stays the caller's */
-    struct claims_budget *budget;
+    int channel_fd; /* taken, even on failure */
+    int log_dir_fd; /* this session's own directory; stays the caller's */
+    struct log_budget *budget;
     const char *session_id;
     const char *user;  /* the default user, as an image names it: "", name, uid, or either:group */
     const char *cwd;   /* absolute; made for the default user if it is missing */
@@ -32,16 +32,16 @@ int guest_check_strings(const json_t *args, const json_t *env, struct err *e);
 
 struct guest;
 
-/* Waits up to `patience_ms` for the agent. Its silence or its failure is a refusal. */
-int guest_open(const struct guest_spec *spec, int64_t patience_ms, struct guest **out,
+/* Waits up to `timeout_ms` for the agent. Its silence or its failure is a refusal. */
+int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out,
                struct err *e);
 
 /* Asks the guest to clone or unpack a create request's git or tarball `source` into the cwd. */
-int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patience_ms,
+int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms,
                        struct err *e);
 
 /* Asks a guest with its own kernel to write everything out. The outcome is not told. */
-void guest_flush(struct guest *guest, int64_t patience_ms);
+void guest_flush(struct guest *guest, int64_t timeout_ms);
 
 /*
  * The session is ending: commands that still run end now, terminated by "stop". From here on, a
@@ -49,7 +49,7 @@ void guest_flush(struct guest *guest, int64_t patience_ms);
  */
 void guest_end_commands(struct guest *guest);
 /* Asks a guest with its own kernel to end its processes and then write everything out. */
-void guest_wind_down(struct guest *guest, int64_t patience_ms);
+void guest_wind_down(struct guest *guest, int64_t timeout_ms);
 
 /*
  * Makes every wait of guest_fetch_source, guest_flush and guest_wind_down end by `deadline` on the
@@ -61,11 +61,11 @@ void guest_end_by(struct guest *guest, int64_t deadline);
 /* Whether the channel is closed, by either end. If so, every call would fail. */
 bool guest_is_gone(struct guest *guest);
 
-/* Ends every wait and stream; later calls fail. The claims logs stay readable. */
+/* Ends every wait and stream; later calls fail. The command logs stay readable. */
 void guest_close(struct guest *guest);
 /* What this session has added to its budget. */
-uint64_t guest_claims_bytes(struct guest *guest);
+uint64_t guest_log_bytes(struct guest *guest);
 /* The same, from the directory of a session that ended in a crash. 0 if the descriptor is none. */
-uint64_t guest_measure_claims(int claims_dir_fd);
+uint64_t guest_measure_logs(int log_dir_fd);
 /* Only once no other thread uses it. */
 void guest_free(struct guest *guest);

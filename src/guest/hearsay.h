@@ -4,8 +4,8 @@
  * The type is opaque, so passing it as a path, a number or an SQL string is a type error, and
  * there is no way to check it into a trusted value. No exit takes a buffer. Each takes the place
  * where the bytes end up: an HTTP response or a WebSocket (here), a visitor's connection
- * (preview_response.h), a command's log (claims.h) or a guest's input (stream.h). A complaint can
- * also become the escaped text of a refusal.
+ * (preview_response.h), a command's log (command_log.h) or a guest's input (stream.h). A complaint
+ * can also become the escaped text of a refusal.
  *
  * Threads: not shared.
  */

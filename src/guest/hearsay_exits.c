@@ -1,8 +1,8 @@
 /* Hearsay's exits to its own tenant's connection. */
 #include <microhttpd.h>
 
-#include "base/websocket.h"
 #include "guest/hearsay_bytes.h"
+#include "http/websocket.h"
 
 enum { CHUNK_SIZE = 64 << 10 };
 

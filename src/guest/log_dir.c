@@ -36,12 +36,12 @@ static int add_cost(void *total, int dir_fd, const char *name, struct err *e)
     return 0;
 }
 
-uint64_t guest_measure_claims(int claims_dir_fd)
+uint64_t guest_measure_logs(int log_dir_fd)
 {
     struct err ignored;
     uint64_t total = 0;
-    if (claims_dir_fd >= 0)
-        dir_each(claims_dir_fd, add_cost, &total, &ignored);
+    if (log_dir_fd >= 0)
+        dir_each(log_dir_fd, add_cost, &total, &ignored);
     return total ? total + DIRECTORY_COST : 0;
 }
 

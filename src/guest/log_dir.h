@@ -22,7 +22,7 @@ enum { MAX_LOGS_IN_MEMORY = 32, MAX_LOG_IN_MEMORY = 128 << 10 };
 
 struct log_dir {
     int fd;
-    struct claims_budget *budget;
+    struct log_budget *budget;
     _Atomic uint64_t cost, reserve_used;
     _Atomic uint32_t sequence;
 

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "guest/claims.h"
+#include "guest/command_log.h"
 #include "guest/tickets.h"
 
 const char *guest_session_id(const struct guest *guest);
@@ -12,7 +12,7 @@ struct tickets *guest_tickets(struct guest *guest);
 /* Adds OPEN_AS_ROOT to a task's flags, or refuses. */
 int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e);
 /* How long to wait for an answer that should come at once. */
-int64_t guest_patience_ms(const struct guest *guest);
+int64_t guest_timeout_ms(const struct guest *guest);
 
 /*
  * Joins `path` to `cwd`, and that to the session's directory, where they are relative; either may

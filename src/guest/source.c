@@ -43,8 +43,7 @@ static const char *text_or_empty(const json_t *source, const char *key)
     return text ? text : "";
 }
 
-int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patience_ms,
-                       struct err *e)
+int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms, struct err *e)
 {
     char depth[24] = "";
     if (json_int(source, "depth") > 0)
@@ -58,7 +57,7 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t patien
     if (!args || !env)
         return err_no_memory(e);
 
-    int64_t began = clock_steady_ms(), deadline = began + patience_ms;
+    int64_t began = clock_steady_ms(), deadline = began + timeout_ms;
     struct task_spec task = {.kind = OPEN_PROGRAM,
                              .flags = OPEN_PASS_OR_FAIL,
                              .program = "sh",

@@ -154,7 +154,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
         .output_credit = spec->flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
         .input_credit = WIRE_WINDOW,
         .changed = PTHREAD_COND_INITIALIZER,
-        .news_fd = -1,
+        .event_fd = -1,
     };
     TEXT_COPY(stream->command_id, spec->command_id ? spec->command_id : "");
     return stream;
@@ -181,11 +181,11 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
 }
 
 static int begin(struct stream *stream, const struct task_spec *spec, const struct buf *task,
-                 struct claims_log **log, struct err *e)
+                 struct command_log **log, struct err *e)
 {
     struct guest *guest = stream->guest;
     LOCKED(&guest->lock);
-    int64_t deadline = spec->start_by ? spec->start_by : clock_steady_ms() + guest->patience_ms;
+    int64_t deadline = spec->start_by ? spec->start_by : clock_steady_ms() + guest->timeout_ms;
     if (await_room(stream, spec->kind, deadline, e) < 0)
         return err_code(e);
     stream->id = ++guest->last_stream_id;
@@ -210,12 +210,12 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
     return stream->has_run ? 0 : explain_failure(stream, e);
 }
 
-DEFINE_DROP(struct claims_log *, claims_discard)
+DEFINE_DROP(struct command_log *, command_log_discard)
 
 int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
                 struct err *e)
 {
-    AUTO(claims_discard_drop) struct claims_log *log = spec->log;
+    AUTO(command_log_discard_drop) struct command_log *log = spec->log;
     AUTO_BUF struct buf task = {0};
     AUTO_STREAM struct stream *stream = new_stream(guest, spec);
     if (!stream || !stream->output || !stream->last_word)
@@ -371,7 +371,7 @@ void stream_signal(struct stream *stream, int signal)
         return;
     }
     if (stream->log)
-        claims_note_signal(stream->log, signal);
+        command_log_note_signal(stream->log, signal);
     channel_send_number(stream, ORDER_SIGNAL, (uint32_t)signal);
 }
 
@@ -381,7 +381,7 @@ void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows)
     channel_send_number(stream, ORDER_RESIZE, columns | (uint32_t)rows << 16);
 }
 
-void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline)
+void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline)
 {
     LOCKED(&stream->guest->lock);
     while (stream->news == *seen && wait_on(stream, deadline))
@@ -389,15 +389,15 @@ void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline)
     *seen = stream->news;
 }
 
-int stream_news_fd(struct stream *stream, struct err *e)
+int stream_event_fd(struct stream *stream, struct err *e)
 {
     LOCKED(&stream->guest->lock);
-    if (stream->news_fd < 0)
-        stream->news_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC);
-    return stream->news_fd < 0 ? err_sys(e, "making an eventfd") : stream->news_fd;
+    if (stream->event_fd < 0)
+        stream->event_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC);
+    return stream->event_fd < 0 ? err_sys(e, "making an eventfd") : stream->event_fd;
 }
 
-void stream_clear_news(struct stream *stream)
+void stream_clear_event(struct stream *stream)
 {
-    eventfd_read(stream->news_fd, &(eventfd_t){0});
+    eventfd_read(stream->event_fd, &(eventfd_t){0});
 }

@@ -12,7 +12,7 @@
 
 #include <sys/types.h>
 
-#include "guest/claims.h"
+#include "guest/command_log.h"
 #include "guest/wire.h"
 
 struct task_spec {
@@ -22,14 +22,14 @@ struct task_spec {
     const char *program;      /* or the built-in */
     const json_t *args, *env; /* a list and an object of strings; either may be NULL */
     const char *cwd;          /* NULL, or relative to the session's */
-    int64_t start_by;         /* 0: within the guest's patience */
+    int64_t start_by;         /* 0: within the guest's timeout */
     bool for_lifecycle;       /* guest_end_by shortens its waits */
 
     const char *failure_reason; /* NULL: "bad_request" */
     bool missing_file_is_404;
 
     /* For a command: its output goes to this log, and it runs on when nobody holds the stream. */
-    struct claims_log *log; /* taken, even on failure */
+    struct command_log *log; /* taken, even on failure */
     const char *command_id;
     int64_t timeout_ms; /* from when the host sends it; 0: none */
 };
@@ -73,10 +73,10 @@ void stream_signal(struct stream *stream, int signal);
 void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows);
 
 /* Waits until something has happened since `*seen`, which starts at 0. */
-void stream_await_news(struct stream *stream, uint64_t *seen, int64_t deadline);
+void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline);
 /* An eventfd of the stream's that is raised at each piece of news, or a negative errno. */
-int stream_news_fd(struct stream *stream, struct err *e);
-void stream_clear_news(struct stream *stream);
+int stream_event_fd(struct stream *stream, struct err *e);
+void stream_clear_event(struct stream *stream);
 
 /* The refusal for a wait that the guest let run out. */
 #define err_guest_silent(e)                                                                        \

@@ -1,10 +1,10 @@
 /* host.h: the addresses at which this host answers, whether public or private. */
 #pragma once
 
-#include "net/site.h"
+#include "net/config.h"
 
 /* A descriptor that becomes readable when they change. Empty it with netlink_drain. */
 int host_watch(struct err *e);
 
-/* Adds to `out` all that network_site_closed does, with the host's addresses as they are now. */
-int host_closed_ranges(const struct network_site *site, struct range_set *out, struct err *e);
+/* Adds to `out` all that network_config_closed does, with the host's addresses as they are now. */
+int host_closed_ranges(const struct network_config *site, struct range_set *out, struct err *e);

@@ -11,7 +11,7 @@ net_sources = files(
   'policy.c',
   'reach.c',
   'rules.c',
-  'site.c',
+  'config.c',
 )
 
 resolver_sources = files(

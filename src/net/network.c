@@ -28,7 +28,7 @@ enum event {
 };
 
 struct network {
-    struct network_site site;
+    struct network_config site;
     struct helper_setting helpers;
     struct gateway gateway;
     struct reach reach;
@@ -288,7 +288,7 @@ static int probe_uplink(struct network *network, struct err *e)
 /* Builds a network with no guest and no policy, so it sends nothing. */
 int network_probe(struct err *e)
 {
-    const struct network_site site = {0};
+    const struct network_config site = {0};
     const struct network_options options = {&site, NOBODY, NOBODY};
     if (geteuid() != 0)
         return err_set(e, -EPERM, "enforcing network policies needs root");

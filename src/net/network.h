@@ -16,13 +16,13 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
-#include "net/site.h"
+#include "net/config.h"
 
 #define NETWORK_RESOLVER_PROGRAM "firsthand-resolver"
 #define NETWORK_MAX_CGROUPS 4
 
 struct network_options {
-    const struct network_site *site;
+    const struct network_config *site;
     uid_t helper_uid; /* for the helpers: not root, not the daemon and not one of a guest's */
     gid_t helper_gid;
 };

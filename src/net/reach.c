@@ -34,7 +34,7 @@ static int enforce(const struct reach *reach, const struct rules *rules, struct 
     return firewall_replace(reach->firewall, &ranges, addresses, count, e);
 }
 
-int reach_survey_host(struct reach *reach, const struct network_site *site, struct err *e)
+int reach_survey_host(struct reach *reach, const struct network_config *site, struct err *e)
 {
     AUTO_RANGES struct range_set closed = {0};
     if (host_closed_ranges(site, &closed, e) < 0)

@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "net/config.h"
 #include "net/lookup.h"
 #include "net/rules.h"
-#include "net/site.h"
 
 /* Names with their addresses. At the limit, the half that was looked up longest ago goes. */
 #define REACH_MAX_RESOLVED 4096
@@ -25,7 +25,7 @@ struct reach {
 };
 
 /* After a failure, the firewall may admit an address that the host has just been given. */
-int reach_survey_host(struct reach *reach, const struct network_site *site, struct err *e);
+int reach_survey_host(struct reach *reach, const struct network_config *site, struct err *e);
 /* A failure changes nothing. */
 int reach_set_rules(struct reach *reach, const void *packed, size_t length, struct err *e);
 /* `lookup` is checked here. Whatever fails, `out` promises no more than the firewall keeps. */

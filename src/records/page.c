@@ -49,7 +49,7 @@ static int read_cursor(const char *encoded, const struct table_column *sort, jso
     return 0;
 }
 
-void page_cut(struct page *page, const char *sort_column, size_t count)
+void page_truncate(struct page *page, const char *sort_column, size_t count)
 {
     const struct table *table = page->rows.table;
     while (page->rows.count > count)
@@ -86,7 +86,7 @@ int page_select(struct db *db, const struct table *table, const char *filter,
     if (buf_check(&tail, e) < 0 || rows_select(db, table, tail.bytes, values, &out->rows, e) < 0)
         return err_code(e);
     if (out->rows.count > (size_t)request->limit)
-        page_cut(out, sort->name, (size_t)request->limit);
+        page_truncate(out, sort->name, (size_t)request->limit);
     return buf_check(&out->next, e);
 }
 

@@ -22,5 +22,5 @@ int page_select(struct db *db, const struct table *table, const char *filter,
                 const struct db_value *args, const struct page_request *request, struct page *out,
                 struct err *e);
 /* Keeps only the first `count` rows, which is at least 1, and points `next` after them. */
-void page_cut(struct page *page, const char *sort_column, size_t count);
+void page_truncate(struct page *page, const char *sort_column, size_t count);
 void page_free(struct page *page);

@@ -21,7 +21,7 @@ enum { MAX_VALUES = 48, MAX_COLUMNS = 48, MAX_PREPARED = 512 };
 enum { BIGINT_OID = 20, TEXT_OID = 25 };
 
 /* Long enough to ride out a restart, short enough for a request to wait. */
-#define CONNECT_PATIENCE_MS (3 * SECOND_MS)
+#define CONNECT_TIMEOUT_MS (3 * SECOND_MS)
 #define CONNECT_PAUSE_MS 100
 #define FAILOVER_CHECK_MS 250
 
@@ -189,7 +189,7 @@ static int dial(struct db_connection *connection, struct err *e)
                                   "15000",     "read-write", "firsthand",
                                   target->url, "UTF8",       target->reserved ? seconds : NULL,
                                   NULL};
-    int64_t deadline = clock_steady_ms() + CONNECT_PATIENCE_MS;
+    int64_t deadline = clock_steady_ms() + CONNECT_TIMEOUT_MS;
     for (bool was_up = false;; clock_sleep_ms(CONNECT_PAUSE_MS)) {
         PQfinish(connection->handle);
         connection->handle = PQconnectdbParams(names, values, true);

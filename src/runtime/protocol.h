@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "net/site.h"
+#include "net/config.h"
 #include "runtime/boot_orders.h"
 #include "runtime/runtime.h"
 
@@ -36,7 +36,7 @@ struct launcher_setup {
     uint32_t kind;
     uint32_t daemon_uid, daemon_gid;
     uint8_t kvm, network;
-    struct network_site site;
+    struct network_config site;
 };
 
 /* Each brings one descriptor. */

@@ -18,17 +18,19 @@ DEFINE_DROP(struct runtime *, runtime_close)
 
 static const struct runtime_traits container = {
     .name = "container",
+    .host_freezes_disks = true,
     .explanation = "sandboxes are containers that share the host's kernel, so a flaw in that "
                    "kernel can let one tenant reach another",
-    .patience_ms = 30 * SECOND_MS,
+    .timeout_ms = 30 * SECOND_MS,
 };
 
 static const struct runtime_traits vm = {
     .name = "vm",
     .explanation = "each sandbox is a microVM under KVM, with a kernel of its own",
     .own_kernel = true,
+    .guest_writes_disks = true,
     .hardware_isolation = true,
-    .patience_ms = 30 * SECOND_MS,
+    .timeout_ms = 30 * SECOND_MS,
 };
 
 static const struct runtime_traits emulated_vm = {
@@ -36,7 +38,8 @@ static const struct runtime_traits emulated_vm = {
     .explanation = "there is no KVM here, so each sandbox is an emulated microVM: that is slow, "
                    "is no security boundary, and is meant for development",
     .own_kernel = true,
-    .patience_ms = 2 * MINUTE_MS,
+    .guest_writes_disks = true,
+    .timeout_ms = 2 * MINUTE_MS,
 };
 
 int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e)
@@ -96,8 +99,8 @@ static int start_launcher(struct runtime *runtime, const struct runtime_options 
     if ((fds.fd[SETUP_RUNTIME_DIR] = dir_open(runtime->dir_fd, ".", e)) < 0 ||
         (fds.fd[SETUP_DEADLINE] = share_deadline(runtime, e)) < 0 ||
         open_programs(runtime, &fds, e) < 0 ||
-        network_site_parse(options->open_ranges, options->closed_ranges, options->resolver,
-                           &setup.site, e) < 0)
+        network_config_parse(options->open_ranges, options->closed_ranges, options->resolver,
+                             &setup.site, e) < 0)
         return err_code(e);
     return launcher_start(&setup, &fds, &runtime->launcher, e);
 }
@@ -121,8 +124,8 @@ int runtime_open(const struct runtime_options *options, struct runtime **out, st
     if (runtime_choose(options->wanted, &runtime->traits, e) < 0)
         return err_code(e);
     runtime->traits.network = !options->no_network && can_give_network();
-    const char *patience = getenv("FIRSTHAND_GUEST_PATIENCE");
-    if (patience && duration_parse(patience, &runtime->traits.patience_ms, e) < 0)
+    const char *timeout = getenv("FIRSTHAND_GUEST_PATIENCE");
+    if (timeout && duration_parse(timeout, &runtime->traits.timeout_ms, e) < 0)
         return err_wrap(e, "FIRSTHAND_GUEST_PATIENCE");
     runtime->saves_vms = runtime->traits.own_kernel && !options->cold_boots;
     runtime->dir_fd = dir_make(options->data_dir_fd, "runtime", e);

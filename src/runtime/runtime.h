@@ -38,10 +38,13 @@ struct runtime_options {
 struct runtime_traits {
     const char *name;        /* "vm" or "container" */
     const char *explanation; /* one sentence for the operator: what was picked, and what it means */
-    bool own_kernel;         /* so its disks are written by a guest's kernel */
+    bool own_kernel;
+    bool
+        guest_writes_disks; /* a guest's kernel mounts the disks, so the host's kernel never does */
+    bool host_freezes_disks; /* the host can freeze a filesystem, so the guest need not flush it */
     bool hardware_isolation; /* a VM under KVM */
     bool network;            /* it can give sandboxes a network and enforce policies on it */
-    int64_t patience_ms;     /* how long an honest guest may need to come up, or to flush */
+    int64_t timeout_ms;      /* how long an honest guest may need to come up, or to flush */
 };
 
 /* What runtime_open would pick, apart from `network`; or why it cannot. */

@@ -10,7 +10,7 @@
 #include "runtime/monitor.h"
 #include "runtime/saved_vms.h"
 
-#define BOOT_PATIENCE_MS (2 * MINUTE_MS)
+#define BOOT_TIMEOUT_MS (2 * MINUTE_MS)
 #define SAVED_VM_CAPACITY 32
 #define SAVED_VM_PROJECT_CAPACITY 8
 #define SAVED_VM_PROJECT_BOOTS 2
@@ -34,8 +34,8 @@ static int launch(struct keeper_link *keeper, enum start_mode mode, int memory_f
 static int await_boot(const struct runtime *runtime, int channel, struct err *e)
 {
     char waiting;
-    int64_t patience = MAX(BOOT_PATIENCE_MS, runtime->traits.patience_ms);
-    if (io_wait(channel, POLLIN, clock_steady_ms() + patience) < 0)
+    int64_t timeout = MAX(BOOT_TIMEOUT_MS, runtime->traits.timeout_ms);
+    if (io_wait(channel, POLLIN, clock_steady_ms() + timeout) < 0)
         return err_sys(e, "waiting for a VM to boot");
     /* It has not looked at its disk yet, so the code must not be one that blames the disk. */
     if (io_read(channel, &waiting, sizeof waiting) < 0)
@@ -54,8 +54,7 @@ static int boot_and_save(void *context, const struct machine_shape *shape,
     if (spares_take(runtime->spares, &keeper, e) < 0 || keeper_call(&keeper, &reserve, e) < 0 ||
         launch(&keeper, START_TO_SAVE, into->memory_fd, &fds, e) < 0 ||
         await_boot(runtime, fds.fd[CHANNEL], e) < 0 ||
-        monitor_save(fds.fd[MONITOR], into->state_fd, clock_steady_ms() + BOOT_PATIENCE_MS, e) <
-            0) {
+        monitor_save(fds.fd[MONITOR], into->state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) < 0) {
         keeper_log_console(&keeper, "a VM that was to be saved");
         return err_wrap(e, "saving a VM");
     }
@@ -88,7 +87,7 @@ static int resume(struct runtime *runtime, struct keeper_link *keeper, const cha
     if (saved_vms_get(runtime->saved_vms, project, shape, &keeper->killed, &saved, e) < 0 ||
         launch(keeper, START_RESUMED, saved.memory_fd, fds, e) < 0)
         return err_code(e);
-    if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_PATIENCE_MS, e) ==
+    if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) ==
         0)
         return 0;
     if (keeper->killed)

@@ -23,8 +23,8 @@ DEFINE_DROP(struct live_session *, session_release)
 struct guest *session_guest(struct live_session *session);
 
 /*
- * The claims directory of a session in any state. Returns the descriptor. Refuses with -ENOENT, or
+ * The log directory of a session in any state. Returns the descriptor. Refuses with -ENOENT, or
  * with -ESTALE once the logs have been cleared away.
  */
-int session_open_claims(struct service *service, const char *project, const char *session_id,
-                        struct err *e);
+int session_open_logs(struct service *service, const char *project, const char *session_id,
+                      struct err *e);

@@ -6,9 +6,9 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
-#include "sandbox/nodes.h"
-#include "sandbox/projects.h"
-#include "sandbox/quota.h"
+#include "cluster/nodes.h"
+#include "project/projects.h"
+#include "project/quota.h"
 #include "snapshot/layout.h"
 
 #define MEMORY_RESERVE (128 * MIB)

@@ -1,7 +1,7 @@
 /* admission.h: whether one more sandbox may start: the project's quotas, then this host's room. */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 /* In the transaction that records the start, so that two starts cannot share the last place. */
 int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,

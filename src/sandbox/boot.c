@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/projects.h"
-#include "sandbox/quota.h"
-#include "sandbox/tenant.h"
+#include "project/projects.h"
+#include "project/quota.h"
+#include "project/tenant.h"
 
 #define DEFAULT_CWD "/vercel/sandbox"
-#define FETCH_PATIENCE (4 * MINUTE_MS) /* clients wait five minutes for a reply's headers */
+#define FETCH_TIMEOUT (4 * MINUTE_MS) /* clients wait five minutes for a reply's headers */
 
 int boot_refuse_guest_written(const char *what, struct err *e)
 {
@@ -25,7 +25,7 @@ int boot_check_source(struct service *service, const struct project_row *project
                       const struct source *source, struct err *e)
 {
     if (source->record.writer == WRITER_GUEST_KERNEL &&
-        !runtime_traits(service->runtime)->own_kernel)
+        !runtime_traits(service->runtime)->guest_writes_disks)
         return boot_refuse_guest_written(source->content.name, e);
     return quota_check(project, QUOTA_DISK_SIZE, (int64_t)source->record.root.disk_size, e);
 }
@@ -80,8 +80,8 @@ static int reach_agent(struct live_session *live, const struct project_row *proj
 {
     struct service *service = live->service;
     struct tenant *tenant;
-    AUTO_FD int claims_fd = claims_dir_open(service, project->id, session->id, true, e);
-    if (claims_fd < 0 || tenant_get(service, project, &tenant, e) < 0)
+    AUTO_FD int logs_fd = session_log_dir_open(service, project->id, session->id, true, e);
+    if (logs_fd < 0 || tenant_get(service, project, &tenant, e) < 0)
         return err_code(e);
     AUTO_JSON json_t *env = json_object();
     json_t *image_env = json_object_get(image_config, "env");
@@ -90,7 +90,7 @@ static int reach_agent(struct live_session *live, const struct project_row *proj
         return err_no_memory(e);
     const char *user = json_text(image_config, "user");
     struct guest_spec spec = {.channel_fd = fd_take(channel_fd),
-                              .claims_dir_fd = claims_fd,
+                              .log_dir_fd = logs_fd,
                               .budget = &tenant->logs,
                               .session_id = session->id,
                               .user = user ? user : "",
@@ -98,7 +98,7 @@ static int reach_agent(struct live_session *live, const struct project_row *proj
                               .env = env,
                               .no_sudo = json_flag(settings, "noSudo")};
     struct guest *guest;
-    if (guest_open(&spec, runtime_traits(service->runtime)->patience_ms, &guest, e) < 0)
+    if (guest_open(&spec, runtime_traits(service->runtime)->timeout_ms, &guest, e) < 0)
         return err_code(e);
     live->guest = guest;
     return 0;
@@ -125,5 +125,5 @@ int boot_session(struct live_session *live, struct session_row *session, const j
         return err_code(e);
     if (reach_agent(live, &project, session, source.image_config, settings, &channel_fd, e) < 0)
         return err_wrap(e, "starting from %s", source.content.name);
-    return fetch ? guest_fetch_source(live->guest, fetch, FETCH_PATIENCE, e) : 0;
+    return fetch ? guest_fetch_source(live->guest, fetch, FETCH_TIMEOUT, e) : 0;
 }

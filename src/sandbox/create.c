@@ -5,16 +5,16 @@
 #include "base/fields.h"
 #include "base/hex.h"
 #include "base/text.h"
+#include "catalog/snapshots.h"
+#include "project/projects.h"
 #include "sandbox/admission.h"
-#include "sandbox/gate.h"
-#include "sandbox/kept_disk.h"
-#include "sandbox/projects.h"
+#include "sandbox/exclusive.h"
+#include "sandbox/lock.h"
 #include "sandbox/sandboxes.h"
-#include "sandbox/sealed.h"
 #include "sandbox/settings.h"
-#include "sandbox/snapshots.h"
 #include "sandbox/start.h"
 #include "sandbox/stop.h"
+#include "sandbox/unsaved_disk.h"
 
 static int choose_name(struct sandbox_row *sandbox, const char *wanted, struct err *e)
 {

@@ -52,8 +52,8 @@ void halt_guest(struct live_session *live, bool flush)
     struct guest *guest = live->guest;
     if (guest) {
         guest_end_commands(guest);
-        if (flush && traits->own_kernel)
-            guest_wind_down(guest, traits->patience_ms);
+        if (flush && !traits->host_freezes_disks)
+            guest_wind_down(guest, traits->timeout_ms);
         guest_close(guest);
     }
     kill_machine(live);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "sandbox/sealed.h"
+#include "sandbox/exclusive.h"
 #include "sandbox/sessions.h"
 
 int live_add(struct service *service, const struct session_row *session, struct live_session **out,
@@ -194,21 +194,21 @@ struct guest *session_guest(struct live_session *session)
     return session->guest;
 }
 
-int claims_dir_open(struct service *service, const char *project, const char *session_id, bool make,
-                    struct err *e)
+int session_log_dir_open(struct service *service, const char *project, const char *session_id,
+                         bool make, struct err *e)
 {
     char path[2 * ID_SIZE];
     TEXT_FORMAT(path, "%s/%s", project, session_id);
-    return make ? dir_make(service->claims_fd, path, e) : dir_open(service->claims_fd, path, e);
+    return make ? dir_make(service->logs_fd, path, e) : dir_open(service->logs_fd, path, e);
 }
 
-int session_open_claims(struct service *service, const char *project, const char *session_id,
-                        struct err *e)
+int session_open_logs(struct service *service, const char *project, const char *session_id,
+                      struct err *e)
 {
     AUTO(session_row_clear) struct session_row row = {0};
     if (session_find(service, project, session_id, &row, e) < 0)
         return err_code(e);
-    int fd = claims_dir_open(service, project, row.id, false, e);
+    int fd = session_log_dir_open(service, project, row.id, false, e);
     if (fd == -ENOENT)
         return err_refuse(e, -ESTALE, "sandbox_stopped",
                           "the session has stopped, and its logs are no longer here");

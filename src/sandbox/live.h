@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "catalog/working_disk.h"
 #include "sandbox/access.h"
-#include "sandbox/working_disk.h"
 
 struct live_session {
     struct service *service;
@@ -78,6 +78,6 @@ struct live_list {
 int live_hold_all(struct service *service, struct live_list *out, struct err *e);
 void live_list_release(struct live_list *list);
 
-/* Makes the session's claims directory if asked to. Returns the descriptor. */
-int claims_dir_open(struct service *service, const char *project, const char *session_id, bool make,
-                    struct err *e);
+/* Makes the session's log directory if asked to. Returns the descriptor. */
+int session_log_dir_open(struct service *service, const char *project, const char *session_id,
+                         bool make, struct err *e);

@@ -6,15 +6,15 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/activity.h"
-#include "sandbox/gate.h"
-#include "sandbox/kept_disk.h"
+#include "catalog/intent.h"
+#include "project/activity.h"
+#include "sandbox/exclusive.h"
 #include "sandbox/live.h"
+#include "sandbox/lock.h"
 #include "sandbox/sandbox_rows.h"
-#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 #include "sandbox/snapshot_reader.h"
-#include "sandbox/unfinished.h"
+#include "sandbox/unsaved_disk.h"
 #include "sandbox/usage.h"
 
 static bool is_worth_keeping(const struct session_row *session, const struct sandbox_row *sandbox)
@@ -41,9 +41,9 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
     AUTO_FD int overlays_fd = dir_open(service->disks_fd, session->disk_name, e);
     if (overlays_fd < 0 && overlays_fd != -ENOENT)
         return overlays_fd;
-    AUTO_FD int claims_fd = claims_dir_open(service, session->project_id, session->id, false, e);
+    AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, false, e);
     session->overlay_bytes = overlays_measure(service, session->disk_name);
-    session->log_bytes = (int64_t)guest_measure_claims(claims_fd);
+    session->log_bytes = (int64_t)guest_measure_logs(logs_fd);
     if (overlays_fd < 0 || json_flag(sandbox.settings, SETTING_SEALED) ||
         !is_worth_keeping(session, &sandbox))
         session_drop_disk(session);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 /*
  * Ends the sessions that have a row but no machine, makes snapshots of kept disks, and removes

@@ -3,7 +3,7 @@
 #include "base/fields.h"
 #include "base/hex.h"
 #include "base/text.h"
-#include "sandbox/service.h"
+#include "service/service.h"
 
 int route_find(struct service *service, const char *subdomain, struct route_target *out,
                struct err *e)

@@ -1,7 +1,7 @@
 #include "sandbox/sandbox_rows.h"
 
 #include "base/fields.h"
-#include "sandbox/quota.h"
+#include "project/quota.h"
 #include "sandbox/routes.h"
 
 static int refuse_unless_found(int found, const char *name, struct err *e)

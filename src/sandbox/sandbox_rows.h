@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 /* Another project's sandbox is refused exactly as one that does not exist. */
 int sandbox_find(struct service *service, const char *project, const char *name,

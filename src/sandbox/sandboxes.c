@@ -4,19 +4,19 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/gate.h"
+#include "catalog/snapshots.h"
+#include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
-#include "sandbox/kept_disk.h"
+#include "sandbox/lock.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_rows.h"
-#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
 #include "sandbox/settings.h"
-#include "sandbox/snapshots.h"
 #include "sandbox/start.h"
 #include "sandbox/stop.h"
+#include "sandbox/unsaved_disk.h"
 
-#define OTHER_HOST_PATIENCE MINUTE_MS
+#define OTHER_HOST_TIMEOUT MINUTE_MS
 enum { OTHER_HOST_POLL_MS = 50 };
 
 void sandbox_view_clear(struct sandbox_view *view)
@@ -112,7 +112,7 @@ static int resume_once(struct service *service, const char *project, const char 
 int sandbox_resume(struct service *service, const char *project, const char *name,
                    struct sandbox_view *out, struct err *e)
 {
-    int64_t deadline = clock_steady_ms() + OTHER_HOST_PATIENCE;
+    int64_t deadline = clock_steady_ms() + OTHER_HOST_TIMEOUT;
     int result;
     while ((result = resume_once(service, project, name, out, e)) == -EALREADY) {
         if (clock_steady_ms() > deadline)

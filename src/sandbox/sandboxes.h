@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 /* A sandbox and its latest session, as they were at the end of an operation. */
 struct sandbox_view {

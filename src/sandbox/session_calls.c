@@ -5,14 +5,14 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
-#include "sandbox/gate.h"
 #include "sandbox/halt.h"
-#include "sandbox/kept_disk.h"
+#include "sandbox/lock.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/sessions.h"
 #include "sandbox/settings.h"
 #include "sandbox/stop.h"
+#include "sandbox/unsaved_disk.h"
 
 /* A session at its sandbox's gate. */
 struct visit {

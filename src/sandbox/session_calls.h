@@ -1,7 +1,7 @@
 /* session_calls.h: what a tenant does with a session, by its id. Each leaves its row in `out`. */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 /* Stopping one that has stopped succeeds. `snapshot` stays empty if the stop made none. */
 int session_stop(struct service *service, const char *project, const char *id,

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 #define STOP_REQUESTED "requested"
 #define STOP_SNAPSHOT "snapshot"

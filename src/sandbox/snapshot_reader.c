@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog/disk_servers.h"
+#include "cluster/nodes.h"
+#include "project/projects.h"
 #include "sandbox/boot.h"
-#include "sandbox/disk_servers.h"
-#include "sandbox/nodes.h"
-#include "sandbox/projects.h"
 
-#define ALLOWANCE_PATIENCE_MS MINUTE_MS
+#define ALLOWANCE_TIMEOUT_MS MINUTE_MS
 #define OVERLAY_LIMIT GIB /* room to replay the largest journal of ours */
 enum { READER_MEMORY_MB = 256 };
 
@@ -20,7 +20,7 @@ struct snapshot_reader {
     char id[ID_SIZE], project[ID_SIZE];
     struct machine *machine;
     struct disk_server *disks[MACHINE_MAX_DISKS];
-    struct claims_budget no_logs;
+    struct log_budget no_logs;
     struct guest *guest;
 };
 
@@ -37,7 +37,7 @@ static bool has_allowance(const struct service *service, const char *project)
 static int enlist(struct snapshot_reader *reader, struct err *e)
 {
     struct service *service = reader->service;
-    int64_t deadline = clock_steady_ms() + ALLOWANCE_PATIENCE_MS;
+    int64_t deadline = clock_steady_ms() + ALLOWANCE_TIMEOUT_MS;
     LOCKED(&service->lock);
     while (!has_allowance(service, reader->project)) {
         if (!clock_wait_until(&service->changed, &service->lock, deadline))
@@ -82,9 +82,10 @@ static int serve_disk(struct snapshot_reader *reader, size_t index, const struct
     AUTO_FD int overlay_fd = dir_make(service->disks_fd, folder, e);
     if (overlay_fd < 0 || machine_take_disk(reader->machine, index, &fuse_fd, e) < 0)
         return err_code(e);
-    bool own_kernel = runtime_traits(service->runtime)->own_kernel;
+    bool guest_writes_disks = runtime_traits(service->runtime)->guest_writes_disks;
     struct disk_spec spec = {.parent = &source->content,
-                             .writer = own_kernel ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
+                             .writer =
+                                 guest_writes_disks ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
                              .overlay_dir_fd = overlay_fd,
                              .overlay_limit = OVERLAY_LIMIT,
                              .no_store_ahead = true,
@@ -114,10 +115,10 @@ static int start(struct snapshot_reader *reader, const struct source *first,
         serve_disk(reader, 0, first, e) < 0 || (second && serve_disk(reader, 1, second, e) < 0))
         return err_code(e);
     struct guest_spec guest = {
-        .claims_dir_fd = dir_fd, .budget = &reader->no_logs, .session_id = reader->id, .cwd = "/"};
+        .log_dir_fd = dir_fd, .budget = &reader->no_logs, .session_id = reader->id, .cwd = "/"};
     if (machine_start(reader->machine, &guest.channel_fd, e) < 0)
         return boot_explain_mount_failure(first, e);
-    if (guest_open(&guest, runtime_traits(service->runtime)->patience_ms, &reader->guest, e) < 0)
+    if (guest_open(&guest, runtime_traits(service->runtime)->timeout_ms, &reader->guest, e) < 0)
         return err_wrap(e, "reading %s", first->content.name);
     return 0;
 }

@@ -12,8 +12,8 @@
  */
 #pragma once
 
+#include "catalog/source.h"
 #include "guest/guest.h"
-#include "sandbox/source.h"
 
 #define READERS_PER_HOST 32
 #define READERS_PER_PROJECT 8

@@ -6,16 +6,16 @@
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "catalog/snapshots.h"
+#include "cluster/nodes.h"
+#include "project/projects.h"
+#include "project/quota.h"
 #include "sandbox/admission.h"
 #include "sandbox/boot.h"
+#include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
-#include "sandbox/nodes.h"
-#include "sandbox/projects.h"
-#include "sandbox/quota.h"
 #include "sandbox/sandbox_rows.h"
-#include "sandbox/sealed.h"
 #include "sandbox/sessions.h"
-#include "sandbox/snapshots.h"
 #include "sandbox/usage.h"
 
 static void draft_session(struct service *service, const struct sandbox_row *sandbox,
@@ -24,7 +24,7 @@ static void draft_session(struct service *service, const struct sandbox_row *san
     const struct runtime_traits *traits = runtime_traits(service->runtime);
     *out = (struct session_row){
         .status = STATUS_PENDING,
-        .guest_written = traits->own_kernel,
+        .guest_written = traits->guest_writes_disks,
         .vcpus = json_int(sandbox->settings, "vcpus"),
         .memory_mb = json_int(sandbox->settings, "memory"),
         .timeout = json_int(sandbox->settings, "timeout"),

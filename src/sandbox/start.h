@@ -1,7 +1,7 @@
 /* start.h: a new session for a sandbox. Create, fork and resume all come through here. */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 struct start {
     bool creates_sandbox; /* the row is not in the database yet, and stays out if this fails */

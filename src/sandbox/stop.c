@@ -4,11 +4,11 @@
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
-#include "sandbox/activity.h"
+#include "project/activity.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
-#include "sandbox/kept_disk.h"
 #include "sandbox/sessions.h"
+#include "sandbox/unsaved_disk.h"
 #include "sandbox/usage.h"
 
 /*
@@ -18,7 +18,7 @@
 static int cut(struct live_session *live, struct capture *capture, struct err *e)
 {
     live->fork_reusable_until = 0;
-    if (!runtime_traits(live->service->runtime)->own_kernel) {
+    if (runtime_traits(live->service->runtime)->host_freezes_disks) {
         capture->frozen = machine_freeze(live->machine, e) == 0;
         if (!capture->frozen)
             log_warning("session %s is snapshotted without a freeze: %s", live->id, e->text);
@@ -43,8 +43,8 @@ int live_snapshot(struct live_session *live, struct capture capture, struct snap
     if (live->disk.in_doubt)
         return session_refuse(STATUS_STOPPING, e);
     disk_expect_cut(live->disk.server);
-    if (traits->own_kernel)
-        guest_flush(live->guest, traits->patience_ms);
+    if (!traits->host_freezes_disks)
+        guest_flush(live->guest, traits->timeout_ms);
     /* Only after the flush, so that a guest cannot keep its limit lifted by stalling. */
     machine_boost_disks(live->machine, true);
     bool failed = cut(live, &capture, e) < 0 ||

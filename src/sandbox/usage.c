@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "sandbox/background.h"
+#include "service/jobs.h"
 
 #define NOTE_EVERY_MS (5 * SECOND_MS)
 /* A database that many hosts share should not hear about every idle sandbox in each round. */
@@ -84,7 +84,7 @@ struct final_usage usage_measure_final(struct live_session *live)
 {
     struct meters *meters = &live->service->meters;
     struct final_usage usage = {
-        .log_bytes = live->guest ? (int64_t)guest_claims_bytes(live->guest) : 0,
+        .log_bytes = live->guest ? (int64_t)guest_log_bytes(live->guest) : 0,
         .ended_at = (live->halted_at ? live->halted_at : clock_steady_ms()) + live->wall_offset,
     };
     if (live->machine)

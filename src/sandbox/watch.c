@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/background.h"
-#include "sandbox/gate.h"
 #include "sandbox/halt.h"
+#include "sandbox/lock.h"
 #include "sandbox/sessions.h"
 #include "sandbox/stop.h"
+#include "service/jobs.h"
 
 enum { LOOK_EVERY_MS = 200 };
 
@@ -40,7 +40,7 @@ static void request_halt_if_due(struct live_session *live)
         halt_request(live, STOP_ERROR, now + HALT_GRACE_MS);
     } else if (service_is_closing(service) || (service->draining && live->persistent)) {
         /* A drain moves what can be moved, and lets the rest run out its time. */
-        halt_request(live, STOP_SHUTDOWN, now + runtime_traits(service->runtime)->patience_ms);
+        halt_request(live, STOP_SHUTDOWN, now + runtime_traits(service->runtime)->timeout_ms);
     }
 }
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "sandbox/service.h"
+#include "service/service.h"
 
 int watch_start(struct service *service, struct err *e);
 

@@ -18,7 +18,7 @@
 #include "store/relay.h"
 
 #define CHECK_FOLDER "checks/"
-#define CHECK_PATIENCE_MS (5 * SECOND_MS)
+#define CHECK_TIMEOUT_MS (5 * SECOND_MS)
 
 static void s3_close(struct store *store)
 {
@@ -178,12 +178,12 @@ int store_open_s3(const char *url, int cache_dir_fd, uint64_t cache_bytes, struc
         relay_open(store, s3->cache, &s3->relay, e) < 0)
         return err_wrap(e, "the S3 store");
 
-    int64_t patience_ms = config->patience_ms;
-    config->patience_ms = MIN(patience_ms, CHECK_PATIENCE_MS);
+    int64_t timeout_ms = config->timeout_ms;
+    config->timeout_ms = MIN(timeout_ms, CHECK_TIMEOUT_MS);
     if (check_bucket(store, e) < 0)
         return err_wrap(e, "checking the bucket %s at %s, with addressing_style=%s", config->bucket,
                         config->host, config->path_style ? "path" : "virtual");
-    config->patience_ms = patience_ms;
+    config->timeout_ms = timeout_ms;
     *out = TAKE(store);
     return 0;
 }

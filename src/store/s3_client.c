@@ -408,7 +408,7 @@ int s3_send(struct s3_client *client, const struct s3_request *request,
         int result = try_once(&attempt, e);
         /* From the first failure, so that a long transfer is retried like a short one. */
         if (!deadline)
-            deadline = clock_steady_ms() + client->config->patience_ms;
+            deadline = clock_steady_ms() + client->config->timeout_ms;
         if (result != -EAGAIN || clock_steady_ms() >= deadline)
             return result;
     }

@@ -4,7 +4,7 @@
  * Trust:   an answer is bounded and checked for its form; redirects are not followed.
  * Threads: safe to share. Connections are kept and reused.
  * Errors:  -ENOENT no such key (never a missing bucket), -ESTALE another version, -ENOSPC full,
- *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing when patience ran out.
+ *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing when timeout ran out.
  */
 #pragma once
 

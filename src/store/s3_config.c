@@ -14,7 +14,7 @@
 #define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define HOST_CHARACTERS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:[]"
 #define SETTINGS_FILE_LIMIT (4 * MIB)
-#define DEFAULT_PATIENCE_MS (30 * SECOND_MS)
+#define DEFAULT_TIMEOUT_MS (30 * SECOND_MS)
 
 /* Settings are gathered in a JSON object, under the names that the AWS files use. */
 static void offer(json_t *settings, const char *name, const char *value)
@@ -244,10 +244,10 @@ int s3_config_load(const char *url, struct s3_config *out, struct err *e)
         take_region(settings, &out->identity, e) < 0 || take_endpoint(settings, out, e) < 0)
         return err_code(e);
 
-    const char *patience = json_text(settings, "retry_for");
+    const char *timeout = json_text(settings, "retry_for");
     const char *bundle = json_text(settings, "ca_bundle");
-    out->patience_ms = DEFAULT_PATIENCE_MS;
-    if (patience && duration_parse(patience, &out->patience_ms, e) < 0)
+    out->timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (timeout && duration_parse(timeout, &out->timeout_ms, e) < 0)
         return err_wrap(e, "retry_for");
     return bundle ? file_read(AT_FDCWD, bundle, SETTINGS_FILE_LIMIT, &out->ca_bundle, e) : 0;
 }

@@ -17,7 +17,7 @@ struct s3_config {
     bool secure, path_style;
     char host[384]; /* as in the Host header: with the port, and the bucket unless path_style */
     struct buf ca_bundle; /* empty: the system's */
-    int64_t patience_ms;  /* how long a request is retried */
+    int64_t timeout_ms;   /* how long a request is retried */
 };
 
 /* `out` starts zeroed, and needs s3_config_free even after a failure. */

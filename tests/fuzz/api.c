@@ -1,8 +1,8 @@
 /* What the HTTP server reads before it knows the caller, and what another host answers it. */
 #include <sys/param.h>
 
-#include "api/peer_answer.h"
 #include "api/router.h"
+#include "proxy/peer_answer.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The input is "METHOD TARGET", matched against the daemon's real routes. */

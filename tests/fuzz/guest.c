@@ -3,7 +3,7 @@
 
 #include "agent/tar.h"
 #include "agent/task.h"
-#include "guest/claims.h"
+#include "guest/command_log.h"
 #include "guest/frame.h"
 #include "guest/output.h"
 #include "guest/telemetry.h"
@@ -51,21 +51,21 @@ FUZZ_TARGET(frames)
 static bool parse_claims_log(const uint8_t *bytes, size_t length)
 {
     AUTO_FD int fd = fuzz_file(bytes, length);
-    struct claims_summary summary;
+    struct command_log_summary summary;
     AUTO_JSON json_t *command = NULL;
-    if (claims_summarise(fd, &summary, &fuzz_error) < 0 ||
-        claims_describe(fd, &summary, &command, &fuzz_error) < 0)
+    if (command_log_summarise(fd, &summary, &fuzz_error) < 0 ||
+        command_log_describe(fd, &summary, &command, &fuzz_error) < 0)
         return false;
     EXPECT(json_is_array(json_object_get(command, "guestReported")));
     AUTO_BUF struct buf text = {0};
     uint32_t done = 0;
-    while (claims_describe_more(fd, &summary, &done, &text, &fuzz_error) > 0)
+    while (command_log_describe_more(fd, &summary, &done, &text, &fuzz_error) > 0)
         EXPECT(done < summary.facts_length);
     EXPECT(text.length > summary.facts_length);
-    struct claims_record record = {0};
+    struct command_log_record record = {0};
     uint64_t position = 0;
     int status;
-    while ((status = claims_next(fd, &summary, &position, &record, &fuzz_error)) > 0)
+    while ((status = command_log_next(fd, &summary, &position, &record, &fuzz_error)) > 0)
         EXPECT(position < length);
     buf_free(&record.bytes);
     return status == 0 && position > 0;
@@ -80,7 +80,7 @@ static void seed_claims_log(void)
          "\1\3\0\0\0out"
          "\2\3\0\0\0err");
 }
-FUZZ_TARGET(claims_log)
+FUZZ_TARGET(command_log)
 
 /* Whatever a command prints, and however it is cut up, its tenant reads the same text. */
 static bool parse_output(const uint8_t *bytes, size_t length)

@@ -1,7 +1,7 @@
 /* The files that an operator writes: the daemon's configuration, and AWS's two. */
 #include <stdlib.h>
 
-#include "cli/config_file.h"
+#include "daemon/config_file.h"
 #include "store/s3_config.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -58,7 +58,7 @@ static bool parse_aws_files(const uint8_t *bytes, size_t length)
                                       config.host};
     for (size_t i = 0; i < COUNT_OF(in_headers); i++)
         EXPECT(!strpbrk(in_headers[i], " \t\r\n"));
-    EXPECT(*identity->key_id && *identity->secret && config.patience_ms >= 0);
+    EXPECT(*identity->key_id && *identity->secret && config.timeout_ms >= 0);
     return true;
 }
 

@@ -1,6 +1,6 @@
 /* What a tenant sends to the API. */
+#include "project/token_text.h"
 #include "sandbox/settings.h"
-#include "sandbox/token_text.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct buf issued[2];

@@ -18,7 +18,7 @@
 struct rig {
     int agent;
     struct guest *guest;
-    struct claims_budget budget;
+    struct log_budget budget;
     uint32_t opened; /* the latest stream */
 };
 
@@ -80,7 +80,7 @@ static struct guest_spec connect_rig(struct rig *rig, void **state)
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     *rig = (struct rig){.agent = ends[1], .budget.limit = GIB};
     return (struct guest_spec){.channel_fd = ends[0],
-                               .claims_dir_fd = ((struct scratch *)*state)->fd,
+                               .log_dir_fd = ((struct scratch *)*state)->fd,
                                .budget = &rig->budget,
                                .session_id = "sbx_test",
                                .cwd = "/work"};
@@ -362,8 +362,8 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_true(json_flag(record, "outputTruncated"));
     assert_int_equal(rig.budget.used, 107 * KIB);
-    assert_int_equal(guest_claims_bytes(rig.guest), 107 * KIB);
-    assert_int_equal(guest_measure_claims(((struct scratch *)*state)->fd), 107 * KIB);
+    assert_int_equal(guest_log_bytes(rig.guest), 107 * KIB);
+    assert_int_equal(guest_measure_logs(((struct scratch *)*state)->fd), 107 * KIB);
     assert_int_equal(scratch_shell(*state, "test $(cat cmd_* | wc -c) = 98304"), 0);
 
     AUTO_HEARSAY struct hearsay *lines = hearsay_new();

@@ -203,14 +203,14 @@ static void a_write_past_the_budget_waits_for_a_review_and_then_fails(void **sta
     reviewing = true;
     assert_int_equal(pthread_create(&reviewer, NULL, review_often, NULL), 0);
     scribble(*state, &served, 0, 8192);
-    assert_int_equal(disk_read_claims(served.disk).refused_changes, 0);
+    assert_int_equal(disk_read_counters(served.disk).refused_changes, 0);
 
     assert_int_equal(io_write_at(served.file, expected, 3 * 4096, 8192), -ENOSPC);
     scribble(*state, &served, 100, 5000);
     reviewing = false;
     pthread_join(reviewer, NULL);
 
-    struct disk_claims claims = disk_read_claims(served.disk);
+    struct disk_counters claims = disk_read_counters(served.disk);
     assert_true(claims.refused_changes > 0 && claims.failed_changes == 0);
     assert_file_as_expected(&served);
     stop(&served);

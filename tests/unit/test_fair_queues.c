@@ -4,8 +4,8 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "sandbox/background.h"
-#include "sandbox/gate.h"
+#include "sandbox/lock.h"
+#include "service/jobs.h"
 
 static struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,

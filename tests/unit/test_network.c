@@ -62,7 +62,7 @@ static struct sockaddr_in far_end(void)
 
 static int set_up(void **state)
 {
-    struct network_site site;
+    struct network_config site;
     struct sockaddr_in address = far_end();
     if (geteuid() != 0)
         return 0;
@@ -73,7 +73,7 @@ static int set_up(void **state)
     assert_int_equal(listen(listener, 64), 0);
     guest = new_namespace();
     assert_int_equal(setns(host, CLONE_NEWNET), 0);
-    must(network_site_parse((const char *[]){FAR_END, NULL}, NULL, NULL, &site, &e));
+    must(network_config_parse((const char *[]){FAR_END, NULL}, NULL, NULL, &site, &e));
     must(network_open(&(struct network_options){&site, NOBODY, NOBODY}, &network, &e));
     must(network_attach_namespace(network, guest, &e));
     assert_int_equal(setns(guest, CLONE_NEWNET), 0);
@@ -256,13 +256,13 @@ static void the_names_looked_up_longest_ago_are_forgotten(void **state)
 static void an_opened_range_lifts_only_the_closed_ones_around_it(void **state)
 {
     AUTO_RANGES struct range_set closed = {0};
-    struct network_site site;
+    struct network_config site;
     const struct range own[] = {cidr_range(IPV4(10, 1, 0, 5), 32),
                                 cidr_range(IPV4(10, 1, 0, 6), 32)};
-    must(network_site_parse((const char *[]){"10.1.0.0/16", "10.1.0.6", "0.0.0.0/0", NULL},
-                            (const char *[]){"10.1.0.7", "11.0.0.0/24", "::1", NULL}, NULL, &site,
-                            &e));
-    network_site_closed(&site, own, COUNT_OF(own), &closed);
+    must(network_config_parse((const char *[]){"10.1.0.0/16", "10.1.0.6", "0.0.0.0/0", NULL},
+                              (const char *[]){"10.1.0.7", "11.0.0.0/24", "::1", NULL}, NULL, &site,
+                              &e));
+    network_config_closed(&site, own, COUNT_OF(own), &closed);
     assert_false(range_set_has(&closed, IPV4(10, 1, 0, 4)));
     assert_true(range_set_has(&closed, IPV4(10, 1, 0, 5)));
     assert_false(range_set_has(&closed, IPV4(10, 1, 0, 6)));
@@ -277,12 +277,13 @@ static void bad_operator_settings_are_refused(void **state)
 {
     static const char *const ranges[] = {"10.0.0.0/40", "fd00::/8", "127.0.0.1", "192.0.0.0/24"};
     static const char *const resolvers[] = {"dns.example", "10.0.0.1:0", "10.0.0.1:65536", ":53"};
-    struct network_site site;
+    struct network_config site;
     for (size_t i = 0; i < COUNT_OF(ranges); i++) {
         assert_int_equal(
-            network_site_parse((const char *[]){ranges[i], NULL}, NULL, NULL, &site, &e), -EINVAL);
+            network_config_parse((const char *[]){ranges[i], NULL}, NULL, NULL, &site, &e),
+            -EINVAL);
         assert_non_null(strstr(e.text, ranges[i]));
-        assert_int_equal(network_site_parse(NULL, NULL, resolvers[i], &site, &e), -EINVAL);
+        assert_int_equal(network_config_parse(NULL, NULL, resolvers[i], &site, &e), -EINVAL);
         assert_non_null(strstr(e.text, resolvers[i]));
     }
 }

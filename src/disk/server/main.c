@@ -26,7 +26,7 @@
 #include "disk/shared_memory.h"
 #include "snapshot/layout.h"
 
-#define PREDECESSOR_PATIENCE_MS MINUTE_MS
+#define PREDECESSOR_TIMEOUT_MS MINUTE_MS
 
 struct server {
     struct store *project_store, *image_store;
@@ -93,7 +93,7 @@ static void *take_orders(void *context)
 /* The server of a daemon that was killed may still be on its way out. The lock is ours for good. */
 static int lock_overlays(struct err *e)
 {
-    int64_t deadline = clock_steady_ms() + PREDECESSOR_PATIENCE_MS;
+    int64_t deadline = clock_steady_ms() + PREDECESSOR_TIMEOUT_MS;
     AUTO_FD int fd = dir_open(DISK_FD_OVERLAYS, ".", e);
     if (fd < 0)
         return fd;

@@ -23,7 +23,7 @@
 
 #define WORKERS 16
 #define IDLE_MS 30000
-#define TCP_PATIENCE_SECONDS 5
+#define TCP_TIMEOUT_SECONDS 5
 #define LONGEST_QUERY 4096
 
 static const int allowed_calls[] = {
@@ -98,11 +98,11 @@ static void serve_datagram(res_state upstream, const struct job *job)
 
 static void serve_connection(res_state upstream, struct job *job)
 {
-    const struct timeval patience = {.tv_sec = TCP_PATIENCE_SECONDS};
+    const struct timeval timeout = {.tv_sec = TCP_TIMEOUT_SECONDS};
     AUTO_FD int fd = job->connection;
     uint16_t length;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     while (io_read(fd, &length, sizeof length) == 0 && ntohs(length) <= sizeof job->query &&
            io_read(fd, job->query, ntohs(length)) == 0) {
         AUTO_BUF struct buf reply = {0};

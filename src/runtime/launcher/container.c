@@ -24,7 +24,7 @@
 #include "runtime/launcher/oci_config.h"
 
 #define MAX_PROCESSES 4096
-#define RUNTIME_PATIENCE_MS (2 * MINUTE_MS)
+#define RUNTIME_TIMEOUT_MS (2 * MINUTE_MS)
 
 static int make_boot_image(int agent_fd, struct err *e)
 {
@@ -113,7 +113,7 @@ static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
     AUTO(process_end) struct process runtime = {0};
     if (child_start(&spec, &runtime, e) < 0)
         return err_code(e);
-    int status = process_wait(&runtime, clock_steady_ms() + RUNTIME_PATIENCE_MS, e);
+    int status = process_wait(&runtime, clock_steady_ms() + RUNTIME_TIMEOUT_MS, e);
     if (status != 0)
         return status < 0 ? status : err_set(e, -EIO, "%s exited with %d", argv[0], status);
     pid_t pid = (pid_t)kernel_file_number(".", "pid", "", 0);

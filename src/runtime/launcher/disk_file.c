@@ -12,7 +12,7 @@
 #include "disk/served_file.h"
 
 #define MOUNT_POINT_PREFIX "mount"
-#define HELPER_PATIENCE_MS MINUTE_MS
+#define HELPER_TIMEOUT_MS MINUTE_MS
 
 int mount_detached(const char *type, const char *const *options, unsigned attributes, struct err *e)
 {
@@ -72,7 +72,7 @@ static int run_helper(const char *program, const char *option, int dir_fd, const
     AUTO(process_end) struct process helper = {0};
     if (process_start(&spec, &helper, e) < 0)
         return err_code(e);
-    int status = process_wait(&helper, clock_steady_ms() + HELPER_PATIENCE_MS, e);
+    int status = process_wait(&helper, clock_steady_ms() + HELPER_TIMEOUT_MS, e);
     return status > 0 ? err_set(e, -EPERM, "%s %s failed on %s", program, option, path) : status;
 }
 

@@ -1,0 +1,17 @@
+/*
+ * disk_quota.h: turns what is left of a project's overlay and stored quotas into its disks' budget.
+ *
+ * Trust: overlays are measured by their files, and committed packs by the records. What a server
+ *        says of its open packs can only hold back its own project, and a snapshot's commit checks
+ *        the quota again. A server whose overlays go on growing past the quota is killed.
+ */
+#pragma once
+
+#include "catalog/disk_servers.h"
+
+/* Starts the chores that supervise disk servers and review their budgets each second. */
+int disk_quota_start(struct service *service, struct err *e);
+
+/* Reviews the budget of the server's project now: all of it, or only its part for the store. */
+int disk_quota_review(struct disk_server *server, struct err *e);
+int disk_quota_review_store(struct disk_server *server, struct err *e);

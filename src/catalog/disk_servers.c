@@ -1,0 +1,189 @@
+#include "catalog/disk_servers.h"
+
+#include "base/text.h"
+#include "catalog/disk_quota.h"
+#include "sandbox/usage.h"
+
+/* The callers of these four hold the service's lock. */
+
+/* The server that is listed after `server`, or with NULL the first. */
+static struct disk_server *next_server(struct service *service, const struct disk_server *server)
+{
+    if (server && server->next)
+        return server->next;
+    struct disk_account *account = server ? server->account->next : service->disk_accounts;
+    while (account && !account->servers)
+        account = account->next;
+    return account ? account->servers : NULL;
+}
+
+static int open_account(struct service *service, const char *project, struct disk_account **out,
+                        struct err *e)
+{
+    for (*out = service->disk_accounts; *out; *out = (*out)->next)
+        if (text_equal((*out)->project, project))
+            return 0;
+    AUTO_FREE struct disk_account *account = calloc(1, sizeof *account);
+    if (!account)
+        return err_no_memory(e);
+    if (shared_budget_open(&account->budget, e) < 0)
+        return err_code(e);
+    TEXT_COPY(account->project, project);
+    account->next = service->disk_accounts;
+    *out = service->disk_accounts = TAKE(account);
+    return 0;
+}
+
+static void release_account(struct service *service, struct disk_account *account)
+{
+    if (--account->holders > 0)
+        return;
+    struct disk_account **link = &service->disk_accounts;
+    while (*link != account)
+        link = &(*link)->next;
+    *link = account->next;
+    shared_budget_close(&account->budget);
+    free(account);
+}
+
+static void release_server(struct disk_server *server)
+{
+    if (--server->holders > 0)
+        return;
+    release_account(server->service, server->account);
+    free(server);
+}
+
+static int enlist(struct service *service, const char *folder, const struct disk_spec *spec,
+                  struct disk_server **out, struct err *e)
+{
+    AUTO_FREE struct disk_server *server = malloc(sizeof *server);
+    if (!server)
+        return err_no_memory(e);
+    *server = (struct disk_server){.service = service,
+                                   .disk_size = spec->parent->root.disk_size,
+                                   .holders = 1,
+                                   .tag = spec->tag,
+                                   .overlay_bytes = overlays_measure(service, folder)};
+    TEXT_COPY(server->folder, folder);
+    LOCKED(&service->lock);
+    if (open_account(service, spec->parent->project.id, &server->account, e) < 0)
+        return err_code(e);
+    struct disk_account *account = server->account;
+    account->holders++;
+    server->next = account->servers;
+    *out = account->servers = TAKE(server);
+    return 0;
+}
+
+int disk_server_start(struct service *service, const char *folder, struct disk_spec *spec,
+                      struct disk_server **out, struct err *e)
+{
+    AUTO(disk_server_stop_drop) struct disk_server *server = NULL;
+    struct disk *disk;
+    if (enlist(service, folder, spec, &server, e) < 0)
+        return err_code(e);
+    spec->program_fd = service->disk_program_fd;
+    spec->store = service->store;
+    spec->budget = &server->account->budget;
+    if ((spec->budget->budget->reviews == 0 && disk_quota_review(server, e) < 0) ||
+        disk_start(spec, &disk, e) < 0)
+        return err_code(e);
+    LOCKED(&service->lock);
+    server->disk = disk;
+    *out = TAKE(server);
+    return 0;
+}
+
+void disk_server_stop(struct disk_server *server)
+{
+    AUTO(disk_stop_drop) struct disk *disk = server->disk;
+    if (disk)
+        disk_end(disk);
+    LOCKED(&server->service->lock);
+    struct disk_server **link = &server->account->servers;
+    while (*link != server)
+        link = &(*link)->next;
+    *link = server->next;
+    server->disk = NULL;
+    release_server(server);
+}
+
+void disk_server_keep_parent(struct disk_server *server, const char *snapshot)
+{
+    LOCKED(&server->service->lock);
+    TEXT_COPY(server->old_parent, snapshot);
+}
+
+void disk_server_settled(struct disk_server *server, struct pack_tag next_tag)
+{
+    LOCKED(&server->service->lock);
+    server->old_parent[0] = '\0';
+    server->tag = next_tag;
+    server->listed_stamp = 0;
+    server->listed_bytes = 0;
+}
+
+int disk_servers_kept_parents(struct service *service, const char *project, json_t *ids,
+                              struct err *e)
+{
+    LOCKED(&service->lock);
+    for (struct disk_server *server = NULL; (server = next_server(service, server));) {
+        if (*server->old_parent && text_equal(server->account->project, project) &&
+            json_object_set_new(ids, server->old_parent, json_true()) < 0)
+            return err_no_memory(e);
+    }
+    return 0;
+}
+
+int disk_servers_hold(struct service *service, struct disk_account *account,
+                      struct disk_server_list *out, struct err *e)
+{
+    LOCKED(&service->lock);
+    size_t count = 0;
+    for (struct disk_server *server = NULL; (server = next_server(service, server));)
+        count++;
+    *out = (struct disk_server_list){.servers = calloc(count + 1, sizeof(struct disk_server *))};
+    if (!out->servers)
+        return err_no_memory(e);
+    for (struct disk_server *server = NULL; (server = next_server(service, server));) {
+        if (account && server->account != account)
+            continue;
+        server->holders++;
+        out->servers[out->count++] = server;
+    }
+    return 0;
+}
+
+void disk_server_list_release(struct disk_server_list *list)
+{
+    while (list->count > 0) {
+        struct disk_server *server = list->servers[--list->count];
+        LOCKED(&server->service->lock);
+        release_server(server);
+    }
+    free(TAKE(list->servers));
+}
+
+struct disk_totals disk_servers_total(struct service *service, const char *project)
+{
+    struct disk_totals total = {0};
+    LOCKED(&service->lock);
+    for (struct disk_server *server = NULL; (server = next_server(service, server));) {
+        if (project && !text_equal(server->account->project, project))
+            continue;
+        total.overlay_bytes += server->overlay_bytes;
+        total.open_pack_bytes += server->listed_bytes;
+    }
+    return total;
+}
+
+int disk_servers_supervise(struct service *service, struct err *e)
+{
+    LOCKED(&service->lock);
+    for (struct disk_server *server = NULL; (server = next_server(service, server));) {
+        if (server->disk)
+            disk_supervise(server->disk);
+    }
+    return 0;
+}

@@ -1,0 +1,81 @@
+/*
+ * disk_servers.h: the disk servers that run on this host, by project, and their supervision.
+ *
+ * A server is listed from before it starts until it has ended, whatever its session's status and
+ * whoever holds its sandbox's gate. A project's servers share one budget, which disk_quota.h fills.
+ *
+ * Threads: the lists, and the members that are marked so, are under the service's lock. No call
+ *          that waits for a server is made under it.
+ */
+#pragma once
+
+#include "disk/disk.h"
+#include "service/service.h"
+
+struct disk_account {
+    struct disk_account *next;
+    struct disk_server *servers;
+    unsigned holders; /* each of its servers is one */
+    char project[ID_SIZE];
+    struct shared_budget budget;
+    /* For disk_quota.c's chore alone. */
+    uint64_t spent_at_review;
+    int64_t next_review;
+};
+
+struct disk_server {
+    struct service *service;
+    struct disk_account *account;
+    char folder[2 * ID_SIZE]; /* of its overlays, under disks/ */
+    uint64_t disk_size;
+
+    /* Under the service's lock. */
+    struct disk_server *next;
+    unsigned holders;
+    struct disk *disk; /* NULL before it has started, and once it is no longer listed */
+    struct pack_tag tag;
+    char old_parent[ID_SIZE]; /* see disk_server_keep_parent */
+    uint64_t listed_stamp;    /* the server's stamp when `listed_bytes` was measured */
+    int64_t listed_bytes;     /* the packs that carry `tag` */
+
+    _Atomic int64_t overlay_bytes; /* as last measured */
+    _Atomic int64_t passing_bytes; /* packs that the daemon itself is copying or removing */
+    int64_t overlay_ceiling;       /* for disk_quota.c's chore alone */
+};
+
+/* Fills in the spec's program, store and budget. `spec->overlay_dir_fd` is disks/<folder>. */
+int disk_server_start(struct service *service, const char *folder, struct disk_spec *spec,
+                      struct disk_server **out, struct err *e);
+void disk_server_stop(struct disk_server *server);
+DEFINE_DROP(struct disk_server *, disk_server_stop)
+
+/*
+ * Call it before a snapshot commits. The records then no longer name the disk's old parent, but the
+ * server reads it until it has settled, so collection must keep it until disk_server_settled.
+ */
+void disk_server_keep_parent(struct disk_server *server, const char *snapshot);
+void disk_server_settled(struct disk_server *server, struct pack_tag next_tag);
+/* Adds those snapshots' ids to `ids`, as keys. */
+int disk_servers_kept_parents(struct service *service, const char *project, json_t *ids,
+                              struct err *e);
+
+/* Holds keep the structures, but not `disk`, from being freed. */
+struct disk_server_list {
+    struct disk_server **servers; /* those of one account follow one another */
+    size_t count;
+};
+
+/* `account` is NULL for all of them. */
+int disk_servers_hold(struct service *service, struct disk_account *account,
+                      struct disk_server_list *out, struct err *e);
+void disk_server_list_release(struct disk_server_list *list);
+
+/* What the daemon last measured for a project's servers, or with NULL for all. */
+struct disk_totals {
+    int64_t overlay_bytes, open_pack_bytes;
+};
+
+struct disk_totals disk_servers_total(struct service *service, const char *project);
+
+/* The chore that calls disk_supervise. It needs no database, so that no outage holds it up. */
+int disk_servers_supervise(struct service *service, struct err *e);

@@ -1,0 +1,26 @@
+/*
+ * disk_storing.h: has a disk server store what was cut, within the stored quota, and takes from the
+ * store, rather than from the server, what that came to.
+ *
+ * Threads: for whoever is making the disk's snapshot.
+ */
+#pragma once
+
+#include "catalog/disk_servers.h"
+
+struct stored_tree {
+    struct tree_root root;
+    enum writer writer;
+    int64_t cost; /* what its new packs count for in the quota */
+};
+
+/* Refuses with -EDQUOT if the quota has no room. -EBADMSG says that the tree is not whole. */
+int disk_storing_run(struct disk_server *server, const struct content_source *parent,
+                     struct stored_tree *out, struct err *e);
+
+/* A failure of these two only leaves packs for a later try or for collection, and is logged. */
+
+/* After a run that will not be committed: has the server forget its packs, and removes them. */
+void disk_storing_start_over(struct disk_server *server);
+/* Once the server has ended. */
+void disk_storing_remove_packs(struct disk_server *server);

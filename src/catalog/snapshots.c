@@ -1,0 +1,167 @@
+#include "catalog/snapshots.h"
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "project/activity.h"
+#include "snapshot/layout.h"
+
+enum { DELETE_BATCH = 256 };
+
+void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now)
+{
+    if (snapshot->status == SNAPSHOT_CREATED && snapshot->expires_at && snapshot->expires_at <= now)
+        snapshot->status = SNAPSHOT_DELETED;
+}
+
+void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime)
+{
+    snapshot->lifetime = lifetime;
+    snapshot->expires_at = lifetime ? snapshot->last_used_at + clock_max_lag_ms() + lifetime : 0;
+}
+
+int snapshot_find(struct service *service, const char *project, const char *id,
+                  struct snapshot_row *out, struct err *e)
+{
+    int found = row_find(service->db, &snapshot_table, "WHERE id = $1 AND project_id = $2",
+                         DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
+    if (found <= 0)
+        return found < 0 ? found : err_not_found(e, "this project has no snapshot %.64s", id);
+    snapshot_apply_expiry(out, clock_earliest_ms());
+    return 0;
+}
+
+int snapshot_find_usable(struct service *service, const char *project, const char *id,
+                         struct snapshot_row *out, struct err *e)
+{
+    if (snapshot_find(service, project, id, out, e) < 0)
+        return err_code(e);
+    if (out->status != SNAPSHOT_CREATED)
+        return err_refuse(e, -ESTALE, "snapshot_not_found", "snapshot %s %s", out->id,
+                          out->status == SNAPSHOT_FAILED ? "failed" : "was deleted or has expired");
+    return 0;
+}
+
+static int note_use(struct service *service, struct snapshot_row *row, struct err *e)
+{
+    row->last_used_at = clock_wall_ms();
+    snapshot_set_lifetime(row, row->lifetime);
+    return db_run(service->db,
+                  "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
+                  DB_ARGS(DB_STR(row->id), DB_INT(row->last_used_at), DB_INT(row->expires_at)),
+                  NULL, NULL, e);
+}
+
+int snapshot_use(struct service *service, const char *project, const char *id,
+                 struct snapshot_row *out, struct err *e)
+{
+    if (snapshot_find_usable(service, project, id, out, e) < 0)
+        return err_code(e);
+    return note_use(service, out, e);
+}
+
+int snapshot_prolong_passing(struct service *service, const char *id, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    int found = row_get(service->db, &snapshot_table, id, &snapshot, e);
+    if (found <= 0)
+        return found;
+    snapshot_apply_expiry(&snapshot, clock_earliest_ms());
+    if (snapshot.method != METHOD_FORK || snapshot.status != SNAPSHOT_CREATED)
+        return 0;
+    return note_use(service, &snapshot, e);
+}
+
+static int mark_deleted(struct service *service, struct snapshot_row *snapshot, struct err *e)
+{
+    snapshot->status = SNAPSHOT_DELETED;
+    snapshot->updated_at = clock_wall_ms();
+    return db_run(service->db,
+                  "UPDATE snapshots SET status = 'deleted', updated_at = $2 WHERE id = $1",
+                  DB_ARGS(DB_STR(snapshot->id), DB_INT(snapshot->updated_at)), NULL, NULL, e);
+}
+
+static int remove_record(struct service *service, const struct snapshot_row *snapshot,
+                         struct err *e)
+{
+    char key[STORE_KEY_SIZE];
+    if (store_delete(service->store, layout_record_key(key, snapshot->project_id, snapshot->id),
+                     e) < 0)
+        return err_wrap(e, "removing the record of %s", snapshot->id);
+    return 0;
+}
+
+int snapshot_delete(struct service *service, const char *project, const char *id,
+                    struct snapshot_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        snapshot_find(service, project, id, out, e) < 0 || mark_deleted(service, out, e) < 0 ||
+        transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    return remove_record(service, out, e);
+}
+
+int snapshots_mark_deleted(struct service *service, struct rows *snapshots, struct err *e)
+{
+    for (size_t i = 0; i < snapshots->count; i++) {
+        if (mark_deleted(service, rows_at(snapshots, i), e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e)
+{
+    for (size_t i = 0; i < snapshots->count; i++) {
+        const struct snapshot_row *snapshot = rows_at(snapshots, i);
+        activity_note(service, snapshot->project_id, ACTOR_HOST, "snapshot.delete", snapshot->id);
+        if (remove_record(service, snapshot, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+int snapshots_delete_where(struct service *service, const char *condition,
+                           const struct db_value *args, struct err *e)
+{
+    char tail[512];
+    TEXT_FORMAT(tail, "WHERE status = 'created' AND %s LIMIT %d", condition, DELETE_BATCH);
+    for (;;) {
+        AUTO_ROLLBACK struct transaction transaction = {0};
+        AUTO_ROWS struct rows batch = {0};
+        /* Mostly there is none, and finding that out need not hold up the writers. */
+        int any = rows_select(service->db, &snapshot_table, tail, args, &batch, e);
+        if (any <= 0)
+            return any;
+        if (transaction_begin(&transaction, service->db, e) < 0 ||
+            rows_select(service->db, &snapshot_table, tail, args, &batch, e) < 0 ||
+            snapshots_mark_deleted(service, &batch, e) < 0 ||
+            transaction_commit(&transaction, e) < 0 ||
+            snapshots_remove_records(service, &batch, e) < 0)
+            return err_code(e);
+    }
+}
+
+void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,
+                              enum snapshot_method method, char *envelope)
+{
+    *row = (struct snapshot_row){.status = SNAPSHOT_CREATED,
+                                 .method = method,
+                                 .envelope = envelope,
+                                 .size_bytes = (int64_t)record->root.own_bytes,
+                                 .disk_size = (int64_t)record->root.disk_size,
+                                 .guest_written = record->writer == WRITER_GUEST_KERNEL,
+                                 .frozen = record->frozen,
+                                 .created_at = record->created_at,
+                                 .updated_at = record->created_at,
+                                 .last_used_at = record->created_at};
+    TEXT_COPY(row->id, record->id);
+    TEXT_COPY(row->project_id, record->owner);
+    TEXT_COPY(row->sandbox_id, record->sandbox_id);
+    TEXT_COPY(row->sandbox_name, record->sandbox_name);
+    TEXT_COPY(row->session_id, record->session);
+    TEXT_COPY(row->parent_id, record->parent);
+    TEXT_COPY(row->image_id, record->image);
+    record_checksum(row->checksum, &record->root);
+}

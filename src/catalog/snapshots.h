@@ -1,0 +1,44 @@
+/*
+ * snapshots.h: a project's catalogue of snapshots.
+ *
+ * Another project's snapshot is refused exactly as one that does not exist.
+ */
+#pragma once
+
+#include "service/service.h"
+#include "snapshot/record.h"
+
+/* In any status; one that is past its expiry reads as deleted. Refuses with -ENOENT. */
+int snapshot_find(struct service *service, const char *project, const char *id,
+                  struct snapshot_row *out, struct err *e);
+/* The same, but one that is deleted, expired or failed is refused with -ESTALE. */
+int snapshot_find_usable(struct service *service, const char *project, const char *id,
+                         struct snapshot_row *out, struct err *e);
+/* In a transaction: finds a usable one, and counts its lifetime from now. */
+int snapshot_use(struct service *service, const char *project, const char *id,
+                 struct snapshot_row *out, struct err *e);
+/* Restarts the grace of a live fork's snapshot, which the rest of a batch may still want. */
+int snapshot_prolong_passing(struct service *service, const char *id, struct err *e);
+
+/* `now` is clock_earliest_ms(). */
+void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now);
+/* While the clock is in doubt, the lifetime counts from the latest that it may be. */
+void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
+
+/* Marks the row, then removes the record from the store. Its blocks go at the next collection. */
+int snapshot_delete(struct service *service, const char *project, const char *id,
+                    struct snapshot_row *out, struct err *e);
+
+/* The same in two halves, for many at once: the first in a transaction, the second after it. */
+int snapshots_mark_deleted(struct service *service, struct rows *snapshots, struct err *e);
+int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e);
+/* Both halves, for all that an SQL condition selects. */
+int snapshots_delete_where(struct service *service, const char *condition,
+                           const struct db_value *args, struct err *e);
+
+/* A condition: no sandbox would start from it. */
+#define SNAPSHOT_IS_UNUSED "NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)"
+
+/* The row of a snapshot that never expires. Takes `envelope`. */
+void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,
+                              enum snapshot_method method, char *envelope);

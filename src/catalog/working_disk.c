@@ -1,0 +1,272 @@
+#include "catalog/working_disk.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/hex.h"
+#include "base/log.h"
+#include "base/pause_point.h"
+#include "base/text.h"
+#include "catalog/disk_storing.h"
+#include "catalog/intent.h"
+#include "catalog/retention.h"
+#include "catalog/snapshots.h"
+#include "project/projects.h"
+#include "project/quota.h"
+#include "sandbox/sessions.h"
+#include "snapshot/layout.h"
+
+/* Enough for a few disks of a project at its quota to mount, so that files can be removed. */
+#define SESSION_OVERDRAFT ((int64_t)(4 * MIB))
+
+int working_disk_open(struct service *service, const struct session_row *session,
+                      const struct source *parent, int fuse_fd, enum disk_use use,
+                      struct working_disk *out, struct err *e)
+{
+    AUTO_FD int dir_fd = dir_make(service->disks_fd, session->disk_name, e);
+    if (dir_fd < 0)
+        return err_code(e);
+    bool guest_written = session->guest_written || parent->record.writer == WRITER_GUEST_KERNEL;
+    struct disk_spec spec = {
+        .parent = &parent->content,
+        .writer = guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
+        .overlay_dir_fd = dir_fd,
+        .overlay_limit = UINT64_MAX,
+        .overdraft = SESSION_OVERDRAFT,
+        .no_store_ahead = use == DISK_TO_DISCARD,
+        .fuse_fd = fuse_fd,
+    };
+    if (!hex_decode(&spec.tag, sizeof spec.tag, session->open_tag))
+        return err_set(e, -EINVAL, "session %s has no open tag", session->id);
+
+    *out = (struct working_disk){.next = parent->record};
+    TEXT_COPY(out->open_tag, session->open_tag);
+    TEXT_COPY(out->next.owner, session->project_id);
+    TEXT_COPY(out->next.parent, session->disk_parent);
+    TEXT_COPY(out->next.sandbox_id, session->sandbox_id);
+    TEXT_COPY(out->next.sandbox_name, session->sandbox_name);
+    TEXT_COPY(out->next.session, session->id);
+    if (disk_server_start(service, session->disk_name, &spec, &out->listed, e) < 0)
+        return e->code == -EBADMSG ? source_explain_failure(parent->content.name, e) : err_code(e);
+    out->server = out->listed->disk;
+    out->parent = parent->content;
+    return 0;
+}
+
+void working_disk_abandon(struct working_disk *disk)
+{
+    if (disk->server)
+        disk_abandon(disk->server);
+}
+
+void working_disk_close(struct working_disk *disk)
+{
+    if (!disk->server)
+        return;
+    disk_end(disk->server);
+    /* After a commit in doubt, a snapshot may hold the packs. Collection will know. */
+    if (!disk->in_doubt && (disk->has_stored || disk_read_counters(disk->server).open_bytes > 0))
+        disk_storing_remove_packs(disk->listed);
+    disk->server = NULL;
+    disk_server_stop(TAKE(disk->listed));
+    content_source_wipe(&disk->parent);
+}
+
+void overlays_remove(struct service *service, const char *disk_name)
+{
+    struct err e;
+    if (*disk_name && file_remove_tree(service->disks_fd, disk_name, &e) < 0)
+        log_error("disk %s: %s", disk_name, e.text);
+}
+
+bool working_disk_has_failed(struct working_disk *disk)
+{
+    return disk->in_doubt || !disk_is_alive(disk->server) ||
+           disk_read_counters(disk->server).out_of_space;
+}
+
+/*
+ * A freeze succeeds even if some of what it wrote back was refused. So, as with fsync, the next
+ * snapshot after such a loss fails to make it known. Later ones hold the disk as it is.
+ */
+static int check_nothing_was_lost(struct working_disk *disk, struct capture *capture, struct err *e)
+{
+    struct disk_counters now = disk_read_counters(disk->server), before = disk->reported;
+    disk->reported = now;
+    capture->frozen &= now.failed_changes == 0 && now.refused_changes == 0;
+    if (now.failed_changes != before.failed_changes)
+        return err_set(e, now.out_of_space ? -ENOSPC : -ENOTRECOVERABLE,
+                       "the host has failed writes to its disk");
+    if (now.refused_changes != before.refused_changes)
+        return err_set(e, OVER_QUOTA, "the overlay quota has refused writes to its disk");
+    return 0;
+}
+
+int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e)
+{
+    return disk_cut(disk->server, e) < 0 ? err_code(e) : check_nothing_was_lost(disk, capture, e);
+}
+
+/* Packs, then the signed record. */
+static int store_snapshot(struct service *service, struct working_disk *disk,
+                          const struct capture *capture, struct snapshot_row *row,
+                          struct stored_tree *stored, struct unfinished *note, struct err *e)
+{
+    pause_point("snapshot-before-store");
+    disk->has_stored = true;
+    if (disk_storing_run(disk->listed, &disk->parent, stored, e) < 0)
+        return err_code(e);
+
+    struct snapshot_record record = disk->next;
+    id_mint(record.id, ID_SNAPSHOT);
+    record.root = stored->root;
+    record.writer = stored->writer;
+    record.frozen = capture->frozen;
+    record.created_at = clock_wall_ms();
+    AUTO_BUF struct buf envelope = {0};
+    char key[STORE_KEY_SIZE];
+    if (record_sign(service->keyring, &record, &envelope, e) < 0 ||
+        unfinished_begin(note, service, record.owner, record.id, e) < 0)
+        return err_code(e);
+    snapshot_row_from_record(row, &record, capture->method, TAKE(envelope.bytes));
+    return store_put(service->store, layout_record_key(key, record.owner, record.id), row->envelope,
+                     envelope.length, e);
+}
+
+/* The rows' half of a commit, in its transaction. */
+static int write_rows(struct service *service, const struct working_disk *disk,
+                      struct session_row *session, struct snapshot_row *snapshot, int64_t cost,
+                      struct pack_tag *next_tag, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (row_get(service->db, &session_table, disk->next.session, session, e) < 0)
+        return err_code(e);
+    if (!text_equal(session->open_tag, disk->open_tag))
+        return err_set(e, -ESTALE, "this host no longer holds the disk of session %s",
+                       disk->next.session);
+    /* The budget knows only this host's disks, and only an honest server keeps to it. */
+    if (project_find(service, session->project_id, &project, e) < 0 ||
+        quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0)
+        return err_code(e);
+    *next_tag = session_open_tag(session);
+    TEXT_COPY(session->disk_parent, snapshot->id);
+    session->snapshotted_at = session->updated_at = snapshot->created_at;
+    if (row_update(service->db, &session_table, session, e) < 0)
+        return err_code(e);
+    return db_run(service->db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
+                  DB_ARGS(DB_STR(snapshot->project_id), DB_INT(cost)), NULL, NULL, e);
+}
+
+static int commit_and_settle(struct transaction *transaction, struct working_disk *disk,
+                             const char *snapshot, struct pack_tag next_tag, struct err *e)
+{
+    disk_server_keep_parent(disk->listed, disk->next.parent);
+    if (transaction_commit(transaction, e) < 0) {
+        disk->in_doubt = true;
+        return err_code(e);
+    }
+    pause_point("snapshot-before-settle");
+    if (disk_settle(disk->server, snapshot, next_tag, e) < 0) {
+        disk->in_doubt = true;
+        log_error("after snapshot %s: %s", snapshot, e->text);
+        return 0;
+    }
+    disk_server_settled(disk->listed, next_tag);
+    disk->has_stored = false;
+    return 0;
+}
+
+static int try_commit(struct service *service, struct working_disk *disk,
+                      const struct capture *capture, struct snapshot_row *out, struct err *e)
+{
+    AUTO(session_row_clear) struct session_row session = {0};
+    AUTO_ROWS struct rows evicted = {0};
+    AUTO(unfinished_end) struct unfinished note = {0}; /* ends after the rollback */
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    struct stored_tree stored;
+    struct pack_tag next_tag;
+    int64_t started_at = clock_steady_ms();
+    snapshot_row_clear(out);
+    if (store_snapshot(service, disk, capture, out, &stored, &note, e) < 0)
+        return err_code(e);
+    pause_point("snapshot-before-commit");
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        write_rows(service, disk, &session, out, stored.cost + RECORD_COST, &next_tag, e) < 0 ||
+        keeping_add(service, out, capture->lifetime, &evicted, e) < 0 ||
+        commit_and_settle(&transaction, disk, out->id, next_tag, e) < 0)
+        return err_code(e);
+    unfinished_commit(&note);
+    histogram_add_since(&service->meters.snapshots, started_at);
+    TEXT_COPY(disk->open_tag, session.open_tag);
+    TEXT_COPY(disk->next.parent, out->id);
+    TEXT_COPY(disk->parent.name, out->id);
+    disk->parent.root = stored.root;
+    /* The snapshot exists, and a failure to tidy up must not say otherwise. */
+    if (snapshots_remove_records(service, &evicted, e) < 0)
+        log_error("after snapshot %s: %s", out->id, e->text);
+    return 0;
+}
+
+/* Packs that do not fit, or are not whole, would otherwise fill the quota for nothing. */
+static int try_commit_or_drop(struct service *service, struct working_disk *disk,
+                              const struct capture *capture, struct snapshot_row *out,
+                              struct err *e)
+{
+    int result = try_commit(service, disk, capture, out, e);
+    if (!disk->in_doubt && (result == -EDQUOT || result == -EBADMSG))
+        disk_storing_start_over(disk->listed);
+    return result;
+}
+
+int working_disk_commit(struct service *service, struct working_disk *disk,
+                        const struct capture *capture, struct snapshot_row *out, struct err *e)
+{
+    bool stored_earlier = disk_read_counters(disk->server).open_bytes > 0;
+    int result = try_commit_or_drop(service, disk, capture, out, e);
+    /* Blocks that were stored ahead in vain may have taken the room that was missing. */
+    if (result == -EDQUOT && stored_earlier && !disk->in_doubt)
+        return try_commit_or_drop(service, disk, capture, out, e);
+    return result;
+}
+
+static const char *cause_for_tenant(int code)
+{
+    switch (code) {
+    case OVER_QUOTA:
+        return " because the project's quota `overlayBytes` was full and the host refused some "
+               "writes, so files that were not fsynced may be damaged";
+    case -ENOTRECOVERABLE:
+        return " because the host's own disk failed some writes, so files that were not fsynced may"
+               " be damaged";
+    case -ENOSPC:
+        return " because the host's storage is full";
+    default:
+        return "";
+    }
+}
+
+int snapshot_report_failure(struct service *service, const struct session_row *session,
+                            enum snapshot_method method, struct err *e)
+{
+    if (e->reason)
+        return err_wrap(e, "no snapshot was made, and the disk is kept for another try");
+    /* A full quota is the tenant's own doing, and must not look like a fault of the host's. */
+    bool by_tenant = e->code == OVER_QUOTA;
+    service->meters.failed_snapshots += !by_tenant;
+    if (by_tenant)
+        log_info("snapshotting session %s: %s", session->id, e->text);
+    else
+        log_error("snapshotting session %s: %s", session->id, e->text);
+    struct snapshot_row row = {.status = SNAPSHOT_FAILED, .method = method};
+    struct err ignored;
+    id_mint(row.id, ID_SNAPSHOT);
+    TEXT_COPY(row.project_id, session->project_id);
+    TEXT_COPY(row.sandbox_id, session->sandbox_id);
+    TEXT_COPY(row.sandbox_name, session->sandbox_name);
+    TEXT_COPY(row.session_id, session->id);
+    row.created_at = row.updated_at = clock_wall_ms();
+    row_insert(service->db, &snapshot_table, &row, &ignored);
+    /* A 429 or a 503, because repeating the call is exactly the right thing to do. */
+    return err_refuse(e, by_tenant ? -EDQUOT : -EAGAIN, "snapshot_failed",
+                      "snapshot %s failed%s; the disk is kept for another try", row.id,
+                      cause_for_tenant(e->code));
+}

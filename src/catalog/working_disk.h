@@ -1,0 +1,66 @@
+/*
+ * working_disk.h: a session's disk while a server holds it, and its way into a snapshot.
+ *
+ * Trust:      every field of the record comes from the parent's signed record, from the session's
+ *             row, or from the tree in the store once the daemon has checked it. The guest is not
+ *             asked.
+ * Durability: packs, then the record in the store, then the row. A crash between any two leaves
+ *             the overlays as they were, and objects that collection will take.
+ * Fencing:    the row commits only while the session's row still holds this disk's tag, which a
+ *             host that has lost its lease no longer does.
+ */
+#pragma once
+
+#include "catalog/disk_servers.h"
+#include "catalog/source.h"
+
+struct working_disk {
+    struct disk *server;
+    struct disk_server *listed;   /* the same server, as the host lists it */
+    struct content_source parent; /* of the overlays; it follows each snapshot */
+    bool has_stored;              /* a store has been asked for since the last snapshot */
+    /* All that the next snapshot's record inherits. */
+    struct snapshot_record next;
+    char open_tag[ID_SIZE];
+    /* A commit's outcome is unknown, so only a new server with a new tag may go on. */
+    atomic_bool in_doubt;
+    struct disk_counters reported; /* the lost writes that a failed snapshot has made known */
+};
+
+enum disk_use {
+    DISK_TO_KEEP,    /* a snapshot is likely, so it pays to store blocks ahead */
+    DISK_TO_DISCARD, /* it is not */
+};
+
+/* Takes up the session's overlays, or new ones. `fuse_fd` is -1 to store without serving. */
+int working_disk_open(struct service *service, const struct session_row *session,
+                      const struct source *parent, int fuse_fd, enum disk_use use,
+                      struct working_disk *out, struct err *e);
+/* Its content is no longer wanted, so a server that holds up the stop is killed. It never blocks.
+ */
+void working_disk_abandon(struct working_disk *disk);
+/* Ends the server, and removes the packs that it stored for no snapshot. The overlays stay. */
+void working_disk_close(struct working_disk *disk);
+
+struct capture {
+    enum snapshot_method method;
+    const int64_t *lifetime; /* NULL: as the sandbox's settings say */
+    bool frozen;
+};
+
+/* Whether its session must stop. It does not block, and needs no gate. */
+bool working_disk_has_failed(struct working_disk *disk);
+
+/* Fixes the snapshot's content. It clears `capture->frozen` if writes have been refused. */
+int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e);
+
+/* Stores everything up to the last cut, and commits it as a snapshot. */
+int working_disk_commit(struct service *service, struct working_disk *disk,
+                        const struct capture *capture, struct snapshot_row *out, struct err *e);
+
+/* Notes a failed attempt in the catalogue, and turns `e` into what the tenant is told. */
+int snapshot_report_failure(struct service *service, const struct session_row *session,
+                            enum snapshot_method method, struct err *e);
+
+/* Removes a disk's overlays, once no row names them. */
+void overlays_remove(struct service *service, const char *disk_name);

@@ -1,0 +1,88 @@
+#include "cleanrun/carry.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "cleanrun/plan.h"
+
+#define REASON "copy_failed"
+
+enum { LOOK_EVERY_MS = 250 };
+
+static int open_builtin(struct guest *guest, const char *name, unsigned flags, json_t *args,
+                        struct stream **out, struct err *e)
+{
+    AUTO_JSON json_t *owned = args;
+    struct task_spec task = {.kind = OPEN_BUILTIN,
+                             .flags = flags | OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
+                             .program = name,
+                             .args = owned,
+                             .failure_reason = REASON};
+    return owned ? stream_open(guest, &task, out, e) : err_no_memory(e);
+}
+
+static int pass_all_on(struct hearsay *piece, struct stream *to, int64_t deadline, struct err *e)
+{
+    while (hearsay_length(piece) > 0) {
+        ssize_t sent = stream_pass_on(to, piece, deadline, e);
+        if (sent == -EAGAIN)
+            return -EAGAIN;
+        if (sent < 0) /* the receiver's last word says why it stopped reading */
+            return stream_await_end(to, NULL, deadline, e) == -EAGAIN ? -EAGAIN : err_code(e);
+    }
+    return 0;
+}
+
+/* Nothing stops a reader, so this also ends when the sandbox that receives has failed or stopped.
+ */
+static ssize_t await_piece(struct stream *from, struct stream *to, struct hearsay *piece,
+                           int64_t deadline, struct err *e)
+{
+    for (;;) {
+        int64_t next_look = MIN(deadline, clock_steady_ms() + LOOK_EVERY_MS);
+        ssize_t count = stream_read(from, piece, WIRE_MAX_DATA, next_look, e);
+        if (count != -EAGAIN || next_look == deadline)
+            return count;
+        int receiver = stream_await_end(to, NULL, 0, e);
+        if (receiver < 0 && receiver != -EAGAIN)
+            return receiver;
+    }
+}
+
+static int pump(struct stream *from, struct stream *to, struct allowance *left, struct err *e)
+{
+    char limit[UNITS_TEXT_SIZE];
+    AUTO_HEARSAY struct hearsay *piece = hearsay_new();
+    if (!piece)
+        return err_no_memory(e);
+    for (ssize_t count; (count = await_piece(from, to, piece, left->deadline, e));) {
+        if (count < 0)
+            return (int)count;
+        if ((uint64_t)count > left->bytes)
+            return err_refuse(e, -EINVAL, REASON, "a run's copies may hold %s together",
+                              size_format(limit, PLAN_COPY_BYTES));
+        left->bytes -= (uint64_t)count;
+        /* Guests that never keep us waiting would never let a wait run out. */
+        int passed = clock_steady_ms() < left->deadline ? pass_all_on(piece, to, left->deadline, e)
+                                                        : -EAGAIN;
+        if (passed < 0)
+            return passed;
+    }
+    stream_end_input(to);
+    return stream_await_end(to, NULL, left->deadline, e);
+}
+
+int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
+          struct allowance *left, struct err *e)
+{
+    AUTO_STREAM struct stream *from = NULL, *to = NULL;
+    if (open_builtin(reader, "disk-pack", OPEN_WITH_OUTPUT, json_pack("[ss]", path, "."), &from,
+                     e) < 0 ||
+        open_builtin(sandbox, "place", OPEN_WITH_INPUT, json_pack("[s]", target), &to, e) < 0)
+        return err_code(e);
+    int result = pump(from, to, left, e);
+    if (result == -EAGAIN)
+        return err_refuse(e, -EINVAL, REASON, "a run's copies may take %d minutes together",
+                          (int)(PLAN_COPY_TIME_MS / MINUTE_MS));
+    return result;
+}

@@ -1,0 +1,7 @@
+cleanrun_sources = files(
+  'carry.c',
+  'paths.c',
+  'plan.c',
+  'receipt.c',
+  'run.c',
+)

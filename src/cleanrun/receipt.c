@@ -1,0 +1,119 @@
+#include "cleanrun/receipt.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "base/hex.h"
+#include "base/text.h"
+#include "snapshot/envelope.h"
+
+#define RECEIPT_VERSION 1
+#define PREDICATE_TYPE "urn:firsthand:clean-run"
+
+int receipt_note_input(struct run_facts *facts, const struct buf *input, struct err *e)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    char digits[HEX_SIZE(sizeof digest)];
+    if (!SHA256((const uint8_t *)buf_text(input), input->length, digest))
+        return err_set(e, -EIO, "hashing a run's input failed");
+    TEXT_FORMAT(facts->input_digest, "sha256:%s", hex_encode(digits, digest, sizeof digest));
+    return 0;
+}
+
+static json_t *describe_subject(const struct snapshot_record *record)
+{
+    char url[STORAGE_URL_SIZE], checksum[CHECKSUM_SIZE];
+    record_checksum(checksum, &record->root);
+    return json_pack("{ss s{ss}}", "name", record_storage_url(url, record->owner, record->id),
+                     "digest", DIGEST_NAME, text_after(checksum, DIGEST_NAME ":"));
+}
+
+static bool was_copied_from_earlier(const struct run_facts *facts, size_t index)
+{
+    bool seen = text_equal(facts->base.id, facts->copied[index].id);
+    for (size_t i = 0; i < index; i++)
+        seen |= text_equal(facts->copied[i].id, facts->copied[index].id);
+    return seen;
+}
+
+/* The base, then each snapshot that was copied from. Like the others, NULL if memory ran out. */
+static json_t *describe_subjects(const struct plan *plan, const struct run_facts *facts)
+{
+    AUTO_JSON json_t *subjects = json_pack("[o]", describe_subject(&facts->base));
+    for (size_t i = 0; i < plan->copy_count; i++) {
+        if (!was_copied_from_earlier(facts, i) &&
+            json_array_append_new(subjects, describe_subject(&facts->copied[i])) < 0)
+            return NULL;
+    }
+    return TAKE(subjects);
+}
+
+static json_t *describe_copies(const struct plan *plan, const struct run_facts *facts)
+{
+    AUTO_JSON json_t *copies = json_array();
+    for (size_t i = 0; i < plan->copy_count; i++) {
+        char checksum[CHECKSUM_SIZE];
+        json_t *copy = json_pack("{ss ss ss ss}", "snapshotId", facts->copied[i].id, "checksum",
+                                 record_checksum(checksum, &facts->copied[i].root), "path",
+                                 plan->copies[i].path, "target", plan->copies[i].target);
+        if (json_array_append_new(copies, copy) < 0)
+            return NULL;
+    }
+    return TAKE(copies);
+}
+
+static json_t *describe_run(struct service *service, const struct plan *plan,
+                            const struct run_facts *facts, const struct sandbox_view *view,
+                            const json_t *command, const char *key_id)
+{
+    char checksum[CHECKSUM_SIZE];
+    const struct session_row *session = &view->session;
+    const struct runtime_traits *traits = runtime_traits(service->runtime);
+    const json_t *settings = view->sandbox.settings;
+    /* Nothing can signal a sealed sandbox's command, so a cause is always the host's own. */
+    const char *terminated_by = json_text(command, "terminatedBy");
+    /* clang-format off */
+    return json_pack(
+        "{si ss ss s{ss ss} so s{sO sO sO sO sb ss?} s{sI sI sI} s{sO sb} s{ss sb}"
+        " sI sI sI ss? s{sO?} ss}",
+        "formatVersion", RECEIPT_VERSION,
+        "owner", session->project_id,
+        "sessionId", session->id,
+        "base", "id", facts->base.id, "checksum", record_checksum(checksum, &facts->base.root),
+        "copies", describe_copies(plan, facts),
+        "command", "name", json_object_get(command, "name"),
+                   "args", json_object_get(command, "args"),
+                   "cwd", json_object_get(command, "cwd"),
+                   "env", json_object_get(settings, "env"),
+                   "sudo", plan->command.sudo,
+                   "stdin", plan->command.attach_stdin ? facts->input_digest : NULL,
+        "limits", "vcpus", (json_int_t)session->vcpus, "memory", (json_int_t)session->memory_mb,
+                  "timeout", (json_int_t)plan->command.timeout_ms,
+        "policy", "network", session->network_policy, "noSudo", json_flag(settings, "noSudo"),
+        "runtime", "name", traits->name, "hardwareIsolation", traits->hardware_isolation,
+        "requestedAt", (json_int_t)facts->requested_at,
+        "startedAt", (json_int_t)json_int(command, "startedAt"),
+        "endedAt", (json_int_t)json_int(command, "startedAt") + json_int(command, "durationMs"),
+        "terminatedBy", terminated_by,
+        "guestReported", "exitCode", terminated_by ? NULL : json_object_get(command, "exitCode"),
+        "keyId", key_id);
+    /* clang-format on */
+}
+
+int receipt_sign(struct service *service, const struct plan *plan, const struct run_facts *facts,
+                 const struct sandbox_view *sandbox, const json_t *command, json_t **out,
+                 struct err *e)
+{
+    const char *key_id = keyring_current_key(service->keyring);
+    AUTO_BUF struct buf payload = {0}, envelope = {0};
+    AUTO_JSON json_t *statement =
+        json_pack("{ss so ss so}", "_type", STATEMENT_TYPE, "subject",
+                  describe_subjects(plan, facts), "predicateType", PREDICATE_TYPE, "predicate",
+                  describe_run(service, plan, facts, sandbox, command, key_id));
+    if (!statement)
+        return err_no_memory(e);
+    json_append(&payload, statement);
+    if (envelope_seal(service->keyring, key_id, &payload, &envelope, e) < 0)
+        return err_code(e);
+    return json_parse(envelope.bytes, envelope.length, out, e);
+}

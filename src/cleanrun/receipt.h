@@ -1,0 +1,27 @@
+/*
+ * receipt.h: what the host signs about a clean run. docs/clean-runs.md gives the format.
+ *
+ * Trust: checksums come from signed records, limits from the session that the host started, and
+ *        the rest from the request. The one value of the guest's, its exit code, stands apart under
+ *        "guestReported". A receipt goes to the tenant, and is stored nowhere.
+ */
+#pragma once
+
+#include "cleanrun/plan.h"
+#include "sandbox/sandboxes.h"
+#include "snapshot/record.h"
+
+struct run_facts {
+    struct snapshot_record base; /* a snapshot's or an image's */
+    struct snapshot_record copied[PLAN_MAX_COPIES];
+    char input_digest[sizeof "sha256:" + 64];
+    int64_t requested_at;
+};
+
+/* Fills in `input_digest`. */
+int receipt_note_input(struct run_facts *facts, const struct buf *input, struct err *e);
+
+/* `command` is the API's Command object, once it has ended. `out` is a DSSE envelope. */
+int receipt_sign(struct service *service, const struct plan *plan, const struct run_facts *facts,
+                 const struct sandbox_view *sandbox, const json_t *command, json_t **out,
+                 struct err *e);

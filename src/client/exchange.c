@@ -1,0 +1,215 @@
+/* One HTTP request and its response, and what a failure means for the person who made it. */
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/transport.h"
+
+#define REPLY_LIMIT (256 * MIB)
+
+struct transfer {
+    struct client *client;
+    const struct exchange *exchange;
+    struct buf body;     /* the request's JSON */
+    struct buf received; /* the response's JSON, or the unfinished line of a stream */
+    struct curl_slist *headers;
+    char curl_text[CURL_ERROR_SIZE];
+    bool failed; /* a callback did, and filled in `e` */
+    struct err *e;
+};
+
+static const struct meaning {
+    long status;
+    int code;
+    const char *hint;
+} meanings[] = {
+    {400, -EINVAL, NULL},
+    {401, -EPERM, "Pass a project's token with --token or FIRSTHAND_TOKEN."},
+    {403, -EACCES, "Check --token or FIRSTHAND_TOKEN; the operator can issue a new token."},
+    {404, -ENOENT, NULL},
+    {409, -EEXIST, NULL},
+    {410, -ESTALE, NULL},
+    {413, -EFBIG, NULL},
+    {422, -EBUSY, "Try again in a moment."},
+    {429, -EDQUOT, "Stop or remove what you no longer need, or ask the operator for more."},
+    {500, -EIO, "The daemon's log has the cause."},
+    {503, -EAGAIN, "Try again in a moment."},
+    {504, -ETIMEDOUT, NULL},
+};
+
+static void transfer_free(struct transfer *t)
+{
+    buf_free(&t->body);
+    buf_free(&t->received);
+    curl_slist_free_all(t->headers);
+}
+
+static long status_of(const struct transfer *t)
+{
+    long status = 0;
+    curl_easy_getinfo(t->client->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static int deliver_lines(struct transfer *t)
+{
+    const char *start = t->received.bytes, *end = start + t->received.length, *newline;
+    for (; start < end && (newline = memchr(start, '\n', (size_t)(end - start)));
+         start = newline + 1) {
+        if (newline == start)
+            continue; /* a keep-alive */
+        /* A command's output may hold NUL, which json_parse refuses. */
+        AUTO_JSON json_t *line = json_loadb(start, (size_t)(newline - start), JSON_ALLOW_NUL, NULL);
+        if (!line)
+            return err_set(t->e, -EBADMSG, "the daemon sent a line that is not JSON");
+        if (t->exchange->receive_line(t->exchange->state, line, t->e) < 0)
+            return err_code(t->e);
+    }
+    buf_consume(&t->received, (size_t)(start - t->received.bytes));
+    return 0;
+}
+
+static int deliver(struct transfer *t, const char *bytes, size_t length)
+{
+    bool succeeded = status_of(t) / 100 == 2;
+    if (succeeded && t->exchange->receive)
+        return t->exchange->receive(t->exchange->state, bytes, length, t->e);
+    if (length > REPLY_LIMIT - t->received.length)
+        return err_set(t->e, -EFBIG, "the daemon's answer is too long");
+    buf_add(&t->received, bytes, length);
+    if (buf_check(&t->received, t->e) < 0)
+        return err_code(t->e);
+    return succeeded && t->exchange->receive_line ? deliver_lines(t) : 0;
+}
+
+static size_t on_receive(char *bytes, size_t size, size_t count, void *context)
+{
+    struct transfer *t = context;
+    t->failed = t->failed || (count > 0 && deliver(t, bytes, size * count) < 0);
+    return t->failed ? 0 : size * count;
+}
+
+static size_t on_send(char *out, size_t size, size_t count, void *context)
+{
+    struct transfer *t = context;
+    ssize_t length = t->exchange->send(t->exchange->state, out, size * count, t->e);
+    t->failed = t->failed || length < 0;
+    return t->failed ? CURL_READFUNC_ABORT : (size_t)length;
+}
+
+static int on_tick(void *context, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
+                   curl_off_t sent)
+{
+    struct transfer *t = context;
+    t->failed = t->failed || t->exchange->tick(t->exchange->state, t->e) < 0;
+    return t->failed;
+}
+
+static bool add_header(struct transfer *t, const char *header)
+{
+    struct curl_slist *longer = curl_slist_append(t->headers, header);
+    if (longer)
+        t->headers = longer;
+    return longer != NULL;
+}
+
+static int prepare_headers(struct transfer *t)
+{
+    bool added = add_header(t, "Expect:");
+    if (t->client->authorization)
+        added = added && add_header(t, t->client->authorization);
+    if (!t->exchange->send)
+        added = added && add_header(t, "Content-Type: application/json");
+    for (const char *const *header = t->exchange->headers; header && *header; header++) {
+        if (strpbrk(*header, "\r\n"))
+            return err_wrong_call(t->e, "an argument holds a line break");
+        added = added && add_header(t, *header);
+    }
+    curl_easy_setopt(t->client->curl, CURLOPT_HTTPHEADER, t->headers);
+    return added ? 0 : err_no_memory(t->e);
+}
+
+static int prepare_body(struct transfer *t)
+{
+    CURL *curl = t->client->curl;
+    if (t->exchange->send) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_send);
+        curl_easy_setopt(curl, CURLOPT_READDATA, t);
+    } else if (!text_equal(t->exchange->method, "GET")) {
+        if (t->exchange->body)
+            json_append(&t->body, t->exchange->body);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)t->body.length);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buf_text(&t->body));
+    }
+    return buf_check(&t->body, t->e);
+}
+
+static int prepare(struct transfer *t)
+{
+    if (client_aim(t->client, t->exchange->path, t->e) < 0 || prepare_headers(t) < 0 ||
+        prepare_body(t) < 0)
+        return err_code(t->e);
+    CURL *curl = t->client->curl;
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, t->exchange->method);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->curl_text);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
+    if (t->exchange->tick) {
+        curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+        curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
+        curl_easy_setopt(curl, CURLOPT_XFERINFODATA, t);
+    }
+    return 0;
+}
+
+static int explain_refusal(struct transfer *t, long status)
+{
+    struct meaning meaning = {.code = -EIO};
+    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
+        if (meanings[i].status == status)
+            meaning = meanings[i];
+    }
+    AUTO_JSON json_t *reply = json_loadb(buf_text(&t->received), t->received.length, 0, NULL);
+    t->client->error = json_incref(json_object_get(reply, "error"));
+    const char *message = json_text(t->client->error, "message");
+    if (!message)
+        return err_set(t->e, -EPROTO,
+                       "%s answered with status %ld, and not as Firsthand does\n"
+                       "Check --url or FIRSTHAND_URL.",
+                       t->client->origin, status);
+    return err_set(t->e, meaning.code, "%s%s%s", message, meaning.hint ? "\n" : "",
+                   meaning.hint ? meaning.hint : "");
+}
+
+static int conclude(struct transfer *t, CURLcode result)
+{
+    long status = status_of(t);
+    const char *cause = t->curl_text[0] ? t->curl_text : curl_easy_strerror(result);
+    if (t->failed)
+        return err_code(t->e);
+    if (status >= 300)
+        return explain_refusal(t, status);
+    if (result == CURLE_OK)
+        return 0;
+    if (status > 0 || result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR ||
+        result == CURLE_SEND_ERROR)
+        return err_set(t->e, -ECONNRESET, "the daemon's answer was cut off: %s", cause);
+    return client_unreachable(t->client, t->client->data_dir ? "connection refused" : cause, t->e);
+}
+
+int client_exchange(struct client *client, const struct exchange *exchange, json_t **reply,
+                    struct err *e)
+{
+    AUTO(transfer_free) struct transfer t = {.client = client, .exchange = exchange, .e = e};
+    json_decref(TAKE(client->error));
+    int result = prepare(&t) < 0 ? err_code(e) : conclude(&t, curl_easy_perform(client->curl));
+    curl_easy_reset(client->curl); /* it points into `t` */
+    if (result < 0 || !reply)
+        return result;
+    if (t.received.length == 0)
+        buf_add_text(&t.received, "{}");
+    if (json_parse(buf_text(&t.received), t.received.length, reply, e) < 0)
+        return err_wrap(e, "reading the answer of %s", client->origin);
+    return 0;
+}

@@ -1,0 +1,4 @@
+client_sources = files(
+  'client.c',
+  'exchange.c',
+)

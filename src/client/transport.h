@@ -1,0 +1,19 @@
+/* transport.h: what client.c, which finds the daemon, shares with exchange.c, which talks to it. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "client/client.h"
+
+struct client {
+    CURL *curl;
+    char *origin;        /* with no slash at its end */
+    char *authorization; /* a whole header, or NULL */
+    char *data_dir;      /* NULL unless we go by its socket */
+    int socket_fd;       /* O_PATH: a short name for that socket, however long its path */
+    json_t *error;
+};
+
+/* Readies the handle for a new request to `path`. Its connection stays open. */
+int client_aim(struct client *client, const char *path, struct err *e);
+int client_unreachable(const struct client *client, const char *cause, struct err *e);

@@ -1,0 +1,4 @@
+cluster_sources = files(
+  'nodes.c',
+  'placement.c',
+)

@@ -1,0 +1,99 @@
+#include "cluster/placement.h"
+
+#include "base/text.h"
+#include "catalog/snapshots.h"
+#include "sandbox/sandboxes.h"
+#include "sandbox/sessions.h"
+
+static void aim_at(const struct service *service, const struct node_row *node,
+                   struct destination *out)
+{
+    *out = (struct destination){0};
+    if (node->gone || text_equal(node->id, service->node))
+        return;
+    TEXT_COPY(out->node, node->id);
+    TEXT_COPY(out->address, node->address);
+}
+
+static int aim_at_session(struct service *service, const struct session_row *session,
+                          struct destination *out, struct err *e)
+{
+    struct node_row node = {0};
+    if (!text_equal(session->node_id, service->node) &&
+        row_get(service->db, &node_table, session->node_id, &node, e) < 0)
+        return err_code(e);
+    aim_at(service, &node, out);
+    return 0;
+}
+
+/* The handler on this host will refuse it in the same words. */
+static int unless_refusal(struct err *e)
+{
+    return e->reason ? 0 : err_code(e);
+}
+
+int placement_of_session(struct service *service, const char *project, const char *session_id,
+                         struct destination *out, struct err *e)
+{
+    AUTO(session_row_clear) struct session_row session = {0};
+    *out = (struct destination){0};
+    if (!db_is_shared(service->db))
+        return 0;
+    if (session_find(service, project, session_id, &session, e) < 0)
+        return unless_refusal(e);
+    return aim_at_session(service, &session, out, e);
+}
+
+int placement_of_sandbox(struct service *service, const char *project, const char *name,
+                         enum sandbox_need need, struct destination *out, struct err *e)
+{
+    AUTO(sandbox_view_clear) struct sandbox_view view = {0};
+    *out = (struct destination){0};
+    if (!db_is_shared(service->db))
+        return 0;
+    if (sandbox_get(service, project, name, &view, e) < 0)
+        return unless_refusal(e);
+    bool holds_disk = *view.session.disk_name != '\0';
+    if (holds_disk && (need != NEED_ROOM_FOR_COPY || view.session.ended_at))
+        return aim_at_session(service, &view.session, out, e);
+    if (need == NEED_ITS_HOST)
+        return 0;
+    return placement_for_start(service, project, view.sandbox.snapshot_id,
+                               json_int(view.sandbox.settings, "memory"), out, e);
+}
+
+#define LOAD(what)                                                                                 \
+    "(SELECT COALESCE(" what ", 0) FROM sessions WHERE node_id = nodes.id AND ended_at = 0)"
+#define HAS_ROOM                                                                                   \
+    "gone = 0 AND draining = 0 AND (runtime = 'vm' OR $1 = 0) AND " LOAD(                          \
+        "COUNT(*)") " < max_sandboxes AND " LOAD("SUM(memory_mb)") " + $2 <= max_memory_mb"
+
+int placement_for_start(struct service *service, const char *project, const char *snapshot_id,
+                        int64_t memory_mb, struct destination *out, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    AUTO(session_row_clear) struct session_row maker = {0};
+    struct node_row node = {0};
+    *out = (struct destination){0};
+    if (!db_is_shared(service->db))
+        return 0;
+    if (*snapshot_id && (snapshot_find(service, project, snapshot_id, &snapshot, e) < 0 ||
+                         row_get(service->db, &session_table, snapshot.session_id, &maker, e) < 0))
+        return unless_refusal(e);
+
+    /* The host that made the snapshot has it in its cache; this one saves a hop; then any. */
+    const char *preferred[] = {maker.node_id, service->node};
+    int found = 0;
+    for (size_t i = *maker.node_id ? 0 : 1; i < COUNT_OF(preferred) && found == 0; i++) {
+        found = row_find(
+            service->db, &node_table, "WHERE id = $3 AND " HAS_ROOM,
+            DB_ARGS(DB_INT(snapshot.guest_written), DB_INT(memory_mb), DB_STR(preferred[i])), &node,
+            e);
+    }
+    if (found == 0)
+        found = row_find(service->db, &node_table,
+                         "WHERE " HAS_ROOM " ORDER BY " LOAD("SUM(memory_mb)") " LIMIT 1",
+                         DB_ARGS(DB_INT(snapshot.guest_written), DB_INT(memory_mb)), &node, e);
+    aim_at(service, &node, out);
+    return found < 0 ? found : 0;
+}

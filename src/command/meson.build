@@ -1,0 +1,4 @@
+command_sources = files(
+  'call.c',
+  'data_dir.c',
+)

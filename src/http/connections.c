@@ -1,0 +1,77 @@
+#include "http/connections.h"
+
+#include <sys/socket.h>
+
+#include "base/scope.h"
+
+struct connection {
+    struct idle_connections *idle;
+    TAILQ_ENTRY(connection) link;
+    bool is_listed;
+    int socket; /* libmicrohttpd closes it only after it has told us that the connection ended */
+};
+
+void idle_connections_init(struct idle_connections *idle)
+{
+    *idle = (struct idle_connections){.lock = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&idle->oldest_first);
+}
+
+bool idle_connections_are_many(struct idle_connections *idle)
+{
+    LOCKED(&idle->lock);
+    return idle->count > IDLE_CONNECTIONS_KEPT_ALIVE;
+}
+
+/* The caller holds the list's lock. */
+static void unlist(struct connection *connection)
+{
+    if (!connection->is_listed)
+        return;
+    TAILQ_REMOVE(&connection->idle->oldest_first, connection, link);
+    connection->idle->count--;
+    connection->is_listed = false;
+}
+
+static void set_idle(struct connection *connection, bool is_idle)
+{
+    struct idle_connections *idle = connection->idle;
+    LOCKED(&idle->lock);
+    unlist(connection);
+    if (!is_idle)
+        return;
+    TAILQ_INSERT_TAIL(&idle->oldest_first, connection, link);
+    connection->is_listed = true;
+    if (++idle->count > IDLE_CONNECTIONS_MAX) {
+        struct connection *oldest = TAILQ_FIRST(&idle->oldest_first);
+        shutdown(oldest->socket, SHUT_RDWR);
+        unlist(oldest);
+    }
+}
+
+void connection_notify(void *idle, struct MHD_Connection *handle, void **context,
+                       enum MHD_ConnectionNotificationCode event)
+{
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        AUTO_FREE struct connection *ended = TAKE(*context);
+        if (ended)
+            set_idle(ended, false);
+        return;
+    }
+    int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct connection *connection = *context = malloc(sizeof *connection);
+    if (!connection) {
+        shutdown(socket, SHUT_RDWR);
+        return;
+    }
+    *connection = (struct connection){.idle = idle, .socket = socket};
+    set_idle(connection, true);
+}
+
+void connection_set_idle(struct MHD_Connection *handle, bool is_idle)
+{
+    struct connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    if (connection)
+        set_idle(connection, is_idle);
+}

@@ -1,0 +1,4 @@
+http_sources = files(
+  'connections.c',
+  'websocket.c',
+)

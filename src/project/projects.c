@@ -1,0 +1,148 @@
+#include "project/projects.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "project/activity.h"
+#include "project/quota.h"
+#include "sandbox/recovery.h"
+#include "sandbox/watch.h"
+#include "snapshot/layout.h"
+
+static int add_data_key(struct service *service, struct project_row *project, struct err *e)
+{
+    AUTO_BUF struct buf wrapped = {0};
+    if (keyring_add_data_key(service->keyring, project->id, project->wrapped_keys, &wrapped, e) < 0)
+        return err_wrap(e, "making a data key for project %s", project->name);
+    free(project->wrapped_keys);
+    project->wrapped_keys = TAKE(wrapped.bytes);
+    return 0;
+}
+
+int project_create(struct service *service, const char *name, const json_t *limits,
+                   struct project_row *out, struct err *e)
+{
+    if (!name_is_valid(name) || text_after(name, ID_PROJECT "_"))
+        return err_bad_request(e, "a project's name is 1 to 128 letters, digits, '_' and '-', and "
+                                  "does not start with \"" ID_PROJECT "_\"");
+    project_row_clear(out);
+    id_mint(out->id, ID_PROJECT);
+    id_mint(out->team_id, ID_TEAM);
+    TEXT_COPY(out->name, name);
+    out->created_at = clock_wall_ms();
+    out->limits = json_object();
+    if ((limits && quota_set_limits(out, limits, e) < 0) || add_data_key(service, out, e) < 0)
+        return err_code(e);
+    int result = row_insert(service->db, &project_table, out, e);
+    if (result == -EEXIST)
+        return err_refuse(e, -EEXIST, "conflict", "a project named %s exists already", name);
+    return result < 0 ? result : 0;
+}
+
+int project_find(struct service *service, const char *name, struct project_row *out, struct err *e)
+{
+    int found =
+        row_find(service->db, &project_table, "WHERE (id = $1 OR name = $1) AND deleted_at = 0",
+                 DB_ARGS(DB_STR(name)), out, e);
+    if (found == 0)
+        return err_not_found(e, "there is no project \"%.128s\"", name);
+    return found < 0 ? found : 0;
+}
+
+bool project_is_deleted(struct service *service, const char *id)
+{
+    struct err ignored;
+    return db_run(service->db, "SELECT 1 FROM projects WHERE id = $1 AND deleted_at > 0",
+                  DB_ARGS(DB_STR(id)), NULL, NULL, &ignored) > 0;
+}
+
+int project_set_limits(struct service *service, const char *name, const json_t *limits,
+                       struct project_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, name, out, e) < 0 || quota_set_limits(out, limits, e) < 0 ||
+        row_update(service->db, &project_table, out, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+static int erase_records(struct service *service, const char *name, struct project_row *project,
+                         struct err *e)
+{
+    static const char *const statements[] = {
+        "DELETE FROM tags WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
+        "DELETE FROM routes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
+        "DELETE FROM sandboxes WHERE project_id = $1",
+        "DELETE FROM sessions WHERE project_id = $1",
+        "DELETE FROM snapshots WHERE project_id = $1",
+        "DELETE FROM tokens WHERE project_id = $1",
+    };
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, name, project, e) < 0)
+        return err_code(e);
+    if (text_equal(project->name, DEFAULT_PROJECT))
+        return err_bad_request(e, "the default project cannot be deleted");
+    for (size_t i = 0; i < COUNT_OF(statements); i++) {
+        if (db_run(service->db, statements[i], DB_ARGS(DB_STR(project->id)), NULL, NULL, e) < 0)
+            return err_code(e);
+    }
+    if (db_run(service->db,
+               "UPDATE projects SET name = id, wrapped_keys = '', stored_bytes = 0,"
+               " sandbox_count = 0, deleted_at = $2 WHERE id = $1",
+               DB_ARGS(DB_STR(project->id), DB_INT(clock_wall_ms())), NULL, NULL, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+static int delete_object(void *store, const char *key, uint64_t size, struct err *e)
+{
+    return store_delete(store, key, e);
+}
+
+int project_delete(struct service *service, const char *name, struct project_row *out,
+                   struct err *e)
+{
+    char prefix[STORE_KEY_SIZE];
+    if (erase_records(service, name, out, e) < 0)
+        return err_code(e);
+    /* Other hosts find their sessions' rows gone, and do the same. */
+    watch_drop_project(service, out->id);
+    runtime_forget_project(service->runtime, out->id);
+    if (db_forget_deleted(service->db, e) < 0 || recovery_remove_unnamed_disks(service, e) < 0 ||
+        file_remove_tree(service->logs_fd, out->id, e) < 0 ||
+        store_list(service->store, layout_owner_prefix(prefix, out->id), delete_object,
+                   service->store, e) < 0)
+        log_warning("project %s is deleted, and collection will clear what is left: %s", out->id,
+                    e->text);
+    return 0;
+}
+
+int projects_rotate_keys(struct service *service, size_t *rotated, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO_ROWS struct rows projects = {0};
+    if (keyring_rotate(service->keyring, e) < 0 ||
+        transaction_begin(&transaction, service->db, e) < 0 ||
+        rows_select(service->db, &project_table, "WHERE deleted_at = 0", NULL, &projects, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < projects.count; i++) {
+        struct project_row *project = rows_at(&projects, i);
+        if (add_data_key(service, project, e) < 0 ||
+            row_update(service->db, &project_table, project, e) < 0)
+            return err_code(e);
+    }
+    if (transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project_row *project = rows_at(&projects, i);
+        activity_note(service, project->id, ACTOR_OPERATOR, "key.rotate", project->name);
+    }
+    *rotated = projects.count;
+    return 0;
+}

@@ -1,7 +1,0 @@
-rerun_sources = files(
-  'carry.c',
-  'paths.c',
-  'plan.c',
-  'receipt.c',
-  'run.c',
-)

@@ -1,9 +1,0 @@
-/* retention.h: lets go of what has had its time: snapshots, logs and old rows. */
-#pragma once
-
-#include "sandbox/service.h"
-
-int retention_start(struct service *service, struct err *e);
-
-/* Marks expired snapshots as deleted now, without waiting for the next round. */
-int retention_expire_snapshots(struct service *service, struct err *e);

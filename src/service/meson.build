@@ -1,0 +1,4 @@
+service_sources = files(
+  'jobs.c',
+  'service.c',
+)
