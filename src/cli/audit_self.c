@@ -1,6 +1,6 @@
 /* `firsthand audit self`: our own boundary table, as a ledger. */
 #include "cli/audit.h"
-#include "cli/output.h"
+#include "command/output.h"
 #include "guest/boundary.h"
 
 /* Any JSON value is also YAML. */

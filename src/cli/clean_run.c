@@ -8,11 +8,11 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/capacity.h"
-#include "cli/destination.h"
-#include "cli/remote_command.h"
-#include "cli/settings.h"
 #include "cli/snapshots.h"
+#include "client/capacity.h"
+#include "client/download.h"
+#include "client/remote_command.h"
+#include "client/settings.h"
 
 #define INPUT_LIMIT MIB
 

@@ -7,11 +7,11 @@
 #include "base/id.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/progress.h"
-#include "cli/settings.h"
-#include "cli/tenant.h"
-#include "cli/upload.h"
+#include "client/download.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "client/upload.h"
+#include "command/progress.h"
 
 /* NAME:PATH, and once it is opened the session that it is in. */
 struct remote_place {

@@ -1,7 +1,7 @@
 /* `firsthand token` and `firsthand key`. */
 #include "base/id.h"
 #include "base/units.h"
-#include "cli/operator.h"
+#include "client/operator.h"
 
 #define TOKENS_PATH "/operator/projects/%s/tokens"
 

@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/doctor_trial.h"
-#include "cli/output.h"
+#include "command/output.h"
 #include "net/network.h"
 #include "runtime/guest_kernel.h"
 #include "runtime/host.h"

@@ -1,9 +1,9 @@
 /* The commands that run a program in a sandbox. */
 #include "cli/clean_run.h"
-#include "cli/progress.h"
-#include "cli/remote_command.h"
-#include "cli/settings.h"
-#include "cli/tenant.h"
+#include "client/remote_command.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "command/progress.h"
 
 static int exec_command(const struct call *call, struct err *e)
 {

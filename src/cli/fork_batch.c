@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "cli/capacity.h"
-#include "cli/output.h"
-#include "cli/remote_command.h"
-#include "cli/tenant.h"
+#include "client/capacity.h"
+#include "client/remote_command.h"
+#include "client/tenant.h"
+#include "command/output.h"
 
 enum { MAX_COUNT = 100000, MAX_PARALLEL = 512, DEFAULT_PARALLEL = 32 };
 

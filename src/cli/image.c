@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "catalog/images.h"
-#include "cli/output.h"
-#include "cli/progress.h"
 #include "client/client.h"
+#include "command/output.h"
+#include "command/progress.h"
 #include "image/config.h"
 #include "image/pull.h"
 #include "image/upload.h"

@@ -5,7 +5,7 @@
 #include "base/scope.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "cli/help.h"
+#include "command/help.h"
 
 /* The command that the first one or two words name, and in `used` how many that took. */
 static const struct command *find_command(char **words, size_t *used)

@@ -1,8 +1,8 @@
 /* The commands on the hosts of an installation. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/operator.h"
-#include "cli/progress.h"
+#include "client/operator.h"
+#include "command/progress.h"
 
 #define NODES "/operator/nodes"
 #define POLL_MS 250

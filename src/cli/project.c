@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/operator.h"
+#include "client/operator.h"
 #include "project/quota.h"
 
 #define PROJECT_PATH "/operator/projects/%s"

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/capacity.h"
 #include "cli/fork_batch.h"
-#include "cli/output.h"
-#include "cli/settings.h"
-#include "cli/tenant.h"
+#include "client/capacity.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "command/output.h"
 
 static const struct column list_columns[] = {
     {"name", "name", CELL_PLAIN},           {"status", "status", CELL_PLAIN},

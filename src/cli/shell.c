@@ -1,7 +1,7 @@
 /* `firsthand shell`: a terminal in a sandbox. */
-#include "cli/remote_command.h"
-#include "cli/tenant.h"
-#include "cli/terminal.h"
+#include "client/remote_command.h"
+#include "client/tenant.h"
+#include "client/terminal.h"
 
 #define BEST_SHELL "command -v bash >/dev/null && exec bash || exec sh"
 

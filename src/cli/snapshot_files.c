@@ -5,12 +5,12 @@
 
 #include "base/id.h"
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/output.h"
-#include "cli/progress.h"
-#include "cli/settings.h"
 #include "cli/snapshots.h"
-#include "cli/tenant.h"
+#include "client/download.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "command/output.h"
+#include "command/progress.h"
 
 /* ID:PATH, as the API spells the two. */
 struct place {

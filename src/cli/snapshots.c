@@ -6,11 +6,11 @@
 #include "base/id.h"
 #include "base/sparse_stream.h"
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/output.h"
-#include "cli/progress.h"
-#include "cli/settings.h"
-#include "cli/tenant.h"
+#include "client/download.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "command/output.h"
+#include "command/progress.h"
 
 static const struct column list_columns[] = {
     {"id", "id", CELL_PLAIN},

@@ -1,6 +1,6 @@
 /* `firsthand telemetry`: what programs in a sandbox have published. */
-#include "cli/output.h"
-#include "cli/tenant.h"
+#include "client/tenant.h"
+#include "command/output.h"
 
 static int show_telemetry(const struct call *call, struct err *e)
 {

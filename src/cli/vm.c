@@ -1,7 +1,7 @@
 /* vm.c: firsthand vm prepare. */
 #include <stdio.h>
 
-#include "cli/output.h"
+#include "command/output.h"
 #include "runtime/guest_kernel.h"
 
 static int prepare(const struct call *call, struct err *e)

@@ -1,4 +1,13 @@
 client_sources = files(
+  'capacity.c',
   'client.c',
-  'exchange.c',
+  'download.c',
+  'input_pump.c',
+  'operator.c',
+  'remote_command.c',
+  'request.c',
+  'settings.c',
+  'tenant.c',
+  'terminal.c',
+  'upload.c',
 )

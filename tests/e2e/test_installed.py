@@ -35,7 +35,7 @@ def declared_flags(help_text):
 
 def test_each_command_has_its_place_in_the_help():
     unplaced = [each["name"] for each in Cli().json("commands") if each["section"] == "Other"]
-    assert unplaced == ["commands"], "add the others to a section in src/cli/commands.c"
+    assert unplaced == ["commands"], "add the others to a section in src/command/registry.c"
 
 
 def test_each_command_has_a_sound_manual_page_that_says_what_its_help_says(helps):

@@ -1,4 +1,4 @@
-#include "cli/tenant.h"
+#include "client/tenant.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,9 +6,9 @@
 
 #include "base/id.h"
 #include "base/text.h"
-#include "cli/capacity.h"
-#include "cli/output.h"
-#include "cli/progress.h"
+#include "client/capacity.h"
+#include "command/output.h"
+#include "command/progress.h"
 
 int tenant_call_slow(struct client *client, const char *label, const char *method, const char *path,
                      const json_t *body, json_t **reply, struct err *e)

@@ -1,10 +1,10 @@
-#include "cli/settings.h"
+#include "client/settings.h"
 
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/capacity.h"
+#include "client/capacity.h"
 
 const struct flag settings_flags[] = {
     {.name = "vcpus", .value = "N", .help = "how many processors it gets"},

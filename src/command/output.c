@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "command/output.h"
 
 #include <ctype.h>
 #include <stdio.h>

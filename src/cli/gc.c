@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/operator.h"
-#include "cli/progress.h"
+#include "client/operator.h"
+#include "command/progress.h"
 
 static int call_and_wait(const struct call *call, const char *label, const char *path,
                          const json_t *body, json_t **reply, struct err *e)

@@ -1,8 +1,8 @@
 /* capacity.h: --wait-for-capacity, which repeats a start that was refused for lack of room. */
 #pragma once
 
-#include "cli/progress.h"
 #include "client/client.h"
+#include "command/progress.h"
 
 #define FLAG_WAIT_FOR_CAPACITY                                                                     \
     {                                                                                              \

@@ -1,4 +1,4 @@
-#include "cli/progress.h"
+#include "command/progress.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "cli/remote_command.h"
+#include "client/remote_command.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -7,10 +7,10 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/input_pump.h"
-#include "cli/output.h"
-#include "cli/settings.h"
-#include "cli/tenant.h"
+#include "client/input_pump.h"
+#include "client/settings.h"
+#include "client/tenant.h"
+#include "command/output.h"
 
 enum { EXIT_NO_SUCH_PROGRAM = 127, EXIT_SIGNALLED = 128, SIGNALS_BEFORE_GIVING_UP = 3 };
 

@@ -1,7 +1,7 @@
-#include "cli/help.h"
+#include "command/help.h"
 
 #include "base/text.h"
-#include "cli/output.h"
+#include "command/output.h"
 
 bool command_is_in_group(const struct command *command, const char *group)
 {

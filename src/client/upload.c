@@ -1,12 +1,12 @@
-#include "cli/upload.h"
+#include "client/upload.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/progress.h"
-#include "cli/tenant.h"
+#include "client/tenant.h"
+#include "command/progress.h"
 
 #define CHUNK_SIZE (128 << 10)
 

@@ -1,4 +1,4 @@
-#include "cli/terminal.h"
+#include "client/terminal.h"
 
 #include <poll.h>
 #include <signal.h>

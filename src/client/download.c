@@ -1,4 +1,4 @@
-#include "cli/destination.h"
+#include "client/download.h"
 
 #include <fcntl.h>
 #include <libgen.h>

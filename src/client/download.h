@@ -1,5 +1,5 @@
 /*
- * destination.h: a local file that a download fills.
+ * download.h: a local file that a download fills.
  *
  * The bytes go to a file with no name, which replaces the chosen one only when it is whole. So a
  * download that fails or is interrupted changes nothing.
@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 #include "base/err.h"
-#include "cli/progress.h"
+#include "command/progress.h"
 
 struct destination {
     int fd;

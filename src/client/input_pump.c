@@ -1,4 +1,4 @@
-#include "cli/input_pump.h"
+#include "client/input_pump.h"
 
 #include <poll.h>
 #include <signal.h>

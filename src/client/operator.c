@@ -1,4 +1,4 @@
-#include "cli/operator.h"
+#include "client/operator.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* operator.h: what the operator's commands share: one call by the daemon's socket. */
 #pragma once
 
-#include "cli/output.h"
 #include "client/client.h"
+#include "command/output.h"
 
 /* --data-dir and --json. */
 extern const struct flag operator_json_flags[];

@@ -1,12 +1,12 @@
-#include "cli/capacity.h"
+#include "client/capacity.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/id.h"
-#include "cli/remote_command.h"
-#include "cli/tenant.h"
+#include "client/remote_command.h"
+#include "client/tenant.h"
 
 enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000 };
 
