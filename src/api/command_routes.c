@@ -169,13 +169,9 @@ static int feed(struct stream *stream, const json_t *body, struct err *e)
     if (offset > written)
         return err_bad_request(e, "`offset` lies past the %ju bytes that were written so far",
                                (uintmax_t)written);
-    for (size_t done = 0; done < data.length;) {
-        ssize_t count = stream_write(stream, offset + done, data.bytes + done, data.length - done,
-                                     clock_steady_ms() + timeout, e);
-        if (count < 0)
-            return (int)count;
-        done += (size_t)count;
-    }
+    int result = stream_write(stream, offset, data.bytes, data.length, timeout, e);
+    if (result < 0)
+        return result;
     if (json_flag(body, "close"))
         stream_end_input(stream);
     return 0;

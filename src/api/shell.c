@@ -22,7 +22,7 @@ enum {
 
 struct shell {
     struct guest *guest;
-    int socket, event_fd;
+    int socket;
     struct reader early;
     struct websocket *websocket;
     struct stream *stream;
@@ -32,7 +32,7 @@ struct shell {
     int64_t hang_up_at; /* 0: never */
 };
 
-/* Follows the exit message. */
+/* Closes the WebSocket, after the exit message has been queued. */
 static void finish(struct shell *shell)
 {
     websocket_close(shell->websocket);
@@ -100,17 +100,16 @@ static int start(struct shell *shell, const json_t *message, struct err *e)
                              .program = json_text(message, "command"),
                              .args = json_object_get(message, "args"),
                              .env = env,
+                             .is_polled = true,
                              .cwd = json_text(message, "cwd")};
     if (json_flag(message, "sudo") && guest_grant_sudo(shell->guest, &task.flags, e) < 0)
         return err_code(e);
     shell->hang_up_at = 0;
-    if (stream_open(shell->guest, &task, &shell->stream, e) < 0)
-        return err_code(e);
-    shell->event_fd = stream_event_fd(shell->stream, e);
-    return shell->event_fd < 0 ? err_code(e) : 0;
+    return stream_open(shell->guest, &task, &shell->stream, e);
 }
 
-static int obey(struct shell *shell, bool is_text, const void *bytes, size_t length, struct err *e)
+static int handle_message(struct shell *shell, bool is_text, const void *bytes, size_t length,
+                          struct err *e)
 {
     AUTO_JSON json_t *message = NULL;
     size_t cost;
@@ -138,7 +137,7 @@ static void on_message(void *state, bool is_text, const void *bytes, size_t leng
 {
     struct err e;
     struct shell *shell = state;
-    if (!shell->ended && obey(shell, is_text, bytes, length, &e) < 0)
+    if (!shell->ended && handle_message(shell, is_text, bytes, length, &e) < 0)
         fail(shell, &e);
 }
 
@@ -198,19 +197,16 @@ static void relay(struct shell *shell)
     finish(shell);
 }
 
-/* False if it is time to hang up. */
+/* Returns false if it is time to hang up. */
 static bool await_events(struct shell *shell)
 {
     short events =
         (short)(websocket_events(shell->websocket) & (wants_input(shell) ? ~0 : ~POLLIN));
-    struct pollfd watched[] = {{.fd = shell->socket, .events = (short)(events | POLLRDHUP)},
-                               {.fd = shell->ended ? -1 : shell->event_fd, .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), SECOND_MS);
-    if (watched[1].revents)
-        stream_clear_event(shell->stream);
+    struct pollfd watched = {.fd = shell->socket, .events = (short)(events | POLLRDHUP)};
+    stream_poll(shell->ended ? NULL : shell->stream, &watched, 1, SECOND_MS);
     if (!shell->hang_up_at && guest_is_gone(shell->guest))
         shell->hang_up_at = clock_steady_ms() + GOODBYE_TIMEOUT_MS;
-    return !(watched[0].revents & (POLLRDHUP | POLLHUP | POLLERR)) &&
+    return !(watched.revents & (POLLRDHUP | POLLHUP | POLLERR)) &&
            (!shell->hang_up_at || clock_steady_ms() < shell->hang_up_at);
 }
 
@@ -219,7 +215,6 @@ void shell_serve(struct guest *guest, int socket, const void *early, size_t earl
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     struct shell shell = {.guest = guest,
                           .socket = socket,
-                          .event_fd = -1,
                           .early = rd_over(early, early_length),
                           .said = said,
                           .hang_up_at = clock_steady_ms() + START_TIMEOUT_MS};

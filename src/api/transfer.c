@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 
-/* Without progress. A small archive can hold a large file, and the disk may be busy. */
+/* The longest wait without progress. A small archive can hold a large file. */
 #define TRANSFER_TIMEOUT_MS (4 * MINUTE_MS)
 
 enum { STALLED_CLIENT_SECONDS = 600 };
@@ -30,21 +30,11 @@ void transfer_end(struct transfer *transfer)
 
 int transfer_upload(void *state, const void *bytes, size_t length, struct err *e)
 {
-    struct transfer *transfer = state;
-    for (size_t done = 0; done < length;) {
-        transfer->give_up_at = clock_steady_ms() + TRANSFER_TIMEOUT_MS;
-        ssize_t count = stream_write(transfer->stream, transfer->sent, (const char *)bytes + done,
-                                     length - done, transfer->give_up_at, e);
-        if (count == -EAGAIN)
-            return err_guest_silent(e);
-        if (count < 0) /* the guest's last word says why it stopped reading */
-            return stream_await_end(transfer->stream, NULL, transfer->give_up_at, e) == -EAGAIN
-                       ? err_guest_silent(e)
-                       : err_code(e);
-        done += (size_t)count;
-        transfer->sent += (size_t)count;
-    }
-    return 0;
+    struct stream *stream = ((struct transfer *)state)->stream;
+    int result =
+        stream_write(stream, stream_bytes_written(stream), bytes, length, TRANSFER_TIMEOUT_MS, e);
+    result = stream_explain_write(stream, result, clock_steady_ms() + TRANSFER_TIMEOUT_MS, e);
+    return result == -EAGAIN ? err_guest_silent(e) : result;
 }
 
 ssize_t transfer_download(void *state, struct hearsay *body)

@@ -12,7 +12,6 @@
 
 struct transfer {
     struct stream *stream;
-    uint64_t sent;
     int64_t give_up_at;
 };
 

@@ -8,8 +8,11 @@
 #include "audit/filter.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "http/head.h"
 
 enum { MAX_CONNECTIONS = 256, TIMEOUT_SECONDS = 300 };
+/* Marking changes a body's length, so the relay frames each message itself. */
+enum { OWN_FIELDS = HTTP_OWN_UPGRADE | HTTP_OWN_FRAMING | HTTP_OWN_HOST };
 
 struct relay {
     struct MHD_Daemon *server;
@@ -18,27 +21,14 @@ struct relay {
     char upstream[2048], url[300];
 };
 
-struct exchange {
+struct relayed_request {
     struct buf target, body;         /* as the guest sent them */
     struct buf url, marked, replied; /* as they go to the upstream, and its reply's body */
     struct curl_slist *headers;
     bool started, too_large;
 };
 
-/* Headers that describe one connection, or a length that marking changes. */
-static bool is_not_passed_on(const char *name)
-{
-    static const char *const names[] = {
-        "Connection", "Content-Length",   "Expect",  "Host",    "Keep-Alive",
-        "TE",         "Proxy-Connection", "Trailer", "Upgrade", "Transfer-Encoding"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(name, names[i]) == 0)
-            return true;
-    }
-    return false;
-}
-
-static void add_header_line(struct exchange *x, const char *line)
+static void add_header_line(struct relayed_request *x, const char *line)
 {
     struct curl_slist *longer = curl_slist_append(x->headers, line);
     x->headers = longer ? longer : x->headers;
@@ -50,7 +40,7 @@ static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const
 {
     AUTO_BUF struct buf line = {0};
     buf_format(&line, value && *value ? "%s: %s" : "%s;", name, value);
-    if (!is_not_passed_on(name))
+    if (http_field_passes(name, OWN_FIELDS))
         add_header_line(context, buf_text(&line));
     return MHD_YES;
 }
@@ -61,7 +51,8 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return value ? value : "";
 }
 
-static void mark_body(struct marker *marker, struct MHD_Connection *connection, struct exchange *x)
+static void mark_body(struct marker *marker, struct MHD_Connection *connection,
+                      struct relayed_request *x)
 {
     const char *type = header(connection, "Content-Type"), *body = buf_text(&x->body);
     bool is_opaque = strlen(body) != x->body.length || *header(connection, "Content-Encoding") ||
@@ -84,8 +75,8 @@ static void mark_body(struct marker *marker, struct MHD_Connection *connection, 
     }
 }
 
-static int mark_request(struct relay *relay, struct MHD_Connection *connection, struct exchange *x,
-                        struct err *e)
+static int mark_request(struct relay *relay, struct MHD_Connection *connection,
+                        struct relayed_request *x, struct err *e)
 {
     LOCKED(&relay->marker_lock);
     if (marker_lock(relay->marker, e) < 0)
@@ -110,7 +101,7 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 }
 
 static int ask_upstream(CURL *curl, const char *method, struct MHD_Connection *connection,
-                        struct exchange *x, struct err *e)
+                        struct relayed_request *x, struct err *e)
 {
     MHD_get_connection_values(connection, MHD_HEADER_KIND, copy_header, x);
     add_header_line(x, "Expect:");
@@ -139,7 +130,7 @@ static int ask_upstream(CURL *curl, const char *method, struct MHD_Connection *c
     return result ? err_set(e, -EIO, "asking the upstream: %s", curl_easy_strerror(result)) : 0;
 }
 
-/* With `upstream`, its reply's headers are added. */
+/* The headers of the reply that `upstream` received are added, unless it is NULL. */
 static enum MHD_Result reply(struct MHD_Connection *connection, long status, const struct buf *body,
                              CURL *upstream)
 {
@@ -149,7 +140,7 @@ static enum MHD_Result reply(struct MHD_Connection *connection, long status, con
         return MHD_NO;
     for (struct curl_header *h = NULL;
          upstream && (h = curl_easy_nextheader(upstream, CURLH_HEADER, -1, h));) {
-        if (!is_not_passed_on(h->name))
+        if (http_field_passes(h->name, OWN_FIELDS))
             MHD_add_response_header(response, h->name, h->value);
     }
     enum MHD_Result result = MHD_queue_response(connection, (unsigned)status, response);
@@ -168,7 +159,7 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, long status, co
 DEFINE_DROP(CURL *, curl_easy_cleanup)
 
 static enum MHD_Result pass_on(struct relay *relay, struct MHD_Connection *connection,
-                               const char *method, struct exchange *x)
+                               const char *method, struct relayed_request *x)
 {
     struct err e = {0};
     if (*buf_text(&x->target) != '/') /* anything else could change the upstream's host */
@@ -189,7 +180,7 @@ static enum MHD_Result handle(void *relay, struct MHD_Connection *connection, co
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, void **context)
 {
-    struct exchange *x = *context;
+    struct relayed_request *x = *context;
     if (!x)
         return MHD_NO;
     if (x->started && *upload_size == 0)
@@ -202,19 +193,19 @@ static enum MHD_Result handle(void *relay, struct MHD_Connection *connection, co
     return MHD_YES;
 }
 
-/* The only callback that sees the target before it is decoded. */
-static void *begin_exchange(void *unused, const char *target, struct MHD_Connection *connection)
+/* This is the only callback that sees the target before it is decoded. */
+static void *begin_request(void *unused, const char *target, struct MHD_Connection *connection)
 {
-    struct exchange *x = calloc(1, sizeof *x);
+    struct relayed_request *x = calloc(1, sizeof *x);
     if (x)
         buf_add_text(&x->target, target ? target : "");
     return x;
 }
 
-static void end_exchange(void *unused, struct MHD_Connection *connection, void **context,
-                         enum MHD_RequestTerminationCode why)
+static void end_request(void *unused, struct MHD_Connection *connection, void **context,
+                        enum MHD_RequestTerminationCode why)
 {
-    AUTO_FREE struct exchange *x = TAKE(*context);
+    AUTO_FREE struct relayed_request *x = TAKE(*context);
     if (!x)
         return;
     struct buf *buffers[] = {&x->target, &x->body, &x->url, &x->marked, &x->replied};
@@ -270,7 +261,7 @@ int relay_start(const char *address, const char *upstream, struct marker *marker
     relay->server = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         handle, relay, MHD_OPTION_LISTEN_SOCKET, fd_take(&fd), MHD_OPTION_URI_LOG_CALLBACK,
-        begin_exchange, NULL, MHD_OPTION_NOTIFY_COMPLETED, end_exchange, NULL,
+        begin_request, NULL, MHD_OPTION_NOTIFY_COMPLETED, end_request, NULL,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
         (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!relay->server)

@@ -21,20 +21,7 @@ static int open_builtin(struct guest *guest, const char *name, unsigned flags, j
     return owned ? stream_open(guest, &task, out, e) : err_no_memory(e);
 }
 
-static int pass_all_on(struct hearsay *piece, struct stream *to, int64_t deadline, struct err *e)
-{
-    while (hearsay_length(piece) > 0) {
-        ssize_t sent = stream_pass_on(to, piece, deadline, e);
-        if (sent == -EAGAIN)
-            return -EAGAIN;
-        if (sent < 0) /* the receiver's last word says why it stopped reading */
-            return stream_await_end(to, NULL, deadline, e) == -EAGAIN ? -EAGAIN : err_code(e);
-    }
-    return 0;
-}
-
-/* Nothing stops a reader, so this also ends when the sandbox that receives has failed or stopped.
- */
+/* Nothing stops a reader, so the wait also ends when the receiving sandbox fails or stops. */
 static ssize_t await_piece(struct stream *from, struct stream *to, struct hearsay *piece,
                            int64_t deadline, struct err *e)
 {
@@ -63,8 +50,10 @@ static int pump(struct stream *from, struct stream *to, struct allowance *left, 
                               size_format(limit, PLAN_COPY_BYTES));
         left->bytes -= (uint64_t)count;
         /* Guests that never keep us waiting would never let a wait run out. */
-        int passed = clock_steady_ms() < left->deadline ? pass_all_on(piece, to, left->deadline, e)
-                                                        : -EAGAIN;
+        if (clock_steady_ms() >= left->deadline)
+            return -EAGAIN;
+        int passed = stream_pass_on(to, piece, left->deadline, e);
+        passed = stream_explain_write(to, passed, left->deadline, e);
         if (passed < 0)
             return passed;
     }

@@ -18,16 +18,13 @@ static bool run_as_root(struct guest *guest, const char *builtin, const json_t *
                         int64_t timeout_ms)
 {
     struct err unheard;
-    int64_t deadline = clock_steady_ms() + timeout_ms;
-    AUTO_STREAM struct stream *stream = NULL;
     struct task_spec task = {.kind = OPEN_BUILTIN,
                              .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = builtin,
                              .args = args,
-                             .start_by = deadline,
+                             .start_by = clock_steady_ms() + timeout_ms,
                              .for_lifecycle = true};
-    return stream_open(guest, &task, &stream, &unheard) == 0 &&
-           stream_await_end(stream, NULL, deadline, &unheard) == 0;
+    return stream_run(guest, &task, &unheard) == 0;
 }
 
 int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)

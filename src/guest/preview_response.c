@@ -65,7 +65,7 @@ int preview_response_add(struct preview_response *response, struct hearsay *said
         return response->has_begun ? 0 : refuse_as_not_http(e);
     buf_add(to, hearsay_bytes(said), length);
     hearsay_forget(said);
-    if (buf_check(to, e) < 0 || (!response->has_begun && preview_head_may_end(to, before) &&
+    if (buf_check(to, e) < 0 || (!response->has_begun && http_head_may_end(to, before) &&
                                  pass_heads(response, wants_websocket, e) < 0))
         return err_code(e);
     return buf_check(&response->unsent, e);

@@ -57,19 +57,16 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeou
     if (!args || !env)
         return err_no_memory(e);
 
-    int64_t began = clock_steady_ms(), deadline = began + timeout_ms;
+    int64_t began = clock_steady_ms();
     struct task_spec task = {.kind = OPEN_PROGRAM,
                              .flags = OPEN_PASS_OR_FAIL,
                              .program = "sh",
                              .args = args,
                              .env = env,
-                             .start_by = deadline,
+                             .start_by = began + timeout_ms,
                              .for_lifecycle = true,
                              .failure_reason = "source_failed"};
-    AUTO_STREAM struct stream *stream = NULL;
-    int result = stream_open(guest, &task, &stream, e);
-    if (result == 0)
-        result = stream_await_end(stream, NULL, deadline, e);
+    int result = stream_run(guest, &task, e);
     if (result == -EAGAIN)
         return err_refuse(e, -EINVAL, "source_failed", "fetching the source took over %jd seconds",
                           (intmax_t)((clock_steady_ms() - began) / SECOND_MS));

@@ -220,10 +220,20 @@ int stream_open(struct guest *guest, const struct task_spec *spec, struct stream
     AUTO_STREAM struct stream *stream = new_stream(guest, spec);
     if (!stream || !stream->output || !stream->last_word)
         return err_no_memory(e);
+    if (spec->is_polled && (stream->event_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
+        return err_sys(e, "making an eventfd");
     if (encode_task(guest, spec, &task, e) < 0 || begin(stream, spec, &task, &log, e) < 0)
         return err_code(e);
     *out = TAKE(stream);
     return 0;
+}
+
+int stream_run(struct guest *guest, const struct task_spec *spec, struct err *e)
+{
+    AUTO_STREAM struct stream *stream = NULL;
+    if (stream_open(guest, spec, &stream, e) < 0)
+        return err_code(e);
+    return stream_await_end(stream, NULL, spec->start_by, e);
 }
 
 struct stream *stream_find(struct guest *guest, const char *command_id)
@@ -307,8 +317,9 @@ static void send_input(struct stream *stream, const void *bytes, size_t length)
     channel_send(stream->guest, stream->id, ORDER_INPUT, bytes, length);
 }
 
-ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
-                     int64_t deadline, struct err *e)
+/* Returns how many bytes were sent in one frame, or skipped. */
+static ssize_t write_some(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
+                          int64_t deadline, struct err *e)
 {
     LOCKED(&stream->guest->lock);
     if (offset > stream->input_sent)
@@ -325,16 +336,37 @@ ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, 
     return (ssize_t)length;
 }
 
-ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline, struct err *e)
+int stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
+                 int64_t timeout_ms, struct err *e)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t count = write_some(stream, offset + done, (const char *)bytes + done, length - done,
+                                   clock_steady_ms() + timeout_ms, e);
+        if (count < 0)
+            return (int)count;
+        done += (size_t)count;
+    }
+    return 0;
+}
+
+int stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline, struct err *e)
 {
     char bytes[WIRE_MAX_DATA];
-    LOCKED(&stream->guest->lock);
-    ssize_t room = await_credit(stream, deadline, e);
-    if (room < 0)
-        return room;
-    size_t length = hearsay_take(said, bytes, (size_t)room);
-    send_input(stream, bytes, length);
-    return (ssize_t)length;
+    while (hearsay_length(said) > 0) {
+        LOCKED(&stream->guest->lock);
+        ssize_t room = await_credit(stream, deadline, e);
+        if (room < 0)
+            return (int)room;
+        send_input(stream, bytes, hearsay_take(said, bytes, (size_t)room));
+    }
+    return 0;
+}
+
+int stream_explain_write(struct stream *stream, int result, int64_t deadline, struct err *e)
+{
+    if (result == 0 || result == -EAGAIN)
+        return result;
+    return stream_await_end(stream, NULL, deadline, e) == -EAGAIN ? -EAGAIN : err_code(e);
 }
 
 void stream_feed(struct stream *stream, struct buf *pending)
@@ -389,15 +421,12 @@ void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline)
     *seen = stream->news;
 }
 
-int stream_event_fd(struct stream *stream, struct err *e)
+void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, int timeout_ms)
 {
-    LOCKED(&stream->guest->lock);
-    if (stream->event_fd < 0)
-        stream->event_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC);
-    return stream->event_fd < 0 ? err_sys(e, "making an eventfd") : stream->event_fd;
-}
-
-void stream_clear_event(struct stream *stream)
-{
-    eventfd_read(stream->event_fd, &(eventfd_t){0});
+    struct pollfd all[3] = {{.fd = stream ? stream->event_fd : -1, .events = POLLIN}};
+    memcpy(all + 1, watched, count * sizeof *watched);
+    poll(all, 1 + count, timeout_ms);
+    memcpy(watched, all + 1, count * sizeof *watched);
+    if (all[0].revents)
+        eventfd_read(all[0].fd, &(eventfd_t){0});
 }

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include "guest/command_log.h"
@@ -24,6 +25,7 @@ struct task_spec {
     const char *cwd;          /* NULL, or relative to the session's */
     int64_t start_by;         /* 0: within the guest's timeout */
     bool for_lifecycle;       /* guest_end_by shortens its waits */
+    bool is_polled;           /* stream_poll will be used */
 
     const char *failure_reason; /* NULL: "bad_request" */
     bool missing_file_is_404;
@@ -39,6 +41,8 @@ struct stream;
 /* Returns once the guest says that it has started, or once a command has timed out. */
 int stream_open(struct guest *guest, const struct task_spec *spec, struct stream **out,
                 struct err *e);
+/* Opens a task and returns 0 once it has ended well, which it must by its `start_by`. */
+int stream_run(struct guest *guest, const struct task_spec *spec, struct err *e);
 /* The stream of a command that still runs, or NULL. Close it too. */
 struct stream *stream_find(struct guest *guest, const char *command_id);
 /* Cancels it, unless it is a command. */
@@ -54,14 +58,18 @@ int stream_await_end(struct stream *stream, struct hearsay *exit_code, int64_t d
                      struct err *e);
 
 /*
- * Sends what fits of `bytes`, which belong at `offset` in the input; those that were sent before
- * are skipped. Returns how many are dealt with, or -EPIPE if input is no longer taken.
+ * Sends all of `bytes`, which belong at `offset` in the input; those that were sent before are
+ * skipped. `timeout_ms` bounds each wait for the guest to read. -EPIPE if it takes no more input.
  */
-ssize_t stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
-                     int64_t deadline, struct err *e);
-/* The same, at the end of the input, for what another guest of the same tenant said. */
-ssize_t stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline,
-                       struct err *e);
+int stream_write(struct stream *stream, uint64_t offset, const void *bytes, size_t length,
+                 int64_t timeout_ms, struct err *e);
+/* Appends to the input all that another guest of the same tenant said. */
+int stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline, struct err *e);
+/*
+ * Takes the result of one of those two. If the task stopped reading, this waits for its end, so
+ * that the error is the task's own.
+ */
+int stream_explain_write(struct stream *stream, int result, int64_t deadline, struct err *e);
 /* For a poll loop: takes from `pending` what can go now, and drops it if no more ever can. */
 void stream_feed(struct stream *stream, struct buf *pending);
 /* As the host counted. */
@@ -74,9 +82,8 @@ void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows);
 
 /* Waits until something has happened since `*seen`, which starts at 0. */
 void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline);
-/* An eventfd of the stream's that is raised at each piece of news, or a negative errno. */
-int stream_event_fd(struct stream *stream, struct err *e);
-void stream_clear_event(struct stream *stream);
+/* As poll(2) on up to two descriptors, but an event of `stream`, which may be NULL, ends it too. */
+void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, int timeout_ms);
 
 /* The refusal for a wait that the guest let run out. */
 #define err_guest_silent(e)                                                                        \

@@ -1,4 +1,6 @@
 http_sources = files(
   'connections.c',
+  'head.c',
+  'response_reader.c',
   'websocket.c',
 )

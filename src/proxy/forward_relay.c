@@ -1,20 +1,19 @@
 #include "proxy/forward_relay.h"
 
-#include <string.h>
-#include <strings.h>
-
 #include "api/relay.h"
 #include "base/log.h"
 #include "proxy/peer.h"
 
 #define ANY_UPLOAD (UINT64_C(1) << 62) /* the other host has the route's real limit */
 
+enum { OWN_FIELDS = HTTP_OWN_FRAMING | HTTP_OWN_DATE };
+
 struct hop {
     struct destination destination;
     struct peer *peer;
-    const struct request *request; /* valid until the answer begins */
+    const struct request *request; /* valid until the response begins */
     bool chunked;                  /* how the upload is framed */
-    bool answered;                 /* ... before the upload had ended */
+    bool answered;                 /* the response came before the upload had ended */
 };
 
 static void hop_close(void *state)
@@ -36,22 +35,9 @@ static int refuse_unanswered(const struct hop *hop, struct err *e)
                       "this sandbox's host did not answer; the request may have taken effect");
 }
 
-static bool concerns_one_hop(const char *name)
-{
-    static const char *const names[] = {"Connection", "Content-Length", "Date",
-                                        "Expect",     "Keep-Alive",     "Transfer-Encoding"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(name, names[i]) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* A stray carriage return could start a header that the client did not send to us as one. */
 static void add_request_header(void *head, const char *name, const char *value)
 {
-    if (!concerns_one_hop(name) && !strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"))
-        buf_format(head, "%s: %s\r\n", name, value);
+    http_pass_field(head, name, value, OWN_FIELDS);
 }
 
 static void write_head(struct hop *hop, const struct request *request, const char *forwarded_header,
@@ -61,7 +47,7 @@ static void write_head(struct hop *hop, const struct request *request, const cha
     const char *announced = request_header(request, "Content-Length");
     buf_format(out, "%s %s HTTP/1.1\r\n", request_method(request), request_target(request));
     request_each_header(request, add_request_header, out);
-    /* Not "close": that would let the answer go unframed, and then a cut one would look whole. */
+    /* "close" would let the response go unframed, and a truncated one would then look whole. */
     buf_format(out, FORWARDED_HEADER ": %s\r\nConnection: %s\r\n", forwarded_header,
                request_header(request, "Upgrade") ? "Upgrade" : "keep-alive");
     hop->chunked = !body && !announced;
@@ -72,48 +58,48 @@ static void write_head(struct hop *hop, const struct request *request, const cha
                    body ? body->length : strtoull(announced, NULL, 10));
 }
 
-static ssize_t read_answer(void *state, void *out, size_t size)
+static ssize_t read_response(void *state, void *out, size_t size)
 {
     return peer_read_body(((struct hop *)state)->peer, out, size);
 }
 
 static void run_tunnel(void *state, int client, const void *early, size_t early_length)
 {
-    struct hop *hop = state;
-    if (peer_send(hop->peer, early, early_length) == 0)
-        peer_tunnel(hop->peer, client, -1, TUNNEL_ENDS_WITH_EITHER);
+    peer_tunnel(((struct hop *)state)->peer, client, early, early_length, -1,
+                TUNNEL_ENDS_WITH_EITHER);
 }
 
 /* Takes the hop. */
-static int pass_answer_back(struct hop *taken, struct request *request, struct err *e)
+static int pass_response_back(struct hop *taken, struct request *request, struct err *e)
 {
     AUTO(hop_close_drop) struct hop *hop = taken;
-    const char *headers[2 * PEER_MAX_HEADERS + 1] = {NULL};
-    const struct peer_head *head = peer_read_head(hop->peer);
-    if (!head)
+    const char *headers[2 * HTTP_MAX_FIELDS + 1] = {NULL};
+    const struct response_reader *response = peer_read_head(hop->peer);
+    if (!response)
         return refuse_unanswered(hop, e);
-    for (size_t i = 0, kept = 0; i < head->header_count; i++) {
-        if (concerns_one_hop(head->headers[i].name))
+    const struct http_head *head = &response->head;
+    for (size_t i = 0, kept = 0; i < head->count; i++) {
+        if (!http_field_passes(head->fields[i].name, OWN_FIELDS))
             continue;
-        headers[kept++] = head->headers[i].name;
-        headers[kept++] = head->headers[i].value;
+        headers[kept++] = head->fields[i].name;
+        headers[kept++] = head->fields[i].value;
     }
     peer_wait_for(hop->peer, NULL);
     if (head->status == 101)
         return reply_upgrade(request, headers,
                              (struct upgrade_handler){TAKE(hop), run_tunnel, hop_close}, e);
-    return reply_relayed(request, head->status, headers, head->length,
-                         (struct body_source){TAKE(hop), read_answer, hop_close}, e);
+    return reply_relayed(request, head->status, headers, response->length,
+                         (struct body_source){TAKE(hop), read_response, hop_close}, e);
 }
 
-/* The hop passes from the sink to the answer, and the sink is closed in any case. */
-struct upload {
+/* The hop passes from the sink to the response, and the sink is closed in any case. */
+struct forwarded_upload {
     struct hop *hop;
 };
 
 static int pass_upload_on(void *state, const void *bytes, size_t length, struct err *e)
 {
-    struct hop *hop = ((struct upload *)state)->hop;
+    struct hop *hop = ((struct forwarded_upload *)state)->hop;
     AUTO_BUF struct buf piece = {0};
     if (hop->chunked)
         buf_format(&piece, "%zx\r\n", length);
@@ -123,23 +109,22 @@ static int pass_upload_on(void *state, const void *bytes, size_t length, struct 
         return err_code(e);
     if (hop->answered || peer_send(hop->peer, piece.bytes, piece.length) == 0)
         return 0;
-    /* A host that refuses a large body answers and hangs up. Its reason is what the client needs.
-     */
+    /* A host that refuses a large body replies and hangs up. The client needs its reason. */
     hop->answered = peer_read_head(hop->peer);
     return hop->answered ? 0 : refuse_unanswered(hop, e);
 }
 
 static int finish_upload(void *state, struct request *request, struct err *e)
 {
-    struct upload *upload = state;
+    struct forwarded_upload *upload = state;
     if (pass_upload_on(upload, "", 0, e) < 0)
         return err_code(e);
-    return pass_answer_back(TAKE(upload->hop), request, e);
+    return pass_response_back(TAKE(upload->hop), request, e);
 }
 
 static void close_upload(void *state)
 {
-    hop_close_drop(&((struct upload *)state)->hop);
+    hop_close_drop(&((struct forwarded_upload *)state)->hop);
     free(state);
 }
 
@@ -162,9 +147,9 @@ int forward_relay(struct request *request, const struct destination *destination
     if (body && peer_send(hop->peer, body->bytes, body->length) < 0)
         return refuse_unanswered(hop, e);
     if (body)
-        return pass_answer_back(TAKE(hop), request, e);
+        return pass_response_back(TAKE(hop), request, e);
 
-    struct upload *upload = malloc(sizeof *upload);
+    struct forwarded_upload *upload = malloc(sizeof *upload);
     if (!upload)
         return err_no_memory(e);
     upload->hop = TAKE(hop);

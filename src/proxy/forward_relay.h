@@ -1,4 +1,4 @@
-/* forward_relay.h: carries one request to another host and its answer back, in flat memory. */
+/* forward_relay.h: carries one request to another host and its response back, in fixed memory. */
 #pragma once
 
 #include "api/request.h"
@@ -6,6 +6,6 @@
 
 #define FORWARDED_HEADER "Firsthand-Forwarded"
 
-/* Answers as a handler does. After -EHOSTUNREACH nothing has been sent and nothing answered. */
+/* Replies as a handler does. After -EHOSTUNREACH, neither the request nor a reply has been sent. */
 int forward_relay(struct request *request, const struct destination *destination,
                   const char *forwarded_header, struct err *e);

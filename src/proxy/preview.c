@@ -10,18 +10,19 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "proxy/preview_connection.h"
+#include "proxy/preview_forward.h"
 
-/* Some places are always left for visitors who have not yet said where they are going. */
-enum { PLACES = MAX_VISITS + 512 };
-enum { VISIT_STACK = 512 << 10, BACK_OFF_MS = 50 };
+/* Some slots are always left for clients that have not yet sent their request. */
+enum { SLOTS = MAX_PORT_CONNECTIONS + 512 };
+enum { THREAD_STACK = 512 << 10, BACK_OFF_MS = 50 };
 
-struct visitor {
+struct preview_slot {
     struct preview *preview;
     pthread_t thread;
-    int socket; /* -1 once the visit is over, and its thread can be joined */
+    int socket; /* -1 once the connection is over, and its thread can be joined */
     bool in_use;
     uint64_t arrival;
-    _Atomic enum visit_standing standing;
+    _Atomic enum connection_state state;
 };
 
 struct preview {
@@ -29,97 +30,94 @@ struct preview {
     char *domain;
     int listen_fd, stop_fd;
     pthread_t thread;
-    pthread_mutex_t lock; /* of each visitor's socket */
+    pthread_mutex_t lock; /* guards each slot's socket */
     uint64_t arrivals;
-    struct visitor visitors[PLACES];
+    struct preview_slot slots[SLOTS];
 };
 
-static void *serve_visitor(void *argument)
+static void *serve_slot(void *argument)
 {
-    struct visitor *visitor = argument;
-    struct preview *preview = visitor->preview;
-    preview_visit_evictably(preview->service, preview->domain, visitor->socket, preview->stop_fd,
-                            &visitor->standing);
+    struct preview_slot *slot = argument;
+    struct preview *preview = slot->preview;
+    preview_serve(preview->service, preview->domain, slot->socket, preview->stop_fd, &slot->state);
     LOCKED(&preview->lock);
-    fd_drop(&visitor->socket);
+    fd_drop(&slot->socket);
     return NULL;
 }
 
-/* Joins the threads whose visits are over. NULL if every place is taken. */
-static struct visitor *find_place(struct preview *preview)
+/* Joins the threads whose connections are over. Returns NULL if every slot is taken. */
+static struct preview_slot *find_slot(struct preview *preview)
 {
-    struct visitor *place = NULL;
+    struct preview_slot *vacant = NULL;
     LOCKED(&preview->lock);
-    for (struct visitor *visitor = preview->visitors; visitor < preview->visitors + PLACES;
-         visitor++) {
-        if (visitor->in_use && visitor->socket < 0) {
-            pthread_join(visitor->thread, NULL);
-            visitor->in_use = false;
+    for (struct preview_slot *slot = preview->slots; slot < preview->slots + SLOTS; slot++) {
+        if (slot->in_use && slot->socket < 0) {
+            pthread_join(slot->thread, NULL);
+            slot->in_use = false;
         }
-        if (!place && !visitor->in_use)
-            place = visitor;
+        if (!vacant && !slot->in_use)
+            vacant = slot;
     }
-    return place;
+    return vacant;
 }
 
-/* Cuts off the visitor who has been longest without a place in any project's share. */
-static struct visitor *evict_oldest(struct preview *preview)
+/* Shuts down the connection that has gone longest without being admitted to a project's share. */
+static struct preview_slot *evict_oldest(struct preview *preview)
 {
-    struct visitor *oldest = NULL;
-    enum visit_standing waiting = VISIT_WAITING;
+    struct preview_slot *oldest = NULL;
+    enum connection_state waiting = CONNECTION_WAITING;
     LOCKED(&preview->lock);
-    for (struct visitor *visitor = preview->visitors; visitor < preview->visitors + PLACES;
-         visitor++) {
-        if (visitor->standing == VISIT_WAITING && (!oldest || visitor->arrival < oldest->arrival))
-            oldest = visitor;
+    for (struct preview_slot *slot = preview->slots; slot < preview->slots + SLOTS; slot++) {
+        if (slot->state == CONNECTION_WAITING && (!oldest || slot->arrival < oldest->arrival))
+            oldest = slot;
     }
-    if (!oldest || !atomic_compare_exchange_strong(&oldest->standing, &waiting, VISIT_EVICTED))
+    if (!oldest || !atomic_compare_exchange_strong(&oldest->state, &waiting, CONNECTION_EVICTED))
         return NULL;
     if (oldest->socket >= 0)
         shutdown(oldest->socket, SHUT_RDWR);
     return oldest;
 }
 
-/* Connections that send nothing, or that were refused, must not keep other visitors waiting. */
-static struct visitor *make_place(struct preview *preview)
+/* Connections that send nothing, or that were refused, must not keep other clients waiting. */
+static struct preview_slot *make_slot(struct preview *preview)
 {
-    struct visitor *place = find_place(preview);
-    if (!place && (place = evict_oldest(preview))) {
-        pthread_join(place->thread, NULL);
-        place->in_use = false;
+    struct preview_slot *slot = find_slot(preview);
+    if (!slot && (slot = evict_oldest(preview))) {
+        pthread_join(slot->thread, NULL);
+        slot->in_use = false;
     }
-    return place;
+    return slot;
 }
 
-/* False if there is no room for one now; it then waits in the kernel's queue. */
-static bool admit_visitor(struct preview *preview, const pthread_attr_t *attributes)
+/* Returns false if there is no room now. The client then waits in the kernel's queue. */
+static bool accept_client(struct preview *preview, const pthread_attr_t *attributes)
 {
-    struct visitor *visitor = make_place(preview);
-    if (!visitor)
+    struct preview_slot *slot = make_slot(preview);
+    if (!slot)
         return false;
-    visitor->preview = preview;
-    visitor->arrival = preview->arrivals++;
-    visitor->standing = VISIT_WAITING;
-    visitor->socket = accept4(preview->listen_fd, NULL, NULL, SOCK_CLOEXEC);
-    if (visitor->socket < 0)
+    slot->preview = preview;
+    slot->arrival = preview->arrivals++;
+    slot->state = CONNECTION_WAITING;
+    slot->socket = accept4(preview->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+    if (slot->socket < 0)
         return errno == EAGAIN || errno == ECONNABORTED;
-    setsockopt(visitor->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    visitor->in_use = pthread_create(&visitor->thread, attributes, serve_visitor, visitor) == 0;
-    if (!visitor->in_use)
-        fd_drop(&visitor->socket);
-    return visitor->in_use;
+    setsockopt(slot->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    slot->in_use = pthread_create(&slot->thread, attributes, serve_slot, slot) == 0;
+    if (!slot->in_use)
+        fd_drop(&slot->socket);
+    return slot->in_use;
 }
 
-static void *admit_visitors(void *argument)
+static void *accept_clients(void *argument)
 {
     struct preview *preview = argument;
     struct pollfd watched[] = {{.fd = preview->stop_fd, .events = POLLIN},
                                {.fd = preview->listen_fd, .events = POLLIN}};
     pthread_attr_t small;
     pthread_attr_init(&small);
-    pthread_attr_setstacksize(&small, VISIT_STACK);
+    pthread_attr_setstacksize(&small, THREAD_STACK);
     while (poll(watched, COUNT_OF(watched), -1) < 0 || !watched[0].revents) {
-        if (!admit_visitor(preview, &small))
+        if (!accept_client(preview, &small))
             clock_sleep_ms(BACK_OFF_MS);
     }
     pthread_attr_destroy(&small);
@@ -148,7 +146,7 @@ int preview_start(struct service *service, int listen_fd, const char *domain, st
     pthread_mutex_init(&preview->lock, NULL);
     if (preview->stop_fd < 0 || !(preview->domain = strdup(domain)) ||
         fcntl(preview->listen_fd, F_SETFL, O_NONBLOCK) < 0 ||
-        (errno = pthread_create(&preview->thread, NULL, admit_visitors, preview)))
+        (errno = pthread_create(&preview->thread, NULL, accept_clients, preview)))
         return err_sys(e, "starting the listener for exposed ports");
     *out = TAKE(preview);
     return 0;
@@ -158,9 +156,32 @@ void preview_stop(struct preview *preview)
 {
     eventfd_write(preview->stop_fd, 1);
     pthread_join(preview->thread, NULL);
-    for (size_t i = 0; i < PLACES; i++) {
-        if (preview->visitors[i].in_use)
-            pthread_join(preview->visitors[i].thread, NULL);
+    for (size_t i = 0; i < SLOTS; i++) {
+        if (preview->slots[i].in_use)
+            pthread_join(preview->slots[i].thread, NULL);
     }
     preview_free(preview);
 }
+
+/* The other host sends nothing until it has the 101, so there are no early bytes. */
+static void serve_tunnel(void *service, int socket, const void *early, size_t early_length)
+{
+    _Atomic enum connection_state state = CONNECTION_WAITING;
+    preview_serve(service, NULL, socket, -1, &state);
+}
+
+static void keep_service(void *service)
+{
+}
+
+static int accept_tunnel(struct request *request, struct err *e)
+{
+    struct upgrade_handler handler = {request_service(request), serve_tunnel, keep_service};
+    return preview_forward_accept(request, handler, e);
+}
+
+static const struct route tunnel_routes[] = {
+    {"GET", PORT_TUNNEL_PATH, accept_tunnel, .access = ACCESS_PUBLIC},
+    {0},
+};
+REGISTER_ROUTES(tunnel_routes);

@@ -16,5 +16,5 @@ struct preview;
 /* Takes `listen_fd`, even on failure. `domain` has no port, such as "localhost". */
 int preview_start(struct service *service, int listen_fd, const char *domain, struct preview **out,
                   struct err *e);
-/* Cuts every connection, and returns when none uses the service any more. */
+/* Closes every connection, and returns when none uses the service any more. */
 void preview_stop(struct preview *preview);

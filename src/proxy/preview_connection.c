@@ -18,70 +18,68 @@
 enum {
     HEAD_TIMEOUT_MS = 30 * SECOND_MS,
     CONNECT_TIMEOUT_MS = 10 * SECOND_MS,
-    ANSWER_TIMEOUT_MS = 5 * MINUTE_MS,
+    RESPONSE_TIMEOUT_MS = 5 * MINUTE_MS,
     IDLE_TIMEOUT_MS = HOUR_MS,
     LINGER_MS = 2 * SECOND_MS,
 };
 
-static struct share_pool visits = SHARE_POOL(MAX_VISITS);
+static struct share_pool connections = SHARE_POOL(MAX_PORT_CONNECTIONS);
 
-struct visit {
-    int socket, stop_fd, event_fd;
-    _Atomic enum visit_standing *standing;
+struct port_connection {
+    int socket, stop_fd;
+    _Atomic enum connection_state *state;
     struct share *share;
     struct live_session *session;
     struct stream *tunnel;
     struct hearsay *said;
     struct preview_request request;
-    struct buf from_visitor, to_guest;
+    struct buf from_client, to_guest;
     struct preview_response *response;
-    bool visitor_done, guest_done;
+    bool client_done, guest_done;
     int64_t give_up_at;
 };
 
-static void visit_end(struct visit *visit)
+static void connection_end(struct port_connection *conn)
 {
-    stream_close_drop(&visit->tunnel);
-    session_release_drop(&visit->session);
-    share_give_back_drop(&visit->share);
-    hearsay_free(visit->said);
-    buf_free(&visit->from_visitor);
-    buf_free(&visit->to_guest);
-    if (visit->response)
-        preview_response_free(visit->response);
+    stream_close_drop(&conn->tunnel);
+    session_release_drop(&conn->session);
+    share_give_back_drop(&conn->share);
+    hearsay_free(conn->said);
+    buf_free(&conn->from_client);
+    buf_free(&conn->to_guest);
+    if (conn->response)
+        preview_response_free(conn->response);
 }
 
-/* False if the visit should end. */
-static bool await_events(struct visit *visit, short events, int timeout)
+/* Returns false if the connection should end. */
+static bool await_events(struct port_connection *conn, struct stream *stream, short events,
+                         int timeout)
 {
-    struct pollfd watched[] = {{.fd = visit->socket, .events = events},
-                               {.fd = visit->stop_fd, .events = POLLIN},
-                               {.fd = visit->event_fd, .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), timeout);
-    if (watched[2].revents)
-        stream_clear_event(visit->tunnel);
+    struct pollfd watched[] = {{.fd = conn->socket, .events = events},
+                               {.fd = conn->stop_fd, .events = POLLIN}};
+    stream_poll(stream, watched, COUNT_OF(watched), timeout);
     return !(watched[0].revents & (POLLHUP | POLLERR)) && !watched[1].revents &&
-           clock_steady_ms() < visit->give_up_at;
+           clock_steady_ms() < conn->give_up_at;
 }
 
-static bool receive(struct visit *visit)
+static bool receive(struct port_connection *conn)
 {
     char chunk[WIRE_MAX_DATA];
-    ssize_t count = recv(visit->socket, chunk, sizeof chunk, MSG_DONTWAIT);
-    visit->visitor_done = count == 0 || (count < 0 && errno != EAGAIN);
-    buf_add(&visit->from_visitor, chunk, count > 0 ? (size_t)count : 0);
+    ssize_t count = recv(conn->socket, chunk, sizeof chunk, MSG_DONTWAIT);
+    conn->client_done = count == 0 || (count < 0 && errno != EAGAIN);
+    buf_add(&conn->from_client, chunk, count > 0 ? (size_t)count : 0);
     return count > 0;
 }
 
-static int read_request(struct visit *visit, struct err *e)
+static int read_request(struct port_connection *conn, struct err *e)
 {
-    struct buf *bytes = &visit->from_visitor;
-    while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
+    struct buf *bytes = &conn->from_client;
+    while (!conn->client_done && await_events(conn, NULL, POLLIN, SECOND_MS)) {
         size_t seen = bytes->length;
-        if (!receive(visit) || !preview_head_may_end(bytes, seen))
+        if (!receive(conn) || !http_head_may_end(bytes, seen))
             continue;
-        ssize_t size = preview_rewrite_request(buf_text(bytes), bytes->length, &visit->request,
-                                               &visit->to_guest);
+        ssize_t size = preview_rewrite_request(buf_text(bytes), bytes->length, &conn->request,
+                                               &conn->to_guest);
         if (size < 0)
             break;
         if (size > 0) {
@@ -92,115 +90,114 @@ static int read_request(struct visit *visit, struct err *e)
     return err_refuse(e, -EBADMSG, "bad_request", "the request is malformed");
 }
 
-static int find_target(struct visit *visit, struct service *service, const char *domain,
+static int find_target(struct port_connection *conn, struct service *service, const char *domain,
                        struct route_target *out, struct err *e)
 {
-    char *rest = visit->request.host;
+    char *rest = conn->request.host;
     const char *subdomain = strsep(&rest, ".");
     if (!rest || (domain && strcasecmp(rest, domain) != 0) || !name_is_valid(subdomain))
         return err_not_found(e, "no sandbox is at this address");
     return route_find(service, subdomain, out, e);
 }
 
-static int admit(struct visit *visit, const char *project, struct err *e)
+static int admit(struct port_connection *conn, const char *project, struct err *e)
 {
-    enum visit_standing waiting = VISIT_WAITING;
-    visit->share = share_take(&visits, project);
-    if (!visit->share || !atomic_compare_exchange_strong(visit->standing, &waiting, VISIT_ADMITTED))
-        return err_refuse(e, -EDQUOT, "no_capacity", "the project has its share of visitors");
+    enum connection_state waiting = CONNECTION_WAITING;
+    conn->share = share_take(&connections, project);
+    if (!conn->share || !atomic_compare_exchange_strong(conn->state, &waiting, CONNECTION_ADMITTED))
+        return err_refuse(e, -EDQUOT, "no_capacity", "the project has its share of connections");
     return 0;
 }
 
-/* Returns 1 if another host has served the visit. */
-static int visit_elsewhere(struct visit *visit, struct service *service,
-                           const struct route_target *target, struct err *e)
+/* Returns 1 if another host has served the connection. */
+static int forward_if_remote(struct port_connection *conn, struct service *service,
+                             const struct route_target *target, struct err *e)
 {
     AUTO_BUF struct buf received = {0};
-    buf_add(&received, visit->to_guest.bytes, visit->to_guest.length);
-    buf_add(&received, visit->from_visitor.bytes, visit->from_visitor.length);
-    return preview_forward(service, target, &received, visit->socket, visit->stop_fd, e);
+    buf_add(&received, conn->to_guest.bytes, conn->to_guest.length);
+    buf_add(&received, conn->from_client.bytes, conn->from_client.length);
+    return preview_forward(service, target, &received, conn->socket, conn->stop_fd, e);
 }
 
-static int open_tunnel(struct visit *visit, struct service *service,
+static int open_tunnel(struct port_connection *conn, struct service *service,
                        const struct route_target *target, struct err *e)
 {
-    if (session_hold(service, target->project, target->session, &visit->session, e) < 0)
+    if (session_hold(service, target->project, target->session, &conn->session, e) < 0)
         return err_code(e);
     struct task_spec task = {.kind = OPEN_TUNNEL,
                              .flags = OPEN_WITH_INPUT | OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL,
                              .port = target->port,
+                             .is_polled = true,
                              .start_by = clock_steady_ms() + CONNECT_TIMEOUT_MS};
-    if (stream_open(session_guest(visit->session), &task, &visit->tunnel, e) < 0)
-        return err_code(e);
-    visit->event_fd = stream_event_fd(visit->tunnel, e);
-    return visit->event_fd < 0 ? err_code(e) : 0;
+    return stream_open(session_guest(conn->session), &task, &conn->tunnel, e);
 }
 
-/* Whatever follows the one request waits, and is never read if no WebSocket begins. */
-static bool pass_request(struct visit *visit)
+/* Bytes that follow the one request are held back, and are passed on only if a WebSocket begins. */
+static bool pass_request(struct port_connection *conn)
 {
-    uint64_t *left = &visit->request.body_length;
-    struct buf *bytes = &visit->from_visitor;
-    stream_feed(visit->tunnel, &visit->to_guest);
-    if (visit->to_guest.length)
+    uint64_t *left = &conn->request.body_length;
+    struct buf *bytes = &conn->from_client;
+    stream_feed(conn->tunnel, &conn->to_guest);
+    if (conn->to_guest.length)
         return false;
-    bool heard = !bytes->length && !visit->visitor_done && receive(visit);
+    bool received = !bytes->length && !conn->client_done && receive(conn);
     size_t length = bytes->length < *left ? bytes->length : *left;
-    buf_add(&visit->to_guest, bytes->bytes, length);
+    buf_add(&conn->to_guest, bytes->bytes, length);
     buf_consume(bytes, length);
-    if (*left != BODY_UNTIL_CLOSE)
+    if (*left != HTTP_UNKNOWN_LENGTH)
         *left -= length;
-    if (visit->visitor_done)
-        stream_end_input(visit->tunnel);
-    return heard || length > 0;
+    if (conn->client_done)
+        stream_end_input(conn->tunnel);
+    return received || length > 0;
 }
 
 /* Returns 1 if there was something to pass. */
-static int pass_response(struct visit *visit, struct err *e)
+static int pass_response(struct port_connection *conn, struct err *e)
 {
-    if (preview_response_has_unsent(visit->response) || visit->guest_done)
+    if (preview_response_has_unsent(conn->response) || conn->guest_done)
         return 0;
-    ssize_t count = stream_read(visit->tunnel, visit->said, WIRE_MAX_DATA, 0, e);
+    ssize_t count = stream_read(conn->tunnel, conn->said, WIRE_MAX_DATA, 0, e);
     if (count < 0)
         return count == -EAGAIN ? 0 : (int)count;
-    visit->guest_done = count == 0;
-    if (preview_response_add(visit->response, visit->said, visit->request.wants_websocket, e) < 0)
+    conn->guest_done = count == 0;
+    if (preview_response_add(conn->response, conn->said, conn->request.wants_websocket, e) < 0)
         return err_code(e);
-    if (preview_response_is_websocket(visit->response))
-        visit->request.body_length = BODY_UNTIL_CLOSE;
+    if (preview_response_is_websocket(conn->response))
+        conn->request.body_length = HTTP_UNKNOWN_LENGTH;
     return 1;
 }
 
-static int relay(struct visit *visit, struct err *e)
+static int relay(struct port_connection *conn, struct err *e)
 {
-    struct guest *guest = session_guest(visit->session);
-    struct preview_response *response = visit->response;
-    for (bool moved = true; !visit->guest_done || preview_response_has_unsent(response);) {
+    struct guest *guest = session_guest(conn->session);
+    struct preview_response *response = conn->response;
+    for (bool moved = true; !conn->guest_done || preview_response_has_unsent(response);) {
         int64_t timeout =
-            preview_response_has_begun(response) ? IDLE_TIMEOUT_MS : ANSWER_TIMEOUT_MS;
+            preview_response_has_begun(response) ? IDLE_TIMEOUT_MS : RESPONSE_TIMEOUT_MS;
         if (moved)
-            visit->give_up_at = clock_steady_ms() + timeout;
-        bool reads = !visit->visitor_done && !visit->from_visitor.length && !visit->to_guest.length;
+            conn->give_up_at = clock_steady_ms() + timeout;
+        bool reads = !conn->client_done && !conn->from_client.length && !conn->to_guest.length;
         bool writes = preview_response_has_unsent(response);
         short events = (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0));
-        if (!await_events(visit, events, moved ? 0 : SECOND_MS) || guest_is_gone(guest))
+        if (!await_events(conn, conn->tunnel, events, moved ? 0 : SECOND_MS) ||
+            guest_is_gone(guest))
             return err_refuse(e, -ETIMEDOUT, "timeout", "the port did not answer");
-        int passed = pass_response(visit, e);
-        if (passed < 0 || buf_check(&visit->to_guest, e) < 0)
+        int passed = pass_response(conn, e);
+        if (passed < 0 || buf_check(&conn->to_guest, e) < 0)
             return err_code(e);
-        moved = pass_request(visit);
+        moved = pass_request(conn);
         moved |= preview_response_send(response) || passed;
     }
     return 0;
 }
 
-/* Visitors are strangers: they learn what kind of thing went wrong, in the host's words. */
-static void queue_refusal(struct visit *visit, const struct err *e)
+/* A client may be anyone, so it learns only the kind of failure, in the host's words. */
+static void queue_refusal(struct port_connection *conn, const struct err *e)
 {
-    static const struct refusal {
+    static const struct error_page {
         int code;
         const char *status, *text;
-    } refusals[] = {
+    } pages[] = {
         {-EBADMSG, "400 Bad Request", "The request is malformed, or its head is over 64 KiB."},
         {-ENOENT, "404 Not Found", "No sandbox is at this address."},
         {-ESTALE, "410 Gone", "The sandbox is stopped."},
@@ -210,61 +207,55 @@ static void queue_refusal(struct visit *visit, const struct err *e)
         {-ETIMEDOUT, "504 Gateway Timeout", "The port did not answer."},
         {0, "502 Bad Gateway", "Nothing in the sandbox answers in HTTP on this port."},
     };
-    const struct refusal *refusal = refusals;
-    while (refusal->code && (refusal->code != e->code || !e->reason))
-        refusal++;
+    const struct error_page *page = pages;
+    while (page->code && (page->code != e->code || !e->reason))
+        page++;
     if (!e->reason)
         log_error("serving an exposed port: %s", e->text);
-    preview_response_refuse(visit->response, refusal->status, refusal->text);
+    preview_response_refuse(conn->response, page->status, page->text);
 }
 
 /* Closing with input unread would reset the connection, and could lose the response's end. */
-static void linger(struct visit *visit)
+static void linger(struct port_connection *conn)
 {
-    visit->event_fd = -1;
-    visit->give_up_at = clock_steady_ms() + LINGER_MS;
-    while (preview_response_has_unsent(visit->response) && await_events(visit, POLLOUT, SECOND_MS))
-        preview_response_send(visit->response);
-    shutdown(visit->socket, SHUT_WR);
-    while (!visit->visitor_done && await_events(visit, POLLIN, SECOND_MS)) {
-        buf_truncate(&visit->from_visitor, 0);
-        receive(visit);
+    conn->give_up_at = clock_steady_ms() + LINGER_MS;
+    while (preview_response_has_unsent(conn->response) &&
+           await_events(conn, NULL, POLLOUT, SECOND_MS))
+        preview_response_send(conn->response);
+    shutdown(conn->socket, SHUT_WR);
+    while (!conn->client_done && await_events(conn, NULL, POLLIN, SECOND_MS)) {
+        buf_truncate(&conn->from_client, 0);
+        receive(conn);
     }
 }
 
-static int serve(struct visit *visit, struct service *service, const char *domain, struct err *e)
+static int serve(struct port_connection *conn, struct service *service, const char *domain,
+                 struct err *e)
 {
     struct route_target target;
-    if (read_request(visit, e) < 0 || find_target(visit, service, domain, &target, e) < 0 ||
-        admit(visit, target.project, e) < 0)
+    if (read_request(conn, e) < 0 || find_target(conn, service, domain, &target, e) < 0 ||
+        admit(conn, target.project, e) < 0)
         return err_code(e);
-    int served = domain ? visit_elsewhere(visit, service, &target, e) : 0;
+    int served = domain ? forward_if_remote(conn, service, &target, e) : 0;
     if (served != 0)
         return served;
-    return open_tunnel(visit, service, &target, e) < 0 ? err_code(e) : relay(visit, e);
+    return open_tunnel(conn, service, &target, e) < 0 ? err_code(e) : relay(conn, e);
 }
 
-void preview_visit_evictably(struct service *service, const char *domain, int socket, int stop_fd,
-                             _Atomic enum visit_standing *standing)
+void preview_serve(struct service *service, const char *domain, int socket, int stop_fd,
+                   _Atomic enum connection_state *state)
 {
     struct err e;
-    AUTO(visit_end)
-    struct visit visit = {.socket = socket,
-                          .stop_fd = stop_fd,
-                          .event_fd = -1,
-                          .standing = standing,
-                          .said = hearsay_new(),
-                          .response = preview_response_new(socket),
-                          .give_up_at = clock_steady_ms() + HEAD_TIMEOUT_MS};
-    if (!visit.said || !visit.response)
+    AUTO(connection_end)
+    struct port_connection conn = {.socket = socket,
+                                   .stop_fd = stop_fd,
+                                   .state = state,
+                                   .said = hearsay_new(),
+                                   .response = preview_response_new(socket),
+                                   .give_up_at = clock_steady_ms() + HEAD_TIMEOUT_MS};
+    if (!conn.said || !conn.response)
         return;
-    if (serve(&visit, service, domain, &e) < 0 && !preview_response_has_begun(visit.response))
-        queue_refusal(&visit, &e);
-    linger(&visit);
-}
-
-void preview_visit(struct service *service, const char *domain, int socket, int stop_fd)
-{
-    _Atomic enum visit_standing standing = VISIT_WAITING;
-    preview_visit_evictably(service, domain, socket, stop_fd, &standing);
+    if (serve(&conn, service, domain, &e) < 0 && !preview_response_has_begun(conn.response))
+        queue_refusal(&conn, &e);
+    linger(&conn);
 }

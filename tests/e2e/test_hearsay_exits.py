@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, ROOT
 
 # The headers of src/guest whose functions hand out a guest's bytes, or write them to any buffer.
-RAW_HEADERS = ["hearsay_bytes.h", "claims.h", "log_dir.h", "frame.h", "channel.h", "output.h"]
+RAW_HEADERS = ["hearsay_bytes.h", "command_log.h", "log_dir.h", "frame.h", "channel.h", "output.h"]
 
 
 def build_steps():

@@ -2,7 +2,6 @@
 #include <sys/param.h>
 
 #include "api/router.h"
-#include "proxy/peer_answer.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The input is "METHOD TARGET", matched against the daemon's real routes. */
@@ -40,68 +39,6 @@ static void seed_route(void)
     SEED("GET /v2/sandboxes/sessions/" SAMPLE_ID(ID_SESSION) "/cmd/c/logs");
 }
 FUZZ_TARGET(route)
-
-struct wire {
-    const uint8_t *bytes;
-    size_t left, piece;
-    bool has_paused;
-};
-
-/* Gives the bytes in pieces, with nothing ready before each. */
-static ssize_t receive_piece(void *state, void *out, size_t size)
-{
-    struct wire *wire = state;
-    wire->has_paused = !wire->has_paused;
-    if (wire->has_paused)
-        return -EAGAIN;
-    size_t count = MIN(MIN(size, wire->piece), wire->left);
-    memcpy(out, wire->bytes, count);
-    wire->bytes += count;
-    wire->left -= count;
-    return (ssize_t)count;
-}
-
-/* Returns the status of a whole answer, or 0. */
-static unsigned read_answer(struct wire wire, struct buf *body)
-{
-    AUTO_FREE struct peer_answer *answer = calloc(1, sizeof *answer);
-    EXPECT(answer);
-    answer->receive = receive_piece;
-    answer->state = &wire;
-    ssize_t count;
-    do {
-        count = peer_answer_read_head(answer);
-    } while (count == -EAGAIN);
-    if (count < 0)
-        return 0;
-    const struct peer_head *head = &answer->head;
-    for (size_t i = 0; i < head->header_count; i++)
-        EXPECT(!strpbrk(head->headers[i].name, ":\r\n") &&
-               !strpbrk(head->headers[i].value, "\r\n"));
-    char piece[100];
-    while ((count = peer_answer_read_body(answer, piece, sizeof piece)) > 0 || count == -EAGAIN)
-        buf_add(body, piece, (size_t)MAX(count, 0));
-    EXPECT(count < 0 || head->length == UINT64_MAX || head->length == body->length);
-    return count == 0 ? head->status : 0;
-}
-
-/* How the network happens to cut the bytes up must make no difference. */
-static bool parse_peer_answer(const uint8_t *bytes, size_t length)
-{
-    AUTO_BUF struct buf at_once = {0}, in_pieces = {0};
-    unsigned status = read_answer((struct wire){bytes, length, .piece = SIZE_MAX}, &at_once);
-    EXPECT(status == read_answer((struct wire){bytes, length, .piece = 3}, &in_pieces));
-    EXPECT(same_bytes(&at_once, in_pieces.bytes, in_pieces.length));
-    return status != 0;
-}
-
-static void seed_peer_answer(void)
-{
-    SEED("HTTP/1.1 404 Not Found\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}");
-    SEED("HTTP/1.1 200 OK\r\nTransfer-Encoding: "
-         "chunked\r\n\r\n2\r\nhi\r\nA\r\n0123456789\r\n0\r\n\r\n");
-}
-FUZZ_TARGET(peer_answer)
 
 static size_t allocated;
 

@@ -48,7 +48,7 @@ static void seed_frames(void)
 }
 FUZZ_TARGET(frames)
 
-static bool parse_claims_log(const uint8_t *bytes, size_t length)
+static bool parse_command_log(const uint8_t *bytes, size_t length)
 {
     AUTO_FD int fd = fuzz_file(bytes, length);
     struct command_log_summary summary;
@@ -71,7 +71,7 @@ static bool parse_claims_log(const uint8_t *bytes, size_t length)
     return status == 0 && position > 0;
 }
 
-static void seed_claims_log(void)
+static void seed_command_log(void)
 {
     SEED("FHCL\1\0\1\0\0"
          "\0\1\0\0\0\0\0\0"

@@ -1,5 +1,8 @@
-/* What arrives over HTTP from a visitor, from a server in a guest, and from an object store. */
+/* What arrives over HTTP from a client, a server in a guest, another host or an object store. */
+#include <sys/param.h>
+
 #include "guest/preview_head.h"
+#include "http/response_reader.h"
 #include "store/xml.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -54,6 +57,65 @@ static void seed_preview_response(void)
     SEED("HTTP/1.0 101\nUpgrade: websocket\n\n");
 }
 FUZZ_TARGET(preview_response)
+
+struct wire {
+    const uint8_t *bytes;
+    size_t left, piece;
+    bool has_paused;
+};
+
+/* Gives the bytes in pieces, with nothing ready before each. */
+static ssize_t receive_piece(void *state, void *out, size_t size)
+{
+    struct wire *wire = state;
+    wire->has_paused = !wire->has_paused;
+    if (wire->has_paused)
+        return -EAGAIN;
+    size_t count = MIN(MIN(size, wire->piece), wire->left);
+    memcpy(out, wire->bytes, count);
+    wire->bytes += count;
+    wire->left -= count;
+    return (ssize_t)count;
+}
+
+/* Returns the status of a whole response, or 0. */
+static unsigned read_response(struct wire wire, struct buf *body)
+{
+    struct response_reader reader = {.receive = receive_piece, .state = &wire};
+    ssize_t count;
+    do {
+        count = response_read_head(&reader);
+    } while (count == -EAGAIN);
+    const struct http_head *head = &reader.head;
+    for (size_t i = 0; count == 0 && i < head->count; i++)
+        EXPECT(!strpbrk(head->fields[i].name, ":\r\n") && !strpbrk(head->fields[i].value, "\r\n"));
+    http_head_free(&reader.head);
+    if (count < 0)
+        return 0;
+    char piece[100];
+    while ((count = response_read_body(&reader, piece, sizeof piece)) > 0 || count == -EAGAIN)
+        buf_add(body, piece, (size_t)MAX(count, 0));
+    EXPECT(count < 0 || reader.length == HTTP_UNKNOWN_LENGTH || reader.length == body->length);
+    return count == 0 ? head->status : 0;
+}
+
+/* How the network happens to split the bytes must make no difference. */
+static bool parse_response_reader(const uint8_t *bytes, size_t length)
+{
+    AUTO_BUF struct buf at_once = {0}, in_pieces = {0};
+    unsigned status = read_response((struct wire){bytes, length, .piece = SIZE_MAX}, &at_once);
+    EXPECT(status == read_response((struct wire){bytes, length, .piece = 3}, &in_pieces));
+    EXPECT(same_bytes(&at_once, in_pieces.bytes, in_pieces.length));
+    return status != 0;
+}
+
+static void seed_response_reader(void)
+{
+    SEED("HTTP/1.1 404 Not Found\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}");
+    SEED("HTTP/1.1 200 OK\r\nTransfer-Encoding: "
+         "chunked\r\n\r\n2\r\nhi\r\nA\r\n0123456789\r\n0\r\n\r\n");
+}
+FUZZ_TARGET(response_reader)
 
 static bool parse_s3_xml(const uint8_t *bytes, size_t length)
 {

@@ -404,7 +404,7 @@ static void test_one_guests_output_can_become_anothers_input(void **state)
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     say(&from, from.opened, ANSWER_STDOUT, "hello", 5);
     assert_int_equal(stream_read(source, said, SIZE_MAX, IN_GOOD_TIME, &e), 5);
-    assert_int_equal(stream_pass_on(sink, said, IN_GOOD_TIME, &e), 5);
+    assert_int_equal(stream_pass_on(sink, said, IN_GOOD_TIME, &e), 0);
     char frame[WIRE_HEADER_SIZE + 5];
     assert_int_equal(io_read(to.agent, frame, sizeof frame), 0);
     assert_memory_equal(frame + WIRE_HEADER_SIZE, "hello", 5);

@@ -38,7 +38,7 @@ static void test_requests_that_two_readers_could_read_differently_are_refused(vo
     for (size_t i = 0; i < COUNT_OF(heads); i++)
         assert_int_equal(preview_rewrite_request(heads[i], strlen(heads[i]), &request, &out),
                          -EBADMSG);
-    buf_format(&endless, "GET /%0*d", PREVIEW_MAX_HEAD, 0);
+    buf_format(&endless, "GET /%0*d", HTTP_MAX_HEAD, 0);
     assert_int_equal(preview_rewrite_request(endless.bytes, endless.length, &request, &out),
                      -EBADMSG);
 }
@@ -78,12 +78,12 @@ static void test_a_head_is_worth_parsing_only_once_it_ends(void **state)
     AUTO_BUF struct buf bytes = {0};
     for (size_t seen = 0; head[seen]; seen++) {
         buf_add(&bytes, head + seen, 1);
-        assert_int_equal(preview_head_may_end(&bytes, seen), !head[seen + 1]);
+        assert_int_equal(http_head_may_end(&bytes, seen), !head[seen + 1]);
     }
     buf_add_text(&bytes, "x");
-    assert_false(preview_head_may_end(&bytes, bytes.length - 1));
-    buf_format(&bytes, "%*s", PREVIEW_MAX_HEAD, "");
-    assert_true(preview_head_may_end(&bytes, bytes.length - 1));
+    assert_false(http_head_may_end(&bytes, bytes.length - 1));
+    buf_format(&bytes, "%*s", HTTP_MAX_HEAD, "");
+    assert_true(http_head_may_end(&bytes, bytes.length - 1));
 }
 
 int main(void)
