@@ -38,6 +38,7 @@ static int recover_overlays(struct volume *volume, struct err *e)
 {
     if (overlay_recover(volume->spec.overlay_dir_fd, &volume->top, e) < 0)
         return err_code(e);
+    bool guest_written = false;
     for (const struct overlay *overlay = volume->top; overlay; overlay = overlay->older) {
         if (!text_equal(overlay->header.project, volume->parent.project.id))
             return err_set(e, -EBADMSG, "overlay-%" PRIu64 " belongs to another project",
@@ -45,9 +46,10 @@ static int recover_overlays(struct volume *volume, struct err *e)
         if (overlay->header.disk_size != volume_size(volume))
             return err_set(e, -EBADMSG, "overlay-%" PRIu64 " belongs to a disk of another size",
                            overlay->number);
-        if (overlay->header.writer == WRITER_GUEST_KERNEL)
-            volume->spec.writer = WRITER_GUEST_KERNEL;
+        guest_written |= overlay->header.writer == WRITER_GUEST_KERNEL;
     }
+    if (guest_written && volume->spec.writer != WRITER_GUEST_KERNEL)
+        return err_set(e, -EMEDIUMTYPE, "an overlay was written by a guest's kernel");
     return 0;
 }
 
@@ -104,11 +106,6 @@ void volume_close(struct volume *volume)
 uint64_t volume_size(const struct volume *volume)
 {
     return volume->parent.root.disk_size;
-}
-
-enum writer volume_writer(const struct volume *volume)
-{
-    return volume->spec.writer;
 }
 
 void volume_rest(struct volume *volume)

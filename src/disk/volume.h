@@ -40,13 +40,13 @@ struct volume_spec {
 
 struct volume;
 
-/* Takes up the overlays that it finds. */
+/* Recovers the overlays that it finds. -EMEDIUMTYPE if a guest's kernel wrote one of them and the
+ * spec's writer is the host's kernel. */
 int volume_open(const struct volume_spec *spec, struct volume **out, struct err *e);
 void volume_close(struct volume *volume);
 DEFINE_DROP(struct volume *, volume_close)
 
 uint64_t volume_size(const struct volume *volume);
-enum writer volume_writer(const struct volume *volume);
 
 /*
  * None of these needs any alignment. A range that leaves the disk is -EINVAL. A change fails with

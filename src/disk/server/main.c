@@ -140,8 +140,6 @@ static int start(struct server *server, struct err *e)
         return err_set(e, -EPROTO, "firsthand and firsthand-disk are of different builds");
     if (confined < 0 || open_volume(server, &setup, e) < 0)
         return err_code(e);
-    if (volume_writer(server->volume) != setup.writer)
-        return err_set(e, -EMEDIUMTYPE, "an overlay was written by a guest's kernel");
     if (upkeep_start(server->volume, setup.store_ahead, &server->upkeep, e) < 0 ||
         (setup.serve &&
          fuse_file_serve(DISK_FD_FUSE, server->volume, server->upkeep, &server->retry, e) < 0))
