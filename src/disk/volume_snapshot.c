@@ -26,31 +26,6 @@ struct job {
     size_t count, batch;
 };
 
-static int spend_on_packs(void *context, uint64_t bytes, struct err *e)
-{
-    const struct volume_spec *spec = &((struct volume *)context)->spec;
-    /* First, so that a review which counts the spending also finds these bytes in use. */
-    spec->gauge->open_bytes += bytes;
-    if (allowance_spend(&spec->budget->store, bytes, 0))
-        return 0;
-    spec->gauge->open_bytes -= bytes;
-    return err_set(e, OVER_QUOTA, "the project has filled its stored quota");
-}
-
-int volume_begin_packs(struct volume *volume, struct pack_tag tag, struct err *e)
-{
-    struct pack_writer *next;
-    if (pack_writer_open(volume->spec.project_store, &volume->parent.project, tag, &next, e) < 0)
-        return err_code(e);
-    pack_writer_set_meter(next, spend_on_packs, volume);
-    pack_writer_close_drop(&volume->pack_writer);
-    volume->pack_writer = next;
-    volume->spec.tag = tag;
-    volume->has_stored_root = false;
-    volume->spec.gauge->open_bytes = volume->spec.gauge->open_packs_stamp = 0;
-    return 0;
-}
-
 static void announce_packs(struct volume *volume)
 {
     volume->spec.gauge->open_packs_stamp = pack_writer_committed_bytes(volume->pack_writer);

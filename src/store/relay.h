@@ -40,9 +40,6 @@ struct relay_reply {
 /* As io_write, but a peer that has gone is an error and not a signal. */
 int relay_send(int socket, const void *bytes, size_t length);
 
-/* The client's end. Takes the descriptor. */
-int relay_connect(int share_fd, struct store **out, struct err *e);
-
 struct relay;
 int relay_open(struct store *store, struct cache *cache, struct relay **out, struct err *e);
 /* The share is served until its other end is closed. */

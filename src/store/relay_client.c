@@ -1,5 +1,6 @@
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/message.h"
@@ -171,7 +172,7 @@ static const struct store_backend relayed_backend = {
     .distrust = relayed_distrust,
 };
 
-int relay_connect(int share_fd, struct store **out, struct err *e)
+static int relay_connect(int share_fd, struct store **out, struct err *e)
 {
     AUTO_FD int fd = share_fd;
     struct relayed_store *store = malloc(sizeof *store);
@@ -179,5 +180,19 @@ int relay_connect(int share_fd, struct store **out, struct err *e)
         return err_no_memory(e);
     *store = (struct relayed_store){.base.backend = &relayed_backend, .fd = fd_take(&fd)};
     *out = &store->base;
+    return 0;
+}
+
+int store_adopt(int shared_fd, const char *prefix, struct store **out, struct err *e)
+{
+    AUTO_FD int fd = shared_fd;
+    if (!store_prefix_is_valid(prefix))
+        return err_set(e, -EINVAL, "a shared store's prefix is not valid");
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return err_sys(e, "examining a shared store");
+    if ((S_ISSOCK(status.st_mode) ? relay_connect : store_open_directory)(fd_take(&fd), out, e) < 0)
+        return err_code(e);
+    TEXT_COPY((*out)->scope, prefix);
     return 0;
 }

@@ -2,11 +2,9 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "store/backend.h"
-#include "store/relay.h"
 
 #define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 
@@ -77,20 +75,6 @@ int store_share(struct store *store, const char *prefix, bool writable, int *out
     if (!store->backend->share)
         return not_offered(e);
     return store->backend->share(store, prefix, writable, out_fd, e);
-}
-
-int store_adopt(int shared_fd, const char *prefix, struct store **out, struct err *e)
-{
-    AUTO_FD int fd = shared_fd;
-    if (!store_prefix_is_valid(prefix))
-        return err_set(e, -EINVAL, "a shared store's prefix is not valid");
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return err_sys(e, "examining a shared store");
-    if ((S_ISSOCK(status.st_mode) ? relay_connect : store_open_directory)(fd_take(&fd), out, e) < 0)
-        return err_code(e);
-    TEXT_COPY((*out)->scope, prefix);
-    return 0;
 }
 
 int store_create(struct store *store, const char *key, struct store_writer **out, struct err *e)

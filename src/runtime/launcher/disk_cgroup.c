@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/launcher/kernel_file.h"
-#include "runtime/launcher/lease.h"
 
 /* A server's own memory is at most its block cache and buffers, and its maps of written blocks. */
 #define SERVER_BYTES(disk_size) (384 * MIB + (disk_size) / 256)
@@ -57,7 +56,8 @@ static bool writes_to_memory(const char *process)
     return found;
 }
 
-int disk_cgroup_adopt(const struct launcher *launcher, uint32_t slot, int pidfd, struct err *e)
+int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgroup, int pidfd,
+                      struct err *e)
 {
     char fd_name[16], process[32];
     TEXT_FORMAT(fd_name, "%d", pidfd);
@@ -73,11 +73,10 @@ int disk_cgroup_adopt(const struct launcher *launcher, uint32_t slot, int pidfd,
     if (!is_daemons_child)
         return err_set(e, -EPERM, "process %d is not a child of the daemon", pid);
 
-    struct cgroup cgroup = lease_disk_cgroup(launcher, slot);
     /* Pages of a tmpfs cannot be dropped, so a limit would refuse writes that the quotas allow. */
-    int result = in_memory ? cgroup_limit_cache(&cgroup, CGROUP_NO_LIMIT, e) : 0;
+    int result = in_memory ? cgroup_limit_cache(cgroup, CGROUP_NO_LIMIT, e) : 0;
     if (result == 0)
-        result = cgroup_add_process(&cgroup, pid, e);
+        result = cgroup_add_process(cgroup, pid, e);
     /* The server or its machine may have ended meanwhile. */
     return result == -ESRCH || result == -ENOENT || result == -ENODEV ? 0 : result;
 }

@@ -21,4 +21,5 @@ int disk_cgroup_lift(const struct cgroup *cgroup, struct err *e);
 
 /* Runs in a child of the launcher, because a keeper's pid namespace has no number for the server.
  */
-int disk_cgroup_adopt(const struct launcher *launcher, uint32_t slot, int pidfd, struct err *e);
+int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgroup, int pidfd,
+                      struct err *e);

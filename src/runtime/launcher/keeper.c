@@ -40,6 +40,18 @@ struct exchange {
     struct keeper_reply reply;
 };
 
+void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
+                    const struct message_fds *fds)
+{
+    struct err unheard;
+    struct keeper_reply plain = {0};
+    reply = reply ? reply : &plain;
+    reply->code = result;
+    if (result < 0)
+        TEXT_COPY(reply->text, e->text);
+    message_send(socket, reply, sizeof *reply, result < 0 ? NULL : fds, &unheard);
+}
+
 /* We are process 1 of a new pid namespace, which needs a /proc of its own. */
 static int enter_own_stage(struct err *e)
 {

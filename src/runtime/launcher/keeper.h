@@ -42,3 +42,10 @@ extern const struct driver container_driver, vm_driver;
 int container_set_up(struct launcher *launcher, int agent_fd, struct err *e);
 /* Takes the descriptors. */
 int vm_set_up(struct launcher *launcher, int *kernel_fd, int *initramfs_fd, struct err *e);
+
+/* Serves one machine until the socket closes. Returns the process's exit status. */
+int keeper_run(const struct launcher *launcher, int socket);
+
+/* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */
+void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
+                    const struct message_fds *fds);

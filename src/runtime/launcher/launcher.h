@@ -37,10 +37,3 @@ struct launcher {
     int kernel_fd, initramfs_fd;
     uint32_t tsc_khz; /* for an emulated guest */
 };
-
-/* Serves one machine until the socket closes. Returns the process's exit status. */
-int keeper_run(const struct launcher *launcher, int socket);
-
-/* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */
-void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
-                    const struct message_fds *fds);

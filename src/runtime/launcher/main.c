@@ -20,18 +20,6 @@
 #include "runtime/launcher/keeper.h"
 #include "runtime/launcher/kernel_file.h"
 
-void launcher_reply(int socket, int result, const struct err *e, struct keeper_reply *reply,
-                    const struct message_fds *fds)
-{
-    struct err unheard;
-    struct keeper_reply plain = {0};
-    reply = reply ? reply : &plain;
-    reply->code = result;
-    if (result < 0)
-        TEXT_COPY(reply->text, e->text);
-    message_send(socket, reply, sizeof *reply, result < 0 ? NULL : fds, &unheard);
-}
-
 /* As a slave, so that we hold on to no mount that the host has dropped, and add none to it. */
 static int make_stage(struct err *e)
 {
@@ -144,7 +132,8 @@ static void adopt_disk_server(const struct launcher *launcher, uint32_t slot, in
     if (child != 0)
         return;
     close(LAUNCHER_SOCKET_FD);
-    if (disk_cgroup_adopt(launcher, slot, pidfd, &e) < 0)
+    struct cgroup cgroup = lease_disk_cgroup(launcher, slot);
+    if (disk_cgroup_adopt(launcher, &cgroup, pidfd, &e) < 0)
         log_error("a disk server runs without limits: %s", e.text);
     _exit(0);
 }
