@@ -3,6 +3,7 @@ base_sources = files(
   'buf.c',
   'clock.c',
   'clock_guard.c',
+  'confine.c',
   'err.c',
   'fields.c',
   'file.c',

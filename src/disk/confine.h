@@ -9,4 +9,4 @@
 #include "base/err.h"
 
 /* Call it before any thread starts. On a kernel without Landlock it warns and goes on. */
-int confine(struct err *e);
+int disk_confine(struct err *e);

@@ -1,12 +1,11 @@
 #include "runtime/host.h"
 
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <pwd.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include "base/confine.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -108,7 +107,7 @@ int host_check_kvm(struct err *e)
 
 int host_check_landlock(struct err *e)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1)
+    if (landlock_version() < 1)
         return err_set(e, -ENOSYS, "the kernel has no Landlock; add it to the lsm= boot option");
     return 0;
 }

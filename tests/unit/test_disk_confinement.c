@@ -25,7 +25,7 @@ static int outcome_of(const struct scratch *scratch, long (*attempt)(void))
         dup2(openat(root, "overlays", O_RDONLY), DISK_FD_OVERLAYS);
         dup2(openat(root, "ours", O_RDONLY), DISK_FD_PROJECT_PACKS);
         dup2(openat(root, "image", O_RDONLY), DISK_FD_IMAGE_PACKS);
-        if (confine(&e) < 0)
+        if (disk_confine(&e) < 0)
             abort();
         _exit(attempt() < 0 ? errno : 0);
     }

@@ -134,7 +134,7 @@ static void setup_wipe(struct disk_setup *setup)
 static int start(struct server *server, struct err *e)
 {
     AUTO(setup_wipe) struct disk_setup setup = {0};
-    int confined = confine(e);
+    int confined = disk_confine(e);
     struct err receiving;
     if (message_receive(DISK_FD_CONTROL, &setup, sizeof setup, NULL, &receiving) != sizeof setup)
         return err_set(e, -EPROTO, "firsthand and firsthand-disk are of different builds");

@@ -7,13 +7,13 @@
  */
 #include <malloc.h>
 #include <poll.h>
-#include <seccomp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/confine.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/message.h"
@@ -26,36 +26,10 @@
 #define TCP_TIMEOUT_SECONDS 5
 #define LONGEST_QUERY 4096
 
-static const int allowed_calls[] = {
-    SCMP_SYS(accept4),
-    SCMP_SYS(brk),
-    SCMP_SYS(clock_gettime),
-    SCMP_SYS(clock_nanosleep),
-    SCMP_SYS(close),
-    SCMP_SYS(connect),
-    SCMP_SYS(exit_group),
-    SCMP_SYS(futex),
-    SCMP_SYS(getpid),
-    SCMP_SYS(getrandom),
-    SCMP_SYS(gettimeofday),
-    SCMP_SYS(madvise),
-    SCMP_SYS(mmap),
-    SCMP_SYS(mremap),
-    SCMP_SYS(munmap),
-    SCMP_SYS(poll),
-    SCMP_SYS(ppoll),
-    SCMP_SYS(read),
-    SCMP_SYS(recvfrom),
-    SCMP_SYS(recvmsg),
-    SCMP_SYS(restart_syscall),
-    SCMP_SYS(sched_yield),
-    SCMP_SYS(sendmmsg),
-    SCMP_SYS(sendmsg),
-    SCMP_SYS(sendto),
-    SCMP_SYS(setsockopt),
-    SCMP_SYS(write),
-    SCMP_SYS(writev),
-};
+static const char allowed_calls[] =
+    "accept4 brk clock_gettime clock_nanosleep close connect exit_group futex getpid getrandom "
+    "gettimeofday madvise mmap mremap munmap poll ppoll read recvfrom recvmsg restart_syscall "
+    "sched_yield sendmmsg sendmsg sendto setsockopt write writev";
 
 /* The worker whose turn it is waits for the next query, while the others answer theirs. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -154,17 +128,13 @@ static int start_workers(const struct sockaddr_in *server, struct err *e)
 static int confine(struct err *e)
 {
     const uint32_t allow = SCMP_ACT_ALLOW;
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    bool failed =
-        !filter || seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) ||
-        seccomp_rule_add(filter, allow, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_INET, 0)) ||
-        seccomp_rule_add(filter, allow, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0)) ||
-        seccomp_rule_add(filter, allow, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0));
-    for (size_t i = 0; !failed && i < COUNT_OF(allowed_calls); i++)
-        failed = seccomp_rule_add(filter, allow, allowed_calls[i], 0);
-    failed = failed || seccomp_load(filter);
-    seccomp_release(filter);
-    return failed ? err_set(e, -EPERM, "cannot load the seccomp filter") : 0;
+    AUTO_CALL_FILTER struct call_filter filter = call_filter_new(SCMP_ACT_ERRNO(EPERM));
+    call_filter_set(&filter, SCMP_FLTATR_CTL_TSYNC, 1);
+    call_filter_add_if(&filter, allow, socket, SCMP_A0(SCMP_CMP_EQ, AF_INET, 0));
+    call_filter_add_if(&filter, allow, socket, SCMP_A0(SCMP_CMP_EQ, AF_INET6, 0));
+    call_filter_add_if(&filter, allow, ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0));
+    call_filter_add(&filter, allow, allowed_calls);
+    return call_filter_load(&filter, e);
 }
 
 static int start(struct err *e)

@@ -2,11 +2,10 @@
 
 #include <linux/netlink.h>
 #include <sched.h>
-#include <string.h>
-#include <sys/mman.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
+#include "base/confine.h"
 
 /* Whatever is not named here fails with ENOSYS, on which programs fall back to older calls. */
 static const char *const allowed[] = {
@@ -67,85 +66,50 @@ static const char forbidden[] =
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER |  \
      CLONE_NEWUTS)
 
-int filter_add_all(scmp_filter_ctx filter, uint32_t action, const char *names)
-{
-    int result = 0;
-    for (const char *at = names; *at && result == 0; at += strspn(at, " ")) {
-        char name[32];
-        size_t length = strcspn(at, " ");
-        TEXT_FORMAT(name, "%.*s", (int)length, at);
-        at += length;
-        int number = seccomp_syscall_resolve_name(name);
-        if (number >= 0)
-            result = seccomp_rule_add(filter, action, number, 0);
-    }
-    return result;
-}
-
 /* Other families lead to rarely used kernel code, and vsock leads out of the network namespace. */
-static int add_sockets(scmp_filter_ctx filter)
+static void add_sockets(struct call_filter *filter)
 {
-    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
-                                  SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0));
-    for (unsigned family = 0; family < AF_MAX && result == 0; family++) {
+    call_filter_add_if(filter, SCMP_ACT_ALLOW, socketpair, SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0));
+    for (unsigned family = 0; family < AF_MAX; family++) {
         bool usual = family == AF_UNIX || family == AF_INET || family == AF_INET6;
         if (family != AF_NETLINK)
-            result = seccomp_rule_add(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT),
-                                      SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, family, 0));
+            call_filter_add_if(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT),
+                               socket, SCMP_A0(SCMP_CMP_EQ, family, 0));
     }
-    for (unsigned protocol = 0; protocol < MAX_LINKS && result == 0; protocol++) {
+    for (unsigned protocol = 0; protocol < MAX_LINKS; protocol++) {
         bool usual = protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG;
-        result = seccomp_rule_add(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPROTONOSUPPORT),
-                                  SCMP_SYS(socket), 2, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0),
-                                  SCMP_A2(SCMP_CMP_EQ, protocol, 0));
+        call_filter_add_if(filter, usual ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPROTONOSUPPORT), socket,
+                           SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0), SCMP_A2(SCMP_CMP_EQ, protocol, 0));
     }
-    return result;
 }
 
 /*
- * Either call may do anything but make a namespace. For clone, the bit of a time namespace is part
- * of the exit signal. clone3 stays out, because a filter cannot see its flags.
+ * clone and unshare may do anything but make a namespace. For clone, the bit of a time namespace is
+ * part of the exit signal. clone3 is not allowed, because a filter cannot see its flags.
  */
-static int add_namespaces(scmp_filter_ctx filter, int call, uint32_t namespaces)
+static void add_namespaces(struct call_filter *filter, int call, uint32_t namespaces)
 {
-    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                                  SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces, 0));
-    for (uint32_t flag = 1; flag != 0 && result == 0; flag <<= 1) {
+    struct scmp_arg_cmp flags[2] = {SCMP_A0(SCMP_CMP_MASKED_EQ, namespaces, 0)};
+    call_filter_add_rule(filter, SCMP_ACT_ALLOW, call, flags);
+    for (uint32_t flag = 1; flag != 0; flag <<= 1) {
+        flags[0] = SCMP_A0(SCMP_CMP_MASKED_EQ, flag, flag);
         if (namespaces & flag)
-            result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
-                                      SCMP_A0(SCMP_CMP_MASKED_EQ, flag, flag));
+            call_filter_add_rule(filter, SCMP_ACT_ERRNO(EPERM), call, flags);
     }
-    return result;
-}
-
-static int add_rules(scmp_filter_ctx filter)
-{
-    enum { BINARY_TREE = 2 };
-    int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
-    for (size_t i = 0; i < COUNT_OF(allowed) && result == 0; i++)
-        result = filter_add_all(filter, SCMP_ACT_ALLOW, allowed[i]);
-    if (result == 0)
-        result = filter_add_all(filter, SCMP_ACT_ERRNO(EPERM), forbidden);
-    /* It would flush every filesystem of the host, so the agent answers it. */
-    if (result == 0)
-        result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sync), 0);
-    if (result == 0)
-        result = add_namespaces(filter, SCMP_SYS(clone), NEW_NAMESPACES);
-    if (result == 0)
-        result = add_namespaces(filter, SCMP_SYS(unshare), NEW_NAMESPACES | CLONE_NEWTIME);
-    return result == 0 ? add_sockets(filter) : result;
 }
 
 int filter_compile(struct err *e)
 {
-    AUTO_FD int program = memfd_create("filter", MFD_CLOEXEC);
-    if (program < 0)
-        return err_sys(e, "making a file for the system call filter");
-    AUTO(seccomp_release_drop) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int result = filter ? add_rules(filter) : -ENOMEM;
-    if (result == 0)
-        result = seccomp_export_bpf(filter, program);
-    if (result < 0)
-        return err_set(e, result, "compiling the system call filter: %s", strerror(-result));
-    return fd_take(&program);
+    enum { BINARY_TREE = 2 };
+    AUTO_CALL_FILTER struct call_filter filter = call_filter_new(SCMP_ACT_ERRNO(ENOSYS));
+    call_filter_set(&filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        call_filter_add(&filter, SCMP_ACT_ALLOW, allowed[i]);
+    call_filter_add(&filter, SCMP_ACT_ERRNO(EPERM), forbidden);
+    /* sync would flush every filesystem of the host, so the agent handles it instead. */
+    call_filter_add_rule(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(sync), NULL);
+    add_namespaces(&filter, SCMP_SYS(clone), NEW_NAMESPACES);
+    add_namespaces(&filter, SCMP_SYS(unshare), NEW_NAMESPACES | CLONE_NEWTIME);
+    add_sockets(&filter);
+    return call_filter_export(&filter, e);
 }

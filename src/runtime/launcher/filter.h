@@ -1,16 +1,7 @@
 /* filter.h: the system calls that a container may make. */
 #pragma once
 
-#include <seccomp.h>
-
 #include "base/err.h"
-#include "base/scope.h"
-
-DEFINE_DROP(scmp_filter_ctx, seccomp_release)
-
-/* Adds a rule for each name in a list with spaces, except those that libseccomp does not know here.
- */
-int filter_add_all(scmp_filter_ctx filter, uint32_t action, const char *names);
 
 /*
  * Compiles the filter once for all containers, and returns a file that holds the BPF program.

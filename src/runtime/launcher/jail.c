@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/landlock.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <signal.h>
@@ -12,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "runtime/launcher/filter.h"
+#include "base/confine.h"
 
 #define JAIL_DIR KEEPER_DIR "/jail"
 
@@ -99,64 +98,45 @@ static int become(uid_t id, struct err *e)
     return 0;
 }
 
-static void permit(int ruleset, const char *path, uint64_t access)
-{
-    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
-    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
-    if (fd >= 0)
-        syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
-}
-
 static int restrict_files(const struct keeper *k, struct err *e)
 {
-    const uint64_t read = LANDLOCK_ACCESS_FS_READ_FILE;
-    struct landlock_ruleset_attr all = {.handled_access_fs =
-                                            (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1};
-    AUTO_FD int ruleset = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof all, 0);
-    if (ruleset < 0)
-        return errno == ENOSYS || errno == EOPNOTSUPP ? 0 : err_sys(e, "asking for Landlock");
+    struct file_rule rules[COUNT_OF(libraries) + COUNT_OF(devices)];
+    size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        permit(ruleset, libraries[i],
-               read | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE);
+        rules[count++] =
+            (struct file_rule){FILES_READ | LANDLOCK_ACCESS_FS_EXECUTE, .path = libraries[i]};
     for (size_t i = 0; i < device_count(k); i++)
-        permit(ruleset, devices[i], read | LANDLOCK_ACCESS_FS_WRITE_FILE);
-    return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? err_sys(e, "applying Landlock")
-                                                               : 0;
+        rules[count++] = (struct file_rule){
+            LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE, .path = devices[i]};
+    if (landlock_version() < 0 && (errno == ENOSYS || errno == EOPNOTSUPP))
+        return 0;
+    return confine_files(FILES_FIRST_VERSION, rules, count, e);
 }
 
 /* The kernel reads only the low half of these arguments, so the high half must not count. */
 #define ARGUMENT_HAS(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
 #define ARGUMENT_IS(index, value) ARGUMENT_HAS(index, UINT32_MAX, value)
 
-static int refuse_arguments(scmp_filter_ctx filter)
+static void refuse_arguments(struct call_filter *filter)
 {
-    const struct {
-        int call;
-        struct scmp_arg_cmp condition;
-    } rules[] = {
-        /* Landlock checks no right for an open that asks neither to read nor to write. */
-        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_ACCMODE, O_ACCMODE)},
-        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_TRUNC, O_TRUNC)},
-        {SCMP_SYS(openat), ARGUMENT_HAS(2, O_CREAT, O_CREAT)},
-        /* Each of these can signal or limit another process of the same user. */
-        {SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0)},
-        {SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_NE, 0, 0)},
-        {SCMP_SYS(fcntl), ARGUMENT_IS(1, F_SETOWN)},
-        {SCMP_SYS(fcntl), ARGUMENT_IS(1, F_SETOWN_EX)},
-        {SCMP_SYS(ioctl), ARGUMENT_IS(1, FIOSETOWN)},
-        {SCMP_SYS(ioctl), ARGUMENT_IS(1, SIOCSPGRP)},
-        /* With this it could outlive its keeper. */
-        {SCMP_SYS(prctl), ARGUMENT_IS(0, PR_SET_PDEATHSIG)},
-        /* QEMU would catch these and exit with 0, which looks like a guest that powered off. */
-        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGHUP)},
-        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGINT)},
-        {SCMP_SYS(rt_sigaction), ARGUMENT_IS(0, SIGTERM)},
-    };
-    int result = 0;
-    for (size_t i = 0; i < COUNT_OF(rules) && result == 0; i++)
-        result =
-            seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), rules[i].call, 1, rules[i].condition);
-    return result;
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    /* Landlock checks no right for an open that asks neither to read nor to write. */
+    call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_ACCMODE, O_ACCMODE));
+    call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_TRUNC, O_TRUNC));
+    call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_CREAT, O_CREAT));
+    /* Each of these can signal or limit another process of the same user. */
+    call_filter_add_if(filter, refuse, tgkill, SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0));
+    call_filter_add_if(filter, refuse, prlimit64, SCMP_A0(SCMP_CMP_NE, 0, 0));
+    call_filter_add_if(filter, refuse, fcntl, ARGUMENT_IS(1, F_SETOWN));
+    call_filter_add_if(filter, refuse, fcntl, ARGUMENT_IS(1, F_SETOWN_EX));
+    call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, FIOSETOWN));
+    call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, SIOCSPGRP));
+    /* With this it could outlive its keeper. */
+    call_filter_add_if(filter, refuse, prctl, ARGUMENT_IS(0, PR_SET_PDEATHSIG));
+    /* QEMU would catch these and exit with 0, which looks like a guest that powered off. */
+    call_filter_add_if(filter, refuse, rt_sigaction, ARGUMENT_IS(0, SIGHUP));
+    call_filter_add_if(filter, refuse, rt_sigaction, ARGUMENT_IS(0, SIGINT));
+    call_filter_add_if(filter, refuse, rt_sigaction, ARGUMENT_IS(0, SIGTERM));
 }
 
 /*
@@ -164,28 +144,21 @@ static int refuse_arguments(scmp_filter_ctx filter)
  * write to a saved VM could change every other that is resumed from it. That is the only open it
  * makes with just O_RDWR. We answer it with 0: the file as the daemon opened it, on stdin.
  */
-static int answer_open_of_memory(scmp_filter_ctx filter)
+static void redirect_open_of_memory(struct call_filter *filter)
 {
-    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(STDIN_FILENO), SCMP_SYS(openat), 1,
-                            ARGUMENT_IS(2, O_RDWR));
+    call_filter_add_if(filter, SCMP_ACT_ERRNO(STDIN_FILENO), openat, ARGUMENT_IS(2, O_RDWR));
 }
 
-/* There are two filters because, within one, allowing a call overrides all rules on its arguments.
- */
+/* Two filters are needed: within one, allowing a call overrides all rules on its arguments. */
 static int restrict_calls(const struct jail *jail, struct err *e)
 {
-    AUTO(seccomp_release_drop) scmp_filter_ctx calls = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    AUTO(seccomp_release_drop) scmp_filter_ctx arguments = seccomp_init(SCMP_ACT_ALLOW);
-    int result = calls && arguments ? filter_add_all(calls, SCMP_ACT_ALLOW, allowed) : -ENOMEM;
-    if (result == 0)
-        result = refuse_arguments(arguments);
-    if (result == 0 && jail->stdin_is_memory)
-        result = answer_open_of_memory(arguments);
-    if (result == 0)
-        result = seccomp_load(arguments);
-    if (result == 0)
-        result = seccomp_load(calls);
-    return result < 0 ? err_set(e, result, "installing the system call filters") : 0;
+    AUTO_CALL_FILTER struct call_filter calls = call_filter_new(SCMP_ACT_ERRNO(ENOSYS));
+    AUTO_CALL_FILTER struct call_filter arguments = call_filter_new(SCMP_ACT_ALLOW);
+    call_filter_add(&calls, SCMP_ACT_ALLOW, allowed);
+    refuse_arguments(&arguments);
+    if (jail->stdin_is_memory)
+        redirect_open_of_memory(&arguments);
+    return call_filter_load(&arguments, e) < 0 ? err_code(e) : call_filter_load(&calls, e);
 }
 
 int jail_enter(const void *context, struct err *e)
