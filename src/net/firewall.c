@@ -17,6 +17,9 @@
 #define FROM_GUEST "iifname " GUEST_LINK " ip saddr " PLAN_GUEST
 #define TO_GUEST "iifname " UPLINK " ip daddr " PLAN_GUEST
 #define ENTRIES_PER_MESSAGE 512
+/* A range takes 40 bytes and an address 16. The rest of an entry's room covers messages' headers.
+ */
+#define BATCH_BYTES(entries) (512 + 48 * (entries))
 
 /* Only `ip` matches accept anything, so IPv6 falls through to the drop. */
 static const char ruleset[] =
@@ -76,83 +79,86 @@ int firewall_open(struct err *e)
     return load_ruleset(e) < 0 ? err_code(e) : netlink_open(NETLINK_NETFILTER, e);
 }
 
-static void put_batch_edge(struct buf *b, uint16_t type)
+static void add_batch_edge(struct netlink_request *batch, uint16_t type)
 {
     const struct nfgenmsg header = {.res_id = htons(NFNL_SUBSYS_NFTABLES)};
-    netlink_end(b, netlink_begin(b, type, 0, &header, sizeof header));
+    netlink_add(batch, type, 0, &header, sizeof header);
 }
 
-static size_t begin_change(struct buf *b, uint16_t change, const char *set)
+static struct nlmsghdr *add_change(struct netlink_request *batch, uint16_t change, const char *set)
 {
     const struct nfgenmsg header = {.nfgen_family = NFPROTO_INET};
-    size_t mark =
-        netlink_begin(b, NFNL_SUBSYS_NFTABLES << 8 | change, NLM_F_ACK, &header, sizeof header);
-    netlink_put_text(b, NFTA_SET_ELEM_LIST_TABLE, TABLE);
-    netlink_put_text(b, NFTA_SET_ELEM_LIST_SET, set);
-    return mark;
+    struct nlmsghdr *message =
+        netlink_add(batch, NFNL_SUBSYS_NFTABLES << 8 | change, NLM_F_ACK, &header, sizeof header);
+    mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_TABLE, TABLE);
+    mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_SET, set);
+    return message;
 }
 
-static void put_element(struct buf *b, uint32_t address, bool ends_interval)
+static void put_element(struct nlmsghdr *message, uint32_t address, bool ends_interval)
 {
-    size_t element = netlink_nest(b, NFTA_LIST_ELEM);
+    struct nlattr *element = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
     if (ends_interval)
-        netlink_put_u32(b, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
-    size_t key = netlink_nest(b, NFTA_SET_ELEM_KEY);
-    netlink_put_u32(b, NFTA_DATA_VALUE, htonl(address));
-    netlink_end_nest(b, key);
-    netlink_end_nest(b, element);
+        mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
+    struct nlattr *key = mnl_attr_nest_start(message, NFTA_SET_ELEM_KEY);
+    mnl_attr_put_u32(message, NFTA_DATA_VALUE, htonl(address));
+    mnl_attr_nest_end(message, key);
+    mnl_attr_nest_end(message, element);
 }
 
-static void put_address(struct buf *b, const void *addresses, size_t index)
+static void put_address(struct nlmsghdr *message, const void *addresses, size_t index)
 {
-    put_element(b, ((const uint32_t *)addresses)[index], false);
+    put_element(message, ((const uint32_t *)addresses)[index], false);
 }
 
-static void put_range(struct buf *b, const void *ranges, size_t index)
+static void put_range(struct nlmsghdr *message, const void *ranges, size_t index)
 {
     struct range range = ((const struct range *)ranges)[index];
-    put_element(b, range.first, false);
+    put_element(message, range.first, false);
     if (range.last < UINT32_MAX)
-        put_element(b, range.last + 1, true);
+        put_element(message, range.last + 1, true);
 }
 
-static void put_entries(struct buf *b, const char *set, const void *entries, size_t count,
-                        void (*put)(struct buf *, const void *, size_t))
+static void add_entries(struct netlink_request *batch, const char *set, const void *entries,
+                        size_t count, void (*put)(struct nlmsghdr *, const void *, size_t))
 {
     for (size_t i = 0; i < count;) {
-        size_t message = begin_change(b, NFT_MSG_NEWSETELEM, set);
-        size_t list = netlink_nest(b, NFTA_SET_ELEM_LIST_ELEMENTS);
+        struct nlmsghdr *message = add_change(batch, NFT_MSG_NEWSETELEM, set);
+        struct nlattr *list = mnl_attr_nest_start(message, NFTA_SET_ELEM_LIST_ELEMENTS);
         do
-            put(b, entries, i++);
+            put(message, entries, i++);
         while (i < count && i % ENTRIES_PER_MESSAGE);
-        netlink_end_nest(b, list);
-        netlink_end(b, message);
+        mnl_attr_nest_end(message, list);
     }
 }
 
-static int commit(int fd, struct buf *batch, struct err *e)
+/* With `ranges`, both sets are emptied first. Without, the addresses are only added. */
+static int change_sets(int fd, const struct range_set *ranges, const uint32_t *addresses,
+                       size_t count, struct err *e)
 {
-    put_batch_edge(batch, NFNL_MSG_BATCH_END);
-    return netlink_call(fd, batch, NULL, NULL, e) < 0 ? err_wrap(e, "changing the firewall") : 0;
+    AUTO_FREE void *bytes = calloc(1, BATCH_BYTES(count + (ranges ? ranges->count : 0)));
+    if (!bytes || (ranges && ranges->failed))
+        return err_no_memory(e);
+    struct netlink_request batch = {.bytes = bytes};
+    add_batch_edge(&batch, NFNL_MSG_BATCH_BEGIN);
+    if (ranges) {
+        /* A deletion that lists no element empties the set. */
+        add_change(&batch, NFT_MSG_DELSETELEM, "ranges");
+        add_change(&batch, NFT_MSG_DELSETELEM, "addresses");
+        add_entries(&batch, "ranges", ranges->ranges, ranges->count, put_range);
+    }
+    add_entries(&batch, "addresses", addresses, count, put_address);
+    add_batch_edge(&batch, NFNL_MSG_BATCH_END);
+    return netlink_call(fd, &batch, NULL, NULL, e) < 0 ? err_wrap(e, "changing the firewall") : 0;
 }
 
 int firewall_replace(int fd, const struct range_set *ranges, const uint32_t *addresses,
                      size_t count, struct err *e)
 {
-    AUTO_BUF struct buf batch = {.failed = ranges->failed};
-    put_batch_edge(&batch, NFNL_MSG_BATCH_BEGIN);
-    /* A deletion that lists no element empties the set. */
-    netlink_end(&batch, begin_change(&batch, NFT_MSG_DELSETELEM, "ranges"));
-    netlink_end(&batch, begin_change(&batch, NFT_MSG_DELSETELEM, "addresses"));
-    put_entries(&batch, "ranges", ranges->ranges, ranges->count, put_range);
-    put_entries(&batch, "addresses", addresses, count, put_address);
-    return commit(fd, &batch, e);
+    return change_sets(fd, ranges, addresses, count, e);
 }
 
 int firewall_add(int fd, const uint32_t *addresses, size_t count, struct err *e)
 {
-    AUTO_BUF struct buf batch = {0};
-    put_batch_edge(&batch, NFNL_MSG_BATCH_BEGIN);
-    put_entries(&batch, "addresses", addresses, count, put_address);
-    return count ? commit(fd, &batch, e) : 0;
+    return count ? change_sets(fd, NULL, addresses, count, e) : 0;
 }

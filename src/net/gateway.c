@@ -127,18 +127,18 @@ static int make_tap(const char *name, short flags, struct err *e)
     return fd_take(&fd);
 }
 
-static size_t begin_link(struct buf *b, uint16_t type, uint16_t flags, const char *name,
-                         struct ifinfomsg header)
+static struct nlmsghdr *add_link(struct netlink_request *request, uint16_t type, uint16_t flags,
+                                 const char *name, struct ifinfomsg header)
 {
-    size_t mark = netlink_begin(b, type, flags, &header, sizeof header);
-    netlink_put_text(b, IFLA_IFNAME, name);
-    return mark;
+    struct nlmsghdr *message = netlink_add(request, type, flags, &header, sizeof header);
+    mnl_attr_put_strz(message, IFLA_IFNAME, name);
+    return message;
 }
 
-static void put_mac(struct buf *b, const char *text)
+static void put_mac(struct nlmsghdr *message, const char *text)
 {
     struct ether_addr mac;
-    netlink_put(b, IFLA_ADDRESS, ether_aton_r(text, &mac), sizeof mac);
+    mnl_attr_put(message, IFLA_ADDRESS, sizeof mac, ether_aton_r(text, &mac));
 }
 
 /* Only inside the gateway. */
@@ -147,16 +147,14 @@ static int raise_link(const struct gateway *gateway, const char *name, const cha
 {
     const struct ifinfomsg up = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP};
     const struct ifaddrmsg header = {AF_INET, prefix, .ifa_index = if_nametoindex(name)};
-    AUTO_BUF struct buf b = {0};
-    size_t mark = begin_link(&b, RTM_SETLINK, NLM_F_ACK, name, up);
-    netlink_put_u32(&b, IFLA_MTU, PLAN_MTU);
-    netlink_put_u32(&b, IFLA_TXQLEN, QUEUED_FRAMES);
-    put_mac(&b, PLAN_GATEWAY_MAC);
-    netlink_end(&b, mark);
-    mark = netlink_begin(&b, RTM_NEWADDR, CREATE, &header, sizeof header);
-    netlink_put_u32(&b, IFA_LOCAL, inet_addr(address));
-    netlink_end(&b, mark);
-    if (netlink_call(gateway->links, &b, NULL, NULL, e) < 0)
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    struct nlmsghdr *message = add_link(&request, RTM_SETLINK, NLM_F_ACK, name, up);
+    mnl_attr_put_u32(message, IFLA_MTU, PLAN_MTU);
+    mnl_attr_put_u32(message, IFLA_TXQLEN, QUEUED_FRAMES);
+    put_mac(message, PLAN_GATEWAY_MAC);
+    message = netlink_add(&request, RTM_NEWADDR, CREATE, &header, sizeof header);
+    mnl_attr_put_u32(message, IFA_LOCAL, inet_addr(address));
+    if (netlink_call(gateway->links, &request, NULL, NULL, e) < 0)
         return err_wrap(e, "setting up the link %s", name);
     return 0;
 }
@@ -165,11 +163,11 @@ static int add_default_route(const struct gateway *gateway, struct err *e)
 {
     const struct rtmsg route = {AF_INET, .rtm_table = RT_TABLE_MAIN, .rtm_protocol = RTPROT_STATIC,
                                 .rtm_type = RTN_UNICAST};
-    AUTO_BUF struct buf b = {0};
-    size_t mark = netlink_begin(&b, RTM_NEWROUTE, CREATE, &route, sizeof route);
-    netlink_put_u32(&b, RTA_GATEWAY, inet_addr(UPLINK_ROUTER));
-    netlink_end(&b, mark);
-    return netlink_call(gateway->links, &b, NULL, NULL, e) < 0 ? err_wrap(e, "adding a route") : 0;
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    struct nlmsghdr *message = netlink_add(&request, RTM_NEWROUTE, CREATE, &route, sizeof route);
+    mnl_attr_put_u32(message, RTA_GATEWAY, inet_addr(UPLINK_ROUTER));
+    return netlink_call(gateway->links, &request, NULL, NULL, e) < 0 ? err_wrap(e, "adding a route")
+                                                                     : 0;
 }
 
 /* The tap outlives whoever is attached to it, and so do its counters. */
@@ -245,21 +243,21 @@ void gateway_close(struct gateway *gateway)
 
 int gateway_add_veth(const struct gateway *gateway, int guest_namespace, struct err *e)
 {
-    AUTO_BUF struct buf b = {0};
-    size_t message = begin_link(&b, RTM_NEWLINK, CREATE, GUEST_LINK, (struct ifinfomsg){0});
-    size_t info = netlink_nest(&b, IFLA_LINKINFO);
-    netlink_put_text(&b, IFLA_INFO_KIND, "veth");
-    size_t data = netlink_nest(&b, IFLA_INFO_DATA);
-    size_t peer = netlink_nest(&b, VETH_INFO_PEER);
-    buf_add(&b, &(struct ifinfomsg){0}, sizeof(struct ifinfomsg));
-    netlink_put_text(&b, IFLA_IFNAME, PLAN_GUEST_LINK);
-    netlink_put_u32(&b, IFLA_NET_NS_FD, (uint32_t)guest_namespace);
-    put_mac(&b, PLAN_GUEST_MAC);
-    netlink_end_nest(&b, peer);
-    netlink_end_nest(&b, data);
-    netlink_end_nest(&b, info);
-    netlink_end(&b, message);
-    if (netlink_call(gateway->links, &b, NULL, NULL, e) < 0)
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    struct nlmsghdr *message =
+        add_link(&request, RTM_NEWLINK, CREATE, GUEST_LINK, (struct ifinfomsg){0});
+    struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO);
+    mnl_attr_put_strz(message, IFLA_INFO_KIND, "veth");
+    struct nlattr *data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
+    struct nlattr *peer = mnl_attr_nest_start(message, VETH_INFO_PEER);
+    mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(message, IFLA_IFNAME, PLAN_GUEST_LINK);
+    mnl_attr_put_u32(message, IFLA_NET_NS_FD, (uint32_t)guest_namespace);
+    put_mac(message, PLAN_GUEST_MAC);
+    mnl_attr_nest_end(message, peer);
+    mnl_attr_nest_end(message, data);
+    mnl_attr_nest_end(message, info);
+    if (netlink_call(gateway->links, &request, NULL, NULL, e) < 0)
         return err_wrap(e, "making a veth pair");
     AUTO(leave) int home = enter(gateway, e);
     return home < 0 ? err_code(e) : raise_link(gateway, GUEST_LINK, PLAN_GATEWAY, 30, e);
@@ -284,9 +282,9 @@ int gateway_measure(const struct gateway *gateway, uint64_t *ingress, uint64_t *
                     struct err *e)
 {
     struct rtnl_link_stats64 counters = {0};
-    AUTO_BUF struct buf b = {0};
-    netlink_end(&b, begin_link(&b, RTM_GETLINK, NLM_F_ACK, UPLINK, (struct ifinfomsg){0}));
-    if (netlink_call(gateway->links, &b, note_counters, &counters, e) < 0)
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    add_link(&request, RTM_GETLINK, NLM_F_ACK, UPLINK, (struct ifinfomsg){0});
+    if (netlink_call(gateway->links, &request, note_counters, &counters, e) < 0)
         return err_wrap(e, "reading the uplink's counters");
     *ingress = counters.rx_bytes;
     *egress = counters.tx_bytes;

@@ -3,6 +3,7 @@
 
 #include <linux/rtnetlink.h>
 
+#include "base/buf.h"
 #include "net/netlink.h"
 
 int host_watch(struct err *e)
@@ -13,7 +14,7 @@ int host_watch(struct err *e)
 
 static void note_route(void *ranges, const struct nlmsghdr *reply)
 {
-    const struct rtmsg *route = NLMSG_DATA(reply);
+    const struct rtmsg *route = mnl_nlmsg_get_payload(reply);
     uint32_t destination = 0;
     netlink_get(reply, sizeof(*route), RTA_DST, &destination, sizeof destination);
     struct range range = cidr_range(ntohl(destination), route->rtm_dst_len);
@@ -23,9 +24,10 @@ static void note_route(void *ranges, const struct nlmsghdr *reply)
 int host_closed_ranges(const struct network_config *site, struct range_set *out, struct err *e)
 {
     const struct rtmsg local = {.rtm_family = AF_INET, .rtm_table = RT_TABLE_LOCAL};
-    AUTO_BUF struct buf request = {0}, ranges = {0};
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    AUTO_BUF struct buf ranges = {0};
     AUTO_FD int fd = netlink_open(NETLINK_ROUTE, e);
-    netlink_end(&request, netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, &local, sizeof local));
+    netlink_add(&request, RTM_GETROUTE, NLM_F_DUMP, &local, sizeof local);
     /* A namespace that has never had an address has no such table. */
     if (fd < 0 || (netlink_call(fd, &request, note_route, &ranges, e) < 0 && e->code != -ENOENT))
         return err_wrap(e, "listing the host's addresses");

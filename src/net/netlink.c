@@ -1,7 +1,6 @@
 #include "net/netlink.h"
 
 #include <linux/filter.h>
-#include <linux/rtnetlink.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -44,95 +43,53 @@ void netlink_drain(int fd)
         continue;
 }
 
-static void add_padded(struct buf *b, const void *bytes, size_t length)
+struct nlmsghdr *netlink_add(struct netlink_request *request, uint16_t type, uint16_t flags,
+                             const void *header, size_t size)
 {
-    buf_add(b, bytes, length);
-    buf_add(b, "\0\0\0", NLMSG_ALIGN(length) - length);
+    struct nlmsghdr *message = mnl_nlmsg_put_header(
+        request->last ? mnl_nlmsg_get_payload_tail(request->last) : request->bytes);
+    message->nlmsg_type = type;
+    message->nlmsg_flags = flags | NLM_F_REQUEST;
+    memcpy(mnl_nlmsg_put_extra_header(message, size), header, size);
+    return request->last = message;
 }
 
-size_t netlink_begin(struct buf *b, uint16_t type, uint16_t flags, const void *header, size_t size)
+/* mnl_cb_run is not used, because it takes a dump that ends with an error for a whole one. */
+int netlink_call(int fd, const struct netlink_request *request, netlink_visitor *visit,
+                 void *context, struct err *e)
 {
-    size_t mark = b->length;
-    const struct nlmsghdr message = {.nlmsg_type = type, .nlmsg_flags = flags | NLM_F_REQUEST};
-    buf_add(b, &message, sizeof message);
-    add_padded(b, header, size);
-    return mark;
-}
-
-void netlink_end(struct buf *b, size_t mark)
-{
-    if (!b->failed)
-        ((struct nlmsghdr *)(b->bytes + mark))->nlmsg_len = (uint32_t)(b->length - mark);
-}
-
-size_t netlink_nest(struct buf *b, uint16_t type)
-{
-    size_t mark = b->length;
-    buf_add(b, &(struct nlattr){.nla_type = type | NLA_F_NESTED}, sizeof(struct nlattr));
-    return mark;
-}
-
-void netlink_end_nest(struct buf *b, size_t mark)
-{
-    b->failed |= b->length - mark > UINT16_MAX;
-    if (!b->failed)
-        ((struct nlattr *)(b->bytes + mark))->nla_len = (uint16_t)(b->length - mark);
-}
-
-void netlink_put(struct buf *b, uint16_t type, const void *bytes, size_t length)
-{
-    const struct nlattr attribute = {(uint16_t)(sizeof attribute + length), type};
-    buf_add(b, &attribute, sizeof attribute);
-    add_padded(b, bytes, length);
-}
-
-void netlink_put_u32(struct buf *b, uint16_t type, uint32_t value)
-{
-    netlink_put(b, type, &value, sizeof value);
-}
-
-void netlink_put_text(struct buf *b, uint16_t type, const char *text)
-{
-    netlink_put(b, type, text, strlen(text) + 1);
-}
-
-int netlink_call(int fd, const struct buf *request, netlink_visitor *visit, void *context,
-                 struct err *e)
-{
-    if (buf_check(request, e) < 0)
-        return err_code(e);
-    if (send(fd, request->bytes, request->length, 0) < 0)
+    const char *start = request->bytes, *end = mnl_nlmsg_get_payload_tail(request->last);
+    if (send(fd, start, (size_t)(end - start), 0) < 0)
         return err_sys(e, "sending to the kernel");
-    /* The kernel answers within send and recv, so the reply is whole once there is no more. */
+
+    /* The kernel replies within send and recv, so the reply is whole once there is no more. */
     struct nlmsghdr replies[512];
-    bool answered = false;
+    bool replied = false;
     int failure = 0;
-    for (ssize_t left; (left = recv(fd, replies, sizeof replies, 0)) > 0;) {
-        for (struct nlmsghdr *one = replies; NLMSG_OK(one, left); one = NLMSG_NEXT(one, left)) {
+    for (int left; (left = (int)recv(fd, replies, sizeof replies, 0)) > 0;) {
+        for (struct nlmsghdr *one = replies; mnl_nlmsg_ok(one, left);
+             one = mnl_nlmsg_next(one, &left)) {
             if (one->nlmsg_type == NLMSG_ERROR || one->nlmsg_type == NLMSG_DONE) {
-                answered = true;
-                failure = failure ? failure : -*(const int *)NLMSG_DATA(one);
+                replied = true;
+                failure = failure ? failure : -*(const int *)mnl_nlmsg_get_payload(one);
             } else if (visit) {
                 visit(context, one);
             }
         }
     }
-    if (answered && !failure && errno == EAGAIN)
+    if (replied && !failure && errno == EAGAIN)
         return 0;
     errno = failure ? failure : errno;
     return err_sys(e, "the kernel refused");
 }
 
-bool netlink_get(const struct nlmsghdr *reply, size_t header_size, uint16_t type, void *out,
+void netlink_get(const struct nlmsghdr *reply, size_t header_size, uint16_t type, void *out,
                  size_t size)
 {
-    const struct rtattr *one = (const void *)((const char *)reply + NLMSG_SPACE(header_size));
-    for (int left = (int)NLMSG_PAYLOAD(reply, header_size); RTA_OK(one, left);
-         one = RTA_NEXT(one, left)) {
-        if (one->rta_type == type && RTA_PAYLOAD(one) >= size) {
-            memcpy(out, RTA_DATA(one), size);
-            return true;
-        }
+    const struct nlattr *one;
+    mnl_attr_for_each(one, reply, header_size)
+    {
+        if (mnl_attr_get_type(one) == type && mnl_attr_get_payload_len(one) >= size)
+            memcpy(out, mnl_attr_get_payload(one), size);
     }
-    return false;
 }
