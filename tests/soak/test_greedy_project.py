@@ -23,7 +23,7 @@ SNAPSHOTS = "/v2/sandboxes/snapshots"
 WRITE = "while :; do head -c {}m /dev/urandom >file$RANDOM; sync; sleep 1; done"
 
 
-# The most that docs/operations.md lets each place take. Readers can have 16 more disks.
+# The most that docs/quotas.md lets each place take. Readers can have 16 more disks.
 ALLOWED = {
     "store": STORED + SANDBOXES * 4096 + 16 * MIB,
     "disks": OVERLAY + 4 * MIB + (SANDBOXES + 16) * (2 * MIB + (4 << 30) // 32768),
