@@ -3,12 +3,11 @@
 
 #include "api/held_command.h"
 #include "api/transfer.h"
+#include "api/vercel/command_json.h"
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/fields.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "guest/command_list.h"
 
 #define COMMAND_PATH SESSION_PATH "/cmd/{command}"
 
@@ -37,7 +36,7 @@ static int read_encoding(const char *name, struct follow_options *options, struc
     return 0;
 }
 
-/* One client sends these in the query, another in the body. */
+/* Clients send `wait` and `logs` either in the query or in the body. */
 static int read_start_options(struct request *request, struct follow_options *options,
                               struct err *e)
 {
@@ -92,29 +91,14 @@ static int start_command(struct request *request, struct err *e)
     return reply_json(request, json_pack("{so}", "command", started), e);
 }
 
-static ssize_t fill_list(void *list, struct hearsay *body)
-{
-    struct err e;
-    int more = command_list_read(list, body, &e);
-    if (more < 0)
-        log_error("listing commands: %s", e.text);
-    return more;
-}
-
-static void close_list(void *list)
-{
-    command_list_close(list);
-}
-
 static int list_commands(struct request *request, struct err *e)
 {
-    struct command_list *list;
+    struct hearsay_source body;
     int logs_fd = session_open_logs(request_service(request), request_project(request),
                                     request_param(request, "session"), e);
-    if (logs_fd < 0 || command_list_open(logs_fd, &list, e) < 0)
+    if (logs_fd < 0 || command_list_body(logs_fd, &body, e) < 0)
         return err_code(e);
-    return reply_hearsay(request, "application/json",
-                         (struct hearsay_source){list, fill_list, close_list}, e);
+    return reply_hearsay(request, "application/json", body, e);
 }
 
 static int get_command(struct request *request, struct err *e)
@@ -137,7 +121,7 @@ static int get_logs(struct request *request, struct err *e)
     return reply_following(request, &command, options, e);
 }
 
-/* One that has ended is left as it is, so that a client may safely repeat this. */
+/* A command that has ended is left as it is, so that a client may safely repeat this. */
 static int kill_command(struct request *request, struct err *e)
 {
     static const struct field fields[] = {

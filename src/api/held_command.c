@@ -1,6 +1,7 @@
 #include "api/held_command.h"
 
 #include "api/transfer.h"
+#include "api/vercel/command_json.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "project/activity.h"
@@ -9,7 +10,7 @@ enum {
     KEEP_ALIVE_MS = 15 * SECOND_MS,
     /* Clients give up on headers after 300 s. Until we send ours, a failure can have a status. */
     HEADER_TIMEOUT_MS = 45 * SECOND_MS,
-    /* A connection takes as much anyway, and an ordinary kill should never wait for memory. */
+    /* A record this small reserves no memory, so that an ordinary kill never waits for any. */
     SMALL_RECORD_COST = 128 << 10,
 };
 
@@ -48,7 +49,7 @@ void held_command_release(struct held_command *command)
 
 int reserve_for_record(struct request *request, struct command_view *view, struct err *e)
 {
-    size_t cost = command_description_cost(view);
+    size_t cost = command_facts_cost(view);
     return cost > SMALL_RECORD_COST ? reply_reserve(request, cost, e) : 0;
 }
 
@@ -65,6 +66,7 @@ struct follower {
     struct follow_options options;
     bool one_document; /* plain JSON, which has no way to report a late failure */
     enum { FIRST_RECORD, OUTPUT, LAST_RECORD } part;
+    struct command_line line;
     int64_t last_sent_at;
 };
 
@@ -83,7 +85,7 @@ static int add_more(struct follower *follower, struct hearsay *body, struct err 
     const struct follow_options *options = &follower->options;
     struct command_view *view = follower->command.view;
     if (follower->part == FIRST_RECORD) {
-        int more = command_read_record(view, true, body, e);
+        int more = command_line_read(&follower->line, view, true, body, e);
         if (more == 0)
             follower->part = OUTPUT;
         return more < 0 ? more : 1;
@@ -97,7 +99,7 @@ static int add_more(struct follower *follower, struct hearsay *body, struct err 
             return more;
         follower->part = LAST_RECORD;
     }
-    return command_read_record(view, false, body, e);
+    return command_line_read(&follower->line, view, false, body, e);
 }
 
 static ssize_t follower_fill(void *state, struct hearsay *body)

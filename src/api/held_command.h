@@ -11,8 +11,8 @@
 int hold_requested_session(struct request *request, struct live_session **out, struct err *e);
 
 /*
- * Enters the activity log before the guest is asked. A route's own `activity` is entered only on
- * success, which would let a guest keep a request off the record by saying that it failed.
+ * Adds an entry to the activity log before the guest is asked. A route's own `activity` is entered
+ * only on success, which would let a guest keep a request off the record by saying that it failed.
  */
 void note_request_to_guest(struct request *request, const char *verb);
 
@@ -21,7 +21,7 @@ struct held_command {
     struct command_view *view;
 };
 
-/* The path's {command}, in a session of any state. */
+/* Holds the path's {command}, in a session of any state. */
 int hold_requested_command(struct request *request, struct held_command *out, struct err *e);
 void held_command_release(struct held_command *command);
 #define AUTO_HELD_COMMAND AUTO(held_command_release)
@@ -32,11 +32,11 @@ struct follow_options {
     bool as_base64;
 };
 
-/* Answers with NDJSON until the command has ended. Takes `command`, as the next one does. */
+/* Replies with NDJSON until the command has ended. Takes `command`. */
 int reply_following(struct request *request, struct held_command *command,
                     struct follow_options options, struct err *e);
-/* Answers with the command's record, once it has ended. */
+/* Replies with the command's record once it has ended. May take `command`. */
 int reply_when_ended(struct request *request, struct held_command *command, struct err *e);
-/* A small request can name a command with megabytes of arguments. This waits for room for those. */
+/* Waits for memory for a command's record, since its arguments can take megabytes. */
 int reserve_for_record(struct request *request, struct command_view *view, struct err *e);
 int reply_command(struct request *request, struct command_view *view, struct err *e);

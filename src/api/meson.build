@@ -36,4 +36,5 @@ api_sources = files(
   'transfer.c',
   'upgrade.c',
   'upkeep_routes.c',
+  'vercel/command_json.c',
 )

@@ -1,6 +1,5 @@
 #include "guest/command_log.h"
 
-#include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
 
@@ -15,7 +14,7 @@
 #define RESERVED_OUTPUT (64 * KIB)
 
 enum { VERSION = 1, STATE_AT = 6, OUTCOME_AT = 7, HEADER_SIZE = 33, RECORD_HEADER_SIZE = 5 };
-enum { MAX_FACTS = 16 << 20, FACTS_PIECE = 32 << 10, SIGNALLED = 128 };
+enum { MAX_FACTS = 16 << 20, FACTS_PIECE = 32 << 10 };
 
 struct command_log {
     struct log_dir *dir;
@@ -34,32 +33,36 @@ static uint64_t exit_code_at(const struct command_log_summary *summary)
     return HEADER_SIZE + (uint64_t)summary->facts_length;
 }
 
-static void encode_outcome(struct buf *out, const struct command_log_summary *summary)
+static void encode_outcome(struct buf *out, const struct command_status *status)
 {
-    buf_add_u8(out, (uint8_t)summary->cause);
-    buf_add_u8(out, (uint8_t)summary->cut);
-    buf_add_u64(out, summary->signals);
-    buf_add_u64(out, summary->duration_ms);
+    buf_add_u8(out, (uint8_t)status->cause);
+    buf_add_u8(out, (uint8_t)status->truncation);
+    buf_add_u64(out, status->signals);
+    buf_add_u64(out, status->duration_ms);
 }
 
 static int write_outcome(const struct command_log *log)
 {
     AUTO_BUF struct buf outcome = {0};
-    encode_outcome(&outcome, &log->summary);
+    encode_outcome(&outcome, &log->summary.status);
     return outcome.failed ? -ENOMEM
                           : io_write_at(log->fd, outcome.bytes, outcome.length, OUTCOME_AT);
 }
 
-static int begin_file(struct command_log *log, const json_t *facts, struct err *e)
+static int begin_file(struct command_log *log, const struct command_facts *facts, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_BUF struct buf start = {0};
-    json_append(&text, facts);
+    AUTO_JSON json_t *stored = json_pack(
+        "{ss ss so ss ss sI}", "id", facts->id, "name", facts->program, "args",
+        facts->args ? json_incref((json_t *)facts->args) : json_array(), "cwd", facts->cwd,
+        "sessionId", facts->session_id, "startedAt", (json_int_t)facts->started_at);
+    json_append(&text, stored);
     log->summary.facts_length = (uint32_t)text.length;
     buf_add_text(&start, MAGIC);
     buf_add_u16(&start, VERSION);
     buf_add_u8(&start, COMMAND_RUNNING);
-    encode_outcome(&start, &log->summary);
+    encode_outcome(&start, &log->summary.status);
     buf_add_u32(&start, log->summary.sequence);
     buf_add_u32(&start, log->summary.facts_length);
     buf_add(&start, text.bytes, text.length);
@@ -77,15 +80,15 @@ static int begin_file(struct command_log *log, const json_t *facts, struct err *
     return log->fd < 0 ? err_code(e) : 0;
 }
 
-int command_log_create(struct log_dir *dir, const json_t *facts, struct command_log **out,
-                       struct err *e)
+int command_log_create(struct log_dir *dir, const struct command_facts *facts,
+                       struct command_log **out, struct err *e)
 {
     struct command_log *log = malloc(sizeof *log);
     if (!log)
         return err_no_memory(e);
     *log = (struct command_log){
         .dir = dir, .fd = -1, .summary.sequence = ++dir->sequence, .began = clock_steady_ms()};
-    TEXT_COPY(log->id, json_text(facts, "id"));
+    TEXT_COPY(log->id, facts->id);
     if (begin_file(log, facts, e) < 0) {
         command_log_discard(log);
         return err_code(e);
@@ -109,20 +112,20 @@ static uint64_t buy_room(struct command_log *log, uint64_t size, uint64_t reserv
     return MIN(room, size);
 }
 
-/* Gathers as much of `length` as the limits allow, and returns the one that stood in the way. */
+/* Gathers as much of `length` as the limits allow, and returns the limit that was reached. */
 static enum log_truncation gather(struct command_log *log, bool is_stderr, const char *output,
                                   uint64_t length)
 {
     uint64_t begin = log->stored + log->gathered.length + RECORD_HEADER_SIZE;
     uint64_t end = begin + length;
-    enum log_truncation cut = NOT_TRUNCATED;
+    enum log_truncation truncation = NOT_TRUNCATED;
     if (length > COMMAND_MAX_OUTPUT - log->output_size) {
         end = begin + COMMAND_MAX_OUTPUT - log->output_size;
-        cut = TRUNCATED_BY_COMMAND_LIMIT;
+        truncation = TRUNCATED_BY_COMMAND_LIMIT;
     }
     if (log->in_memory && end > MAX_LOG_IN_MEMORY) {
         end = MAX_LOG_IN_MEMORY;
-        cut = TRUNCATED_BY_HOST_FAULT;
+        truncation = TRUNCATED_BY_HOST_FAULT;
     }
     uint64_t reserved =
         log->output_size < RESERVED_OUTPUT ? begin + RESERVED_OUTPUT - log->output_size : 0;
@@ -133,17 +136,18 @@ static enum log_truncation gather(struct command_log *log, bool is_stderr, const
         buf_add(&log->gathered, output, room - begin);
         log->output_size += room - begin;
     }
-    return room < end ? TRUNCATED_BY_PROJECT_LIMIT : cut;
+    return room < end ? TRUNCATED_BY_PROJECT_LIMIT : truncation;
 }
 
 bool command_log_append(struct command_log *log, bool is_stderr, const struct hearsay *output)
 {
-    if (log->summary.cut)
+    if (log->summary.status.truncation)
         return false;
-    log->summary.cut = gather(log, is_stderr, hearsay_bytes(output), hearsay_length(output));
-    if (log->summary.cut)
+    log->summary.status.truncation =
+        gather(log, is_stderr, hearsay_bytes(output), hearsay_length(output));
+    if (log->summary.status.truncation)
         write_outcome(log);
-    return !log->summary.cut;
+    return !log->summary.status.truncation;
 }
 
 bool command_log_flush(struct command_log *log)
@@ -157,30 +161,32 @@ bool command_log_flush(struct command_log *log)
             log_dir_refund(log->dir, log->paid - log_cost(log->stored));
             log->paid = log_cost(log->stored);
         }
-        log->summary.cut = TRUNCATED_BY_HOST_FAULT;
+        log->summary.status.truncation = TRUNCATED_BY_HOST_FAULT;
         write_outcome(log);
     }
     buf_free(records);
-    return !log->summary.cut;
+    return !log->summary.status.truncation;
 }
 
 void command_log_note_signal(struct command_log *log, int signal)
 {
-    log->summary.signals |= UINT64_C(1) << (signal - 1);
+    log->summary.status.signals |= UINT64_C(1) << (signal - 1);
 }
 
 void command_log_note_cause(struct command_log *log, enum command_cause cause)
 {
-    if (!log->summary.cause)
-        log->summary.cause = cause;
+    if (!log->summary.status.cause)
+        log->summary.status.cause = cause;
 }
 
 /* If a write fails the log stays "running" without a writer, which reads as lost. */
 void command_log_finish(struct command_log *log, const struct hearsay *exit_code)
 {
     struct command_log_summary *summary = &log->summary;
-    uint8_t state = summary->cause ? COMMAND_TERMINATED : exit_code ? COMMAND_EXITED : COMMAND_LOST;
-    summary->duration_ms = (uint64_t)(clock_steady_ms() - log->began);
+    uint8_t state = summary->status.cause ? COMMAND_TERMINATED
+                    : exit_code           ? COMMAND_EXITED
+                                          : COMMAND_LOST;
+    summary->status.duration_ms = (uint64_t)(clock_steady_ms() - log->began);
     command_log_flush(log);
     if ((!exit_code ||
          io_write_at(log->fd, hearsay_bytes(exit_code), 1, exit_code_at(summary)) == 0) &&
@@ -215,7 +221,7 @@ static int read_part(int log_fd, void *out, size_t length, uint64_t at, struct e
 
 static int read_summary(int log_fd, struct command_log_summary *out, struct err *e)
 {
-    /* The state first and by itself: once that is final, so is the rest. */
+    /* The state is read first and by itself: once it is final, so is the rest. */
     uint8_t state, header[HEADER_SIZE];
     if (read_part(log_fd, &state, sizeof state, STATE_AT, e) < 0 ||
         read_part(log_fd, header, sizeof header, 0, e) < 0)
@@ -225,15 +231,15 @@ static int read_summary(int log_fd, struct command_log_summary *out, struct err 
         return refuse_as_damaged(e);
     bool known = rd_u16(&r) == VERSION;
     rd_bytes(&r, sizeof state);
-    out->state = state;
-    out->cause = rd_u8(&r);
-    out->cut = rd_u8(&r);
-    out->signals = rd_u64(&r);
-    out->duration_ms = rd_u64(&r);
+    out->status.state = state;
+    out->status.cause = rd_u8(&r);
+    out->status.truncation = rd_u8(&r);
+    out->status.signals = rd_u64(&r);
+    out->status.duration_ms = rd_u64(&r);
     out->sequence = rd_u32(&r);
     out->facts_length = rd_u32(&r);
-    if (!known || out->state > COMMAND_LOST || out->cause > CAUSE_STOP ||
-        out->cut > TRUNCATED_BY_HOST_FAULT || out->facts_length > MAX_FACTS)
+    if (!known || out->status.state > COMMAND_LOST || out->status.cause > CAUSE_STOP ||
+        out->status.truncation > TRUNCATED_BY_HOST_FAULT || out->facts_length > MAX_FACTS)
         return err_set(e, -EBADMSG, "a command's log is damaged, or of an unknown version");
     return 0;
 }
@@ -242,62 +248,48 @@ int command_log_summarise(int log_fd, struct command_log_summary *out, struct er
 {
     if (read_summary(log_fd, out, e) < 0)
         return err_code(e);
-    if (out->state != COMMAND_RUNNING || flock(log_fd, LOCK_SH | LOCK_NB) < 0)
+    if (out->status.state != COMMAND_RUNNING || flock(log_fd, LOCK_SH | LOCK_NB) < 0)
         return 0;
     flock(log_fd, LOCK_UN);
     if (read_summary(log_fd, out, e) < 0)
         return err_code(e);
-    if (out->state == COMMAND_RUNNING)
-        out->state = COMMAND_LOST;
+    if (out->status.state == COMMAND_RUNNING)
+        out->status.state = COMMAND_LOST;
     return 0;
 }
 
-static json_t *describe_ending(const struct command_log_summary *summary, int claimed_code)
+int command_log_read_exit_code(int log_fd, struct command_log_summary *summary, struct err *e)
 {
-    static const char *const causes[] = {NULL, "timeout", "kill", "stop"};
-    json_int_t duration = (json_int_t)summary->duration_ms;
-    if (summary->state == COMMAND_TERMINATED)
-        return json_pack("{si sI ss? s[]}", "exitCode", SIGNALLED + SIGKILL, "durationMs", duration,
-                         "terminatedBy", causes[summary->cause], "guestReported");
-    if (summary->state != COMMAND_EXITED)
-        return json_pack("{sn s[s] so*}", "exitCode", "guestReported", "exitCode", "lost",
-                         summary->state == COMMAND_LOST ? json_true() : NULL);
-    /* A signal that can be caught was the cause only if the guest says that it was. */
-    int signal = claimed_code - SIGNALLED;
-    bool killed = signal >= 1 && signal <= 64 && (summary->signals >> (signal - 1) & 1);
-    return json_pack("{si sI ss* s[ss*]}", "exitCode", claimed_code, "durationMs", duration,
-                     "terminatedBy", killed ? "kill" : NULL, "guestReported", "exitCode",
-                     killed ? "terminatedBy" : NULL);
+    if (summary->status.state != COMMAND_EXITED)
+        return 0;
+    return read_part(log_fd, &summary->status.reported_exit_code, 1, exit_code_at(summary), e);
 }
 
-static json_t *describe_outcome(const struct command_log_summary *summary, int claimed_code)
+int command_log_parse_facts(int log_fd, const struct command_log_summary *summary,
+                            struct command_facts *out, struct err *e)
 {
-    AUTO_JSON json_t *outcome = describe_ending(summary, claimed_code);
-    if (summary->cut && json_object_set_new(outcome, "outputTruncated", json_true()) < 0)
-        return NULL;
-    return TAKE(outcome);
-}
-
-int command_log_describe(int log_fd, const struct command_log_summary *summary, json_t **out,
-                         struct err *e)
-{
-    AUTO_JSON json_t *command = NULL;
+    AUTO_JSON json_t *stored = NULL;
     size_t length = summary->facts_length;
     AUTO_FREE uint8_t *bytes = malloc(length + 1);
     if (!bytes)
         return err_no_memory(e);
     if (read_part(log_fd, bytes, length + 1, HEADER_SIZE, e) < 0)
         return err_code(e);
-    if (json_parse(bytes, length, &command, e) < 0)
+    if (json_parse(bytes, length, &stored, e) < 0)
         return e->code == -EBADMSG ? refuse_as_damaged(e) : err_code(e);
-    if (json_object_update_new(command, describe_outcome(summary, bytes[length])) < 0)
-        return err_no_memory(e);
-    *out = TAKE(command);
+    json_int_t started_at;
+    if (json_unpack(stored, "{ss ss so ss ss sI}", "id", &out->id, "name", &out->program, "args",
+                    &out->args, "cwd", &out->cwd, "sessionId", &out->session_id, "startedAt",
+                    &started_at) < 0)
+        return refuse_as_damaged(e);
+    out->started_at = started_at;
+    out->storage = TAKE(stored);
     return 0;
 }
 
-/* The host wrote the facts as a JSON object. A power cut can only shorten them or leave zeros. */
-static int check_facts(int log_fd, const struct command_log_summary *summary, struct err *e)
+/* The host wrote the facts as a JSON object. A power truncation can only shorten them or leave
+ * zeros. */
+int command_log_check_facts(int log_fd, const struct command_log_summary *summary, struct err *e)
 {
     char piece[FACTS_PIECE];
     if (summary->facts_length < strlen("{}"))
@@ -312,41 +304,27 @@ static int check_facts(int log_fd, const struct command_log_summary *summary, st
     return read_part(log_fd, piece, 1, exit_code_at(summary), e);
 }
 
-int command_log_describe_more(int log_fd, const struct command_log_summary *summary, uint32_t *done,
-                              struct buf *out, struct err *e)
+int command_log_read_facts(int log_fd, const struct command_log_summary *summary, uint32_t *done,
+                           struct hearsay *out, struct err *e)
 {
     char piece[FACTS_PIECE];
-    if (*done == 0 && check_facts(log_fd, summary, e) < 0)
-        return err_code(e);
-    /* The closing brace is left out, so that the outcome's members can follow. */
     uint32_t left = summary->facts_length - 1 - *done, length = MIN(left, sizeof piece);
     if (read_part(log_fd, piece, length, HEADER_SIZE + *done, e) < 0)
         return err_code(e);
-    buf_add(out, piece, length);
     *done += length;
-    if (length < left)
-        return 1;
-
-    uint8_t claimed_code;
-    if (read_part(log_fd, &claimed_code, 1, exit_code_at(summary), e) < 0)
-        return err_code(e);
-    AUTO_JSON json_t *outcome = describe_outcome(summary, claimed_code);
-    size_t opening_brace = out->length;
-    json_append(out, outcome);
-    if (buf_check(out, e) < 0)
-        return err_code(e);
-    out->bytes[opening_brace] = ',';
-    return 0;
+    struct reader r = rd_over(piece, length);
+    return hearsay_hear(out, &r, length) ? length < left : err_no_memory(e);
 }
 
-/* A log that has ended does so between two records, unless a write to it failed. */
+/* A finished log ends between two records, unless a write to it failed. */
 static int at_end(int result, int log_fd, const struct command_log_summary *summary, uint64_t at,
                   struct err *e)
 {
     if (result != -ENODATA)
         return err_sys(e, "reading a command's log");
-    bool may_be_partial = summary->state == COMMAND_RUNNING || summary->state == COMMAND_LOST ||
-                          summary->cut == TRUNCATED_BY_HOST_FAULT;
+    bool may_be_partial = summary->status.state == COMMAND_RUNNING ||
+                          summary->status.state == COMMAND_LOST ||
+                          summary->status.truncation == TRUNCATED_BY_HOST_FAULT;
     return may_be_partial || lseek(log_fd, 0, SEEK_END) == (off_t)at ? 0 : refuse_as_damaged(e);
 }
 

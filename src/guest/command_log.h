@@ -1,8 +1,9 @@
 /*
  * command_log.h: a command's log: one file, named by its id, in its session's log directory.
  *
- *   the host's facts    "FHCL", u16 version, u8 state, u8 cause, u8 cut, u64 signals sent,
- *                       u64 duration, u32 sequence, u32 length, and that much JSON
+ *   the host's facts    "FHCL", u16 version, u8 state, u8 cause, u8 truncation, u64 signals sent,
+ *                       u64 duration, u32 sequence, u32 length, and that much JSON: an object of
+ *                       "id", "name", "args", "cwd", "sessionId" and "startedAt"
  *   the guest's claims  u8 exit code, then records: u8 stream (1 or 2), u32 length, bytes
  *
  * Records are only appended, so every replay is the same. The state is written last. A writer
@@ -14,65 +15,50 @@
  */
 #pragma once
 
+#include "guest/command_status.h"
 #include "guest/hearsay.h"
 #include "guest/log_dir.h"
 
 #define COMMAND_MAX_OUTPUT (256 * MIB)
 
-enum command_state {
-    COMMAND_RUNNING,
-    COMMAND_EXITED,     /* says the guest */
-    COMMAND_TERMINATED, /* by the host, whatever the guest says */
-    COMMAND_LOST,
-};
-enum command_cause { CAUSE_NONE, CAUSE_TIMEOUT, CAUSE_KILL, CAUSE_STOP };
-enum log_truncation {
-    NOT_TRUNCATED,
-    TRUNCATED_BY_COMMAND_LIMIT,
-    TRUNCATED_BY_PROJECT_LIMIT,
-    TRUNCATED_BY_HOST_FAULT
-};
-
 struct command_log;
 
-/* `facts` has the command's "id". Refuses with -EDQUOT when even the reserve is spent. */
-int command_log_create(struct log_dir *dir, const json_t *facts, struct command_log **out,
-                       struct err *e);
-/* From now on the command is in its session's list. */
+/* Refuses with -EDQUOT when even the reserve is spent. */
+int command_log_create(struct log_dir *dir, const struct command_facts *facts,
+                       struct command_log **out, struct err *e);
+/* Adds the command to its session's list. */
 void command_log_note_start(struct command_log *log);
 /*
- * Appended output is gathered until a flush, so that many small pieces cost one write. Both are
- * false once the output has been cut; the log says so.
+ * Appended output is gathered until a flush, so that many small pieces cost one write. Both return
+ * false once the output has been truncated, which the log records.
  */
 bool command_log_append(struct command_log *log, bool is_stderr, const struct hearsay *output);
 bool command_log_flush(struct command_log *log);
 void command_log_note_signal(struct command_log *log, int signal);
-/* From now on the command counts as ended by the host. The first cause stands. */
+/* Marks the command as ended by the host. The first cause stands. */
 void command_log_note_cause(struct command_log *log, enum command_cause cause);
 /* Frees the writer. With neither an exit code nor a cause, the command is lost. */
 void command_log_finish(struct command_log *log, const struct hearsay *exit_code);
-/* The same for a command that never started: the file goes too. */
+/* Frees the writer of a command that never started, and removes its file. */
 void command_log_discard(struct command_log *log);
 
 struct command_log_summary {
-    enum command_state state;
-    enum command_cause cause;
-    enum log_truncation cut;
-    uint64_t signals, duration_ms;
+    struct command_status status; /* without the exit code, until that is read */
     uint32_t sequence, facts_length;
 };
 
 int command_log_summarise(int log_fd, struct command_log_summary *out, struct err *e);
-/* The API's Command object, for the tenant. */
-int command_log_describe(int log_fd, const struct command_log_summary *summary, json_t **out,
-                         struct err *e);
+int command_log_read_exit_code(int log_fd, struct command_log_summary *summary, struct err *e);
+int command_log_parse_facts(int log_fd, const struct command_log_summary *summary,
+                            struct command_facts *out, struct err *e);
+/* Refuses a log whose facts are damaged. It takes fixed memory, since it does not parse them. */
+int command_log_check_facts(int log_fd, const struct command_log_summary *summary, struct err *e);
 /*
- * The same as text, in bounded pieces and without parsing it, since arguments can take megabytes.
- * Start with a `done` of 0; a log that is damaged is refused then, with nothing appended. Returns
- * 1, or 0 once that was all.
+ * Appends the next piece of checked facts, whose closing brace is left out. Start with a `done` of
+ * 0. Returns 1, or 0 once that was all.
  */
-int command_log_describe_more(int log_fd, const struct command_log_summary *summary, uint32_t *done,
-                              struct buf *out, struct err *e);
+int command_log_read_facts(int log_fd, const struct command_log_summary *summary, uint32_t *done,
+                           struct hearsay *out, struct err *e);
 
 struct command_log_record {
     bool is_stderr;

@@ -5,16 +5,15 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
-#include "guest/output.h"
 #include "guest/session.h"
 
 enum {
     BATCH_SIZE = 64 << 10,
     /* Escaping can make output six times as long, and a slow reader holds a whole batch. */
     PIECE_SIZE = 16 << 10,
-    /* What parsing can take for one byte of JSON, in a list of empty strings. */
+    /* The most memory that parsing takes for a byte of JSON, as in a list of empty strings. */
     PARSED_PER_BYTE = 33,
-    /* Only for the moment in which a session is stopping and its guest can no longer be held. */
+    /* A view polls only while its session is stopping, when the guest can no longer be held. */
     POLL_MS = 20,
 };
 
@@ -71,11 +70,13 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
     char cwd[PATH_MAX];
     if (guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
         return err_code(e);
-    AUTO_JSON json_t *facts =
-        json_pack("{ss ss so ss ss sI}", "id", id, "name", spec->program, "args",
-                  spec->args ? json_incref((json_t *)spec->args) : json_array(), "cwd", cwd,
-                  "sessionId", guest_session_id(guest), "startedAt", (json_int_t)clock_wall_ms());
-    return facts ? command_log_create(guest_logs(guest), facts, out, e) : err_no_memory(e);
+    struct command_facts facts = {.id = id,
+                                  .program = spec->program,
+                                  .cwd = cwd,
+                                  .session_id = guest_session_id(guest),
+                                  .args = spec->args,
+                                  .started_at = clock_wall_ms()};
+    return command_log_create(guest_logs(guest), &facts, out, e);
 }
 
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
@@ -110,31 +111,32 @@ struct stream *command_stream(const struct command_view *view)
     return view->stream;
 }
 
-static int refuse_if_lost(const struct command_view *view, struct err *e)
+int command_get_status(struct command_view *view, struct command_status *out, struct err *e)
 {
-    if (view->summary.state != COMMAND_LOST)
+    if (command_log_summarise(view->log_fd, &view->summary, e) < 0 ||
+        command_log_read_exit_code(view->log_fd, &view->summary, e) < 0)
+        return err_code(e);
+    *out = view->summary.status;
+    return 0;
+}
+
+int command_refuse_if_lost(const struct command_status *status, struct err *e)
+{
+    if (status->state != COMMAND_LOST)
         return 0;
     return err_refuse(e, -EPIPE, "guest_unavailable",
                       "contact with the sandbox was lost while the command ran, so how it ended "
                       "is unknown");
 }
 
-int command_describe(struct command_view *view, json_t **out, struct err *e)
-{
-    if (command_log_summarise(view->log_fd, &view->summary, e) < 0 || refuse_if_lost(view, e) < 0)
-        return err_code(e);
-    return command_log_describe(view->log_fd, &view->summary, out, e);
-}
-
-int command_describe_start(struct command_view *view, json_t **out, struct err *e)
+int command_get_facts(struct command_view *view, struct command_facts *out, struct err *e)
 {
     if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
         return err_code(e);
-    struct command_log_summary start = {.facts_length = view->summary.facts_length};
-    return command_log_describe(view->log_fd, &start, out, e);
+    return command_log_parse_facts(view->log_fd, &view->summary, out, e);
 }
 
-size_t command_description_cost(struct command_view *view)
+size_t command_facts_cost(struct command_view *view)
 {
     struct err left_for_later;
     return command_log_summarise(view->log_fd, &view->summary, &left_for_later) < 0
@@ -142,26 +144,17 @@ size_t command_description_cost(struct command_view *view)
                : (size_t)view->summary.facts_length * PARSED_PER_BYTE;
 }
 
-int command_read_record(struct command_view *view, bool as_started, struct hearsay *line,
-                        struct err *e)
+int command_begin_facts(struct command_view *view, struct err *e)
 {
-    AUTO_BUF struct buf text = {0};
-    if (view->facts_done == 0) {
-        if (command_log_summarise(view->log_fd, &view->summary, e) < 0 ||
-            (!as_started && refuse_if_lost(view, e) < 0))
-            return err_code(e);
-        buf_add_text(&text, "{\"command\":");
-    }
-    struct command_log_summary start = {.facts_length = view->summary.facts_length};
-    int more = command_log_describe_more(view->log_fd, as_started ? &start : &view->summary,
-                                         &view->facts_done, &text, e);
-    if (more < 0)
-        return more;
-    if (more == 0) {
-        buf_add_text(&text, "}\n");
-        view->facts_done = 0;
-    }
-    return text.failed || !hearsay_add_text(line, text.bytes) ? err_no_memory(e) : more;
+    view->facts_done = 0;
+    if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
+        return err_code(e);
+    return command_log_check_facts(view->log_fd, &view->summary, e);
+}
+
+int command_read_facts(struct command_view *view, struct hearsay *out, struct err *e)
+{
+    return command_log_read_facts(view->log_fd, &view->summary, &view->facts_done, out, e);
 }
 
 /* False once the deadline has passed. */
@@ -183,13 +176,13 @@ int command_await_end(struct command_view *view, int64_t deadline, struct err *e
     do {
         if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
             return err_code(e);
-        if (view->summary.state != COMMAND_RUNNING)
-            return refuse_if_lost(view, e);
+        if (view->summary.status.state != COMMAND_RUNNING)
+            return command_refuse_if_lost(&view->summary.status, e);
     } while (await_event(view, deadline));
     return -EAGAIN;
 }
 
-/* The protocol has no kind of line for this, so it goes where a person will see it. */
+/* A notice of truncation has no kind of line, so it goes to stderr, where a person will see it. */
 static void add_ending(struct command_view *view, struct buf *lines)
 {
     static const char *const reasons[] = {
@@ -199,9 +192,10 @@ static void add_ending(struct command_view *view, struct buf *lines)
     };
     char notice[128];
     output_finish(&view->encoder, lines);
-    if (!view->summary.cut)
+    if (!view->summary.status.truncation)
         return;
-    TEXT_FORMAT(notice, "\n[firsthand: output truncated: %s]\n", reasons[view->summary.cut]);
+    TEXT_FORMAT(notice, "\n[firsthand: output truncated: %s]\n",
+                reasons[view->summary.status.truncation]);
     output_encode(&view->encoder, true, notice, strlen(notice), lines);
 }
 
@@ -229,15 +223,15 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
                        struct err *e)
 {
     do {
-        /* In this order: a log that has ended has all of its records. */
+        /* The state is read before the records, since a log that has ended has all of them. */
         if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
             return err_code(e);
         int more = add_records(view, lines, e);
         if (more != 0)
             return more;
-        if (view->summary.state != COMMAND_RUNNING) {
+        if (view->summary.status.state != COMMAND_RUNNING) {
             add_ending(view, lines);
-            return refuse_if_lost(view, e);
+            return command_refuse_if_lost(&view->summary.status, e);
         }
         if (lines->length > 0)
             return 1;
@@ -245,11 +239,11 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
     return -EAGAIN;
 }
 
-int command_read_output(struct command_view *view, bool as_base64, struct hearsay *lines,
-                        int64_t deadline, struct err *e)
+int command_read_lines(struct command_view *view, struct output_format format,
+                       struct hearsay *lines, int64_t deadline, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
-    view->encoder.as_base64 = as_base64;
+    view->encoder.format = format;
     int result = await_lines(view, &text, deadline, e);
     return text.failed || !hearsay_add_text(lines, buf_text(&text)) ? err_no_memory(e) : result;
 }

@@ -36,7 +36,17 @@ struct guest;
 int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out,
                struct err *e);
 
-/* Asks the guest to clone or unpack a create request's git or tarball `source` into the cwd. */
+/* A git repository or a tarball. Any text may be NULL. */
+struct fetch_spec {
+    bool is_git;
+    const char *url, *revision, *username, *password;
+    int64_t depth; /* 0: the whole history */
+};
+
+/* Asks the guest to clone or unpack it into the cwd. */
+int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t timeout_ms,
+                struct err *e);
+/* Calls guest_fetch for a create request's `source`. */
 int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms,
                        struct err *e);
 
@@ -52,7 +62,7 @@ void guest_end_commands(struct guest *guest);
 void guest_wind_down(struct guest *guest, int64_t timeout_ms);
 
 /*
- * Makes every wait of guest_fetch_source, guest_flush and guest_wind_down end by `deadline` on the
+ * Makes every wait of guest_fetch, guest_flush and guest_wind_down end by `deadline` on the
  * steady clock, those in progress too. The earliest deadline given stands. It takes no lock, and
  * does not close the channel.
  */

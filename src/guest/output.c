@@ -55,16 +55,15 @@ static void add_line(const struct output_encoder *encoder, bool is_stderr, const
 {
     if (length == 0)
         return;
-    buf_add_text(lines, is_stderr ? "{\"stream\":\"stderr\",\"data\":\""
-                                  : "{\"stream\":\"stdout\",\"data\":\"");
-    if (encoder->as_base64)
+    buf_add_text(lines, is_stderr ? encoder->format.before_stderr : encoder->format.before_stdout);
+    if (encoder->format.as_base64)
         base64_encode(lines, BASE64_STANDARD, bytes, length);
     else
         add_text(lines, bytes, length);
-    buf_add_text(lines, "\"}\n");
+    buf_add_text(lines, encoder->format.after);
 }
 
-/* How many bytes at the end begin a character that they do not finish. */
+/* Returns how many bytes at the end begin a character that they do not finish. */
 static size_t unfinished_length(const uint8_t *bytes, size_t length)
 {
     for (size_t held = 1; held < 4 && held <= length; held++) {
@@ -92,7 +91,7 @@ void output_encode(struct output_encoder *encoder, bool is_stderr, const void *b
         bytes = buf_text(&joined);
         length = joined.length;
     }
-    unfinished->length = encoder->as_base64 ? 0 : unfinished_length(bytes, length);
+    unfinished->length = encoder->format.as_base64 ? 0 : unfinished_length(bytes, length);
     length -= unfinished->length;
     memcpy(unfinished->bytes, (const uint8_t *)bytes + length, unfinished->length);
     add_line(encoder, is_stderr, bytes, length, lines);

@@ -1,17 +1,22 @@
 /*
- * output.h: a command's bytes as the NDJSON lines that its tenant reads.
+ * output.h: a command's output as lines for its tenant, each with the contents of a JSON string.
  *
  * The lines are ASCII. A character that is split between two writes is kept whole, and each byte
  * that is part of no well-formed UTF-8 character becomes U+FFFD, so the text does not depend on
- * how the output was cut into pieces.
+ * how the output was split into pieces.
  */
 #pragma once
 
 #include "base/buf.h"
 
-/* Zero-initialise it; one for each reader. */
+struct output_format {
+    const char *before_stdout, *before_stderr, *after; /* a line's text around the contents */
+    bool as_base64;                                    /* the bytes unaltered, in place of text */
+};
+
+/* Each reader has its own. It starts as zeros, but for its format. */
 struct output_encoder {
-    bool as_base64; /* the bytes unaltered, in place of text */
+    struct output_format format;
     struct {
         uint8_t bytes[4];
         size_t length;
@@ -21,5 +26,5 @@ struct output_encoder {
 /* Appends at most one line. */
 void output_encode(struct output_encoder *encoder, bool is_stderr, const void *bytes, size_t length,
                    struct buf *lines);
-/* At the end: appends what was held back. */
+/* Appends what was held back, once the output has ended. */
 void output_finish(struct output_encoder *encoder, struct buf *lines);

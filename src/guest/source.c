@@ -1,4 +1,4 @@
-/* A create request's git or tarball source. The guest fetches it; the host touches none of it. */
+/* A sandbox's git or tarball source. The guest fetches it; the host touches none of it. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "guest/stream.h"
@@ -37,23 +37,22 @@ static const char unpack_script[] =
     "else wget -q -O \"$archive\" -- \"$URL\"; fi\n"
     "tar -xof \"$archive\"\n";
 
-static const char *text_or_empty(const json_t *source, const char *key)
+static const char *or_empty(const char *text)
 {
-    const char *text = json_text(source, key);
     return text ? text : "";
 }
 
-int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms, struct err *e)
+int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t timeout_ms,
+                struct err *e)
 {
     char depth[24] = "";
-    if (json_int(source, "depth") > 0)
-        TEXT_FORMAT(depth, "%jd", (intmax_t)json_int(source, "depth"));
-    bool is_git = text_equal(json_text(source, "type"), "git");
-    AUTO_JSON json_t *args = json_pack("[ss]", "-c", is_git ? clone_script : unpack_script);
+    if (spec->depth > 0)
+        TEXT_FORMAT(depth, "%jd", (intmax_t)spec->depth);
+    AUTO_JSON json_t *args = json_pack("[ss]", "-c", spec->is_git ? clone_script : unpack_script);
     AUTO_JSON json_t *env =
-        json_pack("{ss ss ss ss ss}", "URL", text_or_empty(source, "url"), "DEPTH", depth,
-                  "REVISION", text_or_empty(source, "revision"), "USERNAME",
-                  text_or_empty(source, "username"), "PASSWORD", text_or_empty(source, "password"));
+        json_pack("{ss ss ss ss ss}", "URL", or_empty(spec->url), "DEPTH", depth, "REVISION",
+                  or_empty(spec->revision), "USERNAME", or_empty(spec->username), "PASSWORD",
+                  or_empty(spec->password));
     if (!args || !env)
         return err_no_memory(e);
 
@@ -71,4 +70,15 @@ int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeou
         return err_refuse(e, -EINVAL, "source_failed", "fetching the source took over %jd seconds",
                           (intmax_t)((clock_steady_ms() - began) / SECOND_MS));
     return result < 0 ? err_wrap(e, "fetching the source") : 0;
+}
+
+int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms, struct err *e)
+{
+    struct fetch_spec spec = {text_equal(json_text(source, "type"), "git"),
+                              json_text(source, "url"),
+                              json_text(source, "revision"),
+                              json_text(source, "username"),
+                              json_text(source, "password"),
+                              json_int(source, "depth")};
+    return guest_fetch(guest, &spec, timeout_ms, e);
 }

@@ -52,16 +52,17 @@ static bool parse_command_log(const uint8_t *bytes, size_t length)
 {
     AUTO_FD int fd = fuzz_file(bytes, length);
     struct command_log_summary summary;
-    AUTO_JSON json_t *command = NULL;
+    AUTO(command_facts_free) struct command_facts facts = {0};
     if (command_log_summarise(fd, &summary, &fuzz_error) < 0 ||
-        command_log_describe(fd, &summary, &command, &fuzz_error) < 0)
+        command_log_read_exit_code(fd, &summary, &fuzz_error) < 0 ||
+        command_log_parse_facts(fd, &summary, &facts, &fuzz_error) < 0)
         return false;
-    EXPECT(json_is_array(json_object_get(command, "guestReported")));
-    AUTO_BUF struct buf text = {0};
+    EXPECT(facts.id && command_log_check_facts(fd, &summary, &fuzz_error) == 0);
+    AUTO_HEARSAY struct hearsay *text = hearsay_new();
     uint32_t done = 0;
-    while (command_log_describe_more(fd, &summary, &done, &text, &fuzz_error) > 0)
+    while (command_log_read_facts(fd, &summary, &done, text, &fuzz_error) > 0)
         EXPECT(done < summary.facts_length);
-    EXPECT(text.length > summary.facts_length);
+    EXPECT(hearsay_length(text) == summary.facts_length - 1);
     struct command_log_record record = {0};
     uint64_t position = 0;
     int status;
@@ -76,16 +77,19 @@ static void seed_command_log(void)
     SEED("FHCL\1\0\1\0\0"
          "\0\1\0\0\0\0\0\0"
          "\5\0\0\0\0\0\0\0"
-         "\1\0\0\0\12\0\0\0{\"id\":\"c\"}\211"
+         "\1\0\0\0\107\0\0\0"
+         "{\"id\":\"c\",\"name\":\"n\",\"args\":[],\"cwd\":\"/"
+         "\",\"sessionId\":\"s\",\"startedAt\":1}\211"
          "\1\3\0\0\0out"
          "\2\3\0\0\0err");
 }
 FUZZ_TARGET(command_log)
 
-/* Whatever a command prints, and however it is cut up, its tenant reads the same text. */
+/* Whatever a command prints, and however it is split, its tenant reads the same text. */
 static bool parse_output(const uint8_t *bytes, size_t length)
 {
-    struct output_encoder encoder = {0};
+    struct output_encoder encoder = {.format = {"{\"stream\":\"stdout\",\"data\":\"",
+                                                "{\"stream\":\"stderr\",\"data\":\"", "\"}\n"}};
     AUTO_BUF struct buf lines = {0}, joined = {0};
     for (size_t done = 0, piece; done < length; done += piece) {
         piece = MIN(1U + bytes[done] % 16, length - done);

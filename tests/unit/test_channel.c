@@ -119,12 +119,12 @@ static struct stream *start_transfer(struct rig *rig)
     return stream;
 }
 
-static json_t *await_record(struct command_view *view)
+static struct command_status await_status(struct command_view *view)
 {
-    json_t *record = NULL;
+    struct command_status status = {0};
     assert_succeeds(command_await_end(view, IN_GOOD_TIME, &e));
-    assert_succeeds(command_describe(view, &record, &e));
-    return record;
+    assert_succeeds(command_get_status(view, &status, &e));
+    return status;
 }
 
 static void fill_window(const struct rig *rig, uint32_t stream)
@@ -208,18 +208,18 @@ static void test_every_wait_on_a_silent_agent_ends(void **state)
     rig_open(&rig, state);
     AUTO_STREAM struct stream *transfer = start_transfer(&rig), *never = NULL;
     AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
-    AUTO_JSON json_t *source = json_pack("{ss ss}", "type", "git", "url", "x");
+    struct fetch_spec source = {.is_git = true, .url = "u"};
     guest_flush(rig.guest, 20);
     guest_wind_down(rig.guest, 20);
-    assert_fails_with(guest_fetch_source(rig.guest, source, 20, &e), -EPIPE, "did not answer");
+    assert_fails_with(guest_fetch(rig.guest, &source, 20, &e), -EPIPE, "did not answer");
     assert_fails_with(stream_open(rig.guest, &(struct task_spec){.start_by = BRIEFLY}, &never, &e),
                       -EPIPE, "did not answer");
     assert_fails_with(stream_await_end(transfer, NULL, BRIEFLY, &e), -EAGAIN, "");
 
     guest_close(rig.guest);
     assert_fails_with(stream_await_end(transfer, NULL, IN_GOOD_TIME, &e), -ESTALE, "stopped");
-    AUTO_JSON json_t *record = await_record(view);
-    assert_string_equal(json_text(record, "terminatedBy"), "stop");
+    struct command_status status = await_status(view);
+    assert_int_equal(status.cause, CAUSE_STOP);
 }
 
 static void test_the_host_ends_a_command_whatever_the_guest_says(void **state)
@@ -231,10 +231,9 @@ static void test_the_host_ends_a_command_whatever_the_guest_says(void **state)
         assert_int_equal(next_order(&rig), ORDER_SIGNAL);
         if (claims_success)
             say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
-        AUTO_JSON json_t *record = await_record(view);
-        assert_int_equal(json_int(record, "exitCode"), 128 + SIGKILL);
-        assert_string_equal(json_text(record, "terminatedBy"), "timeout");
-        assert_int_equal(json_array_size(json_object_get(record, "guestReported")), 0);
+        struct command_status status = await_status(view);
+        assert_int_equal(status.state, COMMAND_TERMINATED);
+        assert_int_equal(status.cause, CAUSE_TIMEOUT);
     }
 }
 
@@ -247,8 +246,8 @@ static void test_a_timeout_runs_although_the_guest_withholds_its_start(void **st
     assert_succeeds(command_start(rig.guest, &spec, &view, &e));
     assert_int_equal(next_order(&rig), ORDER_OPEN);
     assert_int_equal(next_order(&rig), ORDER_SIGNAL);
-    AUTO_JSON json_t *record = await_record(view);
-    assert_string_equal(json_text(record, "terminatedBy"), "timeout");
+    struct command_status status = await_status(view);
+    assert_int_equal(status.cause, CAUSE_TIMEOUT);
 }
 
 static void *cut_waits_once_asked(void *argument)
@@ -264,10 +263,10 @@ static void test_an_earlier_deadline_ends_only_the_lifecycles_waits(void **state
 {
     AUTO_RIG struct rig rig;
     rig_open(&rig, state);
-    AUTO_JSON json_t *source = json_pack("{ss ss}", "type", "git", "url", "x");
+    struct fetch_spec source = {.is_git = true, .url = "u"};
     pthread_t agent;
     assert_int_equal(pthread_create(&agent, NULL, cut_waits_once_asked, &rig), 0);
-    assert_fails_with(guest_fetch_source(rig.guest, source, DAY_MS, &e), -EINVAL, "took over");
+    assert_fails_with(guest_fetch(rig.guest, &source, DAY_MS, &e), -EINVAL, "took over");
     pthread_join(agent, NULL);
     command_view_close(start_command(&rig, 0));
     guest_flush(rig.guest, DAY_MS);
@@ -338,8 +337,8 @@ static void test_a_stream_that_nobody_reads_holds_up_no_other(void **state)
     fill_window(&rig, rig.opened);
     AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
     say(&rig, rig.opened, ANSWER_EXITED, "\7", 1);
-    AUTO_JSON json_t *record = await_record(view);
-    assert_int_equal(json_int(record, "exitCode"), 7);
+    struct command_status status = await_status(view);
+    assert_int_equal(status.reported_exit_code, 7);
 
     struct err e;
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
@@ -358,9 +357,9 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
     assert_int_equal(next_order(&rig), ORDER_CREDIT);
     assert_int_equal(next_order(&rig), ORDER_MUTE);
     say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
-    AUTO_JSON json_t *record = await_record(view);
+    struct command_status status = await_status(view);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
-    assert_true(json_flag(record, "outputTruncated"));
+    assert_int_equal(status.truncation, TRUNCATED_BY_PROJECT_LIMIT);
     assert_int_equal(rig.budget.used, 107 * KIB);
     assert_int_equal(guest_log_bytes(rig.guest), 107 * KIB);
     assert_int_equal(guest_measure_logs(((struct scratch *)*state)->fd), 107 * KIB);
@@ -368,7 +367,7 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
 
     AUTO_HEARSAY struct hearsay *lines = hearsay_new();
     struct err e;
-    while (command_read_output(view, false, lines, 0, &e) > 0)
+    while (command_read_lines(view, (struct output_format){"", "", "\n", false}, lines, 0, &e) > 0)
         continue;
     assert_non_null(strstr(hearsay_bytes(lines), "output truncated: this project's command logs"));
 }
@@ -384,8 +383,8 @@ static void test_a_session_has_a_bounded_reserve_past_the_budget(void **state)
         AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
         say(&rig, rig.opened, ANSWER_STDOUT, output, sizeof output);
         say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
-        AUTO_JSON json_t *record = await_record(view);
-        assert_int_equal(json_flag(record, "outputTruncated"), i == 237);
+        struct command_status status = await_status(view);
+        assert_int_equal(status.truncation != NOT_TRUNCATED, i == 237);
     }
     struct command_view *refused;
     assert_fails_with(

@@ -3,6 +3,10 @@
 #include "guest/output.h"
 #include "tests/unit/scratch.h"
 
+static const struct output_encoder fresh_encoder = {.format = {"{\"stream\":\"stdout\",\"data\":\"",
+                                                               "{\"stream\":\"stderr\",\"data\":\"",
+                                                               "\"}\n"}};
+
 /* Joins the `data` of the lines, which must be ASCII JSON. */
 static json_t *join_lines(const struct buf *lines)
 {
@@ -31,7 +35,7 @@ static void test_any_bytes_in_any_pieces_give_the_same_text(void **state)
             const char *part = parts[(size_t)rand_r(&seed) % COUNT_OF(parts)];
             buf_add(&bytes, part, *part ? strlen(part) : 1);
         }
-        struct output_encoder encoder = {0};
+        struct output_encoder encoder = fresh_encoder;
         for (size_t at = 0, size; at < bytes.length; at += size) {
             size = 1 + (size_t)rand_r(&seed) % 5;
             size = size < bytes.length - at ? size : bytes.length - at;
@@ -47,7 +51,7 @@ static void test_any_bytes_in_any_pieces_give_the_same_text(void **state)
 static void test_the_two_streams_hold_back_separately(void **state)
 {
     AUTO_BUF struct buf lines = {0};
-    struct output_encoder encoder = {0};
+    struct output_encoder encoder = fresh_encoder;
     output_encode(&encoder, false, "\xe9\x9b", 2, &lines);
     output_encode(&encoder, true, "!", 1, &lines);
     output_encode(&encoder, false, "\xaa", 1, &lines);
