@@ -5,33 +5,33 @@
 
 #include "base/json.h"
 
-struct walk {
+struct span_parser {
     const char *at, *end;
     struct buf path;
     span_visitor *visit;
     void *context;
 };
 
-static bool take(struct walk *w, const char *any_of)
+static bool take(struct span_parser *w, const char *any_of)
 {
     bool found = w->at < w->end && *w->at && strchr(any_of, *w->at);
     w->at += found;
     return found;
 }
 
-static void skip_spaces(struct walk *w)
+static void skip_spaces(struct span_parser *w)
 {
     while (take(w, " \t\r\n"))
         continue;
 }
 
-static bool take_after_spaces(struct walk *w, const char *any_of)
+static bool take_after_spaces(struct span_parser *w, const char *any_of)
 {
     skip_spaces(w);
     return take(w, any_of);
 }
 
-static bool take_digits(struct walk *w)
+static bool take_digits(struct span_parser *w)
 {
     const char *start = w->at;
     while (w->at < w->end && isdigit((unsigned char)*w->at))
@@ -39,7 +39,7 @@ static bool take_digits(struct walk *w)
     return w->at > start;
 }
 
-static bool take_string(struct walk *w)
+static bool take_string(struct span_parser *w)
 {
     if (!take(w, "\""))
         return false;
@@ -48,7 +48,7 @@ static bool take_string(struct walk *w)
     return take(w, "\"");
 }
 
-static bool take_scalar(struct walk *w)
+static bool take_scalar(struct span_parser *w)
 {
     /* The last two are not JSON, but Python writes them. */
     static const char *const words[] = {"true", "false", "null", "NaN", "Infinity"};
@@ -70,7 +70,7 @@ static bool take_scalar(struct walk *w)
     return take_digits(w);
 }
 
-static bool take_key(struct walk *w)
+static bool take_key(struct span_parser *w)
 {
     skip_spaces(w);
     const char *start = w->at;
@@ -86,7 +86,7 @@ static bool take_key(struct walk *w)
     return take_after_spaces(w, ":");
 }
 
-static bool take_value(struct walk *w, int depth)
+static bool take_value(struct span_parser *w, int depth)
 {
     skip_spaces(w);
     const char *start = w->at;
@@ -111,7 +111,7 @@ static bool take_value(struct walk *w, int depth)
 ptrdiff_t json_spans(const char *text, size_t length, const char *root, span_visitor *visit,
                      void *context)
 {
-    struct walk w = {.at = text, .end = text + length, .visit = visit, .context = context};
+    struct span_parser w = {.at = text, .end = text + length, .visit = visit, .context = context};
     buf_add_text(&w.path, root);
     bool whole = take_value(&w, 0);
     buf_free(&w.path);

@@ -33,7 +33,7 @@ struct anchor {
     uint8_t phase; /* decoded bytes before the needle */
 };
 
-struct table {
+struct anchor_table {
     struct buf anchors;
     uint8_t filter[(1 << FILTER_BITS) / 8];
     uint32_t buckets[1 << BUCKET_BITS];
@@ -41,7 +41,7 @@ struct table {
 
 struct matcher {
     struct buf needles;
-    struct table wide, narrow; /* for spellings of at least eight characters, and of four */
+    struct anchor_table wide, narrow; /* for spellings of at least eight characters, and of four */
 };
 
 struct text {
@@ -80,11 +80,11 @@ void matcher_free(struct matcher *matcher)
 }
 
 /* Only characters [from, to) of the spelling are the same whatever surrounds the needle. */
-static void add_anchor(struct matcher *m, enum encoding encoding, const struct buf *spelling,
+static void add_anchor(struct matcher *m, enum token_encoding encoding, const struct buf *spelling,
                        size_t from, size_t to, size_t phase)
 {
     size_t width = to - from >= 8 ? 8 : 4;
-    struct table *table = width == 8 ? &m->wide : &m->narrow;
+    struct anchor_table *table = width == 8 ? &m->wide : &m->narrow;
     table->anchors.failed |= spelling->failed;
     if (spelling->failed)
         return;
@@ -109,8 +109,8 @@ static void add_base64_anchors(struct matcher *m, const struct needle *needle,
     }
 }
 
-static void add_spelling(struct matcher *m, const struct needle *needle, enum encoding encoding,
-                         const char *byte_format)
+static void add_spelling(struct matcher *m, const struct needle *needle,
+                         enum token_encoding encoding, const char *byte_format)
 {
     AUTO_BUF struct buf spelling = {0};
     for (int i = 0; i < needle->length; i++)
@@ -167,7 +167,7 @@ int matcher_add(struct matcher *matcher, const char *token, size_t owner, struct
     return buf_check(&matcher->needles, e);
 }
 
-static int prepare_table(struct table *table, struct err *e)
+static int prepare_table(struct anchor_table *table, struct err *e)
 {
     struct anchor *anchors = (struct anchor *)table->anchors.bytes;
     for (uint32_t i = 0; i < table->anchors.length / sizeof *anchors; i++) {
@@ -255,8 +255,8 @@ static bool needle_is_at(const struct text *text, const struct anchor *anchor,
            (!needle->ends_word || !is_in_word(byte_at(text, anchor, origin, needle->length)));
 }
 
-static void try_anchors(const struct matcher *m, const struct table *table, const struct text *text,
-                        size_t at, uint64_t key)
+static void try_anchors(const struct matcher *m, const struct anchor_table *table,
+                        const struct text *text, size_t at, uint64_t key)
 {
     const struct anchor *anchors = (const struct anchor *)table->anchors.bytes;
     const struct needle *needles = (const struct needle *)m->needles.bytes;
@@ -274,9 +274,9 @@ static void try_anchors(const struct matcher *m, const struct table *table, cons
 
 /* Inlined, so that each width gets a loop of its own with a single load in it. */
 static inline __attribute__((always_inline)) void probe(const struct matcher *m,
-                                                        const struct table *table, size_t width,
-                                                        const struct text *text, size_t from,
-                                                        size_t to)
+                                                        const struct anchor_table *table,
+                                                        size_t width, const struct text *text,
+                                                        size_t from, size_t to)
 {
     if (table->anchors.length == 0 || text->length < width)
         return;

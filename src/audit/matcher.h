@@ -16,11 +16,11 @@
 /* A match, with the neighbours that decide it, lies within this distance of its position. */
 #define MATCHER_CONTEXT 128
 
-enum encoding { ENCODING_PLAIN, ENCODING_HEX, ENCODING_PERCENT, ENCODING_BASE64 };
+enum token_encoding { ENCODING_PLAIN, ENCODING_HEX, ENCODING_PERCENT, ENCODING_BASE64 };
 
 struct match {
     size_t owner;
-    enum encoding encoding;
+    enum token_encoding encoding;
     bool is_raw;   /* a hex token, stored as the bytes that it spells */
     bool is_short; /* a number so short that the host may have had it anyway */
 };

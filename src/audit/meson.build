@@ -5,6 +5,7 @@ audit_sources = files(
   'ledger_csv.c',
   'ledger_date.c',
   'ledger_keys.c',
+  'ledger_text.c',
   'ledger_yaml.c',
   'marks.c',
   'matcher.c',

@@ -37,7 +37,7 @@ struct box {
     int y, y_sum, links;
 };
 
-struct column {
+struct flow_column {
     struct box boxes[MOST_DRAWN * MOST_PLACES];
     size_t count;
 };
@@ -56,7 +56,7 @@ struct value {
 struct drawing {
     struct value values[MOST_DRAWN];
     size_t count, from_guest;
-    struct column stores, readers;
+    struct flow_column stores, readers;
     int height;
     bool failed;
 };
@@ -76,7 +76,7 @@ const char *finding_class(const struct finding *finding)
     return finding->accepted ? "accepted" : severity_name(finding->severity);
 }
 
-static bool link_box(struct column *column, struct links *links, int y, const char *label,
+static bool link_box(struct flow_column *column, struct links *links, int y, const char *label,
                      size_t length)
 {
     if (links->count == MOST_PLACES)
@@ -103,7 +103,7 @@ static const char *skip_conjunction(const char *text)
     return text;
 }
 
-static bool link_places(struct column *column, struct links *links, int y, const char *list)
+static bool link_places(struct flow_column *column, struct links *links, int y, const char *list)
 {
     for (const char *comma; (comma = strstr(list, ", ")); list = skip_conjunction(comma + 2)) {
         if (!link_box(column, links, y, list, (size_t)(comma - list)))
@@ -146,7 +146,7 @@ static int by_wanted_height(const void *left, const void *right)
     return a->y != b->y ? a->y - b->y : (a > b) - (a < b);
 }
 
-static void place_boxes(struct column *column, int height, int step)
+static void place_boxes(struct flow_column *column, int height, int step)
 {
     struct box *order[COUNT_OF(column->boxes)];
     for (size_t i = 0; i < column->count; i++) {
@@ -260,7 +260,7 @@ static void draw_group(struct buf *out, const struct value *values, size_t count
     draw_heading(out, VALUES_X + 2, values->y, title);
 }
 
-static void draw_column(struct buf *out, const struct column *column, int x, const char *title)
+static void draw_column(struct buf *out, const struct flow_column *column, int x, const char *title)
 {
     draw_heading(out, x + 2, HEADING, title);
     for (const struct box *box = column->boxes; box < column->boxes + column->count; box++)

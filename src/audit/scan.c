@@ -50,23 +50,13 @@ void scan_ignore(struct scan *scan, const char *path)
         scan->ignored_count++;
 }
 
-int scan_state(struct scan *scan, const char *place, struct err *e)
-{
-    if (text_after(place, "postgres://") || text_after(place, "postgresql://"))
-        return scan_postgres(scan, place, e);
-    if (strstr(place, "://"))
-        return err_set(e, -EINVAL, "cannot scan a %.*s URL; export that state to files first",
-                       (int)strcspn(place, ":"), place);
-    return scan_path(scan, place, e);
-}
-
-struct looking {
+struct match_context {
     struct scan *scan;
-    const struct place *place;
+    const struct scan_place *place;
     enum action action;
 };
 
-static const char *form_of(const struct match *match, const struct place *place)
+static const char *form_of(const struct match *match, const struct scan_place *place)
 {
     static const char *const forms[] = {"as it is", "in hex", "URL-encoded", "in base64"};
     if (place->is_file_name)
@@ -77,9 +67,9 @@ static const char *form_of(const struct match *match, const struct place *place)
 
 static void note_stored(void *context, const struct match *match)
 {
-    const struct looking *looking = context;
-    const struct place *place = looking->place;
-    struct scanned_field *field = &looking->scan->fields[match->owner];
+    const struct match_context *found = context;
+    const struct scan_place *place = found->place;
+    struct scanned_field *field = &found->scan->fields[match->owner];
     field->is_certain |= !match->is_short;
     for (size_t i = 0; i < field->stored_count; i++) {
         if (text_equal(field->stored[i].place, place->name))
@@ -92,34 +82,34 @@ static void note_stored(void *context, const struct match *match)
     struct sighting *sighting = &field->stored[field->stored_count++];
     *sighting = (struct sighting){strdup(place->name), place->source ? strdup(place->source) : NULL,
                                   form_of(match, place)};
-    looking->scan->failed |= !sighting->place;
+    found->scan->failed |= !sighting->place;
 }
 
-void scan_part(struct scan *scan, const struct place *place, const void *bytes, size_t length,
+void scan_part(struct scan *scan, const struct scan_place *place, const void *bytes, size_t length,
                size_t from, size_t to)
 {
-    struct looking looking = {.scan = scan, .place = place};
+    struct match_context found = {.scan = scan, .place = place};
     scan->bytes += to - from;
-    matcher_scan(scan->matcher, bytes, length, from, to, note_stored, &looking);
+    matcher_scan(scan->matcher, bytes, length, from, to, note_stored, &found);
 }
 
-void scan_bytes(struct scan *scan, const struct place *place, const void *bytes, size_t length)
+void scan_bytes(struct scan *scan, const struct scan_place *place, const void *bytes, size_t length)
 {
     scan_part(scan, place, bytes, length, 0, length);
 }
 
 static void note_action(void *context, const struct match *match)
 {
-    const struct looking *looking = context;
-    struct scanned_field *field = &looking->scan->fields[match->owner];
+    const struct match_context *found = context;
+    struct scanned_field *field = &found->scan->fields[match->owner];
     field->is_certain |= !match->is_short;
-    field->actions |= 1U << looking->action;
+    field->actions |= 1U << found->action;
 }
 
 void scan_action(struct scan *scan, enum action action, const void *bytes, size_t length)
 {
-    struct looking looking = {.scan = scan, .action = action};
-    matcher_scan(scan->matcher, bytes, length, 0, length, note_action, &looking);
+    struct match_context found = {.scan = scan, .action = action};
+    matcher_scan(scan->matcher, bytes, length, 0, length, note_action, &found);
 }
 
 void scan_note_unread(struct scan *scan, const char *place, const char *why)

@@ -49,7 +49,7 @@ struct scan {
     size_t ignored_count;
     json_t *unread;
     size_t unread_count;
-    size_t cut_strings; /* that strace shortened */
+    size_t truncated_strings; /* that strace shortened */
     uint64_t bytes;
     bool failed; /* out of memory */
 };
@@ -67,18 +67,18 @@ int scan_trace_file(struct scan *scan, const char *path, struct err *e);
 
 /* The rest is for the scanners of each kind of place. */
 
-struct place {
+struct scan_place {
     const char *name, *source;
     bool is_file_name;
 };
 
-void scan_part(struct scan *scan, const struct place *place, const void *bytes, size_t length,
+void scan_part(struct scan *scan, const struct scan_place *place, const void *bytes, size_t length,
                size_t from, size_t to);
-void scan_bytes(struct scan *scan, const struct place *place, const void *bytes, size_t length);
+void scan_bytes(struct scan *scan, const struct scan_place *place, const void *bytes,
+                size_t length);
 void scan_action(struct scan *scan, enum action action, const void *bytes, size_t length);
 void scan_note_unread(struct scan *scan, const char *place, const char *why);
 
-int scan_path(struct scan *scan, const char *path, struct err *e);
 /* `header` is the file's first 20 bytes. */
 int scan_sqlite(struct scan *scan, const char *path, const uint8_t *header, struct err *e);
 int scan_postgres(struct scan *scan, const char *url, struct err *e);

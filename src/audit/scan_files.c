@@ -9,16 +9,16 @@
 
 enum { CHUNK = 256 * 1024, MAX_DEPTH = 256, SQLITE_HEADER = 20 };
 
-struct walk {
+struct file_scan {
     struct scan *scan;
     struct buf path;
     uint8_t *chunk;
     int depth;
 };
 
-static int scan_contents(struct walk *w, int fd, struct err *e)
+static int scan_contents(struct file_scan *w, int fd, struct err *e)
 {
-    const struct place place = {.name = buf_text(&w->path)};
+    const struct scan_place place = {.name = buf_text(&w->path)};
     for (size_t held = 0, from = 0;;) {
         /* Skipping holes makes an empty 32 GiB disk free. No mark spans one. */
         off_t here = lseek(fd, 0, SEEK_CUR), data = lseek(fd, here, SEEK_DATA);
@@ -61,7 +61,7 @@ static bool belongs_to_database(int dir_fd, const char *name)
 
 static dir_visitor scan_entry;
 
-static int scan_opened(struct walk *w, int fd, struct err *e)
+static int scan_opened(struct file_scan *w, int fd, struct err *e)
 {
     struct stat status;
     uint8_t header[SQLITE_HEADER];
@@ -87,7 +87,7 @@ static bool is_ignored(const struct scan *scan, const struct stat *status)
     return false;
 }
 
-static int scan_named(struct walk *w, int dir_fd, const char *name, struct err *e)
+static int scan_named(struct file_scan *w, int dir_fd, const char *name, struct err *e)
 {
     struct stat status;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -96,7 +96,8 @@ static int scan_named(struct walk *w, int dir_fd, const char *name, struct err *
         ssize_t length = readlinkat(dir_fd, name, (char *)w->chunk, CHUNK);
         if (length < 0)
             return err_sys(e, "reading");
-        scan_bytes(w->scan, &(struct place){.name = buf_text(&w->path)}, w->chunk, (size_t)length);
+        scan_bytes(w->scan, &(struct scan_place){.name = buf_text(&w->path)}, w->chunk,
+                   (size_t)length);
         return 0;
     }
     bool is_wanted = S_ISREG(status.st_mode) && !is_ignored(w->scan, &status) &&
@@ -109,12 +110,12 @@ static int scan_named(struct walk *w, int dir_fd, const char *name, struct err *
 
 static int scan_entry(void *context, int dir_fd, const char *name, struct err *e)
 {
-    struct walk *w = context;
+    struct file_scan *w = context;
     size_t parent = w->path.length;
     if (!text_ends_with(buf_text(&w->path), "/"))
         buf_add_text(&w->path, "/");
     /* A name is placed by its directory, which stays the same from one run to the next. */
-    const struct place place = {.name = buf_text(&w->path), .is_file_name = true};
+    const struct scan_place place = {.name = buf_text(&w->path), .is_file_name = true};
     scan_bytes(w->scan, &place, name, strlen(name));
     buf_add_text(&w->path, name);
     struct err failure = {0};
@@ -124,15 +125,25 @@ static int scan_entry(void *context, int dir_fd, const char *name, struct err *e
     return buf_check(&w->path, e);
 }
 
-int scan_path(struct scan *scan, const char *path, struct err *e)
+static int scan_path(struct scan *scan, const char *path, struct err *e)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_sys(e, "opening %s", path);
     AUTO_FREE uint8_t *chunk = malloc(CHUNK);
-    struct walk w = {.scan = scan, .chunk = chunk};
+    struct file_scan w = {.scan = scan, .chunk = chunk};
     buf_add_text(&w.path, path);
     int status = chunk && !w.path.failed ? scan_opened(&w, fd, e) : err_no_memory(e);
     buf_free(&w.path);
     return status < 0 ? err_wrap(e, "%s", path) : 0;
+}
+
+int scan_state(struct scan *scan, const char *place, struct err *e)
+{
+    if (text_after(place, "postgres://") || text_after(place, "postgresql://"))
+        return scan_postgres(scan, place, e);
+    if (strstr(place, "://"))
+        return err_set(e, -EINVAL, "cannot scan a %.*s URL; export that state to files first",
+                       (int)strcspn(place, ":"), place);
+    return scan_path(scan, place, e);
 }

@@ -39,7 +39,7 @@ static bool run(PGconn *db, const char *statements)
     return PQresultStatus(result) == PGRES_COMMAND_OK;
 }
 
-static void scan_value(struct scan *scan, const struct place *place, PGresult *row, int column)
+static void scan_value(struct scan *scan, const struct scan_place *place, PGresult *row, int column)
 {
     const unsigned char *text = (const unsigned char *)PQgetvalue(row, 0, column);
     size_t length = (size_t)PQgetlength(row, 0, column);
@@ -61,7 +61,8 @@ static void scan_row(struct scan *scan, const char *source, const char *table, P
         buf_add_text(name, table);
         buf_add_text(name, ".");
         buf_add_text(name, PQfname(row, column));
-        scan_value(scan, &(struct place){.name = buf_text(name), .source = source}, row, column);
+        scan_value(scan, &(struct scan_place){.name = buf_text(name), .source = source}, row,
+                   column);
     }
 }
 

@@ -84,9 +84,9 @@ static json_t *summary_json(const struct scan *scan, size_t found)
     AUTO_BUF struct buf text = {0};
     buf_format(&text, "Found %zu of %zu marked field%s in %s of state. " BLIND_SPOTS, found,
                scan->count, plural(scan->count), size_format(size, scan->bytes));
-    if (scan->cut_strings)
-        buf_format(&text, " strace cut %zu string%s short; raise its -s.", scan->cut_strings,
-                   plural(scan->cut_strings));
+    if (scan->truncated_strings)
+        buf_format(&text, " strace cut %zu string%s short; raise its -s.", scan->truncated_strings,
+                   plural(scan->truncated_strings));
     return json_pack("{sI sI sI sI ss}", "marked", (json_int_t)scan->count, "found",
                      (json_int_t)found, "bytes", (json_int_t)scan->bytes, "unread",
                      (json_int_t)scan->unread_count, "text", buf_text(&text));

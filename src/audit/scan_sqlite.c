@@ -31,7 +31,8 @@ static int open_untouched(const char *path, const uint8_t *header, sqlite3 **out
     return sqlite3_exec(*out, "PRAGMA trusted_schema = OFF; BEGIN", NULL, NULL, NULL);
 }
 
-static void scan_value(struct scan *scan, const struct place *place, sqlite3_stmt *rows, int column)
+static void scan_value(struct scan *scan, const struct scan_place *place, sqlite3_stmt *rows,
+                       int column)
 {
     int type = sqlite3_column_type(rows, column);
     const void *bytes = type == SQLITE_BLOB ? sqlite3_column_blob(rows, column)
@@ -53,8 +54,8 @@ static int scan_rows(struct scan *scan, const char *path, const char *table, sql
         return SQLITE_NOMEM;
     while ((result = sqlite3_step(rows)) == SQLITE_ROW) {
         for (int i = 0; i < columns; i++)
-            scan_value(scan, &(struct place){.name = names.bytes + starts[i], .source = path}, rows,
-                       i);
+            scan_value(scan, &(struct scan_place){.name = names.bytes + starts[i], .source = path},
+                       rows, i);
     }
     return result;
 }

@@ -90,7 +90,7 @@ static void scan_strings(struct scan *scan, const char *arguments, enum action a
     AUTO_BUF struct buf string = {0};
     for (const char *at = arguments; (at = strchr(at, '"'));) {
         at = decode_string(at + 1, &string);
-        scan->cut_strings += text_after(at, "...") != NULL;
+        scan->truncated_strings += text_after(at, "...") != NULL;
         size_t request = action == ACTION_SENT ? request_line_length(buf_text(&string)) : 0;
         scan_action(scan, ACTION_REQUESTED, buf_text(&string), request);
         scan_action(scan, action, buf_text(&string) + request, string.length - request);

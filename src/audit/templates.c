@@ -2,12 +2,12 @@
 
 #include "audit/print.h"
 
-struct question {
+struct vendor_question {
     const char *name, *text;
 };
 
 /* Asked of each value. No text here holds a quotation mark, which keeps the CSV simple. */
-static const struct question keys[] = {
+static const struct vendor_question keys[] = {
     {"stored_in", "Where does the host write it down?"},
     {"used_for", "What does anything but the reporting sandbox do with it? Any of: locate (a path, "
                  "URL, address or key), authorize (an owner or scope), verify (a size or checksum "
@@ -29,7 +29,7 @@ static const struct question keys[] = {
     {"note", "Anything else."},
 };
 
-static const struct question values[] = {
+static const struct vendor_question values[] = {
     {"snapshot.storage_url",
      "Who decides where a snapshot is stored, and so what a restore reads?"},
     {"snapshot.size", "Who measures a snapshot's size?"},

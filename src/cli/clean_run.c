@@ -13,6 +13,7 @@
 #include "client/download.h"
 #include "client/remote_command.h"
 #include "client/settings.h"
+#include "command/interrupt.h"
 
 #define INPUT_LIMIT MIB
 
@@ -89,7 +90,7 @@ static int read_request(const struct call *call, json_t **out, struct err *e)
     return 0;
 }
 
-static int save_receipt(struct destination *file, const json_t *receipt, struct err *e)
+static int save_receipt(struct download_file *file, const json_t *receipt, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     json_append(&text, receipt);
@@ -98,29 +99,29 @@ static int save_receipt(struct destination *file, const json_t *receipt, struct 
         return err_code(e);
     if (io_write(file->fd, text.bytes, text.length) < 0)
         return err_sys(e, "writing %s", file->path);
-    return destination_commit(file, e);
+    return download_file_commit(file, e);
 }
 
 int clean_run(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *request = NULL, *receipt = NULL;
-    AUTO(destination_close) struct destination file = {.fd = -1};
+    AUTO(download_file_close) struct download_file file = {.fd = -1};
     const char *receipt_path = call_value(call, "receipt");
     if (text_equal(receipt_path, "-"))
         return err_wrong_call(e, "the command could print a receipt of its own: name a file, or "
                                  "use --json");
     if (read_request(call, &request, e) < 0 || client_open(call, &client, e) < 0 ||
-        (receipt_path && destination_open(&file, receipt_path, e) < 0))
+        (receipt_path && download_file_open(&file, receipt_path, e) < 0))
         return err_code(e);
 
-    remote_command_catch_signals();
+    interrupt_catch();
     struct capacity_wait wait = {.call = call};
     int status;
     do
         status = remote_command_run_clean(call, client, request, &receipt, e);
     while (capacity_await(&wait, client, status));
     if (status < 0)
-        return remote_command_interruption() ? remote_command_interruption() : status;
+        return interrupt_status() ? interrupt_status() : status;
     return receipt && receipt_path && save_receipt(&file, receipt, e) < 0 ? err_code(e) : status;
 }

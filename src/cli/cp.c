@@ -65,13 +65,13 @@ static bool is_remote_directory(const struct remote_place *place, const char *pa
     struct err ignored;
     AUTO_JSON json_t *body =
         json_pack("{s:s,s:[s,s],s:b}", "command", "test", "args", "-d", path, "wait", true);
-    struct exchange exchange = {
+    struct client_request request = {
         .method = "POST",
         .path = API_PATH("/v2/sandboxes/sessions/%s/cmd", envelope_session_id(place->envelope)),
         .body = body,
         .state = &is_directory,
         .receive_line = note_exit_code};
-    return body && client_exchange(place->client, &exchange, NULL, &ignored) == 0 && is_directory;
+    return body && client_perform(place->client, &request, NULL, &ignored) == 0 && is_directory;
 }
 
 /* An archive states each file's size first, so a stream has to be held somewhere. */
@@ -143,22 +143,22 @@ static int copy_out(const struct call *call, struct remote_place *from, const ch
         add_last_part(&path, from->path);
 
     AUTO_JSON json_t *remote_path = NULL;
-    AUTO(download_close) struct download download = {.file.fd = -1};
+    AUTO(download_close) struct client_download download = {.file.fd = -1};
     if (buf_check(&path, e) < 0 || argument_to_json(from->path, "the path", &remote_path, e) < 0 ||
-        destination_open(&download.file, path.bytes, e) < 0 || remote_open(call, from, e) < 0)
+        download_file_open(&download.file, path.bytes, e) < 0 || remote_open(call, from, e) < 0)
         return err_code(e);
     if (!download.file.in_place)
         download.progress = progress_start("Downloading", PROGRESS_BYTES, 0);
     AUTO_JSON json_t *body = json_pack("{s:O}", "path", remote_path);
-    struct exchange exchange = {
+    struct client_request request = {
         .method = "POST",
         .path = API_PATH("/v2/sandboxes/sessions/%s/fs/read", envelope_session_id(from->envelope)),
         .body = body,
         .state = &download,
         .receive = download_receive};
-    if (client_exchange(from->client, &exchange, NULL, e) < 0)
+    if (client_perform(from->client, &request, NULL, e) < 0)
         return explain_download_failure(from, e);
-    return destination_commit(&download.file, e);
+    return download_file_commit(&download.file, e);
 }
 
 static int copy(const struct call *call, struct err *e)

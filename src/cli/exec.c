@@ -3,6 +3,7 @@
 #include "client/remote_command.h"
 #include "client/settings.h"
 #include "client/tenant.h"
+#include "command/interrupt.h"
 #include "command/progress.h"
 
 static int exec_command(const struct call *call, struct err *e)
@@ -14,7 +15,7 @@ static int exec_command(const struct call *call, struct err *e)
         client_open(call, &client, e) < 0 ||
         tenant_resume(client, call->operands[0], &envelope, e) < 0)
         return err_code(e);
-    remote_command_catch_signals();
+    interrupt_catch();
     return remote_command_run(call, client, envelope_session_id(envelope), request, e);
 }
 
@@ -31,15 +32,15 @@ static int run_in_new_sandbox(const struct call *call, struct err *e)
     if (!name && json_object_set_new(settings, "persistent", json_false()) < 0)
         return err_no_memory(e);
 
-    remote_command_catch_signals();
+    interrupt_catch();
     if (tenant_create(call, client, settings, &envelope, e) < 0)
-        return remote_command_interruption() ? remote_command_interruption() : err_code(e);
+        return interrupt_status() ? interrupt_status() : err_code(e);
     envelope_announce_routes(envelope);
     int status = remote_command_run(call, client, envelope_session_id(envelope), request, e);
     struct err later;
     AUTO_PROGRESS struct progress *progress =
         progress_start(name ? "Stopping" : "Removing", PROGRESS_TIME, 0);
-    if (tenant_put_away(client, envelope, name != NULL, status < 0 ? &later : e) < 0)
+    if (tenant_stop_or_remove(client, envelope, name != NULL, status < 0 ? &later : e) < 0)
         return err_code(e);
     return status;
 }
@@ -47,7 +48,11 @@ static int run_in_new_sandbox(const struct call *call, struct err *e)
 static const struct flag exec_flags[] = {
     FLAG_WORKDIR,
     FLAG_SUDO,
-    {.name = "env", .value = "KEY=VALUE", .help = "set a variable (repeatable)", .letter = 'e'},
+    {.name = "env",
+     .value = "KEY=VALUE",
+     .help = "set a variable (repeatable)",
+     .repeatable = true,
+     .letter = 'e'},
     {.name = "timeout", .value = "DURATION", .help = "kill it after this long, such as 30s"},
     FLAG_JSON,
     {0},
@@ -57,7 +62,8 @@ static const struct flag run_flags[] = {
     FLAG_SNAPSHOT,
     {.name = "copy-from",
      .value = "ID:PATH[:TARGET]",
-     .help = "take this path from that snapshot (repeatable)"},
+     .help = "take this path from that snapshot (repeatable)",
+     .repeatable = true},
     {.name = "receipt", .value = "FILE", .help = "write a clean run's signed receipt there"},
     {.name = "input", .value = "FILE", .help = "a clean run's standard input; - for ours"},
     FLAG_WORKDIR,

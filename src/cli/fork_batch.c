@@ -8,11 +8,12 @@
 #include "client/capacity.h"
 #include "client/remote_command.h"
 #include "client/tenant.h"
+#include "command/interrupt.h"
 #include "command/output.h"
 
 enum { MAX_COUNT = 100000, MAX_PARALLEL = 512, DEFAULT_PARALLEL = 32 };
 
-struct batch {
+struct fork_batch {
     const struct call *call;
     const struct client *client; /* for each worker to clone */
     json_t *settings, *command;  /* the latter is NULL if none was given */
@@ -26,7 +27,7 @@ struct batch {
     json_t *records;
 };
 
-static void batch_free(struct batch *batch)
+static void batch_free(struct fork_batch *batch)
 {
     progress_end(batch->progress);
     json_decref(batch->command);
@@ -48,8 +49,8 @@ static int read_amount(const struct call *call, const char *flag, int most, uint
     return 0;
 }
 
-static int make_copy(struct batch *batch, struct client *client, uint64_t number, json_t **envelope,
-                     struct err *e)
+static int make_copy(struct fork_batch *batch, struct client *client, uint64_t number,
+                     json_t **envelope, struct err *e)
 {
     const struct call *call = batch->call;
     AUTO_JSON json_t *body = json_deep_copy(batch->settings);
@@ -67,7 +68,7 @@ static int make_copy(struct batch *batch, struct client *client, uint64_t number
 }
 
 /* The others start from the snapshot that the first did, whatever the source does meanwhile. */
-static int fix_fork_point(struct batch *batch, struct err *e)
+static int fix_fork_point(struct fork_batch *batch, struct err *e)
 {
     json_t *snapshot =
         json_object_get(json_object_get(batch->first, "session"), "sourceSnapshotId");
@@ -78,7 +79,7 @@ static int fix_fork_point(struct batch *batch, struct err *e)
 }
 
 /* Adds "command" to the record. The copy is put away whatever happens. */
-static int run_in_copy(struct batch *batch, struct client *client, uint64_t number,
+static int run_in_copy(struct fork_batch *batch, struct client *client, uint64_t number,
                        const json_t *envelope, json_t *record, struct err *e)
 {
     AUTO_JSON json_t *request = json_deep_copy(batch->command);
@@ -92,8 +93,8 @@ static int run_in_copy(struct batch *batch, struct client *client, uint64_t numb
     if (result == 0 && json_object_set_new(record, "command", outcome) < 0)
         result = err_no_memory(e);
     bool keep = batch->call->operands[1] != NULL;
-    return tenant_put_away(client, envelope, keep, result < 0 ? &later : e) < 0 ? err_code(e)
-                                                                                : result;
+    return tenant_stop_or_remove(client, envelope, keep, result < 0 ? &later : e) < 0 ? err_code(e)
+                                                                                      : result;
 }
 
 /* Each line is escaped and says whose it is, so that no copy can pose as another. */
@@ -137,7 +138,8 @@ static void print_outcome(const json_t *record)
 }
 
 /* `record` is NULL if no copy was made; `failure` is NULL unless we ourselves failed. */
-static void report(struct batch *batch, uint64_t number, json_t *record, const struct err *failure)
+static void report(struct fork_batch *batch, uint64_t number, json_t *record,
+                   const struct err *failure)
 {
     const json_t *command = json_object_get(record, "command");
     struct err unprintable;
@@ -160,8 +162,8 @@ static void report(struct batch *batch, uint64_t number, json_t *record, const s
     batch->failed += failure || !printed || json_int(command, "exitCode") != 0;
 }
 
-static int do_one(struct batch *batch, struct client *client, uint64_t number, json_t **record,
-                  struct err *e)
+static int run_copy(struct fork_batch *batch, struct client *client, uint64_t number,
+                    json_t **record, struct err *e)
 {
     AUTO_JSON json_t *envelope = number == 1 ? json_incref(batch->first) : NULL;
     if (!envelope && make_copy(batch, client, number, &envelope, e) < 0)
@@ -173,27 +175,27 @@ static int do_one(struct batch *batch, struct client *client, uint64_t number, j
 }
 
 /* The number of the next copy, or 0. Copy 1 exists already, so it is always seen to. */
-static uint64_t take_number(struct batch *batch)
+static uint64_t take_number(struct fork_batch *batch)
 {
     LOCKED(&batch->lock);
-    bool stops = batch->taken > 0 && (batch->given_up || remote_command_interruption());
+    bool stops = batch->taken > 0 && (batch->given_up || interrupt_status());
     return stops || batch->taken == batch->count ? 0 : ++batch->taken;
 }
 
-static void work(struct batch *batch, struct client *client)
+static void work(struct fork_batch *batch, struct client *client)
 {
     for (uint64_t number; (number = take_number(batch));) {
         AUTO_JSON json_t *record = NULL;
         struct err e;
-        bool failed = do_one(batch, client, number, &record, &e) < 0;
+        bool failed = run_copy(batch, client, number, &record, &e) < 0;
         report(batch, number, record, failed ? &e : NULL);
     }
 }
 
 /* One that cannot start only leaves more work to the others. */
-static void *help_out(void *context)
+static void *run_worker(void *context)
 {
-    struct batch *batch = context;
+    struct fork_batch *batch = context;
     AUTO_CLIENT struct client *client = NULL;
     struct err ignored;
     if (client_clone(batch->client, &client, &ignored) == 0)
@@ -201,19 +203,19 @@ static void *help_out(void *context)
     return NULL;
 }
 
-static void work_together(struct batch *batch, struct client *client)
+static void run_workers(struct fork_batch *batch, struct client *client)
 {
     pthread_t threads[MAX_PARALLEL];
     size_t started = 0;
     while (started + 1 < MIN(batch->parallel, batch->count) &&
-           pthread_create(&threads[started], NULL, help_out, batch) == 0)
+           pthread_create(&threads[started], NULL, run_worker, batch) == 0)
         started++;
     work(batch, client);
     while (started > 0)
         pthread_join(threads[--started], NULL);
 }
 
-static int conclude(struct batch *batch, struct err *e)
+static int conclude(struct fork_batch *batch, struct err *e)
 {
     progress_end(TAKE(batch->progress));
     if (batch->records && print_json(batch->records, e) < 0)
@@ -222,18 +224,18 @@ static int conclude(struct batch *batch, struct err *e)
         return 0;
     print_notice("%ju of %ju succeeded", (uintmax_t)(batch->finished - batch->failed),
                  (uintmax_t)batch->count);
-    return remote_command_interruption() ? remote_command_interruption() : EXIT_FINDING;
+    return interrupt_status() ? interrupt_status() : EXIT_FINDING;
 }
 
-int fork_batch(const struct call *call, struct client *client, json_t *settings, struct err *e)
+int fork_batch_run(const struct call *call, struct client *client, json_t *settings, struct err *e)
 {
     AUTO(batch_free)
-    struct batch batch = {.call = call,
-                          .client = client,
-                          .settings = settings,
-                          .count = 1,
-                          .parallel = DEFAULT_PARALLEL,
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct fork_batch batch = {.call = call,
+                               .client = client,
+                               .settings = settings,
+                               .count = 1,
+                               .parallel = DEFAULT_PARALLEL,
+                               .lock = PTHREAD_MUTEX_INITIALIZER};
     if (read_amount(call, "count", MAX_COUNT, &batch.count, e) < 0 ||
         read_amount(call, "parallel", MAX_PARALLEL, &batch.parallel, e) < 0 ||
         (call->program[0] && remote_command_read(call, &batch.command, e) < 0))
@@ -241,11 +243,11 @@ int fork_batch(const struct call *call, struct client *client, json_t *settings,
     if (call_has(call, "json") && !(batch.records = json_array()))
         return err_no_memory(e);
 
-    remote_command_catch_signals();
+    interrupt_catch();
     batch.progress =
         progress_start(batch.command ? "Running" : "Forking", PROGRESS_ITEMS, batch.count);
     if (make_copy(&batch, client, 1, &batch.first, e) < 0 || fix_fork_point(&batch, e) < 0)
-        return remote_command_interruption() ? remote_command_interruption() : err_code(e);
-    work_together(&batch, client);
+        return interrupt_status() ? interrupt_status() : err_code(e);
+    run_workers(&batch, client);
     return conclude(&batch, e);
 }

@@ -145,14 +145,14 @@ static int upload(struct client *client, const char *name, const struct built_im
         .sender = {.image = image},
         .progress = progress_start("Sending", PROGRESS_BYTES, (uint64_t)disk.st_blocks * 512),
     };
-    struct exchange exchange = {
+    struct client_request request = {
         .method = "PUT",
         .path = API_PATH(IMAGES_PATH "?name=%s", name),
         .headers = (const char *const[]){"Content-Type: application/octet-stream", NULL},
         .state = &sending,
         .send = send_piece,
     };
-    int result = client_exchange(client, &exchange, reply, e);
+    int result = client_perform(client, &request, reply, e);
     progress_end(sending.progress);
     image_sender_free(&sending.sender);
     return result;
@@ -242,7 +242,10 @@ static int run_remove(const struct call *call, struct err *e)
 
 static const struct flag image_flags[] = {
     {.name = "disk-size", .value = "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
-    {.name = "env", .value = "NAME=VALUE", .help = "set a variable for commands; may be repeated"},
+    {.name = "env",
+     .value = "NAME=VALUE",
+     .help = "set a variable for commands; may be repeated",
+     .repeatable = true},
     {.name = "user", .value = "USER[:GROUP]", .help = "who runs commands, by name or number"},
     {.name = "workdir", .value = "DIR", .help = "where commands start; made if it is missing"},
     FLAG_JSON,

@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "command/help.h"
+#include "command/output.h"
 
 /* The command that the first one or two words name, and in `used` how many that took. */
 static const struct command *find_command(char **words, size_t *used)
@@ -61,21 +62,6 @@ static int explain_missing_command(char **words)
     return EXIT_WRONG_CALL;
 }
 
-/* An error may quote a server or a file, so nothing in it may steer the terminal. */
-static void print_error(const char *text)
-{
-    fputs("firsthand: ", stderr);
-    while (*text) {
-        char shown[4 * sizeof((struct err *)NULL)->text + 8];
-        size_t length = strcspn(text, "\"\\\n");
-        fputs(text_escape(shown, sizeof shown, text, length), stderr);
-        text += length;
-        if (*text)
-            fputc(*text++, stderr);
-    }
-    fputc('\n', stderr);
-}
-
 static int run_command(const struct command *command, char **words)
 {
     struct err e = {0};
@@ -90,7 +76,7 @@ static int run_command(const struct command *command, char **words)
     if (status >= 0)
         return status;
 
-    print_error(e.text);
+    print_error(&e);
     if (!text_equal(e.reason, WRONG_CALL_REASON))
         return command->runs_program ? EXIT_OUR_FAILURE : EXIT_FINDING;
     fprintf(stderr, "See `firsthand %s --help`.\n", command->name);

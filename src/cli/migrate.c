@@ -106,7 +106,7 @@ static int open_target(struct migration *migration, const struct call *call, str
 }
 
 /* 1 if the database already holds this installation, and 0 if it holds none. */
-static int has_arrived(const struct migration *migration, struct err *e)
+static int is_migrated(const struct migration *migration, struct err *e)
 {
     int64_t counts[2] = {0};
     if (db_numbers(migration->to_db,
@@ -125,7 +125,7 @@ static int take_inventory(struct store *store, json_t *sizes, struct err *e)
     return store_inventory(store, "projects/", sizes, e);
 }
 
-static int claim_bucket(const struct migration *migration, const json_t *present, struct err *e)
+static int reserve_bucket(const struct migration *migration, const json_t *present, struct err *e)
 {
     AUTO_BUF struct buf marker = {0};
     const char *identity = keyring_identity(migration->keyring);
@@ -151,7 +151,7 @@ static int copy_objects(struct migration *migration, struct err *e)
     const json_t *size;
     if (take_inventory(migration->from_store, migration->objects, e) < 0 ||
         take_inventory(migration->to_store, present, e) < 0 ||
-        claim_bucket(migration, present, e) < 0)
+        reserve_bucket(migration, present, e) < 0)
         return err_code(e);
     json_object_foreach (migration->objects, key, size)
         migration->bytes += (uint64_t)json_integer_value(size);
@@ -199,7 +199,7 @@ static int copy_rows(struct migration *migration, struct err *e)
                "SELECT project_id, id, envelope FROM snapshots WHERE status = 'created'"
                " UNION ALL SELECT id, id, envelope FROM images WHERE envelope <> ''",
                NULL, verify_record, migration, e) < 0 ||
-        transaction_begin(&transaction, migration->to_db, e) < 0 || has_arrived(migration, e) < 0 ||
+        transaction_begin(&transaction, migration->to_db, e) < 0 || is_migrated(migration, e) < 0 ||
         (migration->rows = db_transfer(migration->from_db, migration->to_db, e)) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -234,12 +234,12 @@ static int migrate(const struct call *call, struct err *e)
     if (open_source(&migration, data_dir_path(path, call), e) < 0 ||
         open_target(&migration, call, e) < 0)
         return err_code(e);
-    int arrived = has_arrived(&migration, e);
-    if (arrived < 0 ||
-        (!arrived && (copy_objects(&migration, e) < 0 || copy_rows(&migration, e) < 0)) ||
+    int migrated = is_migrated(&migration, e);
+    if (migrated < 0 ||
+        (!migrated && (copy_objects(&migration, e) < 0 || copy_rows(&migration, e) < 0)) ||
         store_delete(migration.to_store, MARKER_KEY, e) < 0)
         return err_code(e);
-    if (arrived)
+    if (migrated)
         return err_set(e, -EEXIST,
                        "this installation has already moved to that database\n"
                        "Start `firsthand serve` with the same --database and --store.");

@@ -67,7 +67,7 @@ static int fork_sandbox(const struct call *call, struct err *e)
     if (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0)
         return err_no_memory(e);
     if (fork_batch_is_asked_for(call))
-        return fork_batch(call, client, settings, e);
+        return fork_batch_run(call, client, settings, e);
     const char *path = API_PATH("/v2/sandboxes/%s/fork", call->operands[0]);
     struct capacity_wait wait = {.call = call};
     int result;
@@ -177,7 +177,8 @@ static int remove_sandboxes(const struct call *call, struct err *e)
 
 #define FLAG_TAG_FILTER                                                                            \
     {                                                                                              \
-        .name = "tag", .value = "KEY[=VALUE]", .help = "only those with this tag (repeatable)"     \
+        .name = "tag", .value = "KEY[=VALUE]", .help = "only those with this tag (repeatable)",    \
+        .repeatable = true                                                                         \
     }
 
 static const struct flag create_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_JSON, {0}};

@@ -13,11 +13,12 @@
 #include "command/progress.h"
 
 /* ID:PATH, as the API spells the two. */
-struct place {
+struct snapshot_path {
     char id[2 * ID_SIZE], path[PATH_MAX];
 };
 
-static int read_place(const char *word, const char *default_path, struct place *out, struct err *e)
+static int read_place(const char *word, const char *default_path, struct snapshot_path *out,
+                      struct err *e)
 {
     const char *colon = strchr(word, ':'), *path = colon ? colon + 1 : default_path;
     if (!path || *path != '/' || !TEXT_COPY(out->path, path))
@@ -28,7 +29,7 @@ static int read_place(const char *word, const char *default_path, struct place *
     return snapshot_id_check(out->id, e);
 }
 
-static int explain_cut(const struct place *place, struct err *e)
+static int explain_cut(const struct snapshot_path *place, struct err *e)
 {
     if (e->code != -ECONNRESET)
         return err_code(e);
@@ -38,8 +39,8 @@ static int explain_cut(const struct place *place, struct err *e)
                    place->path);
 }
 
-static int name_target(const struct place *from, const char *target, bool as_tar, struct buf *out,
-                       struct err *e)
+static int name_target(const struct snapshot_path *from, const char *target, bool as_tar,
+                       struct buf *out, struct err *e)
 {
     struct stat about;
     const char *name = strrchr(from->path, '/') + 1;
@@ -53,22 +54,23 @@ static int copy_out(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
     AUTO_BUF struct buf target = {0};
-    AUTO(download_close) struct download download = {.file.fd = -1};
-    struct place from;
+    AUTO(download_close) struct client_download download = {.file.fd = -1};
+    struct snapshot_path from;
     bool as_tar = call_has(call, "tar");
     if (read_place(call->operands[0], NULL, &from, e) < 0 ||
         name_target(&from, call->operands[1], as_tar, &target, e) < 0 ||
-        client_open(call, &client, e) < 0 || destination_open(&download.file, target.bytes, e) < 0)
+        client_open(call, &client, e) < 0 ||
+        download_file_open(&download.file, target.bytes, e) < 0)
         return err_code(e);
     if (!download.file.in_place)
         download.progress = progress_start("Reading", PROGRESS_BYTES, 0);
-    struct exchange exchange = {
+    struct client_request request = {
         .method = "GET",
         .path = API_PATH(SNAPSHOT "/%s?path=%s", from.id, as_tar ? "archive" : "file", from.path),
         .state = &download,
         .receive = download_receive};
-    if (client_exchange(client, &exchange, NULL, e) == 0)
-        return destination_commit(&download.file, e);
+    if (client_perform(client, &request, NULL, e) == 0)
+        return download_file_commit(&download.file, e);
     if (strstr(e->text, "Is a directory"))
         return err_set(e, e->code, "%s\nAdd --tar to fetch it as an archive.", e->text);
     return explain_cut(&from, e);
@@ -142,7 +144,7 @@ static int show_changes(const struct call *call, struct err *e)
     AUTO_CLIENT struct client *client = NULL;
     AUTO_BUF struct buf path = {0};
     AUTO(changes_free) struct changes changes = {0};
-    struct place later;
+    struct snapshot_path later;
     if (read_place(call->operands[call->operand_count - 1], "/", &later, e) < 0 ||
         client_open(call, &client, e) < 0)
         return err_code(e);
@@ -154,11 +156,11 @@ static int show_changes(const struct call *call, struct err *e)
     add_to_query(&path, "quick", call_has(call, "quick") ? "true" : NULL);
 
     changes.progress = progress_start("Comparing", PROGRESS_TIME, 0);
-    struct exchange exchange = {.method = "GET",
-                                .path = path.failed ? NULL : path.bytes,
-                                .state = &changes,
-                                .receive = receive_changes};
-    if (client_exchange(client, &exchange, NULL, e) < 0)
+    struct client_request request = {.method = "GET",
+                                     .path = path.failed ? NULL : path.bytes,
+                                     .state = &changes,
+                                     .receive = receive_changes};
+    if (client_perform(client, &request, NULL, e) < 0)
         return explain_cut(&later, e);
     progress_end(TAKE(changes.progress));
     if (changes.unparsed.length > 0)
@@ -220,12 +222,12 @@ static int import_archive(const struct call *call, struct err *e)
 
     uint64_t size = S_ISREG(about.st_mode) ? (uint64_t)about.st_size : 0;
     struct archive_file file = {fd, progress_start("Importing", PROGRESS_BYTES, size)};
-    struct exchange exchange = {.method = "POST",
-                                .path = path.bytes,
-                                .headers = headers,
-                                .state = &file,
-                                .send = send_archive};
-    int result = client_exchange(client, &exchange, &reply, e);
+    struct client_request request = {.method = "POST",
+                                     .path = path.bytes,
+                                     .headers = headers,
+                                     .state = &file,
+                                     .send = send_archive};
+    int result = client_perform(client, &request, &reply, e);
     progress_end(file.progress);
     if (result < 0)
         return result;

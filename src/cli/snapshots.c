@@ -146,20 +146,20 @@ static int receive_disk(void *state, const void *bytes, size_t length, struct er
 static int export_snapshot(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
-    AUTO(destination_close) struct destination file = {.fd = -1};
+    AUTO(download_file_close) struct download_file file = {.fd = -1};
     if (open_for_snapshot(call, &client, e) < 0 ||
-        destination_open(&file, call->operands[1], e) < 0)
+        download_file_open(&file, call->operands[1], e) < 0)
         return err_code(e);
     if (file.in_place)
         return err_wrong_call(e, "a disk is mostly holes, so FILE must be a regular file");
 
     AUTO_PROGRESS struct progress *progress = progress_start("Exporting", PROGRESS_BYTES, 0);
     struct disk_export disk = {{.fd = file.fd, .size_limit = INT64_MAX}, progress};
-    struct exchange exchange = {.method = "GET",
-                                .path = API_PATH(SNAPSHOT "/export", call->operands[0]),
-                                .state = &disk,
-                                .receive = receive_disk};
-    int result = client_exchange(client, &exchange, NULL, e);
+    struct client_request request = {.method = "GET",
+                                     .path = API_PATH(SNAPSHOT "/export", call->operands[0]),
+                                     .state = &disk,
+                                     .receive = receive_disk};
+    int result = client_perform(client, &request, NULL, e);
     if (result == -ECONNRESET)
         return err_set(
             e, result,
@@ -167,7 +167,7 @@ static int export_snapshot(const struct call *call, struct err *e)
             call->operands[0]);
     if (result < 0 || sparse_decode_finish(&disk.decoder, e) < 0)
         return suggest_listing(e, "snapshot ls");
-    return destination_commit(&file, e);
+    return download_file_commit(&file, e);
 }
 
 static int remove_one(const struct call *call, struct client *client, const char *id,

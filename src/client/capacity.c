@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/id.h"
-#include "client/remote_command.h"
-#include "client/tenant.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 
 enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000 };
 
@@ -26,5 +26,5 @@ bool capacity_await(struct capacity_wait *wait, const struct client *client, int
     random_fill(&chance, sizeof chance);
     wait->pause_ms = MIN(MAX(2 * wait->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
     clock_sleep_ms(wait->pause_ms / 2 + chance % (wait->pause_ms / 2));
-    return !remote_command_interruption();
+    return !interrupt_status();
 }

@@ -4,7 +4,6 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -163,7 +162,7 @@ bool client_is_local(const struct client *client)
     return loopback;
 }
 
-int client_aim(struct client *client, const char *path, struct err *e)
+int client_prepare(struct client *client, const char *path, struct err *e)
 {
     if (!path)
         return err_wrong_call(e, "an argument is too long");
@@ -193,57 +192,6 @@ int client_aim(struct client *client, const char *path, struct err *e)
         TEXT_FORMAT(short_path, "/proc/self/fd/%d", client->socket_fd);
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, short_path);
     }
-    return 0;
-}
-
-static void add_escaped(struct buf *out, const char *text)
-{
-    for (const unsigned char *at = (const unsigned char *)text; at && *at; at++)
-        buf_format(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
-}
-
-const char *api_path(char out[static API_PATH_SIZE], const char *format, ...)
-{
-    AUTO_BUF struct buf path = {0};
-    va_list args;
-    va_start(args, format);
-    for (const char *gap; (gap = strstr(format, "%s")); format = gap + 2) {
-        buf_add(&path, format, (size_t)(gap - format));
-        add_escaped(&path, va_arg(args, const char *));
-    }
-    va_end(args);
-    buf_add_text(&path, format);
-    return !path.failed && text_copy(out, API_PATH_SIZE, buf_text(&path)) ? out : NULL;
-}
-
-int client_call(struct client *client, const char *method, const char *path, const json_t *body,
-                json_t **reply, struct err *e)
-{
-    struct exchange exchange = {.method = method, .path = path, .body = body};
-    return client_exchange(client, &exchange, reply, e);
-}
-
-int client_list(struct client *client, const char *path, const char *key, json_t **items,
-                struct err *e)
-{
-    AUTO_JSON json_t *all = json_array();
-    AUTO_BUF struct buf next_path = {0};
-    for (const char *page_path = path;; page_path = buf_text(&next_path)) {
-        AUTO_JSON json_t *page = NULL;
-        if (client_call(client, "GET", page_path, NULL, &page, e) < 0)
-            return err_code(e);
-        if (json_array_extend(all, json_object_get(page, key)) < 0)
-            return err_set(e, -EBADMSG, "the daemon's answer holds no list of %s", key);
-        const char *cursor = json_text(json_object_get(page, "pagination"), "next");
-        if (!cursor)
-            break;
-        buf_truncate(&next_path, 0);
-        buf_format(&next_path, "%s%ccursor=", path, strchr(path, '?') ? '&' : '?');
-        add_escaped(&next_path, cursor);
-        if (buf_check(&next_path, e) < 0)
-            return err_code(e);
-    }
-    *items = TAKE(all);
     return 0;
 }
 

@@ -49,7 +49,7 @@ int client_list(struct client *client, const char *path, const char *key, json_t
                 struct err *e);
 
 /* A call with a streamed body in either direction. Unused members stay zero. */
-struct exchange {
+struct client_request {
     const char *method, *path;
     const char *const *headers; /* each "Name: value", then NULL */
     const json_t *body;
@@ -63,8 +63,8 @@ struct exchange {
     int (*tick)(void *state, struct err *e);
 };
 
-int client_exchange(struct client *client, const struct exchange *exchange, json_t **reply,
-                    struct err *e);
+int client_perform(struct client *client, const struct client_request *request, json_t **reply,
+                   struct err *e);
 
 /* The last call's `error` object, with the API's own `code`; NULL if it had none. */
 const json_t *client_error(const struct client *client);

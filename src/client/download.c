@@ -16,26 +16,26 @@ static const char *directory_of(char copy[static PATH_MAX], const char *path)
     return dirname(copy);
 }
 
-static void choose_temporary_name(struct destination *destination)
+static void choose_temporary_name(struct download_file *file)
 {
     char copy[PATH_MAX], unique[ID_SIZE];
     id_mint(unique, ".part");
-    TEXT_FORMAT(destination->temporary, "%s/%s", directory_of(copy, destination->path), unique);
+    TEXT_FORMAT(file->temporary, "%s/%s", directory_of(copy, file->path), unique);
 }
 
-static int open_unnamed(struct destination *destination)
+static int open_unnamed(struct download_file *file)
 {
     char copy[PATH_MAX];
-    int fd = open(directory_of(copy, destination->path), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    int fd = open(directory_of(copy, file->path), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (fd >= 0 || errno != EOPNOTSUPP)
         return fd;
-    choose_temporary_name(destination); /* NFS and the like have no unnamed files */
-    return open(destination->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    choose_temporary_name(file); /* NFS and the like have no unnamed files */
+    return open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
 }
 
-int destination_open(struct destination *out, const char *path, struct err *e)
+int download_file_open(struct download_file *out, const char *path, struct err *e)
 {
-    *out = (struct destination){.fd = -1};
+    *out = (struct download_file){.fd = -1};
     struct stat old;
     bool is_stdout = text_equal(path, "-"), exists = !is_stdout && stat(path, &old) == 0;
     /* Like cp, write to what a link of the caller's points at. */
@@ -52,41 +52,41 @@ int destination_open(struct destination *out, const char *path, struct err *e)
     return 0;
 }
 
-int destination_commit(struct destination *destination, struct err *e)
+int download_file_commit(struct download_file *file, struct err *e)
 {
-    if (destination->in_place)
+    if (file->in_place)
         return 0;
-    if (fdatasync(destination->fd) < 0)
-        return err_sys(e, "writing %s", destination->path);
-    if (!destination->temporary[0]) {
+    if (fdatasync(file->fd) < 0)
+        return err_sys(e, "writing %s", file->path);
+    if (!file->temporary[0]) {
         char unnamed[32];
-        TEXT_FORMAT(unnamed, "/proc/self/fd/%d", destination->fd);
-        choose_temporary_name(destination);
-        if (linkat(AT_FDCWD, unnamed, AT_FDCWD, destination->temporary, AT_SYMLINK_FOLLOW) < 0)
-            return err_sys(e, "writing %s", destination->path);
+        TEXT_FORMAT(unnamed, "/proc/self/fd/%d", file->fd);
+        choose_temporary_name(file);
+        if (linkat(AT_FDCWD, unnamed, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) < 0)
+            return err_sys(e, "writing %s", file->path);
     }
-    if (rename(destination->temporary, destination->path) < 0)
-        return err_sys(e, "writing %s", destination->path);
-    destination->temporary[0] = '\0';
+    if (rename(file->temporary, file->path) < 0)
+        return err_sys(e, "writing %s", file->path);
+    file->temporary[0] = '\0';
     return 0;
 }
 
-void destination_close(struct destination *destination)
+void download_file_close(struct download_file *file)
 {
-    if (destination->temporary[0])
-        unlink(destination->temporary);
-    fd_drop(&destination->fd);
+    if (file->temporary[0])
+        unlink(file->temporary);
+    fd_drop(&file->fd);
 }
 
-void download_close(struct download *download)
+void download_close(struct client_download *download)
 {
     progress_end(download->progress);
-    destination_close(&download->file);
+    download_file_close(&download->file);
 }
 
 int download_receive(void *state, const void *bytes, size_t length, struct err *e)
 {
-    struct download *download = state;
+    struct client_download *download = state;
     progress_add(download->progress, length);
     return io_write(download->file.fd, bytes, length) < 0
                ? err_sys(e, "writing %s", download->file.path)

@@ -12,23 +12,23 @@
 #include "base/err.h"
 #include "command/progress.h"
 
-struct destination {
+struct download_file {
     int fd;
     bool in_place; /* standard output, a pipe or a device: not a file that we made */
     char path[PATH_MAX];
     char temporary[PATH_MAX]; /* its name for the moment, if it has one */
 };
 
-/* "-" is standard output. Call destination_close even after a failure. */
-int destination_open(struct destination *out, const char *path, struct err *e);
-int destination_commit(struct destination *destination, struct err *e);
-void destination_close(struct destination *destination);
+/* "-" is standard output. Call download_file_close even after a failure. */
+int download_file_open(struct download_file *out, const char *path, struct err *e);
+int download_file_commit(struct download_file *file, struct err *e);
+void download_file_close(struct download_file *file);
 
-/* The state of an exchange whose response fills a destination. */
-struct download {
-    struct destination file;
+/* The state of an exchange whose response fills a file. */
+struct client_download {
+    struct download_file file;
     struct progress *progress;
 };
 
 int download_receive(void *download, const void *bytes, size_t length, struct err *e);
-void download_close(struct download *download);
+void download_close(struct client_download *download);

@@ -59,11 +59,11 @@ static int send_chunk(struct input_pump *pump, size_t length, json_int_t offset,
                                  : json_pack("{s:I,s:b}", "offset", offset, "close", true);
     if (!body || data.failed)
         return err_no_memory(e);
-    struct exchange exchange = {
+    struct client_request request = {
         .method = "POST", .path = pump->path, .body = body, .state = pump, .tick = check_wanted};
     /* A slow reader gives a 504. The offset makes it safe to offer the same bytes again. */
     int result;
-    while ((result = client_exchange(pump->client, &exchange, NULL, e)) == -ETIMEDOUT)
+    while ((result = client_perform(pump->client, &request, NULL, e)) == -ETIMEDOUT)
         continue;
     return result;
 }

@@ -1,7 +1,6 @@
 #include "client/remote_command.h"
 
 #include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/base64.h"
@@ -9,12 +8,12 @@
 #include "base/text.h"
 #include "client/input_pump.h"
 #include "client/settings.h"
-#include "client/tenant.h"
+#include "command/interrupt.h"
 #include "command/output.h"
 
-enum { EXIT_NO_SUCH_PROGRAM = 127, EXIT_SIGNALLED = 128, SIGNALS_BEFORE_GIVING_UP = 3 };
+enum { EXIT_NO_SUCH_PROGRAM = 127 };
 
-struct remote {
+struct remote_command {
     /* A second connection, since the first carries the stream. NULL for a clean run. */
     struct client *control;
     const char *session_id;
@@ -25,31 +24,6 @@ struct remote {
     struct buf collected[2];
     int signals_passed;
 };
-
-static atomic_int signals_caught, first_signal;
-
-static void note_signal(int number)
-{
-    if (signals_caught == 0)
-        first_signal = number;
-    if (++signals_caught >= SIGNALS_BEFORE_GIVING_UP)
-        _exit(EXIT_SIGNALLED + number);
-}
-
-void remote_command_catch_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction old, action = {.sa_handler = note_signal};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) /* nohup */
-            sigaction(numbers[i], &action, NULL);
-    }
-}
-
-int remote_command_interruption(void)
-{
-    return signals_caught > 0 ? EXIT_SIGNALLED + first_signal : 0;
-}
 
 int remote_command_read(const struct call *call, json_t **request, struct err *e)
 {
@@ -72,7 +46,7 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
     return 0;
 }
 
-static void remote_free(struct remote *remote)
+static void remote_free(struct remote_command *remote)
 {
     input_pump_stop(remote->input);
     client_close_drop(&remote->control);
@@ -83,7 +57,7 @@ static void remote_free(struct remote *remote)
 }
 
 /* A failure is no news: the command may just have ended, and the stream will say so. */
-static void send_signal(const struct remote *remote, int number)
+static void send_signal(const struct remote_command *remote, int number)
 {
     char path[API_PATH_SIZE];
     struct err ignored;
@@ -93,20 +67,21 @@ static void send_signal(const struct remote *remote, int number)
         client_call(remote->control, "POST", path, body, NULL, &ignored);
 }
 
-static int watch(void *state, struct err *e)
+static int on_tick(void *state, struct err *e)
 {
-    struct remote *remote = state;
+    struct remote_command *remote = state;
     if (!remote->control) /* hanging up is what ends a clean run */
-        return signals_caught > 0 ? err_set(e, -EINTR, "interrupted") : 0;
-    while (remote->record && remote->signals_passed < signals_caught)
-        send_signal(remote, remote->signals_passed++ ? SIGKILL : first_signal);
+        return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
+    while (remote->record && remote->signals_passed < interrupt_count())
+        send_signal(remote,
+                    remote->signals_passed++ ? SIGKILL : interrupt_status() - EXIT_SIGNALLED);
     if (input_pump_check(remote->input, e) == 0)
         return 0;
     send_signal(remote, SIGKILL); /* it must not take part of its input for the whole */
     return err_code(e);
 }
 
-static int take_record(struct remote *remote, json_t *record, struct err *e)
+static int take_record(struct remote_command *remote, json_t *record, struct err *e)
 {
     bool is_first = !remote->record;
     json_decref(remote->record);
@@ -119,7 +94,8 @@ static int take_record(struct remote *remote, json_t *record, struct err *e)
                                : 0;
 }
 
-static int take_output(struct remote *remote, bool is_stderr, const json_t *data, struct err *e)
+static int take_output(struct remote_command *remote, bool is_stderr, const json_t *data,
+                       struct err *e)
 {
     AUTO_BUF struct buf bytes = {0};
     struct buf *out = remote->collects ? &remote->collected[is_stderr] : &bytes;
@@ -138,7 +114,7 @@ static int take_line(void *state, const json_t *line, struct err *e)
     json_t *record = json_object_get(line, "command");
     const json_t *data = json_object_get(line, "data");
     const char *stream = json_text(line, "stream");
-    struct remote *remote = state;
+    struct remote_command *remote = state;
     if (record && !remote->receipt)
         remote->receipt = json_incref(json_object_get(line, "receipt"));
     if (record)
@@ -148,7 +124,7 @@ static int take_line(void *state, const json_t *line, struct err *e)
     return take_output(state, text_equal(stream, "stderr"), data, e);
 }
 
-static int add_output_to_record(const struct remote *remote, struct err *e)
+static int add_output_to_record(const struct remote_command *remote, struct err *e)
 {
     static const char *const names[] = {"stdout", "stderr"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -163,30 +139,30 @@ static int add_output_to_record(const struct remote *remote, struct err *e)
 }
 
 /* Sends the request, and reads the stream to its end. */
-static int follow(struct remote *remote, struct client *client, const char *path, json_t *request,
-                  struct err *e)
+static int follow(struct remote_command *remote, struct client *client, const char *path,
+                  json_t *request, struct err *e)
 {
-    struct exchange exchange = {.method = "POST",
-                                .path = path,
-                                .body = request,
-                                .state = remote,
-                                .receive_line = take_line,
-                                .tick = watch};
+    struct client_request post = {.method = "POST",
+                                  .path = path,
+                                  .body = request,
+                                  .state = remote,
+                                  .receive_line = take_line,
+                                  .tick = on_tick};
     if (json_object_set_new(request, "outputEncoding", json_string("base64")) < 0)
         return err_no_memory(e);
-    if (client_exchange(client, &exchange, NULL, e) < 0)
+    if (client_perform(client, &post, NULL, e) < 0)
         return err_code(e);
     if (!json_is_integer(json_object_get(remote->record, "exitCode")))
         return err_set(e, -ECONNRESET, "the daemon's answer ended before the command did");
     return remote->collects ? add_output_to_record(remote, e) : 0;
 }
 
-static int follow_in_session(struct remote *remote, struct client *client, json_t *request,
+static int follow_in_session(struct remote_command *remote, struct client *client, json_t *request,
                              struct err *e)
 {
-    json_t *manner =
+    json_t *options =
         json_pack("{sb sb sb}", "attachStdin", remote->wants_input, "wait", true, "logs", true);
-    if (json_object_update_new(request, manner) < 0)
+    if (json_object_update_new(request, options) < 0)
         return err_no_memory(e);
     if (client_clone(client, &remote->control, e) < 0)
         return err_code(e);
@@ -195,13 +171,13 @@ static int follow_in_session(struct remote *remote, struct client *client, json_
 }
 
 /* `result` is that of following it. */
-static int conclude(const struct remote *remote, const struct client *client, int result,
+static int conclude(const struct remote_command *remote, const struct client *client, int result,
                     struct err *e)
 {
     if (result == -EPIPE)
         return EXIT_SIGNALLED + SIGPIPE;
     if (result == -EINTR)
-        return remote_command_interruption();
+        return interrupt_status();
     if (text_equal(json_text(client_error(client), "code"), "executable_not_found")) {
         print_notice("%s", e->text);
         return EXIT_NO_SUCH_PROGRAM;
@@ -223,19 +199,19 @@ static int conclude(const struct remote *remote, const struct client *client, in
 int remote_command_run(const struct call *call, struct client *client, const char *session_id,
                        json_t *request, struct err *e)
 {
-    if (remote_command_interruption())
-        return remote_command_interruption();
+    if (interrupt_status())
+        return interrupt_status();
     AUTO(remote_free)
-    struct remote remote = {.session_id = session_id,
-                            .wants_input = input_is_piped(),
-                            .collects = call_has(call, "json")};
+    struct remote_command remote = {.session_id = session_id,
+                                    .wants_input = input_is_piped(),
+                                    .collects = call_has(call, "json")};
     return conclude(&remote, client, follow_in_session(&remote, client, request, e), e);
 }
 
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,
                            json_t **record, struct err *e)
 {
-    AUTO(remote_free) struct remote remote = {.session_id = session_id, .collects = true};
+    AUTO(remote_free) struct remote_command remote = {.session_id = session_id, .collects = true};
     if (follow_in_session(&remote, client, request, e) < 0)
         return err_code(e);
     *record = TAKE(remote.record);
@@ -245,7 +221,7 @@ int remote_command_collect(struct client *client, const char *session_id, json_t
 int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
                              json_t **receipt, struct err *e)
 {
-    AUTO(remote_free) struct remote remote = {.collects = call_has(call, "json")};
+    AUTO(remote_free) struct remote_command remote = {.collects = call_has(call, "json")};
     int result = follow(&remote, client, "/v1/runs", request, e);
     if (result == 0 && json_object_set(remote.record, "receipt", remote.receipt) < 0)
         return err_set(e, -EBADMSG, "the daemon sent no receipt");

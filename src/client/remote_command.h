@@ -20,11 +20,6 @@
 /* The request for the words after "--", with --workdir and --sudo. */
 int remote_command_read(const struct call *call, json_t **request, struct err *e);
 
-/* From now on SIGINT, SIGTERM and SIGHUP are kept for the command, so that we can tidy up. */
-void remote_command_catch_signals(void);
-/* 0, or once such a signal has come, the status to exit with. */
-int remote_command_interruption(void);
-
 /*
  * Returns the exit status that the guest reported, or a failure of ours. With --json the output
  * is held back, and printed inside the command's record.

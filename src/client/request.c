@@ -1,4 +1,6 @@
 /* One HTTP request and its response, and what a failure means for the person who made it. */
+#include <ctype.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -7,9 +9,9 @@
 
 #define REPLY_LIMIT (256 * MIB)
 
-struct transfer {
+struct client_transfer {
     struct client *client;
-    const struct exchange *exchange;
+    const struct client_request *request;
     struct buf body;     /* the request's JSON */
     struct buf received; /* the response's JSON, or the unfinished line of a stream */
     struct curl_slist *headers;
@@ -18,11 +20,11 @@ struct transfer {
     struct err *e;
 };
 
-static const struct meaning {
+static const struct status_mapping {
     long status;
     int code;
     const char *hint;
-} meanings[] = {
+} status_mappings[] = {
     {400, -EINVAL, NULL},
     {401, -EPERM, "Pass a project's token with --token or FIRSTHAND_TOKEN."},
     {403, -EACCES, "Check --token or FIRSTHAND_TOKEN; the operator can issue a new token."},
@@ -37,21 +39,21 @@ static const struct meaning {
     {504, -ETIMEDOUT, NULL},
 };
 
-static void transfer_free(struct transfer *t)
+static void transfer_free(struct client_transfer *t)
 {
     buf_free(&t->body);
     buf_free(&t->received);
     curl_slist_free_all(t->headers);
 }
 
-static long status_of(const struct transfer *t)
+static long status_of(const struct client_transfer *t)
 {
     long status = 0;
     curl_easy_getinfo(t->client->curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
-static int deliver_lines(struct transfer *t)
+static int deliver_lines(struct client_transfer *t)
 {
     const char *start = t->received.bytes, *end = start + t->received.length, *newline;
     for (; start < end && (newline = memchr(start, '\n', (size_t)(end - start)));
@@ -62,37 +64,37 @@ static int deliver_lines(struct transfer *t)
         AUTO_JSON json_t *line = json_loadb(start, (size_t)(newline - start), JSON_ALLOW_NUL, NULL);
         if (!line)
             return err_set(t->e, -EBADMSG, "the daemon sent a line that is not JSON");
-        if (t->exchange->receive_line(t->exchange->state, line, t->e) < 0)
+        if (t->request->receive_line(t->request->state, line, t->e) < 0)
             return err_code(t->e);
     }
     buf_consume(&t->received, (size_t)(start - t->received.bytes));
     return 0;
 }
 
-static int deliver(struct transfer *t, const char *bytes, size_t length)
+static int deliver(struct client_transfer *t, const char *bytes, size_t length)
 {
     bool succeeded = status_of(t) / 100 == 2;
-    if (succeeded && t->exchange->receive)
-        return t->exchange->receive(t->exchange->state, bytes, length, t->e);
+    if (succeeded && t->request->receive)
+        return t->request->receive(t->request->state, bytes, length, t->e);
     if (length > REPLY_LIMIT - t->received.length)
         return err_set(t->e, -EFBIG, "the daemon's answer is too long");
     buf_add(&t->received, bytes, length);
     if (buf_check(&t->received, t->e) < 0)
         return err_code(t->e);
-    return succeeded && t->exchange->receive_line ? deliver_lines(t) : 0;
+    return succeeded && t->request->receive_line ? deliver_lines(t) : 0;
 }
 
 static size_t on_receive(char *bytes, size_t size, size_t count, void *context)
 {
-    struct transfer *t = context;
+    struct client_transfer *t = context;
     t->failed = t->failed || (count > 0 && deliver(t, bytes, size * count) < 0);
     return t->failed ? 0 : size * count;
 }
 
 static size_t on_send(char *out, size_t size, size_t count, void *context)
 {
-    struct transfer *t = context;
-    ssize_t length = t->exchange->send(t->exchange->state, out, size * count, t->e);
+    struct client_transfer *t = context;
+    ssize_t length = t->request->send(t->request->state, out, size * count, t->e);
     t->failed = t->failed || length < 0;
     return t->failed ? CURL_READFUNC_ABORT : (size_t)length;
 }
@@ -100,12 +102,12 @@ static size_t on_send(char *out, size_t size, size_t count, void *context)
 static int on_tick(void *context, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
                    curl_off_t sent)
 {
-    struct transfer *t = context;
-    t->failed = t->failed || t->exchange->tick(t->exchange->state, t->e) < 0;
+    struct client_transfer *t = context;
+    t->failed = t->failed || t->request->tick(t->request->state, t->e) < 0;
     return t->failed;
 }
 
-static bool add_header(struct transfer *t, const char *header)
+static bool add_header(struct client_transfer *t, const char *header)
 {
     struct curl_slist *longer = curl_slist_append(t->headers, header);
     if (longer)
@@ -113,14 +115,14 @@ static bool add_header(struct transfer *t, const char *header)
     return longer != NULL;
 }
 
-static int prepare_headers(struct transfer *t)
+static int prepare_headers(struct client_transfer *t)
 {
     bool added = add_header(t, "Expect:");
     if (t->client->authorization)
         added = added && add_header(t, t->client->authorization);
-    if (!t->exchange->send)
+    if (!t->request->send)
         added = added && add_header(t, "Content-Type: application/json");
-    for (const char *const *header = t->exchange->headers; header && *header; header++) {
+    for (const char *const *header = t->request->headers; header && *header; header++) {
         if (strpbrk(*header, "\r\n"))
             return err_wrong_call(t->e, "an argument holds a line break");
         added = added && add_header(t, *header);
@@ -129,33 +131,33 @@ static int prepare_headers(struct transfer *t)
     return added ? 0 : err_no_memory(t->e);
 }
 
-static int prepare_body(struct transfer *t)
+static int prepare_body(struct client_transfer *t)
 {
     CURL *curl = t->client->curl;
-    if (t->exchange->send) {
+    if (t->request->send) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_send);
         curl_easy_setopt(curl, CURLOPT_READDATA, t);
-    } else if (!text_equal(t->exchange->method, "GET")) {
-        if (t->exchange->body)
-            json_append(&t->body, t->exchange->body);
+    } else if (!text_equal(t->request->method, "GET")) {
+        if (t->request->body)
+            json_append(&t->body, t->request->body);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)t->body.length);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buf_text(&t->body));
     }
     return buf_check(&t->body, t->e);
 }
 
-static int prepare(struct transfer *t)
+static int prepare(struct client_transfer *t)
 {
-    if (client_aim(t->client, t->exchange->path, t->e) < 0 || prepare_headers(t) < 0 ||
+    if (client_prepare(t->client, t->request->path, t->e) < 0 || prepare_headers(t) < 0 ||
         prepare_body(t) < 0)
         return err_code(t->e);
     CURL *curl = t->client->curl;
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, t->exchange->method);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, t->request->method);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->curl_text);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
-    if (t->exchange->tick) {
+    if (t->request->tick) {
         curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
         curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
         curl_easy_setopt(curl, CURLOPT_XFERINFODATA, t);
@@ -163,12 +165,12 @@ static int prepare(struct transfer *t)
     return 0;
 }
 
-static int explain_refusal(struct transfer *t, long status)
+static int explain_refusal(struct client_transfer *t, long status)
 {
-    struct meaning meaning = {.code = -EIO};
-    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
-        if (meanings[i].status == status)
-            meaning = meanings[i];
+    struct status_mapping mapping = {.code = -EIO};
+    for (size_t i = 0; i < COUNT_OF(status_mappings); i++) {
+        if (status_mappings[i].status == status)
+            mapping = status_mappings[i];
     }
     AUTO_JSON json_t *reply = json_loadb(buf_text(&t->received), t->received.length, 0, NULL);
     t->client->error = json_incref(json_object_get(reply, "error"));
@@ -178,11 +180,11 @@ static int explain_refusal(struct transfer *t, long status)
                        "%s answered with status %ld, and not as Firsthand does\n"
                        "Check --url or FIRSTHAND_URL.",
                        t->client->origin, status);
-    return err_set(t->e, meaning.code, "%s%s%s", message, meaning.hint ? "\n" : "",
-                   meaning.hint ? meaning.hint : "");
+    return err_set(t->e, mapping.code, "%s%s%s", message, mapping.hint ? "\n" : "",
+                   mapping.hint ? mapping.hint : "");
 }
 
-static int conclude(struct transfer *t, CURLcode result)
+static int conclude(struct client_transfer *t, CURLcode result)
 {
     long status = status_of(t);
     const char *cause = t->curl_text[0] ? t->curl_text : curl_easy_strerror(result);
@@ -198,10 +200,10 @@ static int conclude(struct transfer *t, CURLcode result)
     return client_unreachable(t->client, t->client->data_dir ? "connection refused" : cause, t->e);
 }
 
-int client_exchange(struct client *client, const struct exchange *exchange, json_t **reply,
-                    struct err *e)
+int client_perform(struct client *client, const struct client_request *request, json_t **reply,
+                   struct err *e)
 {
-    AUTO(transfer_free) struct transfer t = {.client = client, .exchange = exchange, .e = e};
+    AUTO(transfer_free) struct client_transfer t = {.client = client, .request = request, .e = e};
     json_decref(TAKE(client->error));
     int result = prepare(&t) < 0 ? err_code(e) : conclude(&t, curl_easy_perform(client->curl));
     curl_easy_reset(client->curl); /* it points into `t` */
@@ -211,5 +213,56 @@ int client_exchange(struct client *client, const struct exchange *exchange, json
         buf_add_text(&t.received, "{}");
     if (json_parse(buf_text(&t.received), t.received.length, reply, e) < 0)
         return err_wrap(e, "reading the answer of %s", client->origin);
+    return 0;
+}
+
+static void add_escaped(struct buf *out, const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; at && *at; at++)
+        buf_format(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+}
+
+const char *api_path(char out[static API_PATH_SIZE], const char *format, ...)
+{
+    AUTO_BUF struct buf path = {0};
+    va_list args;
+    va_start(args, format);
+    for (const char *gap; (gap = strstr(format, "%s")); format = gap + 2) {
+        buf_add(&path, format, (size_t)(gap - format));
+        add_escaped(&path, va_arg(args, const char *));
+    }
+    va_end(args);
+    buf_add_text(&path, format);
+    return !path.failed && text_copy(out, API_PATH_SIZE, buf_text(&path)) ? out : NULL;
+}
+
+int client_call(struct client *client, const char *method, const char *path, const json_t *body,
+                json_t **reply, struct err *e)
+{
+    struct client_request request = {.method = method, .path = path, .body = body};
+    return client_perform(client, &request, reply, e);
+}
+
+int client_list(struct client *client, const char *path, const char *key, json_t **items,
+                struct err *e)
+{
+    AUTO_JSON json_t *all = json_array();
+    AUTO_BUF struct buf next_path = {0};
+    for (const char *page_path = path;; page_path = buf_text(&next_path)) {
+        AUTO_JSON json_t *page = NULL;
+        if (client_call(client, "GET", page_path, NULL, &page, e) < 0)
+            return err_code(e);
+        if (json_array_extend(all, json_object_get(page, key)) < 0)
+            return err_set(e, -EBADMSG, "the daemon's answer holds no list of %s", key);
+        const char *cursor = json_text(json_object_get(page, "pagination"), "next");
+        if (!cursor)
+            break;
+        buf_truncate(&next_path, 0);
+        buf_format(&next_path, "%s%ccursor=", path, strchr(path, '?') ? '&' : '?');
+        add_escaped(&next_path, cursor);
+        if (buf_check(&next_path, e) < 0)
+            return err_code(e);
+    }
+    *items = TAKE(all);
     return 0;
 }

@@ -1,7 +1,5 @@
 #include "client/tenant.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/id.h"
@@ -72,7 +70,7 @@ int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, s
     return tenant_call_slow(client, "Stopping", "POST", path, NULL, reply, e);
 }
 
-int tenant_put_away(struct client *client, const json_t *envelope, bool keep, struct err *e)
+int tenant_stop_or_remove(struct client *client, const json_t *envelope, bool keep, struct err *e)
 {
     const char *name = envelope_name(envelope);
     const char *path =
@@ -116,24 +114,6 @@ void envelope_announce_routes(const json_t *envelope)
             print_notice("port %jd is at %s", (intmax_t)json_int(route, "port"),
                          json_text(route, "url"));
     }
-}
-
-void print_notice(const char *format, ...)
-{
-    char text[1024], shown[4 * sizeof text];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    fputs("firsthand: ", stderr);
-    for (const char *at = text; *at;) {
-        size_t length = strcspn(at, "\"\n");
-        fputs(text_escape(shown, sizeof shown, at, length), stderr);
-        at += length;
-        if (*at)
-            fputc(*at++, stderr);
-    }
-    fputc('\n', stderr);
 }
 
 int tenant_each(const struct call *call, struct client *client, const json_t *items,

@@ -18,7 +18,7 @@ int tenant_resume(struct client *client, const char *name, json_t **envelope, st
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e);
 
 /* Stops it if it is to be kept, and otherwise removes it. Shows no progress. */
-int tenant_put_away(struct client *client, const json_t *envelope, bool keep, struct err *e);
+int tenant_stop_or_remove(struct client *client, const json_t *envelope, bool keep, struct err *e);
 
 /* The Sandbox, with the rest of the reply (its session and so on) as further members. */
 json_t *envelope_flatten(const json_t *envelope);
@@ -28,9 +28,6 @@ bool envelope_is_running(const json_t *envelope);
 
 /* Tells a person where its exposed ports are, on standard error. */
 void envelope_announce_routes(const json_t *envelope);
-
-/* A line on standard error that is not the command's failure. It is escaped. */
-void print_notice(const char *format, ...) PRINTF(1, 2);
 
 /* Adds a pointer to `firsthand LISTING` if the failure is that something was not found. */
 int suggest_listing(struct err *e, const char *listing);

@@ -82,7 +82,7 @@ static int exchange_heads(struct terminal *terminal, struct buf *request, struct
 static int shake_hands(struct terminal *terminal, struct client *client, const char *path,
                        struct err *e)
 {
-    if (client_aim(client, path, e) < 0)
+    if (client_prepare(client, path, e) < 0)
         return err_code(e);
     curl_easy_setopt(client->curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(client->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);

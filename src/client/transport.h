@@ -15,5 +15,5 @@ struct client {
 };
 
 /* Readies the handle for a new request to `path`. Its connection stays open. */
-int client_aim(struct client *client, const char *path, struct err *e);
+int client_prepare(struct client *client, const char *path, struct err *e);
 int client_unreachable(const struct client *client, const char *cause, struct err *e);

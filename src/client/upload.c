@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/tenant.h"
+#include "command/output.h"
 #include "command/progress.h"
 
 #define CHUNK_SIZE (128 << 10)
 
 /* The HTTP client pulls bytes and libarchive pushes them, so each pull takes one step at most. */
-struct upload {
+struct tree_upload {
     const char *source, *target;
     struct archive *disk, *tar;
     struct buf pending;
@@ -19,7 +19,7 @@ struct upload {
     bool in_file, ended;
 };
 
-static void upload_free(struct upload *upload)
+static void upload_free(struct tree_upload *upload)
 {
     progress_end(upload->progress);
     archive_read_free(upload->disk);
@@ -29,7 +29,7 @@ static void upload_free(struct upload *upload)
     buf_free(&upload->pending);
 }
 
-static int archive_failure(struct archive *archive, const struct upload *upload, struct err *e)
+static int archive_failure(struct archive *archive, const struct tree_upload *upload, struct err *e)
 {
     const char *text = archive_error_string(archive);
     int number = archive_errno(archive);
@@ -39,12 +39,12 @@ static int archive_failure(struct archive *archive, const struct upload *upload,
 
 static la_ssize_t keep_pending(struct archive *tar, void *state, const void *bytes, size_t length)
 {
-    struct upload *upload = state;
+    struct tree_upload *upload = state;
     buf_add(&upload->pending, bytes, length);
     return upload->pending.failed ? -1 : (la_ssize_t)length;
 }
 
-static int add_header(struct upload *upload, struct archive_entry *entry, struct err *e)
+static int add_header(struct tree_upload *upload, struct archive_entry *entry, struct err *e)
 {
     const char *path = archive_entry_pathname(entry);
     mode_t type = archive_entry_filetype(entry);
@@ -63,7 +63,7 @@ static int add_header(struct upload *upload, struct archive_entry *entry, struct
     return 0;
 }
 
-static int next_entry(struct upload *upload, struct err *e)
+static int next_entry(struct tree_upload *upload, struct err *e)
 {
     struct archive_entry *entry;
     int result = archive_read_next_header(upload->disk, &entry);
@@ -78,7 +78,7 @@ static int next_entry(struct upload *upload, struct err *e)
     return add_header(upload, entry, e);
 }
 
-static int next_chunk(struct upload *upload, struct err *e)
+static int next_chunk(struct tree_upload *upload, struct err *e)
 {
     char chunk[CHUNK_SIZE];
     la_ssize_t length = archive_read_data(upload->disk, chunk, sizeof chunk);
@@ -93,7 +93,7 @@ static int next_chunk(struct upload *upload, struct err *e)
 
 static ssize_t send_archive(void *state, void *out, size_t size, struct err *e)
 {
-    struct upload *upload = state;
+    struct tree_upload *upload = state;
     while (upload->pending.length == 0 && !upload->ended) {
         if ((upload->in_file ? next_chunk(upload, e) : next_entry(upload, e)) < 0)
             return err_code(e);
@@ -104,7 +104,7 @@ static ssize_t send_archive(void *state, void *out, size_t size, struct err *e)
     return (ssize_t)length;
 }
 
-static int open_archives(struct upload *upload, bool compress, struct err *e)
+static int open_archives(struct tree_upload *upload, bool compress, struct err *e)
 {
     upload->disk = archive_read_disk_new();
     upload->tar = archive_write_new();
@@ -130,7 +130,7 @@ static int open_archives(struct upload *upload, bool compress, struct err *e)
 int upload_tree(struct client *client, const char *session_id, const char *source,
                 const char *target, struct err *e)
 {
-    AUTO(upload_free) struct upload upload = {.source = source, .target = target};
+    AUTO(upload_free) struct tree_upload upload = {.source = source, .target = target};
     if (open_archives(&upload, !client_is_local(client), e) < 0)
         return err_code(e);
     struct stat about;
@@ -139,10 +139,11 @@ int upload_tree(struct client *client, const char *session_id, const char *sourc
         progress_start("Uploading", PROGRESS_BYTES, is_file ? (uint64_t)about.st_size : 0);
 
     static const char *const headers[] = {"Content-Type: application/gzip", "x-cwd: /", NULL};
-    struct exchange exchange = {.method = "POST",
-                                .path = API_PATH("/v2/sandboxes/sessions/%s/fs/write", session_id),
-                                .headers = headers,
-                                .state = &upload,
-                                .send = send_archive};
-    return client_exchange(client, &exchange, NULL, e);
+    struct client_request request = {.method = "POST",
+                                     .path =
+                                         API_PATH("/v2/sandboxes/sessions/%s/fs/write", session_id),
+                                     .headers = headers,
+                                     .state = &upload,
+                                     .send = send_archive};
+    return client_perform(client, &request, NULL, e);
 }

@@ -8,11 +8,6 @@
 
 static const struct flag help_flag = {.name = "help", .help = "show this help", .letter = 'h'};
 
-bool flag_is_repeatable(const struct flag *flag)
-{
-    return strstr(flag->help, "repeat") != NULL;
-}
-
 const struct flag *command_flag(const struct command *command, size_t index)
 {
     for (size_t list = 0; list < COUNT_OF(command->flags); list++) {

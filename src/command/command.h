@@ -22,6 +22,7 @@ struct flag {
     const char *help;
     const char *env; /* a variable that stands in for it */
     char letter;
+    bool repeatable; /* every value counts, and not only the last */
 };
 
 struct call;
@@ -82,8 +83,6 @@ bool call_has(const struct call *call, const char *name);
 int call_parse(const struct command *command, char **words, struct call *out, struct err *e);
 void call_free(struct call *call);
 
-/* Whether its help says that it may be given more than once. */
-bool flag_is_repeatable(const struct flag *flag);
 /* Each of a command's flags in turn, then NULL. */
 const struct flag *command_flag(const struct command *command, size_t index);
 /* Each command in turn, in no particular order, then NULL. */

@@ -58,7 +58,7 @@ static json_t *command_json(const struct command *command)
         json_array_append_new(flags, json_pack("{ss ss? ss? ss ss? sb}", "name", flag->name,
                                                "letter", *letter ? letter : NULL, "value",
                                                flag->value, "help", flag->help, "variable",
-                                               flag->env, "repeatable", flag_is_repeatable(flag)));
+                                               flag->env, "repeatable", flag->repeatable));
     }
     return json_pack("{ss ss ss? ss ss? so}", "name", command->name, "section",
                      command_section(command), "operands", command->operands, "summary",

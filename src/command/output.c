@@ -1,6 +1,7 @@
 #include "command/output.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -10,6 +11,7 @@
 #include "base/units.h"
 
 #define COLUMN_GAP 2
+#define MESSAGE_SIZE 1024
 
 int print_json(const json_t *value, struct err *e)
 {
@@ -196,4 +198,35 @@ int print_line(const char *text, struct err *e)
     add_escaped(&line, text ? text : "-", text ? strlen(text) : 1);
     puts(buf_text(&line));
     return buf_check(&line, e);
+}
+
+/* A message may quote a server or a file, so it is escaped, except for the `kept` characters. */
+static void print_message(const char *text, const char *kept)
+{
+    fputs("firsthand: ", stderr);
+    while (*text) {
+        char shown[4 * MESSAGE_SIZE + 8];
+        size_t length = strcspn(text, kept);
+        fputs(text_escape(shown, sizeof shown, text, length), stderr);
+        text += length;
+        if (*text)
+            fputc(*text++, stderr);
+    }
+    fputc('\n', stderr);
+}
+
+void print_error(const struct err *e)
+{
+    _Static_assert(sizeof e->text <= MESSAGE_SIZE, "an error's text fits a message");
+    print_message(e->text, "\"\\\n");
+}
+
+void print_notice(const char *format, ...)
+{
+    char text[MESSAGE_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    print_message(text, "\"\n");
 }

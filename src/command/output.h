@@ -36,3 +36,7 @@ int print_result(const struct call *call, const struct column *columns, const js
 
 /* One line, escaped. NULL prints as "-". */
 int print_line(const char *text, struct err *e);
+
+/* These print an escaped message on standard error. A notice does not mean a failure. */
+void print_error(const struct err *e);
+void print_notice(const char *format, ...) PRINTF(1, 2);

@@ -67,7 +67,7 @@ static const struct flag *find_flag(const struct flag *flags, const char *name, 
 static int keep(struct config_file *file, struct config_setting setting, struct err *e)
 {
     const struct flag *flag = setting.given.flag;
-    for (size_t i = 0; i < file->count && !flag_is_repeatable(flag); i++) {
+    for (size_t i = 0; i < file->count && !flag->repeatable; i++) {
         if (file->settings[i].given.flag == flag)
             return err_set(e, -EINVAL, "%s is already set on line %u", flag->name,
                            file->settings[i].line);

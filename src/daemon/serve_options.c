@@ -43,8 +43,10 @@ const struct flag serve_settings[] = {
     VALUE("preview-listen", "HOST:PORT", "where exposed ports are served (loopback, next port)"),
     VALUE("preview-domain", "NAME", "exposed ports' wildcard name; https://NAME behind a proxy"),
     SWITCH("no-network", "give sandboxes loopback only"),
-    VALUE("open-range", "CIDR", "a private range that sandboxes may reach; repeatable"),
-    VALUE("close-range", "CIDR|HOST", "one that sandboxes may never reach; repeatable"),
+    {"open-range", "CIDR", "a private range that sandboxes may reach; repeatable",
+     .repeatable = true},
+    {"close-range", "CIDR|HOST", "one that sandboxes may never reach; repeatable",
+     .repeatable = true},
     VALUE("resolver", "ADDRESS[:PORT]", "the DNS server for sandboxes (the host's)"),
     VALUE("max-sandboxes", "N", "how many sandboxes may run here (1000)"),
     VALUE("max-memory", "SIZE", "the memory promised to them in all (8 times the RAM)"),
@@ -291,10 +293,9 @@ void serve_options_print(const struct serve_options *options)
     const struct call *call = &options->call;
     for (const struct flag *flag = serve_settings; flag->name; flag++) {
         const char *value = call_value(call, flag->name);
-        if (value && !flag_is_repeatable(flag))
+        if (value && !flag->repeatable)
             print_setting(flag, value);
-        for (size_t i = 0; flag_is_repeatable(flag) && (value = call_value_at(call, flag->name, i));
-             i++)
+        for (size_t i = 0; flag->repeatable && (value = call_value_at(call, flag->name, i)); i++)
             print_setting(flag, value);
     }
 }
