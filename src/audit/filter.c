@@ -76,7 +76,7 @@ static void mark_json_value(void *context, const char *name, const char *value, 
     }
 }
 
-/* The length of the key at `at`, if one stands there with "=" after it. */
+/* Returns the length of the key at `at`, or 0 unless there is one with "=" after it. */
 static size_t key_length(const char *at)
 {
     size_t length = 0;
@@ -186,7 +186,7 @@ size_t filter_text(struct filter *filter, const char *text, size_t length, bool 
     return done;
 }
 
-/* NULL for one that holds a NUL. */
+/* Returns NULL if the decoded text holds a NUL. */
 static char *form_decode(const char *text, size_t length)
 {
     AUTO_FREE char *spaced = strndup(text, length);

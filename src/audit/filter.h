@@ -16,11 +16,11 @@ struct filter {
 };
 
 /*
- * JSON, JSON Lines and key=value lines, in any mixture. Appends to `out` and returns how many bytes
- * it used: all of them if `is_last`, else as many as make whole messages.
+ * Marks JSON, JSON Lines and key=value lines, in any mixture, and appends them to `out`. Returns
+ * how many bytes it used: all of them if `is_last`, else as many as make whole messages.
  */
 size_t filter_text(struct filter *filter, const char *text, size_t length, bool is_last,
                    struct buf *out);
 
-/* A form's body or a URL's query. With `why_not`, it only records the names as untraced. */
+/* Marks a form's body or a URL's query. With `why_not`, it only records the names as untraced. */
 void filter_form(struct marker *marker, const char *text, const char *why_not, struct buf *out);

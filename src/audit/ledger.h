@@ -51,20 +51,20 @@ struct ledger {
     json_t *positions;     /* each name's index in `fields` */
 };
 
-/* YAML, JSON or CSV. `file_name` is only a hint at which. Free `out` even after a failure. */
+/* Reads YAML, JSON or CSV. `file_name` is only a hint at which. Free `out` even after a failure. */
 int ledger_parse(const void *bytes, size_t length, const char *file_name, struct ledger *out,
                  struct err *e);
 void ledger_free(struct ledger *ledger);
 
-/* The entry of that name, else the longest one that ends in '*' and covers it, else NULL. */
+/* Returns the field of that name, else the longest that ends in '*' and covers it, else NULL. */
 const struct ledger_field *ledger_find(const struct ledger *ledger, const char *name);
 
-/* The keys that the field gives, in their standard spelling. */
+/* Returns the keys that the field gives, in their standard spelling. */
 json_t *ledger_field_json(const struct ledger_field *field);
 
 int tenancy_parse(const char *text, unsigned *out, struct err *e);
 const char *tenancy_name(unsigned tenancy);
 const char *use_name(enum use use);
 const char *guard_name(unsigned guard);
-/* Appends their names, with ", " between them. */
+/* Appends the names of the uses, with ", " between them. */
 void uses_append(struct buf *out, unsigned uses);

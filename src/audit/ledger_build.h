@@ -5,18 +5,21 @@
 
 struct ledger_key;
 
-/* The position of `typed` in `words`, which end with NULL, or an error that names the nearest. */
+/*
+ * Returns the position of `typed` in `words`, which end with NULL, or an error that names the
+ * nearest word.
+ */
 int ledger_pick_word(const char *typed, const char *const *words, const char *what, struct err *e);
-/* True of keys that start with "x-", which are the user's own. */
+/* Whether the key starts with "x-". Such keys are the user's own. */
 bool ledger_key_is_private(const char *typed);
 
 const struct ledger_key *ledger_key_find(const char *typed);
-/* The same, with an error where there is none. */
+/* Does what ledger_key_find does, and fills in `e` if there is no such key. */
 const struct ledger_key *ledger_key_require(const char *typed, struct err *e);
 /* Whether `typed` could be a misspelt key, and whether `value` could be an answer to one. */
 bool ledger_resembles_key(const char *typed);
 bool ledger_resembles_answer(const char *value);
-/* A bit of its own, for noticing a repeated key; 0 for a key whose value is not read. */
+/* Returns a bit that is unique to the key, for noticing a repeat, or 0 if its value is not read. */
 unsigned ledger_key_bit(const struct ledger_key *key);
 bool ledger_key_takes_list(const struct ledger_key *key);
 
@@ -32,7 +35,7 @@ int ledger_read_yaml(const char *text, struct ledger *out, struct err *e);
 int ledger_read_csv(const char *text, struct ledger *out, struct err *e);
 bool ledger_looks_like_csv(const char *text);
 
-/* Any unambiguous spelling of a date, as YYYY-MM-DD. */
+/* Turns any unambiguous spelling of a date into YYYY-MM-DD. */
 int date_parse(const char *text, char out[static DATE_SIZE], struct err *e);
 
 #define err_at_line(e, line) err_wrap(e, "line %zu", (size_t)(line))

@@ -153,7 +153,10 @@ static int read_columns(const struct row *header, struct columns *out, struct er
     return 0;
 }
 
-/* Empty rows, the rule under a Markdown header, and the header again where files were joined. */
+/*
+ * Rows without a field are empty ones, the rule under a Markdown header, and a repeated header
+ * where files were joined.
+ */
 static bool holds_no_field(const struct row *row, const struct row *header)
 {
     if (row->cells.length == header->cells.length &&
@@ -192,7 +195,7 @@ static int add_row(const struct row *row, const struct columns *columns, struct 
 int ledger_read_csv(const char *text, struct ledger *out, struct err *e)
 {
     struct cursor c = {text, 1, ','};
-    find_header(text, &c); /* without one, the first row's errors say what is wrong */
+    find_header(text, &c); /* with no header, the first row's errors say what is wrong */
     AUTO(row_free) struct row header = {0};
     AUTO(row_free) struct row row = {0};
     struct columns columns = {.line = c.line};

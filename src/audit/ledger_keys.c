@@ -15,7 +15,7 @@ static const char *const reach_words[] = {"own-sandbox", "own-tenant", "other-te
                                           NULL};
 static const char *const tenancy_words[] = {"multi", "single", NULL};
 static const char *const answer_words[] = {"yes", "no", NULL};
-/* Yes and no take turns. */
+/* Spellings of yes are at even positions, and those of no at odd ones. */
 static const char *const answer_spellings[] = {"true", "false", "y",  "n",   "t", "f", "1", "0",
                                                "1.0",  "0.0",   "on", "off", "✓", "✗", NULL};
 static const char *const blank_spellings[] = {"",    "-",  "--",   "–",    "—", "~",
@@ -59,7 +59,7 @@ static const struct ledger_key keys[] = {
     {"accepted_until", KEY_DATE, AT(accepted_until), NULL},
 };
 
-/* What our own commands print beside a field, so that their output can be read back. */
+/* These keys are ignored. Our own commands print them, and their output must be readable again. */
 static const char *const unread_words[] = {"question", "kind",   "verdict", "severity",
                                            "finding",  "traces", NULL};
 static const struct ledger_key unread_key = {.kind = KEY_UNREAD};
@@ -113,7 +113,7 @@ int ledger_pick_word(const char *typed, const char *const *words, const char *wh
             return i;
         nearest_offer(&nearest, typed, words[i]);
     }
-    /* The nearest word to something unlike them all may mean its opposite. */
+    /* All choices are listed if none is close, since the nearest may then mean the opposite. */
     AUTO_BUF struct buf choices = {0};
     for (int i = 0; words[i] && !is_misspelling(typed, nearest); i++)
         buf_format(&choices, "%s%s", i ? ", " : " The choices are ", words[i]);
@@ -267,7 +267,7 @@ static json_t *uses_json(unsigned uses)
     return list;
 }
 
-/* NULL where the field does not give the key. */
+/* Returns NULL if the field does not give the key. */
 static json_t *value_json(const struct ledger_field *field, const struct ledger_key *key)
 {
     const void *slot = (const char *)field + key->offset;

@@ -40,7 +40,7 @@ static int convert_to_utf8(const void *bytes, size_t length, struct buf *out, st
     return 0;
 }
 
-/* Evens out what editors add and nobody sees. */
+/* Normalises line ends and spaces, and removes the invisible characters that editors add. */
 static void remove_invisibles(struct buf *text)
 {
     static const struct {
@@ -65,7 +65,7 @@ static void remove_invisibles(struct buf *text)
     buf_truncate(text, kept);
 }
 
-/* A ledger that was pasted from a chat or a wiki may still wear its code fence. */
+/* A ledger that was pasted from a chat or a wiki may still have its code fence. */
 static void remove_fences(struct buf *text)
 {
     for (char *at = text->bytes; (at = strstr(at, "```")); at += strcspn(at, "\n")) {

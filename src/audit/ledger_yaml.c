@@ -12,7 +12,7 @@ static size_t line_of(const yaml_node_t *node)
     return node->start_mark.line + 1;
 }
 
-/* 0 if none of the first `most` lines is one. */
+/* Returns the first of `most` lines that is a C-style comment, or 0 if there is none. */
 static size_t find_slash_comment(const char *text, size_t most)
 {
     for (size_t line = 1; *text && line <= most; line++) {
@@ -45,7 +45,10 @@ static bool start_parser(yaml_parser_t *parser, const char *text)
     return true;
 }
 
-/* Loading takes time in the square of the depth, and would overlook a second document. */
+/*
+ * Checks the depth and the number of documents first, since libyaml's loader takes time in the
+ * square of the depth and overlooks a second document.
+ */
 static int check_shape(const char *text, struct err *e)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser = {0};
@@ -187,7 +190,7 @@ static int read_fields(yaml_document_t *document, const yaml_node_t *list, struc
 }
 
 enum top_key { TOP_FIELDS, TOP_HARNESS, TOP_TENANCY };
-/* The rest are what our own commands print beside the fields. */
+/* The words after the first three are those that our own commands print beside the fields. */
 static const char *const top_words[] = {"fields",   "harness", "tenancy",  "summary",
                                         "untraced", "unread",  "problems", NULL};
 

@@ -78,7 +78,7 @@ static int catch_up(struct marker *marker, struct err *e)
     uint64_t size = (uint64_t)status.st_size;
     if (size > MARKS_MAX_BYTES)
         return err_set(e, -EFBIG, "the marks file is full; --skip the fields that repeat");
-    if (size < marker->offset) { /* emptied for a new run */
+    if (size < marker->offset) { /* the file was emptied for a new run */
         marks_free(&marker->marks);
         marker->marks = (struct marks){0};
         marker->offset = 0;
@@ -114,7 +114,7 @@ int marker_save(struct marker *marker, struct err *e)
     return status;
 }
 
-/* Takes the reference. */
+/* Takes over the reference to `line`. */
 static void add_line(struct marker *marker, json_t *line)
 {
     json_append(&marker->unsaved, line);

@@ -36,7 +36,7 @@ struct marker {
 int marker_open(struct marker *marker, const char *path, struct err *e);
 void marker_close(struct marker *marker);
 
-/* Marking happens between these. Save before a mark leaves the process, or it may be lost. */
+/* Lock before marking, and save before a mark leaves the process, or it may be lost. */
 int marker_lock(struct marker *marker, struct err *e);
 int marker_save(struct marker *marker, struct err *e);
 

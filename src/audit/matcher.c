@@ -9,8 +9,8 @@
 
 enum {
     LONGEST_NEEDLE = 24,
-    SHORTEST_ENCODED = 6,    /* shorter ones turn up by chance in any base64 */
-    SHORTEST_UNBOUNDED = 12, /* ... and inside any longer word */
+    SHORTEST_ENCODED = 6,    /* shorter tokens turn up by chance in any base64 */
+    SHORTEST_UNBOUNDED = 12, /* shorter tokens turn up by chance inside longer words */
     SHORTEST_SURE_NUMBER = 7,
     DIGEST_PART = 16,
     FILTER_BITS = 21,
@@ -151,7 +151,10 @@ int matcher_add(struct matcher *matcher, const char *token, size_t owner, struct
     bool is_number = strspn(token, "0123456789.") == length;
     bool is_hex = !is_number && strspn(token, "0123456789abcdefABCDEF") == length;
     if (is_hex && length >= SHORTEST_UNBOUNDED) {
-        /* Either end will do: hosts cut digests short, and split them into directories. */
+        /*
+         * Both ends of a digest are searched for, since hosts truncate digests and split them into
+         * directories.
+         */
         size_t part = MIN(length, DIGEST_PART);
         add_digest_part(matcher, owner, token, part);
         if (length > part)
@@ -209,7 +212,7 @@ static int hex_byte_at(const struct text *text, ptrdiff_t at)
     return high < 0 || low < 0 ? -1 : high << 4 | low;
 }
 
-/* Byte `index`, which is at least -3, of what is encoded from `origin` on. */
+/* Returns byte `index`, which is at least -3, of what is encoded from `origin` on. */
 static int byte_at(const struct text *text, const struct anchor *anchor, ptrdiff_t origin,
                    int index)
 {
@@ -272,7 +275,7 @@ static void try_anchors(const struct matcher *m, const struct anchor_table *tabl
     }
 }
 
-/* Inlined, so that each width gets a loop of its own with a single load in it. */
+/* This is inlined, so that each width gets a loop of its own with a single load in it. */
 static inline __attribute__((always_inline)) void probe(const struct matcher *m,
                                                         const struct anchor_table *table,
                                                         size_t width, const struct text *text,
@@ -295,7 +298,7 @@ static void probe_both(const struct matcher *m, const struct text *text, size_t 
     probe(m, &m->narrow, 4, text, from, to);
 }
 
-/* Many encoders wrap base64 into lines, which cuts a quarter of all tokens in two. */
+/* Many encoders wrap base64 into lines, which splits a quarter of all tokens in two. */
 static void probe_across(const struct matcher *m, const struct text *text, size_t newline)
 {
     enum { SIDE = 48 };

@@ -67,7 +67,7 @@ void report_conclusion(struct buf *out, const struct report *report)
 enum { COLUMNS = 5, WIDEST_COLUMN = 48 };
 static const char *const headings[COLUMNS] = {"FIELD", "USED FOR", "GUARD", "VERDICT", "SEVERITY"};
 
-/* Without a finding, the heading. */
+/* Appends the column's heading if `finding` is NULL. */
 static void cell_text(struct buf *out, const struct finding *finding, size_t column)
 {
     buf_truncate(out, 0);

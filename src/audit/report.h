@@ -27,5 +27,5 @@ void report_json(struct buf *out, const struct report *report);
 void report_sarif(struct buf *out, const struct report *report);
 void report_html(struct buf *out, const struct report *report);
 
-/* The counts and what they cover, as sentences. */
+/* Appends the counts and what they cover, as sentences. */
 void report_conclusion(struct buf *out, const struct report *report);

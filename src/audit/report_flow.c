@@ -190,7 +190,10 @@ static void draw_text(struct buf *out, const char *class, int x, int y, const ch
     buf_format(out, "%s</text>", ending);
 }
 
-/* A label that is too long for its box gets smaller letters, then a second line, then a cut. */
+/*
+ * A label that is too long for its box gets smaller letters, then a second line, and is then
+ * truncated.
+ */
 static void draw_label(struct buf *out, int x, int y, const char *label)
 {
     size_t first = bytes_that_fit(label, SMALL_LABEL_COLUMNS);
@@ -284,7 +287,7 @@ void report_flow(struct buf *out, const struct report *report)
     draw_group(out, d->values, d->from_guest, "From the guest");
     draw_group(out, d->values + d->from_guest, d->count - d->from_guest,
                "Made or measured by the host");
-    for (size_t i = d->count; i-- > 0;) /* the worst on top */
+    for (size_t i = d->count; i-- > 0;) /* the worst is drawn last, on top */
         draw_value(out, &d->values[i], report->ledger);
     draw_column(out, &d->stores, STORES_X, "Stored in");
     draw_column(out, &d->readers, READERS_X, "Read by");

@@ -3,8 +3,8 @@
 
 #include "audit/report.h"
 
-/* An SVG of each value's way from the guest to its stores and readers. */
+/* Appends an SVG of each value's way from the guest to its stores and readers. */
 void report_flow(struct buf *out, const struct report *report);
 
-/* The CSS class that gives a finding its colour. */
+/* Returns the CSS class that gives a finding its colour. */
 const char *finding_class(const struct finding *finding);

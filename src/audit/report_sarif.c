@@ -8,7 +8,7 @@
 #define SCHEMA                                                                                     \
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
-/* Every verdict but "ok", in order. */
+/* Returns a rule for every verdict but "ok", in order. */
 static json_t *rules_json(void)
 {
     json_t *rules = json_array();

@@ -49,7 +49,7 @@ struct scan {
     size_t ignored_count;
     json_t *unread;
     size_t unread_count;
-    size_t truncated_strings; /* that strace shortened */
+    size_t truncated_strings; /* strings that strace shortened */
     uint64_t bytes;
     bool failed; /* out of memory */
 };
@@ -58,10 +58,10 @@ struct scan {
 int scan_begin(struct scan *scan, const struct marks *marks, struct err *e);
 void scan_free(struct scan *scan);
 
-/* Our own inputs hold every mark, and may lie in a directory that is scanned. */
+/* Leaves a file out. The scan's own inputs hold every mark, and may lie in a scanned directory. */
 void scan_ignore(struct scan *scan, const char *path);
 
-/* A directory, a file, an SQLite database, or a postgres:// URL. */
+/* `place` is a directory, a file, an SQLite database, or a postgres:// URL. */
 int scan_state(struct scan *scan, const char *place, struct err *e);
 int scan_trace_file(struct scan *scan, const char *path, struct err *e);
 

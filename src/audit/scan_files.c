@@ -20,7 +20,7 @@ static int scan_contents(struct file_scan *w, int fd, struct err *e)
 {
     const struct scan_place place = {.name = buf_text(&w->path)};
     for (size_t held = 0, from = 0;;) {
-        /* Skipping holes makes an empty 32 GiB disk free. No mark spans one. */
+        /* Holes are skipped, so an empty 32 GiB disk takes no time. No mark spans a hole. */
         off_t here = lseek(fd, 0, SEEK_CUR), data = lseek(fd, here, SEEK_DATA);
         ssize_t got = data < 0 && errno == ENXIO ? 0 : read(fd, w->chunk + held, CHUNK - held);
         if (got < 0)
@@ -46,7 +46,7 @@ static bool is_sqlite(int fd, uint8_t header[static SQLITE_HEADER])
            memcmp(header, magic, sizeof magic) == 0;
 }
 
-/* SQLite reads these itself, as part of their database. */
+/* SQLite reads a database's log and journal files itself, so they are not scanned as files. */
 static bool belongs_to_database(int dir_fd, const char *name)
 {
     const char *dash = strrchr(name, '-');
@@ -114,7 +114,9 @@ static int scan_entry(void *context, int dir_fd, const char *name, struct err *e
     size_t parent = w->path.length;
     if (!text_ends_with(buf_text(&w->path), "/"))
         buf_add_text(&w->path, "/");
-    /* A name is placed by its directory, which stays the same from one run to the next. */
+    /*
+     * A mark in a name is reported at its directory, which stays the same from one run to the next.
+     */
     const struct scan_place place = {.name = buf_text(&w->path), .is_file_name = true};
     scan_bytes(w->scan, &place, name, strlen(name));
     buf_add_text(&w->path, name);

@@ -51,7 +51,7 @@ static json_t *field_json(const struct scanned_field *field)
                      text_json(&note));
 }
 
-/* NULL where the ledger agrees with what was seen. */
+/* Returns NULL if the ledger agrees with what was seen. */
 static json_t *problem_json(const struct scanned_field *field, const struct ledger *ledger)
 {
     const struct ledger_field *listed = ledger_find(ledger, field->name);

@@ -1,4 +1,6 @@
-/* Scans every value in an SQLite database, through SQLite: a value may span pages, or be a number.
+/*
+ * Scans every value in an SQLite database. It goes through SQLite, since a value may span pages or
+ * be a number.
  */
 #include <sqlite3.h>
 #include <string.h>
@@ -17,7 +19,10 @@ static int open_untouched(const char *path, const uint8_t *header, sqlite3 **out
     buf_add_text(&uri, "file:");
     for (const char *at = path; *at; at++)
         buf_format(&uri, "%%%02x", (unsigned char)*at);
-    /* Even a reader makes a write-ahead log where there is none. Without one, nobody is writing. */
+    /*
+     * Even a reader would create a missing write-ahead log. If the log is missing nobody is
+     * writing, so the file is opened as immutable.
+     */
     AUTO_FREE char *real = realpath(path, NULL);
     buf_format(&log_path, "%s-wal", real ? real : path);
     bool uses_log = header[18] == 2;

@@ -32,7 +32,7 @@ static bool is_one_of(const struct system_call *call, const char *names)
     return strstr(names, call->name);
 }
 
-/* Whatever prefixes strace's options added, the name is the word before the first bracket. */
+/* The call's name is the word before the first bracket, whatever prefixes strace added. */
 static bool find_call(const char *line, struct system_call *out)
 {
     const char *end = line + strcspn(line, "(\""), *resumed = strstr(line, " resumed>");
@@ -77,7 +77,7 @@ static const char *decode_string(const char *at, struct buf *out)
     }
 }
 
-/* Of "GET /path HTTP/1.1"; 0 for anything else. */
+/* Returns the length of a request line such as "GET /path HTTP/1.1", or 0 for anything else. */
 static size_t request_line_length(const char *data)
 {
     size_t method = strspn(data, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
@@ -98,7 +98,9 @@ static void scan_strings(struct scan *scan, const char *arguments, enum action a
     scan->failed |= string.failed;
 }
 
-/* Threads share descriptors and processes do not; without -y the log does not say which is which.
+/*
+ * One table of descriptors serves the whole log, since without -y the log does not say which
+ * callers share theirs.
  */
 static void note_descriptor(struct trace *trace, const char *number, bool is_socket)
 {

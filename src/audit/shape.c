@@ -18,8 +18,8 @@
 enum {
     WORD_LENGTH = 14,
     FEWEST_DIGITS = 4,
-    EXACT_DIGITS = 15, /* that survive a trip through a double */
-    MOST_DIGITS = 23,  /* more, in a string, are a digest */
+    EXACT_DIGITS = 15, /* this many digits survive conversion to a double */
+    MOST_DIGITS = 23,  /* a string of more digits is taken for a digest */
     SHORTEST_HEX = 8,
 };
 
@@ -63,7 +63,10 @@ static const char *splice_hex(struct mark *out, const char *value, const char *f
     return splice(out, value, to - length, to);
 }
 
-/* Within 5%, with as many digits, and never round: round numbers are the ones that hosts have. */
+/*
+ * The mark is within 5% of the value and has as many digits. It is never round, since hosts have
+ * round numbers of their own.
+ */
 static const char *mark_integer(const char *value, const char *digits, struct mark *out)
 {
     size_t length = strlen(digits), changed = MIN(length, 8);
@@ -107,7 +110,7 @@ static bool is_decimal_fraction(const char *digits)
     return whole && digits[whole] == '.' && *decimals && !decimals[strspn(decimals, DIGITS)];
 }
 
-/* An address on loopback, so that a host that connects to it reaches nobody else. */
+/* The mark is on loopback, so that a host that connects to it reaches nobody else. */
 static bool mark_address(const char *value, struct mark *out)
 {
     char host[INET_ADDRSTRLEN];
@@ -123,7 +126,7 @@ static bool mark_address(const char *value, struct mark *out)
     return true;
 }
 
-/* Microseconds are the part of a time that survives a change of format or zone. */
+/* The mark is in the microseconds, which survive a change of format or zone. */
 static bool mark_time(const char *value, struct mark *out)
 {
     struct tm parsed = {0};

@@ -6,7 +6,7 @@ struct vendor_question {
     const char *name, *text;
 };
 
-/* Asked of each value. No text here holds a quotation mark, which keeps the CSV simple. */
+/* The questions about each value. None holds a quotation mark, which keeps the CSV simple. */
 static const struct vendor_question keys[] = {
     {"stored_in", "Where does the host write it down?"},
     {"used_for", "What does anything but the reporting sandbox do with it? Any of: locate (a path, "

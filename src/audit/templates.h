@@ -5,7 +5,7 @@
 
 void template_starter(struct buf *out);
 
-/* What to ask a sandbox vendor. */
+/* These append the questions to ask a sandbox vendor. */
 void questions_yaml(struct buf *out);
 void questions_csv(struct buf *out);
 void questions_json(struct buf *out);

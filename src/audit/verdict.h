@@ -18,7 +18,7 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-/* From SEVERITY_LOW up, it is a defect. */
+/* A finding of SEVERITY_LOW or above is a defect. */
 enum severity { SEVERITY_NONE, SEVERITY_NOTE, SEVERITY_LOW, SEVERITY_MEDIUM, SEVERITY_HIGH };
 
 struct verdict_text {

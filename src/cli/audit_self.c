@@ -3,7 +3,7 @@
 #include "command/output.h"
 #include "guest/boundary.h"
 
-/* Any JSON value is also YAML. */
+/* The values are printed as JSON, which is also valid YAML. */
 static void add_mapping(struct buf *out, json_t *mapping, const char *first_indent,
                         const char *indent)
 {

@@ -43,7 +43,9 @@ static int read_patterns(const struct call *call, const char *flag, struct patte
     return buf_check(&out->text, e);
 }
 
-/* Answers each read at once, since the other end may wait for one report before it asks again. */
+/*
+ * Each read is answered at once, since the other end may wait for one report before it asks again.
+ */
 static int mark_what_arrived(struct filter *filter, struct buf *pending, bool is_last,
                              struct err *e)
 {

@@ -29,7 +29,10 @@ static json_t *without_final_slashes(const char *path, size_t length)
     return json_stringn(path, length);
 }
 
-/* Both paths are absolute, so ":/" parts them and any other colon is part of a name. */
+/*
+ * Both paths in ID:PATH:TARGET are absolute, so ":/" separates them and any other colon belongs to
+ * a name.
+ */
 static int read_copy(const char *word, json_t *copies, struct err *e)
 {
     const char *path = strstr(word, ":/"), *target = path ? strstr(path + 1, ":/") : NULL;
@@ -71,7 +74,7 @@ static int read_request(const struct call *call, json_t **out, struct err *e)
     if (remote_command_read(call, &request, e) < 0 || settings_read(call, NULL, &settings, e) < 0 ||
         settings_read_text(call, "snapshot", request, "snapshotId", e) < 0)
         return err_code(e);
-    /* Its sandbox is never kept and never resumes, whatever the flags say. */
+    /* A clean run's sandbox is never kept and never resumes, whatever the flags say. */
     static const char *const implied[] = {"source", "persistent", "autoResume"};
     for (size_t i = 0; i < COUNT_OF(implied); i++)
         json_object_del(settings, implied[i]);

@@ -13,7 +13,7 @@
 #include "client/upload.h"
 #include "command/progress.h"
 
-/* NAME:PATH, and once it is opened the session that it is in. */
+/* A NAME:PATH argument and, after remote_open, that sandbox's session. */
 struct remote_place {
     char name[NAME_SIZE];
     const char *path;
@@ -56,7 +56,10 @@ static int note_exit_code(void *state, const json_t *line, struct err *e)
     return 0;
 }
 
-/* The guest's word, and it only picks between two paths in that same guest. */
+/*
+ * The answer comes from the guest. That is safe, since it only picks between two paths in that same
+ * guest.
+ */
 static bool is_remote_directory(const struct remote_place *place, const char *path)
 {
     if (!*place->path || text_ends_with(path, "/"))
@@ -74,7 +77,7 @@ static bool is_remote_directory(const struct remote_place *place, const char *pa
     return body && client_perform(place->client, &request, NULL, &ignored) == 0 && is_directory;
 }
 
-/* An archive states each file's size first, so a stream has to be held somewhere. */
+/* A tar archive states each file's size first, so a stream is copied to a temporary file. */
 static int spool(const char *source, struct err *e)
 {
     FILE *from = text_equal(source, "-") ? stdin : fopen(source, "re"), *held = tmpfile();

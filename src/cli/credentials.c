@@ -13,7 +13,7 @@ static const struct flag create_flags[] = {
     {0},
 };
 
-/* The token's text comes first, so that a list can leave it out. */
+/* The token's text is the first column, so that a list can leave it out. */
 static const struct column token_columns[] = {
     {"token", "token", CELL_PLAIN},      {"id", "id", CELL_PLAIN},
     {"label", "label", CELL_PLAIN},      {"read-only", "readOnly", CELL_PLAIN},

@@ -15,8 +15,8 @@ enum { MAX_COUNT = 100000, MAX_PARALLEL = 512, DEFAULT_PARALLEL = 32 };
 
 struct fork_batch {
     const struct call *call;
-    const struct client *client; /* for each worker to clone */
-    json_t *settings, *command;  /* the latter is NULL if none was given */
+    const struct client *client; /* each worker clones it */
+    json_t *settings, *command;  /* `command` is NULL if none was given */
     uint64_t count, parallel;
     json_t *first; /* the envelope of copy 1, which is made before the workers start */
     struct progress *progress;
@@ -67,7 +67,9 @@ static int make_copy(struct fork_batch *batch, struct client *client, uint64_t n
     return result;
 }
 
-/* The others start from the snapshot that the first did, whatever the source does meanwhile. */
+/*
+ * Makes the other copies start from the first copy's snapshot, whatever the source does meanwhile.
+ */
 static int fix_fork_point(struct fork_batch *batch, struct err *e)
 {
     json_t *snapshot =
@@ -78,7 +80,7 @@ static int fix_fork_point(struct fork_batch *batch, struct err *e)
                : 0;
 }
 
-/* Adds "command" to the record. The copy is put away whatever happens. */
+/* Adds "command" to the record. The copy is stopped or removed even after a failure. */
 static int run_in_copy(struct fork_batch *batch, struct client *client, uint64_t number,
                        const json_t *envelope, json_t *record, struct err *e)
 {
@@ -97,7 +99,7 @@ static int run_in_copy(struct fork_batch *batch, struct client *client, uint64_t
                                                                                       : result;
 }
 
-/* Each line is escaped and says whose it is, so that no copy can pose as another. */
+/* Each line is escaped and starts with its copy's name, so that no copy can pose as another. */
 static void print_output(FILE *to, const char *name, const json_t *output)
 {
     enum { PIECE = 4096 };
@@ -113,7 +115,7 @@ static void print_output(FILE *to, const char *name, const json_t *output)
                 length += MAX(
                     1, utf8_length((const uint8_t *)at + length, (size_t)(line_end - at) - length));
             if (length == 0 && *at)
-                fputc(*at, to); /* harmless, and too common in output to escape */
+                fputc(*at, to); /* quotes, backslashes and tabs are harmless */
             else
                 fputs(text_escape(shown, sizeof shown, at, MAX(length, 1)), to);
             at += MAX(length, 1);
@@ -147,7 +149,7 @@ static void report(struct fork_batch *batch, uint64_t number, json_t *record,
     LOCKED(&batch->lock);
     progress_add(batch->progress, 1);
     progress_hide(batch->progress);
-    /* What keeps one copy from being made would keep the rest, and need be said only once. */
+    /* A failure to make one copy would recur for the rest, so it is reported only once. */
     if (failure && (record || !batch->given_up))
         print_notice("copy %ju: %s", (uintmax_t)number, failure->text);
     if (record && batch->records)
@@ -174,7 +176,7 @@ static int run_copy(struct fork_batch *batch, struct client *client, uint64_t nu
     return batch->command ? run_in_copy(batch, client, number, envelope, *record, e) : 0;
 }
 
-/* The number of the next copy, or 0. Copy 1 exists already, so it is always seen to. */
+/* Returns the next copy's number, or 0 to stop. Copy 1 exists already, so it is never skipped. */
 static uint64_t take_number(struct fork_batch *batch)
 {
     LOCKED(&batch->lock);
@@ -192,7 +194,7 @@ static void work(struct fork_batch *batch, struct client *client)
     }
 }
 
-/* One that cannot start only leaves more work to the others. */
+/* A worker that cannot connect only leaves more work to the others. */
 static void *run_worker(void *context)
 {
     struct fork_batch *batch = context;

@@ -4,5 +4,5 @@
 #include "client/client.h"
 
 bool fork_batch_is_asked_for(const struct call *call);
-/* `settings` is the body of one fork. Returns an exit status. */
+/* Returns an exit status. `settings` is the request body for each fork. */
 int fork_batch_run(const struct call *call, struct client *client, json_t *settings, struct err *e);

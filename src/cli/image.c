@@ -32,7 +32,7 @@ static const struct column image_columns[] = {
     {0},
 };
 
-/* One progress line at a time, replaced as the build moves on. */
+/* The progress line of the current stage. Each stage replaces the one before. */
 struct stages {
     struct progress *progress;
     const char *label;
@@ -174,7 +174,7 @@ static int make_from_path(const struct call *call, struct image_recipe *recipe,
 static int make_from_registry(const struct call *call, struct image_recipe *recipe,
                               struct built_image *out, struct err *e)
 {
-    /* A pull has a child to end and a download to remove; an import leaves nothing behind. */
+    /* Only a pull catches signals, because it has a child to end and a download to remove. */
     on_interruption(note_interruption);
     int result = image_pull(recipe, call_has(call, "insecure"), out, e);
     on_interruption(SIG_DFL);
@@ -196,7 +196,7 @@ static int add_image(const struct call *call, image_maker *make, struct err *e)
     };
     AUTO_CLIENT struct client *client = NULL;
     AUTO(built_image_free) struct built_image image = {.disk_fd = -1};
-    /* The listing shows that a daemon is there, before the long work and not after it. */
+    /* Listing the images checks that a daemon answers before the long work begins. */
     if (read_recipe(call, &recipe, e) < 0 || client_open_operator(call, &client, e) < 0 ||
         client_call(client, "GET", IMAGES_PATH, NULL, NULL, e) < 0 ||
         make(call, &recipe, &image, e) < 0)

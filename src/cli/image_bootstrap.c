@@ -9,7 +9,7 @@
 
 static int find_script(const char *program, char out[static PATH_MAX], struct err *e)
 {
-    /* Installed, or in the checkout that holds the build directory. */
+    /* The recipes are either installed, or in the checkout that holds the build directory. */
     static const char *const places[] = {"../share/firsthand/images", "../images"};
     int directory = (int)(strrchr(program, '/') - program);
     for (size_t i = 0; i < COUNT_OF(places); i++) {

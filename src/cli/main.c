@@ -8,7 +8,7 @@
 #include "command/help.h"
 #include "command/output.h"
 
-/* The command that the first one or two words name, and in `used` how many that took. */
+/* Returns the command that the first one or two words name, and sets `used` to how many. */
 static const struct command *find_command(char **words, size_t *used)
 {
     const struct command *command, *one_word = NULL;

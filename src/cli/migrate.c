@@ -105,7 +105,7 @@ static int open_target(struct migration *migration, const struct call *call, str
     return db_open(call_value(call, "database"), migration->scratch_fd, &migration->to_db, e);
 }
 
-/* 1 if the database already holds this installation, and 0 if it holds none. */
+/* Returns 1 if the database already holds this installation, and 0 if it holds none. */
 static int is_migrated(const struct migration *migration, struct err *e)
 {
     int64_t counts[2] = {0};

@@ -12,7 +12,7 @@
 #include "command/output.h"
 #include "command/progress.h"
 
-/* ID:PATH, as the API spells the two. */
+/* An ID:PATH argument, in the form that the API takes. */
 struct snapshot_path {
     char id[2 * ID_SIZE], path[PATH_MAX];
 };
@@ -78,7 +78,7 @@ static int copy_out(const struct call *call, struct err *e)
 
 struct changes {
     struct buf unparsed;
-    json_t *list; /* with --json; otherwise each is printed as it comes */
+    json_t *list; /* only with --json; otherwise each change is printed as it comes */
     struct progress *progress;
 };
 

@@ -57,7 +57,7 @@ int snapshot_id_check(const char *id, struct err *e)
                    "\"%s\" is not a snapshot's id\n`firsthand snapshot ls` lists the ids.", id);
 }
 
-/* For a command whose first operand is a snapshot. */
+/* Checks that the first operand is a snapshot's id, and opens a client. */
 static int open_for_snapshot(const struct call *call, struct client **client, struct err *e)
 {
     return snapshot_id_check(call->operands[0], e) < 0 ? err_code(e) : client_open(call, client, e);

@@ -3,7 +3,7 @@
 
 #include "base/err.h"
 
-/* For API_PATH. */
+/* A snapshot's path, as a format for API_PATH. */
 #define SNAPSHOT "/v2/sandboxes/snapshots/%s"
 
 /* Fails, with a hint, for a word that cannot be a snapshot's id. */

@@ -21,7 +21,7 @@ bool capacity_await(struct capacity_wait *wait, const struct client *client, int
         print_notice("waiting for capacity: %s", cause);
         progress_show(wait->progress);
     }
-    /* At random, so that many who were refused together do not come back together. */
+    /* The pause is random, so that clients that were refused together do not retry together. */
     uint16_t chance;
     random_fill(&chance, sizeof chance);
     wait->pause_ms = MIN(MAX(2 * wait->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);

@@ -9,7 +9,7 @@
         .name = "wait-for-capacity", .help = "if the host or a quota is full, wait for room"       \
     }
 
-/* One call's wait. Set `call`, and `progress` if a bar is showing. */
+/* The state of one call's retries. Set `call`, and `progress` if a bar is showing. */
 struct capacity_wait {
     const struct call *call;
     struct progress *progress;
@@ -17,7 +17,7 @@ struct capacity_wait {
 };
 
 /*
- * `result` is that of the client's last call. True, after a pause, if that call should be made
- * again. The program's first wait prints its cause; a signal that was caught ends all waiting.
+ * Returns true, after a pause, if the client's last call should be made again. `result` is that
+ * call's result. The program's first wait prints its cause, and a caught signal ends all waiting.
  */
 bool capacity_await(struct capacity_wait *wait, const struct client *client, int result);

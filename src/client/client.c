@@ -1,4 +1,4 @@
-/* Finds the daemon, and says how to reach it. */
+/* Finds the daemon, and sets up the connection to it. */
 #include "client/client.h"
 
 #include <arpa/inet.h>
@@ -184,7 +184,10 @@ int client_prepare(struct client *client, const char *path, struct err *e)
     const char *authorities = getenv("SSL_CERT_FILE");
     if (authorities && *authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-    /* A proxy's loopback is not ours, and it would see the token. */
+    /*
+     * A local daemon is never reached through a proxy, which has its own loopback and would see the
+     * token.
+     */
     if (client_is_local(client))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (client->data_dir) {

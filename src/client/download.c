@@ -38,7 +38,7 @@ int download_file_open(struct download_file *out, const char *path, struct err *
     *out = (struct download_file){.fd = -1};
     struct stat old;
     bool is_stdout = text_equal(path, "-"), exists = !is_stdout && stat(path, &old) == 0;
-    /* Like cp, write to what a link of the caller's points at. */
+    /* A symbolic link is followed and its target is written, as cp does. */
     if (exists && S_ISREG(old.st_mode) ? !realpath(path, out->path) : !TEXT_COPY(out->path, path))
         return err_set(e, -ENAMETOOLONG, "cannot write %s: its path is too long", path);
 

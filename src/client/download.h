@@ -16,15 +16,15 @@ struct download_file {
     int fd;
     bool in_place; /* standard output, a pipe or a device: not a file that we made */
     char path[PATH_MAX];
-    char temporary[PATH_MAX]; /* its name for the moment, if it has one */
+    char temporary[PATH_MAX]; /* its name until the commit, if it has one */
 };
 
-/* "-" is standard output. Call download_file_close even after a failure. */
+/* The path "-" is standard output. Call download_file_close even after a failure. */
 int download_file_open(struct download_file *out, const char *path, struct err *e);
 int download_file_commit(struct download_file *file, struct err *e);
 void download_file_close(struct download_file *file);
 
-/* The state of an exchange whose response fills a file. */
+/* The `state` of a client_request whose response goes to a file. */
 struct client_download {
     struct download_file file;
     struct progress *progress;

@@ -61,7 +61,10 @@ static int send_chunk(struct input_pump *pump, size_t length, json_int_t offset,
         return err_no_memory(e);
     struct client_request request = {
         .method = "POST", .path = pump->path, .body = body, .state = pump, .tick = check_wanted};
-    /* A slow reader gives a 504. The offset makes it safe to offer the same bytes again. */
+    /*
+     * A command that reads slowly causes a 504. The offset makes it safe to send the same bytes
+     * again.
+     */
     int result;
     while ((result = client_perform(pump->client, &request, NULL, e)) == -ETIMEDOUT)
         continue;
@@ -83,7 +86,7 @@ static int send_all(struct input_pump *pump, struct err *e)
 static void *pump_input(void *state)
 {
     struct input_pump *pump = state;
-    sigset_t all; /* they should wake the thread that passes them on */
+    sigset_t all; /* signals must wake the main thread, which passes them on */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
 

@@ -4,7 +4,7 @@
 #include "client/client.h"
 #include "command/output.h"
 
-/* --data-dir and --json. */
+/* This list has --data-dir and --json. */
 extern const struct flag operator_json_flags[];
 
 int operator_call(const struct call *call, const char *method, const char *path, const json_t *body,
@@ -13,5 +13,5 @@ int operator_call(const struct call *call, const char *method, const char *path,
 int operator_print_list(const struct call *call, const char *path, const char *key,
                         const struct column *columns, struct err *e);
 
-/* A word from the command line as a JSON string, or NULL for NULL. */
+/* Returns a word from the command line as a JSON string, or NULL if `word` is NULL. */
 json_t *json_string_of(const char *word);

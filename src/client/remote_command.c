@@ -14,10 +14,10 @@
 enum { EXIT_NO_SUCH_PROGRAM = 127 };
 
 struct remote_command {
-    /* A second connection, since the first carries the stream. NULL for a clean run. */
+    /* A second connection, since the first carries the stream. It is NULL for a clean run. */
     struct client *control;
     const char *session_id;
-    char path[API_PATH_SIZE]; /* the command's, once it has started */
+    char path[API_PATH_SIZE]; /* the command's API path, once it has started */
     json_t *record, *receipt;
     struct input_pump *input;
     bool wants_input, collects;
@@ -56,7 +56,7 @@ static void remote_free(struct remote_command *remote)
         buf_free(&remote->collected[i]);
 }
 
-/* A failure is no news: the command may just have ended, and the stream will say so. */
+/* A failure is ignored: the command may just have ended, and the stream will say so. */
 static void send_signal(const struct remote_command *remote, int number)
 {
     char path[API_PATH_SIZE];
@@ -70,14 +70,14 @@ static void send_signal(const struct remote_command *remote, int number)
 static int on_tick(void *state, struct err *e)
 {
     struct remote_command *remote = state;
-    if (!remote->control) /* hanging up is what ends a clean run */
+    if (!remote->control) /* a clean run ends when its client hangs up */
         return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
     while (remote->record && remote->signals_passed < interrupt_count())
         send_signal(remote,
                     remote->signals_passed++ ? SIGKILL : interrupt_status() - EXIT_SIGNALLED);
     if (input_pump_check(remote->input, e) == 0)
         return 0;
-    send_signal(remote, SIGKILL); /* it must not take part of its input for the whole */
+    send_signal(remote, SIGKILL); /* the command must not take partial input for the whole */
     return err_code(e);
 }
 
@@ -170,7 +170,7 @@ static int follow_in_session(struct remote_command *remote, struct client *clien
                   request, e);
 }
 
-/* `result` is that of following it. */
+/* Turns the result of follow() into an exit status. */
 static int conclude(const struct remote_command *remote, const struct client *client, int result,
                     struct err *e)
 {
@@ -191,7 +191,7 @@ static int conclude(const struct remote_command *remote, const struct client *cl
         print_notice("the sandbox was stopped, or timed out, while the command ran");
     if (remote->collects && print_json(remote->record, e) < 0)
         return err_code(e);
-    /* Only a byte survives, and that must not turn a failure into 0. */
+    /* An exit status has only 8 bits, and truncation must not turn a failure into 0. */
     json_int_t status = json_int(remote->record, "exitCode");
     return status >= 0 && status <= UINT8_MAX ? (int)status : UINT8_MAX;
 }

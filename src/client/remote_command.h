@@ -17,7 +17,7 @@
         .name = "sudo", .help = "run it as root"                                                   \
     }
 
-/* The request for the words after "--", with --workdir and --sudo. */
+/* Builds the request from the words after "--", --workdir and --sudo. */
 int remote_command_read(const struct call *call, json_t **request, struct err *e);
 
 /*
@@ -27,10 +27,13 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
 int remote_command_run(const struct call *call, struct client *client, const char *session_id,
                        json_t *request, struct err *e);
 
-/* Runs it with no input, and gives its record with the output inside. Threads may each call it. */
+/*
+ * Runs the command with no input, and gives its record with the output inside. Threads may each
+ * call it.
+ */
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,
                            json_t **record, struct err *e);
 
-/* Like remote_command_run, for the body of a clean run. `receipt` stays NULL unless it ended. */
+/* Does what remote_command_run does, for a clean run. `receipt` stays NULL unless the run ended. */
 int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
                              json_t **receipt, struct err *e);

@@ -1,4 +1,4 @@
-/* One HTTP request and its response, and what a failure means for the person who made it. */
+/* Makes HTTP requests, and turns each failure into a message with a hint. */
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
@@ -16,7 +16,7 @@ struct client_transfer {
     struct buf received; /* the response's JSON, or the unfinished line of a stream */
     struct curl_slist *headers;
     char curl_text[CURL_ERROR_SIZE];
-    bool failed; /* a callback did, and filled in `e` */
+    bool failed; /* a callback failed, and filled in `e` */
     struct err *e;
 };
 
@@ -206,7 +206,7 @@ int client_perform(struct client *client, const struct client_request *request, 
     AUTO(transfer_free) struct client_transfer t = {.client = client, .request = request, .e = e};
     json_decref(TAKE(client->error));
     int result = prepare(&t) < 0 ? err_code(e) : conclude(&t, curl_easy_perform(client->curl));
-    curl_easy_reset(client->curl); /* it points into `t` */
+    curl_easy_reset(client->curl); /* the handle's options point into `t` */
     if (result < 0 || !reply)
         return result;
     if (t.received.length == 0)

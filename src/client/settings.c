@@ -48,7 +48,7 @@ static int put_text(json_t *object, const char *key, const char *text, struct er
     return argument_to_json(text, text, &value, e) < 0 ? err_code(e) : put(object, key, value, e);
 }
 
-/* The object or array under `key`, made on first use. */
+/* Returns the object or array under `key`, and makes it on first use. */
 static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
 {
     if (!json_object_get(object, key))

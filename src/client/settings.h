@@ -15,7 +15,7 @@ extern const struct flag settings_flags[];
         .name = "snapshot", .value = "ID", .help = "start from this snapshot"                      \
     }
 
-/* The body of a create or a fork. It also reads --image and --snapshot. `name` may be NULL. */
+/* Builds the body of a create or a fork, also from --image and --snapshot. `name` may be NULL. */
 int settings_read(const struct call *call, const char *name, json_t **out, struct err *e);
 
 /* Each of these sets `key` in `body`, if the flag was given. */
@@ -23,8 +23,8 @@ int settings_read_text(const struct call *call, const char *flag, json_t *body, 
                        struct err *e);
 int settings_read_duration(const struct call *call, const char *flag, json_t *body, const char *key,
                            struct err *e);
-/* --env as "env": KEY=VALUE, or KEY for the value that it has here. */
+/* Sets "env" from each --env KEY=VALUE. A bare KEY takes the value that it has in this process. */
 int settings_read_env(const struct call *call, json_t *body, struct err *e);
 
-/* A JSON string; refuses `text` if it is not UTF-8. `what` names it in the message. */
+/* Makes a JSON string, and refuses `text` if it is not UTF-8. `what` names it in the message. */
 int argument_to_json(const char *text, const char *what, json_t **out, struct err *e);

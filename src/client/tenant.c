@@ -37,7 +37,7 @@ int tenant_create(const struct call *call, struct client *client, const json_t *
 static int get_sandbox(struct client *client, const char *name, const char *resume,
                        json_t **envelope, struct err *e)
 {
-    /* These words would reach a list's route instead. */
+    /* These names would match the route of a list, and not that of a sandbox. */
     bool reserved =
         text_equal(name, "sessions") || text_equal(name, "snapshots") || text_equal(name, "drives");
     if (reserved || !name_is_valid(name))

@@ -7,26 +7,26 @@
 int tenant_call_slow(struct client *client, const char *label, const char *method, const char *path,
                      const json_t *body, json_t **reply, struct err *e);
 
-/* Each gives the API's envelope: {sandbox, session, routes}. */
+/* Each of these gives the API's envelope: {sandbox, session, routes}. */
 int tenant_create(const struct call *call, struct client *client, const json_t *settings,
                   json_t **envelope, struct err *e);
 int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e);
-/* Resumes it, unless it is running. */
+/* Resumes the sandbox, unless it is running. */
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e);
 
 /* `reply` may be NULL. */
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e);
 
-/* Stops it if it is to be kept, and otherwise removes it. Shows no progress. */
+/* Stops the sandbox if `keep` is set, and otherwise removes it. Shows no progress. */
 int tenant_stop_or_remove(struct client *client, const json_t *envelope, bool keep, struct err *e);
 
-/* The Sandbox, with the rest of the reply (its session and so on) as further members. */
+/* Returns the Sandbox, with the envelope's other members, such as its session, added to it. */
 json_t *envelope_flatten(const json_t *envelope);
 const char *envelope_name(const json_t *envelope);
 const char *envelope_session_id(const json_t *envelope);
 bool envelope_is_running(const json_t *envelope);
 
-/* Tells a person where its exposed ports are, on standard error. */
+/* Prints the URL of each exposed port on standard error. */
 void envelope_announce_routes(const json_t *envelope);
 
 /* Adds a pointer to `firsthand LISTING` if the failure is that something was not found. */
@@ -40,5 +40,5 @@ typedef int item_action(const struct call *call, struct client *client, const ch
  */
 int tenant_each(const struct call *call, struct client *client, const json_t *items,
                 item_action *act, struct err *e);
-/* The same for the call's operands, with a client of its own. */
+/* Calls tenant_each on the call's operands, with a client of its own. */
 int tenant_each_operand(const struct call *call, item_action *act, struct err *e);

@@ -59,7 +59,7 @@ static void on_message(void *state, bool is_text, const void *bytes, size_t leng
         terminal->exit_status = (int)(json_int(message, "code") & 0xff);
 }
 
-/* Byte by byte, so that nothing after the response's head is taken. */
+/* The response is read byte by byte, so that nothing after its head is consumed. */
 static int exchange_heads(struct terminal *terminal, struct buf *request, struct buf *response)
 {
     int64_t deadline = clock_steady_ms() + HANDSHAKE_TIMEOUT_MS;
@@ -122,7 +122,10 @@ static json_t *with_size(json_t *message)
     return message;
 }
 
-/* At the end of piped input, Ctrl-D; after an unfinished line the first one only sends that. */
+/*
+ * The end of piped input is sent as Ctrl-D. After an unfinished line it takes two, since the first
+ * only flushes that line.
+ */
 static void pass_input(struct terminal *terminal)
 {
     char typed[16 << 10];
@@ -178,7 +181,10 @@ static void terminal_release(struct terminal *terminal)
     websocket_free_drop(&terminal->websocket);
 }
 
-/* As a descriptor, so that the terminal is put back whichever of them ends us. */
+/*
+ * Signals arrive on a descriptor, so that the terminal is restored whichever of them ends the
+ * program.
+ */
 static int catch_signals(struct err *e)
 {
     static const int caught[] = {SIGWINCH, SIGINT, SIGTERM, SIGHUP, SIGPIPE};

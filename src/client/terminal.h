@@ -4,7 +4,7 @@
 #include "client/client.h"
 
 /*
- * `path` holds the shell's token, and `start` is its first message, which stays the caller's.
- * Returns the program's exit status, as the guest reported it. The client is used up.
+ * Returns the program's exit status, as the guest reported it. `path` holds the shell's token, and
+ * `start` is its first message, which stays the caller's. The client cannot be used afterwards.
  */
 int terminal_attach(struct client *client, const char *path, json_t *start, struct err *e);

@@ -1,4 +1,4 @@
-/* transport.h: what client.c, which finds the daemon, shares with exchange.c, which talks to it. */
+/* transport.h: the connection that client.c sets up, for the files that send on it. */
 #pragma once
 
 #include <curl/curl.h>

@@ -24,7 +24,7 @@ static void upload_free(struct tree_upload *upload)
     progress_end(upload->progress);
     archive_read_free(upload->disk);
     if (upload->tar && !upload->ended)
-        archive_write_fail(upload->tar); /* or it would pad the unfinished file */
+        archive_write_fail(upload->tar); /* otherwise libarchive would pad the unfinished file */
     archive_write_free(upload->tar);
     buf_free(&upload->pending);
 }

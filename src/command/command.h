@@ -35,9 +35,12 @@ struct command {
     /* Up to three lists, each ended by an entry with no name, so that commands can share some. */
     const struct flag *flags[3];
     size_t min_operands, max_operands;
-    /* Takes "-- COMMAND..." and passes on its status, so our own failures exit with 125. */
+    /*
+     * The command takes "-- COMMAND..." and passes on its status, so our own failures exit with
+     * 125.
+     */
     bool runs_program;
-    /* Takes "-- COMMAND..." as an option, and keeps the ordinary statuses. */
+    /* The command may take "-- COMMAND...", and keeps the ordinary exit statuses. */
     bool may_run_program;
     /* Returns an exit status, or a negative errno and `e`, which the caller prints. */
     int (*run)(const struct call *call, struct err *e);
@@ -69,9 +72,9 @@ struct call {
     size_t given_count;
 };
 
-/* The flag's last value, else its variable's, else NULL. */
+/* Returns the flag's last value, else its variable's value, else NULL. */
 const char *call_value(const struct call *call, const char *name);
-/* For a flag that may be repeated: each value in turn, then NULL. */
+/* Returns the value that a repeated flag was given at `index`, or NULL past the last. */
 const char *call_value_at(const struct call *call, const char *name, size_t index);
 bool call_has(const struct call *call, const char *name);
 
@@ -83,13 +86,13 @@ bool call_has(const struct call *call, const char *name);
 int call_parse(const struct command *command, char **words, struct call *out, struct err *e);
 void call_free(struct call *call);
 
-/* Each of a command's flags in turn, then NULL. */
+/* Returns the command's flag at `index`, or NULL past the last. */
 const struct flag *command_flag(const struct command *command, size_t index);
-/* Each command in turn, in no particular order, then NULL. */
+/* Returns the command at `index`, in no particular order, or NULL past the last. */
 const struct command *command_at(size_t index);
-/* The next in the order of the help text; after NULL, the first. */
+/* Returns the next command in the order of the help text, or the first if `previous` is NULL. */
 const struct command *command_after(const struct command *previous);
-/* The heading under which the help text lists it. */
+/* Returns the heading under which the help text lists the command. */
 const char *command_section(const struct command *command);
 
 /* Adds a file's commands, ended by an entry with no name, to the program. */

@@ -5,10 +5,10 @@
 
 #include "command/command.h"
 
-/* Serves the operator's routes and, for a call without a token, the "default" project's. */
+/* This socket serves the operator's routes and, without a token, the "default" project's. */
 #define OPERATOR_SOCKET "operator.sock"
-/* Holds the tenants' URL and a newline while the daemon is ready. */
+/* This file holds the tenants' URL and a newline while the daemon is ready. */
 #define URL_FILE "url"
 
-/* --data-dir; else /var/lib/firsthand for root, and $XDG_STATE_HOME/firsthand for others. */
+/* Gives --data-dir, else /var/lib/firsthand for root and $XDG_STATE_HOME/firsthand for others. */
 const char *data_dir_path(char out[static PATH_MAX], const struct call *call);

@@ -68,7 +68,7 @@ static void add_time(struct buf *out, int64_t ms)
         buf_add_text(out, text);
 }
 
-/* Its two largest units, such as "1h5m". */
+/* A duration is shown in its two largest units, such as "1h5m". */
 static void add_duration(struct buf *out, int64_t ms)
 {
     static const struct {

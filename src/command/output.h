@@ -23,18 +23,18 @@ struct column {
     enum cell_kind kind;
 };
 
-/* Indented, in ASCII. */
+/* Prints indented JSON, in ASCII. */
 int print_json(const json_t *value, struct err *e);
-/* A line for each object in `rows`. An absent value is "-". */
+/* Prints a line for each object in `rows`. An absent value is "-". */
 int print_table(const struct column *columns, const json_t *rows, struct err *e);
-/* A line for each value that `record` has. */
+/* Prints a line for each value that `record` has. */
 int print_fields(const struct column *columns, const json_t *record, struct err *e);
 
-/* JSON if the call has --json; else a table for an array, and fields for an object. */
+/* Prints JSON if the call has --json; else a table for an array, and fields for an object. */
 int print_result(const struct call *call, const struct column *columns, const json_t *value,
                  struct err *e);
 
-/* One line, escaped. NULL prints as "-". */
+/* Prints one escaped line. NULL prints as "-". */
 int print_line(const char *text, struct err *e);
 
 /* These print an escaped message on standard error. A notice does not mean a failure. */

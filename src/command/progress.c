@@ -61,7 +61,7 @@ static void draw(const struct progress *progress)
     }
     buf_format(&line, " (%jds)", (intmax_t)(elapsed / SECOND_MS));
 
-    /* A line that wraps could not be wiped. */
+    /* The line is kept within the window's width, because one that wraps could not be wiped. */
     struct winsize window = {0};
     bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
     fprintf(stderr, WIPE_LINE "%.*s", (known ? window.ws_col : 80) - 1, buf_text(&line));

@@ -22,10 +22,10 @@ enum progress_unit {
 /* With a `total` of 0 there is a count but no bar. */
 struct progress *progress_start(const char *label, enum progress_unit unit, uint64_t total);
 void progress_add(struct progress *progress, uint64_t amount);
-/* Between these two, the calling thread may print whole lines. */
+/* The calling thread may print whole lines between progress_hide and progress_show. */
 void progress_hide(struct progress *progress);
 void progress_show(struct progress *progress);
-/* Call it before printing anything else. */
+/* Wipes the line. Call it before printing anything else. */
 void progress_end(struct progress *progress);
 DEFINE_DROP(struct progress *, progress_end)
 #define AUTO_PROGRESS AUTO(progress_end_drop) __attribute__((unused))

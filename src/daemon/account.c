@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Above ordinary accounts, and below the range that systemd hands out. */
+/* This id is above ordinary accounts, and below the range that systemd hands out. */
 enum { UNNAMED_ID = 60790 };
 
 int account_open_directory(const char *path, struct err *e)
@@ -88,7 +88,8 @@ int account_become(const struct account *account, struct err *e)
     if (geteuid() == 0) {
         /*
          * A disk server that waits for memory to be written back may be waiting for itself. Only
-         * root may exempt it, so it inherits the mark from here. Some containers refuse even root.
+         * root may exempt it, so it inherits the exemption from here. Some containers refuse even
+         * root.
          */
         prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
         for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)

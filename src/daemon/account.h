@@ -14,8 +14,8 @@ struct account {
 int account_open_directory(const char *path, struct err *e);
 
 /*
- * For root: the user named (may be NULL), else the data directory's owner, else the user
- * "firsthand", else an id that no account has. Anyone else stays who they are.
+ * Root gets the named user, else the data directory's owner, else the user "firsthand", else an id
+ * that no account has. Any other user stays the same. `name` may be NULL.
  */
 int account_choose(const char *name, int data_dir_fd, struct account *out, struct err *e);
 

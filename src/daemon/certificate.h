@@ -3,5 +3,8 @@
 
 #include "base/buf.h"
 
-/* Both are PEM text. One that has expired is logged, not refused: the local socket still works. */
+/*
+ * Both arguments are PEM text. An expired certificate is logged and not refused, since the local
+ * socket still works.
+ */
 int certificate_check(const struct buf *chain, const struct buf *key, struct err *e);

@@ -23,7 +23,7 @@ static bool is_line_end(char *text)
     return *skip_blanks(text) == '\0' || *skip_blanks(text) == '#';
 }
 
-/* Cuts the value out of what follows the `=`. */
+/* Extracts the value from the text after the `=`. */
 static int read_value(char *text, const char **out, struct err *e)
 {
     char *start = skip_blanks(text), *end = start;
@@ -38,7 +38,7 @@ static int read_value(char *text, const char **out, struct err *e)
     }
     *end = '\0';
     *out = start;
-    /* These come from text that was pasted, and would end up in a path unseen. */
+    /* No-break spaces and curly quotes come from pasted text, and would end up in a path unseen. */
     if (strstr(start, NO_BREAK_SPACE) || text_after(start, "“") || text_after(start, "‘"))
         return err_set(e, -EINVAL, "the value has a typographic quote or space; type it again");
     return 0;
@@ -101,7 +101,7 @@ static int read_setting(struct config_file *file, const struct flag *flags, char
     return keep(file, (struct config_setting){{flag, value}, line}, e);
 }
 
-/* Lines end as on any system. */
+/* A line may end in LF, CRLF or CR. */
 static char *next_line(char **rest)
 {
     char *line = *rest, *end = line + strcspn(line, "\r\n");

@@ -26,5 +26,5 @@ int config_file_read(const char *path, const struct flag *flags, struct config_f
                      struct err *e);
 void config_file_free(struct config_file *file);
 
-/* The line that `value` points into; 0 if it is not one of this file's values. */
+/* Returns the line that `value` points into, or 0 if it is not one of this file's values. */
 unsigned config_file_line_of(const struct config_file *file, const char *value);

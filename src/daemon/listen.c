@@ -59,7 +59,7 @@ int listener_open(struct listener *listener, struct err *e)
 
 int listen_in_directory(int dir_fd, const char *name, struct err *e)
 {
-    /* By way of the descriptor, since a socket's path may be only 107 bytes long. */
+    /* The path goes through the descriptor, since a socket's path may be only 107 bytes long. */
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     TEXT_FORMAT(address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);
     unlinkat(dir_fd, name, 0);

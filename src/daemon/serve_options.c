@@ -60,7 +60,7 @@ const struct flag serve_settings[] = {
     {0},
 };
 
-/* Puts where the setting was given before the text of `e`. */
+/* Prefixes the text of `e` with the flag or line that gave the setting. */
 static int blame_value(const struct serve_options *options, const char *name, const char *value,
                        struct err *e)
 {
@@ -170,7 +170,9 @@ static int check_paths(const struct serve_options *options, struct err *e)
     return 0;
 }
 
-/* Also true of a URL that has lost a slash, such as s3:/bucket, which would pass for a path. */
+/*
+ * A URL that has lost a slash, such as s3:/bucket, counts too. It would otherwise pass for a path.
+ */
 static bool looks_like_url(const char *text)
 {
     return strstr(text, "://") || text_after(text + strcspn(text, ":/"), ":/") ||
@@ -192,7 +194,7 @@ static int check_backends(const struct serve_options *options, struct err *e)
     return 0;
 }
 
-/* A closed host's name is left for the real start to resolve. */
+/* Host names in --close-range are not resolved until the daemon really starts. */
 static int check_network(const struct serve_options *options, struct err *e)
 {
     const struct call *call = &options->call;

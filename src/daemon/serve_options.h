@@ -21,6 +21,6 @@ struct serve_options {
 };
 
 int serve_options_read(const struct call *call, struct serve_options *out, struct err *e);
-/* Those that were given, as a configuration file would hold them, without passwords. */
+/* Prints the given settings as a configuration file would hold them, without passwords. */
 void serve_options_print(const struct serve_options *options);
 void serve_options_free(struct serve_options *options);
