@@ -5,7 +5,7 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
-  test-package soak fuzz bench lint format clean
+  test-release test-package soak fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build
@@ -44,6 +44,10 @@ test:
 test-sdk test-cluster test-kvm soak: all
 	@scripts/install-deps run test $(@:test-%=%)
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
+
+test-release: all
+	@scripts/install-deps run test cluster
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/release/run
 
 test-sanitizers:
 	@$(MAKE) --no-print-directory test BUILD=build-asan MESON_FLAGS=-Db_sanitize=address,undefined
