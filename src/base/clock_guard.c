@@ -52,7 +52,7 @@ static int write_note(int dir_fd, int64_t now, struct err *e)
     return 0;
 }
 
-struct note {
+struct clock_note {
     bool of_this_boot;
     json_int_t at, offset, former, hold_for;
 };
@@ -62,7 +62,7 @@ static bool is_time(json_int_t value)
     return value > -LARGEST_TIME && value < LARGEST_TIME;
 }
 
-static bool read_note(int dir_fd, struct note *out)
+static bool read_note(int dir_fd, struct clock_note *out)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *note = NULL;
@@ -88,7 +88,7 @@ static void read_boot_id(void)
 }
 
 /* All that is known after a reboot is that the time cannot be earlier than the note's. */
-static void start_after_reboot(const struct note *note, int64_t now)
+static void start_after_reboot(const struct clock_note *note, int64_t now)
 {
     int64_t noted = note->at + note->offset - now, gap = clock_system_offset() - noted;
     bool was_held = note->hold_for > 0;
@@ -108,11 +108,11 @@ static void start_after_reboot(const struct note *note, int64_t now)
 
 void clock_guard_start(int dir_fd, int64_t last_known)
 {
-    struct note note;
+    struct clock_note note;
     int64_t now = clock_boot_ms();
     read_boot_id();
     if (!read_note(dir_fd, &note))
-        note = (struct note){.offset = last_known ? last_known : clock_wall_ms()};
+        note = (struct clock_note){.offset = last_known ? last_known : clock_wall_ms()};
     if (note.of_this_boot) {
         guard.offset = note.offset;
         guard.former = note.former;

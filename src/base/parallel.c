@@ -6,7 +6,7 @@
 
 #include "base/scope.h"
 
-struct run {
+struct task_list {
     parallel_task *task;
     void *context;
     size_t count;
@@ -23,7 +23,7 @@ unsigned parallel_cores(void)
 
 static void *take_tasks(void *context)
 {
-    struct run *run = context;
+    struct task_list *run = context;
     struct err e;
     for (size_t index; !run->failed && (index = run->next++) < run->count;)
         if (run->task(run->context, index, &e) < 0 && !atomic_exchange(&run->failed, true))
@@ -33,7 +33,7 @@ static void *take_tasks(void *context)
 
 int parallel_run(size_t count, unsigned threads, parallel_task *task, void *context, struct err *e)
 {
-    struct run run = {.task = task, .context = context, .count = count, .first_failure = e};
+    struct task_list run = {.task = task, .context = context, .count = count, .first_failure = e};
     pthread_t helpers[PARALLEL_MAX_THREADS - 1];
     size_t started = 0;
     /* A helper that cannot start only leaves more for the others. */

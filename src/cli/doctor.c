@@ -50,7 +50,7 @@ static int check_skopeo(struct err *e)
     return host_check_program("skopeo", "skopeo", e);
 }
 
-static const struct check {
+static const struct doctor_check {
     const char *name;
     int (*run)(struct err *e);
     unsigned concerns, needed_by;
@@ -84,7 +84,7 @@ static void add_row(json_t *rows, const char *name, const char *status, const ch
 static bool run_checks(unsigned shown, unsigned runtime, json_t *rows)
 {
     bool ready = true;
-    for (const struct check *check = checks; check < checks + COUNT_OF(checks); check++) {
+    for (const struct doctor_check *check = checks; check < checks + COUNT_OF(checks); check++) {
         if (!(check->concerns & shown))
             continue;
         struct err lack;

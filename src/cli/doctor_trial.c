@@ -23,7 +23,7 @@
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 /* A run of `firsthand`, with the file that collects its standard error. */
-struct child {
+struct trial_command {
     struct process process;
     int errors_fd;
 };
@@ -32,17 +32,17 @@ struct trial {
     char name[NAME_MAX + 1]; /* of the temporary directory, once it exists */
     char data_dir[PATH_MAX], image[PATH_MAX], url_file[PATH_MAX];
     int parent_fd, program_fd;
-    struct child daemon;
+    struct trial_command daemon;
 };
 
-static void child_end(struct child *child)
+static void child_end(struct trial_command *child)
 {
     process_end(&child->process);
     fd_drop(&child->errors_fd);
 }
 
-static int child_start(const struct trial *trial, const char *const *argv, struct child *out,
-                       struct err *e)
+static int child_start(const struct trial *trial, const char *const *argv,
+                       struct trial_command *out, struct err *e)
 {
     out->errors_fd = memfd_create("errors", MFD_CLOEXEC);
     /* The daemon's helpers share the file, so each write has to go to its end. */
@@ -54,7 +54,7 @@ static int child_start(const struct trial *trial, const char *const *argv, struc
     return process_start(&spec, &out->process, e);
 }
 
-static void read_errors(const struct child *child, struct buf *out)
+static void read_errors(const struct trial_command *child, struct buf *out)
 {
     struct err ignored;
     if (lseek(child->errors_fd, 0, SEEK_SET) == 0)
@@ -62,7 +62,7 @@ static void read_errors(const struct child *child, struct buf *out)
 }
 
 /* A command that fails gives the cause on a line that starts with the program's name. */
-static int report_failure(const struct child *child, int status, struct err *e)
+static int report_failure(const struct trial_command *child, int status, struct err *e)
 {
     AUTO_BUF struct buf errors = {0};
     read_errors(child, &errors);
@@ -85,7 +85,7 @@ static bool is_interrupted(void)
 }
 
 /* Waits until the child makes `ready_file`, or with NULL until it exits with 0. */
-static int await_child(struct child *child, const char *ready_file, struct err *e)
+static int await_child(struct trial_command *child, const char *ready_file, struct err *e)
 {
     int64_t deadline = clock_steady_ms() + STEP_TIMEOUT_MS;
     while (!ready_file || access(ready_file, F_OK) < 0) {
@@ -105,7 +105,7 @@ static int await_child(struct child *child, const char *ready_file, struct err *
 
 static int run(const struct trial *trial, const char *const *argv, struct err *e)
 {
-    AUTO(child_end) struct child child = {.errors_fd = -1};
+    AUTO(child_end) struct trial_command child = {.errors_fd = -1};
     return child_start(trial, argv, &child, e) < 0 ? err_code(e) : await_child(&child, NULL, e);
 }
 

@@ -23,7 +23,7 @@
 /* A start may wait a minute for an earlier server, then sync its overlays and read the store. */
 #define START_TIMEOUT_MS (5 * MINUTE_MS)
 /* A cut or a settle waits for the requests in progress, which may be waiting for the store. */
-#define ORDER_TIMEOUT_MS (2 * MINUTE_MS)
+#define REQUEST_TIMEOUT_MS (2 * MINUTE_MS)
 /* A server that is told to go may first have to sync overlays that were cut but never settled. */
 #define EXIT_TIMEOUT_MS MINUTE_MS
 #define STORE_TIMEOUT_MS (5 * MINUTE_MS)
@@ -99,7 +99,7 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         return err_code(e);
     disk->control = ends[0];
     AUTO_FD int control = ends[1], project_fd = -1, image_fd = -1;
-    /* A server that reads no orders must not be able to hold up their sender. */
+    /* A server that reads no requests must not be able to hold up their sender. */
     if (fcntl(disk->control, F_SETFL, O_NONBLOCK) < 0)
         return err_sys(e, "preparing a socket");
     AUTO_FD int gauge_fd = make_gauge(disk, spec->overlay_limit, e);
@@ -142,35 +142,34 @@ static bool await(struct disk *disk, int fd, int64_t timeout)
 }
 
 /* Callers act on a failure's code, so the server may choose only among those that it needs. */
-static int take_failure(const struct disk_report *report, struct err *e)
+static int take_failure(const struct disk_reply *reply, struct err *e)
 {
     static const int codes[] = {-EAGAIN, -EBADMSG, -EMEDIUMTYPE, -ENOSPC, OVER_QUOTA};
-    char text[sizeof report->text];
+    char text[sizeof reply->text];
     int code = -EIO;
     for (size_t i = 0; i < COUNT_OF(codes); i++)
-        code = report->code == codes[i] ? codes[i] : code;
-    text_escape(text, sizeof text, report->text, strnlen(report->text, sizeof report->text));
+        code = reply->code == codes[i] ? codes[i] : code;
+    text_escape(text, sizeof text, reply->text, strnlen(reply->text, sizeof reply->text));
     return err_set(e, code, "%s", text);
 }
 
 static int ask(struct disk *disk, const void *message, size_t length, int64_t timeout,
                struct disk_stored *out, struct err *e)
 {
-    struct disk_report report;
+    struct disk_reply reply;
     int sent = message_send(disk->control, message, length, NULL, e);
     if (sent == -EAGAIN || (sent == 0 && !await(disk, disk->control, timeout))) {
         disk_kill(disk, "did not answer in time");
         return err_set(e, -ETIMEDOUT, "the disk server did not answer in time");
     }
-    if (sent < 0 ||
-        message_receive(disk->control, &report, sizeof report, NULL, e) != sizeof report) {
+    if (sent < 0 || message_receive(disk->control, &reply, sizeof reply, NULL, e) != sizeof reply) {
         disk_kill(disk, NULL); /* in case it has only hung up, or sent something malformed */
         return err_set(e, -EPIPE, "the disk server has gone");
     }
-    if (report.code != 0)
-        return take_failure(&report, e);
+    if (reply.code != 0)
+        return take_failure(&reply, e);
     if (out)
-        *out = report.stored;
+        *out = reply.stored;
     return 0;
 }
 
@@ -228,22 +227,22 @@ void disk_stop(struct disk *disk)
 void disk_expect_cut(struct disk *disk)
 {
     struct err ignored; /* the cut will say so */
-    struct disk_order order = {.kind = ORDER_EXPECT_CUT};
-    message_send(disk->control, &order, sizeof order, NULL, &ignored);
+    struct disk_request request = {.kind = DISK_EXPECT_CUT};
+    message_send(disk->control, &request, sizeof request, NULL, &ignored);
 }
 
 int disk_cut(struct disk *disk, struct err *e)
 {
-    struct disk_order order = {.kind = ORDER_CUT};
-    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
+    struct disk_request request = {.kind = DISK_CUT};
+    return ask(disk, &request, sizeof request, REQUEST_TIMEOUT_MS, NULL, e);
 }
 
 int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *out, struct err *e)
 {
-    struct disk_order order = {.kind = ORDER_STORE};
+    struct disk_request request = {.kind = DISK_STORE};
     uint64_t seconds = MIN(overlay_bytes, disk->size) / SLOWEST_STORE + disk->size / SLOWEST_SCAN;
-    if (ask(disk, &order, sizeof order, STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS, out, e) <
-        0)
+    if (ask(disk, &request, sizeof request, STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS, out,
+            e) < 0)
         return err_code(e);
     out->writer = disk->writer;
     return 0;
@@ -251,15 +250,15 @@ int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *ou
 
 int disk_forget_packs(struct disk *disk, struct err *e)
 {
-    struct disk_order order = {.kind = ORDER_FORGET_PACKS};
-    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
+    struct disk_request request = {.kind = DISK_FORGET_PACKS};
+    return ask(disk, &request, sizeof request, REQUEST_TIMEOUT_MS, NULL, e);
 }
 
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e)
 {
-    struct disk_order order = {.kind = ORDER_SETTLE, .next_tag = next_tag};
-    TEXT_COPY(order.snapshot, snapshot);
-    return ask(disk, &order, sizeof order, ORDER_TIMEOUT_MS, NULL, e);
+    struct disk_request request = {.kind = DISK_SETTLE, .next_tag = next_tag};
+    TEXT_COPY(request.snapshot, snapshot);
+    return ask(disk, &request, sizeof request, REQUEST_TIMEOUT_MS, NULL, e);
 }
 
 pid_t disk_server_pid(struct disk *disk)

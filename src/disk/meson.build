@@ -10,9 +10,9 @@ disk_sources = files(
 )
 
 disk_server_sources = files(
+  'server/flusher.c',
   'server/fuse_file.c',
   'server/fuse_pool.c',
   'server/main.c',
   'server/retry.c',
-  'server/upkeep.c',
 )

@@ -2,7 +2,7 @@
  * protocol.h: what the daemon and a disk server say to each other.
  *
  * Both are of one build and on one machine, so messages are plain structures. The daemon sends a
- * setup and then orders; the server answers each, except a hint, with a report.
+ * setup and then requests; the server answers each, except a hint, with a reply.
  */
 #pragma once
 
@@ -28,13 +28,13 @@ struct disk_setup {
     int64_t overdraft, full_wait_ms;
 };
 
-struct disk_order {
-    enum { ORDER_EXPECT_CUT, ORDER_CUT, ORDER_STORE, ORDER_SETTLE, ORDER_FORGET_PACKS } kind;
+struct disk_request {
+    enum { DISK_EXPECT_CUT, DISK_CUT, DISK_STORE, DISK_SETTLE, DISK_FORGET_PACKS } kind;
     char snapshot[ID_SIZE];
     struct pack_tag next_tag;
 };
 
-struct disk_report {
+struct disk_reply {
     int code;
     char text[sizeof((struct err){0}).text];
     struct disk_stored stored;

@@ -18,7 +18,7 @@
 #define FULL_BLOCK_QUIET_MS 100
 #define SHUT_DOWN_TIMEOUT_MS 100
 
-struct job {
+struct store_job {
     struct volume *volume;
     struct overlay *overlay;
     bool ahead;
@@ -37,7 +37,7 @@ static bool may_store_ahead(const struct volume *volume)
     return !volume->is_cut && allowance_left(&budget->store) > budget->kept_for_snapshots;
 }
 
-static int read_batch(const struct job *job, const struct block_version *blocks, size_t count,
+static int read_batch(const struct store_job *job, const struct block_version *blocks, size_t count,
                       uint8_t *out, struct err *e)
 {
     STACK_SHARED(job->volume);
@@ -52,7 +52,7 @@ static int read_batch(const struct job *job, const struct block_version *blocks,
 
 static int store_batch(void *context, size_t index, struct err *e)
 {
-    const struct job *job = context;
+    const struct store_job *job = context;
     if (job->ahead && !may_store_ahead(job->volume))
         return 0;
     const struct block_version *blocks = job->blocks + index * job->batch;
@@ -70,7 +70,7 @@ static int store_batch(void *context, size_t index, struct err *e)
 }
 
 /* `list` is of struct block_version. */
-static int run_job(struct job job, const struct buf *list, unsigned threads, struct err *e)
+static int run_job(struct store_job job, const struct buf *list, unsigned threads, struct err *e)
 {
     job.blocks = (const void *)list->bytes;
     job.count = list->length / sizeof *job.blocks;
@@ -109,7 +109,7 @@ int volume_store_ahead(struct volume *volume, enum urgency urgency, struct err *
     if (!may_store_ahead(volume))
         return 0;
     LOCKED(&volume->storing);
-    struct job job = {volume, current_top(volume), .ahead = true};
+    struct store_job job = {volume, current_top(volume), .ahead = true};
     bool leisurely = urgency == AT_LEISURE;
     if (leisurely && block_map_wasted(job.overlay->map) >= WASTE_LIMIT)
         return 0;
@@ -169,8 +169,8 @@ static int store_overlay(struct volume *volume, struct overlay *newest, struct o
         if (last_to_change(newest, blocks[i].block) == overlay)
             blocks[kept++] = blocks[i];
     buf_truncate(&list, kept * sizeof *blocks);
-    return run_job((struct job){.volume = volume, .overlay = overlay}, &list, pack_writer_threads(),
-                   e);
+    return run_job((struct store_job){.volume = volume, .overlay = overlay}, &list,
+                   pack_writer_threads(), e);
 }
 
 static int store_changes(struct volume *volume, struct overlay *newest, struct overlay *overlay,

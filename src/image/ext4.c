@@ -49,7 +49,7 @@ static uint16_t count_links(const struct node *node)
     if (!S_ISDIR(node->attributes.mode))
         return (uint16_t)node->link_count;
     size_t count = 2;
-    const struct child *child;
+    const struct rootfs_entry *child;
     TAILQ_FOREACH(child, &node->children, siblings)
     count += S_ISDIR(child->node->attributes.mode);
     return count > EXT2_LINK_MAX ? 1 : (uint16_t)count; /* 1 stands for "too many to count" */
@@ -102,7 +102,7 @@ static int write_file(struct ext4_writer *w, const struct node *node, struct err
 static bool fits_in_one_block(const struct node *directory)
 {
     size_t bytes = DOT_ENTRIES_BYTES + sizeof(struct ext2_dir_entry_tail);
-    const struct child *child;
+    const struct rootfs_entry *child;
     TAILQ_FOREACH(child, &directory->children, siblings)
     bytes += EXT2_DIR_REC_LEN(strlen(child->name));
     return bytes <= EXT4_BLOCK_BYTES;
@@ -183,7 +183,7 @@ static int write_tree(struct ext4_writer *w, ext2_ino_t parent, struct node *nod
     if (write_inode(w, parent, node, e) < 0)
         return err_code(e);
     size_t path_length = path->length;
-    struct child *child;
+    struct rootfs_entry *child;
     TAILQ_FOREACH(child, &node->children, siblings)
     {
         struct node *next = child->node;

@@ -9,20 +9,20 @@
 #define MAX_INDEX_DEPTH 8
 
 /* The images of one list, as they are considered in turn. */
-struct choice {
+struct image_choice {
     const char *tag;
     const json_t *chosen;
     bool ambiguous;
     struct buf tags_seen;
 };
 
-static void choice_free(struct choice *choice)
+static void choice_free(struct image_choice *choice)
 {
     buf_free(&choice->tags_seen);
 }
 
 /* Notes one of an image's tags, which may be NULL, and says whether it is the wanted one. */
-static bool choice_wants_tag(struct choice *choice, const char *tag)
+static bool choice_wants_tag(struct image_choice *choice, const char *tag)
 {
     if (tag)
         buf_format(&choice->tags_seen, "%s%s", choice->tags_seen.length ? ", " : "", tag);
@@ -30,7 +30,7 @@ static bool choice_wants_tag(struct choice *choice, const char *tag)
 }
 
 /* The same image may be listed once for each of its tags; `identity` is the key that shows it. */
-static void choice_offer(struct choice *choice, const json_t *image, const char *identity)
+static void choice_offer(struct image_choice *choice, const json_t *image, const char *identity)
 {
     if (!choice->chosen)
         choice->chosen = image;
@@ -38,7 +38,7 @@ static void choice_offer(struct choice *choice, const json_t *image, const char 
         choice->ambiguous = true;
 }
 
-static int choice_check(const struct choice *choice, struct err *e)
+static int choice_check(const struct image_choice *choice, struct err *e)
 {
     if (choice->chosen && !choice->ambiguous)
         return 0;
@@ -93,7 +93,7 @@ static bool needs_newer_processor(const json_t *platform)
     return variant && variant[0] && !text_equal(variant, "v1") && !text_equal(variant, "v8");
 }
 
-static void offer_oci_index(struct choice *choice, const json_t *index, bool baseline_only)
+static void offer_oci_index(struct image_choice *choice, const json_t *index, bool baseline_only)
 {
     size_t i;
     const json_t *entry;
@@ -123,7 +123,7 @@ static int find_in_oci(const struct bundle *bundle, struct blob_name name, const
     }
     if (depth == MAX_INDEX_DEPTH)
         return err_set(e, -ELOOP, "its indexes nest more than %d deep", MAX_INDEX_DEPTH);
-    AUTO(choice_free) struct choice choice = {.tag = tag};
+    AUTO(choice_free) struct image_choice choice = {.tag = tag};
     offer_oci_index(&choice, document, true);
     if (!choice.chosen)
         offer_oci_index(&choice, document, false);
@@ -151,7 +151,7 @@ static struct blob_name docker_blob(const json_t *value)
 
 static int find_in_docker(json_t *images, const char *tag, struct manifest *out, struct err *e)
 {
-    AUTO(choice_free) struct choice choice = {.tag = tag};
+    AUTO(choice_free) struct image_choice choice = {.tag = tag};
     size_t i, j;
     const json_t *image, *image_tag;
     json_array_foreach (images, i, image) {

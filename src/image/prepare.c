@@ -26,7 +26,7 @@ static const struct {
 };
 
 /* A user's number and first group, or a group's number in `id`. */
-struct account {
+struct image_account {
     uint64_t id, group;
 };
 
@@ -50,7 +50,7 @@ static int replace_linked_etc(struct rootfs *fs, struct err *e)
     held->link_count++;
     if (put_new(fs, "/etc", S_IFDIR | 0755, NULL, e) < 0)
         return err_code(e);
-    const struct child *child;
+    const struct rootfs_entry *child;
     TAILQ_FOREACH(child, &directory->children, siblings)
     {
         AUTO_BUF struct buf path = {0}, target = {0};
@@ -94,12 +94,12 @@ static int read_accounts(struct rootfs *fs, const char *path, struct buf *out, s
 
 /* Looks a name or a number up in the image's passwd or group file. A number need not be listed. */
 static int find_account(struct rootfs *fs, const char *path, const char *wanted,
-                        struct account *out, struct err *e)
+                        struct image_account *out, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     if (read_accounts(fs, path, &text, e) < 0)
         return err_code(e);
-    *out = (struct account){0};
+    *out = (struct image_account){0};
     bool is_number = text_to_u64(wanted, &out->id) && out->id < UINT32_MAX;
     for (char *lines = text.bytes, *line; (line = strsep(&lines, "\n"));) {
         const char *fields[4];
@@ -119,7 +119,7 @@ static int find_account(struct rootfs *fs, const char *path, const char *wanted,
 }
 
 /* `user` is USER or USER:GROUP. */
-static int find_user(struct rootfs *fs, const char *user, struct account *out, struct err *e)
+static int find_user(struct rootfs *fs, const char *user, struct image_account *out, struct err *e)
 {
     const char *colon = strchrnul(user, ':');
     AUTO_FREE char *name = strndup(user, (size_t)(colon - user));
@@ -129,7 +129,7 @@ static int find_user(struct rootfs *fs, const char *user, struct account *out, s
         return err_code(e);
     if (!colon[0])
         return 0;
-    struct account group = {0};
+    struct image_account group = {0};
     if (!text_equal(colon + 1, "root") && find_account(fs, "/etc/group", colon + 1, &group, e) < 0)
         return err_code(e);
     out->group = group.id;
@@ -138,7 +138,7 @@ static int find_user(struct rootfs *fs, const char *user, struct account *out, s
 
 int rootfs_prepare(struct rootfs *fs, const char *user, const char *workdir, struct err *e)
 {
-    struct account owner = {0};
+    struct image_account owner = {0};
     if (add_essentials(fs, e) < 0 || (user && find_user(fs, user, &owner, e) < 0))
         return err_code(e);
     if (!workdir)

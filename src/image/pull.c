@@ -13,11 +13,11 @@
 #define TRANSPORT "docker://"
 #define WATCH_INTERVAL_MS 100
 
-struct download {
+struct pull_download {
     char directory[PATH_MAX];
 };
 
-static void download_remove(struct download *download)
+static void download_remove(struct pull_download *download)
 {
     AUTO_FD int parent = open(temporary_directory(), O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct err ignored;
@@ -107,7 +107,7 @@ int image_pull(const struct image_recipe *recipe, bool insecure, struct built_im
     TEXT_FORMAT(pattern, "%s/firsthand-pull-XXXXXX", temporary_directory());
     if (!mkdtemp(pattern))
         return err_sys(e, "making a directory in %s", temporary_directory());
-    AUTO(download_remove) struct download download = {0};
+    AUTO(download_remove) struct pull_download download = {0};
     TEXT_COPY(download.directory, pattern);
     if (run_skopeo(recipe, insecure, download.directory, e) < 0)
         return err_code(e);

@@ -9,7 +9,7 @@
 #define MAX_SYMLINKS_FOLLOWED 40 /* as in Linux */
 
 /* One resolution of a path. */
-struct walk {
+struct path_walk {
     struct rootfs *fs;
     bool makes_directories;
     unsigned symlinks_followed;
@@ -33,17 +33,17 @@ static bool is_directory(const struct node *node)
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp(((const struct child *)a)->name, ((const struct child *)b)->name);
+    return strcmp(((const struct rootfs_entry *)a)->name, ((const struct rootfs_entry *)b)->name);
 }
 
-static struct child *child_find(struct node *directory, const char *name)
+static struct rootfs_entry *child_find(struct node *directory, const char *name)
 {
-    struct child wanted = {.name = name};
-    struct child **found = tfind(&wanted, &directory->children_by_name, compare_names);
+    struct rootfs_entry wanted = {.name = name};
+    struct rootfs_entry **found = tfind(&wanted, &directory->children_by_name, compare_names);
     return found ? *found : NULL;
 }
 
-static void child_remove(struct node *directory, struct child *child)
+static void child_remove(struct node *directory, struct rootfs_entry *child)
 {
     tdelete(child, &directory->children_by_name, compare_names);
     TAILQ_REMOVE(&directory->children, child, siblings);
@@ -55,7 +55,7 @@ void node_release(struct node *node)
 {
     if (--node->link_count > 0)
         return;
-    for (struct child *child = TAILQ_FIRST(&node->children), *next; child; child = next) {
+    for (struct rootfs_entry *child = TAILQ_FIRST(&node->children), *next; child; child = next) {
         next = TAILQ_NEXT(child, siblings);
         child_remove(node, child);
     }
@@ -82,10 +82,10 @@ static int child_add(struct rootfs *fs, struct node *directory, const char *name
     if (++fs->names_made > ROOTFS_MAX_NAMES)
         return err_set(e, -E2BIG, "the source has more than %d files", ROOTFS_MAX_NAMES);
     size_t name_size = strlen(name) + 1;
-    struct child *child = malloc(sizeof(*child) + name_size);
+    struct rootfs_entry *child = malloc(sizeof(*child) + name_size);
     if (!child)
         return err_no_memory(e);
-    *child = (struct child){
+    *child = (struct rootfs_entry){
         .node = node, .name = memcpy(child + 1, name, name_size), .layer = fs->layer};
     if (!tsearch(child, &directory->children_by_name, compare_names)) {
         free(child);
@@ -117,7 +117,7 @@ static int next_name(const char **path, char name[static NAME_MAX + 1], struct e
     return 0;
 }
 
-static int walk_path(struct walk *walk, const char *path, struct node **at, struct err *e);
+static int walk_path(struct path_walk *walk, const char *path, struct node **at, struct err *e);
 
 static int require_directory(const struct node *node, struct err *e)
 {
@@ -125,7 +125,7 @@ static int require_directory(const struct node *node, struct err *e)
 }
 
 /* Moves `*at` to what `name` means there, following symbolic links. */
-static int walk_name(struct walk *walk, const char *name, struct node **at, struct err *e)
+static int walk_name(struct path_walk *walk, const char *name, struct node **at, struct err *e)
 {
     if (require_directory(*at, e) < 0)
         return err_code(e);
@@ -133,7 +133,7 @@ static int walk_name(struct walk *walk, const char *name, struct node **at, stru
         *at = (*at)->parent ? (*at)->parent : *at;
         return 0;
     }
-    struct child *child = child_find(*at, name);
+    struct rootfs_entry *child = child_find(*at, name);
     if (!child) {
         if (!walk->makes_directories)
             return err_set(e, -ENOENT, "there is no such file");
@@ -158,7 +158,7 @@ static int walk_name(struct walk *walk, const char *name, struct node **at, stru
 }
 
 /* Moves `*at` to the directory of the path's last name, which it leaves in `last`. */
-static int walk_to_parent(struct walk *walk, const char *path, struct node **at,
+static int walk_to_parent(struct path_walk *walk, const char *path, struct node **at,
                           char last[static NAME_MAX + 1], struct err *e)
 {
     char following[NAME_MAX + 1];
@@ -175,7 +175,7 @@ static int walk_to_parent(struct walk *walk, const char *path, struct node **at,
     }
 }
 
-static int walk_path(struct walk *walk, const char *path, struct node **at, struct err *e)
+static int walk_path(struct path_walk *walk, const char *path, struct node **at, struct err *e)
 {
     char last[NAME_MAX + 1];
     if (walk_to_parent(walk, path, at, last, e) < 0)
@@ -193,7 +193,7 @@ static void lend_attributes(struct rootfs *fs, struct node *from, struct node *d
 
 int rootfs_put(struct rootfs *fs, const char *path, struct node *node, struct err *e)
 {
-    struct walk walk = {.fs = fs, .makes_directories = true};
+    struct path_walk walk = {.fs = fs, .makes_directories = true};
     struct node *directory = fs->root;
     char name[NAME_MAX + 1];
     if (walk_to_parent(&walk, path, &directory, name, e) < 0)
@@ -201,7 +201,7 @@ int rootfs_put(struct rootfs *fs, const char *path, struct node *node, struct er
     if (text_equal(name, ".."))
         return err_set(e, -EINVAL, "a file cannot be named \"..\"");
 
-    struct child *old = child_find(directory, name);
+    struct rootfs_entry *old = child_find(directory, name);
     struct node *existing = !name[0] ? fs->root : old ? old->node : NULL;
     if (existing && is_directory(existing) && is_directory(node)) {
         lend_attributes(fs, node, existing);
@@ -222,9 +222,9 @@ struct node *rootfs_find(struct rootfs *fs, const char *path)
     struct node *directory = fs->root;
     char name[NAME_MAX + 1];
     struct err ignored;
-    if (walk_to_parent(&(struct walk){.fs = fs}, path, &directory, name, &ignored) < 0)
+    if (walk_to_parent(&(struct path_walk){.fs = fs}, path, &directory, name, &ignored) < 0)
         return NULL;
-    struct child *child = child_find(directory, name);
+    struct rootfs_entry *child = child_find(directory, name);
     return child ? child->node : NULL;
 }
 
@@ -232,18 +232,18 @@ struct node *rootfs_resolve(struct rootfs *fs, const char *path)
 {
     struct node *at = fs->root;
     struct err ignored;
-    return walk_path(&(struct walk){.fs = fs}, path, &at, &ignored) < 0 ? NULL : at;
+    return walk_path(&(struct path_walk){.fs = fs}, path, &at, &ignored) < 0 ? NULL : at;
 }
 
 int rootfs_make_directory(struct rootfs *fs, const char *path, struct node **out, struct err *e)
 {
     *out = fs->root;
-    if (walk_path(&(struct walk){.fs = fs, .makes_directories = true}, path, out, e) < 0)
+    if (walk_path(&(struct path_walk){.fs = fs, .makes_directories = true}, path, out, e) < 0)
         return err_code(e);
     return require_directory(*out, e);
 }
 
-static void white_out_child(struct rootfs *fs, struct node *directory, struct child *child)
+static void white_out_child(struct rootfs *fs, struct node *directory, struct rootfs_entry *child)
 {
     if (child->layer < fs->layer)
         child_remove(directory, child);
@@ -254,13 +254,14 @@ static void white_out_child(struct rootfs *fs, struct node *directory, struct ch
 void rootfs_white_out(struct rootfs *fs, struct node *directory, const char *name)
 {
     if (name) {
-        struct child *child = child_find(directory, name);
+        struct rootfs_entry *child = child_find(directory, name);
         if (child)
             white_out_child(fs, directory, child);
         return;
     }
     mark_as_written(fs, directory);
-    for (struct child *child = TAILQ_FIRST(&directory->children), *next; child; child = next) {
+    for (struct rootfs_entry *child = TAILQ_FIRST(&directory->children), *next; child;
+         child = next) {
         next = TAILQ_NEXT(child, siblings);
         white_out_child(fs, directory, child);
     }

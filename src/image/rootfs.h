@@ -32,8 +32,8 @@ struct attributes {
 };
 
 /* A name in a directory. */
-struct child {
-    TAILQ_ENTRY(child) siblings;
+struct rootfs_entry {
+    TAILQ_ENTRY(rootfs_entry) siblings;
     struct node *node;
     const char *name;
     unsigned layer; /* the last that wrote it, or anything beneath it */
@@ -50,9 +50,9 @@ struct node {
 
     /* Of a directory. The root has neither a parent nor a name. */
     struct node *parent;
-    struct child *name_in_parent;
+    struct rootfs_entry *name_in_parent;
     unsigned depth;
-    TAILQ_HEAD(, child) children;
+    TAILQ_HEAD(, rootfs_entry) children;
     void *children_by_name;
 };
 

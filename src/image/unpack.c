@@ -10,7 +10,7 @@
 #define WHITEOUT ".wh."
 #define OPAQUE_WHITEOUT ".wh..wh..opq"
 
-struct unpacking {
+struct rootfs_unpacking {
     struct rootfs *fs;
     struct archive *archive;
     const struct watcher *watcher;
@@ -38,7 +38,7 @@ static bool climbs(const char *path)
     return find_name(path, "../") || text_equal(path, "..") || text_ends_with(path, "/..");
 }
 
-static int read_failure(const struct unpacking *u, struct err *e)
+static int read_failure(const struct rootfs_unpacking *u, struct err *e)
 {
     if (!u->links)
         return archive_failure(u->archive, e);
@@ -49,7 +49,7 @@ static int read_failure(const struct unpacking *u, struct err *e)
                         : "no reason given");
 }
 
-static int read_content(struct unpacking *u, struct archive_entry *entry, struct node *file,
+static int read_content(struct rootfs_unpacking *u, struct archive_entry *entry, struct node *file,
                         struct err *e)
 {
     if (spool_reserve(u->fs->spool, (uint64_t)archive_entry_size(entry), &file->content, e) < 0)
@@ -78,7 +78,7 @@ static int read_target(struct archive_entry *entry, struct node *link, struct er
     return link->target ? 0 : err_no_memory(e);
 }
 
-static int read_body(struct unpacking *u, struct archive_entry *entry, struct node *node,
+static int read_body(struct rootfs_unpacking *u, struct archive_entry *entry, struct node *node,
                      struct err *e)
 {
     switch (node->attributes.mode & S_IFMT) {
@@ -99,7 +99,7 @@ static int read_body(struct unpacking *u, struct archive_entry *entry, struct no
     }
 }
 
-static int add_file(struct unpacking *u, struct archive_entry *entry, const char *path,
+static int add_file(struct rootfs_unpacking *u, struct archive_entry *entry, const char *path,
                     struct err *e)
 {
     AUTO_NODE struct node *node = node_new(0);
@@ -110,7 +110,8 @@ static int add_file(struct unpacking *u, struct archive_entry *entry, const char
     return rootfs_put(u->fs, path, node, e);
 }
 
-static int add_hard_link(struct unpacking *u, const char *path, const char *target, struct err *e)
+static int add_hard_link(struct rootfs_unpacking *u, const char *path, const char *target,
+                         struct err *e)
 {
     struct node *found = climbs(target) ? NULL : rootfs_find(u->fs, target);
     if (!found || S_ISDIR(found->attributes.mode))
@@ -122,7 +123,8 @@ static int add_hard_link(struct unpacking *u, const char *path, const char *targ
 }
 
 /* `marker` points into `path`, at the name that starts with WHITEOUT. */
-static int apply_whiteout(struct unpacking *u, const char *path, const char *marker, struct err *e)
+static int apply_whiteout(struct rootfs_unpacking *u, const char *path, const char *marker,
+                          struct err *e)
 {
     AUTO_FREE char *parent = strndup(path, (size_t)(marker - path));
     AUTO_FREE char *name = strndup(marker, strcspn(marker, "/"));
@@ -137,7 +139,7 @@ static int apply_whiteout(struct unpacking *u, const char *path, const char *mar
     return 0;
 }
 
-static int add_entry(struct unpacking *u, struct archive_entry *entry, const char *path,
+static int add_entry(struct rootfs_unpacking *u, struct archive_entry *entry, const char *path,
                      struct err *e)
 {
     if (climbs(path))
@@ -152,7 +154,7 @@ static int add_entry(struct unpacking *u, struct archive_entry *entry, const cha
 }
 
 /* Returns 1 with an entry, or 0 at the end. */
-static int next_entry(struct unpacking *u, struct archive_entry **entry, struct err *e)
+static int next_entry(struct rootfs_unpacking *u, struct archive_entry **entry, struct err *e)
 {
     int status = archive_read_next_header(u->archive, entry);
     if (status == ARCHIVE_EOF)
@@ -170,7 +172,7 @@ static int next_entry(struct unpacking *u, struct archive_entry **entry, struct 
     return 1;
 }
 
-static int add_entries(struct unpacking *u, struct err *e)
+static int add_entries(struct rootfs_unpacking *u, struct err *e)
 {
     struct archive_entry *entry;
     int result;
@@ -192,7 +194,8 @@ int unpack_tar(struct rootfs *fs, int fd, const struct watcher *watcher, struct 
     AUTO(tar_stream_close_drop) struct tar_stream *stream = NULL;
     if (tar_stream_open((struct span){.fd = fd, .length = UNTIL_END}, NULL, &stream, e) < 0)
         return err_code(e);
-    struct unpacking u = {.fs = fs, .archive = tar_stream_archive(stream), .watcher = watcher};
+    struct rootfs_unpacking u = {
+        .fs = fs, .archive = tar_stream_archive(stream), .watcher = watcher};
     if (add_entries(&u, e) < 0)
         return err_code(e);
     if (!tar_stream_saw_end(stream))
@@ -208,7 +211,7 @@ int unpack_layer(struct rootfs *fs, struct span blob, const char *diff_id,
     if (digest_start(&digest, diff_id, e) < 0 || tar_stream_open(blob, &digest, &stream, e) < 0)
         return err_code(e);
     fs->layer++;
-    struct unpacking u = {
+    struct rootfs_unpacking u = {
         .fs = fs, .archive = tar_stream_archive(stream), .watcher = watcher, .is_layer = true};
     /* Some builders write no end marker, and here the DiffID shows a cut. */
     if (add_entries(&u, e) < 0 || tar_stream_finish(stream, e) < 0)
@@ -233,10 +236,10 @@ int unpack_directory(struct rootfs *fs, const char *path, const struct watcher *
                                              ARCHIVE_READDISK_NO_FFLAGS);
     if (archive_read_disk_open(disk, top) != ARCHIVE_OK)
         return archive_failure(disk, e);
-    struct unpacking u = {.fs = fs,
-                          .archive = disk,
-                          .watcher = watcher,
-                          .prefix_length = strlen(top),
-                          .links = links};
+    struct rootfs_unpacking u = {.fs = fs,
+                                 .archive = disk,
+                                 .watcher = watcher,
+                                 .prefix_length = strlen(top),
+                                 .links = links};
     return add_entries(&u, e);
 }

@@ -38,14 +38,14 @@ static bool lies_within(struct range inner, struct range outer)
 
 static int append(struct range *list, uint32_t *count, struct range range, struct err *e)
 {
-    if (*count == SITE_MAX_RANGES)
+    if (*count == NETWORK_MAX_RANGES)
         return err_set(e, -E2BIG, "at most %d ranges can be opened, and as many closed",
-                       SITE_MAX_RANGES);
+                       NETWORK_MAX_RANGES);
     list[(*count)++] = range;
     return 0;
 }
 
-static int add_opened(struct network_config *site, const char *text, struct err *e)
+static int add_opened(struct network_config *config, const char *text, struct err *e)
 {
     struct range range;
     if (cidr_parse(text, &range) != CIDR_IPV4)
@@ -57,17 +57,17 @@ static int add_opened(struct network_config *site, const char *text, struct err 
             return err_set(e, -EINVAL, "cannot open %s: such addresses never leave a sandbox",
                            text);
     }
-    return append(site->opened, &site->opened_count, range, e);
+    return append(config->opened, &config->opened_count, range, e);
 }
 
 DEFINE_DROP(struct addrinfo *, freeaddrinfo)
 
-static int add_closed(struct network_config *site, const char *text, struct err *e)
+static int add_closed(struct network_config *config, const char *text, struct err *e)
 {
     struct range range;
     enum cidr_kind kind = cidr_parse(text, &range);
     if (kind != CIDR_MALFORMED)
-        return kind == CIDR_IPV4 ? append(site->closed, &site->closed_count, range, e) : 0;
+        return kind == CIDR_IPV4 ? append(config->closed, &config->closed_count, range, e) : 0;
     AUTO(freeaddrinfo_drop) struct addrinfo *found = NULL;
     int failure = getaddrinfo(text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure)
@@ -76,7 +76,7 @@ static int add_closed(struct network_config *site, const char *text, struct err 
         if (one->ai_family != AF_INET)
             continue;
         range = cidr_range(ntohl(((struct sockaddr_in *)one->ai_addr)->sin_addr.s_addr), 32);
-        if (append(site->closed, &site->closed_count, range, e) < 0)
+        if (append(config->closed, &config->closed_count, range, e) < 0)
             return err_code(e);
     }
     return 0;
@@ -111,30 +111,30 @@ int network_config_parse(const char *const *opened, const char *const *closed, c
     return resolver ? parse_resolver(resolver, &out->resolver, e) : 0;
 }
 
-static void close_unless_opened(const struct network_config *site, struct range range,
+static void close_unless_opened(const struct network_config *config, struct range range,
                                 struct range_set *out)
 {
     AUTO_RANGES struct range_set rest = {0};
     range_set_add(&rest, range);
-    for (size_t i = 0; i < site->opened_count; i++) {
-        if (lies_within(site->opened[i], range))
-            range_set_remove(&rest, site->opened[i]);
+    for (size_t i = 0; i < config->opened_count; i++) {
+        if (lies_within(config->opened[i], range))
+            range_set_remove(&rest, config->opened[i]);
     }
     range_set_add_all(out, &rest);
 }
 
-void network_config_closed(const struct network_config *site, const struct range *host,
+void network_config_closed(const struct network_config *config, const struct range *host,
                            size_t host_count, struct range_set *out)
 {
     for (size_t i = 0; i < COUNT_OF(special); i++) {
         struct range range = cidr_range(special[i].address, special[i].bits);
         if (special[i].can_open)
-            close_unless_opened(site, range, out);
+            close_unless_opened(config, range, out);
         else
             range_set_add(out, range);
     }
-    for (size_t i = 0; i < site->closed_count; i++)
-        close_unless_opened(site, site->closed[i], out);
+    for (size_t i = 0; i < config->closed_count; i++)
+        close_unless_opened(config, config->closed[i], out);
     for (size_t i = 0; i < host_count; i++)
-        close_unless_opened(site, host[i], out);
+        close_unless_opened(config, host[i], out);
 }

@@ -6,11 +6,11 @@
 #include "base/err.h"
 #include "net/cidr.h"
 
-#define SITE_MAX_RANGES 128 /* opened, and again closed */
+#define NETWORK_MAX_RANGES 128 /* opened, and again closed */
 
 /* Plain bytes: it can be copied, or sent to another of our processes, as it is. */
 struct network_config {
-    struct range opened[SITE_MAX_RANGES], closed[SITE_MAX_RANGES];
+    struct range opened[NETWORK_MAX_RANGES], closed[NETWORK_MAX_RANGES];
     uint32_t opened_count, closed_count;
     struct sockaddr_in resolver; /* all zero: those in the host's resolv.conf */
 };
@@ -23,9 +23,9 @@ int network_config_parse(const char *const *opened, const char *const *closed, c
                          struct network_config *out, struct err *e);
 
 /*
- * Adds to `out` what no policy can reach: the special-purpose ranges, the site's closed ones and
- * the host's own addresses. An opened range lifts only those that it lies within, so that opening
- * a subnet does not open the host or the database on it.
+ * Adds to `out` what no policy can reach: the special-purpose ranges, the operator's closed ones
+ * and the host's own addresses. An opened range lifts only those that it lies within, so that
+ * opening a subnet does not open the host or the database on it.
  */
-void network_config_closed(const struct network_config *site, const struct range *host,
+void network_config_closed(const struct network_config *config, const struct range *host,
                            size_t host_count, struct range_set *out);

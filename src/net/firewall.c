@@ -50,11 +50,11 @@ static const char ruleset[] =
 
 static int load_ruleset(struct err *e)
 {
-    char program[HELPER_PATH_SIZE], complaint[256] = "";
+    char program[HELPER_PATH_SIZE], error_text[256] = "";
     if (helper_find("nft", "nftables", program, e) < 0)
         return err_code(e);
     AUTO_FD int input = memfd_create("ruleset", MFD_CLOEXEC);
-    AUTO_FD int output = memfd_create("complaint", MFD_CLOEXEC);
+    AUTO_FD int output = memfd_create("error_text", MFD_CLOEXEC);
     if (input < 0 || output < 0 || io_write_at(input, ruleset, sizeof ruleset - 1, 0) < 0)
         return err_sys(e, "writing the firewall's rules");
     const struct process_spec spec = {
@@ -69,9 +69,9 @@ static int load_ruleset(struct err *e)
     int status = process_wait(&nft, clock_steady_ms() + MINUTE_MS, e);
     if (status <= 0)
         return status;
-    (void)io_read_at(output, complaint, sizeof complaint - 1, 0);
+    (void)io_read_at(output, error_text, sizeof error_text - 1, 0);
     return err_set(e, -ENOTSUP, "nft failed (the kernel needs nf_tables and nft_reject_inet): %s",
-                   complaint);
+                   error_text);
 }
 
 int firewall_open(struct err *e)

@@ -114,12 +114,12 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
     TEXT_FORMAT(mtu, "%d", PLAN_MTU);
     if (helper_find("slirp4netns", "slirp4netns", program, e) < 0)
         return err_code(e);
-    pid_t keeper = getpid(), pid = fork_helper(setting, out, e);
+    pid_t supervisor = getpid(), pid = fork_helper(setting, out, e);
     if (pid != 0)
         return pid < 0 ? pid : 0;
     require(arrange_uplink_mounts(), "arrange its mounts");
     require(setns(gateway->user_namespace, CLONE_NEWUSER) == 0 && helper_become(0, 0) &&
-                getppid() == keeper,
+                getppid() == supervisor,
             "give up root");
     /* A guest can make it print, so it prints to nowhere. */
     pass_fds((int[]){-1, -1, -1, gateway->namespace, ready_fd, -1, -1});
@@ -132,14 +132,14 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
 
 /* It gives up root itself, since its own file may be closed to other users. */
 int helper_start_resolver(const struct helper_setting *setting, const struct gateway *gateway,
-                          int keeper_fd, struct process *out, struct err *e)
+                          int supervisor_fd, struct process *out, struct err *e)
 {
     AUTO_FD int program = process_open_sibling(NETWORK_RESOLVER_PROGRAM, e);
     pid_t pid = program < 0 ? program : fork_helper(setting, out, e);
     if (pid != 0)
         return pid < 0 ? pid : 0;
     pass_fds(
-        (int[]){-1, -1, STDERR_FILENO, keeper_fd, gateway->dns_udp, gateway->dns_tcp, program});
+        (int[]){-1, -1, STDERR_FILENO, supervisor_fd, gateway->dns_udp, gateway->dns_tcp, program});
     fcntl(PASSED_FDS - 1, F_SETFD, FD_CLOEXEC);
     fexecve(PASSED_FDS - 1, (char *[]){NETWORK_RESOLVER_PROGRAM, NULL}, (char *[]){NULL});
     _exit(127);

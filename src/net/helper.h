@@ -23,7 +23,7 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
                         int ready_fd, struct process *out, struct err *e);
 /* firsthand-resolver, with the descriptors that lookup.h lists. */
 int helper_start_resolver(const struct helper_setting *setting, const struct gateway *gateway,
-                          int keeper_fd, struct process *out, struct err *e);
+                          int supervisor_fd, struct process *out, struct err *e);
 
 /* Becomes that user for good, and arranges to die with the parent. Sets errno if it fails. */
 bool helper_become(uid_t uid, gid_t gid);

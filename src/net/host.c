@@ -21,7 +21,7 @@ static void note_route(void *ranges, const struct nlmsghdr *reply)
     buf_add(ranges, &range, sizeof range);
 }
 
-int host_closed_ranges(const struct network_config *site, struct range_set *out, struct err *e)
+int host_closed_ranges(const struct network_config *config, struct range_set *out, struct err *e)
 {
     const struct rtmsg local = {.rtm_family = AF_INET, .rtm_table = RT_TABLE_LOCAL};
     struct netlink_request request = NETLINK_SMALL_REQUEST;
@@ -31,7 +31,7 @@ int host_closed_ranges(const struct network_config *site, struct range_set *out,
     /* A namespace that has never had an address has no such table. */
     if (fd < 0 || (netlink_call(fd, &request, note_route, &ranges, e) < 0 && e->code != -ENOENT))
         return err_wrap(e, "listing the host's addresses");
-    network_config_closed(site, (const struct range *)ranges.bytes,
+    network_config_closed(config, (const struct range *)ranges.bytes,
                           ranges.length / sizeof(struct range), out);
     return ranges.failed || out->failed ? err_no_memory(e) : 0;
 }

@@ -7,4 +7,4 @@
 int host_watch(struct err *e);
 
 /* Adds to `out` all that network_config_closed does, with the host's addresses as they are now. */
-int host_closed_ranges(const struct network_config *site, struct range_set *out, struct err *e);
+int host_closed_ranges(const struct network_config *config, struct range_set *out, struct err *e);

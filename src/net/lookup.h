@@ -1,8 +1,8 @@
 /*
- * lookup.h: the messages between firsthand-resolver and the keeper that started it.
+ * lookup.h: the messages between firsthand-resolver and the supervisor that started it.
  *
- * The resolver parses what guests and DNS servers send, and knows no policy. The keeper decides.
- * It sends a lookup_setup first. After that it answers each lookup with a verdict.
+ * The resolver parses what guests and DNS servers send, and knows no policy. The supervisor
+ * decides. It sends a lookup_setup first. After that it answers each lookup with a reply.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #include "net/domain.h"
 
-enum { LOOKUP_KEEPER_FD = 3, LOOKUP_UDP_FD, LOOKUP_TCP_FD };
+enum { LOOKUP_SUPERVISOR_FD = 3, LOOKUP_UDP_FD, LOOKUP_TCP_FD };
 
 #define LOOKUP_MAX_ADDRESSES 32
 
@@ -28,7 +28,7 @@ struct lookup {
     uint32_t addresses[LOOKUP_MAX_ADDRESSES];
 };
 
-struct verdict {
+struct lookup_reply {
     uint16_t allowed;
     uint16_t count;
     uint32_t addresses[LOOKUP_MAX_ADDRESSES]; /* those that the guest can now reach */

@@ -1,5 +1,7 @@
 net_sources = files(
+  'allowed_set.c',
   'cidr.c',
+  'config.c',
   'dns.c',
   'domain.c',
   'firewall.c',
@@ -9,9 +11,7 @@ net_sources = files(
   'netlink.c',
   'network.c',
   'policy.c',
-  'reach.c',
   'rules.c',
-  'config.c',
 )
 
 resolver_sources = files(

@@ -9,10 +9,10 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/message.h"
+#include "net/allowed_set.h"
 #include "net/helper.h"
 #include "net/host.h"
 #include "net/netlink.h"
-#include "net/reach.h"
 
 /* A guest that can crash a helper must not be able to keep root forking. */
 #define HELPER_MAX_FAILURES 10
@@ -28,14 +28,14 @@ enum event {
 };
 
 struct network {
-    struct network_config site;
+    struct network_config config;
     struct helper_setting helpers;
     struct gateway gateway;
-    struct reach reach;
+    struct allowed_set allowed;
     int events, host_watch, resolver_fd;
     struct process uplink, resolver;
     unsigned uplink_failures, resolver_failures;
-    bool cut;
+    bool is_shut_off;
 };
 
 static int watch(struct network *network, int fd, enum event event, struct err *e)
@@ -67,7 +67,7 @@ static int start_watching(struct network *network, struct err *e)
     /* The watch comes before the survey, so that no address slips between them. */
     network->host_watch = host_watch(e);
     if (network->host_watch < 0 || watch(network, network->host_watch, HOST_CHANGED, e) < 0 ||
-        reach_survey_host(&network->reach, &network->site, e) < 0 ||
+        allowed_set_follow_host(&network->allowed, &network->config, e) < 0 ||
         watch(network, network->gateway.uplink_wanted, UPLINK_WANTED, e) < 0)
         return err_code(e);
     return await_queries(network, e);
@@ -76,14 +76,14 @@ static int start_watching(struct network *network, struct err *e)
 int network_open(const struct network_options *options, struct network **out, struct err *e)
 {
     if (!options->helper_uid || !options->helper_gid ||
-        options->site->opened_count > SITE_MAX_RANGES ||
-        options->site->closed_count > SITE_MAX_RANGES)
+        options->config->opened_count > NETWORK_MAX_RANGES ||
+        options->config->closed_count > NETWORK_MAX_RANGES)
         return err_set(e, -EINVAL, "the network's options are malformed");
     AUTO(network_close_drop) struct network *network = malloc(sizeof(*network));
     if (!network)
         return err_no_memory(e);
     *network = (struct network){
-        .site = *options->site,
+        .config = *options->config,
         .helpers = {.uid = options->helper_uid, .gid = options->helper_gid},
         .events = -1,
         .host_watch = -1,
@@ -91,7 +91,7 @@ int network_open(const struct network_options *options, struct network **out, st
     };
     if (gateway_open(&network->gateway, options->helper_uid, options->helper_gid, e) < 0)
         return err_code(e);
-    network->reach.firewall = network->gateway.firewall;
+    network->allowed.firewall = network->gateway.firewall;
     if (start_watching(network, e) < 0)
         return err_code(e);
     *out = TAKE(network);
@@ -107,7 +107,7 @@ void network_close(struct network *network)
     fd_drop(&network->events);
     for (size_t i = 0; i < network->helpers.cgroup_count; i++)
         fd_drop(&network->helpers.cgroups[i]);
-    reach_free(&network->reach);
+    allowed_set_free(&network->allowed);
     gateway_close(&network->gateway);
     free(network);
 }
@@ -136,9 +136,9 @@ int network_charge_to(struct network *network, int procs_fd, struct err *e)
 
 int network_set_policy(struct network *network, const void *packed, size_t length, struct err *e)
 {
-    if (network->cut)
+    if (network->is_shut_off)
         return err_set(e, -ENETDOWN, "the sandbox's network has failed, and is shut off");
-    return reach_set_rules(&network->reach, packed, length, e);
+    return allowed_set_apply_rules(&network->allowed, packed, length, e);
 }
 
 int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
@@ -155,7 +155,7 @@ int network_fd(const struct network *network)
 static int follow_host(struct network *network, struct err *e)
 {
     netlink_drain(network->host_watch);
-    return reach_survey_host(&network->reach, &network->site, e);
+    return allowed_set_follow_host(&network->allowed, &network->config, e);
 }
 
 static int reap(struct network *network, struct process *helper, const char *name,
@@ -189,7 +189,7 @@ static int replace_uplink(struct network *network, struct err *e)
 static int start_resolver(struct network *network, struct err *e)
 {
     const struct lookup_setup setup = {network->helpers.uid, network->helpers.gid,
-                                       network->site.resolver};
+                                       network->config.resolver};
     int ends[2];
     unwatch(network, network->gateway.dns_udp);
     unwatch(network, network->gateway.dns_tcp);
@@ -213,14 +213,14 @@ static void hang_up_on_resolver(struct network *network)
     fd_drop(&network->resolver_fd);
 }
 
-static int answer_resolver(struct network *network, struct err *e)
+static int handle_lookup(struct network *network, struct err *e)
 {
     struct lookup lookup;
-    struct verdict verdict;
+    struct lookup_reply reply;
     if (message_receive(network->resolver_fd, &lookup, sizeof lookup, NULL, e) == sizeof lookup) {
-        if (reach_judge(&network->reach, &lookup, &verdict, e) < 0)
+        if (allowed_set_handle_lookup(&network->allowed, &lookup, &reply, e) < 0)
             return err_code(e);
-        if (message_send(network->resolver_fd, &verdict, sizeof verdict, NULL, e) == 0)
+        if (message_send(network->resolver_fd, &reply, sizeof reply, NULL, e) == 0)
             return 0;
     }
     /* It is on its way out, in which case it keeps its exit status, or it is broken. */
@@ -239,7 +239,7 @@ static int reap_resolver(struct network *network, struct err *e)
 }
 
 /* The answer to any failure here: a firewall that may be out of date must carry nothing. */
-static void cut_off(struct network *network, struct err *e)
+static void shut_off(struct network *network, struct err *e)
 {
     log_error("shutting off a sandbox's network: %s", e->text);
     const int watched[] = {network->host_watch,
@@ -253,21 +253,21 @@ static void cut_off(struct network *network, struct err *e)
         unwatch(network, watched[i]);
     process_end(&network->uplink);
     process_end(&network->resolver);
-    network->cut = true;
+    network->is_shut_off = true;
 }
 
 void network_serve(struct network *network)
 {
     static int (*const handlers[])(struct network *, struct err *) = {
-        [HOST_CHANGED] = follow_host,      [UPLINK_WANTED] = start_uplink,
-        [UPLINK_ENDED] = replace_uplink,   [RESOLVER_WANTED] = start_resolver,
-        [RESOLVER_ASKS] = answer_resolver, [RESOLVER_ENDED] = reap_resolver,
+        [HOST_CHANGED] = follow_host,    [UPLINK_WANTED] = start_uplink,
+        [UPLINK_ENDED] = replace_uplink, [RESOLVER_WANTED] = start_resolver,
+        [RESOLVER_ASKS] = handle_lookup, [RESOLVER_ENDED] = reap_resolver,
     };
-    /* One event at a time, so that none is stale and a guest cannot hold the keeper here. */
+    /* One event at a time, so that none is stale and a guest cannot hold the supervisor here. */
     struct epoll_event event;
     struct err e;
     if (epoll_wait(network->events, &event, 1, 0) == 1 && handlers[event.data.u32](network, &e) < 0)
-        cut_off(network, &e);
+        shut_off(network, &e);
 }
 
 static int probe_uplink(struct network *network, struct err *e)
@@ -288,8 +288,8 @@ static int probe_uplink(struct network *network, struct err *e)
 /* Builds a network with no guest and no policy, so it sends nothing. */
 int network_probe(struct err *e)
 {
-    const struct network_config site = {0};
-    const struct network_options options = {&site, NOBODY, NOBODY};
+    const struct network_config config = {0};
+    const struct network_options options = {&config, NOBODY, NOBODY};
     if (geteuid() != 0)
         return err_set(e, -EPERM, "enforcing network policies needs root");
     AUTO_FD int resolver = process_open_sibling(NETWORK_RESOLVER_PROGRAM, e);

@@ -6,7 +6,8 @@
  *                      firsthand-resolver
  *
  * A new network lets nothing through. Both helpers are unprivileged, and start only when the first
- * packet needs them. Everything hangs on the keeper's descriptors and goes when the keeper does.
+ * packet needs them. Everything hangs on the supervisor's descriptors and goes when the supervisor
+ * does.
  *
  * Trust:   a packed policy is checked again here, and reaches the kernel only as binary addresses.
  * Threads: for a process with one thread. It reaps its own children, by pid.
@@ -22,7 +23,7 @@
 #define NETWORK_MAX_CGROUPS 4
 
 struct network_options {
-    const struct network_config *site;
+    const struct network_config *config;
     uid_t helper_uid; /* for the helpers: not root, not the daemon and not one of a guest's */
     gid_t helper_gid;
 };

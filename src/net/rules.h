@@ -1,4 +1,5 @@
-/* rules.h: a policy on its way from the daemon to the keeper, and as the keeper holds it. */
+/* rules.h: a policy on its way from the daemon to the supervisor, and as the supervisor holds it.
+ */
 #pragma once
 
 #include "base/json.h"

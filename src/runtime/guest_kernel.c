@@ -129,7 +129,7 @@ int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_k
     return 0;
 }
 
-static int seal(const char *name, const struct buf *content, struct err *e)
+static int make_read_only_file(const char *name, const struct buf *content, struct err *e)
 {
     if (buf_check(content, e) < 0)
         return err_code(e);
@@ -155,7 +155,7 @@ int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *imag
         cpio_add(&initramfs, directories[i], S_IFDIR | 0755, NULL);
     cpio_add(&initramfs, "init", S_IFREG | 0555, &agent);
     cpio_end(&initramfs);
-    *image_fd = seal("kernel", &image, e);
-    *initramfs_fd = *image_fd < 0 ? -1 : seal("initramfs", &initramfs, e);
+    *image_fd = make_read_only_file("kernel", &image, e);
+    *initramfs_fd = *image_fd < 0 ? -1 : make_read_only_file("initramfs", &initramfs, e);
     return *initramfs_fd < 0 ? err_code(e) : 0;
 }

@@ -24,7 +24,7 @@ static const char *const drivers[] = {"virtio_mmio", "virtio_console", "virtio_b
 DEFINE_DROP(FTS *, fts_close)
 DEFINE_DROP(struct archive *, archive_read_free)
 
-struct collection {
+struct module_search {
     char directory[PATH_MAX];
     struct buf built_in; /* modules.builtin */
     char seen[MAX_MODULES][MODULE_NAME_SIZE];
@@ -42,7 +42,7 @@ static bool file_is_module(const char *file, const char *name)
     return text_after(file, ".ko");
 }
 
-static bool is_built_in(const struct collection *c, const char *name)
+static bool is_built_in(const struct module_search *c, const char *name)
 {
     for (const char *at = buf_text(&c->built_in); (at = strchr(at, '/'));) {
         if (file_is_module(++at, name))
@@ -70,7 +70,7 @@ static int read_decompressed(const char *path, struct buf *out, struct err *e)
                      : buf_check(out, e);
 }
 
-static int read_module(struct collection *c, const char *name, struct buf *out, struct err *e)
+static int read_module(struct module_search *c, const char *name, struct buf *out, struct err *e)
 {
     AUTO(fts_close_drop)
     FTS *walk = fts_open((char *[]){c->directory, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
@@ -82,7 +82,7 @@ static int read_module(struct collection *c, const char *name, struct buf *out, 
 }
 
 /* A package has no modules.dep until it is installed, so each module is asked what it needs. */
-static int add_module(struct collection *c, const char *name, struct err *e)
+static int add_module(struct module_search *c, const char *name, struct err *e)
 {
     for (unsigned i = 0; i < c->seen_count; i++) {
         if (text_equal(c->seen[i], name))
@@ -111,7 +111,7 @@ static int add_module(struct collection *c, const char *name, struct err *e)
 
 static int collect_modules(const char *root, struct kernel_files *out, struct err *e)
 {
-    struct collection c = {.archive = &out->modules};
+    struct module_search c = {.archive = &out->modules};
     char list[PATH_MAX];
     TEXT_FORMAT(c.directory, "%s/usr/lib/modules/%s", root, out->release);
     if (access(c.directory, F_OK) < 0)

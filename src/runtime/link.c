@@ -18,8 +18,8 @@
 #define CONSOLE_LOG_BYTES 2048
 
 /* Returns the reply's code. Descriptors go to `call`; without one, they are closed. */
-static int accept_reply(const struct keeper_reply *reply, struct message_fds *fds,
-                        struct keeper_call *call, struct err *e)
+static int accept_reply(const struct supervisor_reply *reply, struct message_fds *fds,
+                        struct supervisor_call *call, struct err *e)
 {
     if (reply->code < 0)
         return err_set(e, reply->code, "%.*s", (int)sizeof reply->text, reply->text);
@@ -32,9 +32,10 @@ static int accept_reply(const struct keeper_reply *reply, struct message_fds *fd
     return 0;
 }
 
-static int await_launcher(int socket, int64_t timeout_ms, struct keeper_call *call, struct err *e)
+static int await_launcher(int socket, int64_t timeout_ms, struct supervisor_call *call,
+                          struct err *e)
 {
-    struct keeper_reply reply = {0};
+    struct supervisor_reply reply = {0};
     AUTO(message_fds_close) struct message_fds fds = {0};
     if (io_wait(socket, POLLIN, clock_steady_ms() + timeout_ms) < 0)
         return err_sys(e, "waiting for the launcher");
@@ -78,8 +79,8 @@ void launcher_stop(struct launcher_link *launcher)
         log_warning("the launcher has not finished: %s", e.text);
 }
 
-static int send_order(const struct launcher_link *launcher, struct launcher_message message, int fd,
-                      struct err *e)
+static int tell_launcher(const struct launcher_link *launcher, struct launcher_request message,
+                         int fd, struct err *e)
 {
     const struct message_fds fds = {.fd = {fd}, .count = 1};
     if (message_send(launcher->socket, &message, sizeof message, &fds, e) < 0)
@@ -88,26 +89,27 @@ static int send_order(const struct launcher_link *launcher, struct launcher_mess
 }
 
 /* Returns the socket on which the launcher's new child listens. */
-static int give_order(const struct launcher_link *launcher, enum launcher_order order,
-                      struct err *e)
+static int ask_for_child(const struct launcher_link *launcher, enum launcher_request_type type,
+                         struct err *e)
 {
     int ends[2];
     if (message_pair(ends, e) < 0)
         return err_code(e);
     AUTO_FD int ours = ends[0], theirs = ends[1];
-    if (send_order(launcher, (struct launcher_message){.order = order}, theirs, e) < 0)
+    if (tell_launcher(launcher, (struct launcher_request){.type = type}, theirs, e) < 0)
         return err_code(e);
     return fd_take(&ours);
 }
 
 /* Afterwards every call fails at once, so a late reply cannot be taken for another's. */
-static int abandon(struct keeper_link *keeper, struct err *e)
+static int abandon(struct supervisor_link *supervisor, struct err *e)
 {
-    log_error("killing a machine whose keeper does not answer");
-    keeper->unanswered = false;
-    shutdown(keeper->socket, SHUT_RDWR);
-    send_order(keeper->launcher, (struct launcher_message){.order = ORDER_KILL}, keeper->pidfd, e);
-    return err_set(e, -ETIMEDOUT, "the machine's keeper does not answer");
+    log_error("killing a machine whose supervisor does not answer");
+    supervisor->reply_pending = false;
+    shutdown(supervisor->socket, SHUT_RDWR);
+    tell_launcher(supervisor->launcher, (struct launcher_request){.type = LAUNCHER_KILL},
+                  supervisor->pidfd, e);
+    return err_set(e, -ETIMEDOUT, "the machine's supervisor does not answer");
 }
 
 static int64_t timeout_of(enum request_type type)
@@ -117,134 +119,137 @@ static int64_t timeout_of(enum request_type type)
     return waits_for_disk ? DISK_TIMEOUT_MS : REQUEST_TIMEOUT_MS;
 }
 
-/* The time at which a keeper that has not answered is taken to be stuck. */
-static int64_t stuck_at(const struct keeper_link *keeper)
+/* The time at which a supervisor that has not answered is taken to be stuck. */
+static int64_t stuck_at(const struct supervisor_link *supervisor)
 {
-    int64_t overrun_at = keeper->asked_at + timeout_of(keeper->asked);
+    int64_t overrun_at = supervisor->asked_at + timeout_of(supervisor->asked);
     /* The thread that says that it is busy starts only when the machine is reserved. */
-    if (keeper->asked == REQUEST_PREPARE)
+    if (supervisor->asked == REQUEST_PREPARE)
         return overrun_at;
-    return MIN(overrun_at, keeper->heard_at + keeper->launcher->silence_ms);
+    return MIN(overrun_at, supervisor->heard_at + supervisor->launcher->silence_ms);
 }
 
-static void expect_reply(struct keeper_link *keeper, enum request_type type)
+static void expect_reply(struct supervisor_link *supervisor, enum request_type type)
 {
-    keeper->unanswered = true;
-    keeper->asked = type;
-    keeper->asked_at = keeper->heard_at = clock_steady_ms();
+    supervisor->reply_pending = true;
+    supervisor->asked = type;
+    supervisor->asked_at = supervisor->heard_at = clock_steady_ms();
 }
 
 /*
  * Waits for the reply to the last request. If `leave_at` passes first, or the machine is killed
- * while `call` starts it, the request stays unanswered and the keeper goes on with it.
+ * while `call` starts it, the request stays reply_pending and the supervisor goes on with it.
  */
-static int await_reply(struct keeper_link *keeper, int64_t leave_at, struct keeper_call *call,
-                       struct err *e)
+static int await_reply(struct supervisor_link *supervisor, int64_t leave_at,
+                       struct supervisor_call *call, struct err *e)
 {
     for (;;) {
-        struct keeper_reply reply = {0};
+        struct supervisor_reply reply = {0};
         AUTO(message_fds_close) struct message_fds fds = {0};
-        if (call && keeper->asked == REQUEST_START && keeper->killed)
+        if (call && supervisor->asked == REQUEST_START && supervisor->killed)
             return err_set(e, -ECANCELED, "the machine was killed");
-        if (io_wait(keeper->socket, POLLIN, MIN(leave_at, stuck_at(keeper))) < 0)
-            return clock_steady_ms() < stuck_at(keeper) ? err_sys(e, "waiting for a keeper")
-                                                        : abandon(keeper, e);
-        ssize_t length = message_receive(keeper->socket, &reply, sizeof reply, &fds, e);
-        keeper->heard_at = clock_steady_ms();
-        keeper->unanswered = length >= 0 && reply.busy;
+        if (io_wait(supervisor->socket, POLLIN, MIN(leave_at, stuck_at(supervisor))) < 0)
+            return clock_steady_ms() < stuck_at(supervisor) ? err_sys(e, "waiting for a supervisor")
+                                                            : abandon(supervisor, e);
+        ssize_t length = message_receive(supervisor->socket, &reply, sizeof reply, &fds, e);
+        supervisor->heard_at = clock_steady_ms();
+        supervisor->reply_pending = length >= 0 && reply.busy;
         if (length < 0)
             return err_wrap(e, "hearing from the launcher");
         if (reply.busy)
             continue;
-        keeper->slot = reply.slot;
-        if (reply.code == 0 && (keeper->asked == REQUEST_MEASURE || keeper->asked == REQUEST_HALT))
-            keeper->usage = reply.usage;
+        supervisor->slot = reply.slot;
+        if (reply.code == 0 &&
+            (supervisor->asked == REQUEST_MEASURE || supervisor->asked == REQUEST_HALT))
+            supervisor->usage = reply.usage;
         return accept_reply(&reply, &fds, call, e);
     }
 }
 
-/* Returns whether the keeper is ready for another request. */
-static bool catch_up(struct keeper_link *keeper, int64_t leave_at)
+/* Returns whether the supervisor is ready for another request. */
+static bool catch_up(struct supervisor_link *supervisor, int64_t leave_at)
 {
-    struct err of_no_interest;
-    if (keeper->unanswered)
-        await_reply(keeper, leave_at, NULL, &of_no_interest);
-    return !keeper->unanswered;
+    struct err ignored;
+    if (supervisor->reply_pending)
+        await_reply(supervisor, leave_at, NULL, &ignored);
+    return !supervisor->reply_pending;
 }
 
-static int meet_keeper(struct keeper_link *keeper, struct err *e)
+static int connect_and_prepare(struct supervisor_link *supervisor, struct err *e)
 {
-    struct keeper_call introduction = {.wanted_fds = 1};
-    struct keeper_call prepare = {.request.type = REQUEST_PREPARE, .wanted_fds = 2};
-    AUTO_FD int socket = give_order(keeper->launcher, ORDER_KEEPER, e);
-    if (socket < 0 || await_launcher(socket, keeper->launcher->silence_ms, &introduction, e) < 0)
+    struct supervisor_call first_reply = {.wanted_fds = 1};
+    struct supervisor_call prepare = {.request.type = REQUEST_PREPARE, .wanted_fds = 2};
+    AUTO_FD int socket = ask_for_child(supervisor->launcher, LAUNCHER_FORK_SUPERVISOR, e);
+    if (socket < 0 || await_launcher(socket, supervisor->launcher->silence_ms, &first_reply, e) < 0)
         return err_code(e);
-    keeper->socket = fd_take(&socket);
-    keeper->pidfd = introduction.received.fd[0];
-    if (keeper_call(keeper, &prepare, e) < 0)
+    supervisor->socket = fd_take(&socket);
+    supervisor->pidfd = first_reply.received.fd[0];
+    if (supervisor_call(supervisor, &prepare, e) < 0)
         return err_code(e);
-    keeper->console = prepare.received.fd[0];
-    keeper->supervisor = prepare.received.fd[1];
+    supervisor->console = prepare.received.fd[0];
+    supervisor->watchdog = prepare.received.fd[1];
     return 0;
 }
 
-int keeper_open(const struct launcher_link *launcher, struct keeper_link *out, struct err *e)
+int supervisor_open(const struct launcher_link *launcher, struct supervisor_link *out,
+                    struct err *e)
 {
-    *out = NO_KEEPER;
+    *out = NO_SUPERVISOR;
     out->launcher = launcher;
-    if (meet_keeper(out, e) == 0)
+    if (connect_and_prepare(out, e) == 0)
         return 0;
-    keeper_close(out);
+    supervisor_close(out);
     return err_wrap(e, "preparing a machine");
 }
 
 /* At most one request is in the socket at a time, so sending does not block. */
-static int send_request(struct keeper_link *keeper, const struct keeper_call *call, struct err *e)
+static int send_request(struct supervisor_link *supervisor, const struct supervisor_call *call,
+                        struct err *e)
 {
     AUTO_BUF struct buf message = {0};
     buf_add(&message, &call->request, sizeof call->request);
     if (call->payload)
         buf_add(&message, call->payload->bytes, call->payload->length);
     if (buf_check(&message, e) < 0 ||
-        message_send(keeper->socket, message.bytes, message.length, call->fds, e) < 0)
-        return err_wrap(e, "reaching the machine's keeper");
-    expect_reply(keeper, call->request.type);
+        message_send(supervisor->socket, message.bytes, message.length, call->fds, e) < 0)
+        return err_wrap(e, "reaching the machine's supervisor");
+    expect_reply(supervisor, call->request.type);
     return 0;
 }
 
-int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e)
+int supervisor_call(struct supervisor_link *supervisor, struct supervisor_call *call, struct err *e)
 {
-    if (call->request.type == REQUEST_START && keeper->killed)
+    if (call->request.type == REQUEST_START && supervisor->killed)
         return err_set(e, -ECANCELED, "the machine was killed");
-    catch_up(keeper, INT64_MAX);
-    return send_request(keeper, call, e) < 0 ? err_code(e)
-                                             : await_reply(keeper, INT64_MAX, call, e);
+    catch_up(supervisor, INT64_MAX);
+    return send_request(supervisor, call, e) < 0 ? err_code(e)
+                                                 : await_reply(supervisor, INT64_MAX, call, e);
 }
 
-int keeper_adopt(struct keeper_link *keeper, int pidfd, struct err *e)
+int supervisor_adopt(struct supervisor_link *supervisor, int pidfd, struct err *e)
 {
-    const struct launcher_message message = {.order = ORDER_ADOPT, .slot = keeper->slot};
-    return send_order(keeper->launcher, message, pidfd, e);
+    const struct launcher_request message = {.type = LAUNCHER_ADOPT, .slot = supervisor->slot};
+    return tell_launcher(supervisor->launcher, message, pidfd, e);
 }
 
-void keeper_measure(struct keeper_link *keeper)
+void supervisor_measure(struct supervisor_link *supervisor)
 {
     struct err e;
-    const struct keeper_call call = {.request.type = REQUEST_MEASURE};
-    if (catch_up(keeper, 0) && send_request(keeper, &call, &e) == 0)
-        catch_up(keeper, clock_steady_ms() + MEASURE_WAIT_MS);
+    const struct supervisor_call call = {.request.type = REQUEST_MEASURE};
+    if (catch_up(supervisor, 0) && send_request(supervisor, &call, &e) == 0)
+        catch_up(supervisor, clock_steady_ms() + MEASURE_WAIT_MS);
 }
 
-void keeper_kill(struct keeper_link *keeper)
+void supervisor_kill(struct supervisor_link *supervisor)
 {
-    keeper->killed = true;
-    shutdown(keeper->supervisor, SHUT_WR);
+    supervisor->killed = true;
+    shutdown(supervisor->watchdog, SHUT_WR);
 }
 
-bool keeper_take_crash(struct keeper_link *keeper, struct err *e)
+bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e)
 {
     struct crash_report report;
-    if (recv(keeper->supervisor, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
+    if (recv(supervisor->watchdog, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
         return false;
     if (report.out_of_memory)
         err_describe(e, -ENOMEM, NULL, "the kernel killed QEMU for lack of memory");
@@ -255,49 +260,53 @@ bool keeper_take_crash(struct keeper_link *keeper, struct err *e)
     return true;
 }
 
-int keeper_ask(struct keeper_link *keeper, enum request_type type, struct err *e)
+int supervisor_ask(struct supervisor_link *supervisor, enum request_type type, struct err *e)
 {
-    return keeper_call(keeper, &(struct keeper_call){.request.type = type}, e);
+    return supervisor_call(supervisor, &(struct supervisor_call){.request.type = type}, e);
 }
 
-void keeper_log_console(struct keeper_link *keeper, const char *hostname)
+void supervisor_log_console(struct supervisor_link *supervisor, const char *hostname)
 {
     char bytes[CONSOLE_LOG_BYTES], escaped[CONSOLE_LOG_BYTES];
-    ssize_t length = read(keeper->console, bytes, sizeof bytes);
+    ssize_t length = read(supervisor->console, bytes, sizeof bytes);
     if (length > 0)
         log_info("the console of %s reports: %s", hostname,
                  text_escape(escaped, sizeof escaped, bytes, (size_t)length));
 }
 
-/* A keeper's last reply says that it has cleared everything itself. */
-static bool await_farewell(struct keeper_link *keeper)
+/* A supervisor's last reply says that it has cleared everything itself. */
+static bool await_final_reply(struct supervisor_link *supervisor)
 {
     struct err e;
-    catch_up(keeper, INT64_MAX);
+    catch_up(supervisor, INT64_MAX);
     /* A spare does not say that it is busy, so it gets as long as it had to prepare. */
-    expect_reply(keeper, keeper->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
-    return shutdown(keeper->socket, SHUT_WR) == 0 && await_reply(keeper, INT64_MAX, NULL, &e) == 0;
+    expect_reply(supervisor,
+                 supervisor->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
+    return shutdown(supervisor->socket, SHUT_WR) == 0 &&
+           await_reply(supervisor, INT64_MAX, NULL, &e) == 0;
 }
 
-/* A keeper's descriptors close when it dies, and a sweep passes over one that still has them. */
-static int sweep_after(struct keeper_link *keeper, struct err *e)
+/* A supervisor's descriptors close when it dies, and a sweep passes over one that still has them.
+ */
+static int sweep_after(struct supervisor_link *supervisor, struct err *e)
 {
-    int64_t silence_ms = keeper->launcher->silence_ms;
-    if (keeper->supervisor >= 0)
-        io_wait(keeper->supervisor, POLLRDHUP, clock_steady_ms() + silence_ms);
-    AUTO_FD int sweeper = give_order(keeper->launcher, ORDER_SWEEP, e);
+    int64_t silence_ms = supervisor->launcher->silence_ms;
+    if (supervisor->watchdog >= 0)
+        io_wait(supervisor->watchdog, POLLRDHUP, clock_steady_ms() + silence_ms);
+    AUTO_FD int sweeper = ask_for_child(supervisor->launcher, LAUNCHER_SWEEP, e);
     return sweeper < 0 ? sweeper : await_launcher(sweeper, 2 * silence_ms, NULL, e);
 }
 
-void keeper_close(struct keeper_link *keeper)
+void supervisor_close(struct supervisor_link *supervisor)
 {
     struct err e;
-    if (keeper->socket >= 0 && !await_farewell(keeper) && sweep_after(keeper, &e) < 0)
+    if (supervisor->socket >= 0 && !await_final_reply(supervisor) &&
+        sweep_after(supervisor, &e) < 0)
         log_warning("part of a machine is left until the next start: %s", e.text);
-    fd_drop(&keeper->socket);
-    fd_drop(&keeper->console);
-    fd_drop(&keeper->supervisor);
-    fd_drop(&keeper->pidfd);
+    fd_drop(&supervisor->socket);
+    fd_drop(&supervisor->console);
+    fd_drop(&supervisor->watchdog);
+    fd_drop(&supervisor->pidfd);
 }
 
 bool link_is_up(int socket)

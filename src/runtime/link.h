@@ -1,11 +1,11 @@
 /*
- * link.h: the daemon's end of the launcher and of its keepers.
+ * link.h: the daemon's end of the launcher and of its supervisors.
  *
- * Every wait has a deadline. A keeper says several times a second that it is still working on a
+ * Every wait has a deadline. A supervisor says several times a second that it is still working on a
  * request. One that falls silent, or overruns the request's own timeout, is killed by the launcher,
  * and its machine ends with it.
  *
- * Threads: one at a time for each keeper, except for keeper_kill and keeper_take_crash.
+ * Threads: one at a time for each supervisor, except for supervisor_kill and supervisor_take_crash.
  */
 #pragma once
 
@@ -18,7 +18,7 @@
 struct launcher_link {
     struct process process;
     int socket;
-    int64_t silence_ms; /* how long the launcher or a keeper may say nothing when it is asked */
+    int64_t silence_ms; /* how long the launcher or a supervisor may say nothing when it is asked */
 };
 
 /* Returns once the launcher has cleared this data directory's leftovers. */
@@ -26,24 +26,25 @@ int launcher_start(const struct launcher_setup *setup, const struct message_fds 
                    struct launcher_link *out, struct err *e);
 void launcher_stop(struct launcher_link *launcher);
 
-struct keeper_link {
+struct supervisor_link {
     const struct launcher_link *launcher;
     int socket;
     int console; /* the guest's and the runtime's last words */
-    int supervisor, pidfd;
+    int watchdog, pidfd;
     uint32_t slot;
     atomic_bool killed;
     /* The last request, if its caller stopped waiting. Its reply comes before any other. */
-    bool unanswered;
+    bool reply_pending;
     enum request_type asked;
     int64_t asked_at, heard_at;
     struct machine_usage usage; /* from the last reply that had it */
 };
 
-#define NO_KEEPER ((struct keeper_link){.socket = -1, .console = -1, .supervisor = -1, .pidfd = -1})
+#define NO_SUPERVISOR                                                                              \
+    ((struct supervisor_link){.socket = -1, .console = -1, .watchdog = -1, .pidfd = -1})
 
-struct keeper_call {
-    struct keeper_request request;
+struct supervisor_call {
+    struct supervisor_request request;
     const struct buf *payload; /* follows the request */
     const struct message_fds *fds;
     size_t wanted_fds;
@@ -51,22 +52,24 @@ struct keeper_call {
 };
 
 /* Gives a prepared machine that belongs to no sandbox yet. */
-int keeper_open(const struct launcher_link *launcher, struct keeper_link *out, struct err *e);
-int keeper_call(struct keeper_link *keeper, struct keeper_call *call, struct err *e);
+int supervisor_open(const struct launcher_link *launcher, struct supervisor_link *out,
+                    struct err *e);
+int supervisor_call(struct supervisor_link *supervisor, struct supervisor_call *call,
+                    struct err *e);
 /* For a request with no arguments and no results. */
-int keeper_ask(struct keeper_link *keeper, enum request_type type, struct err *e);
+int supervisor_ask(struct supervisor_link *supervisor, enum request_type type, struct err *e);
 /* Has a disk server moved into the machine's limits, and does not wait for that. */
-int keeper_adopt(struct keeper_link *keeper, int pidfd, struct err *e);
-/* Brings `usage` up to date, unless the keeper is busy or slow to answer. */
-void keeper_measure(struct keeper_link *keeper);
+int supervisor_adopt(struct supervisor_link *supervisor, int pidfd, struct err *e);
+/* Brings `usage` up to date, unless the supervisor is busy or slow to answer. */
+void supervisor_measure(struct supervisor_link *supervisor);
 /* Has the guest killed, and makes a REQUEST_START fail with -ECANCELED. It never blocks. */
-void keeper_kill(struct keeper_link *keeper);
+void supervisor_kill(struct supervisor_link *supervisor);
 /* Returns true, once for each crash of QEMU, with the cause in `e`. It never blocks. */
-bool keeper_take_crash(struct keeper_link *keeper, struct err *e);
+bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e);
 /* Logs, escaped, the start of whatever the console holds. */
-void keeper_log_console(struct keeper_link *keeper, const char *hostname);
+void supervisor_log_console(struct supervisor_link *supervisor, const char *hostname);
 /* Returns when everything of the machine is gone. */
-void keeper_close(struct keeper_link *keeper);
+void supervisor_close(struct supervisor_link *supervisor);
 
 /* Whether the process at the other end of a socket is still there. */
 bool link_is_up(int socket);

@@ -9,7 +9,7 @@
 #include "net/rules.h"
 #include "runtime/vm.h"
 
-struct disk_server {
+struct adopted_server {
     int pidfd;
     clockid_t clock;
     int64_t cpu_ms; /* as last read */
@@ -18,16 +18,17 @@ struct disk_server {
 struct machine {
     struct runtime *runtime;
     pthread_mutex_t mutex;
-    struct keeper_link keeper;
+    struct supervisor_link supervisor;
     char project[ID_SIZE];
     struct machine_shape shape;
     struct boot_orders orders;
     struct message_fds disks;
     atomic_bool started, crashed;
 
-    pthread_mutex_t usage_mutex; /* for all that follows; never held during a call to the keeper */
-    struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
-    struct disk_server servers[MACHINE_MAX_DISKS];
+    pthread_mutex_t
+        usage_mutex; /* for all that follows; never held during a call to the supervisor */
+    struct machine_usage usage; /* the latest that could be had, without the disk servers' */
+    struct adopted_server servers[MACHINE_MAX_DISKS];
     size_t server_count;
 };
 
@@ -56,13 +57,14 @@ int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, st
     if (!m)
         return err_no_memory(e);
     m->runtime = runtime;
-    m->keeper = NO_KEEPER;
+    m->supervisor = NO_SUPERVISOR;
     pthread_mutex_init(&m->mutex, NULL);
     pthread_mutex_init(&m->usage_mutex, NULL);
     describe(m, spec);
-    struct keeper_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
-                               .wanted_fds = m->orders.disk_count};
-    if (spares_take(runtime->spares, &m->keeper, e) < 0 || keeper_call(&m->keeper, &call, e) < 0)
+    struct supervisor_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
+                                   .wanted_fds = m->orders.disk_count};
+    if (spares_take(runtime->spares, &m->supervisor, e) < 0 ||
+        supervisor_call(&m->supervisor, &call, e) < 0)
         return err_code(e);
     m->disks = call.received;
     if (m->shape.network && machine_set_network(m, spec->network_policy, e) < 0)
@@ -89,10 +91,11 @@ int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
     LOCKED(&m->mutex);
     if (m->server_count == m->orders.disk_count)
         return err_set(e, -EINVAL, "each of the machine's disks has a server already");
-    if (keeper_adopt(&m->keeper, pidfd, e) < 0)
+    if (supervisor_adopt(&m->supervisor, pidfd, e) < 0)
         return err_code(e);
     LOCKED(&m->usage_mutex);
-    m->servers[m->server_count++] = (struct disk_server){.pidfd = fd_take(&pidfd), .clock = clock};
+    m->servers[m->server_count++] =
+        (struct adopted_server){.pidfd = fd_take(&pidfd), .clock = clock};
     return 0;
 }
 
@@ -100,16 +103,16 @@ int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
 void machine_boost_disks(struct machine *m, bool boost)
 {
     struct err ignored;
-    struct keeper_call call = {.request = {.type = REQUEST_BOOST, .boost = boost}};
+    struct supervisor_call call = {.request = {.type = REQUEST_BOOST, .boost = boost}};
     LOCKED(&m->mutex);
-    keeper_call(&m->keeper, &call, &ignored);
+    supervisor_call(&m->supervisor, &call, &ignored);
 }
 
 static int start_container(struct machine *m, int *channel_fd, struct err *e)
 {
-    struct keeper_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
-                               .wanted_fds = 1};
-    if (keeper_call(&m->keeper, &call, e) < 0)
+    struct supervisor_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
+                                   .wanted_fds = 1};
+    if (supervisor_call(&m->supervisor, &call, e) < 0)
         return err_wrap(e, "starting a container");
     *channel_fd = call.received.fd[0];
     return 0;
@@ -119,7 +122,7 @@ static int start_container(struct machine *m, int *channel_fd, struct err *e)
 static void publish_usage(struct machine *m)
 {
     LOCKED(&m->usage_mutex);
-    m->usage = m->keeper.usage;
+    m->usage = m->supervisor.usage;
 }
 
 int machine_start(struct machine *m, int *channel_fd, struct err *e)
@@ -128,17 +131,17 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     /* A disk that nobody serves must fail, rather than keep the machine waiting. */
     message_fds_close(&m->disks);
     AUTO_FD int channel = -1;
-    int result = m->runtime->traits.own_kernel ? vm_start(m->runtime, &m->keeper, m->project,
+    int result = m->runtime->traits.own_kernel ? vm_start(m->runtime, &m->supervisor, m->project,
                                                           &m->shape, m->orders, &channel, e)
                                                : start_container(m, &channel, e);
     m->started = true;
-    if (m->keeper.killed)
+    if (m->supervisor.killed)
         result = err_set(e, -ECANCELED, "the machine was killed while it started");
     if (result == 0) {
         *channel_fd = fd_take(&channel);
         return 0;
     }
-    keeper_measure(&m->keeper);
+    supervisor_measure(&m->supervisor);
     publish_usage(m);
     return result;
 }
@@ -146,36 +149,36 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
 int machine_freeze(struct machine *m, struct err *e)
 {
     LOCKED(&m->mutex);
-    int result = keeper_ask(&m->keeper, REQUEST_FREEZE, e);
+    int result = supervisor_ask(&m->supervisor, REQUEST_FREEZE, e);
     pause_point("filesystem-frozen");
     return result;
 }
 
-/* If these fail the keeper has gone, and the guest's processes with it. */
-static void insist(struct machine *m, enum request_type type, const char *doing)
+/* If these fail the supervisor has gone, and the guest's processes with it. */
+static void ask_or_warn(struct machine *m, enum request_type type, const char *doing)
 {
     struct err e;
     LOCKED(&m->mutex);
-    if (keeper_ask(&m->keeper, type, &e) < 0)
+    if (supervisor_ask(&m->supervisor, type, &e) < 0)
         log_warning("%s %s: %s", doing, m->orders.hostname, e.text);
     publish_usage(m);
 }
 
 void machine_thaw(struct machine *m)
 {
-    insist(m, REQUEST_THAW, "thawing");
+    ask_or_warn(m, REQUEST_THAW, "thawing");
 }
 
 bool machine_is_as_last_frozen(struct machine *m)
 {
     struct err changed;
     LOCKED(&m->mutex);
-    return keeper_ask(&m->keeper, REQUEST_COMPARE, &changed) == 0;
+    return supervisor_ask(&m->supervisor, REQUEST_COMPARE, &changed) == 0;
 }
 
 void machine_halt(struct machine *m)
 {
-    insist(m, REQUEST_HALT, "halting");
+    ask_or_warn(m, REQUEST_HALT, "halting");
 }
 
 int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
@@ -188,13 +191,13 @@ int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
     AUTO_BUF struct buf packed = {0};
     if (network_policy_pack(policy, &packed, e) < 0)
         return err_code(e);
-    struct keeper_call call = {.request.type = REQUEST_NETWORK, .payload = &packed};
+    struct supervisor_call call = {.request.type = REQUEST_NETWORK, .payload = &packed};
     LOCKED(&m->mutex);
-    return keeper_call(&m->keeper, &call, e);
+    return supervisor_call(&m->supervisor, &call, e);
 }
 
 /* The clock goes by the pid, which is the server's own for as long as it can be signalled. */
-static int64_t cpu_ms_of(struct disk_server *server)
+static int64_t cpu_ms_of(struct adopted_server *server)
 {
     struct timespec used;
     if (clock_gettime(server->clock, &used) == 0 &&
@@ -206,7 +209,7 @@ static int64_t cpu_ms_of(struct disk_server *server)
 void machine_measure(struct machine *m, struct machine_usage *out)
 {
     if (pthread_mutex_trylock(&m->mutex) == 0) {
-        keeper_measure(&m->keeper);
+        supervisor_measure(&m->supervisor);
         publish_usage(m);
         pthread_mutex_unlock(&m->mutex);
     }
@@ -218,14 +221,14 @@ void machine_measure(struct machine *m, struct machine_usage *out)
 
 void machine_kill(struct machine *m)
 {
-    keeper_kill(&m->keeper);
+    supervisor_kill(&m->supervisor);
 }
 
 /* During a start, a QEMU that fails to resume is replaced by one that boots, and is no crash. */
 bool machine_has_crashed(struct machine *m)
 {
     struct err cause;
-    if (m->started && keeper_take_crash(&m->keeper, &cause)) {
+    if (m->started && supervisor_take_crash(&m->supervisor, &cause)) {
         m->crashed = true;
         log_error("the VM of %s has crashed: %s", m->orders.hostname, cause.text);
     }
@@ -234,15 +237,15 @@ bool machine_has_crashed(struct machine *m)
 
 bool machine_is_held(struct machine *m)
 {
-    return link_is_up(m->keeper.socket);
+    return link_is_up(m->supervisor.socket);
 }
 
 void machine_destroy(struct machine *m)
 {
     message_fds_close(&m->disks);
     machine_has_crashed(m); /* This logs the cause, if nobody has asked yet. */
-    keeper_log_console(&m->keeper, m->orders.hostname);
-    keeper_close(&m->keeper);
+    supervisor_log_console(&m->supervisor, m->orders.hostname);
+    supervisor_close(&m->supervisor);
     while (m->server_count > 0)
         fd_drop(&m->servers[--m->server_count].pidfd);
     pthread_mutex_destroy(&m->mutex);

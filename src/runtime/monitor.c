@@ -14,7 +14,7 @@
 #define MAX_LINE (64 * KIB)
 #define MAX_STATE (64 * MIB)
 
-struct conversation {
+struct qmp_session {
     int socket;
     int stream; /* our end of the socket that carries the VM's state */
     int64_t deadline;
@@ -22,13 +22,13 @@ struct conversation {
     bool migrated;
 };
 
-static void conversation_end(struct conversation *c)
+static void qmp_session_end(struct qmp_session *c)
 {
     buf_free(&c->unread);
     fd_drop(&c->stream);
 }
 
-static int next_message(struct conversation *c, json_t **out, struct err *e)
+static int next_message(struct qmp_session *c, json_t **out, struct err *e)
 {
     const char *end;
     while (!(end = memchr(buf_text(&c->unread), '\n', c->unread.length))) {
@@ -51,14 +51,14 @@ static int next_message(struct conversation *c, json_t **out, struct err *e)
 }
 
 /* Returns 1 for a command's result, and 0 for anything else that is no failure. */
-static int listen_once(struct conversation *c, struct err *e)
+static int listen_once(struct qmp_session *c, struct err *e)
 {
     AUTO_JSON json_t *message = NULL;
     if (next_message(c, &message, e) < 0)
         return err_code(e);
-    const char *complaint = json_text(json_object_get(message, "error"), "desc");
-    if (complaint)
-        return err_set(e, -EIO, "QEMU refused: %s", complaint);
+    const char *error_text = json_text(json_object_get(message, "error"), "desc");
+    if (error_text)
+        return err_set(e, -EIO, "QEMU refused: %s", error_text);
     const char *status = json_text(json_object_get(message, "data"), "status");
     if (text_equal(status, "failed"))
         return err_set(e, -EIO, "QEMU could not move the VM's state");
@@ -66,7 +66,7 @@ static int listen_once(struct conversation *c, struct err *e)
     return json_object_get(message, "return") != NULL;
 }
 
-static int execute(struct conversation *c, const char *name, const char *arguments,
+static int execute(struct qmp_session *c, const char *name, const char *arguments,
                    const struct message_fds *fds, struct err *e)
 {
     char line[256];
@@ -77,7 +77,7 @@ static int execute(struct conversation *c, const char *name, const char *argumen
     return result < 0 ? err_wrap(e, "%s", name) : 0;
 }
 
-static int begin(struct conversation *c, struct err *e)
+static int begin(struct qmp_session *c, struct err *e)
 {
     static const char capabilities[] =
         "\"capabilities\": [{\"capability\": \"x-ignore-shared\", \"state\": true},"
@@ -94,7 +94,7 @@ static int begin(struct conversation *c, struct err *e)
 }
 
 /* QEMU closes its end when it has sent everything. */
-static int receive_state(struct conversation *c, int state_fd, struct err *e)
+static int receive_state(struct qmp_session *c, int state_fd, struct err *e)
 {
     char chunk[16 * KIB];
     for (size_t total = 0; total <= MAX_STATE;) {
@@ -110,7 +110,7 @@ static int receive_state(struct conversation *c, int state_fd, struct err *e)
     return err_set(e, -EFBIG, "a VM's state is larger than %d MiB", (int)(MAX_STATE / MIB));
 }
 
-static int send_state(struct conversation *c, int state_fd, struct err *e)
+static int send_state(struct qmp_session *c, int state_fd, struct err *e)
 {
     AUTO_BUF struct buf state = {0};
     if (file_read_fd(state_fd, MAX_STATE, &state, e) < 0)
@@ -127,7 +127,7 @@ static int send_state(struct conversation *c, int state_fd, struct err *e)
     return 0;
 }
 
-static int await_migration(struct conversation *c, struct err *e)
+static int await_migration(struct qmp_session *c, struct err *e)
 {
     while (!c->migrated) {
         if (listen_once(c, e) < 0)
@@ -140,8 +140,8 @@ static int await_migration(struct conversation *c, struct err *e)
 
 int monitor_save(int monitor, int state_fd, int64_t deadline, struct err *e)
 {
-    AUTO(conversation_end)
-    struct conversation c = {.socket = monitor, .stream = -1, .deadline = deadline};
+    AUTO(qmp_session_end)
+    struct qmp_session c = {.socket = monitor, .stream = -1, .deadline = deadline};
     if (begin(&c, e) < 0 || execute(&c, "stop", "", NULL, e) < 0 ||
         execute(&c, "migrate", STATE_URI, NULL, e) < 0 || receive_state(&c, state_fd, e) < 0)
         return err_code(e);
@@ -150,8 +150,8 @@ int monitor_save(int monitor, int state_fd, int64_t deadline, struct err *e)
 
 int monitor_resume(int monitor, int state_fd, int64_t deadline, struct err *e)
 {
-    AUTO(conversation_end)
-    struct conversation c = {.socket = monitor, .stream = -1, .deadline = deadline};
+    AUTO(qmp_session_end)
+    struct qmp_session c = {.socket = monitor, .stream = -1, .deadline = deadline};
     if (begin(&c, e) < 0 || execute(&c, "migrate-incoming", STATE_URI, NULL, e) < 0 ||
         send_state(&c, state_fd, e) < 0 || await_migration(&c, e) < 0)
         return err_code(e);

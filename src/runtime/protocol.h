@@ -2,11 +2,11 @@
  * protocol.h: what the daemon may ask of the launcher.
  *
  * The launcher hears its setup once, while the daemon is still as privileged as it is. After that
- * it only forks: one keeper for each machine, which serves that machine's socket and takes the
+ * it only forks: one supervisor for each machine, which serves that machine's socket and takes the
  * machine apart when the socket closes.
  *
  * Trust: the launcher may be root while the daemon is not. So no request holds a path, a uid, a
- *        pid or a command line, and a keeper checks every field. A process is named only by a
+ *        pid or a command line, and a supervisor checks every field. A process is named only by a
  *        pidfd, and the launcher checks whose child it is.
  */
 #pragma once
@@ -36,24 +36,25 @@ struct launcher_setup {
     uint32_t kind;
     uint32_t daemon_uid, daemon_gid;
     uint8_t kvm, network;
-    struct network_config site;
+    struct network_config network_config;
 };
 
 /* Each brings one descriptor. */
-enum launcher_order {
-    ORDER_KEEPER = 1, /* brings the socket to serve; the first reply there has the keeper's pidfd */
-    ORDER_SWEEP,      /* brings a socket, and replies when what dead keepers left is cleared */
-    ORDER_KILL,  /* brings a pidfd, which is ignored unless it is of the launcher's own child */
-    ORDER_ADOPT, /* brings a disk server's pidfd, which has to be of the daemon's own child */
+enum launcher_request_type {
+    LAUNCHER_FORK_SUPERVISOR =
+        1, /* brings the socket to serve; the first reply there has the supervisor's pidfd */
+    LAUNCHER_SWEEP, /* brings a socket, and replies when what dead supervisors left is cleared */
+    LAUNCHER_KILL,  /* brings a pidfd, which is ignored unless it is of the launcher's own child */
+    LAUNCHER_ADOPT, /* brings a disk server's pidfd, which has to be of the daemon's own child */
 };
 
-struct launcher_message {
-    uint32_t order;
-    uint32_t slot; /* for ORDER_ADOPT: the machine, as its keeper named it */
+struct launcher_request {
+    uint32_t type;
+    uint32_t slot; /* for LAUNCHER_ADOPT: the machine, as its supervisor named it */
 };
 
 enum request_type {
-    REQUEST_PREPARE, /* all that needs no sandbox; gives the console and the supervisor's socket */
+    REQUEST_PREPARE, /* all that needs no sandbox; gives the console and the watchdog's socket */
     REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
     REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
     REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
@@ -81,23 +82,23 @@ enum start_mode {
     START_MODE_COUNT,
 };
 
-struct keeper_request {
+struct supervisor_request {
     uint32_t type;
     uint32_t start_mode;
     uint32_t boost;
     struct machine_shape shape;
-    struct boot_orders orders; /* for a container, whose keeper adds the descriptors */
+    struct boot_orders orders; /* for a container, whose supervisor adds the descriptors */
 };
 
-struct keeper_reply {
+struct supervisor_reply {
     int32_t code;
     char text[512];
-    bool busy;     /* not the reply yet, but a sign that the keeper is working on it */
+    bool busy;     /* not the reply yet, but a sign that the supervisor is working on it */
     uint32_t slot; /* of the machine's lease */
     struct machine_usage usage;
 };
 
-/* Sent on the supervisor's socket when QEMU has ended abnormally, and not at our wish. */
+/* Sent on the watchdog's socket when QEMU has ended abnormally, and not at our wish. */
 struct crash_report {
     int32_t status; /* as process_wait gives it */
     bool out_of_memory;

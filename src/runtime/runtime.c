@@ -100,7 +100,7 @@ static int start_launcher(struct runtime *runtime, const struct runtime_options 
         (fds.fd[SETUP_DEADLINE] = share_deadline(runtime, e)) < 0 ||
         open_programs(runtime, &fds, e) < 0 ||
         network_config_parse(options->open_ranges, options->closed_ranges, options->resolver,
-                             &setup.site, e) < 0)
+                             &setup.network_config, e) < 0)
         return err_code(e);
     return launcher_start(&setup, &fds, &runtime->launcher, e);
 }

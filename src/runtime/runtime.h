@@ -119,7 +119,7 @@ struct machine_usage {
 
 /*
  * Measured outside the guest. After a halt only the disk servers' CPU time still grows. While
- * another call is in progress, or if the keeper takes more than a second, it gives the latest
+ * another call is in progress, or if the supervisor takes more than a second, it gives the latest
  * figures that it has.
  */
 void machine_measure(struct machine *machine, struct machine_usage *out);

@@ -15,7 +15,7 @@ struct spares {
     bool stopping;
     int64_t refill_at;
     unsigned wanted, count;
-    struct keeper_link ready[];
+    struct supervisor_link ready[];
 };
 
 static bool await_vacancy(struct spares *s)
@@ -37,14 +37,14 @@ static void *refill(void *argument)
     struct spares *s = argument;
     while (await_vacancy(s)) {
         struct err e;
-        struct keeper_link keeper;
-        int result = keeper_open(s->launcher, &keeper, &e);
+        struct supervisor_link supervisor;
+        int result = supervisor_open(s->launcher, &supervisor, &e);
         LOCKED(&s->mutex);
         if (result < 0) {
             log_warning("keeping a spare: %s", e.text);
             s->refill_at = clock_steady_ms() + RETRY_DELAY_MS;
         } else {
-            s->ready[s->count++] = keeper;
+            s->ready[s->count++] = supervisor;
         }
     }
     return NULL;
@@ -75,11 +75,11 @@ void spares_stop(struct spares *s)
     }
     pthread_join(s->thread, NULL);
     while (s->count > 0)
-        keeper_close(&s->ready[--s->count]);
+        supervisor_close(&s->ready[--s->count]);
     free(s);
 }
 
-static bool take_ready(struct spares *s, struct keeper_link *out)
+static bool take_ready(struct spares *s, struct supervisor_link *out)
 {
     LOCKED(&s->mutex);
     s->refill_at = clock_steady_ms() + REFILL_DELAY_MS;
@@ -90,12 +90,12 @@ static bool take_ready(struct spares *s, struct keeper_link *out)
     return true;
 }
 
-int spares_take(struct spares *s, struct keeper_link *out, struct err *e)
+int spares_take(struct spares *s, struct supervisor_link *out, struct err *e)
 {
     while (take_ready(s, out)) {
         if (link_is_up(out->socket))
             return 0;
-        keeper_close(out);
+        supervisor_close(out);
     }
-    return keeper_open(s->launcher, out, e);
+    return supervisor_open(s->launcher, out, e);
 }

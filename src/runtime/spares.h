@@ -15,4 +15,4 @@ int spares_start(const struct launcher_link *launcher, unsigned count, struct sp
 void spares_stop(struct spares *spares);
 
 /* A spare if there is one, else a machine that is prepared now. */
-int spares_take(struct spares *spares, struct keeper_link *out, struct err *e);
+int spares_take(struct spares *spares, struct supervisor_link *out, struct err *e);

@@ -7,7 +7,7 @@ struct runtime {
     struct runtime_traits traits;
     struct launcher_link launcher;
     int dir_fd;                /* runtime/ in the data directory */
-    _Atomic int64_t *deadline; /* shared with every keeper */
+    _Atomic int64_t *deadline; /* shared with every supervisor */
     unsigned spare_count;
     struct spares *spares;
     bool saves_vms;

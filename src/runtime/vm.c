@@ -19,13 +19,13 @@
 
 enum { CHANNEL, MONITOR };
 
-static int launch(struct keeper_link *keeper, enum start_mode mode, int memory_fd,
+static int launch(struct supervisor_link *supervisor, enum start_mode mode, int memory_fd,
                   struct message_fds *out, struct err *e)
 {
     struct message_fds memory = {.fd = {memory_fd}, .count = mode != START_COLD};
-    struct keeper_call call = {
+    struct supervisor_call call = {
         .request = {.type = REQUEST_START, .start_mode = mode}, .fds = &memory, .wanted_fds = 2};
-    int result = keeper_call(keeper, &call, e);
+    int result = supervisor_call(supervisor, &call, e);
     *out = call.received;
     return result;
 }
@@ -47,15 +47,16 @@ static int boot_and_save(void *context, const struct machine_shape *shape,
                          const struct saved_vm *into, struct err *e)
 {
     struct runtime *runtime = context;
-    struct keeper_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = *shape}};
+    struct supervisor_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = *shape}};
     reserve.request.shape.blank = true;
-    AUTO(keeper_close) struct keeper_link keeper = NO_KEEPER;
+    AUTO(supervisor_close) struct supervisor_link supervisor = NO_SUPERVISOR;
     AUTO(message_fds_close) struct message_fds fds = {0};
-    if (spares_take(runtime->spares, &keeper, e) < 0 || keeper_call(&keeper, &reserve, e) < 0 ||
-        launch(&keeper, START_TO_SAVE, into->memory_fd, &fds, e) < 0 ||
+    if (spares_take(runtime->spares, &supervisor, e) < 0 ||
+        supervisor_call(&supervisor, &reserve, e) < 0 ||
+        launch(&supervisor, START_TO_SAVE, into->memory_fd, &fds, e) < 0 ||
         await_boot(runtime, fds.fd[CHANNEL], e) < 0 ||
         monitor_save(fds.fd[MONITOR], into->state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) < 0) {
-        keeper_log_console(&keeper, "a VM that was to be saved");
+        supervisor_log_console(&supervisor, "a VM that was to be saved");
         return err_wrap(e, "saving a VM");
     }
     log_info("saved a VM with %u vCPUs and %u MiB", shape->vcpus, shape->memory_mb);
@@ -79,40 +80,40 @@ int vm_activate(struct runtime *runtime, struct err *e)
     return saved_vms_open(&options, &runtime->saved_vms, e);
 }
 
-/* After a failure the keeper is as it was, if it can be. */
-static int resume(struct runtime *runtime, struct keeper_link *keeper, const char *project,
+/* After a failure the supervisor is as it was, if it can be. */
+static int resume(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
                   const struct machine_shape *shape, struct message_fds *fds, struct err *e)
 {
     AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
-    if (saved_vms_get(runtime->saved_vms, project, shape, &keeper->killed, &saved, e) < 0 ||
-        launch(keeper, START_RESUMED, saved.memory_fd, fds, e) < 0)
+    if (saved_vms_get(runtime->saved_vms, project, shape, &supervisor->killed, &saved, e) < 0 ||
+        launch(supervisor, START_RESUMED, saved.memory_fd, fds, e) < 0)
         return err_code(e);
     if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) ==
         0)
         return 0;
-    if (keeper->killed)
+    if (supervisor->killed)
         return err_set(e, -ECANCELED, "the machine was killed");
     struct err later;
     message_fds_close(fds);
-    keeper_ask(keeper, REQUEST_REWIND, &later);
-    if (keeper_take_crash(keeper, &later))
+    supervisor_ask(supervisor, REQUEST_REWIND, &later);
+    if (supervisor_take_crash(supervisor, &later))
         err_prefix(e, "%s", later.text);
     err_prefix(e, "resuming a saved VM");
     saved_vms_reject(runtime->saved_vms, project, shape, e);
     return err_code(e);
 }
 
-int vm_start(struct runtime *runtime, struct keeper_link *keeper, const char *project,
+int vm_start(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
              const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
              struct err *e)
 {
     AUTO(message_fds_close) struct message_fds fds = {0};
-    if (runtime->saved_vms && resume(runtime, keeper, project, shape, &fds, e) < 0) {
-        if (keeper->killed)
+    if (runtime->saved_vms && resume(runtime, supervisor, project, shape, &fds, e) < 0) {
+        if (supervisor->killed)
             return err_code(e);
         log_warning("booting %s cold: %s", orders.hostname, e->text);
     }
-    if (fds.count == 0 && (launch(keeper, START_COLD, -1, &fds, e) < 0 ||
+    if (fds.count == 0 && (launch(supervisor, START_COLD, -1, &fds, e) < 0 ||
                            await_boot(runtime, fds.fd[CHANNEL], e) < 0))
         return err_wrap(e, "starting a VM");
     orders.wall_ms = clock_wall_ms();

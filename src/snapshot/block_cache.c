@@ -29,7 +29,7 @@ struct tuning {
 static const struct tuning local_tuning = {.slots = 1021, .window = 16, .run = 4, .warm_up = 256};
 static const struct tuning remote_tuning = {.slots = 2039, .window = 1024, .run = MAX_RUN};
 
-struct slot {
+struct block_slot {
     pthread_mutex_t lock;
     bool filled;
     uint8_t hash[HASH_BYTES];
@@ -37,8 +37,8 @@ struct slot {
     _Atomic uint64_t used, asked;
 };
 
-struct run {
-    struct run *next;
+struct block_run {
+    struct block_run *next;
     size_t count;
     struct block_ref blocks[MAX_RUN];
 };
@@ -47,13 +47,13 @@ struct block_cache {
     struct tree *tree;
     struct pack_reader *packs;
     struct tuning tuning;
-    struct slot *slots;
+    struct block_slot *slots;
     uint8_t *memory;
     _Atomic uint64_t uses; /* of new blocks, since the last rest */
 
     pthread_mutex_t lock; /* all that follows */
     pthread_cond_t queued;
-    struct run *queue, **queue_end;
+    struct block_run *queue, **queue_end;
     size_t queue_length;
     pthread_t threads[MAX_THREADS];
     size_t thread_count, thread_limit, idle_threads;
@@ -66,7 +66,7 @@ int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_
     bool remote = pack_reader_is_remote(packs);
     struct tuning tuning = remote ? remote_tuning : local_tuning;
     AUTO_FREE struct block_cache *cache = malloc(sizeof *cache);
-    AUTO_FREE struct slot *slots = calloc(tuning.slots, sizeof *slots);
+    AUTO_FREE struct block_slot *slots = calloc(tuning.slots, sizeof *slots);
     if (!cache || !slots)
         return err_no_memory(e);
     void *memory = mmap(NULL, tuning.slots * BLOCK_BYTES, PROT_READ | PROT_WRITE,
@@ -90,29 +90,29 @@ int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_
     return 0;
 }
 
-static struct slot *slot_of(const struct block_cache *cache, uint64_t block)
+static struct block_slot *slot_of(const struct block_cache *cache, uint64_t block)
 {
     return &cache->slots[block % cache->tuning.slots];
 }
 
-static uint8_t *bytes_of(const struct block_cache *cache, const struct slot *slot)
+static uint8_t *bytes_of(const struct block_cache *cache, const struct block_slot *slot)
 {
     return cache->memory + (size_t)(slot - cache->slots) * BLOCK_BYTES;
 }
 
 /* One call instead of a fault for each page. If it fails, the faults still do the job. */
-static void make_room(const struct block_cache *cache, const struct slot *slot)
+static void make_room(const struct block_cache *cache, const struct block_slot *slot)
 {
     if (!slot->filled)
         madvise(bytes_of(cache, slot), BLOCK_BYTES, MADV_POPULATE_WRITE);
 }
 
-static bool slot_holds(const struct slot *slot, const struct ref *ref)
+static bool slot_holds(const struct block_slot *slot, const struct ref *ref)
 {
     return slot->filled && memcmp(slot->hash, ref->hash, HASH_BYTES) == 0;
 }
 
-static void slot_record(struct slot *slot, const struct ref *ref, bool filled)
+static void slot_record(struct block_slot *slot, const struct ref *ref, bool filled)
 {
     slot->filled = filled;
     memcpy(slot->hash, ref->hash, HASH_BYTES);
@@ -125,14 +125,14 @@ static int by_place_in_store(const void *first, const void *second)
 }
 
 /* A failure is dropped: it is reported if and when someone really reads the block. */
-static void fetch_run(struct block_cache *cache, struct run *run)
+static void fetch_run(struct block_cache *cache, struct block_run *run)
 {
     struct wanted wanted[MAX_RUN];
-    struct slot *held[MAX_RUN];
+    struct block_slot *held[MAX_RUN];
     size_t count = 0;
     qsort(run->blocks, run->count, sizeof *run->blocks, by_place_in_store);
     for (const struct block_ref *block = run->blocks; block < run->blocks + run->count; block++) {
-        struct slot *slot = slot_of(cache, block->block);
+        struct block_slot *slot = slot_of(cache, block->block);
         if (slot->asked != block->block + 1 || pthread_mutex_trylock(&slot->lock) != 0)
             continue;
         if (slot_holds(slot, &block->ref)) {
@@ -152,9 +152,9 @@ static void fetch_run(struct block_cache *cache, struct run *run)
     }
 }
 
-static struct run *dequeue(struct block_cache *cache)
+static struct block_run *dequeue(struct block_cache *cache)
 {
-    struct run *run = cache->queue;
+    struct block_run *run = cache->queue;
     cache->queue = run->next;
     if (--cache->queue_length == 0)
         cache->queue_end = &cache->queue;
@@ -162,7 +162,7 @@ static struct run *dequeue(struct block_cache *cache)
 }
 
 /* NULL when the thread should end. */
-static struct run *await_run(struct block_cache *cache)
+static struct block_run *await_run(struct block_cache *cache)
 {
     LOCKED(&cache->lock);
     cache->idle_threads++;
@@ -174,15 +174,15 @@ static struct run *await_run(struct block_cache *cache)
 
 static void *fetch_runs(void *context)
 {
-    for (struct run *run; (run = await_run(context)); free(run))
+    for (struct block_run *run; (run = await_run(context)); free(run))
         fetch_run(context, run);
     return NULL;
 }
 
-static void enqueue(struct block_cache *cache, const struct run *run)
+static void enqueue(struct block_cache *cache, const struct block_run *run)
 {
     LOCKED(&cache->lock);
-    struct run *copy = cache->resting ? NULL : malloc(sizeof *copy);
+    struct block_run *copy = cache->resting ? NULL : malloc(sizeof *copy);
     if (!copy)
         return;
     /* A reader that outruns the threads has already fetched what is oldest. */
@@ -200,7 +200,7 @@ static void enqueue(struct block_cache *cache, const struct run *run)
 /* Has the threads fetch those of these blocks that nobody has asked for yet. */
 static void ask_for(struct block_cache *cache, uint64_t first, uint64_t end)
 {
-    struct run run = {0};
+    struct block_run run = {0};
     struct err ignored;
     for (uint64_t block = first; block < MIN(end, tree_blocks(cache->tree)); block++) {
         struct block_ref *next = &run.blocks[run.count];
@@ -240,7 +240,7 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
 static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, size_t length,
                          struct err *e)
 {
-    struct slot *slot = slot_of(cache, offset / BLOCK_BYTES);
+    struct block_slot *slot = slot_of(cache, offset / BLOCK_BYTES);
     struct wanted wanted = {.plain = bytes_of(cache, slot)};
     if (tree_find(cache->tree, offset / BLOCK_BYTES, &wanted.ref, e) < 0)
         return err_code(e);
@@ -287,7 +287,8 @@ void block_cache_rest(struct block_cache *cache)
     set_resting(cache, true);
     while (cache->thread_count > 0)
         pthread_join(cache->threads[--cache->thread_count], NULL);
-    for (struct slot *slot = cache->slots; slot < cache->slots + cache->tuning.slots; slot++) {
+    for (struct block_slot *slot = cache->slots; slot < cache->slots + cache->tuning.slots;
+         slot++) {
         LOCKED(&slot->lock);
         if (slot->filled)
             madvise(bytes_of(cache, slot), BLOCK_BYTES, MADV_DONTNEED);

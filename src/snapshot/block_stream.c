@@ -8,7 +8,7 @@
 
 enum { MAX_BATCHES = 16, LOCAL_BATCH_BLOCKS = 16, REMOTE_BATCH_BLOCKS = 128 };
 
-struct batch {
+struct block_batch {
     struct pack_reader *packs;
     size_t count, given;
     uint64_t blocks[REMOTE_BATCH_BLOCKS];
@@ -26,7 +26,7 @@ struct block_stream {
     size_t ring_size, batch_blocks;
     uint64_t next_block; /* the first that no batch has taken */
     size_t started, finished;
-    struct batch ring[MAX_BATCHES];
+    struct block_batch ring[MAX_BATCHES];
 };
 
 int block_stream_open(struct tree *tree, struct pack_reader *packs, struct block_stream **out,
@@ -52,14 +52,14 @@ static int by_place_in_store(const void *a, const void *b)
 
 static void *fetch(void *context)
 {
-    struct batch *batch = context;
+    struct block_batch *batch = context;
     qsort(batch->wanted, batch->count, sizeof *batch->wanted, by_place_in_store);
     batch->result =
         pack_reader_read(batch->packs, ENTRY_BLOCK, batch->wanted, batch->count, &batch->failure);
     return NULL;
 }
 
-static int start_batch(struct block_stream *stream, struct batch *batch, struct err *e)
+static int start_batch(struct block_stream *stream, struct block_batch *batch, struct err *e)
 {
     if (!batch->bytes && !(batch->bytes = malloc(stream->batch_blocks * BLOCK_BYTES)))
         return err_no_memory(e);
@@ -91,7 +91,7 @@ static int fill_ring(struct block_stream *stream, struct err *e)
     return 0;
 }
 
-static void await_batch(struct batch *batch)
+static void await_batch(struct block_batch *batch)
 {
     if (batch->in_flight)
         pthread_join(batch->thread, NULL);
@@ -106,7 +106,7 @@ int block_stream_next(struct block_stream *stream, uint64_t *block, uint8_t out[
             return err_code(e);
         if (stream->finished == stream->started)
             return 0;
-        struct batch *batch = &stream->ring[stream->finished % stream->ring_size];
+        struct block_batch *batch = &stream->ring[stream->finished % stream->ring_size];
         await_batch(batch);
         if (batch->result < 0) {
             *e = batch->failure;

@@ -13,7 +13,7 @@ void content_source_wipe(struct content_source *source)
     explicit_bzero(source, sizeof *source);
 }
 
-struct import {
+struct content_import {
     int disk_fd;
     struct pack_writer *writer;
     struct block_ref *blocks;
@@ -37,7 +37,7 @@ static int list_blocks(int disk_fd, struct buf *out, struct err *e)
 
 static int import_batch(void *context, size_t index, struct err *e)
 {
-    const struct import *import = context;
+    const struct content_import *import = context;
     struct block_ref *blocks = import->blocks + index * PACK_WRITER_BATCH;
     size_t count = MIN(PACK_WRITER_BATCH, import->count - index * PACK_WRITER_BATCH);
     struct ref refs[PACK_WRITER_BATCH];
@@ -69,8 +69,8 @@ int content_store_image(struct store *store, const struct owner *image, struct p
         list_blocks(disk_fd, &list, e) < 0 || pack_writer_open(store, image, tag, &writer, e) < 0)
         return err_code(e);
 
-    struct import import = {disk_fd, writer, (void *)list.bytes,
-                            list.length / sizeof *import.blocks};
+    struct content_import import = {disk_fd, writer, (void *)list.bytes,
+                                    list.length / sizeof *import.blocks};
     size_t batches = howmany(import.count, PACK_WRITER_BATCH);
     if (parallel_run(batches, pack_writer_threads(), import_batch, &import, e) < 0 ||
         tree_derive(empty, import.blocks, import.count, writer, out, e) < 0)

@@ -59,10 +59,10 @@ static void refresh(struct keyring *keyring)
         log_warning("keeping the keys in memory: %s", e.text);
 }
 
-enum step { STEP_CREATE, STEP_STAGE, STEP_ROTATE };
+enum keyring_step { STEP_CREATE, STEP_STAGE, STEP_ROTATE };
 
 /* The lock on the directory keeps two processes from each writing a file of their own. */
-static int take_step(struct keyring *keyring, enum step step, struct err *e)
+static int take_step(struct keyring *keyring, enum keyring_step step, struct err *e)
 {
     AUTO_FD int lock_fd = dir_open(keyring->dir_fd, ".", e);
     if (lock_fd < 0)

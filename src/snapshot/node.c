@@ -46,31 +46,32 @@ bool node_is_zero(const uint8_t node[static NODE_BYTES])
     return true;
 }
 
-size_t tree_shape_children(const struct tree_shape *shape, struct place node)
+size_t tree_shape_children(const struct tree_shape *shape, struct tree_position node)
 {
     return (size_t)MIN(NODE_FANOUT,
                        howmany(shape->blocks - node.first_block, level_span(node.level - 1)));
 }
 
-static const uint8_t *zero_hash(const struct tree_shape *shape, struct place place)
+static const uint8_t *zero_hash(const struct tree_shape *shape, struct tree_position position)
 {
-    bool last = shape->blocks - place.first_block <= level_span(place.level);
-    return last ? shape->last_zero[place.level] : shape->zero[place.level];
+    bool last = shape->blocks - position.first_block <= level_span(position.level);
+    return last ? shape->last_zero[position.level] : shape->zero[position.level];
 }
 
-struct ref tree_shape_zero_ref(const struct tree_shape *shape, struct place place)
+struct ref tree_shape_zero_ref(const struct tree_shape *shape, struct tree_position position)
 {
     struct ref ref = {0};
-    memcpy(ref.hash, zero_hash(shape, place), HASH_BYTES);
+    memcpy(ref.hash, zero_hash(shape, position), HASH_BYTES);
     return ref;
 }
 
-void tree_shape_zero_node(const struct tree_shape *shape, struct place node,
+void tree_shape_zero_node(const struct tree_shape *shape, struct tree_position node,
                           uint8_t out[static NODE_BYTES])
 {
     memset(out, 0, NODE_BYTES);
     for (size_t slot = 0, count = tree_shape_children(shape, node); slot < count; slot++)
-        memcpy(out + slot * HASH_BYTES, zero_hash(shape, place_of_child(node, slot)), HASH_BYTES);
+        memcpy(out + slot * HASH_BYTES, zero_hash(shape, position_of_child(node, slot)),
+               HASH_BYTES);
 }
 
 int tree_shape_init(struct tree_shape *shape, uint64_t blocks, struct err *e)
@@ -84,8 +85,8 @@ int tree_shape_init(struct tree_shape *shape, uint64_t blocks, struct err *e)
     memcpy(shape->last_zero[0], shape->zero[0], HASH_BYTES);
     while (level_span(shape->root_level) < blocks) {
         unsigned level = ++shape->root_level;
-        struct place first = {level, 0},
-                     last = {level, blocks - 1 - (blocks - 1) % level_span(level)};
+        struct tree_position first = {level, 0},
+                             last = {level, blocks - 1 - (blocks - 1) % level_span(level)};
         tree_shape_zero_node(shape, first, node);
         if (entry_hash(node, shape->zero[level], e) < 0)
             return err_code(e);
@@ -96,12 +97,12 @@ int tree_shape_init(struct tree_shape *shape, uint64_t blocks, struct err *e)
     return 0;
 }
 
-bool node_is_sound(const struct tree_shape *shape, struct place place, enum origin origin,
-                   const uint8_t node[static NODE_BYTES])
+bool node_is_sound(const struct tree_shape *shape, struct tree_position position,
+                   enum origin origin, const uint8_t node[static NODE_BYTES])
 {
-    for (size_t slot = 0, count = tree_shape_children(shape, place); slot < count; slot++) {
+    for (size_t slot = 0, count = tree_shape_children(shape, position); slot < count; slot++) {
         uint8_t child = node[locator_offset(slot)];
-        const uint8_t *zero = zero_hash(shape, place_of_child(place, slot));
+        const uint8_t *zero = zero_hash(shape, position_of_child(position, slot));
         if (child > ORIGIN_BASE || (child == ORIGIN_OWN && origin == ORIGIN_BASE) ||
             (child == ORIGIN_ZERO && memcmp(node + slot * HASH_BYTES, zero, HASH_BYTES) != 0))
             return false;

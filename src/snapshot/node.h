@@ -27,30 +27,31 @@ struct tree_shape {
 int tree_shape_init(struct tree_shape *shape, uint64_t blocks, struct err *e);
 
 /* A position in a tree. */
-struct place {
+struct tree_position {
     unsigned level;
     uint64_t first_block;
 };
 
-static inline struct place place_of_child(struct place node, size_t slot)
+static inline struct tree_position position_of_child(struct tree_position node, size_t slot)
 {
-    return (struct place){node.level - 1, node.first_block + slot * level_span(node.level - 1)};
+    return (struct tree_position){node.level - 1,
+                                  node.first_block + slot * level_span(node.level - 1)};
 }
 
 /* The slot of a node that leads to `block`. */
-static inline size_t place_slot(struct place node, uint64_t block)
+static inline size_t position_slot(struct tree_position node, uint64_t block)
 {
     return (size_t)((block - node.first_block) / level_span(node.level - 1));
 }
 
-size_t tree_shape_children(const struct tree_shape *shape, struct place node);
-struct ref tree_shape_zero_ref(const struct tree_shape *shape, struct place place);
-void tree_shape_zero_node(const struct tree_shape *shape, struct place node,
+size_t tree_shape_children(const struct tree_shape *shape, struct tree_position node);
+struct ref tree_shape_zero_ref(const struct tree_shape *shape, struct tree_position position);
+void tree_shape_zero_node(const struct tree_shape *shape, struct tree_position node,
                           uint8_t out[static NODE_BYTES]);
 
 /*
  * The hash covers a node's hashes but not its locators. So this checks that only zeroes are called
  * zero, and that a node of an image does not lead into a project.
  */
-bool node_is_sound(const struct tree_shape *shape, struct place place, enum origin origin,
-                   const uint8_t node[static NODE_BYTES]);
+bool node_is_sound(const struct tree_shape *shape, struct tree_position position,
+                   enum origin origin, const uint8_t node[static NODE_BYTES]);

@@ -8,7 +8,7 @@
 
 #define PACK_FULL_BYTES (32 * MIB)
 
-struct draft {
+struct pack_draft {
     struct store_writer *object;
     struct pack_keys keys;
     struct pack_index index;
@@ -23,13 +23,13 @@ struct pack_writer {
     pack_meter *meter;
     void *meter_context;
     pthread_mutex_t lock; /* all that follows */
-    struct draft *draft;
+    struct pack_draft *draft;
     struct buf committed; /* of struct pack_id */
     uint64_t committed_bytes;
 };
 
 /* Entries that are encoded end to end, and wait for their place in a pack. */
-struct batch {
+struct entry_batch {
     enum entry_type type;
     uint8_t *bytes;
     size_t length, count;
@@ -54,20 +54,20 @@ void pack_writer_set_meter(struct pack_writer *writer, pack_meter *meter, void *
     writer->meter_context = context;
 }
 
-static void draft_free(struct draft *draft)
+static void draft_free(struct pack_draft *draft)
 {
     store_writer_close_drop(&draft->object);
     pack_keys_wipe(&draft->keys);
     free(draft);
 }
-DEFINE_DROP(struct draft *, draft_free)
+DEFINE_DROP(struct pack_draft *, draft_free)
 
 static int draft_begin(struct pack_writer *writer, struct err *e)
 {
     char key[STORE_KEY_SIZE];
     struct pack_id id = {.tag = writer->tag};
     random_fill(id.random, sizeof id.random);
-    AUTO(draft_free_drop) struct draft *draft = calloc(1, sizeof *draft);
+    AUTO(draft_free_drop) struct pack_draft *draft = calloc(1, sizeof *draft);
     if (!draft)
         return err_no_memory(e);
     const struct owner *owner = writer->owner;
@@ -79,7 +79,8 @@ static int draft_begin(struct pack_writer *writer, struct err *e)
     return 0;
 }
 
-static int draft_append(struct draft *draft, enum origin origin, struct batch *batch, struct err *e)
+static int draft_append(struct pack_draft *draft, enum origin origin, struct entry_batch *batch,
+                        struct err *e)
 {
     uint8_t *entry = batch->bytes;
     for (size_t i = 0; i < batch->count; i++) {
@@ -94,7 +95,7 @@ static int draft_append(struct draft *draft, enum origin origin, struct batch *b
     return store_write(draft->object, batch->bytes, batch->length, e);
 }
 
-static int draft_commit(struct pack_writer *writer, struct draft *draft, struct err *e)
+static int draft_commit(struct pack_writer *writer, struct pack_draft *draft, struct err *e)
 {
     if (pack_index_commit(&draft->index, &draft->keys, draft->object, e) < 0)
         return err_code(e);
@@ -105,7 +106,7 @@ static int draft_commit(struct pack_writer *writer, struct draft *draft, struct 
 }
 
 /* If that fills the pack, it becomes the caller's to commit, so that other adds need not wait. */
-static int append(struct pack_writer *writer, struct batch *batch, struct draft **full,
+static int append(struct pack_writer *writer, struct entry_batch *batch, struct pack_draft **full,
                   struct err *e)
 {
     LOCKED(&writer->lock);
@@ -126,7 +127,8 @@ static int append(struct pack_writer *writer, struct batch *batch, struct draft 
     return 0;
 }
 
-static int batch_encode(struct batch *batch, const uint8_t *plain, struct ref *ref, struct err *e)
+static int batch_encode(struct entry_batch *batch, const uint8_t *plain, struct ref *ref,
+                        struct err *e)
 {
     *ref = (struct ref){0};
     if (batch->type == ENTRY_BLOCK && block_is_zero(plain))
@@ -141,9 +143,9 @@ static int batch_encode(struct batch *batch, const uint8_t *plain, struct ref *r
 int pack_writer_add(struct pack_writer *writer, enum entry_type type, const uint8_t *plain,
                     size_t count, struct ref *out, struct err *e)
 {
-    AUTO(draft_free_drop) struct draft *full = NULL;
+    AUTO(draft_free_drop) struct pack_draft *full = NULL;
     AUTO_FREE uint8_t *room = malloc(count * (entry_plain_bytes(type) + ENTRY_OVERHEAD));
-    struct batch batch = {.type = type, .bytes = room};
+    struct entry_batch batch = {.type = type, .bytes = room};
     if (!room)
         return err_no_memory(e);
     for (size_t i = 0; i < count; i++)
@@ -156,7 +158,7 @@ int pack_writer_add(struct pack_writer *writer, enum entry_type type, const uint
 
 int pack_writer_commit(struct pack_writer *writer, struct err *e)
 {
-    AUTO(draft_free_drop) struct draft *draft = TAKE(writer->draft);
+    AUTO(draft_free_drop) struct pack_draft *draft = TAKE(writer->draft);
     return draft ? draft_commit(writer, draft, e) : 0;
 }
 

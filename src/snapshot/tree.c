@@ -67,9 +67,9 @@ void tree_advance(struct tree *tree, const struct tree_root *root)
     tree->root = *root;
 }
 
-static struct place root_place(const struct tree *tree)
+static struct tree_position root_place(const struct tree *tree)
 {
-    return (struct place){tree->shape.root_level, 0};
+    return (struct tree_position){tree->shape.root_level, 0};
 }
 
 static struct ref root_ref(const struct tree *tree)
@@ -81,25 +81,25 @@ static struct ref root_ref(const struct tree *tree)
     return ref;
 }
 
-static int read_node(struct tree *tree, struct place place, const struct ref *ref, uint8_t *out,
-                     struct err *e)
+static int read_node(struct tree *tree, struct tree_position position, const struct ref *ref,
+                     uint8_t *out, struct err *e)
 {
     char pack[HEX_SIZE(sizeof ref->locator.pack)];
     if (pack_reader_read(tree->packs, ENTRY_NODE, &(struct wanted){*ref, out}, 1, e) < 0)
         return err_code(e);
-    if (!node_is_sound(&tree->shape, place, ref->locator.origin, out))
+    if (!node_is_sound(&tree->shape, position, ref->locator.origin, out))
         return err_set(e, -EBADMSG, "entry %u of pack %s holds a false locator", ref->locator.entry,
                        hex_encode(pack, &ref->locator.pack, sizeof ref->locator.pack));
     return 0;
 }
 
 /* With the lock held. The bytes last until the next call for that level; NULL is a failure. */
-static const uint8_t *cached_node(struct tree *tree, struct place place, const struct ref *ref,
-                                  struct err *e)
+static const uint8_t *cached_node(struct tree *tree, struct tree_position position,
+                                  const struct ref *ref, struct err *e)
 {
-    uint64_t number = place.first_block / level_span(place.level);
-    struct cached_node **slot = &tree->cache[place.level - 1][number % CACHED_NODES];
-    if (*slot && (*slot)->first_block == place.first_block &&
+    uint64_t number = position.first_block / level_span(position.level);
+    struct cached_node **slot = &tree->cache[position.level - 1][number % CACHED_NODES];
+    if (*slot && (*slot)->first_block == position.first_block &&
         memcmp(&(*slot)->locator, &ref->locator, sizeof ref->locator) == 0)
         return (*slot)->bytes;
 
@@ -108,72 +108,73 @@ static const uint8_t *cached_node(struct tree *tree, struct place place, const s
         (void)err_no_memory(e);
         return NULL;
     }
-    if (read_node(tree, place, ref, node->bytes, e) < 0)
+    if (read_node(tree, position, ref, node->bytes, e) < 0)
         return NULL;
     node->locator = ref->locator;
-    node->first_block = place.first_block;
+    node->first_block = position.first_block;
     *slot = TAKE(node);
     return (*slot)->bytes;
 }
 
 /* Goes down towards a block, and stops early at a ref that covers only zeroes. */
-static int descend(struct tree *tree, uint64_t block, struct place *place, struct ref *ref,
-                   struct err *e)
+static int descend(struct tree *tree, uint64_t block, struct tree_position *position,
+                   struct ref *ref, struct err *e)
 {
     LOCKED(&tree->lock);
-    *place = root_place(tree);
+    *position = root_place(tree);
     *ref = root_ref(tree);
-    while (place->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
-        const uint8_t *node = cached_node(tree, *place, ref, e);
+    while (position->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
+        const uint8_t *node = cached_node(tree, *position, ref, e);
         if (!node)
             return err_code(e);
-        size_t slot = place_slot(*place, block);
+        size_t slot = position_slot(*position, block);
         *ref = node_get(node, slot);
-        *place = place_of_child(*place, slot);
+        *position = position_of_child(*position, slot);
     }
     return 0;
 }
 
 int tree_find(struct tree *tree, uint64_t block, struct ref *out, struct err *e)
 {
-    struct place place;
-    if (descend(tree, block, &place, out, e) < 0)
+    struct tree_position position;
+    if (descend(tree, block, &position, out, e) < 0)
         return err_code(e);
-    if (place.level > 0)
-        *out = tree_shape_zero_ref(&tree->shape, (struct place){0, block});
+    if (position.level > 0)
+        *out = tree_shape_zero_ref(&tree->shape, (struct tree_position){0, block});
     return 0;
 }
 
 int tree_next(struct tree *tree, uint64_t *block, uint64_t end, struct err *e)
 {
     while (*block < end) {
-        struct place place;
+        struct tree_position position;
         struct ref ref;
-        if (descend(tree, *block, &place, &ref, e) < 0)
+        if (descend(tree, *block, &position, &ref, e) < 0)
             return err_code(e);
         if (ref.locator.origin != ORIGIN_ZERO)
             break;
-        *block = MIN(end, place.first_block + level_span(place.level));
+        *block = MIN(end, position.first_block + level_span(position.level));
     }
     return 0;
 }
 
-static int walk(struct tree *tree, struct place place, const struct ref *ref, tree_visitor *visit,
-                void *context, struct err *e)
+static int walk(struct tree *tree, struct tree_position position, const struct ref *ref,
+                tree_visitor *visit, void *context, struct err *e)
 {
     if (ref->locator.origin == ORIGIN_ZERO)
         return 0;
-    enum entry_type type = place.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
-    int verdict = visit(context, type, ref, place.first_block, e);
+    enum entry_type type = position.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
+    int verdict = visit(context, type, ref, position.first_block, e);
     if (verdict != TREE_DESCEND || type == ENTRY_BLOCK)
         return MIN(verdict, 0);
     AUTO_FREE uint8_t *node = malloc(NODE_BYTES);
     if (!node)
         return err_no_memory(e);
-    int result = read_node(tree, place, ref, node, e);
-    for (size_t slot = 0; result == 0 && slot < tree_shape_children(&tree->shape, place); slot++) {
+    int result = read_node(tree, position, ref, node, e);
+    for (size_t slot = 0; result == 0 && slot < tree_shape_children(&tree->shape, position);
+         slot++) {
         struct ref child = node_get(node, slot);
-        result = walk(tree, place_of_child(place, slot), &child, visit, context, e);
+        result = walk(tree, position_of_child(position, slot), &child, visit, context, e);
     }
     return result;
 }
@@ -199,22 +200,22 @@ struct derivation {
     uint64_t own_bytes;
 };
 
-static int copy_node(struct tree *tree, struct place place, const struct ref *ref, uint8_t *out,
-                     struct err *e)
+static int copy_node(struct tree *tree, struct tree_position position, const struct ref *ref,
+                     uint8_t *out, struct err *e)
 {
     if (ref->locator.origin == ORIGIN_ZERO) {
-        tree_shape_zero_node(&tree->shape, place, out);
+        tree_shape_zero_node(&tree->shape, position, out);
         return 0;
     }
     LOCKED(&tree->lock);
-    const uint8_t *node = cached_node(tree, place, ref, e);
+    const uint8_t *node = cached_node(tree, position, ref, e);
     if (!node)
         return err_code(e);
     memcpy(out, node, NODE_BYTES);
     return 0;
 }
 
-static void derive_block(struct derivation *d, struct place place, struct ref *ref)
+static void derive_block(struct derivation *d, struct tree_position position, struct ref *ref)
 {
     if (ref->locator.origin == ORIGIN_OWN)
         d->own_bytes -= BLOCK_BYTES;
@@ -222,32 +223,33 @@ static void derive_block(struct derivation *d, struct place place, struct ref *r
     if (ref->locator.origin == ORIGIN_OWN)
         d->own_bytes += BLOCK_BYTES;
     if (ref->locator.origin == ORIGIN_ZERO)
-        *ref = tree_shape_zero_ref(&d->tree->shape, place);
+        *ref = tree_shape_zero_ref(&d->tree->shape, position);
 }
 
 /* Applies the next changes that fall under `ref`, of which there is one at least, and updates it.
  */
-static int derive(struct derivation *d, struct place place, struct ref *ref, struct err *e)
+static int derive(struct derivation *d, struct tree_position position, struct ref *ref,
+                  struct err *e)
 {
-    if (place.level == 0) {
-        derive_block(d, place, ref);
+    if (position.level == 0) {
+        derive_block(d, position, ref);
         return 0;
     }
     AUTO_FREE uint8_t *node = malloc(NODE_BYTES);
     if (!node)
         return err_no_memory(e);
-    if (copy_node(d->tree, place, ref, node, e) < 0)
+    if (copy_node(d->tree, position, ref, node, e) < 0)
         return err_code(e);
-    while (d->next < d->end && d->next->block - place.first_block < level_span(place.level)) {
-        size_t slot = place_slot(place, d->next->block);
+    while (d->next < d->end && d->next->block - position.first_block < level_span(position.level)) {
+        size_t slot = position_slot(position, d->next->block);
         struct ref child = node_get(node, slot);
-        if (derive(d, place_of_child(place, slot), &child, e) < 0)
+        if (derive(d, position_of_child(position, slot), &child, e) < 0)
             return err_code(e);
         node_set(node, slot, &child);
     }
     if (!node_is_zero(node))
         return pack_writer_add(d->writer, ENTRY_NODE, node, 1, ref, e);
-    *ref = tree_shape_zero_ref(&d->tree->shape, place);
+    *ref = tree_shape_zero_ref(&d->tree->shape, position);
     return 0;
 }
 
@@ -268,7 +270,7 @@ int tree_derive(struct tree *tree, const struct block_ref *changes, size_t count
     return 0;
 }
 
-struct comparison {
+struct tree_comparison {
     struct tree *tree;
     tree_visitor *visit;
     void *context;
@@ -283,14 +285,14 @@ static bool refs_are_alike(const struct ref *a, const struct ref *b)
             memcmp(a->hash, b->hash, HASH_BYTES) == 0);
 }
 
-static int compare(struct comparison *c, struct place place, const struct ref *before,
-                   const struct ref *after, struct err *e)
+static int compare(struct tree_comparison *c, struct tree_position position,
+                   const struct ref *before, const struct ref *after, struct err *e)
 {
-    enum entry_type type = place.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
+    enum entry_type type = position.level > 0 ? ENTRY_NODE : ENTRY_BLOCK;
     if (refs_are_alike(before, after))
         return 0;
     if (after->locator.origin != ORIGIN_ZERO &&
-        c->visit(c->context, type, after, place.first_block, e) < 0)
+        c->visit(c->context, type, after, position.first_block, e) < 0)
         return err_code(e);
     if (type == ENTRY_BLOCK) {
         c->own_bytes -= before->locator.origin == ORIGIN_OWN ? BLOCK_BYTES : 0;
@@ -300,13 +302,14 @@ static int compare(struct comparison *c, struct place place, const struct ref *b
     AUTO_FREE uint8_t *old = calloc(1, NODE_BYTES), *new = calloc(1, NODE_BYTES);
     if (!old || !new)
         return err_no_memory(e);
-    if ((before->locator.origin != ORIGIN_ZERO && read_node(c->tree, place, before, old, e) < 0) ||
-        (after->locator.origin != ORIGIN_ZERO && read_node(c->tree, place, after, new, e) < 0))
+    if ((before->locator.origin != ORIGIN_ZERO &&
+         read_node(c->tree, position, before, old, e) < 0) ||
+        (after->locator.origin != ORIGIN_ZERO && read_node(c->tree, position, after, new, e) < 0))
         return err_code(e);
-    for (size_t slot = 0, count = tree_shape_children(&c->tree->shape, place); slot < count;
+    for (size_t slot = 0, count = tree_shape_children(&c->tree->shape, position); slot < count;
          slot++) {
         struct ref old_child = node_get(old, slot), new_child = node_get(new, slot);
-        if (compare(c, place_of_child(place, slot), &old_child, &new_child, e) < 0)
+        if (compare(c, position_of_child(position, slot), &old_child, &new_child, e) < 0)
             return err_code(e);
     }
     return 0;
@@ -317,7 +320,7 @@ int tree_check_derived(struct tree *tree, struct tree_root *root, tree_visitor *
 {
     struct ref before, after = {.locator = root->locator};
     struct tree_root checked = current_root(tree, &before);
-    struct comparison c = {tree, visit, context, checked.own_bytes};
+    struct tree_comparison c = {tree, visit, context, checked.own_bytes};
     memcpy(after.hash, root->hash, HASH_BYTES);
     if (after.locator.origin == ORIGIN_ZERO)
         after = tree_shape_zero_ref(&tree->shape, root_place(tree));

@@ -19,10 +19,10 @@ struct chunk_name {
     uint32_t epoch, number;
 };
 
-struct slot {
+struct chunk_slot {
     struct chunk_name name;
-    struct slot *next; /* in its bucket */
-    uint32_t users;    /* while there are any, the slot is not reused */
+    struct chunk_slot *next; /* in its bucket */
+    uint32_t users;          /* while there are any, the slot is not reused */
     bool filed, recently_used;
 };
 
@@ -33,7 +33,7 @@ struct cache {
     _Atomic uint32_t epochs[EPOCHS];
 
     pthread_mutex_t lock;
-    struct slot *slots, **buckets;
+    struct chunk_slot *slots, **buckets;
     size_t hand;
 };
 
@@ -88,24 +88,24 @@ void cache_forget(struct cache *cache, const struct store_object *object)
 }
 
 /* The link that points to the name's slot, or else the empty one at the end of its bucket. */
-static struct slot **find_link(struct cache *cache, const struct chunk_name *name)
+static struct chunk_slot **find_link(struct cache *cache, const struct chunk_name *name)
 {
     uint64_t hash = name->object[0] + name->number + name->epoch * UINT64_C(0x9e3779b97f4a7c15);
-    struct slot **link = &cache->buckets[hash % (cache->capacity + 1)];
+    struct chunk_slot **link = &cache->buckets[hash % (cache->capacity + 1)];
     while (*link && memcmp(&(*link)->name, name, sizeof *name) != 0)
         link = &(*link)->next;
     return link;
 }
 
-static uint64_t offset_of(const struct cache *cache, const struct slot *slot)
+static uint64_t offset_of(const struct cache *cache, const struct chunk_slot *slot)
 {
     return (uint64_t)(slot - cache->slots) * CACHE_CHUNK_BYTES;
 }
 
-static struct slot *hold_filed(struct cache *cache, const struct chunk_name *name)
+static struct chunk_slot *hold_filed(struct cache *cache, const struct chunk_name *name)
 {
     LOCKED(&cache->lock);
-    struct slot *slot = *find_link(cache, name);
+    struct chunk_slot *slot = *find_link(cache, name);
     if (slot) {
         slot->users++;
         slot->recently_used = true;
@@ -113,29 +113,29 @@ static struct slot *hold_filed(struct cache *cache, const struct chunk_name *nam
     return slot;
 }
 
-static struct slot *hold_vacant(struct cache *cache)
+static struct chunk_slot *hold_vacant(struct cache *cache)
 {
     LOCKED(&cache->lock);
     for (size_t steps = 0; steps < 2 * cache->capacity; steps++) {
-        struct slot *slot = &cache->slots[cache->hand++ % cache->capacity];
+        struct chunk_slot *slot = &cache->slots[cache->hand++ % cache->capacity];
         if (slot->users > 0 || slot->recently_used) {
             slot->recently_used = false;
             continue;
         }
         if (slot->filed)
             *find_link(cache, &slot->name) = slot->next;
-        *slot = (struct slot){.users = 1};
+        *slot = (struct chunk_slot){.users = 1};
         return slot;
     }
     return NULL;
 }
 
 /* Files the slot under `name`, if one is given and no other slot has it yet. */
-static void release(struct cache *cache, struct slot *slot, const struct chunk_name *name)
+static void release(struct cache *cache, struct chunk_slot *slot, const struct chunk_name *name)
 {
     LOCKED(&cache->lock);
     slot->users--;
-    struct slot **link = name ? find_link(cache, name) : NULL;
+    struct chunk_slot **link = name ? find_link(cache, name) : NULL;
     if (link && !*link) {
         slot->name = *name;
         slot->filed = true;
@@ -144,30 +144,30 @@ static void release(struct cache *cache, struct slot *slot, const struct chunk_n
 }
 
 /* The chunks that one read covers. */
-struct span {
+struct chunk_span {
     struct cache *cache;
     struct chunk_name first;
     uint8_t *bytes;
     size_t length;
 };
 
-static struct chunk_name name_at(const struct span *span, size_t at)
+static struct chunk_name name_at(const struct chunk_span *span, size_t at)
 {
     struct chunk_name name = span->first;
     name.number += (uint32_t)(at / CACHE_CHUNK_BYTES);
     return name;
 }
 
-static size_t length_at(const struct span *span, size_t at)
+static size_t length_at(const struct chunk_span *span, size_t at)
 {
     return MIN(span->length - at, CACHE_CHUNK_BYTES);
 }
 
-static bool load_chunk(const struct span *span, size_t at)
+static bool load_chunk(const struct chunk_span *span, size_t at)
 {
     struct cache *cache = span->cache;
     struct chunk_name name = name_at(span, at);
-    struct slot *slot = hold_filed(cache, &name);
+    struct chunk_slot *slot = hold_filed(cache, &name);
     if (!slot)
         return false;
     int result =
@@ -176,11 +176,11 @@ static bool load_chunk(const struct span *span, size_t at)
     return result == 0;
 }
 
-static void keep_chunk(const struct span *span, size_t at)
+static void keep_chunk(const struct chunk_span *span, size_t at)
 {
     struct cache *cache = span->cache;
     struct chunk_name name = name_at(span, at);
-    struct slot *slot = hold_vacant(cache);
+    struct chunk_slot *slot = hold_vacant(cache);
     if (!slot)
         return;
     int result =
@@ -195,10 +195,10 @@ int cache_read(struct cache *cache, struct store_object *object, uint64_t offset
         offset > object->size || length > object->size - offset)
         return err_set(e, -ENODATA, "that range is not within object %s", object->key);
     uint64_t start = offset - offset % CACHE_CHUNK_BYTES;
-    struct span span = {.cache = cache,
-                        .first.number = (uint32_t)(start / CACHE_CHUNK_BYTES),
-                        .length =
-                            MIN(roundup(offset + length, CACHE_CHUNK_BYTES), object->size) - start};
+    struct chunk_span span = {
+        .cache = cache,
+        .first.number = (uint32_t)(start / CACHE_CHUNK_BYTES),
+        .length = MIN(roundup(offset + length, CACHE_CHUNK_BYTES), object->size) - start};
     AUTO_FREE uint8_t *bytes = span.bytes = malloc(span.length);
     if (!bytes || !name_object(cache, object, &span.first))
         return err_no_memory(e);
@@ -234,10 +234,10 @@ static struct chunk_name name_in_draft(const struct cache_draft *draft, uint64_t
 static void keep_last_chunk(struct cache *cache, struct cache_draft *draft)
 {
     uint64_t last = draft->length - 1;
-    struct span span = {.cache = cache,
-                        .first = name_in_draft(draft, last),
-                        .bytes = draft->chunk,
-                        .length = last % CACHE_CHUNK_BYTES + 1};
+    struct chunk_span span = {.cache = cache,
+                              .first = name_in_draft(draft, last),
+                              .bytes = draft->chunk,
+                              .length = last % CACHE_CHUNK_BYTES + 1};
     keep_chunk(&span, 0);
 }
 
@@ -254,13 +254,13 @@ void cache_draft_add(struct cache *cache, struct cache_draft *draft, const void 
     }
 }
 
-static struct slot *hold_and_unfile(struct cache *cache, const struct chunk_name *name)
+static struct chunk_slot *hold_and_unfile(struct cache *cache, const struct chunk_name *name)
 {
     LOCKED(&cache->lock);
-    struct slot **link = find_link(cache, name), *slot = *link;
+    struct chunk_slot **link = find_link(cache, name), *slot = *link;
     if (slot) {
         *link = slot->next;
-        *slot = (struct slot){.users = 1};
+        *slot = (struct chunk_slot){.users = 1};
     }
     return slot;
 }
@@ -278,7 +278,7 @@ void cache_draft_commit(struct cache *cache, struct cache_draft *draft,
         keep_last_chunk(cache, draft);
     for (uint64_t offset = 0; offset < draft->length; offset += CACHE_CHUNK_BYTES) {
         struct chunk_name provisional = name_in_draft(draft, offset);
-        struct slot *slot = hold_and_unfile(cache, &provisional);
+        struct chunk_slot *slot = hold_and_unfile(cache, &provisional);
         name.number = provisional.number;
         if (slot)
             release(cache, slot, &name);

@@ -27,7 +27,7 @@ struct directory {
     int fd;
 };
 
-struct draft {
+struct file_draft {
     struct store_writer base;
     int folder_fd, fd;
     char name[ID_SIZE]; /* empty once there is no draft to remove */
@@ -91,7 +91,7 @@ static int directory_share(struct store *store, const char *prefix, bool writabl
 
 static void draft_close(struct store_writer *writer)
 {
-    struct draft *draft = (struct draft *)writer;
+    struct file_draft *draft = (struct file_draft *)writer;
     if (draft->name[0])
         unlinkat(draft->folder_fd, draft->name, 0);
     fd_drop(&draft->fd);
@@ -101,7 +101,7 @@ static void draft_close(struct store_writer *writer)
 DEFINE_DROP(struct store_writer *, draft_close)
 
 /* A draft is unlocked for a moment after it appears; if it is cleared then, we make another. */
-static int draft_open_locked(struct draft *draft, struct err *e)
+static int draft_open_locked(struct file_draft *draft, struct err *e)
 {
     struct stat status = {0};
     while (status.st_nlink == 0) {
@@ -120,7 +120,7 @@ static int draft_create(struct store *store, const char *key, struct store_write
                         struct err *e)
 {
     char folder[STORE_KEY_SIZE];
-    struct draft *draft = calloc(1, sizeof *draft);
+    struct file_draft *draft = calloc(1, sizeof *draft);
     if (!draft)
         return err_no_memory(e);
     AUTO(draft_close_drop) struct store_writer *writer = &draft->base;
@@ -134,7 +134,7 @@ static int draft_create(struct store *store, const char *key, struct store_write
 
 static int draft_write(struct store_writer *writer, const void *bytes, size_t length, struct err *e)
 {
-    struct draft *draft = (struct draft *)writer;
+    struct file_draft *draft = (struct file_draft *)writer;
     if (io_write(draft->fd, bytes, length) < 0)
         return err_sys(e, "extending its draft");
     draft->length += length;
@@ -151,7 +151,7 @@ static int draft_write(struct store_writer *writer, const void *bytes, size_t le
 
 static int draft_commit(struct store_writer *writer, struct err *e)
 {
-    struct draft *draft = (struct draft *)writer;
+    struct file_draft *draft = (struct file_draft *)writer;
     if (fsync(draft->fd) < 0)
         return err_sys(e, "syncing its draft");
     if (renameat(draft->folder_fd, draft->name, draft->folder_fd, last_part(writer->key)) < 0)
@@ -202,7 +202,7 @@ static int directory_remove(struct store *store, const char *key, struct err *e)
 }
 
 /* With no visitor, a walk clears drafts instead. */
-struct walk {
+struct directory_walk {
     char prefix[STORE_KEY_SIZE]; /* of the folder that is being read */
     const char *wanted;          /* what the keys must begin with */
     store_visitor *visit;
@@ -219,7 +219,7 @@ static int clear_if_abandoned(int dir_fd, const char *name, struct err *e)
 
 static int walk_entry(void *context, int dir_fd, const char *name, struct err *e);
 
-static int walk_folder(struct walk *walk, int dir_fd, const char *path, struct err *e)
+static int walk_folder(struct directory_walk *walk, int dir_fd, const char *path, struct err *e)
 {
     AUTO_FD int fd = dir_open(dir_fd, path, e);
     if (fd < 0)
@@ -229,7 +229,7 @@ static int walk_folder(struct walk *walk, int dir_fd, const char *path, struct e
 
 static int walk_entry(void *context, int dir_fd, const char *name, struct err *e)
 {
-    const struct walk *walk = context;
+    const struct directory_walk *walk = context;
     char key[STORE_KEY_SIZE];
     struct stat status;
     if (!walk->visit && id_is_valid(name, DRAFT_PREFIX))
@@ -242,7 +242,7 @@ static int walk_entry(void *context, int dir_fd, const char *name, struct err *e
     if (S_ISREG(status.st_mode) && walk->visit)
         return walk->visit(walk->context, key, (uint64_t)status.st_size, e);
 
-    struct walk deeper = *walk;
+    struct directory_walk deeper = *walk;
     if (!S_ISDIR(status.st_mode) || !TEXT_FORMAT(deeper.prefix, "%s/", key))
         return 0;
     return walk_folder(&deeper, dir_fd, name, e);
@@ -252,7 +252,7 @@ static int directory_list(struct store *store, const char *prefix, store_visitor
                           void *context, struct err *e)
 {
     char folder[STORE_KEY_SIZE];
-    struct walk walk = {.wanted = prefix, .visit = visit, .context = context};
+    struct directory_walk walk = {.wanted = prefix, .visit = visit, .context = context};
     TEXT_FORMAT(walk.prefix, "%.*s", (int)(last_part(prefix) - prefix), prefix);
     return walk_folder(&walk, root_of(store), folder_of(folder, store, prefix), e);
 }

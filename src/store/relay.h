@@ -40,9 +40,10 @@ struct relay_reply {
 /* As io_write, but a peer that has gone is an error and not a signal. */
 int relay_send(int socket, const void *bytes, size_t length);
 
-struct relay;
-int relay_open(struct store *store, struct cache *cache, struct relay **out, struct err *e);
+struct store_relay;
+int relay_open(struct store *store, struct cache *cache, struct store_relay **out, struct err *e);
 /* The share is served until its other end is closed. */
-int relay_share(struct relay *relay, const char *prefix, bool writable, int *out_fd, struct err *e);
+int relay_share(struct store_relay *relay, const char *prefix, bool writable, int *out_fd,
+                struct err *e);
 /* Cuts every share off and waits for its threads. */
-void relay_close(struct relay *relay);
+void relay_close(struct store_relay *relay);

@@ -9,23 +9,23 @@
 #include "store/relay.h"
 
 /* A socket and the thread that serves it: a share, or one of its channels. */
-struct link {
-    LIST_ENTRY(link) siblings;
-    struct relay *relay;
+struct relay_socket {
+    LIST_ENTRY(relay_socket) siblings;
+    struct store_relay *relay;
     int fd;
-    struct link *share; /* NULL for a share itself, which has the rest */
+    struct relay_socket *share; /* NULL for a share itself, which has the rest */
     char prefix[STORE_KEY_SIZE];
     bool writable;
     size_t channels;
 };
 
-struct relay {
+struct store_relay {
     struct store *store;
     struct cache *cache;
 
     pthread_mutex_t lock;
     pthread_cond_t link_ended;
-    LIST_HEAD(, link) links;
+    LIST_HEAD(, relay_socket) links;
     bool closing;
 };
 
@@ -52,7 +52,8 @@ static bool receive(int channel, struct relay_request *request)
            memchr(request->version, '\0', sizeof request->version);
 }
 
-static int authorize(const struct link *share, const struct relay_request *request, struct err *e)
+static int authorize(const struct relay_socket *share, const struct relay_request *request,
+                     struct err *e)
 {
     if (request->operation > RELAY_CREATE || request->length > RELAY_MAX_READ)
         return err_set(e, -EINVAL, "the request is malformed");
@@ -72,7 +73,7 @@ static int refusal_as_outage(int result)
     return result == -EACCES || result == -EREMOTEIO || result == -EPROTO ? -EAGAIN : result;
 }
 
-static void serve_open(const struct link *channel, const char *key)
+static void serve_open(const struct relay_socket *channel, const char *key)
 {
     AUTO(store_object_close_drop) struct store_object *object = NULL;
     struct err e;
@@ -81,9 +82,9 @@ static void serve_open(const struct link *channel, const char *key)
 }
 
 /* A false version or size gains a client nothing: the store refuses the read, so none is cached. */
-static void serve_object(const struct link *channel, const struct relay_request *request)
+static void serve_object(const struct relay_socket *channel, const struct relay_request *request)
 {
-    struct relay *relay = channel->relay;
+    struct store_relay *relay = channel->relay;
     struct store_object object = {.store = relay->store, .size = request->size};
     AUTO_FREE uint8_t *chunks = NULL;
     struct err e;
@@ -128,7 +129,7 @@ static int commit_draft(struct relayed_draft *draft, struct err *e)
     return 0;
 }
 
-static void serve_writer(const struct link *channel, const char *key)
+static void serve_writer(const struct relay_socket *channel, const char *key)
 {
     struct relayed_draft draft = {.cache = channel->relay->cache};
     struct relay_request next;
@@ -146,7 +147,7 @@ static void serve_writer(const struct link *channel, const char *key)
     store_writer_close(draft.writer);
 }
 
-static void serve_channel(const struct link *channel)
+static void serve_channel(const struct relay_socket *channel)
 {
     struct relay_request request;
     struct err e;
@@ -162,19 +163,19 @@ static void serve_channel(const struct link *channel)
         serve_object(channel, &request);
 }
 
-static void await_channels(struct link *share, size_t at_most)
+static void await_channels(struct relay_socket *share, size_t at_most)
 {
-    struct relay *relay = share->relay;
+    struct store_relay *relay = share->relay;
     LOCKED(&relay->lock);
     while (share->channels > at_most)
         pthread_cond_wait(&relay->link_ended, &relay->lock);
 }
 
-static int start_link(const struct link *pattern, int type, int *out_fd, struct err *e);
+static int start_link(const struct relay_socket *pattern, int type, int *out_fd, struct err *e);
 
-static void serve_share(struct link *share)
+static void serve_share(struct relay_socket *share)
 {
-    const struct link pattern = {.relay = share->relay, .share = share};
+    const struct relay_socket pattern = {.relay = share->relay, .share = share};
     struct err e;
     for (char byte; TEMP_FAILURE_RETRY(read(share->fd, &byte, 1)) == 1;) {
         AUTO(message_fds_close) struct message_fds fds = {0};
@@ -188,8 +189,8 @@ static void serve_share(struct link *share)
 
 static void *serve_link(void *context)
 {
-    AUTO_FREE struct link *link = context;
-    struct relay *relay = link->relay;
+    AUTO_FREE struct relay_socket *link = context;
+    struct store_relay *relay = link->relay;
     if (link->share)
         serve_channel(link);
     else
@@ -204,18 +205,18 @@ static void *serve_link(void *context)
     return NULL;
 }
 
-static int start_thread(struct link *link)
+static int start_thread(struct relay_socket *link)
 {
     pthread_t thread;
     int result = pthread_create(&thread, NULL, serve_link, link);
     return result ? result : pthread_detach(thread);
 }
 
-static int start_link(const struct link *pattern, int type, int *out_fd, struct err *e)
+static int start_link(const struct relay_socket *pattern, int type, int *out_fd, struct err *e)
 {
-    struct relay *relay = pattern->relay;
+    struct store_relay *relay = pattern->relay;
     int ends[2];
-    AUTO_FREE struct link *link = malloc(sizeof *link);
+    AUTO_FREE struct relay_socket *link = malloc(sizeof *link);
     if (!link || socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
         return err_sys(e, "sharing the store");
     AUTO_FD int ours = ends[0];
@@ -236,28 +237,29 @@ static int start_link(const struct link *pattern, int type, int *out_fd, struct 
     return 0;
 }
 
-int relay_open(struct store *store, struct cache *cache, struct relay **out, struct err *e)
+int relay_open(struct store *store, struct cache *cache, struct store_relay **out, struct err *e)
 {
     *out = malloc(sizeof **out);
     if (!*out)
         return err_no_memory(e);
-    **out = (struct relay){.store = store,
-                           .cache = cache,
-                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                           .link_ended = PTHREAD_COND_INITIALIZER};
+    **out = (struct store_relay){.store = store,
+                                 .cache = cache,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .link_ended = PTHREAD_COND_INITIALIZER};
     return 0;
 }
 
-int relay_share(struct relay *relay, const char *prefix, bool writable, int *out_fd, struct err *e)
+int relay_share(struct store_relay *relay, const char *prefix, bool writable, int *out_fd,
+                struct err *e)
 {
-    struct link pattern = {.relay = relay, .writable = writable};
+    struct relay_socket pattern = {.relay = relay, .writable = writable};
     TEXT_COPY(pattern.prefix, prefix);
     return start_link(&pattern, SOCK_SEQPACKET, out_fd, e);
 }
 
-void relay_close(struct relay *relay)
+void relay_close(struct store_relay *relay)
 {
-    const struct link *link;
+    const struct relay_socket *link;
     pthread_mutex_lock(&relay->lock);
     relay->closing = true;
     LIST_FOREACH(link, &relay->links, siblings)

@@ -9,7 +9,7 @@ struct s3_store {
     struct s3_client *client;
     int spool_fd; /* the directory in which parts wait for their upload */
     struct cache *cache;
-    struct relay *relay;
+    struct store_relay *relay;
 };
 
 static inline struct s3_store *s3_of(struct store *store)

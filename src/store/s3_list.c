@@ -16,7 +16,7 @@ enum { MAX_EMPTY_PAGES = 10000, S3_KEY_SIZE = 1025 };
 /* A bucket cannot tell whether a writer on another host lives, so only age counts. */
 #define ABANDONED_AFTER_S (7 * DAY_MS / SECOND_MS)
 
-struct listing {
+struct s3_listing {
     struct s3_store *s3;
     char prefix[2 * STORE_KEY_SIZE]; /* in the bucket */
     char last_key[S3_KEY_SIZE];
@@ -25,19 +25,19 @@ struct listing {
     struct s3_response page;
 };
 
-static void listing_free(struct listing *listing)
+static void listing_free(struct s3_listing *listing)
 {
     json_decref(listing->queries);
     s3_response_free(&listing->page);
 }
 
-static void listing_start(struct listing *listing, struct store *store, const char *prefix)
+static void listing_start(struct s3_listing *listing, struct store *store, const char *prefix)
 {
-    *listing = (struct listing){.s3 = s3_of(store), .queries = json_object()};
+    *listing = (struct s3_listing){.s3 = s3_of(store), .queries = json_object()};
     TEXT_FORMAT(listing->prefix, "%s%s", listing->s3->config.prefix, prefix);
 }
 
-static int fetch_page(struct listing *listing, const struct buf *query, const char *result_name,
+static int fetch_page(struct s3_listing *listing, const struct buf *query, const char *result_name,
                       const char *entry_name, struct err *e)
 {
     struct s3_request request = {.method = "GET", .query = query, .result_name = result_name};
@@ -56,13 +56,13 @@ static int fetch_page(struct listing *listing, const struct buf *query, const ch
 }
 
 /* The key as the store knows it, or NULL for something that others have put in the bucket. */
-static const char *own_key(const struct listing *listing, const char *bucket_key)
+static const char *own_key(const struct s3_listing *listing, const char *bucket_key)
 {
     const char *key = text_after(bucket_key, listing->s3->config.prefix);
     return text_after(bucket_key, listing->prefix) && store_key_is_valid(key) ? key : NULL;
 }
 
-static int visit_objects(struct listing *listing, store_visitor *visit, void *context,
+static int visit_objects(struct s3_listing *listing, store_visitor *visit, void *context,
                          struct err *e)
 {
     size_t index;
@@ -87,7 +87,7 @@ static int visit_objects(struct listing *listing, store_visitor *visit, void *co
 int s3_list(struct store *store, const char *prefix, store_visitor *visit, void *context,
             struct err *e)
 {
-    AUTO(listing_free) struct listing listing;
+    AUTO(listing_free) struct s3_listing listing;
     listing_start(&listing, store, prefix);
     const char *token = NULL;
     /* A token counts for more than the claim that this page is the last. */
@@ -115,7 +115,7 @@ static bool is_abandoned(const json_t *upload, time_t server_now)
            server_now - timegm(&parts) > ABANDONED_AFTER_S;
 }
 
-static int abort_abandoned(const struct listing *listing, struct err *e)
+static int abort_abandoned(const struct s3_listing *listing, struct err *e)
 {
     size_t index;
     const json_t *upload;
@@ -132,7 +132,7 @@ static int abort_abandoned(const struct listing *listing, struct err *e)
 
 int s3_clear_drafts(struct store *store, const char *prefix, struct err *e)
 {
-    AUTO(listing_free) struct listing listing;
+    AUTO(listing_free) struct s3_listing listing;
     listing_start(&listing, store, prefix);
     do {
         AUTO_BUF struct buf query = {0};

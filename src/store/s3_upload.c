@@ -18,7 +18,7 @@
 enum { MAX_PARTS = 10000, PARTS_IN_FLIGHT = 4 };
 
 struct part {
-    struct upload *upload;
+    struct s3_upload *upload;
     unsigned number; /* from 1; 0 for a whole object */
     int fd;
     size_t length;
@@ -30,7 +30,7 @@ struct part {
     char version[STORE_VERSION_SIZE];
 };
 
-struct upload {
+struct s3_upload {
     struct store_writer base;
     struct s3_store *s3;
     char *id; /* set while the server holds an unfinished upload */
@@ -43,7 +43,7 @@ struct upload {
 static int put_part(struct part *part, struct err *e)
 {
     AUTO_FD int fd = fd_take(&part->fd);
-    const struct upload *upload = part->upload;
+    const struct s3_upload *upload = part->upload;
     AUTO_BUF struct buf query = {0};
     AUTO_RESPONSE struct s3_response response = {0};
     if (part->number) {
@@ -67,7 +67,7 @@ static void *put_part_in_background(void *context)
     return NULL;
 }
 
-static int await_part(struct upload *upload, struct part *part, struct err *e)
+static int await_part(struct s3_upload *upload, struct part *part, struct err *e)
 {
     if (!part->in_flight)
         return 0;
@@ -83,7 +83,7 @@ static int await_part(struct upload *upload, struct part *part, struct err *e)
     return 0;
 }
 
-static int begin_multipart(struct upload *upload, struct err *e)
+static int begin_multipart(struct s3_upload *upload, struct err *e)
 {
     AUTO_BUF struct buf query = {0};
     AUTO_RESPONSE struct s3_response response = {0};
@@ -103,7 +103,7 @@ static int begin_multipart(struct upload *upload, struct err *e)
     return upload->id ? 0 : err_no_memory(e);
 }
 
-static int send_filled_part(struct upload *upload, struct err *e)
+static int send_filled_part(struct s3_upload *upload, struct err *e)
 {
     if (upload->parts_started == MAX_PARTS)
         return err_set(e, -EFBIG, "an object has at most %d parts", MAX_PARTS);
@@ -121,7 +121,7 @@ static int send_filled_part(struct upload *upload, struct err *e)
     return 0;
 }
 
-static int complete_multipart(struct upload *upload, struct err *e)
+static int complete_multipart(struct s3_upload *upload, struct err *e)
 {
     AUTO_BUF struct buf query = {0};
     AUTO_RESPONSE struct s3_response response = {0};
@@ -151,7 +151,7 @@ static int complete_multipart(struct upload *upload, struct err *e)
 
 int s3_create(struct store *store, const char *key, struct store_writer **out, struct err *e)
 {
-    struct upload *upload = calloc(1, sizeof *upload);
+    struct s3_upload *upload = calloc(1, sizeof *upload);
     if (!upload)
         return err_no_memory(e);
     upload->s3 = s3_of(store);
@@ -162,7 +162,7 @@ int s3_create(struct store *store, const char *key, struct store_writer **out, s
 
 int s3_write(struct store_writer *writer, const void *bytes, size_t length, struct err *e)
 {
-    struct upload *upload = (struct upload *)writer;
+    struct s3_upload *upload = (struct s3_upload *)writer;
     struct part *part = &upload->filling;
     for (size_t done = 0, step; done < length; done += step) {
         if (part->length == PART_BYTES && send_filled_part(upload, e) < 0)
@@ -179,7 +179,7 @@ int s3_write(struct store_writer *writer, const void *bytes, size_t length, stru
 
 int s3_commit(struct store_writer *writer, struct err *e)
 {
-    struct upload *upload = (struct upload *)writer;
+    struct s3_upload *upload = (struct s3_upload *)writer;
     if (upload->id)
         return send_filled_part(upload, e) < 0 ? err_code(e) : complete_multipart(upload, e);
     int result = put_part(&upload->filling, e);
@@ -200,7 +200,7 @@ int s3_abort_upload(struct s3_store *s3, const char *key, const char *upload_id,
 /* An upload that cannot be aborted now is a draft, and is cleared like one. */
 void s3_close_writer(struct store_writer *writer)
 {
-    struct upload *upload = (struct upload *)writer;
+    struct s3_upload *upload = (struct s3_upload *)writer;
     struct err ignored;
     for (size_t i = 0; i < PARTS_IN_FLIGHT; i++)
         await_part(upload, &upload->sending[i], &ignored);

@@ -1,5 +1,5 @@
 /*
- * The real disk server, with a seeded choice before each report to the daemon: the honest report,
+ * The real disk server, with a seeded choice before each reply to the daemon: the honest reply,
  * a wrong one, silence or death. It stands for a server that its guest has taken over.
  *
  * Its seed lies in seeds/PROJECT beside the data directory, followed by a number that tells one
@@ -56,39 +56,39 @@ static uint64_t wild_number(void)
 }
 
 struct message {
-    struct disk_report report;
+    struct disk_reply reply;
     size_t length;
 };
 
 static void other_writer(struct message *message)
 {
-    enum writer *writer = &message->report.stored.writer;
+    enum writer *writer = &message->reply.stored.writer;
     *writer = *writer == WRITER_HOST_KERNEL ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL;
 }
 
 static void unknown_writer(struct message *message)
 {
-    message->report.stored.writer = (enum writer)(seed_draw(&dice, 2) ? 2 : 0x7fffffff);
+    message->reply.stored.writer = (enum writer)(seed_draw(&dice, 2) ? 2 : 0x7fffffff);
 }
 
 static void wild_size(struct message *message)
 {
-    message->report.stored.root.own_bytes = wild_number();
+    message->reply.stored.root.own_bytes = wild_number();
 }
 
 static void plausible_size(struct message *message)
 {
-    message->report.stored.root.own_bytes += BLOCK_BYTES;
+    message->reply.stored.root.own_bytes += BLOCK_BYTES;
 }
 
 static void wild_disk_size(struct message *message)
 {
-    message->report.stored.root.disk_size = wild_number();
+    message->reply.stored.root.disk_size = wild_number();
 }
 
 static void wild_pack_bytes(struct message *message)
 {
-    message->report.stored.pack_bytes = wild_number();
+    message->reply.stored.pack_bytes = wild_number();
 }
 
 static void false_gauge(struct message *message)
@@ -111,12 +111,12 @@ static void false_failures(struct message *message)
 
 static void wrong_hash(struct message *message)
 {
-    message->report.stored.root.hash[seed_draw(&dice, HASH_BYTES)] ^= 1;
+    message->reply.stored.root.hash[seed_draw(&dice, HASH_BYTES)] ^= 1;
 }
 
 static void wrong_locator(struct message *message)
 {
-    struct locator *locator = &message->report.stored.root.locator;
+    struct locator *locator = &message->reply.stored.root.locator;
     if (seed_draw(&dice, 2))
         locator->origin = seed_draw(&dice, 2) ? ORIGIN_BASE : 0x7f;
     else
@@ -128,10 +128,10 @@ static void wrong_code(struct message *message)
     static const int codes[] = {-EIO,    -ENOSPC, -EBADMSG, -EMEDIUMTYPE,
                                 -ENOENT, -EAGAIN, -ESTALE,  -EALREADY,
                                 -EDQUOT, 1,       INT_MAX,  INT_MIN};
-    struct disk_report *report = &message->report;
-    report->code = codes[seed_draw(&dice, COUNT_OF(codes))];
-    memset(report->text, '\n', sizeof report->text);
-    memcpy(report->text, OFFERED_ID, sizeof OFFERED_ID - 1);
+    struct disk_reply *reply = &message->reply;
+    reply->code = codes[seed_draw(&dice, COUNT_OF(codes))];
+    memset(reply->text, '\n', sizeof reply->text);
+    memcpy(reply->text, OFFERED_ID, sizeof OFFERED_ID - 1);
 }
 
 static void cut_short(struct message *message)
@@ -148,14 +148,14 @@ static void die(struct message *message)
 {
     struct err e;
     if (seed_draw(&dice, 2))
-        real_send(DISK_FD_CONTROL, &message->report, message->length, NULL, &e);
+        real_send(DISK_FD_CONTROL, &message->reply, message->length, NULL, &e);
     _exit(EXIT_FAILURE);
 }
 
 static const struct lie {
     const char *name;
     void (*tell)(struct message *message);
-    bool is_about_store; /* It changes a field that only the report of a store has. */
+    bool is_about_store; /* It changes a field that only the reply of a store has. */
     bool may_fail;       /* The daemon cannot just go by what it knows itself. */
 } lies[] = {
     {"other-writer", other_writer, true, false},
@@ -178,9 +178,9 @@ static const struct lie {
 int seeded_send(int socket, const void *bytes, size_t length, const struct message_fds *fds,
                 struct err *e)
 {
-    if (!seed.is_set || socket != DISK_FD_CONTROL || length != sizeof(struct disk_report))
+    if (!seed.is_set || socket != DISK_FD_CONTROL || length != sizeof(struct disk_reply))
         return real_send(socket, bytes, length, fds, e);
-    struct message message = {*(const struct disk_report *)bytes, length};
+    struct message message = {*(const struct disk_reply *)bytes, length};
     bool is_store = text_equal(phase, "store");
     const struct lie *lie = &lies[seed_draw(&dice, COUNT_OF(lies))];
     if (is_store ? seed_draw(&dice, 4) != 0 : seed_draw(&dice, 4) == 0 && !lie->is_about_store) {
@@ -191,20 +191,20 @@ int seeded_send(int socket, const void *bytes, size_t length, const struct messa
             abort();
         lie->tell(&message);
     }
-    return real_send(socket, &message.report, message.length, fds, e);
+    return real_send(socket, &message.reply, message.length, fds, e);
 }
 
 ssize_t seeded_receive(int socket, void *out, size_t size, struct message_fds *fds, struct err *e)
 {
     ssize_t length = real_receive(socket, out, size, fds, e);
-    if (socket == DISK_FD_CONTROL && length == sizeof(struct disk_order)) {
-        const struct disk_order *order = out;
-        static const char *const phases[] = {[ORDER_EXPECT_CUT] = "hint",
-                                             [ORDER_CUT] = "cut",
-                                             [ORDER_STORE] = "store",
-                                             [ORDER_SETTLE] = "settle",
-                                             [ORDER_FORGET_PACKS] = "forget"};
-        phase = phases[order->kind];
+    if (socket == DISK_FD_CONTROL && length == sizeof(struct disk_request)) {
+        const struct disk_request *request = out;
+        static const char *const phases[] = {[DISK_EXPECT_CUT] = "hint",
+                                             [DISK_CUT] = "cut",
+                                             [DISK_STORE] = "store",
+                                             [DISK_SETTLE] = "settle",
+                                             [DISK_FORGET_PACKS] = "forget"};
+        phase = phases[request->kind];
     }
     return length;
 }

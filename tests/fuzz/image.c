@@ -35,7 +35,7 @@ static void apply_entry(struct rootfs *fs, char kind, const char *path, const ch
 
 static void expect_plain_names(const struct node *directory)
 {
-    const struct child *child;
+    const struct rootfs_entry *child;
     TAILQ_FOREACH(child, &directory->children, siblings)
     {
         EXPECT(*child->name && !strchr(child->name, '/'));

@@ -80,7 +80,7 @@ static bool parse_tree_node(const uint8_t *bytes, size_t length)
     uint64_t blocks = 2 + rd_u32(&r) % (TREE_MAX_DISK_BYTES / BLOCK_BYTES - 1);
     enum origin origin = rd_u8(&r) & 1 ? ORIGIN_OWN : ORIGIN_BASE;
     EXPECT(tree_shape_init(&shape, blocks, &fuzz_error) == 0);
-    struct place root = {shape.root_level, 0};
+    struct tree_position root = {shape.root_level, 0};
     tree_shape_zero_node(&shape, root, node);
     while (r.left >= 5 && !r.failed) {
         size_t at = rd_u32(&r) % NODE_BYTES;
@@ -90,7 +90,7 @@ static bool parse_tree_node(const uint8_t *bytes, size_t length)
         return false;
     for (size_t slot = 0; slot < tree_shape_children(&shape, root); slot++) {
         struct ref child = node_get(node, slot);
-        struct ref zero = tree_shape_zero_ref(&shape, place_of_child(root, slot));
+        struct ref zero = tree_shape_zero_ref(&shape, position_of_child(root, slot));
         if (child.locator.origin == ORIGIN_ZERO)
             EXPECT(memcmp(child.hash, zero.hash, HASH_BYTES) == 0);
         else

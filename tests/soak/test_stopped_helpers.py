@@ -8,16 +8,16 @@ from harness import Daemon, available_runtimes, wait_until
 from harness.machines import Footprint, cgroup_of, guest_process, is_running, status_of
 
 
-def test_a_sandbox_whose_keeper_is_stopped_can_be_deleted():
+def test_a_sandbox_whose_supervisor_is_stopped_can_be_deleted():
     with Daemon(available_runtimes()[0]) as daemon:
         sandbox = daemon.api.create()
         guest = guest_process(daemon, sandbox)
-        keeper = int(status_of(guest)["PPid"][0])
+        supervisor = int(status_of(guest)["PPid"][0])
         footprint = Footprint(daemon)
-        os.kill(keeper, signal.SIGSTOP)
+        os.kill(supervisor, signal.SIGSTOP)
         sandbox.delete()
-        assert "whose keeper does not answer" in daemon.log()
-        wait_until(lambda: not is_running(guest) and not is_running(keeper), "the machine to end")
+        assert "whose supervisor does not answer" in daemon.log()
+        wait_until(lambda: not is_running(guest) and not is_running(supervisor), "the machine to end")
         daemon.stop()
         footprint.assert_gone()
 

@@ -213,7 +213,7 @@ static void a_node_cannot_call_data_zero_or_lead_from_an_image_into_a_project(vo
 {
     static uint8_t node[NODE_BYTES];
     struct tree_shape shape;
-    struct place root = {1, 0};
+    struct tree_position root = {1, 0};
     assert_succeeds(tree_shape_init(&shape, 10, &e));
     tree_shape_zero_node(&shape, root, node);
     node_set(node, 9, &(struct ref){{1}, {.origin = ORIGIN_OWN}});

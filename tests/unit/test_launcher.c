@@ -16,7 +16,7 @@ static const struct machine_shape shape = {.vcpus = 1, .memory_mb = 64, .disk_si
 
 DEFINE_DROP(struct runtime *, runtime_close)
 #define AUTO_RUNTIME AUTO(runtime_close_drop)
-#define AUTO_KEEPER AUTO(keeper_close)
+#define AUTO_SUPERVISOR AUTO(supervisor_close)
 
 static struct runtime *open_runtime(const struct scratch *scratch)
 {
@@ -32,19 +32,19 @@ static struct runtime *open_runtime(const struct scratch *scratch)
     return runtime;
 }
 
-static struct keeper_link open_keeper(const struct runtime *runtime)
+static struct supervisor_link open_supervisor(const struct runtime *runtime)
 {
-    struct keeper_link keeper = NO_KEEPER;
-    assert_succeeds(keeper_open(&runtime->launcher, &keeper, &e));
-    return keeper;
+    struct supervisor_link supervisor = NO_SUPERVISOR;
+    assert_succeeds(supervisor_open(&runtime->launcher, &supervisor, &e));
+    return supervisor;
 }
 
 /* Nobody serves the disk, whose connection is closed at once. */
-static int reserve(struct keeper_link *keeper, struct machine_shape wanted, struct err *e)
+static int reserve(struct supervisor_link *supervisor, struct machine_shape wanted, struct err *e)
 {
-    struct keeper_call call = {.request = {.type = REQUEST_RESERVE, .shape = wanted},
-                               .wanted_fds = 1};
-    int result = keeper_call(keeper, &call, e);
+    struct supervisor_call call = {.request = {.type = REQUEST_RESERVE, .shape = wanted},
+                                   .wanted_fds = 1};
+    int result = supervisor_call(supervisor, &call, e);
     message_fds_close(&call.received);
     return result;
 }
@@ -52,38 +52,39 @@ static int reserve(struct keeper_link *keeper, struct machine_shape wanted, stru
 static void requests_out_of_turn_are_refused(void **state)
 {
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
     for (enum request_type type = 0; type < REQUEST_COUNT; type++) {
         if (type != REQUEST_RESERVE)
-            assert_fails_with(keeper_ask(&keeper, type, &e), -EPERM, "not legal");
+            assert_fails_with(supervisor_ask(&supervisor, type, &e), -EPERM, "not legal");
     }
-    assert_succeeds(reserve(&keeper, shape, &e));
-    assert_fails_with(reserve(&keeper, shape, &e), -EPERM, "not legal");
-    assert_fails_with(keeper_ask(&keeper, REQUEST_FREEZE, &e), -EPERM, "not legal");
-    assert_succeeds(keeper_ask(&keeper, REQUEST_HALT, &e));
-    assert_fails_with(keeper_ask(&keeper, REQUEST_START, &e), -EPERM, "not legal");
+    assert_succeeds(reserve(&supervisor, shape, &e));
+    assert_fails_with(reserve(&supervisor, shape, &e), -EPERM, "not legal");
+    assert_fails_with(supervisor_ask(&supervisor, REQUEST_FREEZE, &e), -EPERM, "not legal");
+    assert_succeeds(supervisor_ask(&supervisor, REQUEST_HALT, &e));
+    assert_fails_with(supervisor_ask(&supervisor, REQUEST_START, &e), -EPERM, "not legal");
 }
 
 static void malformed_requests_are_refused(void **state)
 {
     const struct scratch *scratch = *state;
     AUTO_RUNTIME struct runtime *runtime = open_runtime(scratch);
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
-    struct keeper_call with_text = {.request = {.type = REQUEST_RESERVE, .shape = shape},
-                                    .payload = &(struct buf){.bytes = "/etc", .length = 4}};
-    struct keeper_call with_fd = {.request = with_text.request,
-                                  .fds = &(struct message_fds){.fd = {scratch->fd}, .count = 1}};
-    assert_fails_with(keeper_ask(&keeper, REQUEST_COUNT, &e), -EBADMSG, "no such request");
-    assert_fails_with(keeper_call(&keeper, &with_text, &e), -EBADMSG, "more than it may");
-    assert_fails_with(keeper_call(&keeper, &with_fd, &e), -EBADMSG, "more than it may");
-    assert_succeeds(reserve(&keeper, shape, &e));
+    AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
+    struct supervisor_call with_text = {.request = {.type = REQUEST_RESERVE, .shape = shape},
+                                        .payload = &(struct buf){.bytes = "/etc", .length = 4}};
+    struct supervisor_call with_fd = {.request = with_text.request,
+                                      .fds =
+                                          &(struct message_fds){.fd = {scratch->fd}, .count = 1}};
+    assert_fails_with(supervisor_ask(&supervisor, REQUEST_COUNT, &e), -EBADMSG, "no such request");
+    assert_fails_with(supervisor_call(&supervisor, &with_text, &e), -EBADMSG, "more than it may");
+    assert_fails_with(supervisor_call(&supervisor, &with_fd, &e), -EBADMSG, "more than it may");
+    assert_succeeds(reserve(&supervisor, shape, &e));
 }
 
 static void impossible_shapes_are_refused(void **state)
 {
     static const struct {
         struct machine_shape shape;
-        const char *complaint;
+        const char *error_text;
     } cases[] = {
         {{.vcpus = 0, .memory_mb = 64, .disk_sizes = {4096}}, "vCPUs"},
         {{.vcpus = 1, .memory_mb = UINT32_MAX, .disk_sizes = {4096}}, "memory"},
@@ -93,8 +94,8 @@ static void impossible_shapes_are_refused(void **state)
     };
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
-        assert_fails_with(reserve(&keeper, cases[i].shape, &e), -EINVAL, cases[i].complaint);
+        AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
+        assert_fails_with(reserve(&supervisor, cases[i].shape, &e), -EINVAL, cases[i].error_text);
     }
 }
 
@@ -124,7 +125,7 @@ static void machines_end_with_the_daemons_lease(void **state)
     AUTO(machine_destroy_drop) struct machine *first = reserve_machine(runtime);
     struct machine_usage usage;
     runtime_renew_lease(runtime, clock_steady_ms() + 50);
-    machine_measure(first, &usage); /* wakes the keeper, as deadlines otherwise only grow */
+    machine_measure(first, &usage); /* wakes the supervisor, as deadlines otherwise only grow */
     for (int64_t end = clock_steady_ms() + MINUTE_MS; machine_is_held(first); clock_sleep_ms(5))
         assert_true(clock_steady_ms() < end);
 
@@ -170,12 +171,12 @@ static void a_kill_ends_a_start_that_waits_for_its_disk(void **state)
     assert_true(machine_is_held(machine));
 }
 
-static pid_t pid_of(const struct keeper_link *keeper)
+static pid_t pid_of(const struct supervisor_link *supervisor)
 {
     struct err e;
     char path[64];
     AUTO_BUF struct buf info = {0};
-    TEXT_FORMAT(path, "/proc/self/fdinfo/%d", keeper->pidfd);
+    TEXT_FORMAT(path, "/proc/self/fdinfo/%d", supervisor->pidfd);
     assert_int_equal(file_read(AT_FDCWD, path, 4096, &info, &e), 0);
     return (pid_t)strtol(strstr(buf_text(&info), "Pid:") + strlen("Pid:"), NULL, 10);
 }
@@ -196,58 +197,58 @@ static size_t count_children(long pid)
     return count;
 }
 
-static void a_busy_keeper_is_waited_for_and_still_kills_its_guest(void **state)
+static void a_busy_supervisor_is_waited_for_and_still_kills_its_guest(void **state)
 {
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
-    struct keeper_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = shape},
-                                  .wanted_fds = 1};
-    assert_succeeds(keeper_call(&keeper, &reserve, &e));
+    AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
+    struct supervisor_call reserve = {.request = {.type = REQUEST_RESERVE, .shape = shape},
+                                      .wanted_fds = 1};
+    assert_succeeds(supervisor_call(&supervisor, &reserve, &e));
     /* The start waits in the kernel for a disk server, and there is none. */
-    const struct keeper_request start = {.type = REQUEST_START, .orders.disk_count = 1};
-    struct keeper_reply reply;
-    assert_succeeds(message_send(keeper.socket, &start, sizeof start, NULL, &e));
-    assert_int_equal(io_wait(keeper.socket, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
-    assert_int_equal(read(keeper.socket, &reply, sizeof reply), sizeof reply);
+    const struct supervisor_request start = {.type = REQUEST_START, .orders.disk_count = 1};
+    struct supervisor_reply reply;
+    assert_succeeds(message_send(supervisor.socket, &start, sizeof start, NULL, &e));
+    assert_int_equal(io_wait(supervisor.socket, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
+    assert_int_equal(read(supervisor.socket, &reply, sizeof reply), sizeof reply);
     assert_true(reply.busy);
 
-    assert_int_equal(count_children(pid_of(&keeper)), 1);
-    keeper_kill(&keeper);
+    assert_int_equal(count_children(pid_of(&supervisor)), 1);
+    supervisor_kill(&supervisor);
     int64_t end = clock_steady_ms() + MINUTE_MS;
-    while (count_children(pid_of(&keeper)) > 0 && clock_steady_ms() < end)
+    while (count_children(pid_of(&supervisor)) > 0 && clock_steady_ms() < end)
         clock_sleep_ms(5);
-    size_t left = count_children(pid_of(&keeper));
+    size_t left = count_children(pid_of(&supervisor));
     message_fds_close(&reserve.received);
     assert_int_equal(left, 0);
 }
 
-static void a_stopped_keeper_is_killed(void **state)
+static void a_stopped_supervisor_is_killed(void **state)
 {
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
-    assert_succeeds(reserve(&keeper, shape, &e));
-    assert_int_equal(syscall(SYS_pidfd_send_signal, keeper.pidfd, SIGSTOP, NULL, 0), 0);
+    AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
+    assert_succeeds(reserve(&supervisor, shape, &e));
+    assert_int_equal(syscall(SYS_pidfd_send_signal, supervisor.pidfd, SIGSTOP, NULL, 0), 0);
     runtime->launcher.silence_ms = 200;
     /* The stop takes effect a moment after the signal. */
     struct err failure;
-    while (keeper_ask(&keeper, REQUEST_MEASURE, &failure) == 0)
+    while (supervisor_ask(&supervisor, REQUEST_MEASURE, &failure) == 0)
         continue;
     runtime->launcher.silence_ms = MINUTE_MS;
     assert_int_equal(failure.code, -ETIMEDOUT);
-    assert_false(link_is_up(keeper.socket));
-    assert_int_equal(io_wait(keeper.pidfd, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
+    assert_false(link_is_up(supervisor.socket));
+    assert_int_equal(io_wait(supervisor.pidfd, POLLIN, clock_steady_ms() + MINUTE_MS), 0);
 }
 
 static void a_stopped_launcher_fails_a_reservation(void **state)
 {
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
     siginfo_t stopped;
-    struct keeper_link keeper;
+    struct supervisor_link supervisor;
     struct err failure;
     kill(runtime->launcher.process.pid, SIGSTOP);
     waitid(P_PID, (id_t)runtime->launcher.process.pid, &stopped, WSTOPPED);
     runtime->launcher.silence_ms = 200;
-    int result = keeper_open(&runtime->launcher, &keeper, &failure);
+    int result = supervisor_open(&runtime->launcher, &supervisor, &failure);
     kill(runtime->launcher.process.pid, SIGCONT);
     assert_int_equal(result, -ETIMEDOUT);
 }
@@ -258,12 +259,12 @@ static void the_launcher_kills_only_its_own_children(void **state)
     AUTO(process_end) struct process other = {0};
     const struct process_spec spec = {.argv = (const char *const[]){"sleep", "600", NULL}};
     assert_succeeds(process_start(&spec, &other, &e));
-    const struct launcher_message order = {.order = ORDER_KILL};
+    const struct launcher_request request = {.type = LAUNCHER_KILL};
     const struct message_fds pidfd = {.fd = {other.pidfd}, .count = 1};
-    assert_succeeds(message_send(runtime->launcher.socket, &order, sizeof order, &pidfd, &e));
+    assert_succeeds(message_send(runtime->launcher.socket, &request, sizeof request, &pidfd, &e));
     /* Orders are obeyed in turn, so the first has been when this one is. */
-    struct keeper_link keeper = open_keeper(runtime);
-    keeper_close(&keeper);
+    struct supervisor_link supervisor = open_supervisor(runtime);
+    supervisor_close(&supervisor);
     struct err e;
     kill(other.pid, SIGTERM);
     assert_int_equal(process_wait(&other, PROCESS_NO_DEADLINE, &e), 128 + SIGTERM);
@@ -289,17 +290,17 @@ static void await_children_but(pid_t parent, size_t apart_from)
 static void only_the_daemons_children_are_taken_for_disk_servers(void **state)
 {
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
-    AUTO_KEEPER struct keeper_link keeper = open_keeper(runtime);
+    AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
     AUTO(process_end) struct process child = {0};
     const struct process_spec spec = {.argv = (const char *const[]){"sleep", "600", NULL}};
     assert_succeeds(process_start(&spec, &child, &e));
-    assert_succeeds(keeper_adopt(&keeper, keeper.pidfd, &e));
-    assert_succeeds(keeper_adopt(&keeper, child.pidfd, &e));
+    assert_succeeds(supervisor_adopt(&supervisor, supervisor.pidfd, &e));
+    assert_succeeds(supervisor_adopt(&supervisor, child.pidfd, &e));
     for (int64_t end = clock_steady_ms() + MINUTE_MS; !is_in_a_disk_cgroup(child.pid);
          clock_sleep_ms(5))
         assert_true(clock_steady_ms() < end);
     await_children_but(runtime->launcher.process.pid, 1);
-    assert_false(is_in_a_disk_cgroup(pid_of(&keeper)));
+    assert_false(is_in_a_disk_cgroup(pid_of(&supervisor)));
 }
 
 int main(void)
@@ -311,8 +312,8 @@ int main(void)
         scratch_test(a_disk_that_nobody_serves_fails_the_start),
         scratch_test(machines_end_with_the_daemons_lease),
         scratch_test(a_kill_ends_a_start_that_waits_for_its_disk),
-        scratch_test(a_busy_keeper_is_waited_for_and_still_kills_its_guest),
-        scratch_test(a_stopped_keeper_is_killed),
+        scratch_test(a_busy_supervisor_is_waited_for_and_still_kills_its_guest),
+        scratch_test(a_stopped_supervisor_is_killed),
         scratch_test(a_stopped_launcher_fails_a_reservation),
         scratch_test(the_launcher_kills_only_its_own_children),
         scratch_test(only_the_daemons_children_are_taken_for_disk_servers),

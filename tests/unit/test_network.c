@@ -1,6 +1,6 @@
 /*
- * The network library as its keeper sees it. This program moves into a network namespace of its
- * own, with no route out, and is the host, the keeper, the guest and the far end all at once.
+ * The network library as its supervisor sees it. This program moves into a network namespace of its
+ * own, with no route out, and is the host, the supervisor, the guest and the far end all at once.
  */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -20,12 +20,12 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "net/allowed_set.h"
 #include "net/firewall.h"
 #include "net/gateway.h"
 #include "net/network.h"
 #include "net/plan.h"
 #include "net/policy.h"
-#include "net/reach.h"
 
 #define FAR_END "198.51.100.7"
 #define NOBODY 65534
@@ -62,7 +62,7 @@ static struct sockaddr_in far_end(void)
 
 static int set_up(void **state)
 {
-    struct network_config site;
+    struct network_config config;
     struct sockaddr_in address = far_end();
     if (geteuid() != 0)
         return 0;
@@ -73,8 +73,8 @@ static int set_up(void **state)
     assert_int_equal(listen(listener, 64), 0);
     guest = new_namespace();
     assert_int_equal(setns(host, CLONE_NEWNET), 0);
-    must(network_config_parse((const char *[]){FAR_END, NULL}, NULL, NULL, &site, &e));
-    must(network_open(&(struct network_options){&site, NOBODY, NOBODY}, &network, &e));
+    must(network_config_parse((const char *[]){FAR_END, NULL}, NULL, NULL, &config, &e));
+    must(network_open(&(struct network_options){&config, NOBODY, NOBODY}, &network, &e));
     must(network_attach_namespace(network, guest, &e));
     assert_int_equal(setns(guest, CLONE_NEWNET), 0);
     run("ip address add " PLAN_GUEST "/30 dev eth0; ip link set eth0 up;"
@@ -229,20 +229,20 @@ static void a_helper_that_dies_is_replaced_but_not_for_ever(void **state)
 static void the_names_looked_up_longest_ago_are_forgotten(void **state)
 {
     AUTO(gateway_close) struct gateway gateway = {-1, -1, -1, -1, -1, -1, -1};
-    AUTO(reach_free) struct reach reach = {0};
+    AUTO(allowed_set_free) struct allowed_set allowed = {0};
     AUTO_BUF struct buf packed = {0};
     struct lookup lookup = {"a.example", .count = LOOKUP_MAX_ADDRESSES};
-    struct verdict verdict;
+    struct lookup_reply reply;
     needs_root();
     must(gateway_open(&gateway, NOBODY, NOBODY, &e));
-    reach.firewall = gateway.firewall;
+    allowed.firewall = gateway.firewall;
     pack(json_pack("{s[s]}", "allow", "a.example"), &packed);
-    must(reach_set_rules(&reach, packed.bytes, packed.length, &e));
-    for (uint32_t next = 0; next <= REACH_MAX_RESOLVED;) {
+    must(allowed_set_apply_rules(&allowed, packed.bytes, packed.length, &e));
+    for (uint32_t next = 0; next <= ALLOWED_SET_MAX_RESOLVED;) {
         for (size_t i = 0; i < lookup.count; i++)
             lookup.addresses[i] = IPV4(11, 0, 0, 0) + next++;
-        must(reach_judge(&reach, &lookup, &verdict, &e));
-        assert_int_equal(verdict.count, lookup.count);
+        must(allowed_set_handle_lookup(&allowed, &lookup, &reply, &e));
+        assert_int_equal(reply.count, lookup.count);
     }
     assert_int_equal(setns(gateway.namespace, CLONE_NEWNET), 0);
     run("set=$(nft list set inet firsthand addresses); echo $set | grep -qwF 11.0.16.31;"
@@ -250,19 +250,19 @@ static void the_names_looked_up_longest_ago_are_forgotten(void **state)
     assert_int_equal(setns(host, CLONE_NEWNET), 0);
 
     memset(lookup.name, 'a', sizeof lookup.name);
-    assert_int_equal(reach_judge(&reach, &lookup, &verdict, &e), -EBADMSG);
+    assert_int_equal(allowed_set_handle_lookup(&allowed, &lookup, &reply, &e), -EBADMSG);
 }
 
 static void an_opened_range_lifts_only_the_closed_ones_around_it(void **state)
 {
     AUTO_RANGES struct range_set closed = {0};
-    struct network_config site;
+    struct network_config config;
     const struct range own[] = {cidr_range(IPV4(10, 1, 0, 5), 32),
                                 cidr_range(IPV4(10, 1, 0, 6), 32)};
     must(network_config_parse((const char *[]){"10.1.0.0/16", "10.1.0.6", "0.0.0.0/0", NULL},
-                              (const char *[]){"10.1.0.7", "11.0.0.0/24", "::1", NULL}, NULL, &site,
-                              &e));
-    network_config_closed(&site, own, COUNT_OF(own), &closed);
+                              (const char *[]){"10.1.0.7", "11.0.0.0/24", "::1", NULL}, NULL,
+                              &config, &e));
+    network_config_closed(&config, own, COUNT_OF(own), &closed);
     assert_false(range_set_has(&closed, IPV4(10, 1, 0, 4)));
     assert_true(range_set_has(&closed, IPV4(10, 1, 0, 5)));
     assert_false(range_set_has(&closed, IPV4(10, 1, 0, 6)));
@@ -277,13 +277,13 @@ static void bad_operator_settings_are_refused(void **state)
 {
     static const char *const ranges[] = {"10.0.0.0/40", "fd00::/8", "127.0.0.1", "192.0.0.0/24"};
     static const char *const resolvers[] = {"dns.example", "10.0.0.1:0", "10.0.0.1:65536", ":53"};
-    struct network_config site;
+    struct network_config config;
     for (size_t i = 0; i < COUNT_OF(ranges); i++) {
         assert_int_equal(
-            network_config_parse((const char *[]){ranges[i], NULL}, NULL, NULL, &site, &e),
+            network_config_parse((const char *[]){ranges[i], NULL}, NULL, NULL, &config, &e),
             -EINVAL);
         assert_non_null(strstr(e.text, ranges[i]));
-        assert_int_equal(network_config_parse(NULL, NULL, resolvers[i], &site, &e), -EINVAL);
+        assert_int_equal(network_config_parse(NULL, NULL, resolvers[i], &config, &e), -EINVAL);
         assert_non_null(strstr(e.text, resolvers[i]));
     }
 }

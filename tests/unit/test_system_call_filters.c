@@ -85,9 +85,9 @@ static void a_container_is_refused_only_new_namespaces(void **state)
 static void enter_jail(void)
 {
     static const struct launcher without_root;
-    static const struct keeper keeper = {.launcher = &without_root};
+    static const struct supervisor supervisor = {.launcher = &without_root};
     struct err e;
-    if (jail_enter(&(struct jail){.keeper = &keeper, .keeper_pid = getppid()}, &e) < 0)
+    if (jail_enter(&(struct jail){.supervisor = &supervisor, .supervisor_pid = getppid()}, &e) < 0)
         abort();
 }
 
@@ -134,7 +134,7 @@ static void qemu_cannot_reach_its_users_processes(void **state)
         {"F_SETOWN with high bits", EPERM, SYS_fcntl, {ours, F_SETOWN | 1L << 32, us}},
         {"F_SETOWN_EX", EPERM, SYS_fcntl, {ours, F_SETOWN_EX, (long)&owner}},
         {"FIOSETOWN", EPERM, SYS_ioctl, {theirs, FIOSETOWN, (long)&us}},
-        {"outliving its keeper", EPERM, SYS_prctl, {PR_SET_PDEATHSIG, 0}},
+        {"outliving its supervisor", EPERM, SYS_prctl, {PR_SET_PDEATHSIG, 0}},
         /* A datagram socket can send to any address, even if it was made as one of a pair. */
         {"socketpair", ENOSYS, SYS_socketpair, {AF_UNIX, SOCK_DGRAM, 0, (long)ends}},
     };

@@ -14,7 +14,7 @@
 
 struct disk_file {
     struct volume *volume;
-    struct upkeep *upkeep;
+    struct flusher *flusher;
     struct stat status;
     struct retry_policy *policy;
 };
@@ -22,7 +22,7 @@ struct disk_file {
 static struct disk_file *begin(fuse_req_t request)
 {
     struct disk_file *file = fuse_req_userdata(request);
-    upkeep_note_use(file->upkeep);
+    flusher_note_use(file->flusher);
     return file;
 }
 
@@ -175,14 +175,14 @@ static const struct fuse_lowlevel_ops operations = {
     .fsync = on_fsync,
 };
 
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep,
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct flusher *flusher,
                     struct retry_policy *policy, struct err *e)
 {
     static struct disk_file file;
     static struct fuse_session *session;
     static struct fuse_pool *pool;
     file.volume = volume;
-    file.upkeep = upkeep;
+    file.flusher = flusher;
     file.policy = policy;
     /* The mount decides who can reach the file: it is in no directory that anyone else can see. */
     file.status = (struct stat){.st_ino = FILE_INODE,
@@ -203,6 +203,6 @@ int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep,
         return err_set(e, -EIO, "libfuse did not take the connection");
     if (fuse_pool_start(session, &pool, e) < 0)
         return err_code(e);
-    upkeep_on_idle(upkeep, fuse_pool_rest, pool);
+    flusher_on_idle(flusher, fuse_pool_rest, pool);
     return 0;
 }

@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "disk/server/flusher.h"
 #include "disk/server/retry.h"
-#include "disk/server/upkeep.h"
 
 /* Takes the descriptor, and serves it on other threads for as long as the process lives. */
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct upkeep *upkeep,
+int fuse_file_serve(int fuse_fd, struct volume *volume, struct flusher *flusher,
                     struct retry_policy *policy, struct err *e);

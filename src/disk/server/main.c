@@ -2,7 +2,7 @@
  * firsthand-disk: serves one sandbox's disk and makes its snapshots. The daemon starts it.
  *
  * The first thread only waits for the daemon to hang up, so the server ends even in the middle of
- * an order. It never mounts, freezes or syncs the filesystem on the disk, so it is safe to kill.
+ * a request. It never mounts, freezes or syncs the filesystem on the disk, so it is safe to kill.
  */
 #include <malloc.h>
 #include <openssl/crypto.h>
@@ -28,23 +28,23 @@
 
 #define PREDECESSOR_TIMEOUT_MS MINUTE_MS
 
-struct server {
+struct served_disk {
     struct store *project_store, *image_store;
     struct volume *volume;
-    struct upkeep *upkeep;
+    struct flusher *flusher;
     struct retry_policy retry;
 };
 
-static void report(int result, const struct err *e, const struct disk_stored *stored)
+static void send_reply(int result, const struct err *e, const struct disk_stored *stored)
 {
-    struct disk_report message = {.code = result, .stored = *stored};
+    struct disk_reply message = {.code = result, .stored = *stored};
     struct err ignored; /* if the daemon has gone, the first thread has seen that */
     if (result < 0)
         TEXT_COPY(message.text, e->text);
     message_send(DISK_FD_CONTROL, &message, sizeof message, NULL, &ignored);
 }
 
-static int store(struct server *server, struct disk_stored *stored, struct err *e)
+static int store(struct served_disk *server, struct disk_stored *stored, struct err *e)
 {
     struct err also;
     int result = volume_store(server->volume, stored, e);
@@ -54,38 +54,38 @@ static int store(struct server *server, struct disk_stored *stored, struct err *
     return result;
 }
 
-static int obey(struct server *server, const struct disk_order *order, struct disk_stored *stored,
-                struct err *e)
+static int handle_request(struct served_disk *server, const struct disk_request *request,
+                          struct disk_stored *stored, struct err *e)
 {
-    switch (order->kind) {
-    case ORDER_EXPECT_CUT:
+    switch (request->kind) {
+    case DISK_EXPECT_CUT:
         return 0;
-    case ORDER_CUT:
+    case DISK_CUT:
         return volume_cut(server->volume, e);
-    case ORDER_STORE:
+    case DISK_STORE:
         return store(server, stored, e);
-    case ORDER_SETTLE:
-        return volume_settle(server->volume, order->snapshot, order->next_tag, e);
-    case ORDER_FORGET_PACKS:
+    case DISK_SETTLE:
+        return volume_settle(server->volume, request->snapshot, request->next_tag, e);
+    case DISK_FORGET_PACKS:
         return volume_forget_packs(server->volume, e);
     }
-    return err_set(e, -EINVAL, "the disk server does not know order %d", order->kind);
+    return err_set(e, -EINVAL, "the disk server does not know request %d", request->kind);
 }
 
-static void *take_orders(void *context)
+static void *serve_requests(void *context)
 {
-    struct server *server = context;
-    struct disk_order order;
+    struct served_disk *server = context;
+    struct disk_request request;
     struct err e;
-    while (message_receive(DISK_FD_CONTROL, &order, sizeof order, NULL, &e) == sizeof order) {
+    while (message_receive(DISK_FD_CONTROL, &request, sizeof request, NULL, &e) == sizeof request) {
         struct disk_stored stored = {0};
-        upkeep_expect_cut(server->upkeep, order.kind == ORDER_EXPECT_CUT);
-        int result = obey(server, &order, &stored, &e);
-        if (order.kind != ORDER_EXPECT_CUT)
-            report(result, &e, &stored);
-        if (order.kind == ORDER_SETTLE && volume_tidy(server->volume, &e) < 0)
+        flusher_expect_cut(server->flusher, request.kind == DISK_EXPECT_CUT);
+        int result = handle_request(server, &request, &stored, &e);
+        if (request.kind != DISK_EXPECT_CUT)
+            send_reply(result, &e, &stored);
+        if (request.kind == DISK_SETTLE && volume_tidy(server->volume, &e) < 0)
             log_error("tidying a disk: %s", e.text);
-        upkeep_note_use(server->upkeep);
+        flusher_note_use(server->flusher);
     }
     return NULL;
 }
@@ -105,7 +105,7 @@ static int lock_overlays(struct err *e)
     return fd_take(&fd);
 }
 
-static int open_volume(struct server *server, const struct disk_setup *setup, struct err *e)
+static int open_volume(struct served_disk *server, const struct disk_setup *setup, struct err *e)
 {
     char project[STORE_KEY_SIZE], image[STORE_KEY_SIZE];
     layout_packs_prefix(project, setup->parent.project.id);
@@ -131,7 +131,7 @@ static void setup_wipe(struct disk_setup *setup)
     content_source_wipe(&setup->parent);
 }
 
-static int start(struct server *server, struct err *e)
+static int start(struct served_disk *server, struct err *e)
 {
     AUTO(setup_wipe) struct disk_setup setup = {0};
     int confined = disk_confine(e);
@@ -140,12 +140,12 @@ static int start(struct server *server, struct err *e)
         return err_set(e, -EPROTO, "firsthand and firsthand-disk are of different builds");
     if (confined < 0 || open_volume(server, &setup, e) < 0)
         return err_code(e);
-    if (upkeep_start(server->volume, setup.store_ahead, &server->upkeep, e) < 0 ||
+    if (flusher_start(server->volume, setup.store_ahead, &server->flusher, e) < 0 ||
         (setup.serve &&
-         fuse_file_serve(DISK_FD_FUSE, server->volume, server->upkeep, &server->retry, e) < 0))
+         fuse_file_serve(DISK_FD_FUSE, server->volume, server->flusher, &server->retry, e) < 0))
         return err_code(e);
     pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, take_orders, server)) != 0)
+    if ((errno = pthread_create(&thread, NULL, serve_requests, server)) != 0)
         return err_sys(e, "starting a thread");
     pthread_detach(thread);
     return 0;
@@ -168,7 +168,7 @@ static void prepare_process(void)
 
 int main(void)
 {
-    static struct server server;
+    static struct served_disk server;
     struct stat control;
     if (fstat(DISK_FD_CONTROL, &control) < 0 || !S_ISSOCK(control.st_mode)) {
         fputs("firsthand-disk is started by `firsthand serve`, not by hand\n", stderr);
@@ -177,7 +177,7 @@ int main(void)
     prepare_process();
     struct err e;
     int result = start(&server, &e);
-    report(result, &e, &(struct disk_stored){0});
+    send_reply(result, &e, &(struct disk_stored){0});
     if (result < 0)
         return EXIT_FAILURE;
     io_wait(DISK_FD_CONTROL, POLLRDHUP, INT64_MAX);

@@ -8,16 +8,16 @@
 #define PAUSE_MS 100
 #define OUTAGE_PAUSE_MS 250
 /* A guest can repeat a failing request without end. */
-#define COMPLAINT_INTERVAL_MS SECOND_MS
+#define LOG_INTERVAL_MS SECOND_MS
 #define REVIEW_TIMEOUT_MS (10 * SECOND_MS)
 /* A guest may have thousands of writes queued, and they should not each wait to be refused. */
 #define REFUSING_MS SECOND_MS
 
-static void complain(struct retry_policy *policy, int result, const struct err *e)
+static void log_failure(struct retry_policy *policy, int result, const struct err *e)
 {
-    int64_t now = clock_steady_ms(), next = policy->next_complaint;
-    if (now < next || !atomic_compare_exchange_strong(&policy->next_complaint, &next,
-                                                      now + COMPLAINT_INTERVAL_MS))
+    int64_t now = clock_steady_ms(), next = policy->next_log_at;
+    if (now < next ||
+        !atomic_compare_exchange_strong(&policy->next_log_at, &next, now + LOG_INTERVAL_MS))
         return;
     if (result == OVER_QUOTA)
         log_info("serving a disk: %s", e->text);
@@ -62,7 +62,7 @@ bool retry_wanted(struct retry *retry, int result, const struct err *e)
     bool wanted = outage || (means_disk_is_full(result) && may_wait_for_space(retry, now)) ||
                   (result == OVER_QUOTA && may_wait_for_review(retry, now));
     if (result != OVER_QUOTA || !wanted)
-        complain(retry->policy, result, e);
+        log_failure(retry->policy, result, e);
     if (wanted)
         clock_sleep_ms(outage ? OUTAGE_PAUSE_MS : PAUSE_MS);
     return wanted;

@@ -15,7 +15,7 @@ struct retry_policy {
     struct volume_gauge *gauge;
     const struct disk_budget *budget;
     int64_t full_wait_ms;
-    _Atomic int64_t next_complaint, refusing_until; /* on the steady clock */
+    _Atomic int64_t next_log_at, refusing_until; /* on the steady clock */
 };
 
 struct retry {

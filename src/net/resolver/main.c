@@ -1,7 +1,7 @@
 /*
  * firsthand-resolver: one sandbox's DNS server.
  *
- * The keeper starts it when a query is waiting, and it ends when none has come for a while. Its
+ * The supervisor starts it when a query is waiting, and it ends when none has come for a while. Its
  * listening sockets are in the sandbox's gateway; it runs in the host's network itself, as an
  * unprivileged user that can open no file and start no program.
  */
@@ -36,52 +36,53 @@ static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t all_started;
 static atomic_int busy_workers;
 
-struct job {
+struct pending_query {
     int connection; /* or -1 for a datagram */
     struct sockaddr_in sender;
     uint8_t query[LONGEST_QUERY];
     ssize_t length;
 };
 
-static bool take_job(struct job *job)
+static bool take_query(struct pending_query *pending)
 {
     struct pollfd sockets[] = {{LOOKUP_UDP_FD, POLLIN, 0}, {LOOKUP_TCP_FD, POLLIN, 0}};
-    socklen_t size = sizeof job->sender;
+    socklen_t size = sizeof pending->sender;
     LOCKED(&turn);
     if (poll(sockets, COUNT_OF(sockets), IDLE_MS) == 0 && busy_workers == 0)
         _exit(EXIT_SUCCESS);
-    job->connection = sockets[1].revents ? accept4(LOOKUP_TCP_FD, NULL, NULL, SOCK_CLOEXEC) : -1;
-    if (job->connection < 0) {
-        job->length = recvfrom(LOOKUP_UDP_FD, job->query, sizeof job->query, 0,
-                               (struct sockaddr *)&job->sender, &size);
-        if (job->length < 0)
+    pending->connection =
+        sockets[1].revents ? accept4(LOOKUP_TCP_FD, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (pending->connection < 0) {
+        pending->length = recvfrom(LOOKUP_UDP_FD, pending->query, sizeof pending->query, 0,
+                                   (struct sockaddr *)&pending->sender, &size);
+        if (pending->length < 0)
             return false;
     }
     busy_workers++;
     return true;
 }
 
-static void serve_datagram(res_state upstream, const struct job *job)
+static void serve_datagram(res_state upstream, const struct pending_query *pending)
 {
     AUTO_BUF struct buf reply = {0};
-    resolve(upstream, job->query, (size_t)job->length, NS_PACKETSZ, &reply);
+    resolve(upstream, pending->query, (size_t)pending->length, NS_PACKETSZ, &reply);
     if (reply.length > 0 && !reply.failed)
-        sendto(LOOKUP_UDP_FD, reply.bytes, reply.length, 0, (const struct sockaddr *)&job->sender,
-               sizeof job->sender);
+        sendto(LOOKUP_UDP_FD, reply.bytes, reply.length, 0,
+               (const struct sockaddr *)&pending->sender, sizeof pending->sender);
 }
 
-static void serve_connection(res_state upstream, struct job *job)
+static void serve_connection(res_state upstream, struct pending_query *pending)
 {
     const struct timeval timeout = {.tv_sec = TCP_TIMEOUT_SECONDS};
-    AUTO_FD int fd = job->connection;
+    AUTO_FD int fd = pending->connection;
     uint16_t length;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    while (io_read(fd, &length, sizeof length) == 0 && ntohs(length) <= sizeof job->query &&
-           io_read(fd, job->query, ntohs(length)) == 0) {
+    while (io_read(fd, &length, sizeof length) == 0 && ntohs(length) <= sizeof pending->query &&
+           io_read(fd, pending->query, ntohs(length)) == 0) {
         AUTO_BUF struct buf reply = {0};
         buf_add_u16(&reply, 0);
-        resolve(upstream, job->query, ntohs(length), NS_MAXMSG, &reply);
+        resolve(upstream, pending->query, ntohs(length), NS_MAXMSG, &reply);
         if (reply.failed || reply.length == sizeof length)
             return;
         *(uint16_t *)reply.bytes = htons((uint16_t)(reply.length - sizeof length));
@@ -93,13 +94,13 @@ static void serve_connection(res_state upstream, struct job *job)
 static void *work(void *upstream)
 {
     pthread_barrier_wait(&all_started);
-    for (struct job job;;) {
-        if (!take_job(&job))
+    for (struct pending_query pending;;) {
+        if (!take_query(&pending))
             continue;
-        if (job.connection < 0)
-            serve_datagram(upstream, &job);
+        if (pending.connection < 0)
+            serve_datagram(upstream, &pending);
         else
-            serve_connection(upstream, &job);
+            serve_connection(upstream, &pending);
         busy_workers--;
     }
     return NULL;
@@ -140,7 +141,7 @@ static int confine(struct err *e)
 static int start(struct err *e)
 {
     struct lookup_setup setup;
-    if (message_receive(LOOKUP_KEEPER_FD, &setup, sizeof setup, NULL, e) != sizeof setup)
+    if (message_receive(LOOKUP_SUPERVISOR_FD, &setup, sizeof setup, NULL, e) != sizeof setup)
         return err_set(e, -EINVAL, "only firsthand-launcher starts this program");
     if (!helper_become(setup.uid, setup.gid) || prctl(PR_SET_DUMPABLE, 0) < 0)
         return err_sys(e, "giving up root");
@@ -159,7 +160,7 @@ int main(void)
     mallopt(M_ARENA_MAX, 1);
     if (start(&e) < 0)
         log_error("resolver: %s", e.text);
-    else /* With no events asked for, only the keeper's hanging up ends this. */
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = LOOKUP_KEEPER_FD}, 1, -1));
+    else /* With no events asked for, only the supervisor's hanging up ends this. */
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = LOOKUP_SUPERVISOR_FD}, 1, -1));
     _exit(EXIT_FAILURE);
 }

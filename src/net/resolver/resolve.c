@@ -8,11 +8,12 @@
 #include "base/text.h"
 #include "net/dns.h"
 
-/* The keeper's time is not charged to the sandbox, so its share is fixed here. */
-#define KEEPER_CALL_INTERVAL_MS 2
-#define KEEPER_BURST_MS SECOND_MS
+/* The supervisor's time is not charged to the sandbox, so its share is fixed here. */
+#define SUPERVISOR_CALL_INTERVAL_MS 2
+#define SUPERVISOR_BURST_MS SECOND_MS
 
-static void ask_keeper(const char *name, const struct dns_answer *answer, struct verdict *out)
+static void ask_supervisor(const char *name, const struct dns_answer *answer,
+                           struct lookup_reply *out)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static int64_t due;
@@ -23,11 +24,12 @@ static void ask_keeper(const char *name, const struct dns_answer *answer, struct
 
     LOCKED(&mutex);
     int64_t now = clock_steady_ms();
-    due = (due > now - KEEPER_BURST_MS ? due : now - KEEPER_BURST_MS) + KEEPER_CALL_INTERVAL_MS;
+    due = (due > now - SUPERVISOR_BURST_MS ? due : now - SUPERVISOR_BURST_MS) +
+          SUPERVISOR_CALL_INTERVAL_MS;
     if (due > now)
         clock_sleep_ms(due - now);
-    if (message_send(LOOKUP_KEEPER_FD, &lookup, sizeof lookup, NULL, &e) < 0 ||
-        message_receive(LOOKUP_KEEPER_FD, out, sizeof(*out), NULL, &e) != sizeof(*out))
+    if (message_send(LOOKUP_SUPERVISOR_FD, &lookup, sizeof lookup, NULL, &e) < 0 ||
+        message_receive(LOOKUP_SUPERVISOR_FD, out, sizeof(*out), NULL, &e) != sizeof(*out))
         _exit(EXIT_FAILURE);
 }
 
@@ -57,19 +59,19 @@ static struct dns_answer find_answer(res_state upstream, const struct dns_query 
                                      uint8_t received[static NS_MAXMSG])
 {
     struct dns_answer answer = {0};
-    struct verdict verdict;
-    ask_keeper(query->name, &answer, &verdict);
+    struct lookup_reply reply;
+    ask_supervisor(query->name, &answer, &reply);
     /* On "refused", some clients retry until they time out. */
-    if (!verdict.allowed)
+    if (!reply.allowed)
         return (struct dns_answer){.code = ns_r_nxdomain};
     if (!is_looked_up(query->type))
         return answer;
     if (!ask_upstream(upstream, query, received, &answer))
         return (struct dns_answer){.code = ns_r_servfail};
     if (query->type == ns_t_a && answer.address_count > 0) {
-        ask_keeper(query->name, &answer, &verdict);
-        answer.address_count = verdict.count;
-        memcpy(answer.addresses, verdict.addresses, sizeof answer.addresses);
+        ask_supervisor(query->name, &answer, &reply);
+        answer.address_count = reply.count;
+        memcpy(answer.addresses, reply.addresses, sizeof answer.addresses);
     }
     return answer;
 }

@@ -1,4 +1,5 @@
-/* resolve.h: from a guest's query to its reply, by way of the keeper and the host's DNS server. */
+/* resolve.h: from a guest's query to its reply, by way of the supervisor and the host's DNS server.
+ */
 #pragma once
 
 #include <resolv.h>

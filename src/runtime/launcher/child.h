@@ -1,8 +1,9 @@
-/* child.h: a keeper's children, which start inside the machine's cgroup with an empty environment.
+/* child.h: a supervisor's children, which start inside the machine's cgroup with an empty
+ * environment.
  */
 #pragma once
 
-#include "runtime/launcher/keeper.h"
+#include "runtime/launcher/supervisor.h"
 
 struct child_spec {
     const char *const *argv; /* the first word is a path */

@@ -55,7 +55,7 @@ int container_set_up(struct launcher *launcher, int agent_fd, struct err *e)
  * The kernel charges what a user namespace consumes (inotify watches, pending signals, ...) to the
  * user that made it as well. So the sandbox's own uid makes it, and root's allowances stay whole.
  */
-static _Noreturn void found_user_namespace(uid_t owner)
+static _Noreturn void hold_user_namespace(uid_t owner)
 {
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) == 0 &&
         setresgid(owner, owner, owner) == 0 && setresuid(owner, owner, owner) == 0 &&
@@ -64,27 +64,27 @@ static _Noreturn void found_user_namespace(uid_t owner)
     _exit(errno);
 }
 
-static int make_user_namespace(struct keeper *k, struct err *e)
+static int make_user_namespace(struct supervisor *s, struct err *e)
 {
-    AUTO(process_end) struct process founder = {.pid = fork(), .pidfd = -1};
-    if (founder.pid == 0)
-        found_user_namespace(k->lease.first_uid);
+    AUTO(process_end) struct process holder = {.pid = fork(), .pidfd = -1};
+    if (holder.pid == 0)
+        hold_user_namespace(s->slot.first_uid);
     siginfo_t state;
-    if (founder.pid < 0 || waitid(P_PID, (id_t)founder.pid, &state, WSTOPPED | WEXITED | WNOWAIT))
+    if (holder.pid < 0 || waitid(P_PID, (id_t)holder.pid, &state, WSTOPPED | WEXITED | WNOWAIT))
         return err_sys(e, "making a user namespace");
     if (state.si_code != CLD_STOPPED) {
         errno = state.si_status;
         return err_sys(e, "making a user namespace");
     }
     char directory[32], path[48], map[48];
-    TEXT_FORMAT(directory, "/proc/%d", founder.pid);
+    TEXT_FORMAT(directory, "/proc/%d", holder.pid);
     TEXT_FORMAT(path, "%s/ns/user", directory);
-    TEXT_FORMAT(map, "0 %u %u", k->lease.first_uid, LEASE_UID_COUNT);
+    TEXT_FORMAT(map, "0 %u %u", s->slot.first_uid, SLOT_UID_COUNT);
     if (kernel_file_write(directory, "uid_map", map, e) < 0 ||
         kernel_file_write(directory, "gid_map", map, e) < 0)
         return err_code(e);
-    k->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
-    return k->user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
+    s->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
+    return s->user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
 }
 
 /*
@@ -92,24 +92,24 @@ static int make_user_namespace(struct keeper *k, struct err *e)
  * the cgroup and told to leave cgroups alone, which is quicker. runc has no such switch, and
  * joins the cgroup that its configuration names.
  */
-static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
+static int run_oci_runtime(struct supervisor *s, int agent_channel, struct err *e)
 {
-    bool crun = text_ends_with(k->launcher->program, "/crun");
-    const char *const argv[] = {k->launcher->program,
+    bool crun = text_ends_with(s->launcher->program, "/crun");
+    const char *const argv[] = {s->launcher->program,
                                 crun ? "--cgroup-manager=disabled" : "--rootless=false",
-                                "--root=" KEEPER_DIR "/state",
+                                "--root=" SUPERVISOR_DIR "/state",
                                 "run",
                                 "--detach",
                                 "--no-new-keyring",
                                 "--preserve-fds=1",
-                                "--pid-file=" KEEPER_DIR "/pid",
+                                "--pid-file=" SUPERVISOR_DIR "/pid",
                                 "sandbox",
                                 NULL};
-    const int fds[] = {STDIN_FILENO, k->console, k->console, [BOOT_CHANNEL_FD] = agent_channel};
+    const int fds[] = {STDIN_FILENO, s->console, s->console, [BOOT_CHANNEL_FD] = agent_channel};
     struct child_spec spec = {.argv = argv,
                               .fds = fds,
                               .fd_count = COUNT_OF(fds),
-                              .cgroup = crun ? &k->lease.cgroup : NULL};
+                              .cgroup = crun ? &s->slot.cgroup : NULL};
     AUTO(process_end) struct process runtime = {0};
     if (child_start(&spec, &runtime, e) < 0)
         return err_code(e);
@@ -119,62 +119,62 @@ static int run_oci_runtime(struct keeper *k, int agent_channel, struct err *e)
     pid_t pid = (pid_t)kernel_file_number(".", "pid", "", 0);
     if (pid <= 0)
         return err_set(e, -EIO, "%s named no process", argv[0]);
-    k->guest = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
-    return supervisor_watch(&k->supervisor, k->guest.pidfd, e);
+    s->guest = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
+    return watchdog_watch(&s->watchdog, s->guest.pidfd, e);
 }
 
-static int attach_network(struct keeper *k, struct err *e)
+static int attach_network(struct supervisor *s, struct err *e)
 {
     char path[48];
-    TEXT_FORMAT(path, "/proc/%d/ns/net", k->guest.pid);
+    TEXT_FORMAT(path, "/proc/%d/ns/net", s->guest.pid);
     AUTO_FD int namespace = open(path, O_RDONLY | O_CLOEXEC);
     if (namespace < 0)
         return err_sys(e, "opening the container's network namespace");
-    return network_attach_namespace(k->network, namespace, e);
+    return network_attach_namespace(s->network, namespace, e);
 }
 
-static int prepare(struct keeper *k, struct err *e)
+static int prepare(struct supervisor *s, struct err *e)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return err_sys(e, "making the channel");
-    k->channel = ends[0];
+    s->channel = ends[0];
     AUTO_FD int agent_channel = ends[1];
-    if (make_user_namespace(k, e) < 0 || oci_config_write(k, e) < 0)
+    if (make_user_namespace(s, e) < 0 || oci_config_write(s, e) < 0)
         return err_code(e);
-    if (run_oci_runtime(k, agent_channel, e) < 0)
+    if (run_oci_runtime(s, agent_channel, e) < 0)
         return err_code(e);
-    return k->network ? attach_network(k, e) : 0;
+    return s->network ? attach_network(s, e) : 0;
 }
 
-static struct cgroup_limits limits(const struct keeper *k)
+static struct cgroup_limits limits(const struct supervisor *s)
 {
-    const struct machine_shape *shape = &k->shape;
+    const struct machine_shape *shape = &s->shape;
     return (struct cgroup_limits){
         .memory_bytes = shape->memory_mb * MIB, .cpus = shape->vcpus, .processes = MAX_PROCESSES};
 }
 
-static int start(struct keeper *k, const struct keeper_request *request,
+static int start(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e)
 {
     if (request->start_mode != START_COLD || given->count > 0 ||
-        request->orders.disk_count != shape_disk_count(&k->shape))
+        request->orders.disk_count != shape_disk_count(&s->shape))
         return err_set(e, -EINVAL, "a container cannot be started that way");
     AUTO(message_fds_close) struct message_fds sent = {.count = 1};
-    sent.fd[0] = fcntl(k->launcher->filter_fd, F_DUPFD_CLOEXEC, 0);
+    sent.fd[0] = fcntl(s->launcher->filter_fd, F_DUPFD_CLOEXEC, 0);
     for (size_t i = 0; i < request->orders.disk_count; i++) {
-        AUTO_FD int disk = disk_file_open(k->disk_mounts[i], e);
+        AUTO_FD int disk = disk_file_open(s->disk_mounts[i], e);
         int mount = disk < 0 ? disk
-                             : volume_mount(&k->volumes[i], disk, k->user_namespace,
-                                            !request->orders.reader, e);
+                             : loop_mount_open(&s->loop_mounts[i], disk, s->user_namespace,
+                                               !request->orders.reader, e);
         if (mount < 0)
             return mount;
         sent.fd[sent.count++] = mount;
     }
-    if (lease_note_loop(&k->lease, k->volumes[0].loop, e) < 0 ||
-        message_send(k->channel, &request->orders, sizeof request->orders, &sent, e) < 0)
+    if (slot_note_loop(&s->slot, s->loop_mounts[0].loop, e) < 0 ||
+        message_send(s->channel, &request->orders, sizeof request->orders, &sent, e) < 0)
         return err_code(e);
-    out->fd[out->count++] = fd_take(&k->channel);
+    out->fd[out->count++] = fd_take(&s->channel);
     return 0;
 }
 

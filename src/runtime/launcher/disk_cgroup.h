@@ -19,7 +19,8 @@ int disk_cgroup_boost(const struct cgroup *cgroup, const struct machine_shape *s
 /* For when the guest has ended, and can cause no more work. */
 int disk_cgroup_lift(const struct cgroup *cgroup, struct err *e);
 
-/* Runs in a child of the launcher, because a keeper's pid namespace has no number for the server.
+/* Runs in a child of the launcher, because a supervisor's pid namespace has no number for the
+ * server.
  */
 int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgroup, int pidfd,
                       struct err *e);

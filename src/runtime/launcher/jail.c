@@ -13,7 +13,7 @@
 
 #include "base/confine.h"
 
-#define JAIL_DIR KEEPER_DIR "/jail"
+#define JAIL_DIR SUPERVISOR_DIR "/jail"
 
 static const char *const libraries[] = {"/usr", "/lib", "/lib64"};
 static const char *const devices[] = {"/dev/null", "/dev/urandom", "/dev/kvm"};
@@ -42,9 +42,9 @@ static const char allowed[] =
     "rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigtimedwait sched_getaffinity "
     "seccomp set_robust_list set_tid_address sigaltstack signalfd4 sysinfo tgkill uname";
 
-static size_t device_count(const struct keeper *k)
+static size_t device_count(const struct supervisor *s)
 {
-    return COUNT_OF(devices) - !k->launcher->setup.kvm;
+    return COUNT_OF(devices) - !s->launcher->setup.kvm;
 }
 
 static int bind_read_only(const char *path, struct err *e)
@@ -70,7 +70,7 @@ static int copy_device(const char *path, uid_t owner, struct err *e)
     return 0;
 }
 
-static int enter_empty_root(const struct keeper *k, struct err *e)
+static int enter_empty_root(const struct supervisor *s, struct err *e)
 {
     mkdir(JAIL_DIR, 0755);
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
@@ -82,8 +82,8 @@ static int enter_empty_root(const struct keeper *k, struct err *e)
         if (bind_read_only(libraries[i], e) < 0)
             return err_code(e);
     }
-    for (size_t i = 0; i < device_count(k); i++) {
-        if (copy_device(devices[i], k->lease.first_uid, e) < 0)
+    for (size_t i = 0; i < device_count(s); i++) {
+        if (copy_device(devices[i], s->slot.first_uid, e) < 0)
             return err_code(e);
     }
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
@@ -98,14 +98,14 @@ static int become(uid_t id, struct err *e)
     return 0;
 }
 
-static int restrict_files(const struct keeper *k, struct err *e)
+static int restrict_files(const struct supervisor *s, struct err *e)
 {
     struct file_rule rules[COUNT_OF(libraries) + COUNT_OF(devices)];
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
         rules[count++] =
             (struct file_rule){FILES_READ | LANDLOCK_ACCESS_FS_EXECUTE, .path = libraries[i]};
-    for (size_t i = 0; i < device_count(k); i++)
+    for (size_t i = 0; i < device_count(s); i++)
         rules[count++] = (struct file_rule){
             LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE, .path = devices[i]};
     if (landlock_version() < 0 && (errno == ENOSYS || errno == EOPNOTSUPP))
@@ -131,7 +131,7 @@ static void refuse_arguments(struct call_filter *filter)
     call_filter_add_if(filter, refuse, fcntl, ARGUMENT_IS(1, F_SETOWN_EX));
     call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, FIOSETOWN));
     call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, SIOCSPGRP));
-    /* With this it could outlive its keeper. */
+    /* With this it could outlive its supervisor. */
     call_filter_add_if(filter, refuse, prctl, ARGUMENT_IS(0, PR_SET_PDEATHSIG));
     /* QEMU would catch these and exit with 0, which looks like a guest that powered off. */
     call_filter_add_if(filter, refuse, rt_sigaction, ARGUMENT_IS(0, SIGHUP));
@@ -164,14 +164,13 @@ static int restrict_calls(const struct jail *jail, struct err *e)
 int jail_enter(const void *context, struct err *e)
 {
     const struct jail *jail = context;
-    const struct keeper *k = jail->keeper;
-    if (k->launcher->privileged &&
-        (enter_empty_root(k, e) < 0 || become(k->lease.first_uid, e) < 0))
+    const struct supervisor *s = jail->supervisor;
+    if (s->launcher->privileged && (enter_empty_root(s, e) < 0 || become(s->slot.first_uid, e) < 0))
         return err_code(e);
-    /* Without root there is no pid namespace to end QEMU together with its keeper. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != jail->keeper_pid || setsid() < 0 ||
+    /* Without root there is no pid namespace to end QEMU together with its supervisor. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != jail->supervisor_pid || setsid() < 0 ||
         setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return err_sys(e, "giving up privileges");
-    return restrict_files(k, e) < 0 ? err_code(e) : restrict_calls(jail, e);
+    return restrict_files(s, e) < 0 ? err_code(e) : restrict_calls(jail, e);
 }

@@ -8,11 +8,11 @@
  */
 #pragma once
 
-#include "runtime/launcher/keeper.h"
+#include "runtime/launcher/supervisor.h"
 
 struct jail {
-    const struct keeper *keeper;
-    pid_t keeper_pid;
+    const struct supervisor *supervisor;
+    pid_t supervisor_pid;
     bool stdin_is_memory;
 };
 

@@ -1,10 +1,10 @@
 /*
- * launcher.h: what the launcher learns once, and every keeper inherits.
+ * launcher.h: what the launcher learns once, and every supervisor inherits.
  *
- * As root, the launcher has a mount namespace of its own with a tmpfs, the stage. Each keeper is
- * process 1 of a new pid namespace and has a copy of that mount namespace. So however a keeper
- * ends, the kernel kills all it started and drops all it mounted. Only cgroups and a frozen
- * filesystem can outlast it, and those are written down in its lease.
+ * As root, the launcher has a mount namespace of its own with a tmpfs, the stage. Each supervisor
+ * is process 1 of a new pid namespace and has a copy of that mount namespace. So however a
+ * supervisor ends, the kernel kills all it started and drops all it mounted. Only cgroups and a
+ * frozen filesystem can outlast it, and those are written down in its lease.
  */
 #pragma once
 
@@ -17,9 +17,9 @@
 #define RUN_DIR "/run/firsthand"
 #define STAGE_DIR RUN_DIR "/stage"
 #define BOOT_IMAGE_DIR STAGE_DIR "/boot"
-#define KEEPER_DIR                                                                                 \
-    STAGE_DIR "/keeper" /* a tmpfs of each keeper's own, and its working directory                 \
-                         */
+#define SUPERVISOR_DIR                                                                             \
+    STAGE_DIR "/supervisor" /* a tmpfs of each supervisor's own, and its working directory         \
+                             */
 
 #define OWNER_SIZE 40
 

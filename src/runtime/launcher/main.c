@@ -17,8 +17,8 @@
 #include "base/text.h"
 #include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
-#include "runtime/launcher/keeper.h"
 #include "runtime/launcher/kernel_file.h"
+#include "runtime/launcher/supervisor.h"
 
 /* As a slave, so that we hold on to no mount that the host has dropped, and add none to it. */
 static int make_stage(struct err *e)
@@ -28,14 +28,14 @@ static int make_stage(struct err *e)
         return err_sys(e, "making " STAGE_DIR);
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount("tmpfs", STAGE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0711") < 0 ||
-        mkdir(KEEPER_DIR, 0711) < 0)
+        mkdir(SUPERVISOR_DIR, 0711) < 0)
         return err_sys(e, "making the launcher's mount namespace");
     return 0;
 }
 
 static int sweep(const struct launcher *launcher, enum sweep_depth depth, struct err *e)
 {
-    return launcher->privileged ? lease_sweep(launcher, depth, e) : 0;
+    return launcher->privileged ? slot_sweep(launcher, depth, e) : 0;
 }
 
 static int set_up(struct launcher *launcher, struct err *e)
@@ -57,7 +57,7 @@ static int set_up(struct launcher *launcher, struct err *e)
     launcher->daemon = getppid();
     launcher->data_in_memory = kernel_file_is_in_memory(fds.fd[SETUP_RUNTIME_DIR]);
     if (launcher->privileged) {
-        if (make_stage(e) < 0 || lease_sweep(launcher, SWEEP_GUESTS, e) < 0 ||
+        if (make_stage(e) < 0 || slot_sweep(launcher, SWEEP_GUESTS, e) < 0 ||
             cgroup_find_homes(&launcher->cgroups, e) < 0)
             return err_code(e);
     } else {
@@ -82,15 +82,16 @@ static pid_t fork_apart(void)
     return child;
 }
 
-/* The daemon cannot signal a keeper. It can only hand this back, to have that keeper killed. */
-static void introduce_keeper(pid_t keeper, int socket)
+/* The daemon cannot signal a supervisor. It can only hand this back, to have that supervisor
+ * killed. */
+static void send_pidfd(pid_t supervisor, int socket)
 {
     struct err e;
     AUTO(message_fds_close)
-    struct message_fds fds = {.fd = {(int)syscall(SYS_pidfd_open, keeper, 0)}, .count = 1};
+    struct message_fds fds = {.fd = {(int)syscall(SYS_pidfd_open, supervisor, 0)}, .count = 1};
     /* The launcher serves every machine, so it must not wait for a socket that is full. */
     if (io_wait(socket, POLLOUT, 0) == 0)
-        launcher_reply(socket, fds.fd[0] < 0 ? err_sys(&e, "watching a keeper") : 0, &e, NULL,
+        launcher_reply(socket, fds.fd[0] < 0 ? err_sys(&e, "watching a supervisor") : 0, &e, NULL,
                        &fds);
 }
 
@@ -102,21 +103,21 @@ static void kill_child(int pidfd)
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
 }
 
-static void obey(const struct launcher *launcher, uint32_t order, int socket)
+static void fork_handler(const struct launcher *launcher, uint32_t type, int socket)
 {
     struct err e;
-    pid_t child = launcher->privileged && order == ORDER_KEEPER ? fork_apart() : fork();
+    pid_t child = launcher->privileged && type == LAUNCHER_FORK_SUPERVISOR ? fork_apart() : fork();
     if (child < 0)
-        launcher_reply(socket, err_sys(&e, "starting a keeper"), &e, NULL, NULL);
-    if (child > 0 && order == ORDER_KEEPER)
-        introduce_keeper(child, socket);
+        launcher_reply(socket, err_sys(&e, "starting a supervisor"), &e, NULL, NULL);
+    if (child > 0 && type == LAUNCHER_FORK_SUPERVISOR)
+        send_pidfd(child, socket);
     if (child != 0)
         return;
     close(LAUNCHER_SOCKET_FD);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, "firsthand-keep");
-    if (order == ORDER_KEEPER)
-        _exit(keeper_run(launcher, socket));
+    if (type == LAUNCHER_FORK_SUPERVISOR)
+        _exit(supervisor_run(launcher, socket));
     /* The daemon stops a machine's disk servers only after it has this reply. */
     launcher_reply(socket, sweep(launcher, SWEEP_GUESTS, &e), &e, NULL, NULL);
     _exit(sweep(launcher, SWEEP_ALL, &e) < 0);
@@ -132,7 +133,7 @@ static void adopt_disk_server(const struct launcher *launcher, uint32_t slot, in
     if (child != 0)
         return;
     close(LAUNCHER_SOCKET_FD);
-    struct cgroup cgroup = lease_disk_cgroup(launcher, slot);
+    struct cgroup cgroup = slot_disk_cgroup(launcher, slot);
     if (disk_cgroup_adopt(launcher, &cgroup, pidfd, &e) < 0)
         log_error("a disk server runs without limits: %s", e.text);
     _exit(0);
@@ -142,18 +143,18 @@ static void serve(const struct launcher *launcher)
 {
     for (;;) {
         struct err e;
-        struct launcher_message message = {0};
+        struct launcher_request message = {0};
         AUTO(message_fds_close) struct message_fds fds = {0};
         ssize_t length = message_receive(LAUNCHER_SOCKET_FD, &message, sizeof message, &fds, &e);
         if (length < 0 && length != -EMSGSIZE)
             return;
         if (fds.count != 1 || length != sizeof message)
             continue;
-        if (message.order == ORDER_KEEPER || message.order == ORDER_SWEEP)
-            obey(launcher, message.order, fds.fd[0]);
-        else if (message.order == ORDER_KILL)
+        if (message.type == LAUNCHER_FORK_SUPERVISOR || message.type == LAUNCHER_SWEEP)
+            fork_handler(launcher, message.type, fds.fd[0]);
+        else if (message.type == LAUNCHER_KILL)
             kill_child(fds.fd[0]);
-        else if (message.order == ORDER_ADOPT)
+        else if (message.type == LAUNCHER_ADOPT)
             adopt_disk_server(launcher, message.slot, fds.fd[0]);
     }
 }

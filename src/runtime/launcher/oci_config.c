@@ -80,7 +80,7 @@ static json_t *process(void)
                      "bounding", set, "effective", set, "permitted", set);
 }
 
-static json_t *isolation(const struct keeper *k)
+static json_t *isolation(const struct supervisor *s)
 {
     char user_namespace[48], cgroup[CGROUP_PATH_SIZE];
     /*
@@ -88,26 +88,26 @@ static json_t *isolation(const struct keeper *k)
      * namespace, and compares the mappings of the wrong one. The dot makes it open the path
      * instead.
      */
-    TEXT_FORMAT(user_namespace, "/proc/./%d/fd/%d", getpid(), k->user_namespace);
+    TEXT_FORMAT(user_namespace, "/proc/./%d/fd/%d", getpid(), s->user_namespace);
     json_t *namespaces = json_pack("[{ss ss}]", "type", "user", "path", user_namespace);
     static const char *const fresh[] = {"pid", "mount", "network", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < COUNT_OF(fresh); i++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", fresh[i]));
     /* runc 1.1 wants the mappings even of a namespace that it only joins. */
     AUTO_JSON json_t *ids = json_pack("[{si sI si}]", "containerID", 0, "hostID",
-                                      (json_int_t)k->lease.first_uid, "size", LEASE_UID_COUNT);
+                                      (json_int_t)s->slot.first_uid, "size", SLOT_UID_COUNT);
     return json_pack("{so sO sO ss so so s{ss ss}}", "namespaces", namespaces, "uidMappings", ids,
-                     "gidMappings", ids, "cgroupsPath", cgroup_oci_path(&k->lease.cgroup, cgroup),
+                     "gidMappings", ids, "cgroupsPath", cgroup_oci_path(&s->slot.cgroup, cgroup),
                      "maskedPaths", text_list(masked), "readonlyPaths", text_list(read_only),
                      "sysctl", "net.ipv4.ping_group_range", "0 65535",
                      "net.ipv4.ip_unprivileged_port_start", "0");
 }
 
-int oci_config_write(const struct keeper *k, struct err *e)
+int oci_config_write(const struct supervisor *s, struct err *e)
 {
     AUTO_JSON json_t *config = json_pack("{ss s{ss sb} so so so}", "ociVersion", "1.0.2", "root",
                                          "path", BOOT_IMAGE_DIR, "readonly", true, "process",
-                                         process(), "mounts", mount_list(), "linux", isolation(k));
+                                         process(), "mounts", mount_list(), "linux", isolation(s));
     if (!config)
         return err_no_memory(e);
     if (json_dump_file(config, "config.json", JSON_COMPACT) < 0)

@@ -43,38 +43,38 @@ enum {
 #define EMULATED_KERNEL_OPTIONS " mitigations=off nowatchdog tsc_early_khz=%" PRIu32
 
 /* Each word of the line ends at a newline. */
-static void add_machine(struct buf *line, const struct keeper *k, enum start_mode mode)
+static void add_machine(struct buf *line, const struct supervisor *s, enum start_mode mode)
 {
     buf_format(line, "%s\n-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n",
-               k->launcher->program);
+               s->launcher->program);
     buf_add_text(line, "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                        "resourcecontrol=deny\n"
                        "-machine\nmicrovm,acpi=on,isa-serial=off,memory-backend=ram\n"
                        "-global\nvirtio-mmio.force-legacy=false\n");
-    if (k->launcher->setup.kvm)
+    if (s->launcher->setup.kvm)
         buf_add_text(line, "-accel\nkvm\n-cpu\nhost,vmx=off,svm=off\n");
     else
         buf_format(line, "-accel\ntcg,tb-size=%d\n-cpu\nWestmere-v1,rdrand=on\n",
                    TRANSLATION_CACHE_MB);
-    buf_format(line, "-smp\n%u\n-m\n%uM\n", k->shape.vcpus, k->shape.memory_mb);
+    buf_format(line, "-smp\n%u\n-m\n%uM\n", s->shape.vcpus, s->shape.memory_mb);
     buf_format(line, "-object\nmemory-backend-%s,id=ram,size=%uM,merge=off,dump=off",
-               mode == START_COLD ? "ram" : "file", k->shape.memory_mb);
+               mode == START_COLD ? "ram" : "file", s->shape.memory_mb);
     if (mode != START_COLD)
         buf_format(line, ",mem-path=/proc/self/fd/%d,share=%s", FD_MEMORY,
                    mode == START_TO_SAVE ? "on" : "off");
     buf_add_text(line, mode == START_RESUMED ? "\n-incoming\ndefer\n" : "\n");
 }
 
-static void add_kernel(struct buf *line, const struct keeper *k)
+static void add_kernel(struct buf *line, const struct supervisor *s)
 {
     buf_format(line, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n-append\n%s", FD_KERNEL,
                FD_INITRAMFS, KERNEL_OPTIONS);
-    if (!k->launcher->setup.kvm)
-        buf_format(line, EMULATED_KERNEL_OPTIONS, k->launcher->tsc_khz);
+    if (!s->launcher->setup.kvm)
+        buf_format(line, EMULATED_KERNEL_OPTIONS, s->launcher->tsc_khz);
     buf_add_text(line, "\n");
 }
 
-static void add_devices(struct buf *line, const struct keeper *k)
+static void add_devices(struct buf *line, const struct supervisor *s)
 {
     buf_format(line,
                "-chardev\nsocket,id=monitor,fd=%d\n-mon\nchardev=monitor,mode=control\n"
@@ -83,7 +83,7 @@ static void add_devices(struct buf *line, const struct keeper *k)
                "-chardev\nsocket,id=channel,fd=%d\n-device\nvirtserialport,chardev=channel,nr=1\n"
                "-device\nvirtio-rng-device\n",
                FD_MONITOR, FD_CONSOLE, FD_CHANNEL);
-    if (k->shape.network)
+    if (s->shape.network)
         buf_format(line,
                    "-netdev\ntap,id=net,fd=%d\n"
                    "-device\nvirtio-net-device,netdev=net,mac=" PLAN_GUEST_MAC "\n",
@@ -91,11 +91,11 @@ static void add_devices(struct buf *line, const struct keeper *k)
 }
 
 /* The format is always named, so QEMU never looks at a disk's content to guess it. */
-static void add_disk(struct buf *line, const struct keeper *k, unsigned i)
+static void add_disk(struct buf *line, const struct supervisor *s, unsigned i)
 {
-    if (k->shape.blank)
+    if (s->shape.blank)
         buf_format(line, "-blockdev\ndriver=null-co,read-zeroes=on,size=%" PRIu64,
-                   k->shape.disk_sizes[i]);
+                   s->shape.disk_sizes[i]);
     else
         buf_format(line,
                    "-add-fd\nfd=%u,set=%u\n-blockdev\ndriver=raw,cache.direct=on,file.driver=file,"
@@ -107,33 +107,34 @@ static void add_disk(struct buf *line, const struct keeper *k, unsigned i)
                i, i);
 }
 
-static int run(struct keeper *k, enum start_mode mode, const int fds[static FD_COUNT],
+static int run(struct supervisor *s, enum start_mode mode, const int fds[static FD_COUNT],
                struct err *e)
 {
     AUTO_BUF struct buf line = {0};
-    add_machine(&line, k, mode);
-    add_kernel(&line, k);
-    add_devices(&line, k);
-    for (unsigned i = 0; i < shape_disk_count(&k->shape); i++)
-        add_disk(&line, k, i);
+    add_machine(&line, s, mode);
+    add_kernel(&line, s);
+    add_devices(&line, s);
+    for (unsigned i = 0; i < shape_disk_count(&s->shape); i++)
+        add_disk(&line, s, i);
     if (buf_check(&line, e) < 0)
         return err_code(e);
     const char *argv[MAX_ARGUMENTS + 1] = {0};
     char *rest = line.bytes;
     for (size_t i = 0; i < MAX_ARGUMENTS && *rest; i++)
         argv[i] = strsep(&rest, "\n");
-    struct jail jail = {.keeper = k, .keeper_pid = getpid(), .stdin_is_memory = mode != START_COLD};
+    struct jail jail = {
+        .supervisor = s, .supervisor_pid = getpid(), .stdin_is_memory = mode != START_COLD};
     struct child_spec spec = {.argv = argv,
                               .fds = fds,
                               .fd_count = FD_COUNT,
-                              .cgroup = &k->lease.cgroup,
+                              .cgroup = &s->slot.cgroup,
                               .confine = jail_enter,
                               .context = &jail};
-    if (child_start(&spec, &k->guest, e) < 0)
+    if (child_start(&spec, &s->guest, e) < 0)
         return err_code(e);
-    int result = supervisor_watch(&k->supervisor, k->guest.pidfd, e);
+    int result = watchdog_watch(&s->watchdog, s->guest.pidfd, e);
     if (result < 0)
-        process_end(&k->guest);
+        process_end(&s->guest);
     return result;
 }
 
@@ -148,50 +149,50 @@ static int connect_ends(struct message_fds *daemon, struct message_fds *qemu, st
     return 0;
 }
 
-static int start(struct keeper *k, const struct keeper_request *request,
+static int start(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e)
 {
     enum start_mode mode = request->start_mode;
     if (request->start_mode >= START_MODE_COUNT || given->count != (mode != START_COLD) ||
-        k->shape.blank != (mode == START_TO_SAVE))
+        s->shape.blank != (mode == START_TO_SAVE))
         return err_set(e, -EINVAL, "a VM cannot be started that way");
     AUTO(message_fds_close) struct message_fds sockets = {0}, disks = {.fd = {-1, -1}};
     while (sockets.count < 2) {
         if (connect_ends(out, &sockets, e) < 0)
             return err_code(e);
     }
-    for (size_t i = 0; !k->shape.blank && i < shape_disk_count(&k->shape); i++) {
-        if ((disks.fd[disks.count++] = disk_file_open(k->disk_mounts[i], e)) < 0)
+    for (size_t i = 0; !s->shape.blank && i < shape_disk_count(&s->shape); i++) {
+        if ((disks.fd[disks.count++] = disk_file_open(s->disk_mounts[i], e)) < 0)
             return err_code(e);
     }
     const int fds[FD_COUNT] = {[FD_MEMORY] = given->count ? given->fd[0] : STDIN_FILENO,
-                               [FD_OUTPUT] = k->console,
-                               [FD_ERRORS] = k->console,
-                               [FD_CONSOLE] = k->console,
+                               [FD_OUTPUT] = s->console,
+                               [FD_ERRORS] = s->console,
+                               [FD_CONSOLE] = s->console,
                                [FD_CHANNEL] = sockets.fd[0],
                                [FD_MONITOR] = sockets.fd[1],
-                               [FD_KERNEL] = k->launcher->kernel_fd,
-                               [FD_INITRAMFS] = k->launcher->initramfs_fd,
-                               [FD_TAP] = k->shape.network ? k->tap : -1,
+                               [FD_KERNEL] = s->launcher->kernel_fd,
+                               [FD_INITRAMFS] = s->launcher->initramfs_fd,
+                               [FD_TAP] = s->shape.network ? s->tap : -1,
                                [FD_DISKS] = disks.fd[0],
                                [FD_DISKS + 1] = disks.fd[1]};
-    return run(k, mode, fds, e);
+    return run(s, mode, fds, e);
 }
 
-static int prepare(struct keeper *k, struct err *e)
+static int prepare(struct supervisor *s, struct err *e)
 {
-    return k->network ? network_attach_tap(k->network, &k->tap, e) : 0;
+    return s->network ? network_attach_tap(s->network, &s->tap, e) : 0;
 }
 
 /*
  * The first write to a page of a saved VM fills that page in the file as well as copying it. On a
  * disk the file's page can be dropped again; on tmpfs it stays, and is charged to this QEMU.
  */
-static struct cgroup_limits limits(const struct keeper *k)
+static struct cgroup_limits limits(const struct supervisor *s)
 {
-    const struct machine_shape *shape = &k->shape;
+    const struct machine_shape *shape = &s->shape;
     uint64_t memory = shape->memory_mb * MIB;
-    uint64_t saved_copy = k->launcher->data_in_memory ? memory : 0;
+    uint64_t saved_copy = s->launcher->data_in_memory ? memory : 0;
     return (struct cgroup_limits){.memory_bytes = memory + saved_copy + OVERHEAD_BYTES(memory),
                                   .cpus = shape->vcpus,
                                   .processes = shape->vcpus + MAX_SERVICE_THREADS};
@@ -205,14 +206,14 @@ const struct driver vm_driver = {.prepare = prepare, .limits = limits, .start = 
 #define read_cycles() UINT64_C(0)
 #endif
 
-struct reading {
+struct clock_pair {
     uint64_t cycles, nanoseconds;
 };
 
 /* Of several tries, the one in which the two clocks were read closest together. */
-static struct reading read_both_clocks(void)
+static struct clock_pair read_both_clocks(void)
 {
-    struct reading best = {0};
+    struct clock_pair best = {0};
     uint64_t least_gap = UINT64_MAX;
     for (int attempt = 0; attempt < 16; attempt++) {
         struct timespec now;
@@ -231,9 +232,9 @@ static struct reading read_both_clocks(void)
 /* An emulated guest's cycle counter is the host's. */
 static uint32_t measure_tsc_khz(void)
 {
-    struct reading first = read_both_clocks();
+    struct clock_pair first = read_both_clocks();
     clock_sleep_ms(20);
-    struct reading last = read_both_clocks();
+    struct clock_pair last = read_both_clocks();
     return (uint32_t)((double)(last.cycles - first.cycles) * 1e6 /
                       (double)(last.nanoseconds - first.nanoseconds));
 }

@@ -2,98 +2,376 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/timerfd.h>
+#include <time.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "net/rules.h"
+#include "runtime/launcher/disk_cgroup.h"
+#include "runtime/launcher/disk_file.h"
 
-#define BUSY_NOTICE_NS (250 * 1000 * 1000)
+#define MAX_DISK_SIZE (16 * TIB)
 
-int supervisor_open(struct supervisor *s, const struct launcher *launcher, int requests,
-                    struct err *e)
+enum phase {
+    PHASE_SAME = 0, /* as a destination: stay */
+    PHASE_NEW = 1 << 0,
+    PHASE_PREPARED = 1 << 1,
+    PHASE_RESERVED = 1 << 2,
+    PHASE_RUNNING = 1 << 3,
+    PHASE_HALTED = 1 << 4,
+    PHASE_FAILED = 1 << 5, /* a move went wrong half way, so only the end is left */
+};
+
+struct served_request {
+    struct {
+        struct supervisor_request fixed;
+        uint8_t payload[NETWORK_PACKED_MAX];
+    } * request;
+    size_t payload_length;
+    struct message_fds given, returned;
+    struct supervisor_reply reply;
+};
+
+void launcher_reply(int socket, int result, const struct err *e, struct supervisor_reply *reply,
+                    const struct message_fds *fds)
 {
-    int ends[2];
-    s->launcher = launcher;
-    s->requests = requests;
-    pthread_mutex_init(&s->mutex, NULL);
-    s->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (s->timer < 0)
-        return err_sys(e, "making the keeper's timer");
-    if (message_pair(ends, e) < 0)
-        return err_code(e);
-    s->socket = ends[0];
-    return ends[1];
+    struct err ignored;
+    struct supervisor_reply plain = {0};
+    reply = reply ? reply : &plain;
+    reply->code = result;
+    if (result < 0)
+        TEXT_COPY(reply->text, e->text);
+    message_send(socket, reply, sizeof *reply, result < 0 ? NULL : fds, &ignored);
 }
 
-/* The kernel kills the rest of a container together with its process 1. */
-static void kill_guest(struct supervisor *s)
+/* We are process 1 of a new pid namespace, which needs a /proc of its own. */
+static int enter_own_stage(struct err *e)
 {
-    LOCKED(&s->mutex);
-    s->killed = true;
-    if (s->guest >= 0)
-        syscall(SYS_pidfd_send_signal, s->guest, SIGKILL, NULL, 0);
-}
-
-/* A daemon that does not read has enough of these waiting, so a full socket drops the notice. */
-static void send_busy_notice(struct supervisor *s)
-{
-    uint64_t expirations;
-    const struct keeper_reply notice = {.busy = true};
-    if (io_read(s->timer, &expirations, sizeof expirations) == 0)
-        send(s->requests, &notice, sizeof notice, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static void *supervise(void *argument)
-{
-    struct supervisor *s = argument;
-    for (;;) {
-        int64_t deadline = s->killed ? 0 : *s->launcher->deadline;
-        int64_t left = MAX(0, deadline - clock_steady_ms());
-        struct pollfd watched[] = {{.fd = s->killed ? -1 : s->socket, .events = POLLIN},
-                                   {.fd = s->timer, .events = POLLIN}};
-        bool expired = deadline != 0 && left == 0;
-        poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
-        if (expired)
-            s->lease_expired = true;
-        if (expired || watched[0].revents)
-            kill_guest(s);
-        if (watched[1].revents)
-            send_busy_notice(s);
-    }
-    return NULL;
-}
-
-int supervisor_start(struct supervisor *s, struct err *e)
-{
-    pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, supervise, s)))
-        return err_sys(e, "starting the keeper's supervisor");
-    pthread_detach(thread);
+    if (unshare(CLONE_NEWNS) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        mount("tmpfs", SUPERVISOR_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0711,size=32m") < 0 ||
+        chdir(SUPERVISOR_DIR) < 0)
+        return err_sys(e, "making the supervisor's mount namespace");
     return 0;
 }
 
-int supervisor_watch(struct supervisor *s, int pidfd, struct err *e)
+/* It lets nothing through until it has a policy. Its helpers count against the machine's limits. */
+static int open_network(struct supervisor *s, struct err *e)
 {
-    LOCKED(&s->mutex);
-    if (s->killed)
-        return err_set(e, -ECANCELED, "the machine was killed");
-    fd_drop(&s->guest);
-    s->guest = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
-    return s->guest < 0 ? err_sys(e, "watching the guest") : 0;
+    struct network_options options = {.config = &s->launcher->setup.network_config,
+                                      .helper_uid = s->slot.helper_uid,
+                                      .helper_gid = s->slot.helper_uid};
+    if (network_open(&options, &s->network, e) < 0)
+        return err_code(e);
+    for (enum controller c = 0; c < (s->launcher->cgroups.unified ? 1 : CONTROL_COUNT); c++) {
+        AUTO_FD int members = cgroup_open_members(&s->slot.cgroup, c, e);
+        if (members < 0 || network_charge_to(s->network, members, e) < 0)
+            return err_code(e);
+    }
+    return 0;
 }
 
-void supervisor_set_busy(struct supervisor *s, bool busy)
+static int prepare(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    const struct timespec every = {.tv_nsec = busy ? BUSY_NOTICE_NS : 0};
-    if (s->timer >= 0)
-        timerfd_settime(s->timer, 0, &(struct itimerspec){every, every}, NULL);
+    int console[2];
+    /* Nobody reads it while the guest runs, so the socket's buffer bounds what it can say. */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, console) < 0)
+        return err_sys(e, "making the console");
+    x->returned = (struct message_fds){.fd = {console[0]}, .count = 1};
+    s->console = console[1];
+    int watchdog = watchdog_open(&s->watchdog, s->launcher, s->socket, e);
+    if (watchdog < 0)
+        return watchdog;
+    x->returned.fd[x->returned.count++] = watchdog;
+    if (s->launcher->privileged &&
+        (enter_own_stage(e) < 0 || slot_take(s->launcher, &s->slot, e) < 0 ||
+         cgroup_make(&s->slot.cgroup, e) < 0 || cgroup_make(&s->slot.disk_cgroup, e) < 0))
+        return err_code(e);
+    if (s->launcher->setup.network && open_network(s, e) < 0)
+        return err_code(e);
+    if (s->driver->prepare(s, e) == 0)
+        return 0;
+    /* No tenant has touched this machine, so the console holds only the runtime's own words. */
+    char words[400] = "";
+    if (read(console[0], words, sizeof words - 1) > 0)
+        err_prefix(e, "%s", words);
+    return err_code(e);
 }
 
-void supervisor_report_crash(struct supervisor *s, struct crash_report report)
+static int check_shape(const struct supervisor *s, const struct machine_shape *shape, struct err *e)
 {
-    send(s->socket, &report, sizeof report, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (shape->vcpus < 1 || shape->vcpus > MACHINE_MAX_VCPUS)
+        return err_set(e, -EINVAL, "a machine has 1 to %d vCPUs", MACHINE_MAX_VCPUS);
+    if (shape->memory_mb < MACHINE_MIN_MEMORY_MB || shape->memory_mb > MACHINE_MAX_MEMORY_MB)
+        return err_set(e, -EINVAL, "a machine has %d to %d MiB of memory", MACHINE_MIN_MEMORY_MB,
+                       MACHINE_MAX_MEMORY_MB);
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        if (shape->disk_sizes[i] > MAX_DISK_SIZE || shape->disk_sizes[i] % (4 * KIB) != 0)
+            return err_set(e, -EINVAL, "a disk has a whole number of pages, and at most 16 TiB");
+    }
+    if (shape_disk_count(shape) == 0)
+        return err_set(e, -EINVAL, "a machine needs a disk");
+    if (shape->network > s->launcher->setup.network ||
+        shape->blank > (s->launcher->setup.kind == KIND_VM))
+        return err_set(e, -EINVAL, "this runtime has no such machine");
+    return 0;
+}
+
+static int reserve(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (check_shape(s, &x->request->fixed.shape, e) < 0)
+        return err_code(e);
+    s->shape = x->request->fixed.shape;
+    struct cgroup_limits limits = s->driver->limits(s);
+    if (watchdog_start(&s->watchdog, e) < 0 || cgroup_limit(&s->slot.cgroup, &limits, e) < 0 ||
+        disk_cgroup_limit(&s->slot.disk_cgroup, &s->shape, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; !s->shape.blank && i < shape_disk_count(&s->shape); i++) {
+        x->returned.fd[x->returned.count++] = -1;
+        if (disk_file_mount(s->launcher, &s->disk_mounts[i], &x->returned.fd[i], e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static int start(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    return s->driver->start(s, &x->request->fixed, &x->given, &x->returned, e);
+}
+
+static int freeze(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (s->loop_mounts[0].root_fd < 0)
+        return err_set(e, -ENOTSUP, "the host has not mounted this machine's disk");
+    return loop_mount_freeze(&s->loop_mounts[0], e);
+}
+
+static int thaw(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    return loop_mount_thaw(&s->loop_mounts[0], e);
+}
+
+static int compare(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    return loop_mount_is_as_last_frozen(&s->loop_mounts[0])
+               ? 0
+               : err_set(e, -ESTALE, "the disk is not as a freeze left it");
+}
+
+static int set_network(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (!s->shape.network)
+        return err_set(e, -ENOTSUP, "this machine has no network");
+    return network_set_policy(s->network, x->request->payload, x->payload_length, e);
+}
+
+static int boost(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    return disk_cgroup_boost(&s->slot.disk_cgroup, &s->shape, x->request->fixed.boost, e);
+}
+
+static int64_t cpu_ms(const struct supervisor *s)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (s->slot.fd >= 0)
+        return cgroup_cpu_ms(&s->slot.cgroup);
+    if (s->guest.pid > 0 && clock_getcpuclockid(s->guest.pid, &clock) == 0 &&
+        clock_gettime(clock, &used) == 0)
+        return s->ended_cpu_ms + used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    return s->ended_cpu_ms;
+}
+
+static int measure(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    struct machine_usage *usage = &x->reply.usage;
+    usage->cpu_ms = cpu_ms(s);
+    return s->network ? network_measure(s->network, &usage->ingress_bytes, &usage->egress_bytes, e)
+                      : 0;
+}
+
+static bool runs_qemu(const struct supervisor *s)
+{
+    return s->driver == &vm_driver && s->guest.pid > 0;
+}
+
+/* Waits for the guest's process, which is ending, and tells the daemon if QEMU has crashed. */
+static void reap_guest(struct supervisor *s, bool killed_by_us)
+{
+    struct err ignored;
+    bool qemu = runs_qemu(s);
+    s->ended_cpu_ms = cpu_ms(s);
+    struct crash_report report = {.status = process_wait(&s->guest, PROCESS_NO_DEADLINE, &ignored)};
+    bool by_sigkill = report.status == 128 + SIGKILL;
+    report.out_of_memory = qemu && by_sigkill && cgroup_had_oom_kill(&s->slot.cgroup);
+    if (qemu && report.status != 0 && (report.out_of_memory || !(by_sigkill && killed_by_us)))
+        watchdog_report_crash(&s->watchdog, report);
+}
+
+/* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
+static int end_guest(struct supervisor *s, struct err *e)
+{
+    if (s->guest.pid > 0)
+        kill(s->guest.pid, SIGKILL);
+    if (loop_mount_thaw(&s->loop_mounts[0], e) < 0)
+        return err_code(e);
+    if (s->guest.pid > 0 && s->guest.pidfd >= 0)
+        reap_guest(s, true);
+    process_end(&s->guest);
+    return 0;
+}
+
+/* The limits go first, because a dying guest may be waiting for its disk. */
+static int end_guest_for_good(struct supervisor *s, struct err *e)
+{
+    if (disk_cgroup_lift(&s->slot.disk_cgroup, e) < 0 && e->code != -ENOENT)
+        log_warning("lifting a disk server's limits: %s", e->text);
+    return end_guest(s, e);
+}
+
+static int halt(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    return end_guest_for_good(s, e) < 0 ? err_code(e) : measure(s, x, e);
+}
+
+static int rewind_vm(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (s->driver == &container_driver)
+        return err_set(e, -ENOTSUP, "a container starts only once");
+    return end_guest(s, e);
+}
+
+#define ONCE_RESERVED (PHASE_RESERVED | PHASE_RUNNING | PHASE_HALTED | PHASE_FAILED)
+
+static const struct rule {
+    int (*serve)(struct supervisor *s, struct served_request *x, struct err *e);
+    unsigned legal_in;
+    enum phase leads_to;
+} rules[REQUEST_COUNT] = {
+    [REQUEST_PREPARE] = {prepare, PHASE_NEW, PHASE_PREPARED},
+    [REQUEST_RESERVE] = {reserve, PHASE_PREPARED, PHASE_RESERVED},
+    [REQUEST_START] = {start, PHASE_RESERVED, PHASE_RUNNING},
+    [REQUEST_REWIND] = {rewind_vm, PHASE_RUNNING, PHASE_RESERVED},
+    [REQUEST_FREEZE] = {freeze, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
+    [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_COMPARE] = {compare, PHASE_RUNNING, PHASE_SAME},
+    [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_BOOST] = {boost, PHASE_RUNNING, PHASE_SAME},
+    [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
+};
+
+static int serve(struct supervisor *s, enum phase *phase, struct served_request *x, size_t length,
+                 struct err *e)
+{
+    uint32_t type = x->request->fixed.type;
+    if (length < sizeof x->request->fixed || type >= REQUEST_COUNT)
+        return err_set(e, -EBADMSG, "the launcher knows no such request");
+    x->payload_length = length - sizeof x->request->fixed;
+    if ((x->payload_length > 0 && type != REQUEST_NETWORK) ||
+        (x->given.count > 0 && type != REQUEST_START))
+        return err_set(e, -EBADMSG, "request %u brings more than it may", type);
+    const struct rule *rule = &rules[type];
+    if (!(rule->legal_in & *phase))
+        return err_set(e, -EPERM, "request %u is not legal at this point", type);
+    int result = rule->serve(s, x, e);
+    if (rule->leads_to != PHASE_SAME)
+        *phase = result < 0 ? PHASE_FAILED : rule->leads_to;
+    return result;
+}
+
+static int tear_down(struct supervisor *s, struct err *e)
+{
+    /* Mounts that the agent never received are still in this socket. */
+    fd_drop(&s->channel);
+    if (end_guest_for_good(s, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        loop_mount_close(&s->loop_mounts[i]);
+        fd_drop(&s->disk_mounts[i]);
+    }
+    fd_drop(&s->tap);
+    if (s->network)
+        network_close(TAKE(s->network));
+    return slot_clear_guest(&s->slot, e);
+}
+
+/* False if the daemon's lease on its sandboxes runs out first. A spare is nobody's, and stays. */
+static bool await_request(struct supervisor *s, enum phase phase, int socket)
+{
+    for (;;) {
+        int64_t deadline = phase & ONCE_RESERVED ? *s->launcher->deadline : 0;
+        int64_t left = deadline - clock_steady_ms();
+        if ((deadline != 0 && left <= 0) || s->watchdog.lease_expired)
+            return false;
+        struct pollfd watched[] = {
+            {.fd = socket, .events = POLLIN},
+            {.fd = s->network ? network_fd(s->network) : -1, .events = POLLIN},
+            {.fd = runs_qemu(s) ? s->guest.pidfd : -1, .events = POLLIN}};
+        poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
+        if (watched[1].revents)
+            network_serve(s->network);
+        if (watched[2].revents)
+            reap_guest(s, s->watchdog.killed);
+        if (watched[0].revents)
+            return true;
+    }
+}
+
+int supervisor_run(const struct launcher *launcher, int socket)
+{
+    /* It is static because the watchdog's thread uses it until the process has exited. */
+    static struct supervisor s;
+    s = (struct supervisor){.launcher = launcher,
+                            .socket = socket,
+                            .watchdog = NO_WATCHDOG,
+                            .driver =
+                                launcher->setup.kind == KIND_VM ? &vm_driver : &container_driver,
+                            .tap = -1,
+                            .slot.fd = -1,
+                            .disk_mounts = {-1, -1},
+                            .console = -1,
+                            .user_namespace = -1,
+                            .channel = -1,
+                            .loop_mounts = {NO_LOOP_MOUNT, NO_LOOP_MOUNT}};
+    struct err e;
+    AUTO_FREE void *room = calloc(1, sizeof *((struct served_request *)NULL)->request);
+    for (enum phase phase = PHASE_NEW; room;) {
+        if (!await_request(&s, phase, socket)) {
+            /* The daemon has not asked for this, and must not take our farewell for a reply. */
+            shutdown(socket, SHUT_RDWR);
+            break;
+        }
+        struct served_request x = {.request = room};
+        ssize_t length = message_receive(socket, x.request, sizeof *x.request, &x.given, &e);
+        if (length < 0 && length != -EMSGSIZE)
+            break;
+        watchdog_set_busy(&s.watchdog, true);
+        int result = length < 0 ? (int)length : serve(&s, &phase, &x, (size_t)length, &e);
+        watchdog_set_busy(&s.watchdog, false);
+        x.reply.slot = s.slot.number;
+        launcher_reply(socket, result, &e, &x.reply, &x.returned);
+        message_fds_close(&x.given);
+        message_fds_close(&x.returned);
+    }
+
+    watchdog_set_busy(&s.watchdog, true);
+    int result = tear_down(&s, &e);
+    if (result < 0)
+        log_warning("taking a machine apart: %s", e.text);
+    watchdog_set_busy(&s.watchdog, false);
+    launcher_reply(socket, result, &e, NULL, NULL);
+    /* The daemon may be waiting for this to close before it stops the disk servers. */
+    shutdown(s.watchdog.socket, SHUT_RDWR);
+    if (result == 0 && (result = slot_release(&s.slot, &e)) < 0)
+        log_warning("releasing a machine's slot: %s", e.text);
+    return result < 0;
 }

@@ -1,37 +1,51 @@
-/*
- * supervisor.h: a keeper's second thread, for what cannot wait until a slow request has ended.
- *
- * A freeze or a mount can hold the keeper's main thread in the kernel for minutes. Meanwhile this
- * thread kills the guest if the daemon asks or its lease runs out, and tells the daemon that the
- * keeper is still at work, so that a busy keeper can be told from a stopped one.
- *
- * Threads: it takes no lock but its own and never logs, so the main thread may go on forking.
- */
+/* supervisor.h: one machine, as its supervisor holds it, and what differs between the two kinds. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "runtime/launcher/launcher.h"
+#include "base/process.h"
+#include "net/network.h"
+#include "runtime/launcher/slot.h"
+#include "runtime/launcher/watchdog.h"
 
 struct supervisor {
     const struct launcher *launcher;
-    int requests; /* the keeper's socket, to which it only writes */
-    int socket;   /* the daemon shuts down its end to have the guest killed */
-    int timer;
-    pthread_mutex_t mutex;
-    int guest; /* a pidfd, under the mutex */
-    atomic_bool killed, lease_expired;
+    const struct driver *driver;
+    struct machine_slot slot; /* none without root */
+    struct machine_shape shape;
+    int disk_mounts[MACHINE_MAX_DISKS];
+    int console;          /* the end to write to */
+    struct process guest; /* the container's process 1, or QEMU */
+    int64_t ended_cpu_ms; /* of guests that have ended, where no cgroup remembers it */
+    struct watchdog watchdog;
+    int socket;
+
+    struct network *network; /* NULL if this runtime gives none */
+
+    /* Only for a VM. */
+    int tap;
+
+    /* Only for a container. */
+    int user_namespace, channel;
+    struct loop_mount loop_mounts[MACHINE_MAX_DISKS];
 };
 
-#define NO_SUPERVISOR ((struct supervisor){.socket = -1, .timer = -1, .guest = -1})
+struct driver {
+    int (*prepare)(struct supervisor *s, struct err *e);
+    struct cgroup_limits (*limits)(const struct supervisor *s);
+    /* Adds the channel, and whatever else the daemon gets, to `out`. */
+    int (*start)(struct supervisor *s, const struct supervisor_request *request,
+                 const struct message_fds *given, struct message_fds *out, struct err *e);
+};
 
-/* Makes the socket and returns the daemon's end of it, or a negative errno. */
-int supervisor_open(struct supervisor *s, const struct launcher *launcher, int requests,
-                    struct err *e);
-/* Starts the thread, which runs until the keeper exits. A spare has no need of one. */
-int supervisor_start(struct supervisor *s, struct err *e);
-/* Names the process to kill. The pidfd stays the caller's. */
-int supervisor_watch(struct supervisor *s, int pidfd, struct err *e);
-void supervisor_set_busy(struct supervisor *s, bool busy);
-void supervisor_report_crash(struct supervisor *s, struct crash_report report);
+extern const struct driver container_driver, vm_driver;
+
+/* Once, in the launcher. */
+int container_set_up(struct launcher *launcher, int agent_fd, struct err *e);
+/* Takes the descriptors. */
+int vm_set_up(struct launcher *launcher, int *kernel_fd, int *initramfs_fd, struct err *e);
+
+/* Serves one machine until the socket closes. Returns the process's exit status. */
+int supervisor_run(const struct launcher *launcher, int socket);
+
+/* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */
+void launcher_reply(int socket, int result, const struct err *e, struct supervisor_reply *reply,
+                    const struct message_fds *fds);

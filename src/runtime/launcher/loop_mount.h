@@ -1,5 +1,6 @@
 /*
- * volume.h: a container's disk as the host kernel mounts it: ext4 on a loop device on a disk file.
+ * loop_mount.h: a container's disk as the host kernel mounts it: ext4 on a loop device on a disk
+ * file.
  *
  * Trust: the host kernel parses this filesystem, so only a host kernel may ever have written it.
  *        The daemon enforces that before it serves the disk.
@@ -17,7 +18,7 @@ struct loop_id {
     uint32_t number;
 };
 
-struct volume {
+struct loop_mount {
     struct loop_id loop;
     int device_fd, root_fd;
     bool frozen;
@@ -25,18 +26,19 @@ struct volume {
     uint64_t written_when_frozen; /* bytes; 0 if unknown */
 };
 
-#define NO_VOLUME ((struct volume){.device_fd = -1, .root_fd = -1})
+#define NO_LOOP_MOUNT ((struct loop_mount){.device_fd = -1, .root_fd = -1})
 
 /* Returns a detached mount in which the files' owners are those of the user namespace. */
-int volume_mount(struct volume *volume, int disk_fd, int user_namespace, bool executable,
-                 struct err *e);
+int loop_mount_open(struct loop_mount *loop_mount, int disk_fd, int user_namespace, bool executable,
+                    struct err *e);
 /* Afterwards everything written is on the disk, and large deletions are discarded from it. */
-int volume_freeze(struct volume *volume, struct err *e);
-int volume_thaw(struct volume *volume, struct err *e);
+int loop_mount_freeze(struct loop_mount *loop_mount, struct err *e);
+int loop_mount_thaw(struct loop_mount *loop_mount, struct err *e);
 /* Whether nothing has been written to it, not even into the page cache, since its last freeze. */
-bool volume_is_as_last_frozen(const struct volume *volume);
+bool loop_mount_is_as_last_frozen(const struct loop_mount *loop_mount);
 /* The filesystem and the loop device go once the container has, too. */
-void volume_close(struct volume *volume);
+void loop_mount_close(struct loop_mount *loop_mount);
 
-/* A frozen filesystem stays, with its loop device and its writers, after its keeper is killed. */
-void volume_thaw_abandoned(struct loop_id loop);
+/* A frozen filesystem stays, with its loop device and its writers, after its supervisor is killed.
+ */
+void loop_mount_thaw_abandoned(struct loop_id loop);

@@ -1,5 +1,5 @@
 /*
- * reach.h: decides which addresses one guest can reach, and keeps its firewall in step.
+ * allowed_set.h: decides which addresses one guest can reach, and keeps its firewall in step.
  *
  *   (allowed ranges + addresses of allowed names) - denied ranges - closed ranges
  *
@@ -13,10 +13,10 @@
 #include "net/rules.h"
 
 /* Names with their addresses. At the limit, the half that was looked up longest ago goes. */
-#define REACH_MAX_RESOLVED 4096
+#define ALLOWED_SET_MAX_RESOLVED 4096
 
-/* Zero-initialise it and set `firewall`; then call reach_survey_host before anything else. */
-struct reach {
+/* Zero-initialise it and set `firewall`; then call allowed_set_follow_host before anything else. */
+struct allowed_set {
     int firewall;
     struct rules rules;
     struct range_set closed;
@@ -25,10 +25,12 @@ struct reach {
 };
 
 /* After a failure, the firewall may admit an address that the host has just been given. */
-int reach_survey_host(struct reach *reach, const struct network_config *site, struct err *e);
+int allowed_set_follow_host(struct allowed_set *allowed, const struct network_config *config,
+                            struct err *e);
 /* A failure changes nothing. */
-int reach_set_rules(struct reach *reach, const void *packed, size_t length, struct err *e);
+int allowed_set_apply_rules(struct allowed_set *allowed, const void *packed, size_t length,
+                            struct err *e);
 /* `lookup` is checked here. Whatever fails, `out` promises no more than the firewall keeps. */
-int reach_judge(struct reach *reach, const struct lookup *lookup, struct verdict *out,
-                struct err *e);
-void reach_free(struct reach *reach);
+int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *lookup,
+                              struct lookup_reply *out, struct err *e);
+void allowed_set_free(struct allowed_set *allowed);

@@ -1,4 +1,4 @@
-#include "runtime/launcher/volume.h"
+#include "runtime/launcher/loop_mount.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -38,7 +38,7 @@ static uint64_t loop_figure(uint32_t number, const char *name, unsigned position
     return kernel_file_number(directory, name, "", position);
 }
 
-static int attach_loop(struct volume *v, int disk_fd, struct err *e)
+static int attach_loop(struct loop_mount *m, int disk_fd, struct err *e)
 {
     struct loop_config config = {.fd = (uint32_t)disk_fd,
                                  .block_size = FILESYSTEM_BLOCK,
@@ -49,7 +49,7 @@ static int attach_loop(struct volume *v, int disk_fd, struct err *e)
     AUTO_FD int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     if (control < 0)
         return err_sys(e, "opening /dev/loop-control");
-    /* Keepers take turns here; other programs may still get to a free device first. */
+    /* Supervisors take turns here; other programs may still get to a free device first. */
     flock(control, LOCK_EX);
     for (int attempt = 0; attempt < LOOP_ATTEMPTS; attempt++) {
         char path[32];
@@ -63,9 +63,9 @@ static int attach_loop(struct volume *v, int disk_fd, struct err *e)
             continue;
         }
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
-            v->loop.number = (uint32_t)number;
-            v->loop.sequence = loop_figure(v->loop.number, "diskseq", 0);
-            v->device_fd = fd_take(&device);
+            m->loop.number = (uint32_t)number;
+            m->loop.sequence = loop_figure(m->loop.number, "diskseq", 0);
+            m->device_fd = fd_take(&device);
             return 0;
         }
         if (errno != EBUSY && errno != ENXIO)
@@ -90,46 +90,47 @@ static int mount_ext4(uint32_t loop_number, unsigned attributes, struct err *e)
     return mount_detached("ext4", options, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME | attributes, e);
 }
 
-static uint64_t bytes_written(const struct volume *v)
+static uint64_t bytes_written(const struct loop_mount *m)
 {
     enum { SECTORS_WRITTEN = 6 };
-    return loop_figure(v->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE;
+    return loop_figure(m->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE;
 }
 
 /* Bytes written less bytes in use: it grows with what is deleted, whether that was old or new. */
-static int64_t waste(const struct volume *v)
+static int64_t waste(const struct loop_mount *m)
 {
     struct statvfs space = {0};
-    fstatvfs(v->root_fd, &space);
-    return (int64_t)bytes_written(v) - (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+    fstatvfs(m->root_fd, &space);
+    return (int64_t)bytes_written(m) - (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
 }
 
-int volume_mount(struct volume *v, int disk_fd, int user_namespace, bool executable, struct err *e)
+int loop_mount_open(struct loop_mount *m, int disk_fd, int user_namespace, bool executable,
+                    struct err *e)
 {
-    if (attach_loop(v, disk_fd, e) < 0)
+    if (attach_loop(m, disk_fd, e) < 0)
         return err_code(e);
     AUTO_FD int mount =
-        mount_ext4(v->loop.number, executable ? 0 : MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, e);
+        mount_ext4(m->loop.number, executable ? 0 : MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, e);
     if (mount < 0)
         return mount;
     struct mount_attr mapping = {.attr_set = MOUNT_ATTR_IDMAP,
                                  .userns_fd = (uint64_t)user_namespace};
     if (mount_setattr(mount, "", AT_EMPTY_PATH, &mapping, sizeof mapping) < 0)
         return err_sys(e, "mapping the disk's owners to the container's");
-    v->root_fd = openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (v->root_fd < 0)
+    m->root_fd = openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (m->root_fd < 0)
         return err_sys(e, "opening the disk's root directory");
-    v->waste_when_trimmed = waste(v);
+    m->waste_when_trimmed = waste(m);
     return fd_take(&mount);
 }
 
-static int freeze(struct volume *v, struct err *e)
+static int freeze(struct loop_mount *m, struct err *e)
 {
-    v->written_when_frozen = 0;
-    if (!v->frozen && ioctl(v->root_fd, FIFREEZE, 0) < 0)
+    m->written_when_frozen = 0;
+    if (!m->frozen && ioctl(m->root_fd, FIFREEZE, 0) < 0)
         return err_sys(e, "freezing the filesystem");
-    v->frozen = true;
-    v->written_when_frozen = bytes_written(v);
+    m->frozen = true;
+    m->written_when_frozen = bytes_written(m);
     return 0;
 }
 
@@ -137,49 +138,49 @@ static int freeze(struct volume *v, struct err *e)
  * ext4 discards in the background, and goes on after a freeze has returned. Where that could
  * matter, the first freeze serves only to commit the journal, which releases the blocks for a trim.
  */
-int volume_freeze(struct volume *v, struct err *e)
+int loop_mount_freeze(struct loop_mount *m, struct err *e)
 {
-    if (freeze(v, e) < 0)
+    if (freeze(m, e) < 0)
         return err_code(e);
-    int64_t now = waste(v);
-    if (now - v->waste_when_trimmed < TRIM_THRESHOLD)
+    int64_t now = waste(m);
+    if (now - m->waste_when_trimmed < TRIM_THRESHOLD)
         return 0;
-    if (volume_thaw(v, e) < 0)
+    if (loop_mount_thaw(m, e) < 0)
         return err_code(e);
     /* If this fails the snapshot is larger than it need be, and no worse. */
     struct fstrim_range everything = {.len = UINT64_MAX, .minlen = SMALLEST_TRIM};
-    if (ioctl(v->root_fd, FITRIM, &everything) == 0)
-        v->waste_when_trimmed = now;
-    return freeze(v, e);
+    if (ioctl(m->root_fd, FITRIM, &everything) == 0)
+        m->waste_when_trimmed = now;
+    return freeze(m, e);
 }
 
-int volume_thaw(struct volume *v, struct err *e)
+int loop_mount_thaw(struct loop_mount *m, struct err *e)
 {
-    if (v->frozen && ioctl(v->root_fd, FITHAW, 0) < 0)
+    if (m->frozen && ioctl(m->root_fd, FITHAW, 0) < 0)
         return err_sys(e, "thawing the filesystem");
-    v->frozen = false;
+    m->frozen = false;
     return 0;
 }
 
 /* The host's kernel counts what reaches the device, and a thaw writes the superblock. */
-static bool only_thawed(const struct volume *v)
+static bool only_thawed(const struct loop_mount *m)
 {
-    return v->written_when_frozen > 0 &&
-           bytes_written(v) == v->written_when_frozen + FILESYSTEM_BLOCK;
+    return m->written_when_frozen > 0 &&
+           bytes_written(m) == m->written_when_frozen + FILESYSTEM_BLOCK;
 }
 
-bool volume_is_as_last_frozen(const struct volume *v)
+bool loop_mount_is_as_last_frozen(const struct loop_mount *m)
 {
-    return only_thawed(v) && syncfs(v->root_fd) == 0 && only_thawed(v);
+    return only_thawed(m) && syncfs(m->root_fd) == 0 && only_thawed(m);
 }
 
-void volume_close(struct volume *v)
+void loop_mount_close(struct loop_mount *m)
 {
-    fd_drop(&v->root_fd);
-    fd_drop(&v->device_fd);
+    fd_drop(&m->root_fd);
+    fd_drop(&m->device_fd);
 }
 
-void volume_thaw_abandoned(struct loop_id loop)
+void loop_mount_thaw_abandoned(struct loop_id loop)
 {
     struct err ignored;
     char path[32];
