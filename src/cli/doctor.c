@@ -11,8 +11,6 @@
 #include "runtime/host.h"
 #include "runtime/runtime.h"
 
-enum { FOR_CONTAINER = 1, FOR_VM = 2, FOR_BOTH = FOR_CONTAINER | FOR_VM };
-
 static int check_programs(struct err *e)
 {
     static const char *const names[] = {"firsthand-launcher", "firsthand-disk", "firsthand-agent"};
@@ -53,25 +51,25 @@ static int check_skopeo(struct err *e)
 static const struct doctor_check {
     const char *name;
     int (*run)(struct err *e);
-    unsigned concerns, needed_by;
+    const char *runtime; /* the only one that it concerns, or NULL for all */
+    bool needed;
     const char *when_well;
 } checks[] = {
-    {"programs", check_programs, FOR_BOTH, FOR_BOTH,
-     "the launcher, disk server and agent are here"},
-    {"linux", host_check_kernel_version, FOR_BOTH, FOR_BOTH, "the kernel is recent enough"},
-    {"fuse", host_check_fuse, FOR_BOTH, FOR_BOTH, "disks can be served"},
-    {"containers", host_check_container, FOR_CONTAINER, FOR_CONTAINER,
+    {"programs", check_programs, NULL, true, "the launcher, disk server and agent are here"},
+    {"linux", host_check_kernel_version, NULL, true, "the kernel is recent enough"},
+    {"fuse", host_check_fuse, NULL, true, "disks can be served"},
+    {"containers", host_check_container, "container", true,
      "root, an OCI runtime, loop devices and cgroups are available"},
-    {"qemu", host_check_vm, FOR_VM, FOR_VM, "it is installed"},
-    {"guest kernel", check_guest_kernel, FOR_VM, FOR_VM, "it is prepared"},
-    {"kvm", host_check_kvm, FOR_VM, 0, "microVMs run on the hardware"},
-    {"qemu confinement", check_qemu_confinement, FOR_VM, 0,
+    {"qemu", host_check_vm, "vm", true, "it is installed"},
+    {"guest kernel", check_guest_kernel, "vm", true, "it is prepared"},
+    {"kvm", host_check_kvm, "vm", false, "microVMs run on the hardware"},
+    {"qemu confinement", check_qemu_confinement, "vm", false,
      "QEMU gets a uid, namespaces and a cgroup of its own"},
-    {"landlock", host_check_landlock, FOR_BOTH, 0,
+    {"landlock", host_check_landlock, NULL, false,
      "disk servers and QEMU see only their own files"},
-    {"network", network_probe, FOR_BOTH, 0, "sandboxes can have a network, with policies"},
-    {"image import", check_mke2fs, FOR_BOTH, 0, "images' disks can be formatted"},
-    {"image pull", check_skopeo, FOR_BOTH, 0, "images can be pulled from registries"},
+    {"network", network_probe, NULL, false, "sandboxes can have a network, with policies"},
+    {"image import", check_mke2fs, NULL, false, "images' disks can be formatted"},
+    {"image pull", check_skopeo, NULL, false, "images can be pulled from registries"},
 };
 
 static void add_row(json_t *rows, const char *name, const char *status, const char *detail)
@@ -80,15 +78,16 @@ static void add_row(json_t *rows, const char *name, const char *status, const ch
                                           json_string_lossy(detail, strlen(detail))));
 }
 
-/* Adds a row for each check that concerns one of `shown`. False if `runtime` cannot work. */
-static bool run_checks(unsigned shown, unsigned runtime, json_t *rows)
+/* Adds a row for each check of `runtime`, or of all runtimes. False if `runtime` cannot work. */
+static bool run_checks(const char *runtime, bool show_all, json_t *rows)
 {
     bool ready = true;
     for (const struct doctor_check *check = checks; check < checks + COUNT_OF(checks); check++) {
-        if (!(check->concerns & shown))
+        bool applies = !check->runtime || text_equal(check->runtime, runtime);
+        if (!applies && !show_all)
             continue;
         struct err lack;
-        bool well = check->run(&lack) == 0, needed = check->needed_by & runtime;
+        bool well = check->run(&lack) == 0, needed = check->needed && applies;
         ready &= well || !needed;
         const char *status = well ? "ok" : needed ? "missing" : "warning";
         add_row(rows, check->name, status, well ? check->when_well : lack.text);
@@ -101,8 +100,8 @@ static bool check_sandbox(const struct runtime_traits *traits, json_t *rows)
 {
     struct err failure;
     AUTO_BUF struct buf log = {0};
-    char program[PATH_MAX] = QEMU_PROGRAM, detail[PATH_MAX + 64];
-    if ((!traits->own_kernel && host_find_oci_runtime(program, &failure) < 0) ||
+    char program[PATH_MAX], detail[PATH_MAX + 64];
+    if (runtime_name_program(traits->name, program, &failure) < 0 ||
         doctor_try_sandbox(traits->name, &log, &failure) < 0) {
         add_row(rows, "sandbox", "missing", failure.text);
         if (log.length > 0)
@@ -137,10 +136,8 @@ static int doctor(const struct call *call, struct err *e)
     struct runtime_traits traits = {0};
     if (runtime_choose(wanted, &traits, e) < 0 && !traits.name)
         return err_wrong_call(e, "--runtime is vm or container");
-    unsigned runtime = traits.own_kernel ? FOR_VM : FOR_CONTAINER;
     AUTO_JSON json_t *rows = json_array();
-    bool ready =
-        run_checks(wanted ? runtime : FOR_BOTH, runtime, rows) && check_sandbox(&traits, rows);
+    bool ready = run_checks(traits.name, !wanted, rows) && check_sandbox(&traits, rows);
     AUTO_JSON json_t *report =
         json_pack("{sb ss sb ss sO}", "ready", ready, "runtime", traits.name, "hardwareIsolation",
                   traits.hardware_isolation, "explanation", traits.explanation, "checks", rows);

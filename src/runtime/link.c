@@ -248,15 +248,10 @@ void supervisor_kill(struct supervisor_link *supervisor)
 
 bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e)
 {
-    struct crash_report report;
+    struct supervisor_reply report;
     if (recv(supervisor->watchdog, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
         return false;
-    if (report.out_of_memory)
-        err_describe(e, -ENOMEM, NULL, "the kernel killed QEMU for lack of memory");
-    else if (report.status > 128)
-        err_describe(e, -EIO, NULL, "QEMU was ended by signal %d", report.status - 128);
-    else
-        err_describe(e, -EIO, NULL, "QEMU exited with status %d", report.status);
+    err_describe(e, report.code, NULL, "%.*s", (int)sizeof report.text, report.text);
     return true;
 }
 

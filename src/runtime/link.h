@@ -64,7 +64,7 @@ int supervisor_adopt(struct supervisor_link *supervisor, int pidfd, struct err *
 void supervisor_measure(struct supervisor_link *supervisor);
 /* Has the guest killed, and makes a REQUEST_START fail with -ECANCELED. It never blocks. */
 void supervisor_kill(struct supervisor_link *supervisor);
-/* Returns true, once for each crash of QEMU, with the cause in `e`. It never blocks. */
+/* Returns true, once for each crash of the VMM, with the cause in `e`. It never blocks. */
 bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e);
 /* Logs, escaped, the start of whatever the console holds. */
 void supervisor_log_console(struct supervisor_link *supervisor, const char *hostname);

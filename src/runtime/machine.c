@@ -7,7 +7,7 @@
 #include "base/pause_point.h"
 #include "base/text.h"
 #include "net/rules.h"
-#include "runtime/vm.h"
+#include "runtime/driver.h"
 
 struct adopted_server {
     int pidfd;
@@ -108,16 +108,6 @@ void machine_boost_disks(struct machine *m, bool boost)
     supervisor_call(&m->supervisor, &call, &ignored);
 }
 
-static int start_container(struct machine *m, int *channel_fd, struct err *e)
-{
-    struct supervisor_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
-                                   .wanted_fds = 1};
-    if (supervisor_call(&m->supervisor, &call, e) < 0)
-        return err_wrap(e, "starting a container");
-    *channel_fd = call.received.fd[0];
-    return 0;
-}
-
 /* The caller holds the machine's mutex. */
 static void publish_usage(struct machine *m)
 {
@@ -131,9 +121,8 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     /* A disk that nobody serves must fail, rather than keep the machine waiting. */
     message_fds_close(&m->disks);
     AUTO_FD int channel = -1;
-    int result = m->runtime->traits.own_kernel ? vm_start(m->runtime, &m->supervisor, m->project,
-                                                          &m->shape, m->orders, &channel, e)
-                                               : start_container(m, &channel, e);
+    int result = m->runtime->driver->start(m->runtime, &m->supervisor, m->project, &m->shape,
+                                           m->orders, &channel, e);
     m->started = true;
     if (m->supervisor.killed)
         result = err_set(e, -ECANCELED, "the machine was killed while it started");
@@ -224,7 +213,7 @@ void machine_kill(struct machine *m)
     supervisor_kill(&m->supervisor);
 }
 
-/* During a start, a QEMU that fails to resume is replaced by one that boots, and is no crash. */
+/* During a start, a VMM that fails to resume is replaced by one that boots, and is no crash. */
 bool machine_has_crashed(struct machine *m)
 {
     struct err cause;

@@ -22,18 +22,17 @@
 #define MACHINE_MIN_MEMORY_MB 64
 #define MACHINE_MAX_MEMORY_MB (1024 * 1024)
 
-enum machine_kind { KIND_CONTAINER, KIND_VM };
+enum driver_id { DRIVER_CONTAINER, DRIVER_QEMU, DRIVER_COUNT };
 
 /* The descriptors that come with the setup. */
 enum {
     SETUP_RUNTIME_DIR,
-    SETUP_DEADLINE,  /* shared memory: a steady-clock time at which machines end, or 0 */
-    SETUP_PROGRAM,   /* the agent, or a VM's kernel */
-    SETUP_INITRAMFS, /* only for VMs */
+    SETUP_DEADLINE, /* shared memory: a steady-clock time at which machines end, or 0 */
+    SETUP_PROGRAMS, /* the first of the driver's own, such as the agent or a kernel */
 };
 
 struct launcher_setup {
-    uint32_t kind;
+    uint32_t driver;
     uint32_t daemon_uid, daemon_gid;
     uint8_t kvm, network;
     struct network_config network_config;
@@ -96,12 +95,6 @@ struct supervisor_reply {
     bool busy;     /* not the reply yet, but a sign that the supervisor is working on it */
     uint32_t slot; /* of the machine's lease */
     struct machine_usage usage;
-};
-
-/* Sent on the watchdog's socket when QEMU has ended abnormally, and not at our wish. */
-struct crash_report {
-    int32_t status; /* as process_wait gives it */
-    bool out_of_memory;
 };
 
 static inline uint32_t shape_disk_count(const struct machine_shape *shape)

@@ -3,56 +3,46 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "net/network.h"
-#include "runtime/guest_kernel.h"
-#include "runtime/host.h"
-#include "runtime/saved_vms.h"
-#include "runtime/vm.h"
+#include "runtime/driver.h"
 
 DEFINE_DROP(struct runtime *, runtime_close)
 
-static const struct runtime_traits container = {
-    .name = "container",
-    .host_freezes_disks = true,
-    .explanation = "sandboxes are containers that share the host's kernel, so a flaw in that "
-                   "kernel can let one tenant reach another",
-    .timeout_ms = 30 * SECOND_MS,
-};
+/* The drivers, with the strongest isolation first. */
+static const struct runtime_driver *const drivers[] = {&qemu_driver, &container_driver};
 
-static const struct runtime_traits vm = {
-    .name = "vm",
-    .explanation = "each sandbox is a microVM under KVM, with a kernel of its own",
-    .own_kernel = true,
-    .guest_writes_disks = true,
-    .hardware_isolation = true,
-    .timeout_ms = 30 * SECOND_MS,
-};
-
-static const struct runtime_traits emulated_vm = {
-    .name = "vm",
-    .explanation = "there is no KVM here, so each sandbox is an emulated microVM: that is slow, "
-                   "is no security boundary, and is meant for development",
-    .own_kernel = true,
-    .guest_writes_disks = true,
-    .timeout_ms = 2 * MINUTE_MS,
-};
+/* Without a name, it picks the first driver that works here without emulation, else the first. */
+static const struct runtime_driver *find_driver(const char *wanted, struct err *e)
+{
+    for (size_t i = 0; i < COUNT_OF(drivers); i++) {
+        const struct runtime_traits *traits = drivers[i]->traits();
+        if (wanted ? text_equal(wanted, traits->name)
+                   : !traits->emulated && drivers[i]->check_host(e) == 0)
+            return drivers[i];
+    }
+    if (!wanted)
+        return drivers[0];
+    (void)err_set(e, -EINVAL, "there is no runtime '%s'; choose vm or container", wanted);
+    return NULL;
+}
 
 int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e)
 {
-    struct err lack;
-    if (wanted && !text_equal(wanted, "vm") && !text_equal(wanted, "container"))
-        return err_set(e, -EINVAL, "there is no runtime '%s'; choose vm or container", wanted);
-    bool kvm = host_check_kvm(&lack) == 0;
-    bool use_container =
-        wanted ? text_equal(wanted, "container")
-               : !(kvm && host_check_vm(&lack) == 0) && host_check_container(&lack) == 0;
-    *out = use_container ? container : kvm ? vm : emulated_vm;
-    return use_container ? host_check_container(e) : host_check_vm(e);
+    const struct runtime_driver *driver = find_driver(wanted, e);
+    if (!driver)
+        return err_code(e);
+    *out = *driver->traits();
+    return driver->check_host(e);
+}
+
+int runtime_name_program(const char *wanted, char out[static PATH_MAX], struct err *e)
+{
+    const struct runtime_driver *driver = find_driver(wanted, e);
+    return driver ? driver->name_program(out, e) : err_code(e);
 }
 
 static int share_deadline(struct runtime *runtime, struct err *e)
@@ -68,37 +58,21 @@ static int share_deadline(struct runtime *runtime, struct err *e)
     return fd_take(&fd);
 }
 
-/* Only `firsthand vm prepare` downloads a kernel; one that is installed can be taken at once. */
-static int open_programs(const struct runtime *runtime, struct message_fds *fds, struct err *e)
-{
-    AUTO_FD int agent = process_open_sibling("firsthand-agent", e);
-    if (agent < 0)
-        return agent;
-    if (!runtime->traits.own_kernel) {
-        fds->fd[SETUP_PROGRAM] = fd_take(&agent);
-        fds->count = SETUP_PROGRAM + 1;
-        return 0;
-    }
-    struct guest_kernel kernel;
-    if (guest_kernel_prepare(KERNEL_INSTALLED, false, &kernel, e) < 0 &&
-        guest_kernel_find(&kernel, e) < 0)
-        return err_code(e);
-    return guest_kernel_load(&kernel, agent, &fds->fd[SETUP_PROGRAM], &fds->fd[SETUP_INITRAMFS], e);
-}
-
 static int start_launcher(struct runtime *runtime, const struct runtime_options *options,
                           struct err *e)
 {
-    struct launcher_setup setup = {.kind = runtime->traits.own_kernel ? KIND_VM : KIND_CONTAINER,
+    struct launcher_setup setup = {.driver = runtime->driver->id,
                                    .daemon_uid = options->daemon_uid,
                                    .daemon_gid = options->daemon_gid,
                                    .kvm = runtime->traits.hardware_isolation,
                                    .network = runtime->traits.network};
     AUTO(message_fds_close)
-    struct message_fds fds = {.fd = {-1, -1, -1, -1}, .count = SETUP_INITRAMFS + 1};
+    struct message_fds fds = {.fd = {-1, -1}, .count = SETUP_PROGRAMS};
+    AUTO_FD int agent = -1;
     if ((fds.fd[SETUP_RUNTIME_DIR] = dir_open(runtime->dir_fd, ".", e)) < 0 ||
         (fds.fd[SETUP_DEADLINE] = share_deadline(runtime, e)) < 0 ||
-        open_programs(runtime, &fds, e) < 0 ||
+        (agent = process_open_sibling("firsthand-agent", e)) < 0 ||
+        runtime->driver->open_programs(&agent, &fds, e) < 0 ||
         network_config_parse(options->open_ranges, options->closed_ranges, options->resolver,
                              &setup.network_config, e) < 0)
         return err_code(e);
@@ -119,15 +93,18 @@ int runtime_open(const struct runtime_options *options, struct runtime **out, st
     AUTO(runtime_close_drop) struct runtime *runtime = malloc(sizeof *runtime);
     if (!runtime)
         return err_no_memory(e);
-    *runtime =
-        (struct runtime){.launcher.socket = -1, .dir_fd = -1, .spare_count = options->spares};
-    if (runtime_choose(options->wanted, &runtime->traits, e) < 0)
+    *runtime = (struct runtime){.launcher.socket = -1,
+                                .dir_fd = -1,
+                                .spare_count = options->spares,
+                                .cold_boots = options->cold_boots};
+    runtime->driver = find_driver(options->wanted, e);
+    if (!runtime->driver || runtime->driver->check_host(e) < 0)
         return err_code(e);
+    runtime->traits = *runtime->driver->traits();
     runtime->traits.network = !options->no_network && can_give_network();
     const char *timeout = getenv("FIRSTHAND_GUEST_PATIENCE");
     if (timeout && duration_parse(timeout, &runtime->traits.timeout_ms, e) < 0)
         return err_wrap(e, "FIRSTHAND_GUEST_PATIENCE");
-    runtime->saves_vms = runtime->traits.own_kernel && !options->cold_boots;
     runtime->dir_fd = dir_make(options->data_dir_fd, "runtime", e);
     if (runtime->dir_fd < 0)
         return err_code(e);
@@ -141,15 +118,15 @@ int runtime_open(const struct runtime_options *options, struct runtime **out, st
 
 int runtime_activate(struct runtime *runtime, struct err *e)
 {
-    if (runtime->saves_vms && vm_activate(runtime, e) < 0)
+    if (runtime->driver->activate && runtime->driver->activate(runtime, e) < 0)
         return err_code(e);
     return spares_start(&runtime->launcher, runtime->spare_count, &runtime->spares, e);
 }
 
 void runtime_close(struct runtime *runtime)
 {
-    if (runtime->saved_vms)
-        saved_vms_close(runtime->saved_vms);
+    if (runtime->driver_state)
+        runtime->driver->close(runtime->driver_state);
     if (runtime->spares)
         spares_stop(runtime->spares);
     launcher_stop(&runtime->launcher);
@@ -176,6 +153,6 @@ void runtime_renew_lease(struct runtime *runtime, int64_t steady_deadline_ms)
 
 void runtime_forget_project(struct runtime *runtime, const char *project)
 {
-    if (runtime->saved_vms)
-        saved_vms_forget(runtime->saved_vms, project);
+    if (runtime->driver_state)
+        runtime->driver->forget_project(runtime->driver_state, project);
 }

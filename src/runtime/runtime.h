@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -38,17 +39,19 @@ struct runtime_options {
 struct runtime_traits {
     const char *name;        /* "vm" or "container" */
     const char *explanation; /* one sentence for the operator: what was picked, and what it means */
-    bool own_kernel;
-    bool
-        guest_writes_disks; /* a guest's kernel mounts the disks, so the host's kernel never does */
+    bool guest_writes_disks; /* a guest's kernel mounts the disks, and the host's never does */
     bool host_freezes_disks; /* the host can freeze a filesystem, so the guest need not flush it */
     bool hardware_isolation; /* a VM under KVM */
+    bool emulated;           /* a VM without KVM */
     bool network;            /* it can give sandboxes a network and enforce policies on it */
     int64_t timeout_ms;      /* how long an honest guest may need to come up, or to flush */
 };
 
 /* What runtime_open would pick, apart from `network`; or why it cannot. */
 int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e);
+
+/* Names the program that runs its machines, such as QEMU or an OCI runtime. */
+int runtime_name_program(const char *wanted, char out[static PATH_MAX], struct err *e);
 
 struct runtime;
 
@@ -103,10 +106,10 @@ void machine_boost_disks(struct machine *machine, bool boost);
 /* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */
 int machine_start(struct machine *machine, int *channel_fd, struct err *e);
 
-/* Only without own_kernel: flushes disk 0's filesystem and holds it still. Works after a halt. */
+/* Flushes and freezes disk 0's filesystem, also after a halt. It needs `host_freezes_disks`. */
 int machine_freeze(struct machine *machine, struct err *e);
 void machine_thaw(struct machine *machine);
-/* Whether the host has seen no write to disk 0's filesystem since. Never true with own_kernel. */
+/* Whether disk 0's filesystem has been frozen, and the host has seen no write to it since. */
 bool machine_is_as_last_frozen(struct machine *machine);
 
 /* Applies at once, to open connections too. */

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "runtime/state.h"
+#include "runtime/driver.h"
 #include "tests/unit/scratch.h"
 
 static const struct machine_shape shape = {.vcpus = 1, .memory_mb = 64, .disk_sizes = {1 << 20}};

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "runtime/saved_vms.h"
+#include "runtime/vm/saved_vms.h"
 #include "tests/unit/scratch.h"
 
 static const struct machine_shape small = {.vcpus = 1, .memory_mb = 64, .disk_sizes = {4096}};

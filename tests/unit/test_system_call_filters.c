@@ -16,8 +16,8 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "runtime/launcher/filter.h"
-#include "runtime/launcher/jail.h"
+#include "runtime/container/filter.h"
+#include "runtime/vm/jail.h"
 #include "tests/unit/scratch.h"
 
 /* These are newer than some distributions' headers, and the same on every architecture. */

@@ -25,6 +25,7 @@
 
 struct launcher {
     struct launcher_setup setup;
+    const struct launcher_driver *driver;
     bool privileged;
     pid_t daemon;
     bool data_in_memory;    /* the data directory is on tmpfs */
@@ -32,8 +33,4 @@ struct launcher {
     int runtime_dir_fd;     /* only without root */
     const _Atomic int64_t *deadline;
     struct cgroup_homes cgroups;
-    char program[PATH_MAX]; /* the OCI runtime, or QEMU */
-    int filter_fd;          /* a container's system call filter */
-    int kernel_fd, initramfs_fd;
-    uint32_t tsc_khz; /* for an emulated guest */
 };

@@ -20,6 +20,11 @@
 #include "runtime/launcher/kernel_file.h"
 #include "runtime/launcher/supervisor.h"
 
+static const struct launcher_driver *const drivers[DRIVER_COUNT] = {
+    [DRIVER_CONTAINER] = &container_launcher_driver,
+    [DRIVER_QEMU] = &qemu_launcher_driver,
+};
+
 /* As a slave, so that we hold on to no mount that the host has dropped, and add none to it. */
 static int make_stage(struct err *e)
 {
@@ -44,10 +49,11 @@ static int set_up(struct launcher *launcher, struct err *e)
     AUTO(message_fds_close) struct message_fds fds = {0};
     ssize_t length =
         message_receive(LAUNCHER_SOCKET_FD, &launcher->setup, sizeof launcher->setup, &fds, e);
-    if (length != sizeof launcher->setup ||
-        fds.count != SETUP_INITRAMFS + (launcher->setup.kind == KIND_VM) ||
+    if (length != sizeof launcher->setup || launcher->setup.driver >= DRIVER_COUNT ||
+        fds.count != SETUP_PROGRAMS + drivers[launcher->setup.driver]->program_count ||
         fstat(fds.fd[SETUP_RUNTIME_DIR], &dir) < 0)
         return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
+    launcher->driver = drivers[launcher->setup.driver];
     launcher->deadline =
         mmap(NULL, sizeof *launcher->deadline, PROT_READ, MAP_SHARED, fds.fd[SETUP_DEADLINE], 0);
     if (launcher->deadline == MAP_FAILED)
@@ -65,9 +71,7 @@ static int set_up(struct launcher *launcher, struct err *e)
         if (disk_file_sweep(launcher, e) < 0)
             return err_code(e);
     }
-    if (launcher->setup.kind == KIND_VM)
-        return vm_set_up(launcher, &fds.fd[SETUP_PROGRAM], &fds.fd[SETUP_INITRAMFS], e);
-    return container_set_up(launcher, fds.fd[SETUP_PROGRAM], e);
+    return launcher->driver->set_up(launcher, &fds.fd[SETUP_PROGRAMS], e);
 }
 
 /* The child is process 1 of a new pid namespace; we go on making children in our own. */

@@ -97,7 +97,7 @@ static int prepare(struct supervisor *s, struct served_request *x, struct err *e
         return err_code(e);
     if (s->launcher->setup.network && open_network(s, e) < 0)
         return err_code(e);
-    if (s->driver->prepare(s, e) == 0)
+    if (s->launcher->driver->prepare(s, e) == 0)
         return 0;
     /* No tenant has touched this machine, so the console holds only the runtime's own words. */
     char words[400] = "";
@@ -120,7 +120,7 @@ static int check_shape(const struct supervisor *s, const struct machine_shape *s
     if (shape_disk_count(shape) == 0)
         return err_set(e, -EINVAL, "a machine needs a disk");
     if (shape->network > s->launcher->setup.network ||
-        shape->blank > (s->launcher->setup.kind == KIND_VM))
+        shape->blank > s->launcher->driver->saves_machines)
         return err_set(e, -EINVAL, "this runtime has no such machine");
     return 0;
 }
@@ -130,7 +130,7 @@ static int reserve(struct supervisor *s, struct served_request *x, struct err *e
     if (check_shape(s, &x->request->fixed.shape, e) < 0)
         return err_code(e);
     s->shape = x->request->fixed.shape;
-    struct cgroup_limits limits = s->driver->limits(s);
+    struct cgroup_limits limits = s->launcher->driver->limits(s);
     if (watchdog_start(&s->watchdog, e) < 0 || cgroup_limit(&s->slot.cgroup, &limits, e) < 0 ||
         disk_cgroup_limit(&s->slot.disk_cgroup, &s->shape, e) < 0)
         return err_code(e);
@@ -144,7 +144,7 @@ static int reserve(struct supervisor *s, struct served_request *x, struct err *e
 
 static int start(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    return s->driver->start(s, &x->request->fixed, &x->given, &x->returned, e);
+    return s->launcher->driver->start(s, &x->request->fixed, &x->given, &x->returned, e);
 }
 
 static int freeze(struct supervisor *s, struct served_request *x, struct err *e)
@@ -198,22 +198,30 @@ static int measure(struct supervisor *s, struct served_request *x, struct err *e
                       : 0;
 }
 
-static bool runs_qemu(const struct supervisor *s)
+static bool runs_vmm(const struct supervisor *s)
 {
-    return s->driver == &vm_driver && s->guest.pid > 0;
+    return s->launcher->driver->vmm && s->guest.pid > 0;
 }
 
-/* Waits for the guest's process, which is ending, and tells the daemon if QEMU has crashed. */
+/* Waits for the guest's process, which is ending, and tells the daemon if a VMM has crashed. */
 static void reap_guest(struct supervisor *s, bool killed_by_us)
 {
-    struct err ignored;
-    bool qemu = runs_qemu(s);
+    struct err cause;
+    const char *vmm = s->launcher->driver->vmm;
     s->ended_cpu_ms = cpu_ms(s);
-    struct crash_report report = {.status = process_wait(&s->guest, PROCESS_NO_DEADLINE, &ignored)};
-    bool by_sigkill = report.status == 128 + SIGKILL;
-    report.out_of_memory = qemu && by_sigkill && cgroup_had_oom_kill(&s->slot.cgroup);
-    if (qemu && report.status != 0 && (report.out_of_memory || !(by_sigkill && killed_by_us)))
-        watchdog_report_crash(&s->watchdog, report);
+    int status = process_wait(&s->guest, PROCESS_NO_DEADLINE, &cause);
+    bool by_sigkill = status == 128 + SIGKILL;
+    if (!vmm || status == 0)
+        return;
+    if (by_sigkill && cgroup_had_oom_kill(&s->slot.cgroup))
+        err_describe(&cause, -ENOMEM, NULL, "the kernel killed %s for lack of memory", vmm);
+    else if (by_sigkill && killed_by_us)
+        return;
+    else if (status > 128)
+        err_describe(&cause, -EIO, NULL, "%s was ended by signal %d", vmm, status - 128);
+    else
+        err_describe(&cause, -EIO, NULL, "%s exited with status %d", vmm, status);
+    watchdog_report_crash(&s->watchdog, &cause);
 }
 
 /* A writer on a frozen filesystem cannot die. A container's process 1 is the last of it to go. */
@@ -244,7 +252,7 @@ static int halt(struct supervisor *s, struct served_request *x, struct err *e)
 
 static int rewind_vm(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    if (s->driver == &container_driver)
+    if (!s->launcher->driver->saves_machines)
         return err_set(e, -ENOTSUP, "a container starts only once");
     return end_guest(s, e);
 }
@@ -315,7 +323,7 @@ static bool await_request(struct supervisor *s, enum phase phase, int socket)
         struct pollfd watched[] = {
             {.fd = socket, .events = POLLIN},
             {.fd = s->network ? network_fd(s->network) : -1, .events = POLLIN},
-            {.fd = runs_qemu(s) ? s->guest.pidfd : -1, .events = POLLIN}};
+            {.fd = runs_vmm(s) ? s->guest.pidfd : -1, .events = POLLIN}};
         poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
         if (watched[1].revents)
             network_serve(s->network);
@@ -333,13 +341,10 @@ int supervisor_run(const struct launcher *launcher, int socket)
     s = (struct supervisor){.launcher = launcher,
                             .socket = socket,
                             .watchdog = NO_WATCHDOG,
-                            .driver =
-                                launcher->setup.kind == KIND_VM ? &vm_driver : &container_driver,
                             .tap = -1,
                             .slot.fd = -1,
                             .disk_mounts = {-1, -1},
                             .console = -1,
-                            .user_namespace = -1,
                             .channel = -1,
                             .loop_mounts = {NO_LOOP_MOUNT, NO_LOOP_MOUNT}};
     struct err e;

@@ -1,4 +1,4 @@
-/* supervisor.h: one machine, as its supervisor holds it, and what differs between the two kinds. */
+/* supervisor.h: the process that holds one machine, and the launcher's half of a driver. */
 #pragma once
 
 #include "base/process.h"
@@ -8,27 +8,28 @@
 
 struct supervisor {
     const struct launcher *launcher;
-    const struct driver *driver;
     struct machine_slot slot; /* none without root */
     struct machine_shape shape;
     int disk_mounts[MACHINE_MAX_DISKS];
     int console;          /* the end to write to */
-    struct process guest; /* the container's process 1, or QEMU */
+    struct process guest; /* the container's process 1, or the VMM */
     int64_t ended_cpu_ms; /* of guests that have ended, where no cgroup remembers it */
     struct watchdog watchdog;
     int socket;
 
     struct network *network; /* NULL if this runtime gives none */
 
-    /* Only for a VM. */
-    int tap;
-
-    /* Only for a container. */
-    int user_namespace, channel;
+    /* A driver makes those of these that it needs. The supervisor freezes and closes them. */
+    int tap, channel;
     struct loop_mount loop_mounts[MACHINE_MAX_DISKS];
 };
 
-struct driver {
+struct launcher_driver {
+    const char *vmm; /* the name of the guest's process in a crash report; NULL for no reports */
+    bool saves_machines;  /* it takes blank shapes and REQUEST_REWIND */
+    size_t program_count; /* how many descriptors the daemon's half adds to the setup */
+    /* Runs once, in the launcher, whose memory each supervisor inherits. It may take `programs`. */
+    int (*set_up)(const struct launcher *launcher, int *programs, struct err *e);
     int (*prepare)(struct supervisor *s, struct err *e);
     struct cgroup_limits (*limits)(const struct supervisor *s);
     /* Adds the channel, and whatever else the daemon gets, to `out`. */
@@ -36,12 +37,7 @@ struct driver {
                  const struct message_fds *given, struct message_fds *out, struct err *e);
 };
 
-extern const struct driver container_driver, vm_driver;
-
-/* Once, in the launcher. */
-int container_set_up(struct launcher *launcher, int agent_fd, struct err *e);
-/* Takes the descriptors. */
-int vm_set_up(struct launcher *launcher, int *kernel_fd, int *initramfs_fd, struct err *e);
+extern const struct launcher_driver container_launcher_driver, qemu_launcher_driver;
 
 /* Serves one machine until the socket closes. Returns the process's exit status. */
 int supervisor_run(const struct launcher *launcher, int socket);

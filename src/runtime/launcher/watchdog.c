@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 
 #define BUSY_NOTICE_NS (250 * 1000 * 1000)
 
@@ -92,7 +93,9 @@ void watchdog_set_busy(struct watchdog *w, bool busy)
         timerfd_settime(w->timer, 0, &(struct itimerspec){every, every}, NULL);
 }
 
-void watchdog_report_crash(struct watchdog *w, struct crash_report report)
+void watchdog_report_crash(struct watchdog *w, const struct err *cause)
 {
+    struct supervisor_reply report = {.code = cause->code};
+    TEXT_COPY(report.text, cause->text);
     send(w->socket, &report, sizeof report, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -33,4 +33,5 @@ int watchdog_start(struct watchdog *w, struct err *e);
 /* Names the process to kill. The pidfd stays the caller's. */
 int watchdog_watch(struct watchdog *w, int pidfd, struct err *e);
 void watchdog_set_busy(struct watchdog *w, bool busy);
-void watchdog_report_crash(struct watchdog *w, struct crash_report report);
+/* Tells the daemon that the VMM has ended abnormally, and not at our wish. */
+void watchdog_report_crash(struct watchdog *w, const struct err *cause);

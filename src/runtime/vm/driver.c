@@ -1,4 +1,5 @@
-#include "runtime/vm.h"
+/* driver.c: the daemon's half of the QEMU driver. The launcher's half is qemu.c. */
+#include "runtime/driver.h"
 
 #include <poll.h>
 #include <sys/param.h>
@@ -6,9 +7,11 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "runtime/guest_kernel.h"
 #include "runtime/host.h"
-#include "runtime/monitor.h"
-#include "runtime/saved_vms.h"
+#include "runtime/vm/monitor.h"
+#include "runtime/vm/saved_vms.h"
 
 #define BOOT_TIMEOUT_MS (2 * MINUTE_MS)
 #define SAVED_VM_CAPACITY 32
@@ -18,6 +21,45 @@
 #define SAVED_VM_RETRY_MS (10 * MINUTE_MS)
 
 enum { CHANNEL, MONITOR };
+
+static const struct runtime_traits *traits(void)
+{
+    static const struct runtime_traits under_kvm = {
+        .name = "vm",
+        .explanation = "each sandbox is a microVM under KVM, with a kernel of its own",
+        .guest_writes_disks = true,
+        .hardware_isolation = true,
+        .timeout_ms = 30 * SECOND_MS,
+    };
+    static const struct runtime_traits emulated = {
+        .name = "vm",
+        .explanation = "there is no KVM here, so each sandbox is an emulated microVM: that is "
+                       "slow, is no security boundary, and is meant for development",
+        .guest_writes_disks = true,
+        .emulated = true,
+        .timeout_ms = 2 * MINUTE_MS,
+    };
+    struct err lack;
+    return host_check_kvm(&lack) == 0 ? &under_kvm : &emulated;
+}
+
+static int name_program(char out[static PATH_MAX], struct err *e)
+{
+    text_copy(out, PATH_MAX, QEMU_PROGRAM);
+    return 0;
+}
+
+/* Only `firsthand vm prepare` downloads a kernel; one that is installed can be taken at once. */
+static int open_programs(int *agent_fd, struct message_fds *fds, struct err *e)
+{
+    struct guest_kernel kernel;
+    if (guest_kernel_prepare(KERNEL_INSTALLED, false, &kernel, e) < 0 &&
+        guest_kernel_find(&kernel, e) < 0)
+        return err_code(e);
+    int *image_fd = &fds->fd[fds->count++], *initramfs_fd = &fds->fd[fds->count++];
+    *image_fd = *initramfs_fd = -1;
+    return guest_kernel_load(&kernel, *agent_fd, image_fd, initramfs_fd, e);
+}
 
 static int launch(struct supervisor_link *supervisor, enum start_mode mode, int memory_fd,
                   struct message_fds *out, struct err *e)
@@ -63,9 +105,12 @@ static int boot_and_save(void *context, const struct machine_shape *shape,
     return 0;
 }
 
-int vm_activate(struct runtime *runtime, struct err *e)
+/* The driver's state is its saved VMs, so with cold boots it has none. */
+static int activate(struct runtime *runtime, struct err *e)
 {
     char qemu[PATH_MAX];
+    if (runtime->cold_boots)
+        return 0;
     if (!host_find_program(QEMU_PROGRAM, qemu))
         return err_set(e, -ENOENT, "the daemon's user cannot run " QEMU_PROGRAM);
     struct saved_vms_options options = {.dir_fd = runtime->dir_fd,
@@ -77,7 +122,20 @@ int vm_activate(struct runtime *runtime, struct err *e)
                                         .retry_ms = SAVED_VM_RETRY_MS,
                                         .save = boot_and_save,
                                         .context = runtime};
-    return saved_vms_open(&options, &runtime->saved_vms, e);
+    struct saved_vms *vms = NULL;
+    int result = saved_vms_open(&options, &vms, e);
+    runtime->driver_state = vms;
+    return result;
+}
+
+static void forget_project(void *vms, const char *project)
+{
+    saved_vms_forget(vms, project);
+}
+
+static void close_saved_vms(void *vms)
+{
+    saved_vms_close(vms);
 }
 
 /* After a failure the supervisor is as it was, if it can be. */
@@ -85,7 +143,7 @@ static int resume(struct runtime *runtime, struct supervisor_link *supervisor, c
                   const struct machine_shape *shape, struct message_fds *fds, struct err *e)
 {
     AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
-    if (saved_vms_get(runtime->saved_vms, project, shape, &supervisor->killed, &saved, e) < 0 ||
+    if (saved_vms_get(runtime->driver_state, project, shape, &supervisor->killed, &saved, e) < 0 ||
         launch(supervisor, START_RESUMED, saved.memory_fd, fds, e) < 0)
         return err_code(e);
     if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) ==
@@ -99,16 +157,17 @@ static int resume(struct runtime *runtime, struct supervisor_link *supervisor, c
     if (supervisor_take_crash(supervisor, &later))
         err_prefix(e, "%s", later.text);
     err_prefix(e, "resuming a saved VM");
-    saved_vms_reject(runtime->saved_vms, project, shape, e);
+    saved_vms_reject(runtime->driver_state, project, shape, e);
     return err_code(e);
 }
 
-int vm_start(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
-             const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
-             struct err *e)
+/* Resumes the project's saved VM if it can, and else boots one. */
+static int start(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
+                 const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
+                 struct err *e)
 {
     AUTO(message_fds_close) struct message_fds fds = {0};
-    if (runtime->saved_vms && resume(runtime, supervisor, project, shape, &fds, e) < 0) {
+    if (runtime->driver_state && resume(runtime, supervisor, project, shape, &fds, e) < 0) {
         if (supervisor->killed)
             return err_code(e);
         log_warning("booting %s cold: %s", orders.hostname, e->text);
@@ -123,3 +182,15 @@ int vm_start(struct runtime *runtime, struct supervisor_link *supervisor, const 
     *channel_fd = fd_take(&fds.fd[CHANNEL]);
     return 0;
 }
+
+const struct runtime_driver qemu_driver = {
+    .id = DRIVER_QEMU,
+    .traits = traits,
+    .check_host = host_check_vm,
+    .name_program = name_program,
+    .open_programs = open_programs,
+    .start = start,
+    .activate = activate,
+    .forget_project = forget_project,
+    .close = close_saved_vms,
+};

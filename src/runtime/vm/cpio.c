@@ -1,4 +1,4 @@
-#include "runtime/cpio.h"
+#include "runtime/vm/cpio.h"
 
 #include <string.h>
 

@@ -1,6 +1,8 @@
 /*
- * container.c: a container starts like a VM, on a boot image that holds only the agent. So it can
- * be started ahead of need, and the OCI runtime, which is root, never looks at a tenant's files.
+ * oci.c: the launcher's half of the container driver.
+ *
+ * A container starts like a VM, on a boot image that holds only the agent. So it can be started
+ * ahead of need, and the OCI runtime, which is root, never looks at a tenant's files.
  */
 #include <fcntl.h>
 #include <linux/securebits.h>
@@ -16,15 +18,19 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "runtime/container/filter.h"
+#include "runtime/container/oci_config.h"
 #include "runtime/host.h"
 #include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
-#include "runtime/launcher/filter.h"
 #include "runtime/launcher/kernel_file.h"
-#include "runtime/launcher/oci_config.h"
 
 #define MAX_PROCESSES 4096
 #define RUNTIME_TIMEOUT_MS (2 * MINUTE_MS)
+
+/* The launcher sets the first two, and each supervisor the last, in its own copy of the memory. */
+static char program[PATH_MAX];
+static int filter_fd, user_namespace;
 
 static int make_boot_image(int agent_fd, struct err *e)
 {
@@ -43,12 +49,12 @@ static int make_boot_image(int agent_fd, struct err *e)
     return copied < 0 ? err_sys(e, "copying the agent into the boot image") : 0;
 }
 
-int container_set_up(struct launcher *launcher, int agent_fd, struct err *e)
+static int set_up(const struct launcher *launcher, int *programs, struct err *e)
 {
-    if (host_find_oci_runtime(launcher->program, e) < 0)
+    if (host_find_oci_runtime(program, e) < 0)
         return err_code(e);
-    launcher->filter_fd = filter_compile(e);
-    return launcher->filter_fd < 0 ? err_code(e) : make_boot_image(agent_fd, e);
+    filter_fd = filter_compile(e);
+    return filter_fd < 0 ? err_code(e) : make_boot_image(programs[0], e);
 }
 
 /*
@@ -83,8 +89,8 @@ static int make_user_namespace(struct supervisor *s, struct err *e)
     if (kernel_file_write(directory, "uid_map", map, e) < 0 ||
         kernel_file_write(directory, "gid_map", map, e) < 0)
         return err_code(e);
-    s->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
-    return s->user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
+    user_namespace = open(path, O_RDONLY | O_CLOEXEC);
+    return user_namespace < 0 ? err_sys(e, "holding a user namespace") : 0;
 }
 
 /*
@@ -94,8 +100,8 @@ static int make_user_namespace(struct supervisor *s, struct err *e)
  */
 static int run_oci_runtime(struct supervisor *s, int agent_channel, struct err *e)
 {
-    bool crun = text_ends_with(s->launcher->program, "/crun");
-    const char *const argv[] = {s->launcher->program,
+    bool crun = text_ends_with(program, "/crun");
+    const char *const argv[] = {program,
                                 crun ? "--cgroup-manager=disabled" : "--rootless=false",
                                 "--root=" SUPERVISOR_DIR "/state",
                                 "run",
@@ -140,7 +146,7 @@ static int prepare(struct supervisor *s, struct err *e)
         return err_sys(e, "making the channel");
     s->channel = ends[0];
     AUTO_FD int agent_channel = ends[1];
-    if (make_user_namespace(s, e) < 0 || oci_config_write(s, e) < 0)
+    if (make_user_namespace(s, e) < 0 || oci_config_write(s, user_namespace, e) < 0)
         return err_code(e);
     if (run_oci_runtime(s, agent_channel, e) < 0)
         return err_code(e);
@@ -161,11 +167,11 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
         request->orders.disk_count != shape_disk_count(&s->shape))
         return err_set(e, -EINVAL, "a container cannot be started that way");
     AUTO(message_fds_close) struct message_fds sent = {.count = 1};
-    sent.fd[0] = fcntl(s->launcher->filter_fd, F_DUPFD_CLOEXEC, 0);
+    sent.fd[0] = fcntl(filter_fd, F_DUPFD_CLOEXEC, 0);
     for (size_t i = 0; i < request->orders.disk_count; i++) {
         AUTO_FD int disk = disk_file_open(s->disk_mounts[i], e);
         int mount = disk < 0 ? disk
-                             : loop_mount_open(&s->loop_mounts[i], disk, s->user_namespace,
+                             : loop_mount_open(&s->loop_mounts[i], disk, user_namespace,
                                                !request->orders.reader, e);
         if (mount < 0)
             return mount;
@@ -178,4 +184,10 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
     return 0;
 }
 
-const struct driver container_driver = {.prepare = prepare, .limits = limits, .start = start};
+const struct launcher_driver container_launcher_driver = {
+    .program_count = 1, /* the agent */
+    .set_up = set_up,
+    .prepare = prepare,
+    .limits = limits,
+    .start = start,
+};

@@ -1,4 +1,4 @@
-#include "runtime/launcher/jail.h"
+#include "runtime/vm/jail.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -1,4 +1,8 @@
-/* qemu.c: a microVM's command line. Everything in it is a constant or a number that was checked. */
+/*
+ * qemu.c: the launcher's half of the QEMU driver.
+ *
+ * Everything in QEMU's command line is a constant or a number that was checked.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -12,7 +16,7 @@
 #include "runtime/host.h"
 #include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
-#include "runtime/launcher/jail.h"
+#include "runtime/vm/jail.h"
 
 #define MAX_ARGUMENTS 80
 #define TRANSLATION_CACHE_MB 128
@@ -42,11 +46,15 @@ enum {
 /* An emulated processor does not speculate, and on a busy host it cannot time its own clock. */
 #define EMULATED_KERNEL_OPTIONS " mitigations=off nowatchdog tsc_early_khz=%" PRIu32
 
+/* The launcher sets these once, and each supervisor inherits them. */
+static char program[PATH_MAX];
+static int kernel_fd, initramfs_fd;
+static uint32_t tsc_khz;
+
 /* Each word of the line ends at a newline. */
 static void add_machine(struct buf *line, const struct supervisor *s, enum start_mode mode)
 {
-    buf_format(line, "%s\n-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n",
-               s->launcher->program);
+    buf_format(line, "%s\n-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n", program);
     buf_add_text(line, "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                        "resourcecontrol=deny\n"
                        "-machine\nmicrovm,acpi=on,isa-serial=off,memory-backend=ram\n"
@@ -70,7 +78,7 @@ static void add_kernel(struct buf *line, const struct supervisor *s)
     buf_format(line, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n-append\n%s", FD_KERNEL,
                FD_INITRAMFS, KERNEL_OPTIONS);
     if (!s->launcher->setup.kvm)
-        buf_format(line, EMULATED_KERNEL_OPTIONS, s->launcher->tsc_khz);
+        buf_format(line, EMULATED_KERNEL_OPTIONS, tsc_khz);
     buf_add_text(line, "\n");
 }
 
@@ -171,8 +179,8 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
                                [FD_CONSOLE] = s->console,
                                [FD_CHANNEL] = sockets.fd[0],
                                [FD_MONITOR] = sockets.fd[1],
-                               [FD_KERNEL] = s->launcher->kernel_fd,
-                               [FD_INITRAMFS] = s->launcher->initramfs_fd,
+                               [FD_KERNEL] = kernel_fd,
+                               [FD_INITRAMFS] = initramfs_fd,
                                [FD_TAP] = s->shape.network ? s->tap : -1,
                                [FD_DISKS] = disks.fd[0],
                                [FD_DISKS + 1] = disks.fd[1]};
@@ -197,8 +205,6 @@ static struct cgroup_limits limits(const struct supervisor *s)
                                   .cpus = shape->vcpus,
                                   .processes = shape->vcpus + MAX_SERVICE_THREADS};
 }
-
-const struct driver vm_driver = {.prepare = prepare, .limits = limits, .start = start};
 
 #ifdef __x86_64__
 #define read_cycles() __builtin_ia32_rdtsc()
@@ -239,13 +245,23 @@ static uint32_t measure_tsc_khz(void)
                       (double)(last.nanoseconds - first.nanoseconds));
 }
 
-int vm_set_up(struct launcher *launcher, int *kernel_fd, int *initramfs_fd, struct err *e)
+static int set_up(const struct launcher *launcher, int *programs, struct err *e)
 {
     char found[PATH_MAX];
-    if (!host_find_program(QEMU_PROGRAM, found) || !realpath(found, launcher->program))
+    if (!host_find_program(QEMU_PROGRAM, found) || !realpath(found, program))
         return err_set(e, -ENOENT, QEMU_PROGRAM " is missing");
-    launcher->kernel_fd = fd_take(kernel_fd);
-    launcher->initramfs_fd = fd_take(initramfs_fd);
-    launcher->tsc_khz = launcher->setup.kvm ? 0 : measure_tsc_khz();
+    kernel_fd = fd_take(&programs[0]);
+    initramfs_fd = fd_take(&programs[1]);
+    tsc_khz = launcher->setup.kvm ? 0 : measure_tsc_khz();
     return 0;
 }
+
+const struct launcher_driver qemu_launcher_driver = {
+    .vmm = "QEMU",
+    .saves_machines = true,
+    .program_count = 2, /* the kernel and the initramfs */
+    .set_up = set_up,
+    .prepare = prepare,
+    .limits = limits,
+    .start = start,
+};

@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/boot_orders.h"
-#include "runtime/cpio.h"
-#include "runtime/kernel_source.h"
+#include "runtime/vm/cpio.h"
+#include "runtime/vm/kernel_source.h"
 
 /* The number is the version of the layout, and of the set of drivers. */
 #define CACHE_NAME "firsthand/kernel-1"

@@ -9,7 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runtime/kernel_source.h"
+#include "runtime/vm/kernel_source.h"
 
 #define MAX_PACKAGES 4
 #define PACKAGE_NAME_SIZE 128

@@ -1,4 +1,4 @@
-#include "runtime/monitor.h"
+#include "runtime/vm/monitor.h"
 
 #include <poll.h>
 #include <string.h>

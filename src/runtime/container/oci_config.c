@@ -1,4 +1,4 @@
-#include "runtime/launcher/oci_config.h"
+#include "runtime/container/oci_config.h"
 
 #include "base/text.h"
 
@@ -80,7 +80,7 @@ static json_t *process(void)
                      "bounding", set, "effective", set, "permitted", set);
 }
 
-static json_t *isolation(const struct supervisor *s)
+static json_t *isolation(const struct supervisor *s, int user_namespace_fd)
 {
     char user_namespace[48], cgroup[CGROUP_PATH_SIZE];
     /*
@@ -88,7 +88,7 @@ static json_t *isolation(const struct supervisor *s)
      * namespace, and compares the mappings of the wrong one. The dot makes it open the path
      * instead.
      */
-    TEXT_FORMAT(user_namespace, "/proc/./%d/fd/%d", getpid(), s->user_namespace);
+    TEXT_FORMAT(user_namespace, "/proc/./%d/fd/%d", getpid(), user_namespace_fd);
     json_t *namespaces = json_pack("[{ss ss}]", "type", "user", "path", user_namespace);
     static const char *const fresh[] = {"pid", "mount", "network", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < COUNT_OF(fresh); i++)
@@ -103,11 +103,12 @@ static json_t *isolation(const struct supervisor *s)
                      "net.ipv4.ip_unprivileged_port_start", "0");
 }
 
-int oci_config_write(const struct supervisor *s, struct err *e)
+int oci_config_write(const struct supervisor *s, int user_namespace_fd, struct err *e)
 {
-    AUTO_JSON json_t *config = json_pack("{ss s{ss sb} so so so}", "ociVersion", "1.0.2", "root",
-                                         "path", BOOT_IMAGE_DIR, "readonly", true, "process",
-                                         process(), "mounts", mount_list(), "linux", isolation(s));
+    AUTO_JSON json_t *config =
+        json_pack("{ss s{ss sb} so so so}", "ociVersion", "1.0.2", "root", "path", BOOT_IMAGE_DIR,
+                  "readonly", true, "process", process(), "mounts", mount_list(), "linux",
+                  isolation(s, user_namespace_fd));
     if (!config)
         return err_no_memory(e);
     if (json_dump_file(config, "config.json", JSON_COMPACT) < 0)

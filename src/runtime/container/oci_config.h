@@ -6,4 +6,4 @@
 #define BOOT_IMAGE_AGENT "/firsthand-agent"
 
 /* Writes config.json into the working directory. */
-int oci_config_write(const struct supervisor *s, struct err *e);
+int oci_config_write(const struct supervisor *s, int user_namespace_fd, struct err *e);

@@ -1,4 +1,4 @@
-#include "runtime/saved_vms.h"
+#include "runtime/vm/saved_vms.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "runtime/launcher/filter.h"
+#include "runtime/container/filter.h"
 
 #include <linux/netlink.h>
 #include <sched.h>

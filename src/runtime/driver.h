@@ -1,0 +1,42 @@
+/*
+ * driver.h: the daemon's half of a runtime driver, and the state of a runtime. Private to
+ * src/runtime.
+ *
+ * A driver is one way to run machines. It has this half, in the table of runtime.c, and a half that
+ * runs in the launcher (launcher/supervisor.h), in the table of launcher/main.c.
+ */
+#pragma once
+
+#include "runtime/spares.h"
+
+struct runtime {
+    const struct runtime_driver *driver;
+    void *driver_state; /* set by the driver's `activate`, or NULL */
+    struct runtime_traits traits;
+    struct launcher_link launcher;
+    int dir_fd;                /* runtime/ in the data directory */
+    _Atomic int64_t *deadline; /* shared with every supervisor */
+    unsigned spare_count;
+    struct spares *spares;
+    bool cold_boots;
+};
+
+struct runtime_driver {
+    enum driver_id id;
+    const struct runtime_traits *(*traits)(void);
+    int (*check_host)(struct err *e);
+    int (*name_program)(char out[static PATH_MAX], struct err *e);
+    /* Appends the descriptors that the launcher's half needs to `fds`. It may take the agent's. */
+    int (*open_programs)(int *agent_fd, struct message_fds *fds, struct err *e);
+    /* Starts a reserved machine, and sees that its agent gets `orders`. */
+    int (*start)(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
+                 const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
+                 struct err *e);
+
+    /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */
+    int (*activate)(struct runtime *runtime, struct err *e);
+    void (*forget_project)(void *state, const char *project);
+    void (*close)(void *state);
+};
+
+extern const struct runtime_driver container_driver, qemu_driver;
