@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Counts what each operation asks of PostgreSQL and S3, for docs/cluster.md. Needs root."""
+"""Counts what each operation asks of PostgreSQL and S3, for docs/sizing.md. Needs root."""
 
 import os
 import re
