@@ -12,11 +12,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Iterator, NamedTuple, Union
 
-from harness import BUILD
-
 from .rig import Rig, quiesce, shell
 
-FIRSTHAND = str(BUILD / "firsthand")
 MARKS = 1000
 ROW_BYTES = 500
 DATABASES = {"small.db": 10**8, "large.db": 10**9}
@@ -29,11 +26,11 @@ class Cost(NamedTuple):
     peak_bytes: int
 
 
-def make_marks(directory: Path) -> list[Value]:
+def make_marks(program: str, directory: Path) -> list[Value]:
     """URLs, sizes and digests, as in the table's first three columns."""
     kinds = ["s3://snapshots/tenant/disk.img", 5_000_000_000, "sha256:" + "ab" * 32]
     report = json.dumps({f"field{i}": kinds[i % 3] for i in range(MARKS)})
-    marked = subprocess.check_output([FIRSTHAND, "audit", "mark", "--marks", directory / "marks"],
+    marked = subprocess.check_output([program, "audit", "mark", "--marks", directory / "marks"],
                                      input=report, text=True)
     return list(json.loads(marked).values())
 
@@ -72,8 +69,8 @@ def run(command: list[str], directory: Path) -> tuple[Cost, str]:
     return Cost(time.perf_counter() - start, int(done.stderr) * 1024), done.stdout
 
 
-def scan(directory: Path, database: str) -> Cost:
-    cost, output = run([FIRSTHAND, "audit", "scan", "--marks", "marks", "--state", database,
+def scan(program: str, directory: Path, database: str) -> Cost:
+    cost, output = run([program, "audit", "scan", "--marks", "marks", "--state", database,
                         "--json"], directory)
     if (found := len(json.loads(output)["fields"])) != MARKS:
         raise RuntimeError(f"the scan found {found} of {MARKS} marks")
@@ -88,18 +85,18 @@ def grep(directory: Path) -> Cost:
 
 
 def measure(rig: Rig) -> None:
-    directory = rig.scratch / "audit"
+    program, directory = str(rig.build / "firsthand"), rig.scratch / "audit"
     directory.mkdir()
-    marks = make_marks(directory)
+    marks = make_marks(program, directory)
     for database, size in DATABASES.items():
         make_database(directory / database, size, marks)
     (directory / "patterns").write_text("".join(f"{mark}\n" for mark in marks))
     shell("sqlite3 large.db .dump > dump.sql", directory)
     quiesce()
     for _ in rig.each_round("audit"):
-        large = scan(directory, "large.db")
+        large = scan(program, directory, "large.db")
         rig.record("audit-scan", large.seconds)
         rig.record("audit-scan", grep(directory).seconds, "grep -F -f")
         rig.record("audit-memory", large.peak_bytes)
-        rig.record("audit-memory", scan(directory, "small.db").peak_bytes, "100 MB")
+        rig.record("audit-memory", scan(program, directory, "small.db").peak_bytes, "100 MB")
     shutil.rmtree(directory)

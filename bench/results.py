@@ -19,6 +19,22 @@ def show(value: float, unit: Unit) -> str:
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.2f} s"
 
 
+def show_ratio(advantage: float, unit: Unit) -> str:
+    """`advantage` is the other figure over ours."""
+    better, worse = ("faster", "slower") if unit == "s" else ("smaller", "larger")
+    factor, word = (advantage, better) if advantage >= 1 else (1 / advantage, worse)
+    return f"{factor:.{2 if factor < 10 else 1}f}× {word}"
+
+
+def markdown_table(lines: list[list[str]]) -> str:
+    """The first line has the headings. Empty columns are left out, and the others are aligned."""
+    columns = [column for column in zip(*lines) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = [list(line) for line in zip(*columns)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
 @dataclass
 class Outcome:
     """One row on one runtime."""
@@ -29,9 +45,7 @@ class Outcome:
 
     @property
     def row(self) -> Row:
-        """A VM is held only to the targets that compare it with itself."""
-        row = ROWS[self.key]
-        return Row(row.title, row.unit) if self.runtime == "vm" and not self.peers else row
+        return ROWS[self.key]
 
     def median(self, subject: str) -> float:
         return statistics.median(self.samples[subject])
@@ -54,42 +68,20 @@ class Outcome:
         """The best peer's median over ours."""
         return self.median(self.peers[0]) / self.median(US) if self.peers else None
 
-    @property
-    def met(self) -> Optional[bool]:
-        if self.row.at_most is not None:
-            return self.median(US) <= self.row.at_most
-        wanted = 1 / self.row.within if self.row.within else self.row.faster
-        return self.advantage >= wanted if wanted and self.advantage else None
-
     def figure(self, subject: str) -> str:
         spread = f" ±{self.spread(subject):.0%}" if len(self.samples[subject]) > 1 else ""
         return show(self.median(subject), self.row.unit) + spread
 
-    def ratio(self) -> str:
-        if not self.advantage:
-            return ""
-        if self.row.faster:
-            return f"{self.advantage:.1f}× faster" if self.advantage >= 1 else (
-                f"{1 / self.advantage:.1f}× slower")
-        return f"{1 / self.advantage:.2f}×"
-
-    def target(self) -> str:
-        if self.row.at_most is not None:
-            return f"≤ {show(self.row.at_most, self.row.unit)}"
-        if self.row.within:
-            return f"≤ {self.row.within:.3g}×"
-        return f"{self.row.faster:g}× faster" if self.row.faster else ""
-
     def cells(self) -> list[str]:
         peers = ", ".join(f"{peer} {self.figure(peer)}" for peer in self.peers)
-        verdict = {True: "yes", False: "no", None: ""}[self.met]
-        return [self.row.title, self.figure(US), peers, self.ratio(), self.target(), verdict]
+        ratio = show_ratio(self.advantage, self.row.unit) if self.advantage else ""
+        return [self.row.title, self.figure(US), peers, ratio]
 
     def summary(self) -> dict[str, Any]:
         subjects = {name: {"median": self.median(name), "spread": self.spread(name),
                            "samples": values} for name, values in self.samples.items()}
         return {"runtime": self.runtime, "row": self.key, "unit": self.row.unit,
-                "subjects": subjects, "advantage": self.advantage, "met": self.met}
+                "subjects": subjects, "advantage": self.advantage}
 
 
 @dataclass
@@ -112,15 +104,8 @@ class Results:
                 yield outcome
 
     def table(self, runtime: str) -> str:
-        """In Markdown, and aligned for a terminal."""
-        lines = [["Measure", "Cost" if runtime == MACHINE else "Firsthand", "Beside it", "Ratio",
-                  "Target", "Met"]]
-        lines += [outcome.cells() for outcome in self.outcomes(runtime)]
-        columns = [column for column in zip(*lines) if any(column[1:])]
-        widths = [max(map(len, column)) for column in columns]
-        lines = [list(line) for line in zip(*columns)]
-        lines.insert(1, ["-" * width for width in widths])
-        return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        heads = ["Measure", "Cost" if runtime == MACHINE else "Firsthand", "Beside it", "Ratio"]
+        return markdown_table([heads, *(outcome.cells() for outcome in self.outcomes(runtime))])
 
     def save(self, path: Path) -> None:
         rows = [o.summary() for runtime in self.runtimes() for o in self.outcomes(runtime)]

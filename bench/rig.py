@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Optional, Sequence
 
-from harness import ROOT, Api, Daemon, Sandbox
+from harness import BUILD, ROOT, Api, Daemon, Sandbox
 from harness.debian_image import debian_tar
 
 from .results import Results
@@ -20,7 +20,7 @@ from .rows import US
 ROOMY = {"vcpus": 2, "memory": 4096}
 WRITE_TREE = "cp -a /usr /tree"
 # Time for work that an earlier step left in the background, such as replacing a spare machine.
-BREATH_S = 0.3
+SETTLE_S = 0.3
 
 
 def read_every_file(directory: object) -> str:
@@ -42,7 +42,7 @@ def shell(script: str, cwd: Optional[Path] = None, env: Optional[Mapping[str, st
 def quiesce() -> None:
     """So that nobody's time includes the writing back of someone else's files."""
     os.sync()
-    time.sleep(BREATH_S)
+    time.sleep(SETTLE_S)
 
 
 def bytes_beneath(directory: Path) -> int:
@@ -65,7 +65,7 @@ def total_pss(daemon: Daemon) -> int:
 
 def first_command(start: Callable[[], Sandbox]) -> tuple[float, Sandbox]:
     """The time from asking for a sandbox to the exit of its first command."""
-    time.sleep(BREATH_S)
+    time.sleep(SETTLE_S)
     began = time.perf_counter()
     sandbox = start()
     if sandbox.run("true").exit_code != 0:
@@ -80,7 +80,7 @@ def time_restore(api: Api, snapshot_id: str) -> float:
 
 
 def time_small_snapshot(sandbox: Sandbox) -> float:
-    time.sleep(BREATH_S)
+    time.sleep(SETTLE_S)
     sandbox.sh("date >> /tree/edited", sudo=True)
     return timed(sandbox.snapshot, keep_running=True)
 
@@ -95,11 +95,13 @@ def sandbox_with_copies(api: Api, copies: int) -> Sandbox:
 
 @dataclass
 class Rig:
-    runtime: str
     rounds: int
-    rows: set[str]
     results: Results
     scratch: Path
+    build: Path = BUILD
+    with_peers: bool = True
+    runtime: str = "container"
+    rows: set[str] = field(default_factory=set)
     # Snapshots that take long to make, by name. They last as long as the shared daemon's data.
     prepared: dict[str, str] = field(default_factory=dict)
 
@@ -109,7 +111,7 @@ class Rig:
     @property
     def has_peers(self) -> bool:
         """Other tools run on the host's kernel, so they stand beside containers only."""
-        return self.runtime == "container"
+        return self.with_peers and self.runtime == "container"
 
     def record(self, key: str, value: float, subject: str = US) -> None:
         if self.wants(key):
@@ -119,14 +121,15 @@ class Rig:
         """What is heavy takes minutes in an emulated VM, so VMs do it once."""
         rounds = 1 if heavy and self.runtime == "vm" else self.rounds
         for number in range(rounds):
-            print(f"{self.runtime}, {group}: round {number + 1} of {rounds}", file=sys.stderr)
+            if rounds > 1:
+                print(f"{self.runtime}, {group}: round {number + 1} of {rounds}", file=sys.stderr)
             yield number
 
-    def switch_to(self, runtime: str) -> None:
+    def switch_to(self, runtime: str, rows: set[str]) -> None:
         if runtime != self.runtime and "shared" in vars(self):
             self.shared[0].runtime = runtime
             self.shared[0].restart()
-        self.runtime = runtime
+        self.runtime, self.rows = runtime, rows
 
     @functools.cached_property
     def rootfs(self) -> Path:
@@ -143,7 +146,8 @@ class Rig:
     def daemon(self, flags: Sequence[str] = (), env: Optional[Mapping[str, str]] = None,
                debian: bool = True) -> Iterator[tuple[Daemon, Api]]:
         """A new daemon and a project. Its default image is Debian, or else BusyBox."""
-        with Daemon(self.runtime, flags=flags, env=env, local=True, busybox=not debian) as daemon:
+        with Daemon(self.runtime, flags=flags, env=env, build=self.build, local=True,
+                    busybox=not debian) as daemon:
             if debian:
                 shell(f"{ROOT}/images/install-default --from {debian_tar()}",
                       env={**daemon.cli.env, "FIRSTHAND": str(daemon.cli.program)})

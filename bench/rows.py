@@ -1,7 +1,7 @@
-"""What is measured, and what each measure should reach."""
+"""What is measured."""
 
 from dataclasses import dataclass
-from typing import Literal, Optional
+from typing import Literal
 
 US = "firsthand"
 MACHINE = "machine"  # stands in for a runtime, in rows that measure the machine itself
@@ -11,51 +11,48 @@ Unit = Literal["s", "bytes", "share"]
 
 @dataclass(frozen=True)
 class Row:
-    """Less is better in every row. At most one of the three targets is set."""
+    """Less is better in every row."""
 
     title: str
     unit: Unit = "s"
-    faster: Optional[float] = None  # the best peer's figure over ours is at least this
-    within: Optional[float] = None  # ours over the best peer's is at most this
-    at_most: Optional[float] = None  # ours is at most this
 
 
 # A group's rows come from one procedure.
 GROUPS = {
     "tree": {
-        "snapshot": Row("Snapshot right after writing the tree", faster=1.3),
+        "snapshot": Row("Snapshot right after writing the tree"),
         "snapshot-unprepared": Row("The same snapshot, if not persistent"),
         "write-and-snapshot": Row("Write the tree, then snapshot"),
-        "snapshot-quiet": Row("Snapshot 10 s after the last write", faster=10),
-        "snapshot-edit": Row("Snapshot after one small edit", faster=50),
-        "restore": Row("Restore, to the first command's exit", faster=25),
+        "snapshot-quiet": Row("Snapshot 10 s after the last write"),
+        "snapshot-edit": Row("Snapshot after one small edit"),
+        "restore": Row("Restore, to the first command's exit"),
         "restore-burst": Row("The same, back to back"),
-        "restore-and-read": Row("Restore, then read every file", within=1),
-        "stored": Row("Stored size", "bytes", within=1.15),
-        "copy": Row("Copy the tree, with a sync", within=1.25),
-        "idle-memory": Row("Host memory, idle after heavy I/O (PSS)", "bytes", at_most=10 * 2**20),
+        "restore-and-read": Row("Restore, then read every file"),
+        "stored": Row("Stored size", "bytes"),
+        "copy": Row("Copy the tree, with a sync"),
+        "idle-memory": Row("Host memory, idle after heavy I/O (PSS)", "bytes"),
     },
-    "exec": {"exec": Row("Run `true`, round trip", faster=5)},
-    "forks": {"forks": Row("100 live forks, each running a command", within=1.5)},
+    "exec": {"exec": Row("Run `true`, round trip")},
+    "forks": {"forks": Row("100 live forks, each running a command")},
     "scale": {
-        "snapshot-large": Row("Small snapshot, 10 times the data", within=1.3),
-        "restore-large": Row("Restore, 10 times the data", within=1.3),
-        "snapshot-deep": Row("Small snapshot, 1,000 snapshots deep", within=1.3),
-        "restore-deep": Row("Restore, 1,000 snapshots deep", within=1.3),
+        "snapshot-large": Row("Small snapshot, 10 times the data"),
+        "restore-large": Row("Restore, 10 times the data"),
+        "snapshot-deep": Row("Small snapshot, 1,000 snapshots deep"),
+        "restore-deep": Row("Restore, 1,000 snapshots deep"),
     },
     "streams": {
-        "upload-memory": Row("Peak memory, uploading 1 GiB", "bytes", within=1.3),
-        "download-memory": Row("Peak memory, downloading 1 GiB", "bytes", within=1.3),
+        "upload-memory": Row("Peak memory, uploading 1 GiB", "bytes"),
+        "download-memory": Row("Peak memory, downloading 1 GiB", "bytes"),
     },
     "remote": {
-        "remote-fetched": Row("S3, cold: share fetched by a restore", "share", at_most=0.05),
-        "remote-restore-large": Row("S3, cold: restore, 10 times the data", within=1.3),
-        "remote-read": Row("S3, cold: read a whole snapshot", within=1 / 0.7),
-        "remote-read-link": Row("The same, over 1 Gbit/s", within=1 / 0.7),
+        "remote-fetched": Row("S3, cold: share fetched by a restore", "share"),
+        "remote-restore-large": Row("S3, cold: restore, 10 times the data"),
+        "remote-read": Row("S3, cold: read a whole snapshot"),
+        "remote-read-link": Row("The same, over 1 Gbit/s"),
     },
     "audit": {
-        "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks", within=3),
-        "audit-memory": Row("Peak memory of that scan", "bytes", within=1.3),
+        "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks"),
+        "audit-memory": Row("Peak memory of that scan", "bytes"),
     },
     "floors": {
         "compress": Row("zstd -1 in 64 KiB blocks, per GB of the tree and core"),
@@ -67,7 +64,7 @@ GROUPS = {
         "grace-period": Row("One RCU grace period"),
     },
     "boot": {
-        "resume": Row("Create to the first command's exit, resumed", faster=6),
+        "resume": Row("Create to the first command's exit, resumed"),
         "vm-memory": Row("Host memory per idle VM, of 8 (PSS)", "bytes"),
     },
 }
@@ -77,4 +74,10 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 RUNTIME_GROUPS = {
     "container": ["tree", "exec", "forks", "scale", "streams", "remote", "audit", "floors"],
     "vm": ["boot", "exec", "scale", "forks", "tree"],
+}
+
+# What a comparison of two builds measures by default. The other rows would take it past 12 minutes.
+COMPARED = {
+    "container": {*GROUPS["tree"], "exec", "forks", *GROUPS["streams"]} - {"snapshot-unprepared"},
+    "vm": {"resume", "vm-memory", "exec"},
 }

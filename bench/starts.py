@@ -1,5 +1,6 @@
 """How quickly commands, forks and VMs start."""
 
+import contextlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,24 +19,26 @@ IDLE_VMS = 8
 
 def measure_exec(rig: Rig) -> None:
     sandbox = rig.shared[1].create()
-    runc, name = Runc(rig.scratch, rig.rootfs, "sleep", "3600"), f"bench-{os.getpid()}"
-    runc("run", "--detach", name)
-    try:
+    name = f"bench-{os.getpid()}"
+    with contextlib.ExitStack() as stack:
+        if rig.has_peers:
+            runc = Runc(rig.scratch, rig.rootfs, "sleep", "3600")
+            runc("run", "--detach", name)
+            stack.callback(runc, "delete", "--force", name)
         quiesce()
         for _ in rig.each_round("exec"):
             for _ in range(EXECS):
                 rig.record("exec", timed(sandbox.run, "true"))
             for _ in range(EXECS if rig.has_peers else 0):
                 rig.record("exec", timed(runc, "exec", name, "true"), "runc exec")
-    finally:
-        runc("delete", "--force", name)
     sandbox.delete()
 
 
 def measure_forks(rig: Rig) -> None:
     source = rig.shared[1].create(resources=SMALL)
     source.sh("date > mark")
-    runc = Runc(rig.scratch, rig.rootfs, "true")
+    if rig.has_peers:
+        runc = Runc(rig.scratch, rig.rootfs, "true")
 
     def fork(_: int) -> Sandbox:
         sandbox = source.fork(live=True)

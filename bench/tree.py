@@ -74,7 +74,7 @@ def restore(rig: Rig, snapshot: str, size: int) -> None:
     _, api = rig.shared
     for _ in range(SMALL_REPEATS if rig.wants("restore") else 0):
         rig.record("restore", time_restore(api, snapshot))
-    if rig.wants("restore-burst") and rig.has_peers:
+    if rig.wants("restore-burst") and rig.runtime == "container":
         restore_back_to_back(rig, snapshot)
     if not rig.wants("restore-and-read"):
         return
@@ -101,7 +101,7 @@ def ours(rig: Rig) -> None:
     rig.record("idle-memory", with_it - total_pss(daemon))
     if snapshot:
         restore(rig, snapshot, size)
-    if rig.wants("snapshot-unprepared") and rig.has_peers:
+    if rig.wants("snapshot-unprepared") and rig.runtime == "container":
         snapshot_unprepared(rig)
 
 
