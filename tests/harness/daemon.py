@@ -118,10 +118,10 @@ class Daemon:
         return self.operator.locate() if self._by_socket else self.url
 
     def _preload_pause_hook(self) -> None:
-        orders = self.scratch / "pause"
-        orders.mkdir()
-        orders.chmod(0o777)
-        self.env["FIRSTHAND_PAUSE_DIR"] = str(orders)
+        control_dir = self.scratch / "pause"
+        control_dir.mkdir()
+        control_dir.chmod(0o777)
+        self.env["FIRSTHAND_PAUSE_DIR"] = str(control_dir)
         hook = shutil.copy(self.build / "preload_pause.so", self.scratch)
         self.env["LD_PRELOAD"] = f"{hook} {self.env.get('LD_PRELOAD', '')}".strip()
 

@@ -37,7 +37,7 @@ class Sweep:
     def run(self, trial: Callable[[], None], fault: Fault, kinds: Call, step: int = 1) -> int:
         """Goes on until the operation ends before the faulty call. Returns how many it met."""
         for rounds, number in enumerate(itertools.count(1, step)):
-            self._orders = (number, fault, kinds)
+            self._plan = (number, fault, kinds)
             log_start = self.daemon.log_path.stat().st_size
             try:
                 trial()
@@ -56,9 +56,9 @@ class Sweep:
         """Under the fault. Returns the answer if it was a success."""
         response = None
         self.api.get("/v1/activity")  # writes the waiting entries, which could meet the fault
-        with self.faults.at(*self._orders), contextlib.suppress(OSError, http.client.HTTPException):
+        with self.faults.at(*self._plan), contextlib.suppress(OSError, http.client.HTTPException):
             response = client.request("POST", path, body)
-        fault = self._orders[1]
+        fault = self._plan[1]
         if fault == Fault.DIE and self.faults.victim == self.daemon.pid:
             self.daemon.kill()
             self.daemon.start()
@@ -90,7 +90,7 @@ class Sweep:
         if reply:
             snapshot = reply.json()["snapshot"]
             # With its disk server dead, a stop saves what the overlays hold, as after any crash.
-            crashed = self._orders[1] == Fault.DIE and snapshot["consistency"] == "crash"
+            crashed = self._plan[1] == Fault.DIE and snapshot["consistency"] == "crash"
             self._assert_holds(snapshot["id"], synced if crashed else synced | unsynced)
         # Whatever became of the snapshot, the sandbox still has what it had synced.
         if self.api.request("POST", f"{sandbox.session_path}/stop").code == "snapshot_failed":
@@ -108,11 +108,11 @@ class Sweep:
         sandbox = self.api.create()
         files = write_noise(sandbox, "kept")
         sandbox.sh("head -c 2000000 /dev/urandom > bulk")
-        doomed = [sandbox.snapshot(keep_running=True)]
+        to_delete = [sandbox.snapshot(keep_running=True)]
         sandbox.sh("dd if=/dev/zero of=bulk bs=1M count=2 conv=notrunc")
         kept = sandbox.snapshot(keep_running=True)
-        doomed.append(sandbox.snapshot())
-        for snapshot in doomed:
+        to_delete.append(sandbox.snapshot())
+        for snapshot in to_delete:
             self.api.delete(f"/v2/sandboxes/snapshots/{snapshot['id']}")
 
         reply = self._post(self.daemon.operator, "/operator/gc", {})

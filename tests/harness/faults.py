@@ -35,7 +35,7 @@ class Faults:
         path.write_bytes(bytes(20))
         path.chmod(0o666)
         with path.open("r+b") as file:
-            self._orders = mmap.mmap(file.fileno(), 0)
+            self._plan = mmap.mmap(file.fileno(), 0)
         library = shutil.copy(daemon.build / "preload_faults.so", daemon.scratch)
         daemon.env["LD_PRELOAD"] = f"{library} {daemon.env.get('LD_PRELOAD', '')}".strip()
         daemon.env["FIRSTHAND_TEST_FAULTS"] = str(path)
@@ -43,20 +43,20 @@ class Faults:
     @contextlib.contextmanager
     def at(self, number: int, fault: Fault, kinds: Call = Call.ANY) -> Iterator[None]:
         """Inside the block, the call of those kinds with that number (from 1) meets the fault."""
-        struct.pack_into("iiii", self._orders, 4, kinds, number, 0, 0)
-        struct.pack_into("i", self._orders, 0, fault)
+        struct.pack_into("iiii", self._plan, 4, kinds, number, 0, 0)
+        struct.pack_into("i", self._plan, 0, fault)
         try:
             yield
         finally:
-            struct.pack_into("i", self._orders, 0, 0)
+            struct.pack_into("i", self._plan, 0, 0)
 
     @property
     def fired(self) -> int:
-        count: int = struct.unpack_from("i", self._orders, 12)[0]
+        count: int = struct.unpack_from("i", self._plan, 12)[0]
         return count
 
     @property
     def victim(self) -> int:
         """The process in which it last fired."""
-        pid: int = struct.unpack_from("i", self._orders, 16)[0]
+        pid: int = struct.unpack_from("i", self._plan, 16)[0]
         return pid
