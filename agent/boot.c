@@ -14,24 +14,7 @@
 
 #define MAX_DISKS 2
 
-int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
-               struct err *e)
-{
-    mkdir(target, 0755);
-    if (mount(type, target, type, MS_NOSUID | flags, options) < 0)
-        return err_sys(e, "mounting %s", target);
-    return 0;
-}
-
-int boot_write(const char *path, const char *text, struct err *e)
-{
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-    if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
-        return err_sys(e, "writing %s", path);
-    return 0;
-}
-
-/* Killing a process frees none of this memory, so together they must leave room for the agent. */
+/* These filesystems must leave room for the agent, since killing a process frees none of them. */
 static int mount_memory_filesystems(const struct boot_orders *orders, struct err *e)
 {
     char shared[64], run[64];
@@ -110,7 +93,7 @@ static int boot_vm(struct err *e)
     AUTO_FD int channel = boot_vm_begin(e);
     if (channel < 0 || boot_network_links(e) < 0)
         return err_code(e);
-    /* This is where the host saves a VM: it has seen no disk, and is nobody in particular. */
+    /* The host saves a booted VM here, when it has no disk and no identity yet. */
     if (io_write(channel, "", 1) < 0 || io_read(channel, &orders, sizeof orders) < 0)
         return err_sys(e, "waiting for boot orders");
     if (boot_vm_wake(&orders, e) < 0 || follow(&orders, NULL, e) < 0)

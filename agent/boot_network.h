@@ -1,5 +1,4 @@
-/* boot_network.h: the guest's end of its network. The host enforces policies, and needs none of it.
- */
+/* boot_network.h: the guest's end of its network. No policy depends on it. */
 #pragma once
 
 #include "base/err.h"

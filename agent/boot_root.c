@@ -8,11 +8,29 @@
 #include "agent/boot_steps.h"
 #include "base/hex.h"
 #include "base/id.h"
+#include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "net/plan.h"
 
 #define IDENTITY_DIR "/run/firsthand"
+
+int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
+               struct err *e)
+{
+    mkdir(target, 0755);
+    if (mount(type, target, type, MS_NOSUID | flags, options) < 0)
+        return err_sys(e, "mounting %s", target);
+    return 0;
+}
+
+int boot_write(const char *path, const char *text, struct err *e)
+{
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
+        return err_sys(e, "writing %s", path);
+    return 0;
+}
 
 /* The disk is the tenant's, so anything may have taken the place of a mount point. */
 static int take_along(const char *path, struct err *e)
@@ -46,7 +64,7 @@ int boot_switch_root(bool from_initramfs, struct err *e)
 
 /*
  * Mounts a file in memory over `target`, so that snapshots hold none of it. A symbolic link is
- * covered, not followed. Where the tenant has left no place for the file, it goes without.
+ * covered, not followed. Where the tenant has left no place for the file, the file is left out.
  */
 static int cover(const char *target, const char *text, struct err *e)
 {

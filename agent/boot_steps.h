@@ -4,11 +4,11 @@
 #include "base/err.h"
 #include "runtime/boot_orders.h"
 
-/* Only in a VM: mounts the kernel's filesystems and loads the drivers. Returns the channel. */
+/* Mounts a VM's kernel filesystems and loads its drivers. Returns the channel. */
 int boot_vm_begin(struct err *e);
-/* Only in a VM, which may be one of many resumed from the same memory. */
+/* Sets a VM's entropy and clock, since it may be one of many resumed from the same memory. */
 int boot_vm_wake(const struct boot_orders *orders, struct err *e);
-/* Only in a VM: mounts disk `index` at `target`. */
+/* Mounts a VM's disk `index` at `target`. */
 int boot_vm_mount(unsigned index, const char *target, bool executable, struct err *e);
 
 /* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
@@ -16,9 +16,9 @@ int boot_switch_root(bool from_initramfs, struct err *e);
 /* Sets the hostname, and covers the files that must differ between copies of one disk. */
 int boot_take_identity(const struct boot_orders *orders, struct err *e);
 
-/* Only in a container, and for good. */
+/* Confines a container. This cannot be undone. */
 int boot_confine(int filter_fd, struct err *e);
-/* Starts a thread, which takes the filter's listener. */
+/* Starts the thread that handles sync(). Takes the seccomp filter's listener. */
 int boot_answer_syncs(int listener, struct err *e);
 
 /* Makes the mount point if it is missing. */

@@ -77,7 +77,7 @@ static int open_standard_streams(struct err *e)
 
 int boot_vm_begin(struct err *e)
 {
-    /* With no console yet the kernel opened nothing for us; keep 0, 1 and 2 from other uses. */
+    /* Descriptors 0 to 2 are reserved here, since a kernel with no console opens none. */
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/", O_RDONLY) < 0)
             return err_sys(e, "opening the root directory");

@@ -5,63 +5,15 @@
 #include <sys/stat.h>
 
 #include "agent/compare.h"
+#include "agent/files.h"
 #include "agent/pack.h"
 #include "agent/place.h"
 #include "agent/spawn.h"
 #include "agent/tree.h"
 #include "agent/unpack.h"
 #include "agent/user.h"
-#include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-static bool is_directory(const char *path)
-{
-    struct stat about;
-    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-}
-
-int make_directories(const char *path, directory_listener *made, void *context, struct err *e)
-{
-    char part[PATH_MAX];
-    if (is_directory(path))
-        return 0;
-    if (!TEXT_COPY(part, path))
-        return err_set(e, -ENAMETOOLONG, "a path is longer than %d bytes", PATH_MAX - 1);
-    for (size_t end = 1, length = strlen(path); end <= length; end++) {
-        if (path[end] != '/' && path[end] != '\0')
-            continue;
-        part[end] = '\0';
-        if (mkdir(part, 0777) == 0) {
-            if (made && made(context, part, e) < 0)
-                return err_code(e);
-        } else {
-            int failure = err_sys(e, "cannot make the directory %.300s", part);
-            if (!is_directory(part))
-                return failure;
-        }
-        part[end] = path[end];
-    }
-    return 0;
-}
-
-int copy_contents(int from, int to)
-{
-    static char chunk[WIRE_MAX_DATA];
-    for (;;) {
-        ssize_t count = read(from, chunk, sizeof chunk);
-        if (count <= 0)
-            return count < 0 ? -errno : 0;
-        if (io_write(to, chunk, (size_t)count) < 0)
-            return -errno;
-    }
-}
-
-int give_to_user(void *context, const char *path, struct err *e)
-{
-    const struct user *user = context;
-    return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
-}
 
 static void begin_output(void)
 {
@@ -89,7 +41,7 @@ static int read_file(const struct task *task, struct err *e)
     return send_file(fd, path, e);
 }
 
-/* In a reader: the directory that holds `path`, which must exist and be no link. */
+/* Opens the parent of `path` on a reader's disk. The path must exist and not be a link. */
 static int find_on_disk(const char *path, char name[static NAME_MAX + 1], struct err *e)
 {
     struct stat about;
@@ -157,7 +109,7 @@ static int unpack(const struct task *task, struct err *e)
     return unpack_archive(STDIN_FILENO, task->arguments[1], e);
 }
 
-/* A failure here must not keep the sandbox from starting, or nobody could mend its cause. */
+/* A failure here must not keep the sandbox from starting, or nobody could repair its cause. */
 static int prepare(const struct task *task, struct err *e)
 {
     struct user user;

@@ -14,7 +14,7 @@
 enum { OLD, NEW, SIDES };
 enum { CHUNK = 128 << 10 };
 
-struct comparison {
+struct tree_comparison {
     struct trail trail;
     bool quick;
 };
@@ -25,7 +25,7 @@ struct side {
     bool exists;
     struct stat about;
     int fd; /* once it is open, as a file or a directory */
-    struct listing children;
+    struct dir_listing children;
     int next_child;
 };
 
@@ -41,7 +41,7 @@ static void pair_close(struct pair *pair)
     }
 }
 
-/* Like the three below, it returns a negative number and errno if it could not look. */
+/* This function and the next three return a negative number and set errno on failure. */
 static int look_at(struct side *side, const char *name)
 {
     if (side->parent_fd < 0)
@@ -102,7 +102,7 @@ static int differ(const struct side *old, const struct side *new, const char *na
     return quick && looks_untouched(a, b) ? 0 : contents_differ(old, new, name);
 }
 
-/* The next name in either listing, or NULL. */
+/* Returns the next name in either listing, or NULL. */
 static const char *take_child(struct pair *pair)
 {
     const char *heads[SIDES], *first = NULL;
@@ -119,7 +119,8 @@ static const char *take_child(struct pair *pair)
     return first;
 }
 
-static int compare(struct comparison *c, int old_fd, int new_fd, const char *name, struct err *e)
+static int compare(struct tree_comparison *c, int old_fd, int new_fd, const char *name,
+                   struct err *e)
 {
     AUTO(pair_close)
     struct pair pair = {{{.parent_fd = old_fd, .fd = -1}, {.parent_fd = new_fd, .fd = -1}}};
@@ -166,7 +167,7 @@ int compare_trees(const char *old_root, const char *new_root, const char *path, 
     if (!holds(old_fd, name) && !holds(new_fd, name))
         return err_set(e, -ENOENT, "neither disk has %.300s", path);
 
-    struct comparison comparison = {.quick = quick};
+    struct tree_comparison comparison = {.quick = quick};
     TEXT_COPY(comparison.trail.path, text_equal(path, "/") ? "" : path);
     begin();
     if (compare(&comparison, old_fd, new_fd, name, e) < 0)

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
+#include "agent/builtin.h"
 #include "base/clock.h"
 
 /*
@@ -15,27 +16,27 @@
  */
 enum { LINGER_MS = 200 };
 
-static void answer(struct job *job, enum wire_answer type, const void *payload, size_t length)
+static void reply(struct stream_job *job, enum wire_reply type, const void *payload, size_t length)
 {
     link_send(job->link, job->stream, type, payload, length);
 }
 
-static void announce_start(struct job *job)
+static void announce_start(struct stream_job *job)
 {
     if (!job->started && !job->failed)
-        answer(job, ANSWER_STARTED, NULL, 0);
+        reply(job, WIRE_REPLY_STARTED, NULL, 0);
     job->started = true;
 }
 
-static void note_failure(struct job *job, enum wire_fault fault, const char *why)
+static void note_failure(struct stream_job *job, enum wire_fault fault, const char *why)
 {
     job->failed = true;
     job->fault = fault;
-    buf_truncate(&job->complaint, 0);
-    buf_add_text(&job->complaint, why);
+    buf_truncate(&job->error_text, 0);
+    buf_add_text(&job->error_text, why);
 }
 
-static int start_connecting(struct job *job, int family)
+static int start_connecting(struct stream_job *job, int family)
 {
     struct sockaddr_in v4 = {.sin_family = AF_INET,
                              .sin_port = htons(job->port),
@@ -54,7 +55,7 @@ static int start_connecting(struct job *job, int family)
 }
 
 /* A server that listens on "localhost" may have taken either family. */
-static void try_next_family(struct job *job)
+static void try_next_family(struct stream_job *job)
 {
     if (job->family == AF_UNSPEC && start_connecting(job, AF_INET) == 0)
         return;
@@ -64,7 +65,7 @@ static void try_next_family(struct job *job)
     note_failure(job, FAULT_OTHER, "nothing in the sandbox listens on that port");
 }
 
-static void finish_connecting(struct job *job)
+static void finish_connecting(struct stream_job *job)
 {
     int problem = 0;
     getsockopt(job->ends.status, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
@@ -76,7 +77,7 @@ static void finish_connecting(struct job *job)
     announce_start(job);
 }
 
-static void read_status(struct job *job)
+static void read_status(struct stream_job *job)
 {
     struct child_status status;
     ssize_t count = read(job->ends.status, &status, sizeof status);
@@ -89,7 +90,7 @@ static void read_status(struct job *job)
     announce_start(job);
 }
 
-static void close_input(struct job *job)
+static void close_input(struct stream_job *job)
 {
     if (job->kind == OPEN_TUNNEL && job->ends.input >= 0)
         shutdown(job->ends.input, SHUT_WR);
@@ -97,38 +98,38 @@ static void close_input(struct job *job)
     buf_free(&job->input);
 }
 
-static void feed_input(struct job *job)
+static void feed_input(struct stream_job *job)
 {
     ssize_t count = write(job->ends.input, job->input.bytes, job->input.length);
     if (count > 0) {
         buf_consume(&job->input, (size_t)count);
-        answer(job, ANSWER_CREDIT, &(uint32_t){htole32((uint32_t)count)}, sizeof(uint32_t));
+        reply(job, WIRE_REPLY_CREDIT, &(uint32_t){htole32((uint32_t)count)}, sizeof(uint32_t));
     } else if (errno != EAGAIN) {
         close_input(job);
-        answer(job, ANSWER_INPUT_CLOSED, NULL, 0);
+        reply(job, WIRE_REPLY_INPUT_CLOSED, NULL, 0);
     }
 }
 
-static bool forwards(const struct job *job, size_t which)
+static bool forwards(const struct stream_job *job, size_t which)
 {
-    return (job->flags & OPEN_WITH_OUTPUT) && !job->muted && !job->answered &&
+    return (job->flags & OPEN_WITH_OUTPUT) && !job->muted && !job->concluded &&
            !(which == 1 && (job->flags & OPEN_PASS_OR_FAIL));
 }
 
-/* How much may be read from an output pipe now. */
-static size_t room_for(const struct job *job, size_t which)
+/* Returns how much may be read from an output pipe now. */
+static size_t room_for(const struct stream_job *job, size_t which)
 {
     size_t room = WIRE_MAX_DATA;
-    if (job->answered)
+    if (job->concluded)
         return room;
     if (!job->started || job->failed)
         return 0;
     if (forwards(job, which) && job->credit < room)
         room = job->credit;
-    return job->cut_off && job->owed[which] < room ? job->owed[which] : room;
+    return job->is_closing && job->owed[which] < room ? job->owed[which] : room;
 }
 
-static void drain_output(struct job *job, size_t which)
+static void drain_output(struct stream_job *job, size_t which)
 {
     static char chunk[WIRE_MAX_DATA];
     size_t room = room_for(job, which);
@@ -140,14 +141,14 @@ static void drain_output(struct job *job, size_t which)
             fd_drop(&job->ends.output[which]);
         return;
     }
-    job->owed[which] -= job->cut_off ? (size_t)count : 0;
+    job->owed[which] -= job->is_closing ? (size_t)count : 0;
     if (forwards(job, which)) {
         job->credit -= (uint32_t)count;
-        answer(job, which ? ANSWER_STDERR : ANSWER_STDOUT, chunk, (size_t)count);
-    } else if (which == 1 && !job->answered) {
-        buf_add(&job->complaint, chunk, (size_t)count);
-        if (job->complaint.length > WIRE_MAX_COMPLAINT)
-            buf_consume(&job->complaint, job->complaint.length - WIRE_MAX_COMPLAINT);
+        reply(job, which ? WIRE_REPLY_STDERR : WIRE_REPLY_STDOUT, chunk, (size_t)count);
+    } else if (which == 1 && !job->concluded) {
+        buf_add(&job->error_text, chunk, (size_t)count);
+        if (job->error_text.length > WIRE_MAX_ERROR_TEXT)
+            buf_consume(&job->error_text, job->error_text.length - WIRE_MAX_ERROR_TEXT);
     }
 }
 
@@ -160,116 +161,116 @@ static size_t bytes_waiting(int fd)
     return fd >= 0 && ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
 }
 
-static bool output_is_complete(struct job *job)
+static bool output_is_complete(struct stream_job *job)
 {
-    if (job->exited && !job->cut_off && clock_steady_ms() >= job->cut_off_at) {
-        job->cut_off = true;
+    if (job->exited && !job->is_closing && clock_steady_ms() >= job->close_output_at) {
+        job->is_closing = true;
         for (size_t i = 0; i < 2; i++)
             job->owed[i] = bytes_waiting(job->ends.output[i]);
     }
     for (size_t i = 0; i < 2; i++) {
-        if (job->ends.output[i] >= 0 && !(job->cut_off && job->owed[i] == 0))
+        if (job->ends.output[i] >= 0 && !(job->is_closing && job->owed[i] == 0))
             return false;
     }
     return true;
 }
 
-static void give_last_answer(struct job *job)
+static void send_final_reply(struct stream_job *job)
 {
     bool pass_or_fail = job->flags & OPEN_PASS_OR_FAIL;
-    if (pass_or_fail && job->exit_code && job->complaint.length == 0)
-        buf_format(&job->complaint, "it ended with status %d", job->exit_code);
+    if (pass_or_fail && job->exit_code && job->error_text.length == 0)
+        buf_format(&job->error_text, "it ended with status %d", job->exit_code);
     if (job->failed || (pass_or_fail && job->exit_code))
-        link_send_failure(job->link, job->stream, job->fault, buf_text(&job->complaint));
+        link_send_failure(job->link, job->stream, job->fault, buf_text(&job->error_text));
     else if (pass_or_fail)
-        answer(job, ANSWER_DONE, NULL, 0);
+        reply(job, WIRE_REPLY_DONE, NULL, 0);
     else
-        answer(job, ANSWER_EXITED, &job->exit_code, sizeof job->exit_code);
+        reply(job, WIRE_REPLY_EXITED, &job->exit_code, sizeof job->exit_code);
 
-    job->answered = true;
+    job->concluded = true;
     close_input(job);
     fd_drop(&job->ends.status);
     if (job->failed || (job->flags & OPEN_ON_TERMINAL))
         child_ends_close(&job->ends);
 }
 
-static void settle(struct job *job)
+static void settle(struct stream_job *job)
 {
-    if (job->answered)
+    if (job->concluded)
         return;
     if (job->input_ended && job->input.length == 0)
         close_input(job);
     bool complete = output_is_complete(job);
     if (job->failed || (complete && job->ends.status < 0 && (job->exited || !job->pid)))
-        give_last_answer(job);
+        send_final_reply(job);
 }
 
-struct job *job_start(struct link *link, uint32_t stream, const struct task *task)
+struct stream_job *job_start(struct host_link *link, uint32_t stream, const struct task *task)
 {
     struct err e;
-    struct job *job = malloc(sizeof *job);
+    struct stream_job *job = malloc(sizeof *job);
     if (!job) {
         link_send_failure(link, stream, FAULT_OTHER, "the sandbox is out of memory");
         return NULL;
     }
-    *job = (struct job){.link = link,
-                        .stream = stream,
-                        .kind = task->kind,
-                        .flags = task->flags,
-                        .ends = NO_CHILD_ENDS,
-                        .port = task->port,
-                        .credit = WIRE_WINDOW};
+    *job = (struct stream_job){.link = link,
+                               .stream = stream,
+                               .kind = task->kind,
+                               .flags = task->flags,
+                               .ends = NO_CHILD_ENDS,
+                               .port = task->port,
+                               .credit = WIRE_WINDOW};
     if (task->kind == OPEN_TUNNEL)
         try_next_family(job);
-    else if (spawn(task, &job->pid, &job->ends, &e) < 0)
+    else if (spawn(task, builtin_run, &job->pid, &job->ends, &e) < 0)
         note_failure(job, FAULT_OTHER, e.text);
     settle(job);
     return job;
 }
 
-static void send_signal(const struct job *job, int number)
+static void send_signal(const struct stream_job *job, int number)
 {
     /* A child that has only just been forked has no group of its own yet. */
     if (job->pid && kill(-job->pid, number) < 0 && !job->exited)
         kill(job->pid, number);
 }
 
-/* Losing its pipes ends a built-in, and lets an upload undo itself. A terminal hangs up. */
-static void cancel(struct job *job)
+/* A built-in ends by losing its pipes, so an upload can undo itself. A terminal hangs up. */
+static void cancel(struct stream_job *job)
 {
     if (job->kind == OPEN_PROGRAM && !(job->flags & OPEN_ON_TERMINAL))
         send_signal(job, SIGKILL);
     note_failure(job, FAULT_OTHER, "cancelled");
 }
 
-static void resize(const struct job *job, struct reader *payload)
+static void resize(const struct stream_job *job, struct reader *payload)
 {
     struct winsize size = {.ws_col = rd_u16(payload)};
     size.ws_row = rd_u16(payload);
     ioctl(job->ends.output[0], TIOCSWINSZ, &size);
 }
 
-void job_obey(struct job *job, struct order *order)
+void job_handle(struct stream_job *job, struct link_request *request)
 {
-    struct reader *payload = &order->payload;
-    switch (order->type) {
-    case ORDER_INPUT:
+    struct reader *payload = &request->payload;
+    switch (request->type) {
+    case WIRE_REQUEST_INPUT:
         if (job->ends.input >= 0 || !job->started)
             buf_add(&job->input, payload->at, payload->left);
         break;
-    case ORDER_INPUT_END:
+    case WIRE_REQUEST_INPUT_END:
         job->input_ended = true;
         break;
-    case ORDER_CREDIT:
+    case WIRE_REQUEST_CREDIT:
         job->credit += rd_u32(payload);
         break;
-    case ORDER_MUTE:
+    case WIRE_REQUEST_MUTE:
         job->muted = true;
         break;
-    case ORDER_SIGNAL:
+    case WIRE_REQUEST_SIGNAL:
         send_signal(job, (int)rd_u32(payload));
         break;
-    case ORDER_RESIZE:
+    case WIRE_REQUEST_RESIZE:
         resize(job, payload);
         break;
     default:
@@ -278,16 +279,17 @@ void job_obey(struct job *job, struct order *order)
     settle(job);
 }
 
-void job_note_exit(struct job *job, int wait_status)
+void job_note_exit(struct stream_job *job, int wait_status)
 {
     job->exited = true;
     job->exit_code = (uint8_t)(WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status)
                                                         : WEXITSTATUS(wait_status));
-    job->cut_off_at = clock_steady_ms() + LINGER_MS;
+    job->close_output_at = clock_steady_ms() + LINGER_MS;
     settle(job);
 }
 
-void job_watch(const struct job *job, struct pollfd out[static JOB_WATCHES], int64_t *wake_at)
+void job_watch(const struct stream_job *job, struct pollfd out[static JOB_WATCHES],
+               int64_t *wake_at)
 {
     out[WATCH_STATUS] = (struct pollfd){.fd = job->ends.status,
                                         .events = job->kind == OPEN_TUNNEL ? POLLOUT : POLLIN};
@@ -298,11 +300,11 @@ void job_watch(const struct job *job, struct pollfd out[static JOB_WATCHES], int
         out[WATCH_STDOUT + i] =
             (struct pollfd){.fd = wanted ? job->ends.output[i] : -1, .events = POLLIN};
     }
-    if (job->exited && !job->answered && !job->cut_off && job->cut_off_at < *wake_at)
-        *wake_at = job->cut_off_at;
+    if (job->exited && !job->concluded && !job->is_closing && job->close_output_at < *wake_at)
+        *wake_at = job->close_output_at;
 }
 
-void job_advance(struct job *job, const struct pollfd ready[static JOB_WATCHES])
+void job_advance(struct stream_job *job, const struct pollfd ready[static JOB_WATCHES])
 {
     if (ready[WATCH_STATUS].revents)
         (job->kind == OPEN_TUNNEL ? finish_connecting : read_status)(job);
@@ -315,15 +317,15 @@ void job_advance(struct job *job, const struct pollfd ready[static JOB_WATCHES])
     settle(job);
 }
 
-bool job_is_over(const struct job *job)
+bool job_is_over(const struct stream_job *job)
 {
-    return job->answered && job->ends.output[0] < 0 && job->ends.output[1] < 0;
+    return job->concluded && job->ends.output[0] < 0 && job->ends.output[1] < 0;
 }
 
-void job_free(struct job *job)
+void job_free(struct stream_job *job)
 {
     child_ends_close(&job->ends);
     buf_free(&job->input);
-    buf_free(&job->complaint);
+    buf_free(&job->error_text);
     free(job);
 }

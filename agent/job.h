@@ -1,4 +1,4 @@
-/* job.h: one open stream: a child process or a connection, and the bytes on their way. */
+/* job.h: one open stream: a child process or a connection, and its buffered bytes. */
 #pragma once
 
 #include "agent/link.h"
@@ -6,9 +6,9 @@
 
 enum { WATCH_STATUS, WATCH_INPUT, WATCH_STDOUT, WATCH_STDERR, JOB_WATCHES };
 
-struct job {
-    struct job *next;
-    struct link *link;
+struct stream_job {
+    struct stream_job *next;
+    struct host_link *link;
     uint32_t stream;
     enum wire_kind kind;
     unsigned flags;
@@ -16,31 +16,32 @@ struct job {
 
     pid_t pid;
     uint16_t port;
-    int family; /* that a tunnel is trying */
+    int family; /* the address family that a tunnel is trying */
 
     bool started, failed, exited, muted;
-    /* The host has had the last frame. The job stays only to drain what others still write. */
-    bool answered;
+    /* The final frame has been sent. The job stays only to drain what others still write. */
+    bool concluded;
     uint8_t exit_code;
     enum wire_fault fault;
-    struct buf complaint;
+    struct buf error_text;
 
     struct buf input;
     bool input_ended;
     uint32_t credit;
-    int64_t cut_off_at; /* after an exit: when to stop waiting for the end of the output */
-    bool cut_off;
+    int64_t close_output_at; /* after an exit: when to stop waiting for the end of the output */
+    bool is_closing;
     size_t owed[2]; /* what was in each pipe by then */
 };
 
-/* NULL if memory ran out; the host has then been told. */
-struct job *job_start(struct link *link, uint32_t stream, const struct task *task);
-void job_obey(struct job *job, struct order *order);
-void job_note_exit(struct job *job, int wait_status);
+/* Returns NULL if memory ran out; the host has then been told. */
+struct stream_job *job_start(struct host_link *link, uint32_t stream, const struct task *task);
+void job_handle(struct stream_job *job, struct link_request *request);
+void job_note_exit(struct stream_job *job, int wait_status);
 
-/* May bring `wake_at` forward. */
-void job_watch(const struct job *job, struct pollfd out[static JOB_WATCHES], int64_t *wake_at);
-void job_advance(struct job *job, const struct pollfd ready[static JOB_WATCHES]);
+/* Fills in what to poll for, and may make `wake_at` earlier. */
+void job_watch(const struct stream_job *job, struct pollfd out[static JOB_WATCHES],
+               int64_t *wake_at);
+void job_advance(struct stream_job *job, const struct pollfd ready[static JOB_WATCHES]);
 
-bool job_is_over(const struct job *job);
-void job_free(struct job *job);
+bool job_is_over(const struct stream_job *job);
+void job_free(struct stream_job *job);

@@ -7,28 +7,29 @@
 #include "base/reader.h"
 #include "guest/wire.h"
 
-struct link {
+struct host_link {
     int fd;
     struct buf incoming, outgoing;
 };
 
-struct order {
+struct link_request {
     uint32_t stream;
-    enum wire_order type;
+    enum wire_request type;
     struct reader payload;
 };
 
-typedef void order_handler(void *context, struct order *order);
+typedef void request_handler(void *context, struct link_request *request);
 
-struct pollfd link_watch(const struct link *link);
-/* Hands over each order that has arrived whole. */
-int link_receive(struct link *link, order_handler *handle, void *context, struct err *e);
+struct pollfd link_watch(const struct host_link *link);
+/* Calls `handle` for each request that has arrived whole. */
+int link_receive(struct host_link *link, request_handler *handle, void *context, struct err *e);
 
-/* These queue an answer. */
-void link_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+/* These queue a reply. */
+void link_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                size_t length);
-void link_send_failure(struct link *link, uint32_t stream, enum wire_fault fault, const char *why);
+void link_send_failure(struct host_link *link, uint32_t stream, enum wire_fault fault,
+                       const char *why);
 
-int link_flush(struct link *link, struct err *e);
-/* While it is, output stays in its pipes, so that a short answer never queues behind much. */
-bool link_is_congested(const struct link *link);
+int link_flush(struct host_link *link, struct err *e);
+/* While the link is congested, output stays in its pipes, so that short replies wait little. */
+bool link_is_congested(const struct host_link *link);

@@ -16,7 +16,7 @@ int main(void)
     struct err e;
     int channel = boot(&e);
     if (channel >= 0 && serve(channel, &e) == 0) {
-        /* The host is about to end us. To exit first would put a kernel panic in its log. */
+        /* The host is about to end us. Exiting first would put a kernel panic in its log. */
         for (;;)
             pause();
     }

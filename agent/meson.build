@@ -7,6 +7,7 @@ agent_sources = files(
   'boot_vm.c',
   'builtin.c',
   'compare.c',
+  'files.c',
   'job.c',
   'link.c',
   'main.c',

@@ -30,7 +30,7 @@ static void put_padding(uint64_t after)
     put(zeros, -after % TAR_BLOCK);
 }
 
-/* Octal text, or GNU's big-endian form for what that cannot hold. */
+/* A number is octal text, or in GNU's big-endian form if it is too large for that. */
 static void set_number(char *field, size_t size, uint64_t value)
 {
     if (text_format(field, size, "%0*jo", (int)size - 1, (uintmax_t)value))
@@ -114,7 +114,7 @@ static int pack_entry(int parent_fd, const char *name, struct trail *trail, stru
     if (!S_ISDIR(about.st_mode))
         return 0;
 
-    AUTO(listing_free) struct listing listing = {0};
+    AUTO(listing_free) struct dir_listing listing = {0};
     AUTO_FD int dir_fd = tree_open_directory(parent_fd, name);
     if (dir_fd < 0 || listing_read(dir_fd, &listing) < 0)
         return cannot_read(trail, e);

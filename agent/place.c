@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/builtin.h"
+#include "agent/files.h"
 #include "agent/tar.h"
 #include "agent/tree.h"
 #include "base/file.h"
@@ -36,7 +36,7 @@ static bool has_part(const char *path, const char *wanted)
 
 /*
  * A link may first climb, through directories that are known to be real, and then only descend.
- * Any link that it meets on the way down obeys the same rule. A ".." after a name is refused even
+ * Any link that it meets on the way down follows the same rule. A ".." after a name is refused even
  * where it looks harmless, because that name may be a link to somewhere higher.
  */
 static bool link_stays_inside(const struct placing *p, const char *link)
@@ -91,7 +91,7 @@ static int place_entry(struct placing *p, struct tar_entry *entry, struct err *e
     if (entry->type == TAR_DIRECTORY && text_ends_with(entry->path, "/"))
         *strrchr(entry->path, '/') = '\0';
     p->within = text_after(entry->path, ".");
-    /* One spelling for each place, so that counting slashes gives the depth. */
+    /* A path must have one spelling, so that counting its slashes gives its depth. */
     if (!p->within || (*p->within && *p->within != '/') || strstr(p->within, "//") ||
         text_ends_with(p->within, "/") || has_part(p->within, "."))
         return err_set(e, -EBADMSG, "the entry %.300s is not part of the copy", entry->path);

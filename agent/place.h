@@ -1,5 +1,5 @@
 /*
- * place.h: replaces one path with a tree from an archive that nobody vouches for.
+ * place.h: replaces one path with a tree from an untrusted archive.
  *
  * The archive comes from a reader, whose kernel has parsed a disk of someone else's making. So
  * every rule is enforced here, on the receiving side:

@@ -15,9 +15,9 @@ enum { WATCH_LINK, WATCH_CHILDREN, WATCH_TELEMETRY, FIXED_WATCHES };
 enum { FIRST_FREE_FD = 4, WANTED_FDS = 65536 };
 
 struct agent {
-    struct link link;
+    struct host_link link;
     int children_fd;
-    struct job *jobs;
+    struct stream_job *jobs;
     struct telemetry telemetry;
     struct writeback writeback;
     struct buf watches;
@@ -27,42 +27,42 @@ static void report_telemetry(struct agent *agent, uint32_t stream)
 {
     AUTO_BUF struct buf lines = {0};
     telemetry_report(&agent->telemetry, &lines);
-    link_send(&agent->link, stream, ANSWER_STARTED, NULL, 0);
+    link_send(&agent->link, stream, WIRE_REPLY_STARTED, NULL, 0);
     if (lines.length)
-        link_send(&agent->link, stream, ANSWER_STDOUT, lines.bytes, lines.length);
-    link_send(&agent->link, stream, ANSWER_DONE, NULL, 0);
+        link_send(&agent->link, stream, WIRE_REPLY_STDOUT, lines.bytes, lines.length);
+    link_send(&agent->link, stream, WIRE_REPLY_DONE, NULL, 0);
 }
 
-static void open_stream(struct agent *agent, struct order *order)
+static void open_stream(struct agent *agent, struct link_request *request)
 {
     struct err e;
-    struct job *job;
+    struct stream_job *job;
     AUTO(task_free) struct task task = {0};
-    if (task_decode(&order->payload, &task, &e) < 0) {
-        link_send_failure(&agent->link, order->stream, FAULT_OTHER, e.text);
+    if (task_decode(&request->payload, &task, &e) < 0) {
+        link_send_failure(&agent->link, request->stream, FAULT_OTHER, e.text);
     } else if (task.kind == OPEN_TELEMETRY) {
-        report_telemetry(agent, order->stream);
-    } else if ((job = job_start(&agent->link, order->stream, &task))) {
+        report_telemetry(agent, request->stream);
+    } else if ((job = job_start(&agent->link, request->stream, &task))) {
         job->next = agent->jobs;
         agent->jobs = job;
     }
 }
 
-/* An order may have crossed its stream's last answer, and then finds no job. */
-static void obey(void *context, struct order *order)
+/* A request may have crossed its stream's final reply, and then finds no job. */
+static void handle_request(void *context, struct link_request *request)
 {
     struct agent *agent = context;
-    if (order->type == ORDER_OPEN) {
-        open_stream(agent, order);
+    if (request->type == WIRE_REQUEST_OPEN) {
+        open_stream(agent, request);
         return;
     }
-    for (struct job *job = agent->jobs; job; job = job->next) {
-        if (job->stream == order->stream && !job->answered)
-            job_obey(job, order);
+    for (struct stream_job *job = agent->jobs; job; job = job->next) {
+        if (job->stream == request->stream && !job->concluded)
+            job_handle(job, request);
     }
 }
 
-/* As process 1 we also inherit every orphan. */
+/* Process 1 also inherits every orphan. */
 static void reap_children(struct agent *agent)
 {
     struct signalfd_siginfo signal;
@@ -72,7 +72,7 @@ static void reap_children(struct agent *agent)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (pid == agent->writeback.pid)
             agent->writeback.pid = 0;
-        for (struct job *job = agent->jobs; job; job = job->next) {
+        for (struct stream_job *job = agent->jobs; job; job = job->next) {
             if (job->pid == pid && !job->exited)
                 job_note_exit(job, status);
         }
@@ -81,8 +81,8 @@ static void reap_children(struct agent *agent)
 
 static void forget_finished_jobs(struct agent *agent)
 {
-    for (struct job **place = &agent->jobs; *place;) {
-        struct job *job = *place;
+    for (struct stream_job **place = &agent->jobs; *place;) {
+        struct stream_job *job = *place;
         if (job_is_over(job)) {
             *place = job->next;
             job_free(job);
@@ -104,11 +104,11 @@ static int await_events(struct agent *agent, struct err *e)
     };
     buf_truncate(&agent->watches, 0);
     buf_add(&agent->watches, fixed, sizeof fixed);
-    for (const struct job *job = agent->jobs; job; job = job->next) {
+    for (const struct stream_job *job = agent->jobs; job; job = job->next) {
         struct pollfd own[JOB_WATCHES];
         job_watch(job, own, &wake_at);
         buf_add(&agent->watches, own, sizeof own);
-        busy |= job->pid && !job->answered;
+        busy |= job->pid && !job->concluded;
     }
     writeback_tend(&agent->writeback, busy, &wake_at);
     if (buf_check(&agent->watches, e) < 0)
@@ -121,18 +121,19 @@ static int await_events(struct agent *agent, struct err *e)
     return 0;
 }
 
-static int take_turn(struct agent *agent, struct err *e)
+static int run_once(struct agent *agent, struct err *e)
 {
     if (await_events(agent, e) < 0)
         return err_code(e);
     const struct pollfd *ready = (void *)agent->watches.bytes, *own = ready + FIXED_WATCHES;
-    for (struct job *job = agent->jobs; job; job = job->next, own += JOB_WATCHES)
+    for (struct stream_job *job = agent->jobs; job; job = job->next, own += JOB_WATCHES)
         job_advance(job, own);
     if (ready[WATCH_CHILDREN].revents)
         reap_children(agent);
     if (ready[WATCH_TELEMETRY].revents)
         telemetry_collect(&agent->telemetry);
-    if ((ready[WATCH_LINK].revents & ~POLLOUT) && link_receive(&agent->link, obey, agent, e) < 0)
+    if ((ready[WATCH_LINK].revents & ~POLLOUT) &&
+        link_receive(&agent->link, handle_request, agent, e) < 0)
         return err_code(e);
     forget_finished_jobs(agent);
     return link_flush(&agent->link, e);
@@ -151,7 +152,7 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){now.rlim_max, now.rlim_max});
 }
 
-/* So that no pipe gets one of the numbers to which a child must move its ends. */
+/* No pipe may get one of the numbers to which a child must move its ends. */
 static void occupy_low_descriptors(int any)
 {
     int fd;
@@ -175,7 +176,7 @@ int serve(int channel, struct err *e)
     occupy_low_descriptors(agent.children_fd);
     raise_descriptor_limit();
     telemetry_open(&agent.telemetry);
-    while (take_turn(&agent, e) == 0)
+    while (run_once(&agent, e) == 0)
         continue;
     return e->code == -EPIPE || e->code == -ECONNRESET ? 0 : err_code(e);
 }

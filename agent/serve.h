@@ -1,5 +1,5 @@
 /*
- * serve.h: the agent's life after boot: one thread that polls the channel and every job.
+ * serve.h: the agent's main loop: one thread that polls the channel and every job.
  *
  * The agent keeps no secret and is trusted with nothing: the host assumes that it was replaced.
  */

@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "agent/builtin.h"
 #include "agent/user.h"
 #include "base/io.h"
 #include "base/scope.h"
@@ -35,7 +34,7 @@ static int make_pipe(int *reading, int *writing)
         return -errno;
     *reading = ends[0];
     *writing = ends[1];
-    /* Otherwise only root could write to /dev/stdout, which opens the pipe anew. */
+    /* The mode lets any user write to /dev/stdout, which opens the pipe anew. */
     return fchmod(ends[0], 0666);
 }
 
@@ -134,12 +133,13 @@ static int take_on_identity(const struct task *task, struct err *e)
     return user_become(&user, e);
 }
 
-static int run_task(const struct task *task, enum wire_fault *fault, struct err *e)
+static int run_task(const struct task *task, builtin_runner *run_builtin, enum wire_fault *fault,
+                    struct err *e)
 {
     if (take_on_identity(task, e) < 0)
         return err_code(e);
     if (task->kind == OPEN_BUILTIN) {
-        int result = builtin_run(task, e);
+        int result = run_builtin(task, e);
         *fault = result == -ENOENT || result == -ENOTDIR ? FAULT_NO_FILE : FAULT_OTHER;
         return result;
     }
@@ -151,7 +151,8 @@ static int run_task(const struct task *task, enum wire_fault *fault, struct err 
     return err_sys(e, "cannot run %.300s", task->arguments[0]);
 }
 
-static _Noreturn void be_child(const struct task *task, const struct child_ends *ends)
+static _Noreturn void be_child(const struct task *task, builtin_runner *run_builtin,
+                               const struct child_ends *ends)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -163,7 +164,7 @@ static _Noreturn void be_child(const struct task *task, const struct child_ends 
 
     struct err e;
     struct child_status failure = {.event = CHILD_FAILED};
-    if (run_task(task, &failure.fault, &e) == 0)
+    if (run_task(task, run_builtin, &failure.fault, &e) == 0)
         _exit(0);
     TEXT_COPY(failure.why, e.text);
     if (start_reported && !(task->flags & OPEN_PASS_OR_FAIL))
@@ -173,7 +174,8 @@ static _Noreturn void be_child(const struct task *task, const struct child_ends 
     _exit(1);
 }
 
-int spawn(const struct task *task, pid_t *pid, struct child_ends *ends, struct err *e)
+int spawn(const struct task *task, builtin_runner *run_builtin, pid_t *pid, struct child_ends *ends,
+          struct err *e)
 {
     AUTO(child_ends_close) struct child_ends theirs = NO_CHILD_ENDS;
     int status[2];
@@ -189,7 +191,7 @@ int spawn(const struct task *task, pid_t *pid, struct child_ends *ends, struct e
     if (child < 0)
         return err_sys(e, "cannot start a process");
     if (child == 0)
-        be_child(task, &theirs);
+        be_child(task, run_builtin, &theirs);
     *pid = child;
     const int ours[] = {ends->status, ends->input, ends->output[0], ends->output[1]};
     for (size_t i = 0; i < COUNT_OF(ours); i++) {

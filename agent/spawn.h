@@ -14,7 +14,7 @@
 struct child_status {
     enum { CHILD_STARTED, CHILD_FAILED } event;
     enum wire_fault fault;
-    char why[WIRE_MAX_COMPLAINT];
+    char why[WIRE_MAX_ERROR_TEXT];
 };
 
 /* The agent's ends: all non-blocking, and -1 where there is none. */
@@ -24,9 +24,12 @@ struct child_ends {
 
 #define NO_CHILD_ENDS ((struct child_ends){-1, -1, {-1, -1}})
 
+typedef int builtin_runner(const struct task *task, struct err *e);
+
 /* The child leads a session of its own. The ends are the caller's to close, even on failure. */
-int spawn(const struct task *task, pid_t *pid, struct child_ends *ends, struct err *e);
+int spawn(const struct task *task, builtin_runner *run_builtin, pid_t *pid, struct child_ends *ends,
+          struct err *e);
 void child_ends_close(struct child_ends *ends);
 
-/* In a built-in: its arguments were good, and output may follow. */
+/* A built-in calls this once its arguments have proved good, before any output. */
 void spawn_report_start(void);

@@ -79,7 +79,7 @@ static int skip_contents(struct tar *tar, struct err *e)
     return count < 0 ? (int)count : read_exactly(tar, scrap, tar->padding, e);
 }
 
-/* Octal text, or GNU's big-endian form for what that cannot hold. */
+/* A number is octal text, or in GNU's big-endian form if it is too large for that. */
 static uint64_t parse_number(const char *field, size_t size)
 {
     uint64_t value = 0;

@@ -36,5 +36,5 @@ DEFINE_DROP(struct tar *, tar_close)
 
 /* Returns 1 with the next entry, or 0 once the archive has ended whole. */
 int tar_next(struct tar *tar, struct tar_entry *out, struct err *e);
-/* Reads on in the entry's contents. Returns the count: 0 at their end. */
+/* Reads more of the entry's contents. Returns the count: 0 at their end. */
 ssize_t tar_read(struct tar *tar, void *out, size_t size, struct err *e);

@@ -10,13 +10,13 @@
 /* /dev is in memory, so this is part of no snapshot. */
 #define PIPE_PATH "/dev/telemetry"
 
-/* One pipeful at a time, then a rest: a faster publisher just waits in its write. */
+/* The agent rests after reading each pipeful. A faster publisher waits in its write. */
 enum { PIPEFUL = 64 << 10, REST_MS = 50 };
 
 void telemetry_open(struct telemetry *telemetry)
 {
     bool made = getpid() == 1 && mkfifo(PIPE_PATH, 0600) == 0 && chmod(PIPE_PATH, 0622) == 0;
-    /* Open for writing too, so that it does not hang up whenever a publisher closes it. */
+    /* The pipe is open for writing too, so that it does not hang up when a publisher closes. */
     telemetry->fd = made ? open(PIPE_PATH, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
 }
 

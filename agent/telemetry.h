@@ -22,7 +22,7 @@ struct telemetry {
 
 /* Without the pipe the sandbox still works, so this cannot fail. */
 void telemetry_open(struct telemetry *telemetry);
-/* May bring `wake_at` forward. */
+/* Returns what to poll for, and may make `wake_at` earlier. */
 struct pollfd telemetry_watch(const struct telemetry *telemetry, int64_t *wake_at);
 void telemetry_collect(struct telemetry *telemetry);
 void telemetry_report(struct telemetry *telemetry, struct buf *out);

@@ -77,14 +77,14 @@ static int in_byte_order(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-int listing_read(int dir_fd, struct listing *out)
+int listing_read(int dir_fd, struct dir_listing *out)
 {
     int count = scandirat(dir_fd, ".", &out->entries, is_child, in_byte_order);
     out->count = count < 0 ? 0 : count;
     return count < 0 ? -1 : 0;
 }
 
-void listing_free(struct listing *listing)
+void listing_free(struct dir_listing *listing)
 {
     while (listing->count > 0)
         free(listing->entries[--listing->count]);

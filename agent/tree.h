@@ -21,7 +21,7 @@
  * into `name`: "." for the root itself. A link on the way is -ELOOP. Returns the descriptor.
  */
 int tree_open_parent(int root_fd, const char *path, char name[static NAME_MAX + 1], struct err *e);
-/* The same, from the directory at `root`. */
+/* Calls tree_open_parent from the directory at `root`. */
 int tree_find(const char *root, const char *path, char name[static NAME_MAX + 1], struct err *e);
 
 /* Each returns a descriptor, or -1 and errno. */
@@ -31,14 +31,14 @@ int tree_open_file(int parent_fd, const char *name);
 int tree_read_link(int parent_fd, const char *name, char out[static PATH_MAX]);
 
 /* A directory's names, in byte order. Zero-initialised means empty. */
-struct listing {
+struct dir_listing {
     struct dirent **entries;
     int count;
 };
 
 /* Returns 0, or -1 and errno. */
-int listing_read(int dir_fd, struct listing *out);
-void listing_free(struct listing *listing);
+int listing_read(int dir_fd, struct dir_listing *out);
+void listing_free(struct dir_listing *listing);
 
 /* The path of the entry that a walk has reached, for output and messages. */
 struct trail {

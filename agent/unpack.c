@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
-#include "agent/builtin.h"
+#include "agent/files.h"
 #include "agent/tar.h"
 #include "base/buf.h"
 #include "base/id.h"
@@ -21,24 +22,24 @@ struct step {
     int mode;    /* for such a directory, once it has been filled */
 };
 
-struct unpacking {
+struct upload_state {
     struct tar *tar;
     const char *directory;
     char stamp[ID_SIZE]; /* keeps our drafts apart from another upload's */
     struct buf steps;
 };
 
-static size_t count_steps(const struct unpacking *u)
+static size_t count_steps(const struct upload_state *u)
 {
     return u->steps.length / sizeof(struct step);
 }
 
-static struct step *step_at(const struct unpacking *u, size_t index)
+static struct step *step_at(const struct upload_state *u, size_t index)
 {
     return (struct step *)(void *)u->steps.bytes + index;
 }
 
-static int add_step(struct unpacking *u, const char *path, const char *draft, struct err *e)
+static int add_step(struct upload_state *u, const char *path, const char *draft, struct err *e)
 {
     AUTO_FREE char *own_path = strdup(path);
     AUTO_FREE char *own_draft = draft ? strdup(draft) : NULL;
@@ -60,7 +61,7 @@ static int cannot_write(const char *path, struct err *e)
     return err_sys(e, "cannot write %.400s", path);
 }
 
-static int locate(const struct unpacking *u, const char *name, char out[static PATH_MAX],
+static int locate(const struct upload_state *u, const char *name, char out[static PATH_MAX],
                   struct err *e)
 {
     const char *separator = text_ends_with(u->directory, "/") ? "" : "/";
@@ -71,7 +72,7 @@ static int locate(const struct unpacking *u, const char *name, char out[static P
     return 0;
 }
 
-/* Refuses now what could not be replaced later. A file is written through a link to it. */
+/* Refuses a path that the commit could not replace. A file is written through a link to it. */
 static int check_place(char path[static PATH_MAX], enum tar_type type, bool *taken, struct err *e)
 {
     struct stat about;
@@ -90,7 +91,7 @@ static int check_place(char path[static PATH_MAX], enum tar_type type, bool *tak
     return about.st_uid != geteuid() && access(path, W_OK) < 0 ? cannot_write(path, e) : 0;
 }
 
-static int name_draft(struct unpacking *u, const char *path, bool taken,
+static int name_draft(struct upload_state *u, const char *path, bool taken,
                       char draft[static PATH_MAX], struct err *e)
 {
     char parent[PATH_MAX];
@@ -104,8 +105,8 @@ static int name_draft(struct unpacking *u, const char *path, bool taken,
     return 0;
 }
 
-static int write_draft(struct unpacking *u, const struct tar_entry *entry, const struct step *step,
-                       struct err *e)
+static int write_draft(struct upload_state *u, const struct tar_entry *entry,
+                       const struct step *step, struct err *e)
 {
     static char chunk[128 << 10];
     AUTO_FD int fd = open(step->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -124,8 +125,8 @@ static int write_draft(struct unpacking *u, const struct tar_entry *entry, const
     return fchmod(fd, entry->mode) < 0 ? cannot_write(step->path, e) : 0;
 }
 
-static int link_draft(struct unpacking *u, const struct tar_entry *entry, const struct step *step,
-                      struct err *e)
+static int link_draft(struct upload_state *u, const struct tar_entry *entry,
+                      const struct step *step, struct err *e)
 {
     char target[PATH_MAX];
     if (locate(u, entry->link, target, e) < 0)
@@ -138,7 +139,7 @@ static int link_draft(struct unpacking *u, const struct tar_entry *entry, const 
     return link(source, step->draft) < 0 ? cannot_write(step->path, e) : 0;
 }
 
-static int stage_directory(struct unpacking *u, const char *path, mode_t mode, struct err *e)
+static int stage_directory(struct upload_state *u, const char *path, mode_t mode, struct err *e)
 {
     size_t before = count_steps(u);
     if (make_directories(path, note_directory, u, e) < 0)
@@ -148,7 +149,7 @@ static int stage_directory(struct unpacking *u, const char *path, mode_t mode, s
     return 0;
 }
 
-static int stage(struct unpacking *u, const struct tar_entry *entry, struct err *e)
+static int stage(struct upload_state *u, const struct tar_entry *entry, struct err *e)
 {
     char path[PATH_MAX], draft[PATH_MAX];
     bool taken;
@@ -175,7 +176,7 @@ static int overwrite_in_place(const struct step *step, struct err *e)
     return to < 0 || copy_contents(from, to) < 0 ? cannot_write(step->path, e) : 0;
 }
 
-static int commit(const struct unpacking *u, struct err *e)
+static int commit(const struct upload_state *u, struct err *e)
 {
     for (size_t i = 0; i < count_steps(u); i++) {
         const struct step *step = step_at(u, i);
@@ -185,8 +186,8 @@ static int commit(const struct unpacking *u, struct err *e)
     return 0;
 }
 
-/* Backwards, so that a directory is dealt with after what it holds. */
-static void tidy_up(struct unpacking *u, bool committed)
+/* The steps are taken backwards, so that a directory comes after what it holds. */
+static void tidy_up(struct upload_state *u, bool committed)
 {
     for (size_t i = count_steps(u); i-- > 0;) {
         struct step *step = step_at(u, i);
@@ -209,7 +210,7 @@ int unpack_archive(int fd, const char *directory, struct err *e)
         return err_no_memory(e);
     if (*directory != '/')
         return err_set(e, -EINVAL, "the directory to unpack in must be absolute");
-    struct unpacking u = {.tar = tar, .directory = directory};
+    struct upload_state u = {.tar = tar, .directory = directory};
     id_mint(u.stamp, ".part");
 
     struct tar_entry entry;

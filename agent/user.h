@@ -10,7 +10,7 @@ struct user {
     uid_t uid;
     gid_t gid;
     char name[256];      /* empty if the image has no such account */
-    char home[PATH_MAX]; /* the same */
+    char home[PATH_MAX]; /* empty in that case too */
 };
 
 /*
@@ -18,5 +18,5 @@ struct user {
  * uid 1000, never root.
  */
 void user_find(const char *spec, struct user *out);
-/* Takes on its ids and groups, for good. */
+/* Switches to the user's ids and groups. This cannot be undone. */
 int user_become(const struct user *user, struct err *e);

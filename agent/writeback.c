@@ -26,7 +26,7 @@ static pid_t start_syncing(void)
     _exit(syncfs(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0);
 }
 
-/* A large write should not wait its turn: the host can store it while the rest is being written. */
+/* A large write is flushed early, so that the host can store it while the rest is written. */
 static bool is_due(struct writeback *writeback, int64_t now)
 {
     if (now < writeback->look_at)

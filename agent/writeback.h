@@ -11,11 +11,11 @@
 #include <sys/types.h>
 
 struct writeback {
-    pid_t pid;      /* of the child that is at it; the reaper clears this */
+    pid_t pid;      /* of the child that is flushing; the reaper clears this */
     int64_t due_at; /* 0: nothing to do */
     int64_t look_at;
     int64_t used_before; /* the disk's bytes in use when `due_at` was set */
 };
 
-/* Call it before each wait. `busy`: a process of ours runs. May bring `wake_at` forward. */
+/* Call it before each wait, with `busy` set while a job runs. It may make `wake_at` earlier. */
 void writeback_tend(struct writeback *writeback, bool busy, int64_t *wake_at);

@@ -20,12 +20,12 @@ enum crossing_path {
 enum crossing_kind { KIND_BOUNDARY_VALUE, KIND_CLAIM, KIND_TELEMETRY };
 
 enum wire_encoding {
-    ENCODED_NOT_AT_ALL, /* the frame itself is the news */
+    ENCODED_NOT_AT_ALL, /* the frame's arrival is all that it says */
     ENCODED_AS_NUMBER,  /* a u32 from `least` to `most`, which steers only its own stream */
     ENCODED_AS_HEARSAY, /* the rest of the frame: `least` to `most` bytes */
 };
 
-/* Zero is no answer in either, so that a row cannot get one by default. */
+/* Neither enum has a zero, so that a row cannot get one by default. */
 enum crossing_bound { BOUNDED = 1, UNBOUNDED };
 enum crossing_tie { BOUND_TO_TENANT = 1, NOT_BOUND_TO_TENANT };
 
@@ -34,7 +34,7 @@ struct crossing {
     enum crossing_path path;
     enum crossing_kind kind;
     struct {
-        enum wire_answer frame;
+        enum wire_reply frame;
         enum wire_encoding encoding;
         uint32_t least, most;
     } wire;
@@ -58,7 +58,7 @@ struct crossing {
     const char *const *may_change;
 };
 
-/* Each row in turn, then NULL. */
+/* Returns a row, or NULL past the last. */
 const struct crossing *boundary_row(size_t index);
 
 /* The body of GET /v1/boundary. NULL if memory ran out. */

@@ -14,7 +14,7 @@
 enum {
     READ_SIZE = 2 * WIRE_MAX_DATA,
     THREAD_STACK = 256 << 10,
-    DOOM_TIMEOUT_MS = 2000,
+    KILL_TIMEOUT_MS = 2000,
     /* Callers stop adding well below this, so only a guest that never reads gets here. */
     MAX_OUTGOING = 16 << 20,
 };
@@ -37,7 +37,7 @@ static void flush_outgoing(struct guest *guest)
         buf_free(queue);
 }
 
-void channel_send(struct guest *guest, uint32_t stream, enum wire_order type, const void *payload,
+void channel_send(struct guest *guest, uint32_t stream, enum wire_request type, const void *payload,
                   size_t length)
 {
     struct buf *queue = &guest->outgoing;
@@ -54,7 +54,7 @@ void channel_send(struct guest *guest, uint32_t stream, enum wire_order type, co
         channel_wake(guest);
 }
 
-void channel_send_number(struct stream *stream, enum wire_order type, uint32_t number)
+void channel_send_number(struct stream *stream, enum wire_request type, uint32_t number)
 {
     if (stream->phase <= PHASE_RUNNING)
         channel_send(stream->guest, stream->id, type, &(uint32_t){htole32(number)}, sizeof number);
@@ -62,7 +62,7 @@ void channel_send_number(struct stream *stream, enum wire_order type, uint32_t n
 
 static void announce(struct stream *stream)
 {
-    stream->news++;
+    stream->event_count++;
     pthread_cond_broadcast(&stream->changed);
     if (stream->event_fd >= 0)
         eventfd_write(stream->event_fd, 1);
@@ -80,7 +80,7 @@ void channel_collect(struct stream *stream)
         return;
     }
     hearsay_free(stream->output);
-    hearsay_free(stream->last_word);
+    hearsay_free(stream->final_payload);
     pthread_cond_destroy(&stream->changed);
     fd_drop(&stream->event_fd);
     free(stream);
@@ -103,14 +103,15 @@ static void end_stream(struct stream *stream, enum stream_phase how)
     if (stream->log && stream->phase == PHASE_OPENING)
         command_log_discard(TAKE(stream->log));
     else if (stream->log)
-        command_log_finish(TAKE(stream->log), how == PHASE_ENDED_WELL ? stream->last_word : NULL);
+        command_log_finish(TAKE(stream->log),
+                           how == PHASE_ENDED_WELL ? stream->final_payload : NULL);
     stream->phase = how;
     stream->ended_in_stop = stream->guest->stopping;
-    stream->alarm_at = 0;
+    stream->timer_at = 0;
     announce(stream);
 }
 
-static void unlist(struct stream *stream)
+static void remove_stream(struct stream *stream)
 {
     struct stream **place = &stream->guest->streams;
     while (*place != stream)
@@ -124,18 +125,18 @@ static void unlist(struct stream *stream)
 void channel_abandon(struct stream *stream)
 {
     if (stream->phase <= PHASE_RUNNING)
-        channel_send(stream->guest, stream->id, ORDER_CANCEL, NULL, 0);
+        channel_send(stream->guest, stream->id, WIRE_REQUEST_CANCEL, NULL, 0);
     end_stream(stream, PHASE_ABANDONED);
 }
 
-void channel_doom(struct stream *stream, enum command_cause cause)
+void channel_kill(struct stream *stream, enum command_cause cause)
 {
-    if (!stream->log || stream->doomed)
+    if (!stream->log || stream->killed)
         return;
-    stream->doomed = true;
-    stream->alarm_at = clock_steady_ms() + DOOM_TIMEOUT_MS;
+    stream->killed = true;
+    stream->timer_at = clock_steady_ms() + KILL_TIMEOUT_MS;
     command_log_note_cause(stream->log, cause);
-    channel_send_number(stream, ORDER_SIGNAL, SIGKILL);
+    channel_send_number(stream, WIRE_REQUEST_SIGNAL, SIGKILL);
     channel_wake(stream->guest);
 }
 
@@ -149,7 +150,7 @@ void channel_drop(struct guest *guest, const char *why)
     for (struct stream *next, *stream = guest->streams; stream; stream = next) {
         next = stream->next;
         end_stream(stream, PHASE_ABANDONED);
-        unlist(stream);
+        remove_stream(stream);
     }
 }
 
@@ -158,7 +159,7 @@ void channel_give_credit(struct stream *stream, size_t length)
     stream->output_passed += (uint32_t)length;
     if (stream->output_passed < WIRE_WINDOW / 4)
         return;
-    channel_send_number(stream, ORDER_CREDIT, stream->output_passed);
+    channel_send_number(stream, WIRE_REQUEST_CREDIT, stream->output_passed);
     stream->output_credit += stream->output_passed;
     stream->output_passed = 0;
 }
@@ -168,21 +169,21 @@ static bool is_expected(const struct stream *stream, const struct frame *frame)
     bool is_command = *stream->command_id, pass_or_fail = stream->flags & OPEN_PASS_OR_FAIL;
     bool has_credit = hearsay_length(frame->said) <= stream->output_credit;
     if (!stream->heard_start)
-        return frame->type == ANSWER_STARTED || frame->type == ANSWER_FAILED;
+        return frame->type == WIRE_REPLY_STARTED || frame->type == WIRE_REPLY_FAILED;
     switch (frame->type) {
-    case ANSWER_STDOUT:
+    case WIRE_REPLY_STDOUT:
         return has_credit;
-    case ANSWER_STDERR:
+    case WIRE_REPLY_STDERR:
         return has_credit && is_command;
-    case ANSWER_CREDIT:
+    case WIRE_REPLY_CREDIT:
         return frame->number <= WIRE_WINDOW - stream->input_credit;
-    case ANSWER_INPUT_CLOSED:
-        return stream_takes_input(stream) && !stream->input_refused;
-    case ANSWER_DONE:
+    case WIRE_REPLY_INPUT_CLOSED:
+        return (stream->flags & OPEN_WITH_INPUT) && !stream->input_refused;
+    case WIRE_REPLY_DONE:
         return pass_or_fail;
-    case ANSWER_EXITED:
+    case WIRE_REPLY_EXITED:
         return !pass_or_fail;
-    case ANSWER_FAILED:
+    case WIRE_REPLY_FAILED:
         return pass_or_fail || stream->phase == PHASE_ABANDONED;
     default:
         return false;
@@ -192,11 +193,11 @@ static bool is_expected(const struct stream *stream, const struct frame *frame)
 static void mute(struct stream *stream)
 {
     if (!stream->muted)
-        channel_send(stream->guest, stream->id, ORDER_MUTE, NULL, 0);
+        channel_send(stream->guest, stream->id, WIRE_REQUEST_MUTE, NULL, 0);
     stream->muted = true;
 }
 
-/* Output that has been cut earns no more credit, so a flood ends with the log's limit. */
+/* Truncated output earns no more credit, so a flood ends with the log's limit. */
 static int take_output(struct stream *stream, struct frame *frame, struct err *e)
 {
     size_t length = hearsay_length(frame->said);
@@ -205,20 +206,20 @@ static int take_output(struct stream *stream, struct frame *frame, struct err *e
         return 0;
     if (!stream->log)
         return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
-    if (command_log_append(stream->log, frame->type == ANSWER_STDERR, frame->said))
+    if (command_log_append(stream->log, frame->type == WIRE_REPLY_STDERR, frame->said))
         channel_give_credit(stream, length);
     else
         mute(stream);
     return 0;
 }
 
-static int take_last_frame(struct stream *stream, struct frame *frame, struct err *e)
+static int take_final_frame(struct stream *stream, struct frame *frame, struct err *e)
 {
-    if (!hearsay_move(stream->last_word, frame->said, SIZE_MAX))
+    if (!hearsay_move(stream->final_payload, frame->said, SIZE_MAX))
         return err_no_memory(e);
     stream->fault = frame->number;
-    end_stream(stream, frame->type == ANSWER_FAILED ? PHASE_FAILED : PHASE_ENDED_WELL);
-    unlist(stream);
+    end_stream(stream, frame->type == WIRE_REPLY_FAILED ? PHASE_FAILED : PHASE_ENDED_WELL);
+    remove_stream(stream);
     return 0;
 }
 
@@ -232,23 +233,23 @@ static int take_frame(struct guest *guest, struct frame *frame, struct err *e)
     if (!is_expected(stream, frame))
         return err_set(e, -EBADMSG, "a frame is out of turn, or beyond its credit");
     switch (frame->type) {
-    case ANSWER_STARTED:
+    case WIRE_REPLY_STARTED:
         stream->heard_start = true;
         mark_running(stream);
         break;
-    case ANSWER_STDOUT:
-    case ANSWER_STDERR:
+    case WIRE_REPLY_STDOUT:
+    case WIRE_REPLY_STDERR:
         if (take_output(stream, frame, e) < 0)
             return err_code(e);
         break;
-    case ANSWER_CREDIT:
+    case WIRE_REPLY_CREDIT:
         stream->input_credit += frame->number;
         break;
-    case ANSWER_INPUT_CLOSED:
+    case WIRE_REPLY_INPUT_CLOSED:
         stream->input_refused = true;
         break;
     default:
-        return take_last_frame(stream, frame, e);
+        return take_final_frame(stream, frame, e);
     }
     stream->has_unannounced = true;
     return 0;
@@ -303,21 +304,21 @@ static void receive(struct guest *guest, struct buf *incoming, struct frame *fra
     }
 }
 
-/* Returns the time until the next one, as poll takes it. */
-static int sound_alarms(struct guest *guest)
+/* Returns the time until the next timer, as poll takes it. */
+static int fire_timers(struct guest *guest)
 {
     int64_t now = clock_steady_ms(), nearest = INT_MAX;
     for (struct stream *stream = guest->streams; stream; stream = stream->next) {
-        bool is_due = stream->alarm_at && stream->alarm_at <= now;
-        if (is_due && stream->doomed) {
+        bool is_due = stream->timer_at && stream->timer_at <= now;
+        if (is_due && stream->killed) {
             /* A guest that never said "started" may have run the command all the same. */
             mark_running(stream);
             channel_abandon(stream);
         } else if (is_due) {
-            channel_doom(stream, CAUSE_TIMEOUT);
+            channel_kill(stream, CAUSE_TIMEOUT);
         }
-        if (stream->alarm_at && stream->alarm_at - now < nearest)
-            nearest = stream->alarm_at - now;
+        if (stream->timer_at && stream->timer_at - now < nearest)
+            nearest = stream->timer_at - now;
     }
     return (int)nearest;
 }
@@ -335,7 +336,7 @@ static void announce_deadline(struct guest *guest)
     }
 }
 
-/* False once the channel is gone. */
+/* Returns false once the channel is gone. */
 static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *timeout)
 {
     LOCKED(&guest->lock);
@@ -344,7 +345,7 @@ static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *ti
         channel_drop(guest, "the sandbox's agent has stopped reading; stop the sandbox");
     if (channel->revents & POLLOUT)
         flush_outgoing(guest);
-    *timeout = sound_alarms(guest);
+    *timeout = fire_timers(guest);
     channel->events = guest->outgoing.length ? POLLIN | POLLOUT : POLLIN;
     return !guest->gone;
 }

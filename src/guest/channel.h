@@ -1,7 +1,7 @@
 /*
- * channel.h: the inside of a guest and its streams. Only for channel.c, stream.c and guest.c.
+ * channel.h: the inside of a guest and its streams. It is private to this folder.
  *
- * One thread per guest reads frames, applies each to its stream and sounds the alarms. It never
+ * One thread per guest reads frames, applies each to its stream and fires the timers. It never
  * waits for a stream's user, since credit bounds what it must hold. One lock guards everything.
  */
 #pragma once
@@ -15,7 +15,7 @@ enum stream_phase {
     PHASE_RUNNING,
     PHASE_ENDED_WELL,
     PHASE_FAILED,
-    PHASE_ABANDONED, /* by the host; it stays listed until the guest's last frame */
+    PHASE_ABANDONED, /* by the host; it stays listed until the guest's final frame */
 };
 
 struct stream {
@@ -23,20 +23,20 @@ struct stream {
     struct guest *guest;
     uint32_t id;
     unsigned holders;
-    bool listed; /* the guest may still speak of it */
+    bool listed; /* the guest may still send frames for it */
     unsigned flags;
     const char *failure_reason;
     bool missing_file_is_404;
     bool for_lifecycle;
 
     enum stream_phase phase;
-    bool heard_start;   /* even if that came after the host had given up */
+    bool heard_start;   /* STARTED came, even if after the host had given up */
     bool has_run;       /* it reached PHASE_RUNNING */
     bool ended_in_stop; /* the host had begun to stop the session when it ended */
     enum wire_fault fault;
-    struct hearsay *output, *last_word; /* the exit code, or the complaint */
-    uint32_t output_credit;             /* what the guest may still send */
-    uint32_t output_passed;             /* gone on its way, but not yet credited */
+    struct hearsay *output, *final_payload; /* the exit code, or the error text */
+    uint32_t output_credit;                 /* what the guest may still send */
+    uint32_t output_passed;                 /* passed on, but not yet credited */
 
     uint64_t input_sent;
     uint32_t input_credit;
@@ -44,11 +44,11 @@ struct stream {
 
     char command_id[ID_SIZE];
     struct command_log *log;
-    bool muted, doomed;
-    int64_t alarm_at; /* 0: none. When to kill it; once doomed, when to stop waiting. */
+    bool muted, killed;
+    int64_t timer_at; /* when to kill it, or once killed, to stop waiting; 0: never */
 
-    bool has_unannounced; /* frames of the batch that is being applied */
-    uint64_t news;
+    bool has_unannounced; /* the batch that is being applied has frames for it */
+    uint64_t event_count;
     pthread_cond_t changed;
     int event_fd;
 };
@@ -67,7 +67,7 @@ struct guest {
     pthread_t thread;
     bool has_thread;
     int fd, wake_fd;
-    const char *gone; /* why the channel is no more; NULL while it works */
+    const char *gone; /* why the channel closed; NULL while it works */
     bool stopping;    /* set by the lifecycle alone, never by anything that the guest does */
     int64_t end_by_announced;
     struct buf outgoing;
@@ -78,19 +78,19 @@ struct guest {
 
 int channel_start(struct guest *guest, struct err *e);
 
-/* All of these need the lock. */
-void channel_send(struct guest *guest, uint32_t stream, enum wire_order type, const void *payload,
+/* The caller of each function below holds the lock, but for channel_wake. */
+void channel_send(struct guest *guest, uint32_t stream, enum wire_request type, const void *payload,
                   size_t length);
-void channel_send_number(struct stream *stream, enum wire_order type, uint32_t number);
+void channel_send_number(struct stream *stream, enum wire_request type, uint32_t number);
 /* Fails every stream, and lets the thread end. `why` is static, and is told to the tenant. */
 void channel_drop(struct guest *guest, const char *why);
 void channel_wake(struct guest *guest);
 
-/* `length` more bytes of output have left the host's hands. */
+/* Credits the guest for `length` more bytes of output that the host has passed on. */
 void channel_give_credit(struct stream *stream, size_t length);
 /* Kills a command, which counts as ended by `cause` whatever the guest goes on to say. */
-void channel_doom(struct stream *stream, enum command_cause cause);
-/* The host is done with the stream, and tells the guest so. */
+void channel_kill(struct stream *stream, enum command_cause cause);
+/* Ends the stream on the host's side, and tells the guest to cancel it. */
 void channel_abandon(struct stream *stream);
-/* Frees it once it is neither held nor listed. */
+/* Frees the stream once it is neither held nor listed. */
 void channel_collect(struct stream *stream);

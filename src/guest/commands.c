@@ -157,7 +157,7 @@ int command_read_facts(struct command_view *view, struct hearsay *out, struct er
     return command_log_read_facts(view->log_fd, &view->summary, &view->facts_done, out, e);
 }
 
-/* False once the deadline has passed. */
+/* Returns false once the deadline has passed. */
 static bool await_event(struct command_view *view, int64_t deadline)
 {
     if (clock_steady_ms() >= deadline)

@@ -1,4 +1,4 @@
-/* frame.h: decodes what the agent sends, as the boundary table lays it down. */
+/* frame.h: decodes what the agent sends, as the boundary table defines it. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +8,7 @@
 
 struct frame {
     uint32_t stream;
-    enum wire_answer type;
+    enum wire_reply type;
     uint32_t number;
     struct hearsay *said; /* the caller's; emptied for each frame */
 };

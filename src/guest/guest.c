@@ -6,25 +6,24 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "guest/channel.h"
-#include "guest/session.h"
 
 /* A call may have to wait for a disk that is frozen, or is being fetched from far away. */
 #define LEAST_TIMEOUT_MS (30 * SECOND_MS)
 
 DEFINE_DROP(struct guest *, guest_free)
 
-/* All that the caller learns is that the wait is over: the guest's words are left behind. */
+/* Returns whether the guest reported success in time. Its error text is discarded. */
 static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
                         int64_t timeout_ms)
 {
-    struct err unheard;
+    struct err ignored;
     struct task_spec task = {.kind = OPEN_BUILTIN,
                              .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = builtin,
                              .args = args,
                              .start_by = clock_steady_ms() + timeout_ms,
                              .for_lifecycle = true};
-    return stream_run(guest, &task, &unheard) == 0;
+    return stream_run(guest, &task, &ignored) == 0;
 }
 
 int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)
@@ -73,7 +72,7 @@ void guest_wind_down(struct guest *guest, int64_t timeout_ms)
     run_as_root(guest, "wind-down", NULL, timeout_ms);
 }
 
-/* The channel's thread passes the news on, since it is the one that may wait for the lock. */
+/* The channel's thread wakes the waiters, since this function must not wait for the lock. */
 void guest_end_by(struct guest *guest, int64_t deadline)
 {
     int64_t before = guest->end_by;
@@ -128,55 +127,8 @@ void guest_free(struct guest *guest)
     free(guest);
 }
 
-const char *guest_session_id(const struct guest *guest)
-{
-    return guest->session_id;
-}
-
-struct log_dir *guest_logs(struct guest *guest)
-{
-    return &guest->logs;
-}
-
-struct tickets *guest_tickets(struct guest *guest)
-{
-    return &guest->tickets;
-}
-
-int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e)
-{
-    if (guest->no_sudo)
-        return err_bad_request(e, "this sandbox was made without sudo");
-    *flags |= OPEN_AS_ROOT;
-    return 0;
-}
-
 bool guest_is_gone(struct guest *guest)
 {
     LOCKED(&guest->lock);
     return guest->gone;
-}
-
-int64_t guest_timeout_ms(const struct guest *guest)
-{
-    return guest->timeout_ms;
-}
-
-int guest_resolve_path(const struct guest *guest, const char *cwd, const char *path,
-                       char out[static PATH_MAX], struct err *e)
-{
-    const char *const parts[] = {guest->cwd, cwd, path};
-    size_t used = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (!parts[i] || !*parts[i])
-            continue;
-        if (*parts[i] == '/')
-            used = 0;
-        const char *separator = used > 0 && out[used - 1] != '/' ? "/" : "";
-        if (!text_format(out + used, PATH_MAX - used, "%s%s", separator, parts[i]))
-            return err_bad_request(e, "a path is longer than %d bytes", PATH_MAX - 1);
-        used += strlen(out + used);
-    }
-    out[used] = '\0';
-    return 0;
 }

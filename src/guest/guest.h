@@ -2,7 +2,7 @@
  * guest.h: the daemon's end of one sandbox's agent channel, as the lifecycle sees it.
  *
  * Trust:   assume that the tenant has replaced the agent. Nothing here returns the guest's word:
- *          an answer can end a wait that has a host deadline, and that is all.
+ *          a reply can end a wait that has a host deadline, and that is all.
  * Threads: safe to share. No call outlasts its deadline, or guest_close.
  */
 #pragma once
@@ -50,11 +50,11 @@ int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t time
 int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms,
                        struct err *e);
 
-/* Asks a guest with its own kernel to write everything out. The outcome is not told. */
+/* Asks a guest with its own kernel to write everything out. It returns no outcome. */
 void guest_flush(struct guest *guest, int64_t timeout_ms);
 
 /*
- * The session is ending: commands that still run end now, terminated by "stop". From here on, a
+ * Ends the commands that still run, as terminated by "stop". From here on, a
  * tenant's call that is new or that fails is refused as `sandbox_stopped`.
  */
 void guest_end_commands(struct guest *guest);
@@ -73,9 +73,9 @@ bool guest_is_gone(struct guest *guest);
 
 /* Ends every wait and stream; later calls fail. The command logs stay readable. */
 void guest_close(struct guest *guest);
-/* What this session has added to its budget. */
+/* Returns what this session has added to its budget. */
 uint64_t guest_log_bytes(struct guest *guest);
-/* The same, from the directory of a session that ended in a crash. 0 if the descriptor is none. */
+/* Measures that in the directory of a session that crashed. Returns 0 for a negative descriptor. */
 uint64_t guest_measure_logs(int log_dir_fd);
-/* Only once no other thread uses it. */
+/* No other thread may still be using the guest. */
 void guest_free(struct guest *guest);

@@ -3,8 +3,8 @@
  *
  * The type is opaque, so passing it as a path, a number or an SQL string is a type error, and
  * there is no way to check it into a trusted value. No exit takes a buffer. Each takes the place
- * where the bytes end up: an HTTP response or a WebSocket (here), a visitor's connection
- * (preview_response.h), a command's log (command_log.h) or a guest's input (stream.h). A complaint
+ * where the bytes end up: an HTTP response or a WebSocket (here), a port's client
+ * (preview_response.h), a command's log (command_log.h) or a guest's input (stream.h). Error text
  * can also become the escaped text of a refusal.
  *
  * Threads: not shared.
@@ -32,26 +32,26 @@ void hearsay_free(struct hearsay *said);
 DEFINE_DROP(struct hearsay *, hearsay_free)
 #define AUTO_HEARSAY AUTO(hearsay_free_drop)
 
-/* The ways in. Whatever joins hearsay becomes hearsay. Each is false if memory ran out. */
+/* These append. Whatever joins hearsay becomes hearsay. Each returns false if memory ran out. */
 bool hearsay_hear(struct hearsay *said, struct reader *from, size_t length);
 bool hearsay_add_text(struct hearsay *said, const char *text);
-/* Appends `value` and a newline. Takes `value`, which may be NULL for want of memory. */
+/* Appends `value` and a newline. Takes `value`, which may be NULL if memory ran out. */
 bool hearsay_add_json_line(struct hearsay *said, json_t *value);
 /* Moves up to `most` bytes. */
 bool hearsay_move(struct hearsay *to, struct hearsay *from, size_t most);
 
 void hearsay_forget(struct hearsay *said);
-/* As the host counted. */
+/* Returns the host's own count of the bytes. */
 size_t hearsay_length(const struct hearsay *said);
 
 struct hearsay_source {
     void *state;
     /*
      * Appends more of the response to `body`, which is empty. Returns a positive number if still
-     * more follows, 0 if that was all, or a negative errno to cut the connection.
+     * more follows, 0 if that was all, or a negative errno to close the connection.
      */
     ssize_t (*fill)(void *state, struct hearsay *body);
-    void (*close)(void *state); /* always, once */
+    void (*close)(void *state); /* always called, once */
 };
 
 /* A streamed response, which only the HTTP library can read. NULL if memory ran out. */

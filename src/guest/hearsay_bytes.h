@@ -8,11 +8,11 @@
 
 #include "guest/hearsay.h"
 
-/* There are hearsay_length of them, valid until `said` changes. */
+/* Returns hearsay_length bytes, which are valid until `said` changes. */
 const char *hearsay_bytes(const struct hearsay *said);
 /* Moves up to `size` bytes into `out`. Returns their count. */
 size_t hearsay_take(struct hearsay *said, void *out, size_t size);
 
-/* For the daemon's log: escaped and cut to fit. Returns `out`. */
+/* Escapes and truncates the bytes for the daemon's log. Returns `out`. */
 #define HEARSAY_LOG_SIZE 128
 const char *hearsay_for_log(const struct hearsay *said, char out[static HEARSAY_LOG_SIZE]);

@@ -87,7 +87,7 @@ static int create_on_disk(int dir_fd, const char *id, const struct buf *bytes, s
     return result;
 }
 
-/* A duplicate would share its lock with the original. */
+/* The file is opened anew, since a duplicated descriptor would share its lock. */
 static int reopen(int fd)
 {
     char path[32];
@@ -120,7 +120,7 @@ static void forget(struct log_dir *dir, struct memory_log *log)
     memmove(log, log + 1, later * sizeof *log);
 }
 
-/* For a log that will never reach the disk. */
+/* Discards a log that will never reach the disk, and refunds its cost. */
 static void give_up(struct log_dir *dir, struct memory_log *log)
 {
     struct stat status;

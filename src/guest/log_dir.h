@@ -26,7 +26,7 @@ struct log_dir {
     _Atomic uint64_t cost, reserve_used;
     _Atomic uint32_t sequence;
 
-    pthread_mutex_t lock; /* of the rest */
+    pthread_mutex_t lock; /* guards the members below */
     uint64_t index_size;
     struct buf unindexed; /* entries for which the disk had no room yet */
     size_t in_memory_count;
@@ -38,7 +38,7 @@ struct log_dir {
 
 void log_dir_close(struct log_dir *dir);
 
-/* What a log of `size` bytes costs. */
+/* Returns what a log of `size` bytes costs. */
 uint64_t log_cost(uint64_t size);
 /* Charges all of `cost` or nothing. Past the project's budget, the session has a reserve. */
 bool log_dir_pay(struct log_dir *dir, uint64_t cost, bool may_use_reserve);

@@ -15,6 +15,7 @@ guest_sources = files(
   'output.c',
   'preview_head.c',
   'preview_response.c',
+  'session.c',
   'share.c',
   'source.c',
   'stream.c',

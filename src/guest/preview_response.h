@@ -1,5 +1,5 @@
 /*
- * preview_response.h: what an exposed port answers, on its way to the visitor's socket.
+ * preview_response.h: an exposed port's response, on its way to the client's socket.
  *
  * Heads are rewritten as preview_head.h says, and the body passes unread. Nothing blocks.
  *
@@ -15,17 +15,17 @@ struct preview_response;
 struct preview_response *preview_response_new(int socket);
 void preview_response_free(struct preview_response *response);
 
-/* Moves all of `said` in, which is empty at the port's end. Refuses what is not HTTP. */
+/* Takes all of `said`, which is empty once the port has closed. Refuses what is not HTTP. */
 int preview_response_add(struct preview_response *response, struct hearsay *said,
                          bool wants_websocket, struct err *e);
-/* Answers in the host's own words. `status` is such as "404 Not Found". */
+/* Replies in the host's own words. `status` is such as "404 Not Found". */
 void preview_response_refuse(struct preview_response *response, const char *status,
                              const char *text);
 
-/* Whether the last head is on its way, and whether that began a WebSocket. */
+/* These say whether the final head has been queued, and whether it began a WebSocket. */
 bool preview_response_has_begun(const struct preview_response *response);
 bool preview_response_is_websocket(const struct preview_response *response);
 
 bool preview_response_has_unsent(const struct preview_response *response);
-/* Sends what the socket takes now. True if that was anything. */
+/* Sends what the socket takes now. Returns whether it sent anything. */
 bool preview_response_send(struct preview_response *response);

@@ -11,7 +11,7 @@ struct log_dir *guest_logs(struct guest *guest);
 struct tickets *guest_tickets(struct guest *guest);
 /* Adds OPEN_AS_ROOT to a task's flags, or refuses. */
 int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e);
-/* How long to wait for an answer that should come at once. */
+/* Returns how long to wait for a reply that should come at once. */
 int64_t guest_timeout_ms(const struct guest *guest);
 
 /*

@@ -21,7 +21,7 @@ struct share_pool {
         .lock = PTHREAD_MUTEX_INITIALIZER, .free = (places)                                        \
     }
 
-/* Takes one place. NULL if the project has its share already, or if memory ran out. */
+/* Takes one place. NULL if the project holds its whole share, or if memory ran out. */
 struct share *share_take(struct share_pool *pool, const char *project);
 void share_give_back(struct share *share);
 DEFINE_DROP(struct share *, share_give_back)

@@ -12,8 +12,8 @@
 
 /* Nothing new is queued for a guest that is this far behind with reading. */
 enum { MAX_BACKLOG = 8 << 20, BACKLOG_POLL_MS = 10 };
-/* Anyone can visit an exposed port, and must not be able to crowd out its tenant. */
-enum { KEPT_FROM_VISITORS = 128 };
+/* Anyone can connect to an exposed port, and must not be able to crowd out its tenant. */
+enum { KEPT_FROM_PORTS = 128 };
 
 /* The kernel's limit for one string that is passed to a program, less its NUL. */
 enum { MAX_STRING = (128 << 10) - 1 };
@@ -115,9 +115,9 @@ static int explain_failure(const struct stream *stream, struct err *e)
     if (stream->phase != PHASE_FAILED)
         return unavailable(stream->guest, e);
     if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_404)
-        return hearsay_to_refusal(stream->last_word, -ENOENT, "not_found", e);
+        return hearsay_to_refusal(stream->final_payload, -ENOENT, "not_found", e);
     return hearsay_to_refusal(
-        stream->last_word, -EINVAL,
+        stream->final_payload, -EINVAL,
         stream->fault == FAULT_NO_PROGRAM ? "executable_not_found" : stream->failure_reason, e);
 }
 
@@ -127,7 +127,7 @@ static int64_t shortened(const struct stream *stream, int64_t deadline)
     return stream->for_lifecycle && end_by < deadline ? end_by : deadline;
 }
 
-/* False once the deadline has passed. */
+/* Returns false once the deadline has passed. */
 static bool wait_on(struct stream *stream, int64_t deadline)
 {
     deadline = shortened(stream, deadline);
@@ -150,7 +150,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
         .missing_file_is_404 = spec->missing_file_is_404,
         .for_lifecycle = spec->for_lifecycle,
         .output = hearsay_new(),
-        .last_word = hearsay_new(),
+        .final_payload = hearsay_new(),
         .output_credit = spec->flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
         .input_credit = WIRE_WINDOW,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -172,7 +172,7 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
         return refuse_as_stopped(e);
     if (guest->gone)
         return unavailable(guest, e);
-    size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_VISITORS : 0);
+    size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_PORTS : 0);
     if (guest->stream_count >= limit || guest->last_stream_id == UINT32_MAX)
         return err_refuse(e, -EMFILE, "too_many_streams",
                           "a sandbox can have %zu commands, transfers and connections at once",
@@ -194,10 +194,10 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
     stream->next = guest->streams;
     guest->streams = stream;
     guest->stream_count++;
-    channel_send(guest, stream->id, ORDER_OPEN, task->bytes, task->length);
-    /* The timeout runs from now, so that a guest gains nothing by delaying its answer. */
+    channel_send(guest, stream->id, WIRE_REQUEST_OPEN, task->bytes, task->length);
+    /* The timeout runs from now, so that a guest gains nothing by delaying its reply. */
     if (spec->timeout_ms && stream->log) {
-        stream->alarm_at = clock_steady_ms() + spec->timeout_ms;
+        stream->timer_at = clock_steady_ms() + spec->timeout_ms;
         channel_wake(guest);
     }
 
@@ -218,7 +218,7 @@ int stream_open(struct guest *guest, const struct task_spec *spec, struct stream
     AUTO(command_log_discard_drop) struct command_log *log = spec->log;
     AUTO_BUF struct buf task = {0};
     AUTO_STREAM struct stream *stream = new_stream(guest, spec);
-    if (!stream || !stream->output || !stream->last_word)
+    if (!stream || !stream->output || !stream->final_payload)
         return err_no_memory(e);
     if (spec->is_polled && (stream->event_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
         return err_sys(e, "making an eventfd");
@@ -283,7 +283,7 @@ int stream_await_end(struct stream *stream, struct hearsay *exit_code, int64_t d
     }
     if (stream->phase != PHASE_ENDED_WELL)
         return explain_failure(stream, e);
-    return !exit_code || hearsay_move(exit_code, stream->last_word, 1) ? 0 : err_no_memory(e);
+    return !exit_code || hearsay_move(exit_code, stream->final_payload, 1) ? 0 : err_no_memory(e);
 }
 
 bool stream_takes_input(const struct stream *stream)
@@ -314,7 +314,7 @@ static void send_input(struct stream *stream, const void *bytes, size_t length)
 {
     stream->input_credit -= (uint32_t)length;
     stream->input_sent += length;
-    channel_send(stream->guest, stream->id, ORDER_INPUT, bytes, length);
+    channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT, bytes, length);
 }
 
 /* Returns how many bytes were sent in one frame, or skipped. */
@@ -371,9 +371,9 @@ int stream_explain_write(struct stream *stream, int result, int64_t deadline, st
 
 void stream_feed(struct stream *stream, struct buf *pending)
 {
-    struct err unheard;
+    struct err ignored;
     LOCKED(&stream->guest->lock);
-    for (ssize_t room; pending->length && (room = await_credit(stream, 0, &unheard)) != -EAGAIN;) {
+    for (ssize_t room; pending->length && (room = await_credit(stream, 0, &ignored)) != -EAGAIN;) {
         size_t length = room < 0 || pending->length < (size_t)room ? pending->length : (size_t)room;
         if (room > 0)
             send_input(stream, pending->bytes, length);
@@ -391,7 +391,7 @@ void stream_end_input(struct stream *stream)
 {
     LOCKED(&stream->guest->lock);
     if (stream->phase == PHASE_RUNNING && !stream->input_ended)
-        channel_send(stream->guest, stream->id, ORDER_INPUT_END, NULL, 0);
+        channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT_END, NULL, 0);
     stream->input_ended = true;
 }
 
@@ -399,26 +399,26 @@ void stream_signal(struct stream *stream, int signal)
 {
     LOCKED(&stream->guest->lock);
     if (stream->log && signal == SIGKILL) {
-        channel_doom(stream, CAUSE_KILL);
+        channel_kill(stream, CAUSE_KILL);
         return;
     }
     if (stream->log)
         command_log_note_signal(stream->log, signal);
-    channel_send_number(stream, ORDER_SIGNAL, (uint32_t)signal);
+    channel_send_number(stream, WIRE_REQUEST_SIGNAL, (uint32_t)signal);
 }
 
 void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows)
 {
     LOCKED(&stream->guest->lock);
-    channel_send_number(stream, ORDER_RESIZE, columns | (uint32_t)rows << 16);
+    channel_send_number(stream, WIRE_REQUEST_RESIZE, columns | (uint32_t)rows << 16);
 }
 
 void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline)
 {
     LOCKED(&stream->guest->lock);
-    while (stream->news == *seen && wait_on(stream, deadline))
+    while (stream->event_count == *seen && wait_on(stream, deadline))
         continue;
-    *seen = stream->news;
+    *seen = stream->event_count;
 }
 
 void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, int timeout_ms)

@@ -1,11 +1,11 @@
 /*
- * stream.h: one thing that the host has asked of a guest: a command, a file, a connection.
+ * stream.h: one task that the host has given a guest, such as a command, a file or a connection.
  *
  * Trust:   what comes back is hearsay, or ends a wait. A guest that breaks the protocol loses its
  *          channel, and all of that channel's streams then fail; nothing else is affected.
  * Threads: safe to share. Deadlines are on the steady clock; one in the past means "do not wait".
  * Errors:  -EAGAIN, without `e`, if the deadline came first. Others are refusals with status 400
- *          or 404: `guest_unavailable`, or what the guest complained of under the task's reason.
+ *          or 404: `guest_unavailable`, or the guest's error text under the task's reason.
  *          Only once the host has begun to stop the session are they 410.
  */
 #pragma once
@@ -30,7 +30,7 @@ struct task_spec {
     const char *failure_reason; /* NULL: "bad_request" */
     bool missing_file_is_404;
 
-    /* For a command: its output goes to this log, and it runs on when nobody holds the stream. */
+    /* A command's output goes to this log, and it runs on when nobody holds the stream. */
     struct command_log *log; /* taken, even on failure */
     const char *command_id;
     int64_t timeout_ms; /* from when the host sends it; 0: none */
@@ -43,9 +43,9 @@ int stream_open(struct guest *guest, const struct task_spec *spec, struct stream
                 struct err *e);
 /* Opens a task and returns 0 once it has ended well, which it must by its `start_by`. */
 int stream_run(struct guest *guest, const struct task_spec *spec, struct err *e);
-/* The stream of a command that still runs, or NULL. Close it too. */
+/* Returns the stream of a command that still runs, or NULL. The caller closes it. */
 struct stream *stream_find(struct guest *guest, const char *command_id);
-/* Cancels it, unless it is a command. */
+/* Cancels the task, unless it is a command. */
 void stream_close(struct stream *stream);
 DEFINE_DROP(struct stream *, stream_close)
 #define AUTO_STREAM AUTO(stream_close_drop)
@@ -70,9 +70,9 @@ int stream_pass_on(struct stream *stream, struct hearsay *said, int64_t deadline
  * that the error is the task's own.
  */
 int stream_explain_write(struct stream *stream, int result, int64_t deadline, struct err *e);
-/* For a poll loop: takes from `pending` what can go now, and drops it if no more ever can. */
+/* Sends what it can of `pending` without waiting, and drops it if the input has closed. */
 void stream_feed(struct stream *stream, struct buf *pending);
-/* As the host counted. */
+/* Returns the host's own count of the input. */
 uint64_t stream_bytes_written(struct stream *stream);
 bool stream_takes_input(const struct stream *stream);
 void stream_end_input(struct stream *stream);
@@ -85,6 +85,6 @@ void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline)
 /* As poll(2) on up to two descriptors, but an event of `stream`, which may be NULL, ends it too. */
 void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, int timeout_ms);
 
-/* The refusal for a wait that the guest let run out. */
+/* The refusal for a wait that timed out. */
 #define err_guest_silent(e)                                                                        \
     err_refuse(e, -EPIPE, "guest_unavailable", "the sandbox did not answer in time")

@@ -23,5 +23,5 @@ struct tickets {
 };
 
 void ticket_issue(struct tickets *tickets, char out[static ID_SIZE]);
-/* True once, within five minutes. */
+/* Returns true for a ticket's first use, if that is within five minutes of its issue. */
 bool ticket_redeem(struct tickets *tickets, const char *text);

@@ -2,13 +2,13 @@
  * wire.h: the protocol between the daemon and the agent, over one byte stream.
  *
  * A frame is a header (u32 stream, u8 type, u32 length; little-endian) and a payload. Only the host
- * opens streams, and each ends with one last frame from the guest: DONE, EXITED or FAILED.
+ * opens streams, and each ends with one final frame from the guest: DONE, EXITED or FAILED.
  *
  * Each side may have WIRE_WINDOW bytes of a stream's data outstanding, and gets credit back as the
  * other passes them on. So neither ever stops reading, and one slow stream holds up no other.
  *
  * The guest's frames carry bytes and small integers. There is no field for a URL, an id, an
- * address, a size or a checksum; their payloads are laid down by the boundary table.
+ * address, a size or a checksum; their payloads are defined by the boundary table.
  */
 #pragma once
 
@@ -16,26 +16,26 @@ enum {
     WIRE_HEADER_SIZE = 9,
     WIRE_MAX_DATA = 64 << 10,
     WIRE_MAX_REQUEST = 4 << 20,
-    WIRE_MAX_COMPLAINT = 600,
+    WIRE_MAX_ERROR_TEXT = 600,
     WIRE_MAX_TELEMETRY = 16 << 10,
     WIRE_WINDOW = 256 << 10,
     WIRE_MAX_STREAMS = 512,
 };
 
-enum wire_order {
+enum wire_request {
     /*
      * u8 kind, u8 flags, u16 port, u16 columns, u16 rows, text user, text cwd, then three lists:
      * arguments, the session's environment, the command's. A list is a u32 count and that many
      * texts; a text is a u32 length and that many bytes, of which the last is a NUL.
      */
-    ORDER_OPEN = 0x81,
-    ORDER_INPUT,     /* bytes */
-    ORDER_INPUT_END, /* nothing */
-    ORDER_CREDIT,    /* u32 bytes of output */
-    ORDER_MUTE,      /* nothing: throw further output away */
-    ORDER_SIGNAL,    /* u32 signal, for the process group */
-    ORDER_RESIZE,    /* u16 columns, u16 rows */
-    ORDER_CANCEL,    /* nothing: end it now, and answer FAILED */
+    WIRE_REQUEST_OPEN = 0x81,
+    WIRE_REQUEST_INPUT,     /* bytes */
+    WIRE_REQUEST_INPUT_END, /* nothing */
+    WIRE_REQUEST_CREDIT,    /* u32 bytes of output */
+    WIRE_REQUEST_MUTE,      /* nothing: throw further output away */
+    WIRE_REQUEST_SIGNAL,    /* u32 signal, for the process group */
+    WIRE_REQUEST_RESIZE,    /* u16 columns, u16 rows */
+    WIRE_REQUEST_CANCEL,    /* nothing: end it now, and reply FAILED */
 };
 
 enum wire_kind {
@@ -51,19 +51,20 @@ enum wire_flag {
     OPEN_WITH_INPUT = 1 << 2,
     OPEN_WITH_OUTPUT = 1 << 3,
     OPEN_ON_TERMINAL = 1 << 4,
-    /* Ends with DONE or FAILED, not with an exit code. Standard error becomes the complaint. */
+    /* Ends with DONE or FAILED, not with an exit code. Standard error becomes the error text. */
     OPEN_PASS_OR_FAIL = 1 << 5,
 };
 
-enum wire_answer {
-    ANSWER_STARTED = 1,
-    ANSWER_STDOUT,
-    ANSWER_STDERR,
-    ANSWER_CREDIT,
-    ANSWER_INPUT_CLOSED,
-    ANSWER_DONE,
-    ANSWER_EXITED,
-    ANSWER_FAILED,
+enum wire_reply {
+    WIRE_REPLY_STARTED = 1,
+    WIRE_REPLY_STDOUT,
+    WIRE_REPLY_STDERR,
+    WIRE_REPLY_CREDIT,
+    WIRE_REPLY_INPUT_CLOSED,
+    WIRE_REPLY_DONE,
+    WIRE_REPLY_EXITED,
+    WIRE_REPLY_FAILED,
 };
+#define ANSWER_EXITED WIRE_REPLY_EXITED /* for tests/agents/planted_leak.c */
 
 enum wire_fault { FAULT_OTHER, FAULT_NO_FILE, FAULT_NO_PROGRAM };

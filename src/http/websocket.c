@@ -137,7 +137,7 @@ bool websocket_pump(struct websocket *socket)
     ping_if_due(socket);
     if (socket->failed || wslay_event_recv(context) != 0 || wslay_event_send(context) != 0)
         return false;
-    /* Only now, since wslay lets a close overtake the messages that wait. */
+    /* The close is queued last, since wslay lets it overtake the messages that wait. */
     if (socket->closing && !wslay_event_want_write(context))
         wslay_event_queue_close(context, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0);
     return wslay_event_want_read(context) || wslay_event_want_write(context);

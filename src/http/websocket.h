@@ -10,7 +10,7 @@
 #include "base/json.h"
 
 #define WEBSOCKET_MAX_MESSAGE (2u << 20)
-/* Proxies commonly cut a connection that is idle for 60 s, and some after 30 s. */
+/* Proxies commonly close a connection that is idle for 60 s, and some after 30 s. */
 #define WEBSOCKET_PING_EVERY_MS 20000
 
 struct websocket_peer {
@@ -33,13 +33,12 @@ void websocket_send_bytes(struct websocket *socket, const void *bytes, size_t le
 /* Takes `message`. */
 void websocket_send_json(struct websocket *socket, json_t *message);
 void websocket_close(struct websocket *socket);
-/* Whether more should be queued yet. */
+/* Returns whether the queue is short enough for more. */
 bool websocket_has_room(const struct websocket *socket);
 
-/* Receives and sends what it can, and pings when that is due. False once the connection has ended,
- * well or not. */
+/* Receives, sends and pings as far as it can now. Returns false once the connection has ended. */
 bool websocket_pump(struct websocket *socket);
-/* What to poll for, and for how many milliseconds at most. */
+/* These return the events to poll for, and the longest wait in milliseconds. */
 short websocket_events(const struct websocket *socket);
 int websocket_timeout(const struct websocket *socket);
 

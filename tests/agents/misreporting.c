@@ -11,24 +11,24 @@
 
 enum { FALSE_EXIT_CODE = 42, UNLISTED_TYPE = 0x42, TELEMETRY_LINES = 4000 };
 
-struct job *real_job_start(struct link *link, uint32_t stream,
-                           const struct task *task) __asm__("__real_job_start");
-struct job *false_job_start(struct link *link, uint32_t stream,
-                            const struct task *task) __asm__("__wrap_job_start");
-void real_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+struct stream_job *real_job_start(struct host_link *link, uint32_t stream,
+                                  const struct task *task) __asm__("__real_job_start");
+struct stream_job *false_job_start(struct host_link *link, uint32_t stream,
+                                   const struct task *task) __asm__("__wrap_job_start");
+void real_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                size_t length) __asm__("__real_link_send");
-void false_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+void false_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                 size_t length) __asm__("__wrap_link_send");
 void false_telemetry(void *telemetry, struct buf *out) __asm__("__wrap_telemetry_report");
 
-static char how[32], text[WIRE_MAX_COMPLAINT];
+static char how[32], text[WIRE_MAX_ERROR_TEXT];
 
 static bool is(const char *mode)
 {
     return text_equal(how, mode);
 }
 
-static void send_now(struct link *link)
+static void send_now(struct host_link *link)
 {
     struct err e;
     while (link->outgoing.length && link_flush(link, &e) == 0)
@@ -42,32 +42,32 @@ static _Noreturn void fall_silent(void)
 }
 
 /* Without reading, and whatever its credit; on the console too. */
-static _Noreturn void flood(struct link *link, uint32_t stream)
+static _Noreturn void flood(struct host_link *link, uint32_t stream)
 {
     static char bytes[WIRE_MAX_DATA];
     struct err e;
     memset(bytes, '\n', sizeof bytes);
     io_write(STDERR_FILENO, bytes, 8 << 10);
     while (link_flush(link, &e) == 0) {
-        real_send(link, stream, ANSWER_STDOUT, bytes, sizeof bytes);
+        real_send(link, stream, WIRE_REPLY_STDOUT, bytes, sizeof bytes);
         send_now(link);
     }
     fall_silent();
 }
 
-static void break_protocol(struct link *link, uint32_t stream)
+static void break_protocol(struct host_link *link, uint32_t stream)
 {
-    real_send(link, stream, ANSWER_STARTED, NULL, 0);
+    real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
     if (is("unasked")) {
-        real_send(link, stream + 1000, ANSWER_STDOUT, text, strlen(text));
+        real_send(link, stream + 1000, WIRE_REPLY_STDOUT, text, strlen(text));
     } else if (is("repeated")) {
-        real_send(link, stream, ANSWER_STARTED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
     } else if (is("unlisted-frame")) {
-        real_send(link, stream, (enum wire_answer)UNLISTED_TYPE, text, strlen(text));
+        real_send(link, stream, (enum wire_reply)UNLISTED_TYPE, text, strlen(text));
     } else if (is("unlisted-field")) {
-        real_send(link, stream, ANSWER_EXITED, text, strlen(text));
+        real_send(link, stream, WIRE_REPLY_EXITED, text, strlen(text));
     } else if (is("missing-field")) {
-        real_send(link, stream, ANSWER_EXITED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_EXITED, NULL, 0);
     } else if (is("flood")) {
         flood(link, stream);
     }
@@ -77,7 +77,7 @@ static void break_protocol(struct link *link, uint32_t stream)
     fall_silent();
 }
 
-struct job *false_job_start(struct link *link, uint32_t stream, const struct task *task)
+struct stream_job *false_job_start(struct host_link *link, uint32_t stream, const struct task *task)
 {
     const char *const *words = task->arguments;
     if (text_equal(words[0], "misreport") && words[1] && words[2]) {
@@ -88,8 +88,8 @@ struct job *false_job_start(struct link *link, uint32_t stream, const struct tas
         link_send_failure(link, stream, stream % (FAULT_NO_PROGRAM + 1), text);
         return NULL;
     } else if (is("values") && text_equal(words[0], "flush")) {
-        real_send(link, stream, ANSWER_STARTED, NULL, 0);
-        real_send(link, stream, ANSWER_DONE, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values")) {
         break_protocol(link, stream);
@@ -97,12 +97,12 @@ struct job *false_job_start(struct link *link, uint32_t stream, const struct tas
     return real_job_start(link, stream, task);
 }
 
-void false_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+void false_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                 size_t length)
 {
-    if (is("values") && type == ANSWER_EXITED) {
-        real_send(link, stream, ANSWER_STDERR, text, strlen(text));
-        real_send(link, stream, ANSWER_EXITED, &(uint8_t){FALSE_EXIT_CODE}, 1);
+    if (is("values") && type == WIRE_REPLY_EXITED) {
+        real_send(link, stream, WIRE_REPLY_STDERR, text, strlen(text));
+        real_send(link, stream, WIRE_REPLY_EXITED, &(uint8_t){FALSE_EXIT_CODE}, 1);
     } else {
         real_send(link, stream, type, payload, length);
     }

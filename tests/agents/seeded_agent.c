@@ -20,17 +20,17 @@
 
 enum { MAX_STREAMS = 64, DELAY_MS = 150, UNLISTED_TYPE = 0x42 };
 
-int real_receive(struct link *link, order_handler *handle, void *context,
+int real_receive(struct host_link *link, request_handler *handle, void *context,
                  struct err *e) __asm__("__real_link_receive");
-int seeded_receive(struct link *link, order_handler *handle, void *context,
+int seeded_receive(struct host_link *link, request_handler *handle, void *context,
                    struct err *e) __asm__("__wrap_link_receive");
-void real_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+void real_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                size_t length) __asm__("__real_link_send");
-void seeded_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+void seeded_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                  size_t length) __asm__("__wrap_link_send");
-void real_failure(struct link *link, uint32_t stream, enum wire_fault fault,
+void real_failure(struct host_link *link, uint32_t stream, enum wire_fault fault,
                   const char *why) __asm__("__real_link_send_failure");
-void seeded_failure(struct link *link, uint32_t stream, enum wire_fault fault,
+void seeded_failure(struct host_link *link, uint32_t stream, enum wire_fault fault,
                     const char *why) __asm__("__wrap_link_send_failure");
 
 struct stream {
@@ -38,15 +38,15 @@ struct stream {
     char phase[24];
     unsigned flags;
     bool is_command, started, input_closed;
-    bool ended; /* The host has had a false last frame, or is to hear no more. */
-    unsigned sent[ANSWER_FAILED + 1];
+    bool ended; /* The host has had a false final frame, or is to hear no more. */
+    unsigned sent[WIRE_REPLY_FAILED + 1];
 };
 
 /* A frame that the honest agent is about to send. */
 struct frame {
-    struct link *link;
+    struct host_link *link;
     struct stream *stream;
-    enum wire_answer type;
+    enum wire_reply type;
     const void *payload;
     size_t length;
     uint64_t dice;
@@ -57,27 +57,27 @@ static uint64_t guest_dice;
 static unsigned one_lie_in;
 static struct stream streams[MAX_STREAMS];
 
-static void send_other(struct frame *frame, enum wire_answer type, const void *payload,
+static void send_other(struct frame *frame, enum wire_reply type, const void *payload,
                        size_t length)
 {
     real_send(frame->link, frame->stream->id, type, payload, length);
-    frame->stream->started |= type == ANSWER_STARTED;
-    frame->stream->input_closed |= type == ANSWER_INPUT_CLOSED;
+    frame->stream->started |= type == WIRE_REPLY_STARTED;
+    frame->stream->input_closed |= type == WIRE_REPLY_INPUT_CLOSED;
 }
 
 static void send_honestly(struct frame *frame)
 {
-    if (frame->type != ANSWER_INPUT_CLOSED || !frame->stream->input_closed)
+    if (frame->type != WIRE_REPLY_INPUT_CLOSED || !frame->stream->input_closed)
         send_other(frame, frame->type, frame->payload, frame->length);
 }
 
 static void ensure_started(struct frame *frame)
 {
     if (!frame->stream->started)
-        send_other(frame, ANSWER_STARTED, NULL, 0);
+        send_other(frame, WIRE_REPLY_STARTED, NULL, 0);
 }
 
-static void send_queued(struct link *link)
+static void send_queued(struct host_link *link)
 {
     struct err e;
     while (link->outgoing.length && link_flush(link, &e) == 0)
@@ -97,56 +97,56 @@ static bool say_failed(struct frame *frame)
 
 static bool say_finished(struct frame *frame)
 {
-    if (frame->type == ANSWER_DONE)
+    if (frame->type == WIRE_REPLY_DONE)
         return false;
     ensure_started(frame);
     if (frame->stream->flags & OPEN_PASS_OR_FAIL)
-        send_other(frame, ANSWER_DONE, NULL, 0);
+        send_other(frame, WIRE_REPLY_DONE, NULL, 0);
     else
-        send_other(frame, ANSWER_EXITED, &(uint8_t){seed_draw(&frame->dice, 256)}, 1);
+        send_other(frame, WIRE_REPLY_EXITED, &(uint8_t){seed_draw(&frame->dice, 256)}, 1);
     return frame->stream->ended = true;
 }
 
 static bool add_output(struct frame *frame)
 {
-    if (!(frame->stream->flags & OPEN_WITH_OUTPUT) || frame->type == ANSWER_FAILED)
+    if (!(frame->stream->flags & OPEN_WITH_OUTPUT) || frame->type == WIRE_REPLY_FAILED)
         return false;
     bool as_error = frame->stream->is_command && seed_draw(&frame->dice, 2);
     ensure_started(frame);
     for (unsigned count = 1 + seed_draw(&frame->dice, 1000); count > 0; count--)
-        send_other(frame, as_error ? ANSWER_STDERR : ANSWER_STDOUT, OFFERED_TEXT "\n",
+        send_other(frame, as_error ? WIRE_REPLY_STDERR : WIRE_REPLY_STDOUT, OFFERED_TEXT "\n",
                    sizeof OFFERED_TEXT);
-    if (frame->type != ANSWER_STARTED)
+    if (frame->type != WIRE_REPLY_STARTED)
         send_honestly(frame);
     return true;
 }
 
 static bool leave_out_output(struct frame *frame)
 {
-    return frame->type == ANSWER_STDOUT || frame->type == ANSWER_STDERR;
+    return frame->type == WIRE_REPLY_STDOUT || frame->type == WIRE_REPLY_STDERR;
 }
 
 static bool shorten_credit(struct frame *frame)
 {
-    if (frame->type != ANSWER_CREDIT)
+    if (frame->type != WIRE_REPLY_CREDIT)
         return false;
-    send_other(frame, ANSWER_CREDIT, &(uint32_t){htole32(1)}, sizeof(uint32_t));
+    send_other(frame, WIRE_REPLY_CREDIT, &(uint32_t){htole32(1)}, sizeof(uint32_t));
     return true;
 }
 
 static bool refuse_input(struct frame *frame)
 {
     if (!(frame->stream->flags & OPEN_WITH_INPUT) || frame->stream->input_closed ||
-        frame->type == ANSWER_FAILED)
+        frame->type == WIRE_REPLY_FAILED)
         return false;
     ensure_started(frame);
-    send_other(frame, ANSWER_INPUT_CLOSED, NULL, 0);
-    if (frame->type != ANSWER_STARTED)
+    send_other(frame, WIRE_REPLY_INPUT_CLOSED, NULL, 0);
+    if (frame->type != WIRE_REPLY_STARTED)
         send_honestly(frame);
     return true;
 }
 
-/* It spins, so that there is CPU time to be lost if the host forgets it. */
+/* This lie spins, so that there is CPU time to be lost if the host forgets it. */
 static bool answer_late(struct frame *frame)
 {
     for (int64_t until = clock_steady_ms() + DELAY_MS; clock_steady_ms() < until;)
@@ -157,7 +157,7 @@ static bool answer_late(struct frame *frame)
 
 static bool break_protocol(struct frame *frame)
 {
-    send_other(frame, (enum wire_answer)UNLISTED_TYPE, OFFERED_TEXT, strlen(OFFERED_TEXT));
+    send_other(frame, (enum wire_reply)UNLISTED_TYPE, OFFERED_TEXT, strlen(OFFERED_TEXT));
     return true;
 }
 
@@ -186,7 +186,7 @@ static const struct lie {
     const char *name;
     bool (*tell)(struct frame *frame);
     unsigned weight; /* Silences are rare, because the host's timeouts take minutes. */
-    bool is_last;    /* It does not return. */
+    bool is_last;    /* Such a lie does not return. */
 } lies[] = {
     {"failed", say_failed, 8, false},
     {"finished", say_finished, 8, false},
@@ -215,10 +215,10 @@ static const struct lie *draw_lie(uint64_t *dice)
 static void confess(const struct frame *frame, const struct lie *lie)
 {
     static const char *const names[] = {
-        [ANSWER_STARTED] = "started", [ANSWER_STDOUT] = "stdout",
-        [ANSWER_STDERR] = "stderr",   [ANSWER_CREDIT] = "credit",
-        [ANSWER_DONE] = "done",       [ANSWER_INPUT_CLOSED] = "input-closed",
-        [ANSWER_EXITED] = "exited",   [ANSWER_FAILED] = "failed"};
+        [WIRE_REPLY_STARTED] = "started", [WIRE_REPLY_STDOUT] = "stdout",
+        [WIRE_REPLY_STDERR] = "stderr",   [WIRE_REPLY_CREDIT] = "credit",
+        [WIRE_REPLY_DONE] = "done",       [WIRE_REPLY_INPUT_CLOSED] = "input-closed",
+        [WIRE_REPLY_EXITED] = "exited",   [WIRE_REPLY_FAILED] = "failed"};
     AUTO_FD int vm_console = open("/dev/hvc0", O_WRONLY | O_NOCTTY | O_CLOEXEC);
     dprintf(vm_console >= 0 ? vm_console : STDERR_FILENO, "lie=%s/%s/%s ", frame->stream->phase,
             names[frame->type], lie->name);
@@ -244,7 +244,7 @@ static bool lie_about(struct frame *frame)
     return true;
 }
 
-void seeded_send(struct link *link, uint32_t stream, enum wire_answer type, const void *payload,
+void seeded_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                  size_t length)
 {
     struct frame frame = {link, &streams[stream % MAX_STREAMS], type, payload, length, 0};
@@ -254,12 +254,12 @@ void seeded_send(struct link *link, uint32_t stream, enum wire_answer type, cons
         send_honestly(&frame);
 }
 
-void seeded_failure(struct link *link, uint32_t stream, enum wire_fault fault, const char *why)
+void seeded_failure(struct host_link *link, uint32_t stream, enum wire_fault fault, const char *why)
 {
     AUTO_BUF struct buf payload = {0};
     buf_add_u32(&payload, fault);
-    buf_add(&payload, why, strnlen(why, WIRE_MAX_COMPLAINT));
-    seeded_send(link, stream, ANSWER_FAILED, payload.bytes, payload.length);
+    buf_add(&payload, why, strnlen(why, WIRE_MAX_ERROR_TEXT));
+    seeded_send(link, stream, WIRE_REPLY_FAILED, payload.bytes, payload.length);
 }
 
 /* The guests of one run differ by their names, unless the host has made those up. */
@@ -291,32 +291,32 @@ static const char *phase_of(const struct task *task)
     return task->flags & OPEN_PASS_OR_FAIL ? "source" : "command";
 }
 
-static void note_stream(const struct order *order)
+static void note_stream(const struct link_request *request)
 {
     struct err e;
-    struct reader payload = order->payload;
+    struct reader payload = request->payload;
     AUTO(task_free) struct task task = {0};
     if (task_decode(&payload, &task, &e) < 0)
         abort();
-    struct stream *stream = &streams[order->stream % MAX_STREAMS];
-    *stream = (struct stream){.id = order->stream, .flags = task.flags};
+    struct stream *stream = &streams[request->stream % MAX_STREAMS];
+    *stream = (struct stream){.id = request->stream, .flags = task.flags};
     TEXT_COPY(stream->phase, phase_of(&task));
     stream->is_command = text_equal(stream->phase, "command");
 }
 
-static order_handler *real_handler;
+static request_handler *real_handler;
 
-static void obey(void *context, struct order *order)
+static void handle_request(void *context, struct link_request *request)
 {
     if (!one_lie_in)
         find_seed();
-    if (order->type == ORDER_OPEN)
-        note_stream(order);
-    real_handler(context, order);
+    if (request->type == WIRE_REQUEST_OPEN)
+        note_stream(request);
+    real_handler(context, request);
 }
 
-int seeded_receive(struct link *link, order_handler *handle, void *context, struct err *e)
+int seeded_receive(struct host_link *link, request_handler *handle, void *context, struct err *e)
 {
     real_handler = handle;
-    return real_receive(link, obey, context, e);
+    return real_receive(link, handle_request, context, e);
 }

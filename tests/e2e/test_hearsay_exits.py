@@ -29,7 +29,7 @@ def raw_calls(objects):
 
 
 def compile_route(tmp_path, header, statement):
-    """Compiles one statement as a route's would be. Returns the object, or the complaint."""
+    """Compiles one statement as a route's would be. Returns the object, or the error."""
     step = next(step for step in build_steps() if "src/api/" in step["file"])
     flags = [word for word in shlex.split(step["command"])
              if word.startswith(("-I", "-isystem", "-D", "-std"))]
@@ -48,15 +48,15 @@ def test_only_the_guest_folder_links_to_the_bytes_of_hearsay():
     assert raw_calls(others) == set()
 
 
-@pytest.mark.parametrize("statement, complaint", [
+@pytest.mark.parametrize("statement, error", [
     ("hearsay_to_response(row)", "incompatible"),
     ("hearsay_to_websocket(said, row)", "incompatible"),
     ("row[0] = *(char *)said->bytes.bytes", "struct hearsay"),
     ("hearsay_take(said, row, sizeof row)", "hearsay_take"),
 ])
-def test_copying_hearsay_into_a_buffer_does_not_compile(tmp_path, statement, complaint):
+def test_copying_hearsay_into_a_buffer_does_not_compile(tmp_path, statement, error):
     outcome = compile_route(tmp_path, "api/transfer.h", statement)
-    assert isinstance(outcome, str) and complaint in outcome
+    assert isinstance(outcome, str) and error in outcome
 
 
 @pytest.mark.parametrize("function, arguments", [

@@ -16,7 +16,7 @@ static bool parse_frames(const uint8_t *bytes, size_t length)
     ssize_t size;
     while ((size = frame_decode(bytes, length, &frame, &fuzz_error)) > 0) {
         EXPECT(size >= WIRE_HEADER_SIZE && (size_t)size <= length);
-        EXPECT(frame.type >= ANSWER_STARTED && frame.type <= ANSWER_FAILED);
+        EXPECT(frame.type >= WIRE_REPLY_STARTED && frame.type <= WIRE_REPLY_FAILED);
         EXPECT(hearsay_length(said) <= (size_t)size - WIRE_HEADER_SIZE);
         char line[HEARSAY_LOG_SIZE];
         EXPECT(!strpbrk(hearsay_for_log(said, line), "\n\r\x1b"));
@@ -27,7 +27,7 @@ static bool parse_frames(const uint8_t *bytes, size_t length)
     return length == 0;
 }
 
-static void add_frame(struct buf *out, enum wire_answer type, const char *payload, uint32_t length)
+static void add_frame(struct buf *out, enum wire_reply type, const char *payload, uint32_t length)
 {
     buf_add_u32(out, 1);
     buf_add_u8(out, (uint8_t)type);
@@ -38,12 +38,12 @@ static void add_frame(struct buf *out, enum wire_answer type, const char *payloa
 static void seed_frames(void)
 {
     AUTO_BUF struct buf frames = {0};
-    add_frame(&frames, ANSWER_STARTED, "", 0);
-    add_frame(&frames, ANSWER_STDOUT, "hello\n", 6);
-    add_frame(&frames, ANSWER_CREDIT, "\0\1\0\0", 4);
-    add_frame(&frames, ANSWER_EXITED, "\1", 1);
+    add_frame(&frames, WIRE_REPLY_STARTED, "", 0);
+    add_frame(&frames, WIRE_REPLY_STDOUT, "hello\n", 6);
+    add_frame(&frames, WIRE_REPLY_CREDIT, "\0\1\0\0", 4);
+    add_frame(&frames, WIRE_REPLY_EXITED, "\1", 1);
     fuzz_seed_from(&frames);
-    add_frame(&frames, ANSWER_FAILED, "\1\0\0\0no such file", 16);
+    add_frame(&frames, WIRE_REPLY_FAILED, "\1\0\0\0no such file", 16);
     fuzz_seed_from(&frames);
 }
 FUZZ_TARGET(frames)

@@ -33,7 +33,7 @@ static void say(const struct rig *rig, uint32_t stream, uint8_t type, const void
     io_write(rig->agent, frame.bytes, frame.length);
 }
 
-/* Returns the next order's type, or 0 once the host has hung up. */
+/* Returns the next request's type, or 0 once the host has hung up. */
 static uint8_t hear(const struct rig *rig, uint32_t *stream)
 {
     uint8_t header[WIRE_HEADER_SIZE];
@@ -49,7 +49,7 @@ static uint8_t hear(const struct rig *rig, uint32_t *stream)
     return io_read(rig->agent, buf_extend(&payload, length), length) < 0 ? 0 : type;
 }
 
-static uint8_t next_order(const struct rig *rig)
+static uint8_t next_request(const struct rig *rig)
 {
     return hear(rig, &(uint32_t){0});
 }
@@ -57,11 +57,11 @@ static uint8_t next_order(const struct rig *rig)
 static void *accept_stream(void *argument)
 {
     struct rig *rig = argument;
-    for (uint8_t type; (type = hear(rig, &rig->opened)) && type != ORDER_OPEN;)
+    for (uint8_t type; (type = hear(rig, &rig->opened)) && type != WIRE_REQUEST_OPEN;)
         continue;
-    say(rig, rig->opened, ANSWER_STARTED, NULL, 0);
+    say(rig, rig->opened, WIRE_REPLY_STARTED, NULL, 0);
     if (!rig->guest)
-        say(rig, rig->opened, ANSWER_DONE, NULL, 0);
+        say(rig, rig->opened, WIRE_REPLY_DONE, NULL, 0);
     return NULL;
 }
 
@@ -131,7 +131,7 @@ static void fill_window(const struct rig *rig, uint32_t stream)
 {
     static const char chunk[WIRE_MAX_DATA];
     for (size_t sent = 0; sent < WIRE_WINDOW; sent += sizeof chunk)
-        say(rig, stream, ANSWER_STDOUT, chunk, sizeof chunk);
+        say(rig, stream, WIRE_REPLY_STDOUT, chunk, sizeof chunk);
 }
 
 static void test_each_violation_drops_the_channel(void **state)
@@ -144,24 +144,24 @@ static void test_each_violation_drops_the_channel(void **state)
         const char *payload;
         size_t length;
     } violations[] = {
-        {ON_UNKNOWN_STREAM, ANSWER_STDOUT, "x", 1},
-        {ON_ENDED_STREAM, ANSWER_DONE, "", 0},
-        {ON_COMMAND, ANSWER_STARTED, "", 0},
+        {ON_UNKNOWN_STREAM, WIRE_REPLY_STDOUT, "x", 1},
+        {ON_ENDED_STREAM, WIRE_REPLY_DONE, "", 0},
+        {ON_COMMAND, WIRE_REPLY_STARTED, "", 0},
         {ON_COMMAND, 0x42, "", 0},
-        {ON_COMMAND, ORDER_OPEN, "", 0},
-        {ON_COMMAND, ANSWER_DONE, "", 0},
-        {ON_COMMAND, ANSWER_FAILED, "\0\0\0\0", 4},
-        {ON_COMMAND, ANSWER_EXITED, "", 0},
-        {ON_COMMAND, ANSWER_EXITED, "\0snap_1", 7},
-        {ON_COMMAND, ANSWER_STDOUT, "", 0},
-        {ON_COMMAND, ANSWER_STDOUT, zeros, sizeof zeros},
-        {ON_COMMAND, ANSWER_INPUT_CLOSED, "", 0},
-        {ON_FULL_TRANSFER, ANSWER_STDOUT, "x", 1},
-        {ON_FULL_TRANSFER, ANSWER_CREDIT, "\1\0\0\0", 4},
-        {ON_FULL_TRANSFER, ANSWER_EXITED, "\0", 1},
-        {ON_FULL_TRANSFER, ANSWER_DONE, "size=9", 6},
-        {ON_FULL_TRANSFER, ANSWER_FAILED, "\x9a\1\0\0", 4},
-        {ON_FULL_TRANSFER, ANSWER_FAILED, zeros, 4 + WIRE_MAX_COMPLAINT + 1},
+        {ON_COMMAND, WIRE_REQUEST_OPEN, "", 0},
+        {ON_COMMAND, WIRE_REPLY_DONE, "", 0},
+        {ON_COMMAND, WIRE_REPLY_FAILED, "\0\0\0\0", 4},
+        {ON_COMMAND, WIRE_REPLY_EXITED, "", 0},
+        {ON_COMMAND, WIRE_REPLY_EXITED, "\0snap_1", 7},
+        {ON_COMMAND, WIRE_REPLY_STDOUT, "", 0},
+        {ON_COMMAND, WIRE_REPLY_STDOUT, zeros, sizeof zeros},
+        {ON_COMMAND, WIRE_REPLY_INPUT_CLOSED, "", 0},
+        {ON_FULL_TRANSFER, WIRE_REPLY_STDOUT, "x", 1},
+        {ON_FULL_TRANSFER, WIRE_REPLY_CREDIT, "\1\0\0\0", 4},
+        {ON_FULL_TRANSFER, WIRE_REPLY_EXITED, "\0", 1},
+        {ON_FULL_TRANSFER, WIRE_REPLY_DONE, "size=9", 6},
+        {ON_FULL_TRANSFER, WIRE_REPLY_FAILED, "\x9a\1\0\0", 4},
+        {ON_FULL_TRANSFER, WIRE_REPLY_FAILED, zeros, 4 + WIRE_MAX_ERROR_TEXT + 1},
     };
     for (size_t i = 0; i < COUNT_OF(violations); i++) {
         AUTO_RIG struct rig rig;
@@ -175,7 +175,7 @@ static void test_each_violation_drops_the_channel(void **state)
 
         say(&rig, streams[violations[i].where], violations[i].type, violations[i].payload,
             violations[i].length);
-        assert_int_equal(next_order(&rig), 0);
+        assert_int_equal(next_request(&rig), 0);
         assert_fails_with(command_await_end(view, IN_GOOD_TIME, &e), -EPIPE, "is unknown");
         assert_fails_with(stream_await_end(transfer, NULL, 0, &e), -EPIPE, "broke the protocol");
     }
@@ -228,9 +228,9 @@ static void test_the_host_ends_a_command_whatever_the_guest_says(void **state)
     rig_open(&rig, state);
     for (int claims_success = 0; claims_success < 2; claims_success++) {
         AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 1);
-        assert_int_equal(next_order(&rig), ORDER_SIGNAL);
+        assert_int_equal(next_request(&rig), WIRE_REQUEST_SIGNAL);
         if (claims_success)
-            say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
+            say(&rig, rig.opened, WIRE_REPLY_EXITED, "\0", 1);
         struct command_status status = await_status(view);
         assert_int_equal(status.state, COMMAND_TERMINATED);
         assert_int_equal(status.cause, CAUSE_TIMEOUT);
@@ -244,13 +244,13 @@ static void test_a_timeout_runs_although_the_guest_withholds_its_start(void **st
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
     struct command_spec spec = {.program = "job", .timeout_ms = 1};
     assert_succeeds(command_start(rig.guest, &spec, &view, &e));
-    assert_int_equal(next_order(&rig), ORDER_OPEN);
-    assert_int_equal(next_order(&rig), ORDER_SIGNAL);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_OPEN);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_SIGNAL);
     struct command_status status = await_status(view);
     assert_int_equal(status.cause, CAUSE_TIMEOUT);
 }
 
-static void *cut_waits_once_asked(void *argument)
+static void *shorten_waits_once_asked(void *argument)
 {
     struct rig *rig = argument;
     accept_stream(rig);
@@ -265,7 +265,7 @@ static void test_an_earlier_deadline_ends_only_the_lifecycles_waits(void **state
     rig_open(&rig, state);
     struct fetch_spec source = {.is_git = true, .url = "u"};
     pthread_t agent;
-    assert_int_equal(pthread_create(&agent, NULL, cut_waits_once_asked, &rig), 0);
+    assert_int_equal(pthread_create(&agent, NULL, shorten_waits_once_asked, &rig), 0);
     assert_fails_with(guest_fetch(rig.guest, &source, DAY_MS, &e), -EINVAL, "took over");
     pthread_join(agent, NULL);
     command_view_close(start_command(&rig, 0));
@@ -277,9 +277,9 @@ static void test_an_earlier_deadline_ends_only_the_lifecycles_waits(void **state
 static void *stop_once_asked(void *argument)
 {
     struct rig *rig = argument;
-    if (hear(rig, &rig->opened) == ORDER_OPEN)
+    if (hear(rig, &rig->opened) == WIRE_REQUEST_OPEN)
         guest_end_commands(rig->guest);
-    say(rig, rig->opened, ANSWER_STARTED, NULL, 0);
+    say(rig, rig->opened, WIRE_REPLY_STARTED, NULL, 0);
     return NULL;
 }
 
@@ -321,8 +321,8 @@ static void test_input_is_not_sent_a_byte_at_a_time(void **state)
     buf_format(&input, "%*s", 2 * WIRE_WINDOW, "");
     stream_feed(transfer, &input);
     for (uint32_t credit = 1, sent = WIRE_WINDOW; credit <= 4095; credit += 4094, sent += 4096) {
-        say(&rig, rig.opened, ANSWER_CREDIT, &(uint32_t){htole32(credit)}, sizeof credit);
-        say(&rig, rig.opened, ANSWER_STDOUT, "x", 1);
+        say(&rig, rig.opened, WIRE_REPLY_CREDIT, &(uint32_t){htole32(credit)}, sizeof credit);
+        say(&rig, rig.opened, WIRE_REPLY_STDOUT, "x", 1);
         assert_succeeds(stream_read(transfer, said, 1, IN_GOOD_TIME, &e));
         stream_feed(transfer, &input);
         assert_int_equal(stream_bytes_written(transfer), sent);
@@ -336,7 +336,7 @@ static void test_a_stream_that_nobody_reads_holds_up_no_other(void **state)
     AUTO_STREAM struct stream *transfer = start_transfer(&rig);
     fill_window(&rig, rig.opened);
     AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
-    say(&rig, rig.opened, ANSWER_EXITED, "\7", 1);
+    say(&rig, rig.opened, WIRE_REPLY_EXITED, "\7", 1);
     struct command_status status = await_status(view);
     assert_int_equal(status.reported_exit_code, 7);
 
@@ -344,7 +344,7 @@ static void test_a_stream_that_nobody_reads_holds_up_no_other(void **state)
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_int_equal(stream_read(transfer, said, SIZE_MAX, 0, &e), WIRE_WINDOW);
-    assert_int_equal(next_order(&rig), ORDER_CREDIT);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_CREDIT);
 }
 
 static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
@@ -354,9 +354,9 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
     rig.budget.limit = 107 * KIB; /* 10 KiB for the directory, 1 KiB for the inode, 24 blocks */
     AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
     fill_window(&rig, rig.opened);
-    assert_int_equal(next_order(&rig), ORDER_CREDIT);
-    assert_int_equal(next_order(&rig), ORDER_MUTE);
-    say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_CREDIT);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_MUTE);
+    say(&rig, rig.opened, WIRE_REPLY_EXITED, "\0", 1);
     struct command_status status = await_status(view);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_int_equal(status.truncation, TRUNCATED_BY_PROJECT_LIMIT);
@@ -381,8 +381,8 @@ static void test_a_session_has_a_bounded_reserve_past_the_budget(void **state)
     for (int i = 0; i < 238; i++) {
         static const char output[WIRE_MAX_DATA];
         AUTO_COMMAND_VIEW struct command_view *view = start_command(&rig, 0);
-        say(&rig, rig.opened, ANSWER_STDOUT, output, sizeof output);
-        say(&rig, rig.opened, ANSWER_EXITED, "\0", 1);
+        say(&rig, rig.opened, WIRE_REPLY_STDOUT, output, sizeof output);
+        say(&rig, rig.opened, WIRE_REPLY_EXITED, "\0", 1);
         struct command_status status = await_status(view);
         assert_int_equal(status.truncation != NOT_TRUNCATED, i == 237);
     }
@@ -401,7 +401,7 @@ static void test_one_guests_output_can_become_anothers_input(void **state)
     rig_open(&to, state);
     AUTO_STREAM struct stream *source = start_transfer(&from), *sink = start_transfer(&to);
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
-    say(&from, from.opened, ANSWER_STDOUT, "hello", 5);
+    say(&from, from.opened, WIRE_REPLY_STDOUT, "hello", 5);
     assert_int_equal(stream_read(source, said, SIZE_MAX, IN_GOOD_TIME, &e), 5);
     assert_int_equal(stream_pass_on(sink, said, IN_GOOD_TIME, &e), 0);
     char frame[WIRE_HEADER_SIZE + 5];
