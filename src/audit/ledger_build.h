@@ -5,10 +5,7 @@
 
 struct ledger_key;
 
-/*
- * Returns the position of `typed` in `words`, which end with NULL, or an error that names the
- * nearest word.
- */
+/* Returns the position of `typed` in the NULL-ended `words`. An error names the nearest word. */
 int ledger_pick_word(const char *typed, const char *const *words, const char *what, struct err *e);
 /* Whether the key starts with "x-". Such keys are the user's own. */
 bool ledger_key_is_private(const char *typed);

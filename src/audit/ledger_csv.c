@@ -153,10 +153,7 @@ static int read_columns(const struct row *header, struct columns *out, struct er
     return 0;
 }
 
-/*
- * Rows without a field are empty ones, the rule under a Markdown header, and a repeated header
- * where files were joined.
- */
+/* Whether the row is empty, a Markdown header's rule, or a repeat of the header. */
 static bool holds_no_field(const struct row *row, const struct row *header)
 {
     if (row->cells.length == header->cells.length &&

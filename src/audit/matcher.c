@@ -151,10 +151,7 @@ int matcher_add(struct matcher *matcher, const char *token, size_t owner, struct
     bool is_number = strspn(token, "0123456789.") == length;
     bool is_hex = !is_number && strspn(token, "0123456789abcdefABCDEF") == length;
     if (is_hex && length >= SHORTEST_UNBOUNDED) {
-        /*
-         * Both ends of a digest are searched for, since hosts truncate digests and split them into
-         * directories.
-         */
+        /* Either end of a digest matches, since hosts truncate digests and split them up. */
         size_t part = MIN(length, DIGEST_PART);
         add_digest_part(matcher, owner, token, part);
         if (length > part)

@@ -3,15 +3,9 @@
 
 #include "base/json.h"
 
-/*
- * Appends `text` on one line, with nothing that could steer a terminal. The result is also valid
- * between YAML's quotes.
- */
+/* Appends one line that cannot steer a terminal. It is also valid between YAML's quotes. */
 void print_escaped(struct buf *out, const char *text);
-/*
- * Escapes `text` and wraps it at 100 columns. The first line starts with `lead`, and the others
- * with `indent`.
- */
+/* Escapes and wraps at 100 columns. The first line starts with `lead`, the rest with `indent`. */
 void print_wrapped(struct buf *out, const char *lead, const char *indent, const char *text);
 /* Appends a YAML scalar, in quotes only where it needs them. */
 void print_yaml(struct buf *out, const char *text);

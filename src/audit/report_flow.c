@@ -190,10 +190,7 @@ static void draw_text(struct buf *out, const char *class, int x, int y, const ch
     buf_format(out, "%s</text>", ending);
 }
 
-/*
- * A label that is too long for its box gets smaller letters, then a second line, and is then
- * truncated.
- */
+/* A label that is too long gets smaller letters, then a second line, and is then truncated. */
 static void draw_label(struct buf *out, int x, int y, const char *label)
 {
     size_t first = bytes_that_fit(label, SMALL_LABEL_COLUMNS);

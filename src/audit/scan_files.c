@@ -114,9 +114,7 @@ static int scan_entry(void *context, int dir_fd, const char *name, struct err *e
     size_t parent = w->path.length;
     if (!text_ends_with(buf_text(&w->path), "/"))
         buf_add_text(&w->path, "/");
-    /*
-     * A mark in a name is reported at its directory, which stays the same from one run to the next.
-     */
+    /* A mark in a name is reported at its directory, which is the same in every run. */
     const struct scan_place place = {.name = buf_text(&w->path), .is_file_name = true};
     scan_bytes(w->scan, &place, name, strlen(name));
     buf_add_text(&w->path, name);

@@ -15,10 +15,7 @@ static const char begin[] = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
                             "SET LOCAL bytea_output = hex; SET LOCAL DateStyle = ISO;"
                             "SAVEPOINT clean";
 
-/*
- * This query gives each table's name, and the query that reads it. A partition goes by its root's
- * name.
- */
+/* Lists each table's name and the query that reads it. A partition goes by its root's name. */
 static const char list_tables[] =
     "SELECT coalesce(pg_partition_root(c.oid), c.oid)::regclass::text,"
     "       format('SELECT * FROM ONLY %I.%I', n.nspname, c.relname) "

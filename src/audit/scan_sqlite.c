@@ -1,7 +1,4 @@
-/*
- * Scans every value in an SQLite database. It goes through SQLite, since a value may span pages or
- * be a number.
- */
+/* Scans an SQLite database through SQLite, since a value may span pages or be a number. */
 #include <sqlite3.h>
 #include <string.h>
 
@@ -19,10 +16,7 @@ static int open_untouched(const char *path, const uint8_t *header, sqlite3 **out
     buf_add_text(&uri, "file:");
     for (const char *at = path; *at; at++)
         buf_format(&uri, "%%%02x", (unsigned char)*at);
-    /*
-     * Even a reader would create a missing write-ahead log. If the log is missing nobody is
-     * writing, so the file is opened as immutable.
-     */
+    /* A missing log means that nobody writes. Without `immutable`, a reader would create it. */
     AUTO_FREE char *real = realpath(path, NULL);
     buf_format(&log_path, "%s-wal", real ? real : path);
     bool uses_log = header[18] == 2;

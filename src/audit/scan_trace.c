@@ -98,10 +98,7 @@ static void scan_strings(struct scan *scan, const char *arguments, enum action a
     scan->failed |= string.failed;
 }
 
-/*
- * One table of descriptors serves the whole log, since without -y the log does not say which
- * callers share theirs.
- */
+/* All callers share one table, since without -y the log does not say which of them are threads. */
 static void note_descriptor(struct trace *trace, const char *number, bool is_socket)
 {
     unsigned long fd = strtoul(number, NULL, 10);

@@ -107,14 +107,14 @@ static int run_questions(const struct call *call, struct err *e)
 }
 
 static const struct flag check_flags[] = {
-    {.name = "format", .value = "FORMAT", .help = "table (the default), json, sarif or html"},
+    {"format", "FORMAT", .help = "table (the default), json, sarif or html"},
     FLAG_JSON,
-    {.name = "tenancy", .value = "multi|single", .help = "overrides the ledger's (default: multi)"},
+    {"tenancy", "multi|single", .help = "overrides the ledger's (default: multi)"},
     {0},
 };
 
 static const struct flag questions_flags[] = {
-    {.name = "format", .value = "FORMAT", .help = "yaml (the default), csv or json"},
+    {"format", "FORMAT", .help = "yaml (the default), csv or json"},
     FLAG_JSON,
     {0},
 };

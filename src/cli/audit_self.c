@@ -48,7 +48,7 @@ static int print_own_ledger(const struct call *call, struct err *e)
 }
 
 static const struct flag self_flags[] = {
-    {.name = "format", .value = "FORMAT", .help = "yaml (the default), json or markdown"},
+    {"format", "FORMAT", .help = "yaml (the default), json or markdown"},
     FLAG_JSON,
     {0},
 };

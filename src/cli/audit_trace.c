@@ -43,9 +43,7 @@ static int read_patterns(const struct call *call, const char *flag, struct patte
     return buf_check(&out->text, e);
 }
 
-/*
- * Each read is answered at once, since the other end may wait for one report before it asks again.
- */
+/* Each read is answered at once, since the other end may wait for that before it sends more. */
 static int mark_what_arrived(struct filter *filter, struct buf *pending, bool is_last,
                              struct err *e)
 {
@@ -194,22 +192,20 @@ static int run_scan(const struct call *call, struct err *e)
 }
 
 static const struct flag mark_flags[] = {
-    {.name = "marks", .value = "FILE", .help = "add each field's name and mark to this file"},
-    {.name = "only", .value = "NAMES", .help = "mark only these fields (commas; * matches)"},
-    {.name = "skip", .value = "NAMES", .help = "leave these fields as they are"},
-    {.name = "listen", .value = "HOST:PORT", .help = "be an HTTP relay, and print its URL"},
-    {.name = "upstream", .value = "URL", .help = "where the relay sends the marked requests"},
+    {"marks", "FILE", .help = "add each field's name and mark to this file"},
+    {"only", "NAMES", .help = "mark only these fields (commas; * matches)"},
+    {"skip", "NAMES", .help = "leave these fields as they are"},
+    {"listen", "HOST:PORT", .help = "be an HTTP relay, and print its URL"},
+    {"upstream", "URL", .help = "where the relay sends the marked requests"},
     {0},
 };
 
 static const struct flag scan_flags[] = {
-    {.name = "marks", .value = "FILE", .help = "the file that `audit mark` wrote"},
-    {.name = "state",
-     .value = "PLACE",
-     .help = "a directory, file, SQLite file or postgres:// URL"},
-    {.name = "trace", .value = "FILE", .help = "an `strace -f -y -s 4096` log of the orchestrator"},
-    {.name = "ledger", .value = "FILE", .help = "compare with this ledger instead of printing one"},
-    {.name = "format", .value = "FORMAT", .help = "yaml (the default) or json"},
+    {"marks", "FILE", .help = "the file that `audit mark` wrote"},
+    {"state", "PLACE", .help = "a directory, file, SQLite file or postgres:// URL"},
+    {"trace", "FILE", .help = "an `strace -f -y -s 4096` log of the orchestrator"},
+    {"ledger", "FILE", .help = "compare with this ledger instead of printing one"},
+    {"format", "FORMAT", .help = "yaml (the default) or json"},
     FLAG_JSON,
     {0},
 };

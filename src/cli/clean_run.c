@@ -29,10 +29,7 @@ static json_t *without_final_slashes(const char *path, size_t length)
     return json_stringn(path, length);
 }
 
-/*
- * Both paths in ID:PATH:TARGET are absolute, so ":/" separates them and any other colon belongs to
- * a name.
- */
+/* The paths in ID:PATH:TARGET are absolute, so ":/" separates them and other colons do not. */
 static int read_copy(const char *word, json_t *copies, struct err *e)
 {
     const char *path = strstr(word, ":/"), *target = path ? strstr(path + 1, ":/") : NULL;

@@ -56,10 +56,7 @@ static int note_exit_code(void *state, const json_t *line, struct err *e)
     return 0;
 }
 
-/*
- * The answer comes from the guest. That is safe, since it only picks between two paths in that same
- * guest.
- */
+/* The guest's answer is safe to use, since it only picks between two paths in that same guest. */
 static bool is_remote_directory(const struct remote_place *place, const char *path)
 {
     if (!*place->path || text_ends_with(path, "/"))

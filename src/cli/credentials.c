@@ -27,14 +27,12 @@ static int create_token(const struct call *call, struct err *e)
     int64_t lifetime = 0;
     if (expiry && duration_parse(expiry, &lifetime, e) < 0)
         return err_wrong_call(e, "--expires-in: %s", e->text);
-    AUTO_JSON json_t *reply = NULL;
     AUTO_JSON json_t *body =
         json_pack("{so* so* sb sb}", "label", json_string_of(call_value(call, "label")),
                   "expiresIn", expiry ? json_integer(lifetime) : NULL, "readOnly",
                   call_has(call, "read-only"), "opaque", call_has(call, "opaque"));
-    if (operator_call(call, "POST", API_PATH(TOKENS_PATH, call->operands[0]), body, &reply, e) < 0)
-        return err_code(e);
-    return print_result(call, token_columns, reply, e);
+    return operator_print_call(call, "POST", API_PATH(TOKENS_PATH, call->operands[0]), body,
+                               token_columns, e);
 }
 
 static int list_tokens(const struct call *call, struct err *e)
@@ -46,23 +44,17 @@ static int list_tokens(const struct call *call, struct err *e)
 
 static int revoke_token(const struct call *call, struct err *e)
 {
-    AUTO_JSON json_t *reply = NULL;
     const char *path = API_PATH("/operator/tokens/%s", call->operands[0]);
     if (!id_is_valid(call->operands[0], ID_TOKEN))
         return err_wrong_call(e, "give the token's id (tok_...), as `firsthand token ls` shows it");
-    if (operator_call(call, "DELETE", path, NULL, &reply, e) < 0)
-        return err_code(e);
-    return print_result(call, token_columns, reply, e);
+    return operator_print_call(call, "DELETE", path, NULL, token_columns, e);
 }
 
 static int rotate_keys(const struct call *call, struct err *e)
 {
     static const struct column columns[] = {
         {"signing key", "keyid", CELL_PLAIN}, {"projects", "projects", CELL_PLAIN}, {0}};
-    AUTO_JSON json_t *reply = NULL;
-    if (operator_call(call, "POST", "/operator/keys/rotate", NULL, &reply, e) < 0)
-        return err_code(e);
-    return print_result(call, columns, reply, e);
+    return operator_print_call(call, "POST", "/operator/keys/rotate", NULL, columns, e);
 }
 
 static const struct command credential_commands[] = {

@@ -67,9 +67,7 @@ static int make_copy(struct fork_batch *batch, struct client *client, uint64_t n
     return result;
 }
 
-/*
- * Makes the other copies start from the first copy's snapshot, whatever the source does meanwhile.
- */
+/* The other copies start from the first copy's snapshot, whatever the source does meanwhile. */
 static int fix_fork_point(struct fork_batch *batch, struct err *e)
 {
     json_t *snapshot =

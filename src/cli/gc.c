@@ -84,7 +84,7 @@ static const struct flag check_flags[] = {
     {0},
 };
 
-static const struct command upkeep_commands[] = {
+static const struct command storage_commands[] = {
     {"gc", .summary = "Free the storage that nothing needs any more",
      .details = "It is safe while sandboxes run. After any error while finding out what is\n"
                 "needed, it removes nothing.",
@@ -95,4 +95,4 @@ static const struct command upkeep_commands[] = {
      .flags = {check_flags, operator_json_flags}, .run = run_check},
     {0},
 };
-REGISTER_COMMANDS(upkeep_commands);
+REGISTER_COMMANDS(storage_commands);

@@ -241,24 +241,22 @@ static int run_remove(const struct call *call, struct err *e)
 }
 
 static const struct flag image_flags[] = {
-    {.name = "disk-size", .value = "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
-    {.name = "env",
-     .value = "NAME=VALUE",
-     .help = "set a variable for commands; may be repeated",
+    {"disk-size", "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
+    {"env", "NAME=VALUE", .help = "set a variable for commands; may be repeated",
      .repeatable = true},
-    {.name = "user", .value = "USER[:GROUP]", .help = "who runs commands, by name or number"},
-    {.name = "workdir", .value = "DIR", .help = "where commands start; made if it is missing"},
+    {"user", "USER[:GROUP]", .help = "who runs commands, by name or number"},
+    {"workdir", "DIR", .help = "where commands start; made if it is missing"},
     FLAG_JSON,
     {0},
 };
 
 static const struct flag import_flags[] = {
-    {.name = "tag", .value = "TAG", .help = "which image, if PATH holds several"},
+    {"tag", "TAG", .help = "which image, if PATH holds several"},
     {0},
 };
 
 static const struct flag pull_flags[] = {
-    {.name = "insecure", .help = "allow plain HTTP, and certificates that do not verify"},
+    {"insecure", .help = "allow plain HTTP, and certificates that do not verify"},
     {0},
 };
 

@@ -59,8 +59,8 @@ static int bootstrap(const struct call *call, struct err *e)
 }
 
 static const struct flag bootstrap_flags[] = {
-    {.name = "busybox", .help = "only BusyBox, which needs no network"},
-    {.name = "disk-size", .value = "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
+    {"busybox", .help = "only BusyBox, which needs no network"},
+    {"disk-size", "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
     FLAG_DATA_DIR,
     FLAG_JSON,
     {0},

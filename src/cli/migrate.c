@@ -247,8 +247,8 @@ static int migrate(const struct call *call, struct err *e)
 }
 
 static const struct flag migrate_flags[] = {
-    {.name = "database", .value = "URL", .help = "an empty database: postgres://user@host/name"},
-    {.name = "store", .value = "URL", .help = "an empty bucket or prefix: s3://bucket/prefix"},
+    {"database", "URL", .help = "an empty database: postgres://user@host/name"},
+    {"store", "URL", .help = "an empty bucket or prefix: s3://bucket/prefix"},
     FLAG_JSON,
     {0},
 };

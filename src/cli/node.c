@@ -72,15 +72,12 @@ static int drain_node(const struct call *call, struct err *e)
 static int stage_keys(const struct call *call, struct err *e)
 {
     static const struct column columns[] = {{"staged key", "keyid", CELL_PLAIN}, {0}};
-    AUTO_JSON json_t *reply = NULL;
-    if (operator_call(call, "POST", "/operator/keys/stage", NULL, &reply, e) < 0)
-        return err_code(e);
-    return print_result(call, columns, reply, e);
+    return operator_print_call(call, "POST", "/operator/keys/stage", NULL, columns, e);
 }
 
 static const struct flag drain_flags[] = {
-    {.name = "wait", .help = "return only once it runs no sandbox"},
-    {.name = "undo", .help = "let it take sandboxes again"},
+    {"wait", .help = "return only once it runs no sandbox"},
+    {"undo", .help = "let it take sandboxes again"},
     {0},
 };
 

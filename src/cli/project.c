@@ -87,13 +87,11 @@ static int create(const struct call *call, struct err *e)
                                             {"team", "teamId", CELL_PLAIN},
                                             {"token", "token", CELL_PLAIN},
                                             {0}};
-    AUTO_JSON json_t *reply = NULL;
     AUTO_JSON json_t *body = json_pack("{so sb s{}}", "name", json_string_of(call->operands[0]),
                                        "opaque", call_has(call, "opaque"), "limits");
-    if (read_limits(call, json_object_get(body, "limits"), e) < 0 ||
-        operator_call(call, "POST", "/operator/projects", body, &reply, e) < 0)
+    if (read_limits(call, json_object_get(body, "limits"), e) < 0)
         return err_code(e);
-    return print_result(call, columns, reply, e);
+    return operator_print_call(call, "POST", "/operator/projects", body, columns, e);
 }
 
 static int list(const struct call *call, struct err *e)

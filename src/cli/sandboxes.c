@@ -176,22 +176,19 @@ static int remove_sandboxes(const struct call *call, struct err *e)
 }
 
 #define FLAG_TAG_FILTER                                                                            \
-    {                                                                                              \
-        .name = "tag", .value = "KEY[=VALUE]", .help = "only those with this tag (repeatable)",    \
-        .repeatable = true                                                                         \
-    }
+    FLAG("tag", "KEY[=VALUE]", .help = "only those with this tag (repeatable)", .repeatable = true)
 
 static const struct flag create_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_JSON, {0}};
 static const struct flag fork_flags[] = {
-    {.name = "count", .value = "N", .help = "make this many, all with the same files"},
-    {.name = "parallel", .value = "N", .help = "work on this many at once (32)"},
+    {"count", "N", .help = "make this many, all with the same files"},
+    {"parallel", "N", .help = "work on this many at once (32)"},
     FLAG_JSON,
     {0},
 };
 static const struct flag list_flags[] = {FLAG_TAG_FILTER, FLAG_JSON, {0}};
 static const struct flag remove_flags[] = {
     FLAG_TAG_FILTER,
-    {.name = "snapshots", .help = "also delete their snapshots that no other sandbox uses"},
+    {"snapshots", .help = "also delete their snapshots that no other sandbox uses"},
     FLAG_JSON,
     {0},
 };

@@ -35,9 +35,7 @@ static int open_shell(const struct call *call, struct err *e)
                     NULL, &grant, e) < 0 ||
         client_clone(client, &socket_client, e) < 0)
         return err_code(e);
-    /*
-     * The reply's URL is not used, because this client may be connected by the operator's socket.
-     */
+    /* The reply's URL is not used, since this client may be on the operator's socket. */
     const char *path = API_PATH("/v2/sandboxes/sessions/%s/interactive/socket?token=%s", session,
                                 json_text(grant, "token"));
     return terminal_attach(socket_client, path, start, e);

@@ -17,8 +17,8 @@ struct snapshot_path {
     char id[2 * ID_SIZE], path[PATH_MAX];
 };
 
-static int read_place(const char *word, const char *default_path, struct snapshot_path *out,
-                      struct err *e)
+static int read_snapshot_path(const char *word, const char *default_path, struct snapshot_path *out,
+                              struct err *e)
 {
     const char *colon = strchr(word, ':'), *path = colon ? colon + 1 : default_path;
     if (!path || *path != '/' || !TEXT_COPY(out->path, path))
@@ -29,7 +29,7 @@ static int read_place(const char *word, const char *default_path, struct snapsho
     return snapshot_id_check(out->id, e);
 }
 
-static int explain_cut(const struct snapshot_path *place, struct err *e)
+static int explain_truncation(const struct snapshot_path *place, struct err *e)
 {
     if (e->code != -ECONNRESET)
         return err_code(e);
@@ -57,7 +57,7 @@ static int copy_out(const struct call *call, struct err *e)
     AUTO(download_close) struct client_download download = {.file.fd = -1};
     struct snapshot_path from;
     bool as_tar = call_has(call, "tar");
-    if (read_place(call->operands[0], NULL, &from, e) < 0 ||
+    if (read_snapshot_path(call->operands[0], NULL, &from, e) < 0 ||
         name_target(&from, call->operands[1], as_tar, &target, e) < 0 ||
         client_open(call, &client, e) < 0 ||
         download_file_open(&download.file, target.bytes, e) < 0)
@@ -73,7 +73,7 @@ static int copy_out(const struct call *call, struct err *e)
         return download_file_commit(&download.file, e);
     if (strstr(e->text, "Is a directory"))
         return err_set(e, e->code, "%s\nAdd --tar to fetch it as an archive.", e->text);
-    return explain_cut(&from, e);
+    return explain_truncation(&from, e);
 }
 
 struct changes {
@@ -145,7 +145,7 @@ static int show_changes(const struct call *call, struct err *e)
     AUTO_BUF struct buf path = {0};
     AUTO(changes_free) struct changes changes = {0};
     struct snapshot_path later;
-    if (read_place(call->operands[call->operand_count - 1], "/", &later, e) < 0 ||
+    if (read_snapshot_path(call->operands[call->operand_count - 1], "/", &later, e) < 0 ||
         client_open(call, &client, e) < 0)
         return err_code(e);
     if (call_has(call, "json") && !(changes.list = json_array()))
@@ -161,7 +161,7 @@ static int show_changes(const struct call *call, struct err *e)
                                      .state = &changes,
                                      .receive = receive_changes};
     if (client_perform(client, &request, NULL, e) < 0)
-        return explain_cut(&later, e);
+        return explain_truncation(&later, e);
     progress_end(TAKE(changes.progress));
     if (changes.unparsed.length > 0)
         return malformed_changes(e);
@@ -237,23 +237,20 @@ static int import_archive(const struct call *call, struct err *e)
 }
 
 static const struct flag copy_flags[] = {
-    {.name = "tar", .help = "write a tar archive of PATH, which may be a directory"},
+    {"tar", .help = "write a tar archive of PATH, which may be a directory"},
     {0},
 };
 static const struct flag diff_flags[] = {
-    {.name = "quick", .help = "trust sizes and times, which root in a sandbox can forge"},
+    {"quick", .help = "trust sizes and times, which root in a sandbox can forge"},
     FLAG_JSON,
     {0},
 };
 static const struct flag import_flags[] = {
     FLAG_IMAGE,
     FLAG_SNAPSHOT,
-    {.name = "directory",
-     .value = "DIR",
-     .help = "unpack it there (default: the working directory)",
-     .letter = 'C'},
-    {.name = "sudo", .help = "unpack it as root, who then owns the files"},
-    {.name = "expires", .value = "DURATION", .help = "delete it once unused this long; 0 is never"},
+    {"directory", "DIR", .help = "unpack it there (default: the working directory)", .letter = 'C'},
+    {"sudo", .help = "unpack it as root, who then owns the files"},
+    {"expires", "DURATION", .help = "delete it once unused this long; 0 is never"},
     FLAG_JSON,
     {0},
 };

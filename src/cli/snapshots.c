@@ -187,18 +187,18 @@ static int remove_snapshots(const struct call *call, struct err *e)
 }
 
 static const struct flag create_flags[] = {
-    {.name = "stop", .help = "stop the sandbox too"},
-    {.name = "expires", .value = "DURATION", .help = "delete it once unused this long; 0 is never"},
+    {"stop", .help = "stop the sandbox too"},
+    {"expires", "DURATION", .help = "delete it once unused this long; 0 is never"},
     FLAG_JSON,
     {0},
 };
 static const struct flag list_flags[] = {
-    {.name = "all", .help = "include deleted and failed ones", .letter = 'a'},
+    {"all", .help = "include deleted and failed ones", .letter = 'a'},
     FLAG_JSON,
     {0},
 };
 static const struct flag show_flags[] = {
-    {.name = "attestation", .help = "print the signed record, as a DSSE envelope"},
+    {"attestation", .help = "print the signed record, as a DSSE envelope"},
     FLAG_JSON,
     {0},
 };

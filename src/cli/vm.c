@@ -20,8 +20,8 @@ static int prepare(const struct call *call, struct err *e)
 }
 
 static const struct flag prepare_flags[] = {
-    {.name = "update", .help = "replace the kernel that was prepared before"},
-    {.name = "download", .help = "the same, and ignore the kernels in /boot"},
+    {"update", .help = "replace the kernel that was prepared before"},
+    {"download", .help = "the same, and ignore the kernels in /boot"},
     FLAG_JSON,
     {0},
 };

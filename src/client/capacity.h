@@ -5,9 +5,7 @@
 #include "command/progress.h"
 
 #define FLAG_WAIT_FOR_CAPACITY                                                                     \
-    {                                                                                              \
-        .name = "wait-for-capacity", .help = "if the host or a quota is full, wait for room"       \
-    }
+    FLAG("wait-for-capacity", .help = "if the host or a quota is full, wait for room")
 
 /* The state of one call's retries. Set `call`, and `progress` if a bar is showing. */
 struct capacity_wait {

@@ -14,8 +14,8 @@
 #define TRANSFER_BUFFER_SIZE (256L << 10)
 
 const struct flag tenant_flags[] = {
-    {.name = "url", .value = "URL", .help = "the daemon's address", .env = "FIRSTHAND_URL"},
-    {.name = "token", .value = "TOKEN", .help = "a project's token", .env = "FIRSTHAND_TOKEN"},
+    {"url", "URL", .help = "the daemon's address", .env = "FIRSTHAND_URL"},
+    {"token", "TOKEN", .help = "a project's token", .env = "FIRSTHAND_TOKEN"},
     FLAG_DATA_DIR,
     {0},
 };
@@ -184,10 +184,7 @@ int client_prepare(struct client *client, const char *path, struct err *e)
     const char *authorities = getenv("SSL_CERT_FILE");
     if (authorities && *authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-    /*
-     * A local daemon is never reached through a proxy, which has its own loopback and would see the
-     * token.
-     */
+    /* A local daemon needs no proxy, which would have its own loopback and see the token. */
     if (client_is_local(client))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (client->data_dir) {

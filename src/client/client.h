@@ -15,10 +15,7 @@
 
 struct client;
 
-/*
- * Lists for a command's `flags`. A tenant's has --url, --token and --data-dir; the operator's has
- * only --data-dir.
- */
+/* The tenant's list has --url, --token and --data-dir. The operator's has only --data-dir. */
 extern const struct flag tenant_flags[], operator_flags[];
 /* This list has only --json. */
 extern const struct flag json_flags[];

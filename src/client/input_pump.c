@@ -61,10 +61,7 @@ static int send_chunk(struct input_pump *pump, size_t length, json_int_t offset,
         return err_no_memory(e);
     struct client_request request = {
         .method = "POST", .path = pump->path, .body = body, .state = pump, .tick = check_wanted};
-    /*
-     * A command that reads slowly causes a 504. The offset makes it safe to send the same bytes
-     * again.
-     */
+    /* A slow command causes a 504. The offset makes it safe to send the same bytes again. */
     int result;
     while ((result = client_perform(pump->client, &request, NULL, e)) == -ETIMEDOUT)
         continue;

@@ -13,6 +13,15 @@ int operator_call(const struct call *call, const char *method, const char *path,
     return client_call(client, method, path, body, reply, e);
 }
 
+int operator_print_call(const struct call *call, const char *method, const char *path,
+                        const json_t *body, const struct column *columns, struct err *e)
+{
+    AUTO_JSON json_t *reply = NULL;
+    if (operator_call(call, method, path, body, &reply, e) < 0)
+        return err_code(e);
+    return print_result(call, columns, reply, e);
+}
+
 int operator_print_list(const struct call *call, const char *path, const char *key,
                         const struct column *columns, struct err *e)
 {

@@ -8,14 +8,8 @@
 
 #include "client/client.h"
 
-#define FLAG_WORKDIR                                                                               \
-    {                                                                                              \
-        .name = "workdir", .value = "DIR", .help = "run it in this directory", .letter = 'w'       \
-    }
-#define FLAG_SUDO                                                                                  \
-    {                                                                                              \
-        .name = "sudo", .help = "run it as root"                                                   \
-    }
+#define FLAG_WORKDIR FLAG("workdir", "DIR", .help = "run it in this directory", .letter = 'w')
+#define FLAG_SUDO FLAG("sudo", .help = "run it as root")
 
 /* Builds the request from the words after "--", --workdir and --sudo. */
 int remote_command_read(const struct call *call, json_t **request, struct err *e);
@@ -27,10 +21,7 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
 int remote_command_run(const struct call *call, struct client *client, const char *session_id,
                        json_t *request, struct err *e);
 
-/*
- * Runs the command with no input, and gives its record with the output inside. Threads may each
- * call it.
- */
+/* Runs the command with no input, and gives its record with the output inside. Thread-safe. */
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,
                            json_t **record, struct err *e);
 

@@ -6,14 +6,8 @@
 
 extern const struct flag settings_flags[];
 
-#define FLAG_IMAGE                                                                                 \
-    {                                                                                              \
-        .name = "image", .value = "NAME", .help = "start from this image (default: \"default\")"   \
-    }
-#define FLAG_SNAPSHOT                                                                              \
-    {                                                                                              \
-        .name = "snapshot", .value = "ID", .help = "start from this snapshot"                      \
-    }
+#define FLAG_IMAGE FLAG("image", "NAME", .help = "start from this image (default: \"default\")")
+#define FLAG_SNAPSHOT FLAG("snapshot", "ID", .help = "start from this snapshot")
 
 /* Builds the body of a create or a fork, also from --image and --snapshot. `name` may be NULL. */
 int settings_read(const struct call *call, const char *name, json_t **out, struct err *e);

@@ -122,10 +122,7 @@ static json_t *with_size(json_t *message)
     return message;
 }
 
-/*
- * The end of piped input is sent as Ctrl-D. After an unfinished line it takes two, since the first
- * only flushes that line.
- */
+/* The end of piped input becomes Ctrl-D. An unfinished line needs two: the first flushes it. */
 static void pass_input(struct terminal *terminal)
 {
     char typed[16 << 10];
@@ -181,10 +178,7 @@ static void terminal_release(struct terminal *terminal)
     websocket_free_drop(&terminal->websocket);
 }
 
-/*
- * Signals arrive on a descriptor, so that the terminal is restored whichever of them ends the
- * program.
- */
+/* Signals arrive on a descriptor, so that the terminal is restored before the program ends. */
 static int catch_signals(struct err *e)
 {
     static const int caught[] = {SIGWINCH, SIGINT, SIGTERM, SIGHUP, SIGPIPE};

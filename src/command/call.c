@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "command/command.h"
 
-static const struct flag help_flag = {.name = "help", .help = "show this help", .letter = 'h'};
+static const struct flag help_flag = {"help", .help = "show this help", .letter = 'h'};
 
 const struct flag *command_flag(const struct command *command, size_t index)
 {

@@ -35,10 +35,7 @@ struct command {
     /* Up to three lists, each ended by an entry with no name, so that commands can share some. */
     const struct flag *flags[3];
     size_t min_operands, max_operands;
-    /*
-     * The command takes "-- COMMAND..." and passes on its status, so our own failures exit with
-     * 125.
-     */
+    /* The command passes on the status of "-- COMMAND...", so our own failures exit with 125. */
     bool runs_program;
     /* The command may take "-- COMMAND...", and keeps the ordinary exit statuses. */
     bool may_run_program;
@@ -48,15 +45,14 @@ struct command {
 
 #define ANY_NUMBER ((size_t)-1)
 
-#define FLAG_JSON                                                                                  \
+/* FLAG declares a flag in a macro, so that several lists can share it. */
+#define FLAG(...)                                                                                  \
     {                                                                                              \
-        .name = "json", .help = "print JSON, for programs"                                         \
+        __VA_ARGS__                                                                                \
     }
+#define FLAG_JSON FLAG("json", .help = "print JSON, for programs")
 #define FLAG_DATA_DIR                                                                              \
-    {                                                                                              \
-        .name = "data-dir", .value = "DIR", .help = "the daemon's data directory",                 \
-        .env = "FIRSTHAND_DATA_DIR"                                                                \
-    }
+    FLAG("data-dir", "DIR", .help = "the daemon's data directory", .env = "FIRSTHAND_DATA_DIR")
 
 struct given_flag {
     const struct flag *flag;

@@ -3,8 +3,5 @@
 
 #include "base/buf.h"
 
-/*
- * Both arguments are PEM text. An expired certificate is logged and not refused, since the local
- * socket still works.
- */
+/* Both arguments are PEM. Expiry is logged and not refused, since the local socket still works. */
 int certificate_check(const struct buf *chain, const struct buf *key, struct err *e);

@@ -14,10 +14,7 @@
 
 enum { MEMORY_OVERCOMMIT = 8 };
 
-#define VALUE(flag, placeholder, text)                                                             \
-    {                                                                                              \
-        .name = (flag), .value = (placeholder), .help = (text)                                     \
-    }
+#define VALUE(flag, placeholder, text) FLAG(.name = (flag), .value = (placeholder), .help = (text))
 #define SWITCH(flag, text) VALUE(flag, NULL, text)
 
 const struct flag serve_call_flags[] = {
@@ -170,9 +167,7 @@ static int check_paths(const struct serve_options *options, struct err *e)
     return 0;
 }
 
-/*
- * A URL that has lost a slash, such as s3:/bucket, counts too. It would otherwise pass for a path.
- */
+/* A URL that has lost a slash, such as s3:/bucket, counts too, or it would pass for a path. */
 static bool looks_like_url(const char *text)
 {
     return strstr(text, "://") || text_after(text + strcspn(text, ":/"), ":/") ||

@@ -19,7 +19,7 @@ class WallClock:
         path = daemon.scratch / "clock"
         path.write_bytes(bytes(8))
         with path.open("r+b") as file:
-            self._orders = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+            self._shared = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         library = shutil.copy(daemon.build / "preload_clock.so", daemon.scratch)
         daemon.env["LD_PRELOAD"] = f"{library} {daemon.env.get('LD_PRELOAD', '')}".strip()
         daemon.env["FIRSTHAND_TEST_CLOCK"] = str(path)
@@ -27,7 +27,7 @@ class WallClock:
     def _shift(self, wall: int, boot: int) -> None:
         self._wall += wall
         self._boot += boot
-        [self._orders[0]] = struct.unpack("q", struct.pack("ii", self._wall, self._boot))
+        [self._shared[0]] = struct.unpack("q", struct.pack("ii", self._wall, self._boot))
 
     def jump(self, seconds: int) -> None:
         """Steps the wall clock alone."""
