@@ -13,6 +13,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Copies of the descriptors to pass, numbered above every target so that no dup2 clobbers one. */
 struct lifted {
     int fd[PROCESS_MAX_FDS];
@@ -58,6 +60,15 @@ static int spawn(const struct process_spec *spec, posix_spawn_file_actions_t *ac
     return failure ? failure : posix_spawnp(pid, program, actions, attributes, argv, env);
 }
 
+int process_hold(pid_t pid, const char *name, struct process *out, struct err *e)
+{
+    *out = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
+    int result = out->pidfd < 0 ? err_sys(e, "watching %s", name) : 0;
+    if (result < 0)
+        process_end(out);
+    return result;
+}
+
 int process_start(const struct process_spec *spec, struct process *out, struct err *e)
 {
     if (spec->fd_count >= PROCESS_MAX_FDS)
@@ -81,13 +92,7 @@ int process_start(const struct process_spec *spec, struct process *out, struct e
         errno = failure;
         return err_sys(e, "starting %s", spec->argv[0]);
     }
-    *out = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
-    if (out->pidfd < 0) {
-        int result = err_sys(e, "watching %s", spec->argv[0]);
-        process_end(out);
-        return result;
-    }
-    return 0;
+    return process_hold(pid, spec->argv[0], out, e);
 }
 
 static int reap(struct process *process)
@@ -113,6 +118,32 @@ void process_end(struct process *process)
     /* Until it is reaped, the pid cannot pass to another process. */
     kill(process->pid, SIGKILL);
     reap(process);
+}
+
+int process_run(const struct process_spec *spec, int64_t deadline, struct err *e)
+{
+    AUTO(process_end) struct process child = {0};
+    return process_start(spec, &child, e) < 0 ? err_code(e) : process_wait(&child, deadline, e);
+}
+
+static bool find_among(const char *directories, const char *name, char path[static PATH_MAX])
+{
+    for (const char *at = directories; at && *at;) {
+        size_t length = strcspn(at, ":");
+        if (*at == '/' && text_format(path, PATH_MAX, "%.*s/%s", (int)length, at, name) &&
+            access(path, X_OK) == 0)
+            return true;
+        at += length + (at[length] == ':');
+    }
+    return false;
+}
+
+int process_find(const char *name, const char *package, const char *first,
+                 char path[static PATH_MAX], struct err *e)
+{
+    if (find_among(first, name, path) || find_among(SYSTEM_PATH, name, path))
+        return 0;
+    return err_set(e, -ENOENT, "%s is missing; install the package %s", name, package);
 }
 
 int process_own_path(char out[static PATH_MAX], struct err *e)

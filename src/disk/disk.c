@@ -59,7 +59,6 @@ static int64_t shortened(int64_t duration, const char *variable)
 #define shortened(duration, variable) (duration)
 #endif
 
-/* Returns a descriptor. */
 static int make_gauge(struct disk *disk, uint64_t limit, struct err *e)
 {
     AUTO_FD int fd = shared_memory_make("gauge", sizeof *disk->gauge, e);
@@ -226,7 +225,7 @@ void disk_stop(struct disk *disk)
 
 void disk_expect_cut(struct disk *disk)
 {
-    struct err ignored; /* the cut will say so */
+    struct err ignored; /* the cut reports the failure */
     struct disk_request request = {.kind = DISK_EXPECT_CUT};
     message_send(disk->control, &request, sizeof request, NULL, &ignored);
 }
@@ -264,11 +263,6 @@ int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_ta
 pid_t disk_server_pid(struct disk *disk)
 {
     return disk->server.pid;
-}
-
-int disk_server_pidfd(struct disk *disk)
-{
-    return disk->server.pidfd;
 }
 
 bool disk_is_alive(struct disk *disk)

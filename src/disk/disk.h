@@ -12,7 +12,7 @@
  * Trust:      a guest drives the server, and may have taken it over. A failure's code is one of a
  *             few, and its text is for the operator alone. Every call has a deadline that nothing
  *             the server says can move, and a server that misses it is killed.
- * Durability: a guest's flush is answered only once its writes would survive power loss.
+ * Durability: a guest's flush returns only once its writes would survive power loss.
  * Threads:    one snapshot at a time. The functions after disk_settle never block, and may be
  *             called at any moment.
  */
@@ -53,15 +53,15 @@ void disk_end(struct disk *disk);
 void disk_stop(struct disk *disk);
 DEFINE_DROP(struct disk *, disk_stop)
 
-/* A hint that a flush and a cut follow, so that storing can overlap the flush. */
+/* Hints that a flush and a cut follow, so that storing can overlap the flush. */
 void disk_expect_cut(struct disk *disk);
-/* Fixes the snapshot's content as of now. Later writes go to a new overlay. Quick. */
+/* A cut quickly fixes the snapshot's content as of now. Later writes go to a new overlay. */
 int disk_cut(struct disk *disk, struct err *e);
 
 struct disk_stored {
-    struct tree_root root; /* the server's word, until open_packs_accept has checked it */
+    struct tree_root root; /* untrusted until open_packs_accept has checked it */
     enum writer writer;    /* the spec's, whatever the server says */
-    uint64_t pack_bytes;   /* the server's word, which the daemon does not use */
+    uint64_t pack_bytes;   /* untrusted, and not used by the daemon */
 };
 
 /*
@@ -69,7 +69,7 @@ struct disk_stored {
  * deadline grows with `overlay_bytes`. OVER_QUOTA says that the budget had no room for it.
  */
 int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *out, struct err *e);
-/* After a store: the server no longer relies on any pack of the current tag. */
+/* Makes the server stop relying on any pack of the current tag. Call it after a store. */
 int disk_forget_packs(struct disk *disk, struct err *e);
 /*
  * The stored root is now committed as `snapshot`, and becomes the parent. No pack of the old tag
@@ -77,9 +77,8 @@ int disk_forget_packs(struct disk *disk, struct err *e);
  */
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e);
 
-/* The server's process, for counting it with its sandbox. The descriptor stays the disk's. */
+/* Returns the server's pid, so that its usage can be counted with its sandbox. */
 pid_t disk_server_pid(struct disk *disk);
-int disk_server_pidfd(struct disk *disk);
 
 bool disk_is_alive(struct disk *disk);
 /* Kills the server, which fails all that waits for the disk. The log says "because it" `why`. */
@@ -92,7 +91,7 @@ void disk_abandon(struct disk *disk);
  */
 void disk_supervise(struct disk *disk);
 
-/* What the server says of itself. It may only fail its own session, or hold back its project. */
+/* The server reports these itself, so they may only fail its session or hold back its project. */
 struct disk_counters {
     uint64_t failed_changes;   /* writes and flushes that the host failed */
     uint64_t refused_changes;  /* those that the project's quota had no room for */

@@ -32,7 +32,7 @@ static int enforce(const struct allowed_set *allowed, const struct rules *rules,
         if (!is_denied(allowed, rules, one->address) && rules_allow_name(rules, one->name))
             addresses[count++] = one->address;
     }
-    return firewall_replace(allowed->firewall, &ranges, addresses, count, e);
+    return firewall_update(allowed->firewall, &ranges, addresses, count, e);
 }
 
 int allowed_set_follow_host(struct allowed_set *allowed, const struct network_config *config,
@@ -113,7 +113,8 @@ int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *
             return err_code(e);
         reply.addresses[reply.count++] = lookup->addresses[i];
     }
-    if (firewall_add(allowed->firewall, reply.addresses, reply.count, e) < 0)
+    if (reply.count > 0 &&
+        firewall_update(allowed->firewall, NULL, reply.addresses, reply.count, e) < 0)
         return err_code(e);
     *out = reply;
     return 0;

@@ -12,7 +12,7 @@
 #include "net/lookup.h"
 #include "net/rules.h"
 
-/* Names with their addresses. At the limit, the half that was looked up longest ago goes. */
+/* At this many pairs of name and address, the half that was looked up longest ago is dropped. */
 #define ALLOWED_SET_MAX_RESOLVED 4096
 
 /* Zero-initialise it and set `firewall`; then call allowed_set_follow_host before anything else. */
@@ -30,7 +30,7 @@ int allowed_set_follow_host(struct allowed_set *allowed, const struct network_co
 /* A failure changes nothing. */
 int allowed_set_apply_rules(struct allowed_set *allowed, const void *packed, size_t length,
                             struct err *e);
-/* `lookup` is checked here. Whatever fails, `out` promises no more than the firewall keeps. */
+/* `lookup` is checked here. Even after a failure, `out` lists only what the firewall allows. */
 int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *lookup,
                               struct lookup_reply *out, struct err *e);
 void allowed_set_free(struct allowed_set *allowed);

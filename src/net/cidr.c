@@ -33,7 +33,7 @@ enum cidr_kind cidr_parse(const char *text, struct range *out)
     return CIDR_IPV4;
 }
 
-/* The index of the first range that does not end below `address`. */
+/* Returns the index of the first range that does not end below `address`. */
 static size_t seek(const struct range_set *set, uint32_t address)
 {
     size_t low = 0, high = set->count;

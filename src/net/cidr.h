@@ -15,7 +15,7 @@ struct range {
 
 enum cidr_kind { CIDR_MALFORMED, CIDR_IPV4, CIDR_IPV6 };
 
-/* "ADDRESS/BITS", or one address. Bits past the prefix are ignored. Only IPv4 sets `out`. */
+/* Parses "ADDRESS/BITS" or an address, ignoring bits past the prefix. Only IPv4 sets `out`. */
 enum cidr_kind cidr_parse(const char *text, struct range *out);
 /* `bits` is at most 32. */
 struct range cidr_range(uint32_t address, unsigned bits);

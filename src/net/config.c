@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* From IANA's registry of special-purpose addresses, and one that a cloud treats as such. */
+/* These are IANA's special-purpose ranges, and one that a cloud treats as such. */
 static const struct {
     uint32_t address;
     unsigned bits;

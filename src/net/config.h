@@ -1,4 +1,4 @@
-/* config.h: what the operator has decided about every sandbox's network. */
+/* config.h: the host configuration, which the operator sets for every sandbox's network. */
 #pragma once
 
 #include <netinet/in.h>
@@ -8,7 +8,7 @@
 
 #define NETWORK_MAX_RANGES 128 /* opened, and again closed */
 
-/* Plain bytes: it can be copied, or sent to another of our processes, as it is. */
+/* The structure holds no pointer, so it can be copied or sent to another of our processes. */
 struct network_config {
     struct range opened[NETWORK_MAX_RANGES], closed[NETWORK_MAX_RANGES];
     uint32_t opened_count, closed_count;

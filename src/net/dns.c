@@ -20,7 +20,7 @@
 #define buf_add_be16(b, value) buf_add_u16(b, __builtin_bswap16(value))
 #define buf_add_be32(b, value) buf_add_u32(b, __builtin_bswap32(value))
 
-/* False for a name that text cannot render faithfully, such as one with a dot inside a label. */
+/* Returns false for a name that text cannot render, such as one with a dot inside a label. */
 static bool read_name(struct reader *r, char name[static DOMAIN_SIZE])
 {
     bool faithful = true;

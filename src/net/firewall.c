@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/process.h"
-#include "net/helper.h"
 #include "net/netlink.h"
 #include "net/plan.h"
 
@@ -17,8 +16,7 @@
 #define FROM_GUEST "iifname " GUEST_LINK " ip saddr " PLAN_GUEST
 #define TO_GUEST "iifname " UPLINK " ip daddr " PLAN_GUEST
 #define ENTRIES_PER_MESSAGE 512
-/* A range takes 40 bytes and an address 16. The rest of an entry's room covers messages' headers.
- */
+/* A range takes 40 bytes and an address 16. The rest covers the messages' headers. */
 #define BATCH_BYTES(entries) (512 + 48 * (entries))
 
 /* Only `ip` matches accept anything, so IPv6 falls through to the drop. */
@@ -50,8 +48,8 @@ static const char ruleset[] =
 
 static int load_ruleset(struct err *e)
 {
-    char program[HELPER_PATH_SIZE], error_text[256] = "";
-    if (helper_find("nft", "nftables", program, e) < 0)
+    char program[PATH_MAX], error_text[256] = "";
+    if (process_find("nft", "nftables", NULL, program, e) < 0)
         return err_code(e);
     AUTO_FD int input = memfd_create("ruleset", MFD_CLOEXEC);
     AUTO_FD int output = memfd_create("error_text", MFD_CLOEXEC);
@@ -63,10 +61,7 @@ static int load_ruleset(struct err *e)
         .fds = (int[]){input, -1, output},
         .fd_count = 3,
     };
-    AUTO(process_end) struct process nft = {0};
-    if (process_start(&spec, &nft, e) < 0)
-        return err_code(e);
-    int status = process_wait(&nft, clock_steady_ms() + MINUTE_MS, e);
+    int status = process_run(&spec, clock_steady_ms() + MINUTE_MS, e);
     if (status <= 0)
         return status;
     (void)io_read_at(output, error_text, sizeof error_text - 1, 0);
@@ -132,9 +127,8 @@ static void add_entries(struct netlink_request *batch, const char *set, const vo
     }
 }
 
-/* With `ranges`, both sets are emptied first. Without, the addresses are only added. */
-static int change_sets(int fd, const struct range_set *ranges, const uint32_t *addresses,
-                       size_t count, struct err *e)
+int firewall_update(int fd, const struct range_set *ranges, const uint32_t *addresses, size_t count,
+                    struct err *e)
 {
     AUTO_FREE void *bytes = calloc(1, BATCH_BYTES(count + (ranges ? ranges->count : 0)));
     if (!bytes || (ranges && ranges->failed))
@@ -150,15 +144,4 @@ static int change_sets(int fd, const struct range_set *ranges, const uint32_t *a
     add_entries(&batch, "addresses", addresses, count, put_address);
     add_batch_edge(&batch, NFNL_MSG_BATCH_END);
     return netlink_call(fd, &batch, NULL, NULL, e) < 0 ? err_wrap(e, "changing the firewall") : 0;
-}
-
-int firewall_replace(int fd, const struct range_set *ranges, const uint32_t *addresses,
-                     size_t count, struct err *e)
-{
-    return change_sets(fd, ranges, addresses, count, e);
-}
-
-int firewall_add(int fd, const uint32_t *addresses, size_t count, struct err *e)
-{
-    return count ? change_sets(fd, NULL, addresses, count, e) : 0;
 }

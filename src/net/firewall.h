@@ -18,7 +18,6 @@
 /* Loads the rules into the caller's namespace. Returns the descriptor for the calls below. */
 int firewall_open(struct err *e);
 
-/* In one transaction: from now on the guest can reach exactly these. */
-int firewall_replace(int fd, const struct range_set *ranges, const uint32_t *addresses,
-                     size_t count, struct err *e);
-int firewall_add(int fd, const uint32_t *addresses, size_t count, struct err *e);
+/* Lets the guest reach `addresses` too or, given `ranges`, exactly both. It is one transaction. */
+int firewall_update(int fd, const struct range_set *ranges, const uint32_t *addresses, size_t count,
+                    struct err *e);

@@ -49,7 +49,7 @@ static int write_text(int dir_fd, const char *path, const char *text, struct err
     return fd < 0 || io_write(fd, text, strlen(text)) < 0 ? err_sys(e, "setting %s", path) : 0;
 }
 
-/* For what only some kernels have. */
+/* Sets a sysctl that only some kernels have. */
 static int write_if_present(const char *path, const char *text, struct err *e)
 {
     return write_text(AT_FDCWD, path, text, e) < 0 && e->code != -ENOENT ? err_code(e) : 0;
@@ -100,7 +100,7 @@ static int make_namespaces(struct gateway *gateway, uid_t uid, gid_t gid, struct
     return result;
 }
 
-/* Enters the gateway, and returns the way back: keep it in a variable marked AUTO(leave). */
+/* Enters the gateway, and returns the former namespace. Keep that in an AUTO(leave) variable. */
 static int enter(const struct gateway *gateway, struct err *e)
 {
     AUTO_FD int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
@@ -111,7 +111,7 @@ static int enter(const struct gateway *gateway, struct err *e)
 
 static void leave(int *home)
 {
-    /* To go on would mean taking the gateway's addresses for the host's. */
+    /* A process that stayed in the gateway would take its addresses for the host's. */
     if (*home >= 0 && setns(*home, CLONE_NEWNET) < 0)
         abort();
     fd_drop(home);
@@ -141,7 +141,7 @@ static void put_mac(struct nlmsghdr *message, const char *text)
     mnl_attr_put(message, IFLA_ADDRESS, sizeof mac, ether_aton_r(text, &mac));
 }
 
-/* Only inside the gateway. */
+/* The caller has entered the gateway. */
 static int raise_link(const struct gateway *gateway, const char *name, const char *address,
                       uint8_t prefix, struct err *e)
 {
@@ -186,7 +186,7 @@ static int add_uplink(const struct gateway *gateway, struct err *e)
         if (write_text(ipv4, settings[i][0], settings[i][1], e) < 0)
             return err_code(e);
     }
-    /* Otherwise the waiting packet is lost when slirp4netns attaches, which costs TCP a second. */
+    /* Eviction would lose the waiting packet when slirp4netns attaches, and cost TCP a second. */
     return write_if_present("/proc/sys/net/ipv4/conf/" UPLINK "/arp_evict_nocarrier", "0", e);
 }
 
@@ -221,7 +221,7 @@ int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
     AUTO(leave) int home = enter(gateway, e);
     if (home < 0)
         return err_code(e);
-    /* The firewall comes first: until it stands there is no link. */
+    /* The firewall is loaded before any link exists. */
     gateway->firewall = firewall_open(e);
     if (gateway->firewall < 0 || open_sockets(gateway, e) < 0)
         return err_code(e);

@@ -24,7 +24,7 @@ int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e);
 void gateway_close(struct gateway *gateway);
 
 int gateway_add_veth(const struct gateway *gateway, int guest_namespace, struct err *e);
-/* Returns the descriptor, or a negative errno. */
+/* Returns the tap's descriptor, or a negative errno. */
 int gateway_add_tap(const struct gateway *gateway, struct err *e);
 
 int gateway_measure(const struct gateway *gateway, uint64_t *ingress, uint64_t *egress,

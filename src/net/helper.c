@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/io.h"
 #include "base/log.h"
@@ -20,18 +19,6 @@
 #define UPLINK_MAX_FILES 4096
 #define PASSED_FDS 7
 
-int helper_find(const char *name, const char *package, char path[static HELPER_PATH_SIZE],
-                struct err *e)
-{
-    static const char *const places[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
-                                         "/usr/bin",        "/sbin",          "/bin"};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (text_format(path, HELPER_PATH_SIZE, "%s/%s", places[i], name) && !access(path, X_OK))
-            return 0;
-    }
-    return err_set(e, -ENOENT, "%s is missing; install the package %s", name, package);
-}
-
 bool helper_become(uid_t uid, gid_t gid)
 {
     pid_t parent = getppid();
@@ -40,7 +27,7 @@ bool helper_become(uid_t uid, gid_t gid)
            prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
 }
 
-/* In the child only. */
+/* Ends the child, which is the only caller, unless the step was done. */
 static void require(bool done, const char *what)
 {
     if (!done) {
@@ -49,20 +36,14 @@ static void require(bool done, const char *what)
     }
 }
 
-/* Like fork. The child is in the sandbox's cgroups, and handles signals in the default way. */
+/* Forks a child that is in the sandbox's cgroups and blocks no signal. Returns as fork does. */
 static pid_t fork_helper(const struct helper_setting *setting, struct process *out, struct err *e)
 {
     pid_t pid = fork();
     if (pid < 0)
         return err_sys(e, "forking");
-    if (pid > 0) {
-        *out = (struct process){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
-        if (out->pidfd >= 0)
-            return pid;
-        int result = err_sys(e, "watching a network helper");
-        process_end(out);
-        return result;
-    }
+    if (pid > 0)
+        return process_hold(pid, "a network helper", out, e) < 0 ? err_code(e) : pid;
     sigset_t none;
     sigemptyset(&none);
     require(setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir("/") == 0,
@@ -72,7 +53,7 @@ static pid_t fork_helper(const struct helper_setting *setting, struct process *o
     return 0;
 }
 
-/* They become 0, 1, 2 and so on, with /dev/null for -1. All others are closed. */
+/* The descriptors become 0, 1, 2 and so on, with /dev/null for -1. All others are closed. */
 static void pass_fds(int fds[static PASSED_FDS])
 {
     int null = open("/dev/null", O_RDWR);
@@ -110,9 +91,9 @@ static bool limit_files(rlim_t count)
 int helper_start_uplink(const struct helper_setting *setting, const struct gateway *gateway,
                         int ready_fd, struct process *out, struct err *e)
 {
-    char program[HELPER_PATH_SIZE], mtu[8];
+    char program[PATH_MAX], mtu[8];
     TEXT_FORMAT(mtu, "%d", PLAN_MTU);
-    if (helper_find("slirp4netns", "slirp4netns", program, e) < 0)
+    if (process_find("slirp4netns", "slirp4netns", NULL, program, e) < 0)
         return err_code(e);
     pid_t supervisor = getpid(), pid = fork_helper(setting, out, e);
     if (pid != 0)
@@ -121,7 +102,7 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
     require(setns(gateway->user_namespace, CLONE_NEWUSER) == 0 && helper_become(0, 0) &&
                 getppid() == supervisor,
             "give up root");
-    /* A guest can make it print, so it prints to nowhere. */
+    /* A guest can make slirp4netns print, so its output is discarded. */
     pass_fds((int[]){-1, -1, -1, gateway->namespace, ready_fd, -1, -1});
     require(limit_files(UPLINK_MAX_FILES), "limit its sockets");
     execle(program, "slirp4netns", "--enable-sandbox", "--enable-seccomp",
@@ -130,7 +111,7 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
     _exit(127);
 }
 
-/* It gives up root itself, since its own file may be closed to other users. */
+/* The resolver gives up root itself, since its program file may be closed to other users. */
 int helper_start_resolver(const struct helper_setting *setting, const struct gateway *gateway,
                           int supervisor_fd, struct process *out, struct err *e)
 {

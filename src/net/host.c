@@ -1,4 +1,4 @@
-/* They are read from the local routing table, which also has the ranges that no interface lists. */
+/* The host's addresses come from the local routing table, which has those of no interface too. */
 #include "net/host.h"
 
 #include <linux/rtnetlink.h>

@@ -3,7 +3,7 @@
 
 #include "net/config.h"
 
-/* A descriptor that becomes readable when they change. Empty it with netlink_drain. */
+/* Returns a descriptor that is readable when the addresses change. Empty it with netlink_drain. */
 int host_watch(struct err *e);
 
 /* Adds to `out` all that network_config_closed does, with the host's addresses as they are now. */

@@ -2,7 +2,7 @@
  * lookup.h: the messages between firsthand-resolver and the supervisor that started it.
  *
  * The resolver parses what guests and DNS servers send, and knows no policy. The supervisor
- * decides. It sends a lookup_setup first. After that it answers each lookup with a reply.
+ * decides. It sends a lookup_setup first. After that it replies to each lookup.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct lookup_setup {
     struct sockaddr_in upstream; /* all zero: those in resolv.conf */
 };
 
-/* Sent once without addresses, before the name goes upstream; then with those that it has. */
+/* A lookup is sent without addresses before the name goes upstream, and again with those found. */
 struct lookup {
     char name[DOMAIN_SIZE];
     uint16_t count;

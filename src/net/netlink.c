@@ -12,7 +12,7 @@ int netlink_open(int protocol, struct err *e)
     if (fd < 0 || setsockopt(fd, SOL_NETLINK, NETLINK_CAP_ACK, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, SOL_NETLINK, NETLINK_GET_STRICT_CHK, &(int){1}, sizeof(int)) < 0)
         return err_sys(e, "opening a netlink socket");
-    /* Without it only the very largest policies fail, and they say so. */
+    /* If this fails, only the very largest policies fail, with an error. */
     (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){LARGEST_REQUEST}, sizeof(int));
     return fd_take(&fd);
 }

@@ -9,7 +9,7 @@
 /* Returns the descriptor, or a negative errno. */
 int netlink_open(int protocol, struct err *e);
 /*
- * A routing socket that becomes readable when a multicast group has a message with `value` in the
+ * Opens a routing socket that is readable when a multicast group has a message with `value` in the
  * byte at `offset`. The kernel drops the others, so they wake nobody.
  */
 int netlink_watch(unsigned groups, size_t offset, uint8_t value, struct err *e);
@@ -30,8 +30,7 @@ struct netlink_request {
         }                                                                                          \
     }
 
-/* Appends a message with its family's header. Add its attributes with libmnl, before the next one.
- */
+/* Appends a message with its family's header. Add its attributes before the next message. */
 struct nlmsghdr *netlink_add(struct netlink_request *request, uint16_t type, uint16_t flags,
                              const void *header, size_t size);
 

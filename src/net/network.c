@@ -46,7 +46,7 @@ static int watch(struct network *network, int fd, enum event event, struct err *
     return 0;
 }
 
-/* Closing is not enough while a child has a copy. */
+/* Closing a descriptor does not remove it from epoll while a child has a copy. */
 static void unwatch(struct network *network, int fd)
 {
     epoll_ctl(network->events, EPOLL_CTL_DEL, fd, NULL);
@@ -64,7 +64,7 @@ static int start_watching(struct network *network, struct err *e)
     network->events = epoll_create1(EPOLL_CLOEXEC);
     if (network->events < 0)
         return err_sys(e, "watching the network");
-    /* The watch comes before the survey, so that no address slips between them. */
+    /* The watch starts before the addresses are listed, so that no change is missed. */
     network->host_watch = host_watch(e);
     if (network->host_watch < 0 || watch(network, network->host_watch, HOST_CHANGED, e) < 0 ||
         allowed_set_follow_host(&network->allowed, &network->config, e) < 0 ||
@@ -223,13 +223,13 @@ static int handle_lookup(struct network *network, struct err *e)
         if (message_send(network->resolver_fd, &reply, sizeof reply, NULL, e) == 0)
             return 0;
     }
-    /* It is on its way out, in which case it keeps its exit status, or it is broken. */
+    /* The resolver is either exiting, in which case it keeps its exit status, or broken. */
     kill(network->resolver.pid, SIGKILL);
     hang_up_on_resolver(network);
     return 0;
 }
 
-/* It ends when idle. Queries wait in their sockets for the next one. */
+/* The resolver exits when it is idle. Queries wait in their sockets for the next one. */
 static int reap_resolver(struct network *network, struct err *e)
 {
     hang_up_on_resolver(network);
@@ -238,7 +238,7 @@ static int reap_resolver(struct network *network, struct err *e)
     return await_queries(network, e);
 }
 
-/* The answer to any failure here: a firewall that may be out of date must carry nothing. */
+/* Any failure shuts the network off, since a firewall that may be stale must carry nothing. */
 static void shut_off(struct network *network, struct err *e)
 {
     log_error("shutting off a sandbox's network: %s", e->text);
@@ -263,7 +263,7 @@ void network_serve(struct network *network)
         [UPLINK_ENDED] = replace_uplink, [RESOLVER_WANTED] = start_resolver,
         [RESOLVER_ASKS] = handle_lookup, [RESOLVER_ENDED] = reap_resolver,
     };
-    /* One event at a time, so that none is stale and a guest cannot hold the supervisor here. */
+    /* Events are taken singly, so none is stale and a guest cannot hold the supervisor here. */
     struct epoll_event event;
     struct err e;
     if (epoll_wait(network->events, &event, 1, 0) == 1 && handlers[event.data.u32](network, &e) < 0)

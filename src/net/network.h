@@ -1,13 +1,13 @@
 /*
- * network.h: one sandbox's network, held by the root process that keeps its machine.
+ * network.h: one sandbox's network, held by its machine's supervisor, which is root.
  *
  *   guest --veth or tap-- gateway namespace (nftables) --tap-- slirp4netns --sockets-- the host
  *                              |
  *                      firsthand-resolver
  *
  * A new network lets nothing through. Both helpers are unprivileged, and start only when the first
- * packet needs them. Everything hangs on the supervisor's descriptors and goes when the supervisor
- * does.
+ * packet needs them. Everything is held by the supervisor's descriptors and goes when the
+ * supervisor does.
  *
  * Trust:   a packed policy is checked again here, and reaches the kernel only as binary addresses.
  * Threads: for a process with one thread. It reaps its own children, by pid.
@@ -33,14 +33,14 @@ int network_probe(struct err *e);
 
 struct network;
 
-/* The slow part: call it ahead of need. */
+/* Opening a network is slow, so do it ahead of need. */
 int network_open(const struct network_options *options, struct network **out, struct err *e);
 void network_close(struct network *network);
 DEFINE_DROP(struct network *, network_close)
 
-/* One of these two, once. The guest sets its own end up, as plan.h says. */
+/* Call one of these two, once. The guest sets its own end up, as plan.h says. */
 int network_attach_namespace(struct network *network, int namespace_fd, struct err *e);
-/* A tap with virtio headers, for QEMU. It becomes the caller's. */
+/* Makes a tap with virtio headers, for a VMM. The descriptor becomes the caller's. */
 int network_attach_tap(struct network *network, int *tap_fd, struct err *e);
 
 /*
@@ -59,6 +59,6 @@ int network_set_policy(struct network *network, const void *packed, size_t lengt
 int network_fd(const struct network *network);
 void network_serve(struct network *network);
 
-/* The frames that have passed between the gateway and the outside. */
+/* Counts the bytes of the frames that have passed between the gateway and the outside. */
 int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
                     struct err *e);

@@ -1,5 +1,5 @@
 /*
- * plan.h: the addresses inside every sandbox's network.
+ * plan.h: the address plan of every sandbox's network.
  *
  * They are the same everywhere, so a machine can be set up, or saved, before it has an owner. They
  * lie in 192.0.0.0/24, which is never routed, so they hide no range that an operator might open.

@@ -14,7 +14,7 @@
         name, FIELD_TEXT_LIST, .max = POLICY_MAX_ENTRIES                                           \
     }
 
-/* Borrowed from the request; each may be NULL. */
+/* The lists are borrowed from the request, and each may be NULL. */
 struct lists {
     json_t *domains, *allowed, *denied;
 };

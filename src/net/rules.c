@@ -1,4 +1,4 @@
-/* Packed: the allowed and the denied ranges, each as a count and pairs; then the domains. */
+/* A packed policy is the allowed and the denied ranges (a count and pairs each), then domains. */
 #include "net/rules.h"
 
 #include "base/reader.h"
@@ -28,7 +28,7 @@ static void pack_ranges(const json_t *cidrs, struct buf *out)
 
 int network_policy_pack(const json_t *policy, struct buf *out, struct err *e)
 {
-    /* It may have been through the database, and a denial that went unread would fail open. */
+    /* A policy from the database is checked again, since an unread denial would fail open. */
     AUTO_JSON json_t *checked = NULL;
     if (network_policy_parse(policy, &checked, e) < 0)
         return err_code(e);

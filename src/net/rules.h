@@ -1,5 +1,4 @@
-/* rules.h: a policy on its way from the daemon to the supervisor, and as the supervisor holds it.
- */
+/* rules.h: a policy as the daemon sends it to the supervisor, and as the supervisor holds it. */
 #pragma once
 
 #include "base/json.h"
@@ -16,7 +15,7 @@ struct rules {
     struct buf domains; /* patterns, each followed by a NUL */
 };
 
-/* Believes nothing about the bytes. */
+/* The bytes are untrusted, and are checked in full. */
 int rules_unpack(const void *bytes, size_t length, struct rules *out, struct err *e);
 bool rules_allow_name(const struct rules *rules, const char *name);
 void rules_free(struct rules *rules);

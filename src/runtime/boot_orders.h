@@ -4,7 +4,7 @@
  * It is the first thing on the channel, and goes from the host to the agent of the same build.
  * For a container it brings descriptors: the system call filter, then a mount for each disk.
  *
- * Trust: nothing answers it. A VM sends one byte beforehand, to say that it is waiting; that
+ * Trust: it has no reply. A VM sends one byte beforehand, to say that it is waiting; that
  *        byte's value is ignored.
  */
 #pragma once

@@ -1,6 +1,6 @@
 /*
- * driver.h: the daemon's half of a runtime driver, and the state of a runtime. Private to
- * src/runtime.
+ * driver.h: the daemon's half of a runtime driver, and the state of runtimes and machines. Private
+ * to src/runtime.
  *
  * A driver is one way to run machines. It has this half, in the table of runtime.c, and a half that
  * runs in the launcher (launcher/supervisor.h), in the table of launcher/main.c.
@@ -21,6 +21,28 @@ struct runtime {
     bool cold_boots;
 };
 
+struct adopted_server {
+    int pidfd;
+    clockid_t clock;
+    int64_t cpu_ms; /* as last read */
+};
+
+struct machine {
+    struct runtime *runtime;
+    pthread_mutex_t mutex;
+    struct supervisor_link supervisor;
+    char project[ID_SIZE];
+    struct machine_shape shape;
+    struct boot_orders orders;
+    struct message_fds disks;
+    atomic_bool started, crashed;
+
+    pthread_mutex_t usage_mutex; /* guards what follows; never held during a request */
+    struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
+    struct adopted_server servers[MACHINE_MAX_DISKS];
+    size_t server_count;
+};
+
 struct runtime_driver {
     enum driver_id id;
     const struct runtime_traits *(*traits)(void);
@@ -28,10 +50,8 @@ struct runtime_driver {
     int (*name_program)(char out[static PATH_MAX], struct err *e);
     /* Appends the descriptors that the launcher's half needs to `fds`. It may take the agent's. */
     int (*open_programs)(int *agent_fd, struct message_fds *fds, struct err *e);
-    /* Starts a reserved machine, and sees that its agent gets `orders`. */
-    int (*start)(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
-                 const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
-                 struct err *e);
+    /* Starts a reserved machine, and sees that its agent gets its `orders`. */
+    int (*start)(struct machine *m, int *channel_fd, struct err *e);
 
     /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */
     int (*activate)(struct runtime *runtime, struct err *e);

@@ -29,6 +29,6 @@ enum kernel_source {
 int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_kernel *out,
                          struct err *e);
 
-/* Gives both as files in memory that nobody can change. */
+/* Gives the kernel and the initramfs as read-only files in memory. */
 int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *image_fd,
                       int *initramfs_fd, struct err *e);

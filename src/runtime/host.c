@@ -7,34 +7,18 @@
 
 #include "base/confine.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-static bool find_among(const char *directories, const char *name, char path[static PATH_MAX])
-{
-    for (const char *at = directories; at && *at;) {
-        size_t length = strcspn(at, ":");
-        if (*at == '/' && text_format(path, PATH_MAX, "%.*s/%s", (int)length, at, name) &&
-            access(path, X_OK) == 0)
-            return true;
-        at += length + (at[length] == ':');
-    }
-    return false;
-}
-
-bool host_find_program(const char *name, char path[static PATH_MAX])
-{
-    return find_among(getenv("PATH"), name, path) || find_among(SYSTEM_PATH, name, path);
-}
-
 int host_check_program(const char *name, const char *package, struct err *e)
 {
-    char path[PATH_MAX];
-    if (!host_find_program(name, path))
-        return err_set(e, -ENOENT, "%s is missing; install the package %s", name, package);
-    return 0;
+    return process_find(name, package, getenv("PATH"), (char[PATH_MAX]){0}, e);
+}
+
+int host_find_qemu(char path[static PATH_MAX], struct err *e)
+{
+    return process_find(QEMU_PROGRAM, "qemu-system-x86", getenv("PATH"), path, e);
 }
 
 int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
@@ -44,10 +28,10 @@ int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
         return err_set(e, -EINVAL, "FIRSTHAND_OCI_RUNTIME has to be crun or runc");
     /* crun refuses some hosts that mount both versions of cgroups. */
     bool hybrid = access("/sys/fs/cgroup/unified/cgroup.procs", F_OK) == 0;
-    if (!wanted && !hybrid && host_find_program("crun", path))
+    if (!wanted && !hybrid && process_find("crun", "crun", getenv("PATH"), path, e) == 0)
         return 0;
     wanted = wanted ? wanted : "runc";
-    return host_find_program(wanted, path) ? 0 : host_check_program(wanted, wanted, e);
+    return process_find(wanted, wanted, getenv("PATH"), path, e);
 }
 
 static int check_device(const char *path, const char *advice, struct err *e)
@@ -129,7 +113,7 @@ int host_check_vm(struct err *e)
     if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 ||
         (geteuid() == 0 && check_cgroups(e) < 0))
         return err_code(e);
-    return host_check_program(QEMU_PROGRAM, "qemu-system-x86", e);
+    return host_find_qemu((char[PATH_MAX]){0}, e);
 #else
     return err_set(e, -ENOSYS, "microVMs need an x86-64 host; use --runtime container");
 #endif

@@ -1,5 +1,4 @@
-/* host.h: what this machine offers. Each check returns 0, or says what is missing and what to do.
- */
+/* host.h: what this machine offers. A check that fails says what is missing and what to do. */
 #pragma once
 
 #include <limits.h>
@@ -9,10 +8,8 @@
 
 #define QEMU_PROGRAM "qemu-system-x86_64"
 
-/* Searches PATH and then the system's directories. */
-bool host_find_program(const char *name, char path[static PATH_MAX]);
-/* $FIRSTHAND_OCI_RUNTIME if it is set; else crun, which starts faster, where it works; else runc.
- */
+int host_find_qemu(char path[static PATH_MAX], struct err *e);
+/* Finds $FIRSTHAND_OCI_RUNTIME if it is set, else crun (faster) where it works, else runc. */
 int host_find_oci_runtime(char path[static PATH_MAX], struct err *e);
 int host_check_program(const char *name, const char *package, struct err *e);
 
@@ -22,6 +19,6 @@ int host_check_kernel_version(struct err *e);
 int host_check_kvm(struct err *e);
 int host_check_landlock(struct err *e);
 
-/* All that a runtime needs, except the guest kernel of `vm`. */
+/* These check all that a runtime needs, except the guest kernel of `vm`. */
 int host_check_container(struct err *e);
 int host_check_vm(struct err *e);

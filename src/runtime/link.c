@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 #define SILENCE_TIMEOUT_MS (20 * SECOND_MS)
-/* A freeze may have gigabytes to write first, and the others may wait for the store. */
+/* A freeze may have gigabytes to write first, and a start or a compare may wait for the store. */
 #define DISK_TIMEOUT_MS (10 * MINUTE_MS)
 #define REQUEST_TIMEOUT_MS (2 * MINUTE_MS)
 #define MEASURE_WAIT_MS SECOND_MS
@@ -101,14 +101,13 @@ static int ask_for_child(const struct launcher_link *launcher, enum launcher_req
     return fd_take(&ours);
 }
 
-/* Afterwards every call fails at once, so a late reply cannot be taken for another's. */
-static int abandon(struct supervisor_link *supervisor, struct err *e)
+/* Kills a stuck supervisor. Later calls fail at once, so none can receive its late reply. */
+static int abandon(struct supervisor_link *link, struct err *e)
 {
     log_error("killing a machine whose supervisor does not answer");
-    supervisor->reply_pending = false;
-    shutdown(supervisor->socket, SHUT_RDWR);
-    tell_launcher(supervisor->launcher, (struct launcher_request){.type = LAUNCHER_KILL},
-                  supervisor->pidfd, e);
+    link->reply_pending = false;
+    shutdown(link->socket, SHUT_RDWR);
+    tell_launcher(link->launcher, (struct launcher_request){.type = LAUNCHER_KILL}, link->pidfd, e);
     return err_set(e, -ETIMEDOUT, "the machine's supervisor does not answer");
 }
 
@@ -119,75 +118,74 @@ static int64_t timeout_of(enum request_type type)
     return waits_for_disk ? DISK_TIMEOUT_MS : REQUEST_TIMEOUT_MS;
 }
 
-/* The time at which a supervisor that has not answered is taken to be stuck. */
-static int64_t stuck_at(const struct supervisor_link *supervisor)
+/* Returns the time at which a supervisor that has not replied counts as stuck. */
+static int64_t stuck_at(const struct supervisor_link *link)
 {
-    int64_t overrun_at = supervisor->asked_at + timeout_of(supervisor->asked);
-    /* The thread that says that it is busy starts only when the machine is reserved. */
-    if (supervisor->asked == REQUEST_PREPARE)
+    int64_t overrun_at = link->asked_at + timeout_of(link->asked);
+    /* The watchdog, which sends the busy notices, starts only when the machine is reserved. */
+    if (link->asked == REQUEST_PREPARE)
         return overrun_at;
-    return MIN(overrun_at, supervisor->heard_at + supervisor->launcher->silence_ms);
+    return MIN(overrun_at, link->heard_at + link->launcher->silence_ms);
 }
 
-static void expect_reply(struct supervisor_link *supervisor, enum request_type type)
+static void expect_reply(struct supervisor_link *link, enum request_type type)
 {
-    supervisor->reply_pending = true;
-    supervisor->asked = type;
-    supervisor->asked_at = supervisor->heard_at = clock_steady_ms();
+    link->reply_pending = true;
+    link->asked = type;
+    link->asked_at = link->heard_at = clock_steady_ms();
 }
 
 /*
  * Waits for the reply to the last request. If `leave_at` passes first, or the machine is killed
- * while `call` starts it, the request stays reply_pending and the supervisor goes on with it.
+ * while `call` starts it, the reply stays pending and the supervisor goes on with it.
  */
-static int await_reply(struct supervisor_link *supervisor, int64_t leave_at,
-                       struct supervisor_call *call, struct err *e)
+static int await_reply(struct supervisor_link *link, int64_t leave_at, struct supervisor_call *call,
+                       struct err *e)
 {
     for (;;) {
         struct supervisor_reply reply = {0};
         AUTO(message_fds_close) struct message_fds fds = {0};
-        if (call && supervisor->asked == REQUEST_START && supervisor->killed)
+        if (call && link->asked == REQUEST_START && link->killed)
             return err_set(e, -ECANCELED, "the machine was killed");
-        if (io_wait(supervisor->socket, POLLIN, MIN(leave_at, stuck_at(supervisor))) < 0)
-            return clock_steady_ms() < stuck_at(supervisor) ? err_sys(e, "waiting for a supervisor")
-                                                            : abandon(supervisor, e);
-        ssize_t length = message_receive(supervisor->socket, &reply, sizeof reply, &fds, e);
-        supervisor->heard_at = clock_steady_ms();
-        supervisor->reply_pending = length >= 0 && reply.busy;
+        if (io_wait(link->socket, POLLIN, MIN(leave_at, stuck_at(link))) < 0)
+            return clock_steady_ms() < stuck_at(link) ? err_sys(e, "waiting for a supervisor")
+                                                      : abandon(link, e);
+        ssize_t length = message_receive(link->socket, &reply, sizeof reply, &fds, e);
+        link->heard_at = clock_steady_ms();
+        link->reply_pending = length >= 0 && reply.busy;
         if (length < 0)
             return err_wrap(e, "hearing from the launcher");
         if (reply.busy)
             continue;
-        supervisor->slot = reply.slot;
-        if (reply.code == 0 &&
-            (supervisor->asked == REQUEST_MEASURE || supervisor->asked == REQUEST_HALT))
-            supervisor->usage = reply.usage;
+        link->slot = reply.slot;
+        if (reply.code == 0 && (link->asked == REQUEST_MEASURE || link->asked == REQUEST_HALT))
+            link->usage = reply.usage;
         return accept_reply(&reply, &fds, call, e);
     }
 }
 
 /* Returns whether the supervisor is ready for another request. */
-static bool catch_up(struct supervisor_link *supervisor, int64_t leave_at)
+static bool catch_up(struct supervisor_link *link, int64_t leave_at)
 {
     struct err ignored;
-    if (supervisor->reply_pending)
-        await_reply(supervisor, leave_at, NULL, &ignored);
-    return !supervisor->reply_pending;
+    if (link->reply_pending)
+        await_reply(link, leave_at, NULL, &ignored);
+    return !link->reply_pending;
 }
 
-static int connect_and_prepare(struct supervisor_link *supervisor, struct err *e)
+static int connect_and_prepare(struct supervisor_link *link, struct err *e)
 {
     struct supervisor_call first_reply = {.wanted_fds = 1};
     struct supervisor_call prepare = {.request.type = REQUEST_PREPARE, .wanted_fds = 2};
-    AUTO_FD int socket = ask_for_child(supervisor->launcher, LAUNCHER_FORK_SUPERVISOR, e);
-    if (socket < 0 || await_launcher(socket, supervisor->launcher->silence_ms, &first_reply, e) < 0)
+    AUTO_FD int socket = ask_for_child(link->launcher, LAUNCHER_FORK_SUPERVISOR, e);
+    if (socket < 0 || await_launcher(socket, link->launcher->silence_ms, &first_reply, e) < 0)
         return err_code(e);
-    supervisor->socket = fd_take(&socket);
-    supervisor->pidfd = first_reply.received.fd[0];
-    if (supervisor_call(supervisor, &prepare, e) < 0)
+    link->socket = fd_take(&socket);
+    link->pidfd = first_reply.received.fd[0];
+    if (supervisor_call(link, &prepare, e) < 0)
         return err_code(e);
-    supervisor->console = prepare.received.fd[0];
-    supervisor->watchdog = prepare.received.fd[1];
+    link->console = prepare.received.fd[0];
+    link->watchdog = prepare.received.fd[1];
     return 0;
 }
 
@@ -203,7 +201,7 @@ int supervisor_open(const struct launcher_link *launcher, struct supervisor_link
 }
 
 /* At most one request is in the socket at a time, so sending does not block. */
-static int send_request(struct supervisor_link *supervisor, const struct supervisor_call *call,
+static int send_request(struct supervisor_link *link, const struct supervisor_call *call,
                         struct err *e)
 {
     AUTO_BUF struct buf message = {0};
@@ -211,97 +209,92 @@ static int send_request(struct supervisor_link *supervisor, const struct supervi
     if (call->payload)
         buf_add(&message, call->payload->bytes, call->payload->length);
     if (buf_check(&message, e) < 0 ||
-        message_send(supervisor->socket, message.bytes, message.length, call->fds, e) < 0)
+        message_send(link->socket, message.bytes, message.length, call->fds, e) < 0)
         return err_wrap(e, "reaching the machine's supervisor");
-    expect_reply(supervisor, call->request.type);
+    expect_reply(link, call->request.type);
     return 0;
 }
 
-int supervisor_call(struct supervisor_link *supervisor, struct supervisor_call *call, struct err *e)
+int supervisor_call(struct supervisor_link *link, struct supervisor_call *call, struct err *e)
 {
-    if (call->request.type == REQUEST_START && supervisor->killed)
+    if (call->request.type == REQUEST_START && link->killed)
         return err_set(e, -ECANCELED, "the machine was killed");
-    catch_up(supervisor, INT64_MAX);
-    return send_request(supervisor, call, e) < 0 ? err_code(e)
-                                                 : await_reply(supervisor, INT64_MAX, call, e);
+    catch_up(link, INT64_MAX);
+    return send_request(link, call, e) < 0 ? err_code(e) : await_reply(link, INT64_MAX, call, e);
 }
 
-int supervisor_adopt(struct supervisor_link *supervisor, int pidfd, struct err *e)
+int supervisor_adopt(struct supervisor_link *link, int pidfd, struct err *e)
 {
-    const struct launcher_request message = {.type = LAUNCHER_ADOPT, .slot = supervisor->slot};
-    return tell_launcher(supervisor->launcher, message, pidfd, e);
+    const struct launcher_request message = {.type = LAUNCHER_ADOPT, .slot = link->slot};
+    return tell_launcher(link->launcher, message, pidfd, e);
 }
 
-void supervisor_measure(struct supervisor_link *supervisor)
+void supervisor_measure(struct supervisor_link *link)
 {
     struct err e;
     const struct supervisor_call call = {.request.type = REQUEST_MEASURE};
-    if (catch_up(supervisor, 0) && send_request(supervisor, &call, &e) == 0)
-        catch_up(supervisor, clock_steady_ms() + MEASURE_WAIT_MS);
+    if (catch_up(link, 0) && send_request(link, &call, &e) == 0)
+        catch_up(link, clock_steady_ms() + MEASURE_WAIT_MS);
 }
 
-void supervisor_kill(struct supervisor_link *supervisor)
+void supervisor_kill(struct supervisor_link *link)
 {
-    supervisor->killed = true;
-    shutdown(supervisor->watchdog, SHUT_WR);
+    link->killed = true;
+    shutdown(link->watchdog, SHUT_WR);
 }
 
-bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e)
+bool supervisor_take_crash(struct supervisor_link *link, struct err *e)
 {
     struct supervisor_reply report;
-    if (recv(supervisor->watchdog, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
+    if (recv(link->watchdog, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
         return false;
     err_describe(e, report.code, NULL, "%.*s", (int)sizeof report.text, report.text);
     return true;
 }
 
-int supervisor_ask(struct supervisor_link *supervisor, enum request_type type, struct err *e)
+int supervisor_ask(struct supervisor_link *link, enum request_type type, struct err *e)
 {
-    return supervisor_call(supervisor, &(struct supervisor_call){.request.type = type}, e);
+    return supervisor_call(link, &(struct supervisor_call){.request.type = type}, e);
 }
 
-void supervisor_log_console(struct supervisor_link *supervisor, const char *hostname)
+void supervisor_log_console(struct supervisor_link *link, const char *hostname)
 {
     char bytes[CONSOLE_LOG_BYTES], escaped[CONSOLE_LOG_BYTES];
-    ssize_t length = read(supervisor->console, bytes, sizeof bytes);
+    ssize_t length = read(link->console, bytes, sizeof bytes);
     if (length > 0)
         log_info("the console of %s reports: %s", hostname,
                  text_escape(escaped, sizeof escaped, bytes, (size_t)length));
 }
 
-/* A supervisor's last reply says that it has cleared everything itself. */
-static bool await_final_reply(struct supervisor_link *supervisor)
+/* A supervisor's final reply says that it has removed everything itself. */
+static bool await_final_reply(struct supervisor_link *link)
 {
     struct err e;
-    catch_up(supervisor, INT64_MAX);
-    /* A spare does not say that it is busy, so it gets as long as it had to prepare. */
-    expect_reply(supervisor,
-                 supervisor->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
-    return shutdown(supervisor->socket, SHUT_WR) == 0 &&
-           await_reply(supervisor, INT64_MAX, NULL, &e) == 0;
+    catch_up(link, INT64_MAX);
+    /* A spare sends no busy notices, so it gets as long as it had to prepare. */
+    expect_reply(link, link->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
+    return shutdown(link->socket, SHUT_WR) == 0 && await_reply(link, INT64_MAX, NULL, &e) == 0;
 }
 
-/* A supervisor's descriptors close when it dies, and a sweep passes over one that still has them.
- */
-static int sweep_after(struct supervisor_link *supervisor, struct err *e)
+/* A sweep skips a supervisor that is still alive, so this first waits for its socket to close. */
+static int sweep_after(struct supervisor_link *link, struct err *e)
 {
-    int64_t silence_ms = supervisor->launcher->silence_ms;
-    if (supervisor->watchdog >= 0)
-        io_wait(supervisor->watchdog, POLLRDHUP, clock_steady_ms() + silence_ms);
-    AUTO_FD int sweeper = ask_for_child(supervisor->launcher, LAUNCHER_SWEEP, e);
+    int64_t silence_ms = link->launcher->silence_ms;
+    if (link->watchdog >= 0)
+        io_wait(link->watchdog, POLLRDHUP, clock_steady_ms() + silence_ms);
+    AUTO_FD int sweeper = ask_for_child(link->launcher, LAUNCHER_SWEEP, e);
     return sweeper < 0 ? sweeper : await_launcher(sweeper, 2 * silence_ms, NULL, e);
 }
 
-void supervisor_close(struct supervisor_link *supervisor)
+void supervisor_close(struct supervisor_link *link)
 {
     struct err e;
-    if (supervisor->socket >= 0 && !await_final_reply(supervisor) &&
-        sweep_after(supervisor, &e) < 0)
+    if (link->socket >= 0 && !await_final_reply(link) && sweep_after(link, &e) < 0)
         log_warning("part of a machine is left until the next start: %s", e.text);
-    fd_drop(&supervisor->socket);
-    fd_drop(&supervisor->console);
-    fd_drop(&supervisor->watchdog);
-    fd_drop(&supervisor->pidfd);
+    fd_drop(&link->socket);
+    fd_drop(&link->console);
+    fd_drop(&link->watchdog);
+    fd_drop(&link->pidfd);
 }
 
 bool link_is_up(int socket)

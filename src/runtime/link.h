@@ -29,11 +29,11 @@ void launcher_stop(struct launcher_link *launcher);
 struct supervisor_link {
     const struct launcher_link *launcher;
     int socket;
-    int console; /* the guest's and the runtime's last words */
+    int console; /* what the guest and its runtime have printed */
     int watchdog, pidfd;
     uint32_t slot;
     atomic_bool killed;
-    /* The last request, if its caller stopped waiting. Its reply comes before any other. */
+    /* The last request's reply comes before any other, even if its caller has stopped waiting. */
     bool reply_pending;
     enum request_type asked;
     int64_t asked_at, heard_at;
@@ -54,22 +54,21 @@ struct supervisor_call {
 /* Gives a prepared machine that belongs to no sandbox yet. */
 int supervisor_open(const struct launcher_link *launcher, struct supervisor_link *out,
                     struct err *e);
-int supervisor_call(struct supervisor_link *supervisor, struct supervisor_call *call,
-                    struct err *e);
-/* For a request with no arguments and no results. */
-int supervisor_ask(struct supervisor_link *supervisor, enum request_type type, struct err *e);
+int supervisor_call(struct supervisor_link *link, struct supervisor_call *call, struct err *e);
+/* Makes a request that has no arguments and no results. */
+int supervisor_ask(struct supervisor_link *link, enum request_type type, struct err *e);
 /* Has a disk server moved into the machine's limits, and does not wait for that. */
-int supervisor_adopt(struct supervisor_link *supervisor, int pidfd, struct err *e);
-/* Brings `usage` up to date, unless the supervisor is busy or slow to answer. */
-void supervisor_measure(struct supervisor_link *supervisor);
+int supervisor_adopt(struct supervisor_link *link, int pidfd, struct err *e);
+/* Brings `usage` up to date, unless the supervisor is busy or slow to reply. */
+void supervisor_measure(struct supervisor_link *link);
 /* Has the guest killed, and makes a REQUEST_START fail with -ECANCELED. It never blocks. */
-void supervisor_kill(struct supervisor_link *supervisor);
+void supervisor_kill(struct supervisor_link *link);
 /* Returns true, once for each crash of the VMM, with the cause in `e`. It never blocks. */
-bool supervisor_take_crash(struct supervisor_link *supervisor, struct err *e);
+bool supervisor_take_crash(struct supervisor_link *link, struct err *e);
 /* Logs, escaped, the start of whatever the console holds. */
-void supervisor_log_console(struct supervisor_link *supervisor, const char *hostname);
+void supervisor_log_console(struct supervisor_link *link, const char *hostname);
 /* Returns when everything of the machine is gone. */
-void supervisor_close(struct supervisor_link *supervisor);
+void supervisor_close(struct supervisor_link *link);
 
 /* Whether the process at the other end of a socket is still there. */
 bool link_is_up(int socket);

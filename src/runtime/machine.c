@@ -9,29 +9,6 @@
 #include "net/rules.h"
 #include "runtime/driver.h"
 
-struct adopted_server {
-    int pidfd;
-    clockid_t clock;
-    int64_t cpu_ms; /* as last read */
-};
-
-struct machine {
-    struct runtime *runtime;
-    pthread_mutex_t mutex;
-    struct supervisor_link supervisor;
-    char project[ID_SIZE];
-    struct machine_shape shape;
-    struct boot_orders orders;
-    struct message_fds disks;
-    atomic_bool started, crashed;
-
-    pthread_mutex_t
-        usage_mutex; /* for all that follows; never held during a call to the supervisor */
-    struct machine_usage usage; /* the latest that could be had, without the disk servers' */
-    struct adopted_server servers[MACHINE_MAX_DISKS];
-    size_t server_count;
-};
-
 static void describe(struct machine *m, const struct machine_spec *spec)
 {
     TEXT_COPY(m->project, spec->project);
@@ -121,8 +98,7 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     /* A disk that nobody serves must fail, rather than keep the machine waiting. */
     message_fds_close(&m->disks);
     AUTO_FD int channel = -1;
-    int result = m->runtime->driver->start(m->runtime, &m->supervisor, m->project, &m->shape,
-                                           m->orders, &channel, e);
+    int result = m->runtime->driver->start(m, &channel, e);
     m->started = true;
     if (m->supervisor.killed)
         result = err_set(e, -ECANCELED, "the machine was killed while it started");
@@ -143,7 +119,7 @@ int machine_freeze(struct machine *m, struct err *e)
     return result;
 }
 
-/* If these fail the supervisor has gone, and the guest's processes with it. */
+/* A failure is only logged: it means that the supervisor has gone, and the guest with it. */
 static void ask_or_warn(struct machine *m, enum request_type type, const char *doing)
 {
     struct err e;
@@ -185,7 +161,7 @@ int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
     return supervisor_call(&m->supervisor, &call, e);
 }
 
-/* The clock goes by the pid, which is the server's own for as long as it can be signalled. */
+/* The CPU clock is named by a pid, which is still the server's if the pidfd can be signalled. */
 static int64_t cpu_ms_of(struct adopted_server *server)
 {
     struct timespec used;

@@ -19,7 +19,6 @@ runtime_sources += files('container/filter.c', 'vm/jail.c')
 
 launcher_sources = files(
   'container/oci.c',
-  'container/oci_config.c',
   'launcher/cgroup.c',
   'launcher/child.c',
   'launcher/disk_cgroup.c',

@@ -1,9 +1,9 @@
 /*
  * protocol.h: what the daemon may ask of the launcher.
  *
- * The launcher hears its setup once, while the daemon is still as privileged as it is. After that
- * it only forks: one supervisor for each machine, which serves that machine's socket and takes the
- * machine apart when the socket closes.
+ * The launcher receives its setup once, while the daemon is still as privileged as it is. After
+ * that it only forks: one supervisor for each machine, which serves that machine's socket and takes
+ * the machine apart when the socket closes.
  *
  * Trust: the launcher may be root while the daemon is not. So no request holds a path, a uid, a
  *        pid or a command line, and a supervisor checks every field. A process is named only by a
@@ -38,7 +38,7 @@ struct launcher_setup {
     struct network_config network_config;
 };
 
-/* Each brings one descriptor. */
+/* Each of these requests brings one descriptor. */
 enum launcher_request_type {
     LAUNCHER_FORK_SUPERVISOR =
         1, /* brings the socket to serve; the first reply there has the supervisor's pidfd */
@@ -56,7 +56,7 @@ enum request_type {
     REQUEST_PREPARE, /* all that needs no sandbox; gives the console and the watchdog's socket */
     REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
     REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
-    REQUEST_REWIND,  /* ends a VM that did not come up, so that it can be started again */
+    REQUEST_REWIND,  /* ends a VM that failed to resume, so that it can be started again */
     REQUEST_FREEZE,
     REQUEST_THAW,
     REQUEST_COMPARE, /* succeeds only if the disk is as the last freeze left it */
@@ -93,7 +93,7 @@ struct supervisor_reply {
     int32_t code;
     char text[512];
     bool busy;     /* not the reply yet, but a sign that the supervisor is working on it */
-    uint32_t slot; /* of the machine's lease */
+    uint32_t slot; /* the number of the machine's slot */
     struct machine_usage usage;
 };
 

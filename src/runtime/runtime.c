@@ -1,12 +1,12 @@
 #include "runtime/runtime.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "disk/shared_memory.h"
 #include "net/network.h"
 #include "runtime/driver.h"
 
@@ -47,14 +47,9 @@ int runtime_name_program(const char *wanted, char out[static PATH_MAX], struct e
 
 static int share_deadline(struct runtime *runtime, struct err *e)
 {
-    size_t size = sizeof *runtime->deadline;
-    AUTO_FD int fd = memfd_create("deadline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || ftruncate(fd, (off_t)size) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) < 0)
-        return err_sys(e, "making memory to share with the launcher");
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
-        return err_sys(e, "mapping memory to share with the launcher");
-    runtime->deadline = memory;
+    AUTO_FD int fd = shared_memory_make("deadline", sizeof *runtime->deadline, e);
+    if (fd < 0 || !(runtime->deadline = shared_memory_map(fd, sizeof *runtime->deadline, e)))
+        return err_code(e);
     return fd_take(&fd);
 }
 

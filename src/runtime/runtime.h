@@ -2,14 +2,13 @@
  * runtime.h: machines for sandboxes to run in: microVMs or containers, behind one interface.
  *
  * Whatever needs root is done by the launcher, a separate small program with a few fixed requests.
- * Mounts, loop devices and processes hang on descriptors, and go when their machine or the daemon
- * does.
+ * Mounts, loop devices and processes are held by descriptors, and go when their machine or the
+ * daemon does.
  *
  * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk, and adopt
- *                    it), machine_start, ..., machine_halt, machine_destroy, (stop the disk
- * servers).
+ *                    it), machine_start, ..., machine_halt, machine_destroy, (stop disk servers).
  *
- * Trust:   nothing that these functions return is the guest's word.
+ * Trust:   nothing that these functions return comes from the guest.
  * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
  *          machine_kill, machine_measure, machine_has_crashed and machine_is_held, which wait for
  *          no other call. No call may overlap machine_destroy.
@@ -47,7 +46,7 @@ struct runtime_traits {
     int64_t timeout_ms;      /* how long an honest guest may need to come up, or to flush */
 };
 
-/* What runtime_open would pick, apart from `network`; or why it cannot. */
+/* Gives the traits that runtime_open would pick, apart from `network`, or says why it cannot. */
 int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e);
 
 /* Names the program that runs its machines, such as QEMU or an OCI runtime. */
@@ -66,7 +65,7 @@ void runtime_close(struct runtime *runtime);
 const struct runtime_traits *runtime_traits(const struct runtime *runtime);
 bool runtime_is_alive(struct runtime *runtime);
 /*
- * For a daemon that shares its records with other hosts. Once this has been called, machines are
+ * A daemon that shares its records with other hosts has a lease. After this call, machines are
  * taken apart when the steady clock passes the latest deadline, even if the daemon is paused.
  * Call it before the first machine is reserved.
  */
@@ -93,7 +92,7 @@ struct machine;
 
 int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
                     struct err *e);
-/* The /dev/fuse connection for a disk. The caller closes it once a disk server has it. */
+/* Gives a disk's /dev/fuse connection. The caller closes it once a disk server has it. */
 int machine_take_disk(struct machine *machine, size_t index, int *fuse_fd, struct err *e);
 /*
  * Counts a disk server's CPU time in the machine's usage. With root it also gets as many processors
@@ -112,7 +111,7 @@ void machine_thaw(struct machine *machine);
 /* Whether disk 0's filesystem has been frozen, and the host has seen no write to it since. */
 bool machine_is_as_last_frozen(struct machine *machine);
 
-/* Applies at once, to open connections too. */
+/* The new policy applies at once, to open connections too. */
 int machine_set_network(struct machine *machine, const json_t *policy, struct err *e);
 
 struct machine_usage {
@@ -121,12 +120,12 @@ struct machine_usage {
 };
 
 /*
- * Measured outside the guest. After a halt only the disk servers' CPU time still grows. While
- * another call is in progress, or if the supervisor takes more than a second, it gives the latest
- * figures that it has.
+ * Usage is measured outside the guest. After a halt only the disk servers' CPU time still grows.
+ * While another call is in progress, or if the supervisor takes more than a second, it gives the
+ * latest figures that it has.
  */
 void machine_measure(struct machine *machine, struct machine_usage *out);
-/* Whether the host's side of it (not the guest) is still there. */
+/* Whether the machine's supervisor is still running. It says nothing of the guest. */
 bool machine_is_held(struct machine *machine);
 /*
  * Whether the VMM has ended by a signal that we did not send, or with a failure status. The cause
@@ -142,6 +141,6 @@ bool machine_has_crashed(struct machine *machine);
 void machine_kill(struct machine *machine);
 /* Ends every process of the guest, whatever it does, and waits. The disks stay attached. */
 void machine_halt(struct machine *machine);
-/* Halts it if need be, and returns when everything of it is gone. Unflushed writes may be lost. */
+/* Halts the machine if need be, and waits until all of it is gone. Unflushed writes may be lost. */
 void machine_destroy(struct machine *machine);
 DEFINE_DROP(struct machine *, machine_destroy)

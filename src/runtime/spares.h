@@ -14,5 +14,5 @@ int spares_start(const struct launcher_link *launcher, unsigned count, struct sp
                  struct err *e);
 void spares_stop(struct spares *spares);
 
-/* A spare if there is one, else a machine that is prepared now. */
+/* Takes a spare if there is one, and else prepares a machine now. */
 int spares_take(struct spares *spares, struct supervisor_link *out, struct err *e);

@@ -12,7 +12,6 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
-#include "base/clock.h"
 #include "base/confine.h"
 #include "base/io.h"
 #include "base/log.h"

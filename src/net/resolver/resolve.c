@@ -40,7 +40,7 @@ static bool is_looked_up(uint16_t type)
            type == ns_t_srv || type == ns_t_ns || type == ns_t_soa || type == ns_t_caa;
 }
 
-/* The query is our own: of the guest's, only the name and the type go upstream. */
+/* The query is built here: only the name and the type of the guest's query go upstream. */
 static bool ask_upstream(res_state upstream, const struct dns_query *query,
                          uint8_t received[static NS_MAXMSG], struct dns_answer *out)
 {

@@ -1,5 +1,4 @@
-/* resolve.h: from a guest's query to its reply, by way of the supervisor and the host's DNS server.
- */
+/* resolve.h: replies to a guest's query, by asking the supervisor and the host's DNS server. */
 #pragma once
 
 #include <resolv.h>

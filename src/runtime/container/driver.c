@@ -22,13 +22,11 @@ static int open_programs(int *agent_fd, struct message_fds *fds, struct err *e)
     return 0;
 }
 
-static int start(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
-                 const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
-                 struct err *e)
+static int start(struct machine *m, int *channel_fd, struct err *e)
 {
-    struct supervisor_call call = {.request = {.type = REQUEST_START, .orders = orders},
+    struct supervisor_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
                                    .wanted_fds = 1};
-    if (supervisor_call(supervisor, &call, e) < 0)
+    if (supervisor_call(&m->supervisor, &call, e) < 0)
         return err_wrap(e, "starting a container");
     *channel_fd = call.received.fd[0];
     return 0;

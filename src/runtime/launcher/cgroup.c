@@ -87,7 +87,7 @@ static int clear_unified_home(char home[static CGROUP_PATH_SIZE], struct err *e)
     struct err ignored;
     move_us_to(home, &ignored);
     rmdir(leaf);
-    /* Others share our cgroup, as in a login session, and they are not ours to move. */
+    /* Other processes share our cgroup, as in a login session, and they are not ours to move. */
     while (!text_equal(home, CGROUP_ROOT)) {
         *strrchr(home, '/') = '\0';
         if (enable_controllers(home, e) == 0) {

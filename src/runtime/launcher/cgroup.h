@@ -29,7 +29,7 @@ struct cgroup_homes {
 };
 
 struct cgroup {
-    const struct cgroup_homes *homes; /* NULL: there is none, and nothing here does anything */
+    const struct cgroup_homes *homes; /* NULL without root, when these functions do nothing */
     char name[CGROUP_NAME_SIZE];
 };
 
@@ -38,7 +38,7 @@ struct cgroup_limits {
     uint32_t cpus, processes;
 };
 
-/* Under v2 this moves us and the daemon into a leaf, as controllers can be handed down only so. */
+/* Under v2 this moves us and the daemon into a leaf, so that controllers can be delegated. */
 int cgroup_find_homes(struct cgroup_homes *out, struct err *e);
 
 int cgroup_make(const struct cgroup *cgroup, struct err *e);
@@ -51,7 +51,7 @@ int cgroup_add_process(const struct cgroup *cgroup, pid_t pid, struct err *e);
 int cgroup_enter(const struct cgroup *cgroup, struct err *e);
 /* Opens the file to which a process is written to move it. Returns it, or a negative errno. */
 int cgroup_open_members(const struct cgroup *cgroup, enum controller controller, struct err *e);
-/* How an OCI runtime's configuration names it. Returns `out`. */
+/* Writes the cgroup's path for an OCI runtime's configuration. Returns `out`. */
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
 /* Whether the kernel has killed one of its processes for lack of memory. */

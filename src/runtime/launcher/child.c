@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 static int arrange_descriptors(const struct child_spec *spec, struct err *e)
 {
@@ -41,6 +40,5 @@ int child_start(const struct child_spec *spec, struct process *out, struct err *
         become_program(spec);
     if (pid < 0)
         return err_sys(e, "starting %s", spec->argv[0]);
-    *out = (struct process){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
-    return out->pidfd < 0 ? err_sys(e, "watching %s", spec->argv[0]) : 0;
+    return process_hold(pid, spec->argv[0], out, e);
 }

@@ -1,6 +1,4 @@
-/* child.h: a supervisor's children, which start inside the machine's cgroup with an empty
- * environment.
- */
+/* child.h: a supervisor's children, which start in the machine's cgroup with no environment. */
 #pragma once
 
 #include "runtime/launcher/supervisor.h"
@@ -10,7 +8,7 @@ struct child_spec {
     const int *fds;          /* become 0, 1, 2, ...; -1 leaves a number unused */
     size_t fd_count;
     const struct cgroup *cgroup; /* or NULL */
-    /* Runs in the child, last before its program. May be NULL. */
+    /* This hook runs in the child, just before its program. It may be NULL. */
     int (*confine)(const void *context, struct err *e);
     const void *context;
 };

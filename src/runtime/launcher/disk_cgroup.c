@@ -67,7 +67,7 @@ int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgro
         pid > 0 && (pid_t)kernel_file_number(process, "status", "\nPPid:", 0) == launcher->daemon &&
         kernel_file_number(process, "status", "\nUid:", 0) == launcher->setup.daemon_uid;
     bool in_memory = is_daemons_child && writes_to_memory(process);
-    /* If it is still alive, then the number was its own while we looked. */
+    /* If the process is still alive now, then the pid was its own during the checks above. */
     if (io_wait(pidfd, POLLIN, 0) == 0)
         return 0;
     if (!is_daemons_child)

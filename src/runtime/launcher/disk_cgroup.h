@@ -16,11 +16,9 @@ int disk_cgroup_limit(const struct cgroup *cgroup, const struct machine_shape *s
 /* Lets the servers use every processor, or again only as many as the machine has. */
 int disk_cgroup_boost(const struct cgroup *cgroup, const struct machine_shape *shape, bool boost,
                       struct err *e);
-/* For when the guest has ended, and can cause no more work. */
+/* Removes the limits, once the guest has ended and can cause no more work. */
 int disk_cgroup_lift(const struct cgroup *cgroup, struct err *e);
 
-/* Runs in a child of the launcher, because a supervisor's pid namespace has no number for the
- * server.
- */
+/* A child of the launcher calls this, because a supervisor's pid namespace hides the server. */
 int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgroup, int pidfd,
                       struct err *e);

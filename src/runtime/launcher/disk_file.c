@@ -40,7 +40,7 @@ static int mount_as_root(const struct launcher *launcher, int *mount_fd, int *fu
     TEXT_FORMAT(fd, "%d", fuse);
     TEXT_FORMAT(uid, "%u", launcher->setup.daemon_uid);
     TEXT_FORMAT(gid, "%u", launcher->setup.daemon_gid);
-    /* "Others" are the loop driver and QEMU: nobody else can get hold of the mount. */
+    /* allow_other admits the loop driver and QEMU. Nobody else can get hold of the mount. */
     const char *const options[] = {"source",      "firsthand", "fd", fd,         "rootmode",
                                    "40700",       "user_id",   uid,  "group_id", gid,
                                    "allow_other", NULL,        NULL};
@@ -69,10 +69,7 @@ static int run_helper(const char *program, const char *option, int dir_fd, const
         .fds = fds,
         .fd_count = COUNT_OF(fds),
     };
-    AUTO(process_end) struct process helper = {0};
-    if (process_start(&spec, &helper, e) < 0)
-        return err_code(e);
-    int status = process_wait(&helper, clock_steady_ms() + HELPER_TIMEOUT_MS, e);
+    int status = process_run(&spec, clock_steady_ms() + HELPER_TIMEOUT_MS, e);
     return status > 0 ? err_set(e, -EPERM, "%s %s failed on %s", program, option, path) : status;
 }
 

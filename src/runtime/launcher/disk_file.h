@@ -12,7 +12,7 @@ int disk_file_mount(const struct launcher *launcher, int *mount_fd, int *fuse_fd
 /* Waits for the disk server. Returns the descriptor, or a negative errno. */
 int disk_file_open(int mount_fd, struct err *e);
 
-/* Without root a mount is attached for a moment; this clears those that a kill left so. */
+/* Without root a mount is attached for a moment. This removes those that a kill left attached. */
 int disk_file_sweep(const struct launcher *launcher, struct err *e);
 
 /* Makes a detached mount. `options` holds pairs of key and value (NULL for a flag), then NULL. */

@@ -7,7 +7,7 @@
 #include "base/err.h"
 
 int kernel_file_write(const char *directory, const char *name, const char *text, struct err *e);
-/* The number that follows `label` in the file, after skipping `skipped` others; else 0. */
+/* Returns the number after `label` in the file, past `skipped` other numbers, or else 0. */
 uint64_t kernel_file_number(const char *directory, const char *name, const char *label,
                             unsigned skipped);
 

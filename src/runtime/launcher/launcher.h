@@ -4,7 +4,7 @@
  * As root, the launcher has a mount namespace of its own with a tmpfs, the stage. Each supervisor
  * is process 1 of a new pid namespace and has a copy of that mount namespace. So however a
  * supervisor ends, the kernel kills all it started and drops all it mounted. Only cgroups and a
- * frozen filesystem can outlast it, and those are written down in its lease.
+ * frozen filesystem can outlast it, and those are written down in its slot.
  */
 #pragma once
 
@@ -17,9 +17,8 @@
 #define RUN_DIR "/run/firsthand"
 #define STAGE_DIR RUN_DIR "/stage"
 #define BOOT_IMAGE_DIR STAGE_DIR "/boot"
-#define SUPERVISOR_DIR                                                                             \
-    STAGE_DIR "/supervisor" /* a tmpfs of each supervisor's own, and its working directory         \
-                             */
+/* Each supervisor mounts a tmpfs of its own here, as its working directory. */
+#define SUPERVISOR_DIR STAGE_DIR "/supervisor"
 
 #define OWNER_SIZE 40
 

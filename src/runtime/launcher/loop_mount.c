@@ -96,7 +96,7 @@ static uint64_t bytes_written(const struct loop_mount *m)
     return loop_figure(m->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE;
 }
 
-/* Bytes written less bytes in use: it grows with what is deleted, whether that was old or new. */
+/* Returns bytes written less bytes in use, which grows with every deletion, of old data or new. */
 static int64_t waste(const struct loop_mount *m)
 {
     struct statvfs space = {0};

@@ -31,7 +31,7 @@ struct loop_mount {
 /* Returns a detached mount in which the files' owners are those of the user namespace. */
 int loop_mount_open(struct loop_mount *loop_mount, int disk_fd, int user_namespace, bool executable,
                     struct err *e);
-/* Afterwards everything written is on the disk, and large deletions are discarded from it. */
+/* A freeze puts everything that was written on the disk, and discards large deletions from it. */
 int loop_mount_freeze(struct loop_mount *loop_mount, struct err *e);
 int loop_mount_thaw(struct loop_mount *loop_mount, struct err *e);
 /* Whether nothing has been written to it, not even into the page cache, since its last freeze. */
@@ -39,6 +39,5 @@ bool loop_mount_is_as_last_frozen(const struct loop_mount *loop_mount);
 /* The filesystem and the loop device go once the container has, too. */
 void loop_mount_close(struct loop_mount *loop_mount);
 
-/* A frozen filesystem stays, with its loop device and its writers, after its supervisor is killed.
- */
+/* Thaws a filesystem that a killed supervisor left frozen, so its writers and device can go. */
 void loop_mount_thaw_abandoned(struct loop_id loop);

@@ -25,7 +25,7 @@ static const struct launcher_driver *const drivers[DRIVER_COUNT] = {
     [DRIVER_QEMU] = &qemu_launcher_driver,
 };
 
-/* As a slave, so that we hold on to no mount that the host has dropped, and add none to it. */
+/* The namespace is a slave, so it keeps no mount that the host has dropped, and adds none. */
 static int make_stage(struct err *e)
 {
     if ((mkdir(RUN_DIR, 0711) < 0 && errno != EEXIST) ||
@@ -86,8 +86,7 @@ static pid_t fork_apart(void)
     return child;
 }
 
-/* The daemon cannot signal a supervisor. It can only hand this back, to have that supervisor
- * killed. */
+/* The daemon cannot signal a supervisor, but can hand this pidfd back to have it killed. */
 static void send_pidfd(pid_t supervisor, int socket)
 {
     struct err e;
@@ -178,7 +177,7 @@ int main(void)
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, "firsthand-launch");
     umask(022);
-    /* Also the descriptor by which we were executed. */
+    /* This also closes the descriptor by which we were executed. */
     close_range(LAUNCHER_SOCKET_FD + 1, ~0U, 0);
     int result = chdir("/") < 0 ? err_sys(&e, "leaving the directory") : set_up(&launcher, &e);
     launcher_reply(LAUNCHER_SOCKET_FD, result, &e, NULL, NULL);
@@ -192,7 +191,7 @@ int main(void)
         _exit(sweep(&launcher, SWEEP_ALL, &e) < 0);
     }
     serve(&launcher);
-    /* One that was killed while it held a filesystem frozen cannot end before a sweep. */
+    /* A supervisor that was killed while its filesystem was frozen cannot exit before a sweep. */
     sweep(&launcher, SWEEP_GUESTS, &e);
     while (wait(NULL) > 0 || errno == EINTR)
         continue;

@@ -15,8 +15,7 @@
 /* The directory keeps its name, so that what an earlier release left there is still swept. */
 #define SLOT_DIR RUN_DIR "/leases"
 #define SLOT_VERSION 1
-/* Neither useradd nor systemd hands out ids between here and 0x7ffe0000. The first range is the
- * helpers'. */
+/* Neither useradd nor systemd uses ids from here to 0x7ffe0000. Helpers get the first range. */
 #define FIRST_UID 0x70000000u
 #define SLOT_COUNT 4093u
 #define GUEST_EXIT_TIMEOUT_MS (20 * SECOND_MS)
@@ -70,7 +69,7 @@ int slot_take(const struct launcher *launcher, struct machine_slot *out, struct 
     TEXT_COPY(file.owner, launcher->owner);
     if (read_boot_id(file.boot_id, e) < 0)
         return err_code(e);
-    /* It gets its name only when it is written and locked, so a sweep never sees it half made. */
+    /* The file is named only once it is written and locked, so a sweep never sees it half made. */
     AUTO_FD int fd = open(SLOT_DIR, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX) < 0 || io_write(fd, &file, sizeof file) < 0)
         return err_sys(e, "writing a slot in " SLOT_DIR);
@@ -131,8 +130,7 @@ static int sweep_one(void *context, int dir_fd, const char *name, struct err *e)
         return 0;
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &status) < 0 || status.st_nlink == 0)
         return 0;
-    /* The supervisor's processes were killed with it. Those on a frozen filesystem go once it
-     * thaws. */
+    /* A dead supervisor's processes were killed, but cannot exit while their disk is frozen. */
     if (text_equal(file.boot_id, sweep->boot_id))
         loop_mount_thaw_abandoned(file.loop);
     struct machine_slot slot = {.fd = fd_take(&fd)};

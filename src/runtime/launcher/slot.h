@@ -1,7 +1,7 @@
 /*
  * slot.h: a machine's range of uids, unique on the host, and a note of what could outlast it.
  *
- * A slot is a file that only root can write, named by its slot and locked by its supervisor. One
+ * A slot is a file that only root can write, named by its number and locked by its supervisor. One
  * that is no longer locked marks a supervisor that was killed. It keeps the range taken until a
  * launcher for the same data directory has swept it.
  */

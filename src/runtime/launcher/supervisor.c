@@ -21,13 +21,13 @@
 #define MAX_DISK_SIZE (16 * TIB)
 
 enum phase {
-    PHASE_SAME = 0, /* as a destination: stay */
+    PHASE_SAME = 0, /* as `leads_to`: the phase does not change */
     PHASE_NEW = 1 << 0,
     PHASE_PREPARED = 1 << 1,
     PHASE_RESERVED = 1 << 2,
     PHASE_RUNNING = 1 << 3,
     PHASE_HALTED = 1 << 4,
-    PHASE_FAILED = 1 << 5, /* a move went wrong half way, so only the end is left */
+    PHASE_FAILED = 1 << 5, /* a transition failed half way, so the machine can only end */
 };
 
 struct served_request {
@@ -63,7 +63,7 @@ static int enter_own_stage(struct err *e)
     return 0;
 }
 
-/* It lets nothing through until it has a policy. Its helpers count against the machine's limits. */
+/* The network lets nothing through until it has a policy. Its helpers join the machine's cgroup. */
 static int open_network(struct supervisor *s, struct err *e)
 {
     struct network_options options = {.config = &s->launcher->setup.network_config,
@@ -82,7 +82,7 @@ static int open_network(struct supervisor *s, struct err *e)
 static int prepare(struct supervisor *s, struct served_request *x, struct err *e)
 {
     int console[2];
-    /* Nobody reads it while the guest runs, so the socket's buffer bounds what it can say. */
+    /* Nobody reads the console while the guest runs, so the socket's buffer bounds its output. */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, console) < 0)
         return err_sys(e, "making the console");
     x->returned = (struct message_fds){.fd = {console[0]}, .count = 1};
@@ -99,7 +99,7 @@ static int prepare(struct supervisor *s, struct served_request *x, struct err *e
         return err_code(e);
     if (s->launcher->driver->prepare(s, e) == 0)
         return 0;
-    /* No tenant has touched this machine, so the console holds only the runtime's own words. */
+    /* No tenant has touched this machine, so the console holds only the runtime's own output. */
     char words[400] = "";
     if (read(console[0], words, sizeof words - 1) > 0)
         err_prefix(e, "%s", words);
@@ -312,7 +312,7 @@ static int tear_down(struct supervisor *s, struct err *e)
     return slot_clear_guest(&s->slot, e);
 }
 
-/* False if the daemon's lease on its sandboxes runs out first. A spare is nobody's, and stays. */
+/* Returns false if the host's lease runs out first. The lease does not apply to a spare. */
 static bool await_request(struct supervisor *s, enum phase phase, int socket)
 {
     for (;;) {
@@ -351,7 +351,7 @@ int supervisor_run(const struct launcher *launcher, int socket)
     AUTO_FREE void *room = calloc(1, sizeof *((struct served_request *)NULL)->request);
     for (enum phase phase = PHASE_NEW; room;) {
         if (!await_request(&s, phase, socket)) {
-            /* The daemon has not asked for this, and must not take our farewell for a reply. */
+            /* The daemon did not ask for this, and must not take the final reply for another. */
             shutdown(socket, SHUT_RDWR);
             break;
         }

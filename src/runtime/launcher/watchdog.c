@@ -38,7 +38,7 @@ static void kill_guest(struct watchdog *w)
         syscall(SYS_pidfd_send_signal, w->guest, SIGKILL, NULL, 0);
 }
 
-/* A daemon that does not read has enough of these waiting, so a full socket drops the notice. */
+/* A full socket drops the notice, since the daemon then has enough of them waiting. */
 static void send_busy_notice(struct watchdog *w)
 {
     uint64_t expirations;

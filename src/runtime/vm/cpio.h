@@ -5,6 +5,6 @@
 
 #include "base/buf.h"
 
-/* Owned by root. `content` is NULL for a directory. */
+/* Appends a file that root owns. `content` is NULL for a directory. */
 void cpio_add(struct buf *archive, const char *name, mode_t mode, const struct buf *content);
 void cpio_end(struct buf *archive);

@@ -61,25 +61,25 @@ static int open_programs(int *agent_fd, struct message_fds *fds, struct err *e)
     return guest_kernel_load(&kernel, *agent_fd, image_fd, initramfs_fd, e);
 }
 
-static int launch(struct supervisor_link *supervisor, enum start_mode mode, int memory_fd,
+static int launch(struct supervisor_link *link, enum start_mode mode, int memory_fd,
                   struct message_fds *out, struct err *e)
 {
     struct message_fds memory = {.fd = {memory_fd}, .count = mode != START_COLD};
     struct supervisor_call call = {
         .request = {.type = REQUEST_START, .start_mode = mode}, .fds = &memory, .wanted_fds = 2};
-    int result = supervisor_call(supervisor, &call, e);
+    int result = supervisor_call(link, &call, e);
     *out = call.received;
     return result;
 }
 
-/* The byte is the guest's word. It ends this wait, and is not looked at. */
+/* The guest sends one byte, which ends this wait. Its value is ignored. */
 static int await_boot(const struct runtime *runtime, int channel, struct err *e)
 {
     char waiting;
     int64_t timeout = MAX(BOOT_TIMEOUT_MS, runtime->traits.timeout_ms);
     if (io_wait(channel, POLLIN, clock_steady_ms() + timeout) < 0)
         return err_sys(e, "waiting for a VM to boot");
-    /* It has not looked at its disk yet, so the code must not be one that blames the disk. */
+    /* The VM has not read its disk yet, so the code must not be one that blames the disk. */
     if (io_read(channel, &waiting, sizeof waiting) < 0)
         return err_set(e, -EPIPE, "a VM ended while it booted; the log has its console");
     return 0;
@@ -111,7 +111,7 @@ static int activate(struct runtime *runtime, struct err *e)
     char qemu[PATH_MAX];
     if (runtime->cold_boots)
         return 0;
-    if (!host_find_program(QEMU_PROGRAM, qemu))
+    if (host_find_qemu(qemu, e) < 0)
         return err_set(e, -ENOENT, "the daemon's user cannot run " QEMU_PROGRAM);
     struct saved_vms_options options = {.dir_fd = runtime->dir_fd,
                                         .qemu = qemu,
@@ -138,43 +138,42 @@ static void close_saved_vms(void *vms)
     saved_vms_close(vms);
 }
 
-/* After a failure the supervisor is as it was, if it can be. */
-static int resume(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
-                  const struct machine_shape *shape, struct message_fds *fds, struct err *e)
+/* After a failure the supervisor is rewound, if it can be, so that the VM can boot cold. */
+static int resume(struct machine *m, struct message_fds *fds, struct err *e)
 {
     AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
-    if (saved_vms_get(runtime->driver_state, project, shape, &supervisor->killed, &saved, e) < 0 ||
-        launch(supervisor, START_RESUMED, saved.memory_fd, fds, e) < 0)
+    if (saved_vms_get(m->runtime->driver_state, m->project, &m->shape, &m->supervisor.killed,
+                      &saved, e) < 0 ||
+        launch(&m->supervisor, START_RESUMED, saved.memory_fd, fds, e) < 0)
         return err_code(e);
     if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) ==
         0)
         return 0;
-    if (supervisor->killed)
+    if (m->supervisor.killed)
         return err_set(e, -ECANCELED, "the machine was killed");
     struct err later;
     message_fds_close(fds);
-    supervisor_ask(supervisor, REQUEST_REWIND, &later);
-    if (supervisor_take_crash(supervisor, &later))
+    supervisor_ask(&m->supervisor, REQUEST_REWIND, &later);
+    if (supervisor_take_crash(&m->supervisor, &later))
         err_prefix(e, "%s", later.text);
     err_prefix(e, "resuming a saved VM");
-    saved_vms_reject(runtime->driver_state, project, shape, e);
+    saved_vms_reject(m->runtime->driver_state, m->project, &m->shape, e);
     return err_code(e);
 }
 
 /* Resumes the project's saved VM if it can, and else boots one. */
-static int start(struct runtime *runtime, struct supervisor_link *supervisor, const char *project,
-                 const struct machine_shape *shape, struct boot_orders orders, int *channel_fd,
-                 struct err *e)
+static int start(struct machine *m, int *channel_fd, struct err *e)
 {
     AUTO(message_fds_close) struct message_fds fds = {0};
-    if (runtime->driver_state && resume(runtime, supervisor, project, shape, &fds, e) < 0) {
-        if (supervisor->killed)
+    if (m->runtime->driver_state && resume(m, &fds, e) < 0) {
+        if (m->supervisor.killed)
             return err_code(e);
-        log_warning("booting %s cold: %s", orders.hostname, e->text);
+        log_warning("booting %s cold: %s", m->orders.hostname, e->text);
     }
-    if (fds.count == 0 && (launch(supervisor, START_COLD, -1, &fds, e) < 0 ||
-                           await_boot(runtime, fds.fd[CHANNEL], e) < 0))
+    if (fds.count == 0 && (launch(&m->supervisor, START_COLD, -1, &fds, e) < 0 ||
+                           await_boot(m->runtime, fds.fd[CHANNEL], e) < 0))
         return err_wrap(e, "starting a VM");
+    struct boot_orders orders = m->orders;
     orders.wall_ms = clock_wall_ms();
     random_fill(orders.entropy, sizeof orders.entropy);
     if (message_send(fds.fd[CHANNEL], &orders, sizeof orders, NULL, e) < 0)

@@ -70,7 +70,7 @@ static int open_locked(const char *directory, int lock, struct err *e)
     return fd_take(&dir);
 }
 
-/* Readable by all, so that daemons without root can share what root prepared. */
+/* The directories are readable by all, so that daemons without root can share the cache. */
 static void make_directories(const char *directory)
 {
     char path[PATH_MAX];

@@ -124,14 +124,14 @@ static void refuse_arguments(struct call_filter *filter)
     call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_ACCMODE, O_ACCMODE));
     call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_TRUNC, O_TRUNC));
     call_filter_add_if(filter, refuse, openat, ARGUMENT_HAS(2, O_CREAT, O_CREAT));
-    /* Each of these can signal or limit another process of the same user. */
+    /* These calls can signal or limit another process of the same user. */
     call_filter_add_if(filter, refuse, tgkill, SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0));
     call_filter_add_if(filter, refuse, prlimit64, SCMP_A0(SCMP_CMP_NE, 0, 0));
     call_filter_add_if(filter, refuse, fcntl, ARGUMENT_IS(1, F_SETOWN));
     call_filter_add_if(filter, refuse, fcntl, ARGUMENT_IS(1, F_SETOWN_EX));
     call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, FIOSETOWN));
     call_filter_add_if(filter, refuse, ioctl, ARGUMENT_IS(1, SIOCSPGRP));
-    /* With this it could outlive its supervisor. */
+    /* With this call QEMU could outlive its supervisor. */
     call_filter_add_if(filter, refuse, prctl, ARGUMENT_IS(0, PR_SET_PDEATHSIG));
     /* QEMU would catch these and exit with 0, which looks like a guest that powered off. */
     call_filter_add_if(filter, refuse, rt_sigaction, ARGUMENT_IS(0, SIGHUP));
@@ -142,7 +142,7 @@ static void refuse_arguments(struct call_filter *filter)
 /*
  * QEMU opens its memory file for writing even when it maps it privately, and a QEMU that could
  * write to a saved VM could change every other that is resumed from it. That is the only open it
- * makes with just O_RDWR. We answer it with 0: the file as the daemon opened it, on stdin.
+ * makes with just O_RDWR. The filter returns 0 for it: the file as the daemon opened it, on stdin.
  */
 static void redirect_open_of_memory(struct call_filter *filter)
 {

@@ -16,5 +16,5 @@ struct jail {
     bool stdin_is_memory;
 };
 
-/* For child_spec's `confine`. */
+/* This is the `confine` hook of a child_spec, with a struct jail as its context. */
 int jail_enter(const void *jail, struct err *e);

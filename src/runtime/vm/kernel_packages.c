@@ -1,5 +1,4 @@
-/* kernel_packages.c: a kernel from apt, which checks the archive's signatures. Nothing is
- * installed. */
+/* kernel_packages.c: downloads a kernel with apt, which checks signatures. It installs nothing. */
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -14,7 +13,7 @@
 #define MAX_PACKAGES 4
 #define PACKAGE_NAME_SIZE 128
 
-/* Debian's, then Ubuntu's. Each depends on the current kernel. */
+/* The metapackages of Debian and of Ubuntu each depend on the current kernel. */
 static const char *const metapackages[] = {"linux-image-cloud-amd64", "linux-image-virtual"};
 static const char *const kernel_parts[] = {"linux-image-", "linux-modules-", "linux-binary-"};
 

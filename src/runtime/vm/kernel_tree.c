@@ -81,7 +81,7 @@ static int read_module(struct module_search *c, const char *name, struct buf *ou
     return err_set(e, -ENOENT, "%s has no module %s", c->directory, name);
 }
 
-/* A package has no modules.dep until it is installed, so each module is asked what it needs. */
+/* A package has no modules.dep until it is installed, so dependencies come from each module. */
 static int add_module(struct module_search *c, const char *name, struct err *e)
 {
     for (unsigned i = 0; i < c->seen_count; i++) {
@@ -121,7 +121,7 @@ static int collect_modules(const char *root, struct kernel_files *out, struct er
     int result = file_read(AT_FDCWD, list, MAX_FILE_SIZE, &c.built_in, e);
     for (size_t i = 0; i < COUNT_OF(drivers) && result == 0; i++)
         result = add_module(&c, drivers[i], e);
-    /* Some kernels' ext4 asks for this by name at a mount, and does not list it as a need. */
+    /* Some kernels' ext4 loads this module at a mount, without listing it as a dependency. */
     if (result == 0 && (result = add_module(&c, "crc32c_generic", e)) == -ENOENT)
         result = 0;
     buf_free(&c.built_in);

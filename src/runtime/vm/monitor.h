@@ -11,8 +11,9 @@
 #include "base/err.h"
 
 /*
- * Both move only the devices' state: the memory is in a file that QEMU has mapped. The state passes
- * through a socket, which every version of QEMU accepts, whereas QEMU 11 refuses a plain file.
+ * These move only the devices' state: the memory is in a file that QEMU has mapped. The state
+ * passes through a socket, which every version of QEMU accepts, whereas QEMU 11 refuses a plain
+ * file.
  */
 int monitor_save(int monitor, int state_fd, int64_t deadline, struct err *e);
 int monitor_resume(int monitor, int state_fd, int64_t deadline, struct err *e);

@@ -1,8 +1,4 @@
-/*
- * qemu.c: the launcher's half of the QEMU driver.
- *
- * Everything in QEMU's command line is a constant or a number that was checked.
- */
+/* qemu.c: the launcher's half of the QEMU driver. Each argument is constant or a checked number. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -10,7 +6,6 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "net/plan.h"
 #include "runtime/host.h"
@@ -216,7 +211,7 @@ struct clock_pair {
     uint64_t cycles, nanoseconds;
 };
 
-/* Of several tries, the one in which the two clocks were read closest together. */
+/* Reads both clocks several times, and returns the pair that was read closest together. */
 static struct clock_pair read_both_clocks(void)
 {
     struct clock_pair best = {0};
@@ -248,7 +243,7 @@ static uint32_t measure_tsc_khz(void)
 static int set_up(const struct launcher *launcher, int *programs, struct err *e)
 {
     char found[PATH_MAX];
-    if (!host_find_program(QEMU_PROGRAM, found) || !realpath(found, program))
+    if (host_find_qemu(found, e) < 0 || !realpath(found, program))
         return err_set(e, -ENOENT, QEMU_PROGRAM " is missing");
     kernel_fd = fd_take(&programs[0]);
     initramfs_fd = fd_take(&programs[1]);

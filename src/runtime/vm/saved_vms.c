@@ -78,7 +78,7 @@ static void *evict_idle(void *argument)
 {
     struct saved_vms *vms = argument;
     LOCKED(&vms->mutex);
-    /* After a close it stays for those that are still being made. */
+    /* After a close, this thread stays until the VMs that are still being saved are done. */
     for (int64_t next = evict(vms); !vms->closing || vms->entries; next = evict(vms))
         clock_wait_until(&vms->changed, &vms->mutex, next);
     return NULL;

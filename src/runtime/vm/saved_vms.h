@@ -28,9 +28,9 @@ typedef int vm_saver(void *context, const struct machine_shape *shape, const str
 
 struct saved_vms_options {
     int dir_fd;
-    const char *qemu; /* when this file is replaced, what it saved is stale */
+    const char *qemu; /* replacing this file makes every saved VM stale */
     size_t capacity;
-    size_t project_capacity; /* past it, a project's own least recently used one makes room */
+    size_t project_capacity; /* beyond it, the project's least recently used VM is evicted */
     size_t project_boots;    /* how many one project may have made at once; more get -EBUSY */
     int64_t idle_ms;
     int64_t retry_ms; /* how long a failure is remembered */
