@@ -8,7 +8,7 @@
 #include "agent/boot_steps.h"
 #include "base/scope.h"
 
-/* Returns its listener. CAP_SYS_ADMIN spares us no-new-privileges, which would break sudo. */
+/* Returns the listener. CAP_SYS_ADMIN makes no-new-privileges, which breaks sudo, unnecessary. */
 static int install_filter(int filter_fd, struct err *e)
 {
     struct sock_filter instructions[BPF_MAXINSNS];
@@ -22,7 +22,7 @@ static int install_filter(int filter_fd, struct err *e)
     return listener < 0 ? err_sys(e, "installing the system call filter") : (int)listener;
 }
 
-/* Out of the bounding set too, so that no set-uid program or file capability brings one back. */
+/* The capabilities leave the bounding set too, so no set-uid program or file brings one back. */
 static int shed_capabilities(struct err *e)
 {
     static const int shed[] = {CAP_SYS_ADMIN, CAP_NET_ADMIN};

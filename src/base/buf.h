@@ -33,7 +33,7 @@ void buf_truncate(struct buf *b, size_t length);
 /* Removes bytes from the front. */
 void buf_consume(struct buf *b, size_t length);
 
-/* Never NULL. */
+/* Returns the bytes as a string, which is never NULL. */
 const char *buf_text(const struct buf *b);
 int buf_check(const struct buf *b, struct err *e);
 void buf_free(struct buf *b);

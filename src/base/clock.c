@@ -28,7 +28,7 @@ int64_t clock_boot_ms(void)
     return read_clock(CLOCK_BOOTTIME);
 }
 
-/* The wall clock, and its offset. It reads again if the thread was held up between the clocks. */
+/* Reads the wall clock and its offset, again if the thread was held up between the two clocks. */
 static int64_t read_system(int64_t *offset)
 {
     for (;;) {
@@ -46,7 +46,7 @@ int64_t clock_system_offset(void)
     return offset;
 }
 
-/* The order of the stores, which read_times mirrors, keeps a step from being seen unhedged. */
+/* read_times loads in the reverse order, so it never sees a new offset without the former. */
 void clock_set_offsets(int64_t in_use, int64_t former)
 {
     former_offset = former;
@@ -54,7 +54,7 @@ void clock_set_offsets(int64_t in_use, int64_t former)
     is_guarded = true;
 }
 
-/* Those that agree with the system clock are exactly its reading. */
+/* A time whose offset agrees with the system clock is exactly that clock's reading. */
 struct times {
     int64_t system, in_use, former;
 };

@@ -10,13 +10,13 @@
 #define HOUR_MS (60 * MINUTE_MS)
 #define DAY_MS (24 * HOUR_MS)
 
-/* Since 1970: for records. In the daemon it follows only jumps that last (clock_guard.h). */
+/* The time since 1970, for records. In the daemon it follows only lasting jumps (clock_guard.h). */
 int64_t clock_wall_ms(void);
-/* The earliest that it may be. Whatever is deleted for its age goes by this. */
+/* The earliest that the true time may be. Whatever is deleted for its age goes by this. */
 int64_t clock_earliest_ms(void);
-/* How much later than clock_wall_ms it may be; 0 unless the system clock has jumped. */
+/* How much later than clock_wall_ms the true time may be: 0 unless the system clock has jumped. */
 int64_t clock_max_lag_ms(void);
-/* Never steps: for deadlines and durations. */
+/* The steady clock never steps, and is for deadlines and durations. */
 int64_t clock_steady_ms(void);
 void clock_sleep_ms(int64_t duration);
 
@@ -25,7 +25,7 @@ bool clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t dead
 /* Locks `mutex`, unless a steady-clock deadline passes first. */
 bool clock_lock_until(pthread_mutex_t *mutex, int64_t deadline);
 
-/* For the guard. An offset is a wall-clock time less the time since boot, which counts sleep. */
+/* The guard uses these. An offset is a wall-clock time less the time since boot, sleep included. */
 #define CLOCK_TOLERANCE_MS SECOND_MS
 int64_t clock_boot_ms(void);
 int64_t clock_system_offset(void);

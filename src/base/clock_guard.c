@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/fields.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -78,7 +77,7 @@ static bool read_note(int dir_fd, struct clock_note *out)
            is_time(out->hold_for);
 }
 
-/* Without it, every start is taken for one after a reboot. */
+/* Without a boot id, every start is taken for one after a reboot. */
 static void read_boot_id(void)
 {
     AUTO_BUF struct buf text = {0};
@@ -97,7 +96,7 @@ static void start_after_reboot(const struct clock_note *note, int64_t now)
     guard.hold_until = was_held ? now + note->hold_for : 0;
     if (gap <= PLAUSIBLE_GAP)
         return;
-    /* A whole day each time would never end on a machine that is switched off at night. */
+    /* A hold is resumed, since a new one would never end on a machine that is off at night. */
     guard.hold_until = now + (was_held ? MAX(note->hold_for, PLAUSIBLE_GAP) : HOLD_FOR);
     guard.former = MIN(guard.former, noted);
     char last[CLOCK_TEXT_SIZE];

@@ -1,6 +1,4 @@
-/*
- * confine.h: the mechanics of seccomp and Landlock. Each confined program declares its own rules.
- */
+/* confine.h: the mechanics of seccomp and Landlock. Each confined program has its own rules. */
 #pragma once
 
 #include <linux/landlock.h>
@@ -40,8 +38,7 @@ int call_filter_export(struct call_filter *filter, struct err *e);
 #define FILES_REFER (UINT64_C(1) << 13)
 #define FILES_TRUNCATE (UINT64_C(1) << 14)
 
-/* A rule grants rights beneath a path, if that can be opened, or else beneath a directory's `fd`.
- */
+/* A rule grants rights beneath a path, if that can be opened, or with no path beneath `fd`. */
 struct file_rule {
     uint64_t rights; /* 0 leaves the rule out */
     const char *path;

@@ -24,7 +24,7 @@ void err_describe(struct err *e, int code, const char *reason, const char *forma
 void err_describe_errno(struct err *e, const char *format, ...) PRINTF(2, 3);
 void err_prefix(struct err *e, const char *format, ...) PRINTF(2, 3);
 
-/* Inline, so that compilers and analysers can see that a failure is never reported as 0. */
+/* It is inline, so that compilers and analysers can see that a failure is never reported as 0. */
 static inline int err_code(const struct err *e)
 {
     return e->code < 0 ? e->code : -EIO;

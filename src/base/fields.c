@@ -33,7 +33,7 @@ static bool holds_only_strings(json_t *container)
     return true;
 }
 
-/* False if the value is of another type. `measure` is what the field's bounds apply to. */
+/* Returns false for a value of another type. `measure` is what the field's bounds apply to. */
 static bool measure_value(json_t *value, enum field_type type, int64_t *measure)
 {
     switch (type) {

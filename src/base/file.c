@@ -86,7 +86,7 @@ int dir_make(int dir_fd, const char *path, struct err *e)
 
 int dir_each(int dir_fd, dir_visitor *visit, void *context, struct err *e)
 {
-    /* A descriptor of its own, so that the caller's position in the directory does not matter. */
+    /* The listing has its own descriptor, so the caller's position in the directory is ignored. */
     AUTO_FD int fd = dir_open(dir_fd, ".", e);
     if (fd < 0)
         return fd;

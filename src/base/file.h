@@ -13,13 +13,13 @@
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *e);
 int file_read_fd(int fd, size_t limit, struct buf *out, struct err *e);
 
-/* Atomic and durable: after a crash the file is the old one or the new one. */
+/* Replaces a file atomically and durably: after a crash it is the old one or the new one. */
 int file_replace(int dir_fd, const char *name, const void *bytes, size_t length, mode_t mode,
                  struct err *e);
 
 /* Opens `path` beneath `dir_fd`. Returns the descriptor, or a negative errno. */
 int dir_open(int dir_fd, const char *path, struct err *e);
-/* The same, and first makes its missing parts, durably and with mode 0700. */
+/* Like dir_open, but first makes the missing parts, durably and with mode 0700. */
 int dir_make(int dir_fd, const char *path, struct err *e);
 
 /* Calls `visit` for each name but "." and "..", until one returns a failure. */

@@ -1,5 +1,4 @@
-/* histogram.h: counts durations in fixed buckets. Zero-initialised means empty; threads may share.
- */
+/* histogram.h: counts durations in fixed buckets. A zeroed one is empty; threads may share it. */
 #pragma once
 
 #include <stdint.h>

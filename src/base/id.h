@@ -23,11 +23,11 @@
 #define ID_NODE "node"
 #define ID_REQUEST "req"
 
-/* From the kernel's generator. Aborts if that fails, since nothing is safe without it. */
+/* Fills from the kernel's generator, and aborts if that fails, since nothing is safe without it. */
 void random_fill(void *out, size_t length);
 
 void id_mint(char out[static ID_SIZE], const char *prefix);
 bool id_is_valid(const char *text, const char *prefix);
 
-/* 1 to 128 of A-Z, a-z, 0-9, '_' and '-'. */
+/* A valid name has 1 to 128 of A-Z, a-z, 0-9, '_' and '-'. */
 bool name_is_valid(const char *text);

@@ -7,7 +7,7 @@
 
 #define AUTO_JSON AUTO(json_decrefp)
 
-/* Any JSON value; duplicate keys and NUL characters are errors. The text says where. */
+/* Parses any JSON value. Duplicate keys and NUL characters are errors, whose text says where. */
 int json_parse(const void *bytes, size_t length, json_t **out, struct err *e);
 
 #define JSON_MAX_DEPTH 32
@@ -21,13 +21,13 @@ int json_parse(const void *bytes, size_t length, json_t **out, struct err *e);
  */
 int json_check_size(const void *bytes, size_t length, size_t *cost, struct err *e);
 
-/* Appends it on one line, in ASCII. */
+/* Appends the value on one line, in ASCII. */
 void json_append(struct buf *out, const json_t *value);
 
-/* A member's value: NULL, 0 or false if it is absent or of another type. */
+/* These return a member's value, or NULL, 0 or false if it is absent or of another type. */
 const char *json_text(const json_t *object, const char *key);
 int64_t json_int(const json_t *object, const char *key);
 bool json_flag(const json_t *object, const char *key);
 
-/* A string of any bytes, with U+FFFD for each that is not UTF-8. */
+/* Makes a string of any bytes, with U+FFFD for each that is not UTF-8. */
 json_t *json_string_lossy(const char *bytes, size_t length);

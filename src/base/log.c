@@ -17,7 +17,7 @@
 
 enum { SHORTEST_TOKEN = 32, MESSAGE_SIZE = 2048, FIELD_SIZE = 320 };
 
-/* One write of at most PIPE_BUF, so that lines from several threads and processes stay whole. */
+/* A line is one write of at most PIPE_BUF, so lines of several threads and processes stay whole. */
 struct line {
     char text[PIPE_BUF];
     size_t length;

@@ -5,7 +5,7 @@
  *   extent   u64 offset, u32 length (not 0), that many bytes; ascending, without overlap
  *   end      u64 size of the disk, u32 0
  *
- * Integers are little-endian. The end is explicit, so a stream that was cut is an error and never
+ * Integers are little-endian. The end is explicit, so a truncated stream is an error and never
  * a disk with more zeros.
  */
 #pragma once

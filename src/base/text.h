@@ -7,7 +7,7 @@
 
 #include "base/err.h"
 
-/* Both always terminate `out`, and return false if the text had to be cut. */
+/* Both always terminate `out`, and return false if the text was truncated. */
 bool text_copy(char *out, size_t size, const char *text);
 bool text_format(char *out, size_t size, const char *format, ...) PRINTF(3, 4);
 #define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
@@ -15,16 +15,16 @@ bool text_format(char *out, size_t size, const char *format, ...) PRINTF(3, 4);
 
 /* False if either is NULL. */
 bool text_equal(const char *a, const char *b);
-/* What follows `prefix`, or NULL if the text does not start with it. */
+/* Returns what follows `prefix`, or NULL if the text does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
-/* Decimal digits only: no sign, no spaces, nothing after them. */
+/* Accepts decimal digits only: no sign, no spaces and nothing after them. */
 bool text_to_u64(const char *text, uint64_t *out);
 
 /* The length of the well-formed UTF-8 character at `bytes`, or 0 if there is none. */
 size_t utf8_length(const uint8_t *bytes, size_t available);
-/* That character, if it shows as nothing or changes the direction of the text around it; else 0. */
+/* Returns the character at `bytes` if it is invisible or changes the text's direction, else 0. */
 uint32_t utf8_invisible(const uint8_t *bytes, size_t available);
 
 /*

@@ -10,11 +10,11 @@
 #define GIB (UINT64_C(1) << 30)
 #define TIB (UINT64_C(1) << 40)
 
-/* "4096", "512M", "1.5G", "4 GiB": always powers of 1024. At most INT64_MAX. */
+/* Parses a size such as "4096", "512M", "1.5G" or "4 GiB", in powers of 1024, up to INT64_MAX. */
 int size_parse(const char *text, uint64_t *bytes, struct err *e);
-/* "500ms", "30s", "1.5h", "1h30m", "7d", or "0". */
+/* Parses a duration such as "500ms", "30s", "1.5h", "1h30m", "7d" or "0". */
 int duration_parse(const char *text, int64_t *ms, struct err *e);
 
 #define UNITS_TEXT_SIZE 24
-/* Such as "1.5 MiB". Returns `out`. */
+/* Writes a size such as "1.5 MiB". Returns `out`. */
 const char *size_format(char out[static UNITS_TEXT_SIZE], uint64_t bytes);

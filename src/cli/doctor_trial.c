@@ -13,7 +13,7 @@
 #include "base/units.h"
 #include "command/data_dir.h"
 
-/* Longer than the daemon's own timeouts for a start, whose errors say more than ours would. */
+/* A step gets longer than the daemon's timeouts for a start, whose errors say more than ours. */
 #define STEP_TIMEOUT_MS (5 * MINUTE_MS)
 #define STOP_TIMEOUT_MS MINUTE_MS
 #define POLL_INTERVAL_MS 10
@@ -109,7 +109,7 @@ static int run(const struct trial *trial, const char *const *argv, struct err *e
     return child_start(trial, argv, &child, e) < 0 ? err_code(e) : await_child(&child, NULL, e);
 }
 
-/* Not /var/tmp, because Ubuntu's AppArmor profile forbids fusermount3 to mount there. */
+/* The default is not /var/tmp, where Ubuntu's AppArmor profile forbids fusermount3 to mount. */
 static int make_directory(struct trial *trial, struct err *e)
 {
     const char *parent = getenv("TMPDIR");
@@ -132,7 +132,7 @@ static int make_directory(struct trial *trial, struct err *e)
 
 static int start_sandbox(struct trial *trial, const char *runtime, struct err *e)
 {
-    /* Each of these would lead the trial to a real daemon, its records or its supervisor. */
+    /* Each of these would lead the trial to a real daemon, its records or its service manager. */
     static const char *const hidden[] = {"FIRSTHAND_URL", "FIRSTHAND_TOKEN", "FIRSTHAND_DATABASE",
                                          "NOTIFY_SOCKET"};
     for (size_t i = 0; i < COUNT_OF(hidden); i++)

@@ -10,7 +10,7 @@
 _Static_assert(BLOCK_PAGES == 16, "a mask has one bit for each page");
 
 struct block {
-    uint16_t mapped; /* pages that the overlay answers for */
+    uint16_t mapped; /* pages that are read from this overlay */
     uint16_t held;   /* those of them that hold data, and not a hole */
     uint32_t version;
     uint32_t changed_at; /* the steady clock's low bits */
@@ -63,7 +63,7 @@ static const struct block *peek(const struct block_map *map, uint64_t block)
     return sector ? &sector->blocks[block % MAP_SECTOR_BLOCKS] : &untouched;
 }
 
-/* The pages of a block that a range touches, where it touches one at least. */
+/* Returns the mask of the block's pages that a range touches, which must be one at least. */
 static uint16_t pages_touched(uint64_t block, uint64_t offset, uint64_t length)
 {
     uint64_t start = block * BLOCK_BYTES;
@@ -102,7 +102,7 @@ static void change_block(struct block_map *map, uint64_t number, uint16_t pages,
     map->wasted += block->stored && block->ref.locator.origin != ORIGIN_ZERO;
     block->version++;
     block->changed_at = (uint32_t)clock_steady_ms();
-    /* Zeroes are stored by saying so. */
+    /* A block of zeroes counts as stored, since its ref alone describes it. */
     block->stored = change == PAGES_ZEROED && block->mapped == ALL_PAGES && block->held == 0;
     block->ref = (struct ref){0};
     sector->has_unstored = true;

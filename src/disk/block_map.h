@@ -36,16 +36,16 @@ enum page_change {
 
 /* Call it before changing a range, so that recording the change cannot fail. */
 int block_map_reserve(struct block_map *map, uint64_t offset, uint64_t length, struct err *e);
-/* For every page that the range touches. */
+/* Records the change for every page that the range touches. */
 void block_map_record(struct block_map *map, uint64_t offset, uint64_t length,
                       enum page_change change);
 
-/* How much of a range, from its start, is all mapped or all unmapped; and which. */
+/* Returns the length of the range's first run of mapped or of unmapped pages, and says which. */
 uint64_t block_map_run(struct block_map *map, uint64_t offset, uint64_t length, bool *mapped);
-/* The first block from `block` on, and before `end`, with a mapped page. Else `end`. */
+/* Returns the first block from `block` on that has a mapped page, or `end` if none is before it. */
 uint64_t block_map_next(struct block_map *map, uint64_t block, uint64_t end);
 
-/* The bytes of the pages that hold data, and how many a write to a range would add. */
+/* These return the bytes of the pages that hold data, and the bytes that a write would add. */
 uint64_t block_map_bytes(struct block_map *map);
 uint64_t block_map_growth(struct block_map *map, uint64_t offset, uint64_t length);
 
@@ -66,7 +66,7 @@ int block_map_list_unstored(struct block_map *map, uint32_t quiet_ms, uint32_t q
                             struct buf *out, struct err *e);
 /* Notes where that version went. It counts as stored only until the block changes again. */
 void block_map_set_stored(struct block_map *map, struct block_version block, const struct ref *ref);
-/* False if the block is not stored. */
+/* Returns false if the block is not stored. */
 bool block_map_stored(struct block_map *map, uint64_t block, struct ref *out);
 /* Forgets what was stored in packs that `writer` has not committed. */
 void block_map_forget_lost(struct block_map *map, const struct pack_writer *writer);

@@ -24,14 +24,14 @@ static inline bool means_disk_is_full(int code)
     return code == -ENOSPC || code == -EDQUOT;
 }
 
-/* Both counts only ever matter by their difference, so they may wrap. */
+/* Only the difference of the two counts matters, so they may wrap. */
 struct allowance {
     _Atomic uint64_t spent, allowed;
 };
 
 struct disk_budget {
     struct allowance overlays, store;
-    _Atomic int64_t kept_for_snapshots; /* of the store's allowance; storing ahead leaves it */
+    _Atomic int64_t kept_for_snapshots; /* the part of `store` that storing ahead leaves */
     _Atomic uint64_t reviews;           /* how often the daemon has set the overlays' allowance */
 };
 
@@ -45,7 +45,7 @@ static inline void allowance_refund(struct allowance *allowance, uint64_t bytes)
     allowance->spent -= bytes;
 }
 
-/* False, with nothing spent, if that would overdraw it by more than `overdraft`. */
+/* Returns false, with nothing spent, if that would overdraw by more than `overdraft`. */
 static inline bool allowance_spend(struct allowance *allowance, uint64_t bytes, int64_t overdraft)
 {
     uint64_t spent = atomic_fetch_add(&allowance->spent, bytes) + bytes;
@@ -55,7 +55,7 @@ static inline bool allowance_spend(struct allowance *allowance, uint64_t bytes, 
     return false;
 }
 
-/* The daemon's hold on a budget. A new one allows nothing. */
+/* The daemon's handle on a budget. A new budget allows nothing. */
 struct shared_budget {
     struct disk_budget *budget;
     int fd;

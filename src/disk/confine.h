@@ -1,5 +1,5 @@
 /*
- * confine.h: shuts a disk server in, before it has seen a key or a byte of a disk.
+ * confine.h: confines a disk server, before it has seen a key or a byte of a disk.
  *
  * Landlock leaves it its overlays, its project's packs and, to read, its image's. Seccomp leaves it
  * no way to make a socket, run a program, or signal or trace another process.

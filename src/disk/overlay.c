@@ -162,7 +162,7 @@ static int load(struct overlay *overlay, struct err *e)
         if (block_map_load(overlay->map, &sector, e) < 0)
             return err_code(e);
     }
-    /* Its writer may have died in a sync, and what is served from now on must not go back. */
+    /* The overlay's writer may have died in a sync, and data that is served now must be durable. */
     if (fdatasync(overlay->fd) < 0 || fsync(overlay->dir_fd) < 0)
         return err_sys(e, "syncing it");
     return 0;
@@ -252,7 +252,7 @@ static int write_map(struct overlay *overlay, struct err *e)
     return 0;
 }
 
-/* The kernel reports a lost write only once, so a second try would succeed and be a lie. */
+/* The kernel reports a lost write only once, so a second sync would wrongly succeed. */
 static int fail_for_good(struct overlay *overlay, int code)
 {
     return overlay->sync_failure = code;
@@ -282,7 +282,7 @@ static int sync_draft(struct overlay *overlay, struct err *e)
 
 static int sync_changes(struct overlay *overlay, struct err *e)
 {
-    /* Taken first: a page that is mapped after this may not be durable yet. */
+    /* The changes are taken before the sync, since a page mapped later may not be durable yet. */
     if (block_map_take_changes(overlay->map, &overlay->unwritten, e) < 0)
         return err_code(e);
     if (!overlay->named)

@@ -16,7 +16,7 @@
 
 struct overlay_header {
     char project[ID_SIZE];
-    char parent[ID_SIZE]; /* when it was begun; a snapshot of older overlays may have taken over */
+    char parent[ID_SIZE]; /* at its creation; older overlays may have been stored since */
     enum writer writer;
     uint64_t disk_size;
 };
@@ -43,18 +43,18 @@ int overlay_create(int dir_fd, uint64_t number, const struct overlay_header *hea
                    struct overlay **out, struct err *e);
 /* Opens those in the directory as a list, newest first, and removes drafts. */
 int overlay_recover(int dir_fd, struct overlay **newest, struct err *e);
-/* Closes it and all older ones. */
+/* Closes the overlay and all older ones. */
 void overlay_close(struct overlay *overlay);
 DEFINE_DROP(struct overlay *, overlay_close)
-/* Removes its file, durably. */
+/* Removes the overlay's file, durably. */
 int overlay_unlink(struct overlay *overlay, struct err *e);
 
-/* Of mapped pages only. */
+/* Reads mapped pages only. */
 int overlay_read(struct overlay *overlay, uint64_t offset, void *out, size_t length, struct err *e);
 /* A page that is written in part must be mapped already. */
 int overlay_write(struct overlay *overlay, uint64_t offset, const void *bytes, size_t length,
                   struct err *e);
-/* Of whole pages only. */
+/* Zeroes whole pages only. */
 int overlay_zero(struct overlay *overlay, uint64_t offset, uint64_t length, struct err *e);
 
 /* Starts writing to the device if much is waiting, so that a sync has little left to do. */

@@ -2,7 +2,7 @@
  * protocol.h: what the daemon and a disk server say to each other.
  *
  * Both are of one build and on one machine, so messages are plain structures. The daemon sends a
- * setup and then requests; the server answers each, except a hint, with a reply.
+ * setup and then requests; the server replies to each, except to DISK_EXPECT_CUT.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* More than mounting a disk and removing some files write. */
+/* This is more than a guest writes to mount a disk and remove some files. */
 #define FIRST_WRITES MIB
 /* An overlay's header and the first page of its map. */
 #define EMPTY_OVERLAY_BYTES (2 * PAGE_BYTES)
@@ -37,7 +37,7 @@ void volume_update_gauge(struct volume *volume)
 static int spend_on_packs(void *context, uint64_t bytes, struct err *e)
 {
     const struct volume_spec *spec = &((struct volume *)context)->spec;
-    /* First, so that a review which counts the spending also finds these bytes in use. */
+    /* The gauge rises first, so that a review which sees the spending also sees these bytes. */
     spec->gauge->open_bytes += bytes;
     if (allowance_spend(&spec->budget->store, bytes, 0))
         return 0;
@@ -82,8 +82,7 @@ static int open_parent(struct volume *volume, struct err *e)
 {
     const struct volume_spec *spec = &volume->spec;
     struct ref first;
-    /* The look-up reads the root, so a snapshot that is not there fails now and not in the guest.
-     */
+    /* The look-up reads the root, so a missing snapshot fails now and not in the guest. */
     if (pack_reader_open(spec->project_store, spec->image_store, &volume->parent, &volume->packs,
                          e) < 0 ||
         tree_open(volume->packs, &volume->parent.root, &volume->tree, e) < 0 ||
@@ -152,7 +151,7 @@ int volume_read_from(struct volume *volume, struct overlay *overlay, uint64_t of
                      size_t length, enum read_ahead ahead, struct err *e)
 {
     for (size_t done = 0, run; done < length; done += run) {
-        /* Each overlay on the way down shortens the run to what it answers for, or does not. */
+        /* Each overlay on the way down shortens the run to pages that are all mapped or all not. */
         struct overlay *source = overlay;
         uint8_t *into = (uint8_t *)out + done;
         bool mapped = false;
@@ -177,7 +176,7 @@ int volume_read(struct volume *volume, uint64_t offset, void *out, size_t length
     return volume_read_from(volume, volume->top, offset, out, length, READ_AHEAD, e);
 }
 
-/* If a write begins or ends inside a page, the rest of that page has to come up from beneath. */
+/* If a write begins or ends inside a page, the rest of that page is copied up from beneath. */
 static int complete_page(struct volume *volume, uint64_t edge, struct err *e)
 {
     uint8_t page[PAGE_BYTES];
@@ -241,7 +240,7 @@ int volume_write(struct volume *volume, uint64_t offset, const void *bytes, size
 /* Moves `block` on to the first one before `end` that may hold something other than zeroes. */
 static int next_occupied(struct volume *volume, uint64_t *block, uint64_t end, struct err *e)
 {
-    /* In steps, so that no search runs far past the point where another one has found a block. */
+    /* The search goes in steps, so that no layer's runs far past a block that another has found. */
     while (*block < end) {
         uint64_t stop = MIN(end, *block + NODE_FANOUT), found = stop;
         for (struct overlay *overlay = volume->top; overlay; overlay = overlay->older)
@@ -307,7 +306,7 @@ void volume_write_back(struct volume *volume)
     overlay_write_back(volume->top);
 }
 
-/* Oldest first: one that outlived a newer one would, after a crash, undo what that had written. */
+/* The oldest goes first, since after a crash it would undo the writes of a removed newer one. */
 static int unlink_retired(struct volume *volume, struct overlay **unlinked, struct err *e)
 {
     while (volume->retired) {
@@ -324,7 +323,7 @@ static int unlink_retired(struct volume *volume, struct overlay **unlinked, stru
 
 int volume_tidy(struct volume *volume, struct err *e)
 {
-    /* Closed once the lock is free, since giving back a large file's space takes a while. */
+    /* The files are closed after the lock is released, since freeing their space takes a while. */
     AUTO(overlay_close_drop) struct overlay *unlinked = NULL;
     LOCKED(&volume->syncing);
     return unlink_retired(volume, &unlinked, e);

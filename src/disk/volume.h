@@ -18,7 +18,7 @@
 /* The most that one write of a guest's can add to an overlay. */
 #define VOLUME_MAX_WRITE (MIB + 4 * KIB)
 
-/* May lie in memory that the daemon shares. struct disk_counters explains the later members. */
+/* The gauge may lie in memory that the daemon shares. struct disk_counters explains the counts. */
 struct volume_gauge {
     _Atomic uint64_t bytes; /* in all overlays */
     _Atomic uint64_t limit;
@@ -40,8 +40,7 @@ struct volume_spec {
 
 struct volume;
 
-/* Recovers the overlays that it finds. -EMEDIUMTYPE if a guest's kernel wrote one of them and the
- * spec's writer is the host's kernel. */
+/* Recovers its overlays. -EMEDIUMTYPE if a guest's kernel wrote one and `writer` is the host's. */
 int volume_open(const struct volume_spec *spec, struct volume **out, struct err *e);
 void volume_close(struct volume *volume);
 DEFINE_DROP(struct volume *, volume_close)
@@ -69,7 +68,7 @@ int volume_settle(struct volume *volume, const char *snapshot, struct pack_tag n
 /* Removes the overlays that a settle retired. The next flush or store does so too. */
 int volume_tidy(struct volume *volume, struct err *e);
 /*
- * For a process that is about to exit while other threads run on. What was cut and not settled is
+ * Call it before exiting while other threads run on. What was cut and not settled is
  * flushed, for another try; other writes that no flush has covered may be lost.
  */
 int volume_shut_down(struct volume *volume, struct err *e);

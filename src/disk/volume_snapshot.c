@@ -11,7 +11,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 
-/* Fewer than this take a snapshot a few milliseconds, and are mostly the journal in any case. */
+/* Fewer blocks than this take a snapshot a few milliseconds, and are mostly the journal anyway. */
 #define WORTH_STORING_AHEAD 64
 /* Storing at leisure stops, until the next snapshot, once this many blocks were stored in vain. */
 #define WASTE_LIMIT 2048
@@ -97,7 +97,7 @@ static int fail_storing(struct volume *volume, struct err *e)
     return err_code(e);
 }
 
-/* It stays open for as long as `storing` is held, though a cut may put another above it. */
+/* The overlay stays open while `storing` is held, though a cut may put another above it. */
 static struct overlay *current_top(struct volume *volume)
 {
     STACK_SHARED(volume);
@@ -149,7 +149,7 @@ int volume_cut(struct volume *volume, struct err *e)
     return 0;
 }
 
-/* The newest overlay, from `newest` down, that changed the block. */
+/* Returns the newest overlay, from `newest` down, that changed the block. */
 static struct overlay *last_to_change(struct overlay *newest, uint64_t block)
 {
     while (newest && block_map_next(newest->map, block, block + 1) != block)

@@ -15,7 +15,7 @@ struct volume {
 
     pthread_mutex_t storing;
     struct pack_writer *pack_writer;
-    bool has_stored_root; /* and it covers every closed overlay */
+    bool has_stored_root; /* stored_root covers every closed overlay */
     struct tree_root stored_root;
 
     pthread_rwlock_t stack; /* shared for I/O; held alone to cut or settle */

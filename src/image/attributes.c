@@ -45,7 +45,7 @@ static int xattr_add(struct attributes *attributes, const char *name, const void
     return 0;
 }
 
-/* Not what other systems add, nor the label that the building machine's policy gave the file. */
+/* Other systems' attributes are dropped, and so is the building machine's security label. */
 static bool xattr_is_wanted(const char *name)
 {
     if (text_equal(name, "security.selinux"))

@@ -1,5 +1,4 @@
-/* attributes.h: a file's owner, mode, time, extended attributes and ACLs, from its archive entry.
- */
+/* attributes.h: a file's owner, mode, time, extended attributes and ACLs, from an archive. */
 #pragma once
 
 #include <archive_entry.h>

@@ -81,7 +81,7 @@ static int read_directory(struct build *b, int fd, struct err *e)
     return unpack_directory(&b->files, b->recipe->source, &b->recipe->reading, e);
 }
 
-/* What kind of archive it is shows only once all of it has been read, and a pipe is read once. */
+/* An archive's kind shows only once all of it has been read, and a pipe can be read only once. */
 static int read_archive(struct build *b, int fd, struct err *e)
 {
     if (unpack_tar(&b->files, fd, &b->recipe->reading, e) < 0)

@@ -15,7 +15,7 @@
 
 static int open_in_directory(int directory_fd, const char *path, struct span *out, struct err *e)
 {
-    /* O_NONBLOCK, so that a FIFO is refused instead of waited for. */
+    /* O_NONBLOCK has a FIFO refused instead of waited for. */
     struct open_how how = {.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
     AUTO_FD int fd = (int)syscall(SYS_openat2, directory_fd, path, &how, sizeof(how));

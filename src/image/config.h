@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* As JSON text. */
+/* The limit applies to the config as JSON text. */
 #define IMAGE_CONFIG_MAX_BYTES (256u << 10)
 
 /* `assignment` is NAME=VALUE. */

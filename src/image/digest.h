@@ -15,12 +15,12 @@ struct digest {
     bool failed;
 };
 
-/* Exactly SHA-256 or SHA-512 in lower case, and so safe in a path and in a message. */
+/* A valid digest is SHA-256 or SHA-512 in lower case, and so is safe in a path or a message. */
 bool digest_is_valid(const char *text);
 
 int digest_start(struct digest *digest, const char *declared, struct err *e);
 void digest_add(struct digest *digest, const void *bytes, size_t length);
-/* -EBADMSG on a mismatch. `kind` names the digest in the message. */
+/* Returns -EBADMSG on a mismatch. `kind` names the digest in the message. */
 int digest_check(struct digest *digest, const char *kind, struct err *e);
 void digest_free(struct digest *digest);
 #define AUTO_DIGEST AUTO(digest_free)

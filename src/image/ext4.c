@@ -83,7 +83,7 @@ static void set_device(struct ext2_inode *inode, dev_t device)
         inode->i_block[1] = (low & 0xff) | (high & 0xfff) << 8 | (low & ~0xffu) << 12;
 }
 
-/* Anything but a directory or a symbolic link. */
+/* Writes anything but a directory or a symbolic link. */
 static int write_file(struct ext4_writer *w, const struct node *node, struct err *e)
 {
     ext2_ino_t number = node->inode_number;

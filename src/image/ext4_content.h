@@ -21,5 +21,5 @@ struct ext4_writer {
 int ext4_write_content(struct ext4_writer *writer, ext2_ino_t number, struct ext2_inode *inode,
                        struct span content, struct err *e);
 
-/* 0 for 0; else turns a libext2fs result into an error of ours. */
+/* Turns a libext2fs result into 0 or an error of ours. */
 int ext4_check(errcode_t result, struct err *e);

@@ -11,7 +11,7 @@
 #include "image/spool.h"
 
 /*
- * Listed in full, so that neither the machine's mke2fs.conf nor a newer mke2fs can add one that a
+ * All are listed, so that neither the host's mke2fs.conf nor a newer mke2fs can add one that a
  * guest's kernel lacks. The disk is never resized in place, and needs no spare superblocks.
  */
 static const char features[] = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,"
@@ -35,7 +35,7 @@ static const char *find_mke2fs(void)
     return "mke2fs";
 }
 
-/* Small, since each block of the journal that has ever been used stays in the snapshots. */
+/* The journal is small, since each of its blocks that was ever used stays in the snapshots. */
 static uint64_t journal_size(uint64_t disk_size)
 {
     return MAX(4 * MIB, MIN(disk_size / 64, 64 * MIB));

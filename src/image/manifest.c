@@ -86,7 +86,7 @@ static bool runs_here(const json_t *platform)
             text_equal(json_text(platform, "architecture"), IMAGE_ARCHITECTURE));
 }
 
-/* Such as amd64/v3, which not every processor runs. */
+/* Whether the platform is a variant, such as amd64/v3, that not every processor runs. */
 static bool needs_newer_processor(const json_t *platform)
 {
     const char *variant = json_text(platform, "variant");
@@ -168,7 +168,7 @@ static int find_in_docker(json_t *images, const char *tag, struct manifest *out,
                          json_object_get(choice.chosen, "Layers"), docker_blob, out, e);
 }
 
-/* NULL unless it is Docker's: a root filesystem may hold a manifest.json of its own. */
+/* Returns NULL unless manifest.json is Docker's, since a root filesystem may have its own. */
 static json_t *read_docker_manifest(const struct bundle *bundle)
 {
     AUTO_JSON json_t *images = NULL;

@@ -35,7 +35,7 @@ static int wait_watched(struct process *process, const struct watcher *watcher, 
     }
 }
 
-/* Its last line says why it gave up, and may quote the registry. */
+/* The last line of skopeo's log says why it gave up, and may quote the registry. */
 static int report_failure(int log_fd, struct err *e)
 {
     AUTO_BUF struct buf log = {0};

@@ -48,7 +48,7 @@ struct node {
     char *target;        /* of a symbolic link */
     dev_t device;
 
-    /* Of a directory. The root has neither a parent nor a name. */
+    /* Only directories use these fields. The root has neither a parent nor a name. */
     struct node *parent;
     struct rootfs_entry *name_in_parent;
     unsigned depth;
@@ -66,7 +66,7 @@ struct rootfs {
 int rootfs_init(struct rootfs *fs, struct spool *spool, struct err *e);
 void rootfs_free(struct rootfs *fs);
 
-/* A node that root owns, with one reference, which the caller releases. NULL without memory. */
+/* Returns a node that root owns, with one reference for the caller, or NULL without memory. */
 struct node *node_new(mode_t mode);
 void node_release(struct node *node);
 DEFINE_DROP(struct node *, node_release)
@@ -78,7 +78,7 @@ DEFINE_DROP(struct node *, node_release)
  */
 int rootfs_put(struct rootfs *fs, const char *path, struct node *node, struct err *e);
 
-/* NULL if there is none. rootfs_find does not follow a link in the last place. */
+/* These return NULL if there is no such file. rootfs_find does not follow a final link. */
 struct node *rootfs_find(struct rootfs *fs, const char *path);
 struct node *rootfs_resolve(struct rootfs *fs, const char *path);
 /* Resolves `path` to a directory, and makes what is missing of it. */

@@ -21,9 +21,9 @@ struct spool {
     uint64_t room; /* how many more bytes may be written; holes are free */
 };
 
-/* $TMPDIR, else /var/tmp: /tmp is often held in memory. */
+/* Returns $TMPDIR, or else /var/tmp, because /tmp is often held in memory. */
 const char *temporary_directory(void);
-/* An unnamed file there. Returns the descriptor, or a negative errno. */
+/* Opens an unnamed file in that directory. Returns the descriptor, or a negative errno. */
 int temporary_file_open(struct err *e);
 
 /* The new span reads as zeros. */
@@ -32,5 +32,5 @@ int spool_reserve(struct spool *spool, uint64_t length, struct span *out, struct
 int spool_write(struct spool *spool, struct span span, uint64_t at, const void *bytes,
                 size_t length, struct err *e);
 
-/* The first position from `at` on that may hold data, or the span's length. */
+/* Returns the first position from `at` on that may hold data, or the span's length. */
 uint64_t span_skip_hole(struct span span, uint64_t at);

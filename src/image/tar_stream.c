@@ -92,7 +92,7 @@ static la_ssize_t read_uncompressed(struct archive *archive, void *state, const 
 
 static int open_decompressor(struct tar_stream *stream, struct err *e)
 {
-    /* Not "all": for some formats libarchive would run another program. */
+    /* The filters are listed one by one, because for some others libarchive would run a program. */
     static int (*const supports[])(struct archive *) = {
         archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
         archive_read_support_filter_xz,   archive_read_support_filter_zstd,

@@ -9,7 +9,7 @@
 
 #include "image/digest.h"
 
-/* As a span's length: all that the descriptor, which may be a pipe, has left. */
+/* As a span's length, this means all that is left in the descriptor, which may be a pipe. */
 #define UNTIL_END UINT64_MAX
 
 struct tar_stream;
@@ -18,7 +18,7 @@ struct tar_stream;
 int tar_stream_open(struct span input, struct digest *uncompressed, struct tar_stream **out,
                     struct err *e);
 struct archive *tar_stream_archive(struct tar_stream *stream);
-/* After the last entry: whether the end marker came, or the input merely stopped. */
+/* Whether the end marker came, or the input merely stopped. Call it after the last entry. */
 bool tar_stream_saw_end(struct tar_stream *stream);
 /* Reads whatever follows the last entry, which a decompressor's own checks need. */
 int tar_stream_finish(struct tar_stream *stream, struct err *e);

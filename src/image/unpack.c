@@ -16,7 +16,7 @@ struct rootfs_unpacking {
     const struct watcher *watcher;
     bool is_layer;
 
-    /* For a directory, whose entries come with the host's paths and without hard links. */
+    /* Only a directory needs these: its entries come with the host's paths and no hard links. */
     size_t prefix_length;
     struct archive_entry_linkresolver *links;
 };
@@ -24,7 +24,7 @@ struct rootfs_unpacking {
 DEFINE_DROP(struct archive *, archive_read_free)
 DEFINE_DROP(struct archive_entry_linkresolver *, archive_entry_linkresolver_free)
 
-/* Where the first of the path's names that starts with `prefix` begins, or NULL. */
+/* Returns the first of the path's names that starts with `prefix`, or NULL. */
 static const char *find_name(const char *path, const char *prefix)
 {
     const char *found = strstr(path, prefix);
@@ -213,7 +213,7 @@ int unpack_layer(struct rootfs *fs, struct span blob, const char *diff_id,
     fs->layer++;
     struct rootfs_unpacking u = {
         .fs = fs, .archive = tar_stream_archive(stream), .watcher = watcher, .is_layer = true};
-    /* Some builders write no end marker, and here the DiffID shows a cut. */
+    /* Some builders write no end marker, and a layer's DiffID shows a truncation anyway. */
     if (add_entries(&u, e) < 0 || tar_stream_finish(stream, e) < 0)
         return err_code(e);
     return digest_check(&digest, "DiffID", e);

@@ -7,7 +7,7 @@
 /* Reads `fd`, which may be a pipe, to its end. */
 int unpack_tar(struct rootfs *fs, int fd, const struct watcher *watcher, struct err *e);
 
-/* The next layer of a container image: applies its whiteouts, and checks its DiffID. */
+/* Adds the next layer of a container image, applies its whiteouts and checks its DiffID. */
 int unpack_layer(struct rootfs *fs, struct span blob, const char *diff_id,
                  const struct watcher *watcher, struct err *e);
 

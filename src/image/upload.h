@@ -33,6 +33,6 @@ struct image_receiver {
 void image_receiver_init(struct image_receiver *receiver, int disk_fd);
 int image_receiver_write(struct image_receiver *receiver, const void *bytes, size_t length,
                          struct err *e);
-/* Refuses a body that was cut. After it, `image` is whole. */
+/* Refuses a truncated body. After a success, `image` is whole. */
 int image_receiver_finish(struct image_receiver *receiver, struct err *e);
 void image_receiver_free(struct image_receiver *receiver);

@@ -7,7 +7,7 @@
 
 struct watcher {
     void *state;
-    /* Told of each further amount of bytes. A failure ends the import. May be NULL. */
+    /* This is told of each further amount of bytes. It may be NULL; a failure ends the import. */
     int (*advance)(void *state, uint64_t bytes, struct err *e);
 };
 

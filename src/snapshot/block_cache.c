@@ -14,7 +14,7 @@
 #define MAX_THREADS 16
 #define MAX_RUN 64
 
-/* All in blocks. Slots are prime, because filesystems put their metadata at powers of two. */
+/* Sizes are in blocks. The slot count is prime, as filesystems put metadata at powers of two. */
 struct tuning {
     size_t slots;
     size_t window;  /* the furthest that it reads ahead */
@@ -51,7 +51,7 @@ struct block_cache {
     uint8_t *memory;
     _Atomic uint64_t uses; /* of new blocks, since the last rest */
 
-    pthread_mutex_t lock; /* all that follows */
+    pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t queued;
     struct block_run *queue, **queue_end;
     size_t queue_length;
@@ -100,7 +100,7 @@ static uint8_t *bytes_of(const struct block_cache *cache, const struct block_slo
     return cache->memory + (size_t)(slot - cache->slots) * BLOCK_BYTES;
 }
 
-/* One call instead of a fault for each page. If it fails, the faults still do the job. */
+/* One call maps the pages, instead of a fault for each. If it fails, the faults do the job. */
 static void make_room(const struct block_cache *cache, const struct block_slot *slot)
 {
     if (!slot->filled)
@@ -161,7 +161,7 @@ static struct block_run *dequeue(struct block_cache *cache)
     return run;
 }
 
-/* NULL when the thread should end. */
+/* Returns NULL when the thread should end. */
 static struct block_run *await_run(struct block_cache *cache)
 {
     LOCKED(&cache->lock);

@@ -20,7 +20,7 @@ int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_
 void block_cache_close(struct block_cache *cache);
 DEFINE_DROP(struct block_cache *, block_cache_close)
 
-/* Any range within the disk. */
+/* Reads any range within the disk. */
 int block_cache_read(struct block_cache *cache, uint64_t offset, void *out, size_t length,
                      enum read_ahead ahead, struct err *e);
 

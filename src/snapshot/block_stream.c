@@ -15,7 +15,7 @@ struct block_batch {
     uint8_t *bytes;
 
     pthread_t thread;
-    bool in_flight; /* then its thread owns the rest, and `bytes` */
+    bool in_flight; /* while set, its thread owns the other fields and `bytes` */
     struct wanted wanted[REMOTE_BATCH_BLOCKS];
     int result;
     struct err failure;

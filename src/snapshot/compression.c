@@ -1,4 +1,4 @@
-/* Making a zstd context asks the processor for its features, which traps in a virtual machine. */
+/* Contexts are kept, as making one asks for the CPU's features, which traps in a VM. */
 #include "snapshot/compression.h"
 
 #include <pthread.h>
@@ -35,7 +35,7 @@ static void *new_expander(void)
     return ZSTD_createDCtx();
 }
 
-/* NULL if this thread cannot keep one. */
+/* Returns NULL if this thread cannot keep a context. */
 static void *kept_context(const pthread_key_t *key, void *(*make)(void), void (*drop)(void *))
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -10,5 +10,5 @@
 
 /* Returns the frame's length, or 0 if it does not fit in `room`. */
 size_t compression_shrink(const void *plain, size_t length, void *frame, size_t room);
-/* False unless the frame holds exactly `length` bytes. */
+/* Returns false unless the frame holds exactly `length` bytes. */
 bool compression_expand(const void *frame, size_t frame_length, void *plain, size_t length);

@@ -3,7 +3,7 @@
  *
  * Trust:  the bytes are a tenant's and are never interpreted. Each block that is read has been
  *         checked against the root, which the caller took from a signed record.
- * Errors: -EBADMSG names the object that is missing, cut or altered.
+ * Errors: -EBADMSG names the object that is missing, truncated or altered.
  */
 #pragma once
 
@@ -17,7 +17,6 @@ struct content_source {
     struct owner project, image;
 };
 
-/* Usable with AUTO. */
 void content_source_wipe(struct content_source *source);
 
 /* Stores a raw disk file as an image's content, durably. Its size is a multiple of BLOCK_BYTES. */
@@ -27,7 +26,7 @@ int content_store_image(struct store *store, const struct owner *image, struct p
 struct content_reader;
 int content_open(struct store *store, const struct content_source *source,
                  struct content_reader **out, struct err *e);
-/* The next block that is not all zeroes, in order. Returns 1, or 0 after the last. */
+/* Reads the next block that is not all zeroes, in order. Returns 1, or 0 after the last. */
 int content_next(struct content_reader *reader, uint64_t *offset, uint8_t block[static BLOCK_BYTES],
                  struct err *e);
 void content_close(struct content_reader *reader);

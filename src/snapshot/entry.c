@@ -17,7 +17,7 @@ enum entry_encoding { ENCODING_RAW, ENCODING_ZSTD };
 DEFINE_DROP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
 DEFINE_DROP(EVP_KDF_CTX *, EVP_KDF_CTX_free)
 
-/* Looked up once, since OpenSSL would otherwise take a lock to do so for every block. */
+/* The algorithms are looked up once, since OpenSSL would otherwise take a lock for every block. */
 static struct algorithms {
     EVP_MD *sha256;
     EVP_CIPHER *aes_gcm;

@@ -4,7 +4,7 @@
  * The seal binds it to its owner, its pack, its number there, its type and its hash, so an entry
  * that was moved anywhere else does not open. docs/storage-format.md has the bytes.
  *
- * Trust:  stored bytes are the store's word until entry_open has accepted them.
+ * Trust:  stored bytes are untrusted until entry_open has accepted them.
  * Errors: -EBADMSG for an entry that is not exactly the one asked for.
  */
 #pragma once
@@ -33,7 +33,7 @@ struct ref {
     struct locator locator;
 };
 
-/* Good for one pack only. */
+/* These keys are valid for one pack only. */
 struct pack_keys {
     char owner[ID_SIZE];
     struct pack_id pack;
@@ -42,7 +42,6 @@ struct pack_keys {
 
 int pack_keys_derive(const struct owner *owner, uint32_t key_version, const struct pack_id *pack,
                      struct pack_keys *out, struct err *e);
-/* Usable with AUTO. */
 void pack_keys_wipe(struct pack_keys *keys);
 
 static inline size_t entry_plain_bytes(enum entry_type type)
@@ -50,7 +49,7 @@ static inline size_t entry_plain_bytes(enum entry_type type)
     return type == ENTRY_NODE ? NODE_BYTES : BLOCK_BYTES;
 }
 
-/* SHA-256 of the first BLOCK_BYTES: a whole block, or a node's hashes. */
+/* Computes the SHA-256 of the first BLOCK_BYTES: a whole block, or a node's hashes. */
 int entry_hash(const uint8_t *plain, uint8_t out[static HASH_BYTES], struct err *e);
 bool block_is_zero(const uint8_t block[static BLOCK_BYTES]);
 
@@ -59,7 +58,7 @@ bool block_is_zero(const uint8_t block[static BLOCK_BYTES]);
  * the plain bytes and ENTRY_OVERHEAD. Returns the length that the entry has once it is sealed.
  */
 size_t entry_encode(enum entry_type type, const uint8_t *plain, uint8_t *out);
-/* In place. Never call it twice for one locator: its entry number is the nonce. */
+/* Seals in place. Never call it twice for one locator, whose entry number is the nonce. */
 int entry_seal(const struct pack_keys *keys, enum entry_type type, const struct ref *ref,
                uint8_t *entry, size_t length, struct err *e);
 

@@ -7,7 +7,7 @@
 
 #define PAYLOAD_TYPE "application/vnd.in-toto+json"
 
-/* What DSSE signs: its pre-authentication encoding of the type and the payload. */
+/* Appends what DSSE signs: its pre-authentication encoding of the type and the payload. */
 static int encode_for_signing(struct buf *out, const struct buf *payload, struct err *e)
 {
     buf_format(out, "DSSEv1 %zu %s %zu ", strlen(PAYLOAD_TYPE), PAYLOAD_TYPE, payload->length);

@@ -114,7 +114,7 @@ static int move_new_generations(struct key_set *from, struct key_set *to, struct
             return err_set(e, -E2BIG, "there are over %d generations", KEY_GENERATIONS_MAX);
         to->generations[to->count++] = TAKE(from->generations[i]);
     }
-    /* Never backwards, whatever file is put back. */
+    /* The current generation never moves backwards, whatever file is put back. */
     for (size_t i = to->current; i < to->count; i++) {
         if (text_equal(to->generations[i]->id, current))
             to->current = i;

@@ -13,14 +13,14 @@
 
 #define KEY_GENERATIONS_MAX 1024
 
-/* What one rotation adds. Both keys go by the id of the signing key. */
+/* A rotation adds one generation. Both of its keys go by the id of the signing key. */
 struct key_generation {
     char id[KEY_ID_SIZE];
     uint8_t master[KEY_BYTES];
     EVP_PKEY *signing;
 };
 
-/* Only ever grows, so a pointer to a generation stays good. */
+/* A set only ever grows, so a pointer to a generation stays valid. */
 struct key_set {
     uint8_t mac_key[KEY_BYTES];
     size_t count, current;

@@ -32,7 +32,7 @@ int keyring_rotate(struct keyring *keyring, struct err *e);
 /* Makes the keys of the next rotation now, so that other hosts can have them before any is used. */
 int keyring_stage(struct keyring *keyring, char id[static KEY_ID_SIZE], struct err *e);
 
-/* The id of the first signing key: the same on every host of an installation, for ever. */
+/* Returns the first signing key's id, which is the same on every host of an installation. */
 const char *keyring_identity(const struct keyring *keyring);
 
 /* {"keys": [{"keyid", "algorithm": "ed25519", "publicKey": PEM, "current": bool}]} */
@@ -41,13 +41,13 @@ json_t *keyring_public_keys(struct keyring *keyring);
 /* The id of the current signing key. The text lasts as long as the keyring. */
 const char *keyring_current_key(struct keyring *keyring);
 
-/* Ed25519, under the key that `signature` names. Verifying fails with -EBADMSG. */
+/* These use Ed25519, under the key that `signature` names. Verifying fails with -EBADMSG. */
 int keyring_sign(struct keyring *keyring, const void *bytes, size_t length,
                  struct signature *signature, struct err *e);
 int keyring_verify(struct keyring *keyring, const void *bytes, size_t length,
                    const struct signature *signature, struct err *e);
 
-/* HMAC-SHA-256 under a key for `purpose` alone. A rotation does not change it. */
+/* Computes HMAC-SHA-256 under a key for `purpose` alone, which no rotation changes. */
 int keyring_mac(struct keyring *keyring, const char *purpose, const void *bytes, size_t length,
                 uint8_t out[static HASH_BYTES], struct err *e);
 
@@ -57,6 +57,6 @@ int keyring_mac(struct keyring *keyring, const char *purpose, const void *bytes,
  */
 int keyring_add_data_key(struct keyring *keyring, const char *owner, const char *wrapped,
                          struct buf *out, struct err *e);
-/* -EBADMSG if they were altered, or wrapped for another owner or by another installation. */
+/* Returns -EBADMSG if the keys were altered, or wrapped for another owner or installation. */
 int keyring_unwrap(struct keyring *keyring, const char *owner, const char *wrapped,
                    struct data_keys *out, struct err *e);

@@ -9,7 +9,7 @@
 #include "snapshot/format.h"
 #include "store/store.h"
 
-/* What an object counts for in a quota: whole pages, as a filesystem would. A record is one. */
+/* An object counts in a quota as whole pages, as in a filesystem. A record counts as one page. */
 #define OBJECT_PAGE_BYTES 4096
 #define RECORD_COST OBJECT_PAGE_BYTES
 int64_t layout_object_cost(uint64_t size);
@@ -23,5 +23,5 @@ const char *layout_pack_key(char out[static STORE_KEY_SIZE], const char *owner,
 const char *layout_tag_key(char out[static STORE_KEY_SIZE], const char *owner, struct pack_tag tag);
 const char *layout_record_key(char out[static STORE_KEY_SIZE], const char *owner, const char *id);
 
-/* False unless `key` is one of the owner's packs. */
+/* Returns false unless `key` is one of the owner's packs. */
 bool layout_parse_pack_key(const char *key, const char *owner, struct pack_id *out);

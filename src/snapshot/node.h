@@ -20,13 +20,12 @@ bool node_is_zero(const uint8_t node[static NODE_BYTES]);
 struct tree_shape {
     uint64_t blocks;
     unsigned root_level;
-    /* What zeroes hash to at each level. The last of a level differs, since it is padded. */
+    /* The hashes of zeroes at each level. The last node of a level differs, since it is padded. */
     uint8_t zero[TREE_MAX_LEVELS + 1][HASH_BYTES], last_zero[TREE_MAX_LEVELS + 1][HASH_BYTES];
 };
 
 int tree_shape_init(struct tree_shape *shape, uint64_t blocks, struct err *e);
 
-/* A position in a tree. */
 struct tree_position {
     unsigned level;
     uint64_t first_block;

@@ -3,7 +3,6 @@
 #include <search.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "snapshot/layout.h"
 #include "snapshot/tree.h"
 
@@ -82,7 +81,7 @@ static struct used_pack *find_pack(const struct usage *usage, const struct pack_
     return found ? *found : NULL;
 }
 
-/* Only its index is kept, since a large snapshot has more packs than we have descriptors. */
+/* Only a pack's index is kept, since a large snapshot has more packs than we have descriptors. */
 static int add_pack(struct usage *usage, const struct pack_id *id, struct used_pack **out,
                     struct err *e)
 {

@@ -16,15 +16,15 @@ struct open_packs {
     struct pack_tag tag;
 };
 
-/* What they count for in a quota. Drafts are not listed. */
+/* Gives what the packs count for in a quota. Drafts are left out. */
 int open_packs_measure(const struct open_packs *packs, int64_t *cost, struct err *e);
-/* Removes them, and the drafts of writers that have died. Nobody may be using the tag. */
+/* Removes the packs, and the drafts of writers that have died. Nobody may be using the tag. */
 int open_packs_remove(const struct open_packs *packs, struct err *e);
 
 struct derived_tree {
     const struct content_source *parent;
     struct tree_root root; /* the hash and the locator are given, and the rest is filled in */
-    /* Is asked for room before a pack is copied. A pack that it refuses stays as it is. */
+    /* The meter is asked for room before a pack is copied. A refused pack stays as it is. */
     pack_meter *meter;
     void *meter_context;
     int64_t cost; /* filled in: what the packs count for that the tree keeps */

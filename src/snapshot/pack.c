@@ -115,7 +115,7 @@ int pack_index_commit(const struct pack_index *index, const struct pack_keys *ke
     return store_commit(writer, e);
 }
 
-/* Names the pack in a failure to read it. One that is missing or cut short counts as damaged. */
+/* Names the pack in a failure to read it. One that is missing or truncated counts as damaged. */
 static int blame(struct pack *pack, struct err *e)
 {
     if (e->code == -ENOENT)
@@ -175,7 +175,7 @@ const struct pack_index *pack_index(const struct pack *pack)
     return &pack->index;
 }
 
-/* How many of `wanted`, from the first, lie in order and close together; and where they end. */
+/* Counts the leading entries of `wanted` that lie in order and close together; gives their end. */
 static size_t count_neighbours(const struct pack *pack, const struct wanted *wanted, size_t count,
                                uint32_t *end)
 {

@@ -2,8 +2,8 @@
  * pack.h: one pack object: sealed entries, then an authenticated index of where each lies.
  *
  * Threads: an open pack may be shared.
- * Errors:  -EBADMSG names a pack that is missing, cut, altered or someone else's. -ESTALE says
- *          that it was rewritten since it was opened: open it again.
+ * Errors:  -EBADMSG names a pack that is missing, truncated, altered or someone else's. -ESTALE
+ * says that it was rewritten since it was opened: open it again.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ struct pack_index {
 /* Reads the structure from the last `length` bytes of a pack. It does not authenticate them. */
 int pack_index_parse(const void *tail, size_t length, uint64_t pack_size, struct pack_index *out,
                      struct err *e);
-/* NULL if the pack does not hold that entry. */
+/* Returns NULL if the pack does not hold that entry. */
 const struct pack_slot *pack_index_find(const struct pack_index *index, uint32_t entry);
 void pack_index_free(struct pack_index *index);
 /* Ends a pack whose entries `writer` already has, and makes it durable. */

@@ -53,7 +53,7 @@ static void let_go(struct handle **place)
     free(handle);
 }
 
-/* The pack's place in the table, or else the one that was used longest ago. */
+/* Returns the pack's place in the table, or else the place that was used longest ago. */
 static struct handle **place_for(struct pack_reader *reader, const struct locator *locator)
 {
     struct handle **oldest = reader->table;

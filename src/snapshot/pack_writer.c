@@ -22,7 +22,7 @@ struct pack_writer {
     struct pack_tag tag;
     pack_meter *meter;
     void *meter_context;
-    pthread_mutex_t lock; /* all that follows */
+    pthread_mutex_t lock; /* guards all that follows */
     struct pack_draft *draft;
     struct buf committed; /* of struct pack_id */
     uint64_t committed_bytes;
@@ -105,7 +105,7 @@ static int draft_commit(struct pack_writer *writer, struct pack_draft *draft, st
     return buf_check(&writer->committed, e);
 }
 
-/* If that fills the pack, it becomes the caller's to commit, so that other adds need not wait. */
+/* A pack that this fills becomes the caller's to commit, so that other adds need not wait. */
 static int append(struct pack_writer *writer, struct entry_batch *batch, struct pack_draft **full,
                   struct err *e)
 {

@@ -21,12 +21,11 @@ int pack_writer_open(struct store *store, const struct owner *owner, struct pack
 void pack_writer_close(struct pack_writer *writer);
 DEFINE_DROP(struct pack_writer *, pack_writer_close)
 
-/* Is asked before each write to the store, and fails the add by failing. */
+/* A meter is called before each write to the store. Its failure fails the add. */
 typedef int pack_meter(void *context, uint64_t bytes, struct err *e);
 void pack_writer_set_meter(struct pack_writer *writer, pack_meter *meter, void *context);
 
-/* `plain` holds `count` entries end to end. A block of zeroes is not stored: its ref is all zero.
- */
+/* `plain` holds `count` entries end to end. A block of zeroes is not stored, and its ref is 0. */
 int pack_writer_add(struct pack_writer *writer, enum entry_type type, const uint8_t *plain,
                     size_t count, struct ref *out, struct err *e);
 int pack_writer_commit(struct pack_writer *writer, struct err *e);

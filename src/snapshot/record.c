@@ -133,7 +133,7 @@ static void read_root(const json_t *predicate, struct tree_root *out)
     }
 }
 
-/* Takes what it can. The caller finds whatever was wrong by describing the result again. */
+/* Reads the fields leniently. The caller finds any fault by describing the result again. */
 static void read_fields(const json_t *predicate, struct snapshot_record *out)
 {
     const json_t *source = json_object_get(predicate, "source");
@@ -211,7 +211,7 @@ int record_open(struct keyring *keyring, const char *envelope, const char *owner
     struct snapshot_record record;
     if (open_statement(keyring, envelope, &record, e) < 0)
         return err_wrap(e, "the record of %s", id);
-    /* Whose it is instead stays unsaid: that would name another project's snapshot. */
+    /* The error does not name the owner, since that would reveal another project's snapshot. */
     if (!text_equal(record.owner, owner) || !text_equal(record.id, id))
         return err_set(e, -EBADMSG, "the record of %s was signed for something else", id);
     *out = record;

@@ -38,7 +38,7 @@ const char *record_checksum(char out[static CHECKSUM_SIZE], const struct tree_ro
 const char *record_storage_url(char out[static STORAGE_URL_SIZE], const char *project,
                                const char *snapshot);
 
-/* The only reader of storage URLs. For an image's, `owner` and `id` are both the image's id. */
+/* This is the only parser of storage URLs. For an image, `owner` and `id` are both its id. */
 bool record_parse_storage_url(const char *url, char owner[static ID_SIZE], char id[static ID_SIZE]);
 
 /* Appends the signed envelope. */

@@ -7,7 +7,7 @@
 #include "base/hex.h"
 #include "snapshot/node.h"
 
-/* For each level. A prime, because filesystems put their metadata at powers of two. */
+/* Each level caches this many nodes: a prime, as filesystems put metadata at powers of two. */
 #define CACHED_NODES 61
 
 struct cached_node {
@@ -19,7 +19,7 @@ struct cached_node {
 struct tree {
     struct pack_reader *packs;
     struct tree_shape shape;
-    pthread_mutex_t lock; /* all that follows */
+    pthread_mutex_t lock; /* guards all that follows */
     struct tree_root root;
     struct cached_node *cache[TREE_MAX_LEVELS][CACHED_NODES];
 };
@@ -93,7 +93,7 @@ static int read_node(struct tree *tree, struct tree_position position, const str
     return 0;
 }
 
-/* With the lock held. The bytes last until the next call for that level; NULL is a failure. */
+/* The caller holds the lock. The bytes last until the next call for that level. NULL is failure. */
 static const uint8_t *cached_node(struct tree *tree, struct tree_position position,
                                   const struct ref *ref, struct err *e)
 {
@@ -226,8 +226,7 @@ static void derive_block(struct derivation *d, struct tree_position position, st
         *ref = tree_shape_zero_ref(&d->tree->shape, position);
 }
 
-/* Applies the next changes that fall under `ref`, of which there is one at least, and updates it.
- */
+/* Applies the next changes that fall under `ref`, which are one at least, and updates it. */
 static int derive(struct derivation *d, struct tree_position position, struct ref *ref,
                   struct err *e)
 {

@@ -24,7 +24,7 @@ DEFINE_DROP(struct tree *, tree_close)
 
 uint64_t tree_blocks(const struct tree *tree);
 int tree_find(struct tree *tree, uint64_t block, struct ref *out, struct err *e);
-/* The first block from `block` on, and before `end`, that is not zero. Else `end`. */
+/* Moves `block` on to the first block that is not zero, or to `end` if none is before it. */
 int tree_next(struct tree *tree, uint64_t *block, uint64_t end, struct err *e);
 
 /*
@@ -54,7 +54,7 @@ int tree_derive(struct tree *tree, const struct block_ref *changes, size_t count
  */
 int tree_check_derived(struct tree *tree, struct tree_root *root, tree_visitor *visit,
                        void *context, struct err *e);
-/* Becomes a tree that was derived from it, and whose packs are committed. */
+/* Replaces the tree by one that was derived from it, and whose packs are committed. */
 void tree_advance(struct tree *tree, const struct tree_root *root);
 
 /* Gives back the memory of its cached nodes. */

@@ -59,10 +59,10 @@ struct store_backend {
 };
 
 bool store_key_is_valid(const char *key);
-/* Empty, or a key and a '/'. */
+/* A valid prefix is empty, or a key followed by a '/'. */
 bool store_prefix_is_valid(const char *prefix);
 
-/* The result of a remote `open`, which holds nothing that would need closing. */
+/* Makes the result of a remote `open`, which holds nothing that would need closing. */
 int store_object_by_version(uint64_t size, const char *version, struct store_object **out,
                             struct err *e);
 

@@ -87,7 +87,7 @@ void cache_forget(struct cache *cache, const struct store_object *object)
         cache->epochs[name.object[1] % EPOCHS]++;
 }
 
-/* The link that points to the name's slot, or else the empty one at the end of its bucket. */
+/* Returns the link that points to the name's slot, or the empty one at the end of its bucket. */
 static struct chunk_slot **find_link(struct cache *cache, const struct chunk_name *name)
 {
     uint64_t hash = name->object[0] + name->number + name->epoch * UINT64_C(0x9e3779b97f4a7c15);
@@ -203,8 +203,7 @@ int cache_read(struct cache *cache, struct store_object *object, uint64_t offset
     if (!bytes || !name_object(cache, object, &span.first))
         return err_no_memory(e);
 
-    /* Cached chunks between missing ones are fetched again: a round trip costs more than they do.
-     */
+    /* Cached chunks between missing ones are fetched again, as a round trip costs more. */
     size_t from = 0, to = roundup(span.length, CACHE_CHUNK_BYTES);
     while (from < to && load_chunk(&span, from))
         from += CACHE_CHUNK_BYTES;

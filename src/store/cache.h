@@ -15,7 +15,7 @@
 
 struct cache;
 
-/* With room for less than a chunk it keeps nothing. */
+/* A cache with room for less than a chunk keeps nothing. */
 int cache_open(int dir_fd, uint64_t bytes, struct cache **out, struct err *e);
 void cache_close(struct cache *cache);
 
@@ -41,6 +41,6 @@ struct cache_draft {
 void cache_draft_start(struct cache_draft *draft);
 void cache_draft_add(struct cache *cache, struct cache_draft *draft, const void *bytes,
                      size_t length);
-/* Once `writer` has committed the same bytes. A draft that never gets here ages out. */
+/* Call it once `writer` has committed the same bytes. A draft that is never committed ages out. */
 void cache_draft_commit(struct cache *cache, struct cache_draft *draft,
                         const struct store_writer *writer);

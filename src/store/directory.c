@@ -50,7 +50,7 @@ static const char *last_part(const char *key)
     return slash ? slash + 1 : key;
 }
 
-/* The directory that holds a key, or that a prefix names. Returns `out`. */
+/* Writes the directory that holds a key, or that a prefix names. Returns `out`. */
 static const char *folder_of(char out[static STORE_KEY_SIZE], const struct store *store,
                              const char *key)
 {
@@ -63,7 +63,7 @@ static const char *folder_of(char out[static STORE_KEY_SIZE], const struct store
     return out;
 }
 
-/* O_NONBLOCK, so that a FIFO in an object's place cannot hold the caller. */
+/* O_NONBLOCK keeps a FIFO in an object's place from blocking the caller. */
 static int open_for_reading(int dir_fd, const char *path)
 {
     struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
@@ -139,7 +139,7 @@ static int draft_write(struct store_writer *writer, const void *bytes, size_t le
         return err_sys(e, "extending its draft");
     draft->length += length;
 
-    /* Only a head start for the commit's fsync, which also reports whatever fails here. */
+    /* This write-back is a head start for the commit's fsync, which reports whatever fails here. */
     uint64_t whole_steps = draft->length - draft->length % WRITE_BACK_STEP;
     if (whole_steps > draft->written_back) {
         sync_file_range(draft->fd, (off_t)draft->written_back,
@@ -197,7 +197,7 @@ static int directory_remove(struct store *store, const char *key, struct err *e)
         return fd == -ENOENT ? 0 : fd;
     if (unlinkat(fd, last_part(key), 0) < 0 && errno != ENOENT)
         return err_sys(e, "its file");
-    /* Also when it was gone: an earlier try may have failed between these two steps. */
+    /* The sync is needed even if the file was gone: an earlier try may have failed to sync. */
     return fsync(fd) < 0 ? err_sys(e, "syncing its directory") : 0;
 }
 

@@ -1,5 +1,5 @@
 /*
- * mirror.h: makes one store hold what another does, in a way that can be cut short and run again.
+ * mirror.h: makes one store hold what another does, in a way that can be interrupted and run again.
  *
  * Objects are immutable but for collection, which only shrinks them. So one that the target already
  * has, with the same size, is the same object.
@@ -15,7 +15,7 @@ int store_inventory(struct store *store, const char *prefix, json_t *sizes, stru
 struct mirror {
     struct store *from, *to;
     json_t *wanted, *present; /* inventories of the two */
-    /* Told of bytes that are in place, on any thread. */
+    /* This is told of bytes that are in place, on any thread. */
     void (*advance)(void *context, uint64_t bytes);
     void *context;
 };

@@ -20,7 +20,7 @@ enum relay_operation {
     RELAY_OPEN,
     RELAY_READ, /* the bytes follow a good reply */
     RELAY_DISTRUST,
-    RELAY_CREATE, /* then only these two: */
+    RELAY_CREATE, /* is followed only by the next two */
     RELAY_WRITE,  /* the bytes follow the request */
     RELAY_COMMIT,
 };
@@ -37,7 +37,7 @@ struct relay_reply {
     char version[STORE_VERSION_SIZE], text[512];
 };
 
-/* As io_write, but a peer that has gone is an error and not a signal. */
+/* Writes like io_write, but a peer that has gone is an error and not a signal. */
 int relay_send(int socket, const void *bytes, size_t length);
 
 struct store_relay;
@@ -45,5 +45,5 @@ int relay_open(struct store *store, struct cache *cache, struct store_relay **ou
 /* The share is served until its other end is closed. */
 int relay_share(struct store_relay *relay, const char *prefix, bool writable, int *out_fd,
                 struct err *e);
-/* Cuts every share off and waits for its threads. */
+/* Disconnects every share and waits for its threads. */
 void relay_close(struct store_relay *relay);

@@ -13,7 +13,7 @@ struct relay_socket {
     LIST_ENTRY(relay_socket) siblings;
     struct store_relay *relay;
     int fd;
-    struct relay_socket *share; /* NULL for a share itself, which has the rest */
+    struct relay_socket *share; /* NULL for a share, which alone uses the fields below */
     char prefix[STORE_KEY_SIZE];
     bool writable;
     size_t channels;
@@ -29,11 +29,12 @@ struct store_relay {
     bool closing;
 };
 
-static int answer(int channel, int result, const struct store_object *object, const struct err *e)
+static int send_reply(int channel, int result, const struct store_object *object,
+                      const struct err *e)
 {
     struct relay_reply reply = {.code = MIN(result, 0)};
     if (result < 0) {
-        /* The client's own store.c puts the same first clause back. */
+        /* The error's first clause is dropped, since the client's store.c adds the same one. */
         const char *clause_end = strstr(e->text, ": ");
         TEXT_COPY(reply.text, clause_end ? clause_end + 2 : e->text);
     } else if (object) {
@@ -78,7 +79,7 @@ static void serve_open(const struct relay_socket *channel, const char *key)
     AUTO(store_object_close_drop) struct store_object *object = NULL;
     struct err e;
     int result = store_object_open(channel->relay->store, key, &object, &e);
-    answer(channel->fd, refusal_as_outage(result), object, &e);
+    send_reply(channel->fd, refusal_as_outage(result), object, &e);
 }
 
 /* A false version or size gains a client nothing: the store refuses the read, so none is cached. */
@@ -92,11 +93,11 @@ static void serve_object(const struct relay_socket *channel, const struct relay_
     TEXT_COPY(object.version, request->version);
     if (request->operation == RELAY_DISTRUST) {
         cache_forget(relay->cache, &object);
-        answer(channel->fd, 0, NULL, NULL);
+        send_reply(channel->fd, 0, NULL, NULL);
         return;
     }
     int result = cache_read(relay->cache, &object, request->offset, request->length, &chunks, &e);
-    if (answer(channel->fd, refusal_as_outage(result), NULL, &e) == 0)
+    if (send_reply(channel->fd, refusal_as_outage(result), NULL, &e) == 0)
         relay_send(channel->fd, chunks + request->offset % CACHE_CHUNK_BYTES, request->length);
 }
 
@@ -136,7 +137,7 @@ static void serve_writer(const struct relay_socket *channel, const char *key)
     struct err e;
     cache_draft_start(&draft.cached);
     int result = store_create(channel->relay->store, key, &draft.writer, &e);
-    while (answer(channel->fd, result, NULL, &e) == 0 && receive(channel->fd, &next)) {
+    while (send_reply(channel->fd, result, NULL, &e) == 0 && receive(channel->fd, &next)) {
         if (next.operation == RELAY_WRITE)
             result = extend_draft(channel->fd, &draft, next.length, &e);
         else if (next.operation == RELAY_COMMIT)
@@ -154,7 +155,7 @@ static void serve_channel(const struct relay_socket *channel)
     if (!receive(channel->fd, &request))
         return;
     if (authorize(channel->share, &request, &e) < 0)
-        answer(channel->fd, e.code, NULL, &e);
+        send_reply(channel->fd, e.code, NULL, &e);
     else if (request.operation == RELAY_OPEN)
         serve_open(channel, request.key);
     else if (request.operation == RELAY_CREATE)

@@ -280,7 +280,7 @@ static int explain_transfer(const struct attempt *attempt, CURLcode outcome, str
     return err_set(e, lasting ? -EPROTO : -EAGAIN, "reaching %s: %s", host, cause);
 }
 
-/* The answer to a HEAD has no body to name the cause, so the Date of any refusal is looked at. */
+/* The reply to a HEAD has no body to name the cause, so the Date of any refusal is checked. */
 static bool correct_skew(const struct attempt *attempt)
 {
     const struct s3_response *response = attempt->response;
@@ -383,8 +383,7 @@ static int try_once(struct attempt *attempt, struct err *e)
     return judge(attempt, e);
 }
 
-/* Between half the pause and all of it, so that hosts that failed together do not retry together.
- */
+/* Sleeps half to all of the pause, so that hosts that failed together do not retry together. */
 static void back_off(int64_t *pause_ms)
 {
     uint16_t random;
@@ -406,7 +405,7 @@ int s3_send(struct s3_client *client, const struct s3_request *request,
         struct attempt attempt = {
             .client = client, .request = request, .response = response, .checksums = &checksums};
         int result = try_once(&attempt, e);
-        /* From the first failure, so that a long transfer is retried like a short one. */
+        /* The deadline counts from the first failure, so a long transfer is retried too. */
         if (!deadline)
             deadline = clock_steady_ms() + client->config->timeout_ms;
         if (result != -EAGAIN || clock_steady_ms() >= deadline)

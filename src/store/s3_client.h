@@ -1,10 +1,11 @@
 /*
- * s3_client.h: signed requests to one bucket, retried until they have a definite answer.
+ * s3_client.h: signed requests to one bucket, retried until they have a definite reply.
  *
- * Trust:   an answer is bounded and checked for its form; redirects are not followed.
+ * Trust:   a reply is bounded and checked for its form; redirects are not followed.
  * Threads: safe to share. Connections are kept and reused.
  * Errors:  -ENOENT no such key (never a missing bucket), -ESTALE another version, -ENOSPC full,
- *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing when timeout ran out.
+ *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing when the time for retries
+ * ran out.
  */
 #pragma once
 
@@ -50,5 +51,5 @@ int s3_send(struct s3_client *client, const struct s3_request *request,
 void s3_response_free(struct s3_response *response);
 #define AUTO_RESPONSE AUTO(s3_response_free)
 
-/* Not empty, and safe in a header. */
+/* A valid version is not empty, and is safe in a header. */
 bool s3_version_is_valid(const char *version);

@@ -19,5 +19,5 @@ struct s3_credentials {
 
 /* Returns the generation of what it gave. Wipe `out` after use. */
 unsigned s3_credentials_get(struct s3_credentials *credentials, struct sigv4_identity *out);
-/* After a refusal: reads the files again, and says whether there is a newer generation to try. */
+/* Reads the files again after a refusal, and says whether there is a newer generation to try. */
 bool s3_credentials_renew(struct s3_credentials *credentials, unsigned refused_generation);

@@ -55,7 +55,7 @@ static int fetch_page(struct s3_listing *listing, const struct buf *query, const
     return 0;
 }
 
-/* The key as the store knows it, or NULL for something that others have put in the bucket. */
+/* Returns the key as the store knows it, or NULL for what others have put in the bucket. */
 static const char *own_key(const struct s3_listing *listing, const char *bucket_key)
 {
     const char *key = text_after(bucket_key, listing->s3->config.prefix);
@@ -90,7 +90,7 @@ int s3_list(struct store *store, const char *prefix, store_visitor *visit, void 
     AUTO(listing_free) struct s3_listing listing;
     listing_start(&listing, store, prefix);
     const char *token = NULL;
-    /* A token counts for more than the claim that this page is the last. */
+    /* A continuation token is followed even if the page claims to be the last. */
     do {
         AUTO_BUF struct buf query = {0};
         sigv4_add_parameter(&query, "continuation-token", token);

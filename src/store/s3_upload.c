@@ -24,7 +24,7 @@ struct part {
     size_t length;
 
     pthread_t thread;
-    bool in_flight; /* then its thread owns the rest */
+    bool in_flight; /* while set, its thread owns the other fields */
     int result;
     struct err failure;
     char version[STORE_VERSION_SIZE];

@@ -32,14 +32,11 @@ DEFINE_DROP(struct store *, store_close)
 bool store_is_remote(const struct store *store);
 
 /*
- * A descriptor through which a confined process reaches the keys under `prefix` (which ends in
- * '/') and no others: a directory, or a socket that this process serves. It holds no credential.
+ * Gives a directory, or a socket that this process serves, through which a confined process reaches
+ * the keys under `prefix` (which ends in '/') and no others. It holds no credential.
  */
 int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, struct err *e);
-/*
- * The other end, for creating and opening objects. Keys keep their full form, prefix included.
- * Takes the descriptor.
- */
+/* Opens a share, to create and open objects by their full keys. Takes the descriptor. */
 int store_adopt(int shared_fd, const char *prefix, struct store **out, struct err *e);
 
 struct store_writer;
@@ -55,7 +52,7 @@ struct store_object;
 int store_object_open(struct store *store, const char *key, struct store_object **out,
                       struct err *e);
 uint64_t store_object_size(const struct store_object *object);
-/* Exactly `length` bytes, or a failure. */
+/* Reads exactly `length` bytes, or fails. */
 int store_object_read(struct store_object *object, uint64_t offset, void *out, size_t length,
                       struct err *e);
 /* Says that what was read failed authentication, so that no cached copy is served again. */

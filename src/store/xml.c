@@ -73,7 +73,7 @@ int xml_parse(const struct buf *text, json_t **out, struct err *e)
     XML_SetElementHandler(builder.parser, on_start, on_end);
     XML_SetCharacterDataHandler(builder.parser, on_text);
 
-    /* S3 keeps a slow answer alive with white space, even ahead of the XML declaration. */
+    /* S3 keeps a slow reply alive with white space, even ahead of the XML declaration. */
     size_t blank = strspn(buf_text(text), " \t\r\n");
     if (XML_Parse(builder.parser, buf_text(text) + blank, (int)(text->length - blank), true) !=
         XML_STATUS_OK)

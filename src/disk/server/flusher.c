@@ -19,7 +19,7 @@ struct flusher {
     struct volume *volume;
     int64_t store_ahead_from; /* on the steady clock, like the other times */
 
-    pthread_mutex_t lock; /* all that follows */
+    pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed;
     int64_t last_use, cut_expected_until;
     bool asleep;

@@ -10,9 +10,9 @@
 
 struct flusher;
 
-/* It runs until the process ends. */
+/* The thread runs until the process ends. */
 int flusher_start(struct volume *volume, bool store_ahead, struct flusher **out, struct err *e);
-/* Also calls `rest` whenever the disk has become idle. */
+/* Has the flusher call `rest` whenever the disk has become idle. */
 void flusher_on_idle(struct flusher *flusher, void (*rest)(void *context), void *context);
 
 void flusher_note_use(struct flusher *flusher);

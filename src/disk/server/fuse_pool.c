@@ -10,7 +10,7 @@
 
 #define MAX_WORKERS 16
 #define BUFFER_BYTES (FUSE_POOL_MAX_WRITE + 64 * KIB)
-/* Interrupts a worker's read of the connection. */
+/* This signal interrupts a worker's read of the connection. */
 #define REST_SIGNAL SIGUSR1
 
 struct worker {
@@ -28,7 +28,7 @@ struct fuse_pool {
 
 static void *work(void *context);
 
-/* NULL if there is none but `self`. */
+/* Returns a worker in that state other than `self`, or NULL. */
 static struct worker *find_other(struct fuse_pool *pool, const struct worker *self, unsigned state)
 {
     for (struct worker *worker = pool->workers; worker < pool->workers + MAX_WORKERS; worker++)
@@ -58,7 +58,7 @@ static int add_worker(struct fuse_pool *pool)
     return 0;
 }
 
-/* A request may take long, so someone else should be there for the next. */
+/* A request may take long, so another worker is started for the next if none is waiting. */
 static void set_busy(struct worker *worker, bool busy)
 {
     LOCKED(&worker->pool->lock);

@@ -1,5 +1,5 @@
 /*
- * fuse_pool.h: the threads that answer one FUSE connection.
+ * fuse_pool.h: the threads that serve one FUSE connection.
  *
  * Unlike libfuse's own loop, it can give back its threads and their large buffers when idle.
  */
@@ -15,7 +15,7 @@
 
 struct fuse_pool;
 
-/* It runs until the connection or the process ends. */
+/* The pool runs until the connection or the process ends. */
 int fuse_pool_start(struct fuse_session *session, struct fuse_pool **out, struct err *e);
 /* Asks the waiting threads to end, but for one. Takes a struct fuse_pool. */
 void fuse_pool_rest(void *context);

@@ -90,7 +90,7 @@ static void *serve_requests(void *context)
     return NULL;
 }
 
-/* The server of a daemon that was killed may still be on its way out. The lock is ours for good. */
+/* The server of a killed daemon may still be exiting. The lock is held until this process ends. */
 static int lock_overlays(struct err *e)
 {
     int64_t deadline = clock_steady_ms() + PREDECESSOR_TIMEOUT_MS;
@@ -156,7 +156,7 @@ static void prepare_process(void)
     prctl(PR_SET_NAME, "firsthand-disk"); /* it was run by the number of a descriptor */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* One heap that keeps its pages while the disk is busy, and that can all be trimmed later. */
+    /* A single heap keeps its pages while the disk is busy, and can all be trimmed later. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     mallopt(M_TRIM_THRESHOLD, 64 * MIB);

@@ -7,7 +7,7 @@
 
 #define PAUSE_MS 100
 #define OUTAGE_PAUSE_MS 250
-/* A guest can repeat a failing request without end. */
+/* Failures are logged at most this often, since a guest can repeat one without end. */
 #define LOG_INTERVAL_MS SECOND_MS
 #define REVIEW_TIMEOUT_MS (10 * SECOND_MS)
 /* A guest may have thousands of writes queued, and they should not each wait to be refused. */
@@ -37,7 +37,7 @@ static bool may_wait_for_space(struct retry *retry, int64_t now)
     return !policy->gauge->out_of_space;
 }
 
-/* Freed room shows only after a review, and the next one to end may have measured too early. */
+/* Freed room shows only after a review. Two are awaited, as the first may measure too early. */
 static bool may_wait_for_review(struct retry *retry, int64_t now)
 {
     struct retry_policy *policy = retry->policy;
