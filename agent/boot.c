@@ -15,13 +15,12 @@
 #define MAX_DISKS 2
 
 /* These filesystems must leave room for the agent, since killing a process frees none of them. */
-static int mount_memory_filesystems(const struct boot_orders *orders, struct err *e)
+static int mount_memory_filesystems(const struct boot_config *boot, struct err *e)
 {
     char shared[64], run[64];
-    TEXT_FORMAT(shared, "mode=1777,size=%um,nr_inodes=%u", orders->memory_mb / 2,
-                orders->memory_mb * 16);
-    TEXT_FORMAT(run, "mode=755,size=%um,nr_inodes=%u", orders->memory_mb / 8,
-                orders->memory_mb * 16);
+    TEXT_FORMAT(shared, "mode=1777,size=%um,nr_inodes=%u", boot->memory_mb / 2,
+                boot->memory_mb * 16);
+    TEXT_FORMAT(run, "mode=755,size=%um,nr_inodes=%u", boot->memory_mb / 8, boot->memory_mb * 16);
     if (boot_mount("tmpfs", "/dev/shm", MS_NODEV, shared, e) < 0 ||
         boot_mount("tmpfs", "/run", MS_NODEV, run, e) < 0)
         return err_code(e);
@@ -31,11 +30,11 @@ static int mount_memory_filesystems(const struct boot_orders *orders, struct err
 }
 
 /* `mounts` holds a container's disks, and is NULL in a VM. */
-static int attach_disks(const struct boot_orders *orders, const int *mounts, struct err *e)
+static int attach_disks(const struct boot_config *boot, const int *mounts, struct err *e)
 {
     static const char *const targets[MAX_DISKS] = {"/disk0", "/disk1"};
-    for (unsigned i = 0; i < orders->disk_count && i < MAX_DISKS; i++) {
-        if (!mounts && boot_vm_mount(i, targets[i], !orders->reader, e) < 0)
+    for (unsigned i = 0; i < boot->disk_count && i < MAX_DISKS; i++) {
+        if (!mounts && boot_vm_mount(i, targets[i], !boot->reader, e) < 0)
             return err_code(e);
         if (mounts && move_mount(mounts[i], "", AT_FDCWD, targets[i], MOVE_MOUNT_F_EMPTY_PATH) < 0)
             return err_sys(e, "attaching %s", targets[i]);
@@ -43,12 +42,12 @@ static int attach_disks(const struct boot_orders *orders, const int *mounts, str
     return 0;
 }
 
-static int follow(struct boot_orders *orders, const int *mounts, struct err *e)
+static int follow(struct boot_config *boot, const int *mounts, struct err *e)
 {
-    orders->hostname[sizeof orders->hostname - 1] = '\0';
-    if (mount_memory_filesystems(orders, e) < 0 || attach_disks(orders, mounts, e) < 0)
+    boot->hostname[sizeof boot->hostname - 1] = '\0';
+    if (mount_memory_filesystems(boot, e) < 0 || attach_disks(boot, mounts, e) < 0)
         return err_code(e);
-    if (!orders->reader && (boot_switch_root(!mounts, e) < 0 || boot_take_identity(orders, e) < 0))
+    if (!boot->reader && (boot_switch_root(!mounts, e) < 0 || boot_take_identity(boot, e) < 0))
         return err_code(e);
     return 0;
 }
@@ -76,12 +75,12 @@ static int boot_container(struct err *e)
 {
     if (show_limits(e) < 0)
         return err_code(e);
-    struct boot_orders orders;
+    struct boot_config boot;
     AUTO(message_fds_close) struct message_fds fds = {0};
-    ssize_t length = message_receive(BOOT_CHANNEL_FD, &orders, sizeof orders, &fds, e);
-    if (length != sizeof orders || fds.count != 1 + orders.disk_count)
-        return err_set(e, -EPROTO, "the host sent no boot orders");
-    if (boot_network_links(e) < 0 || follow(&orders, &fds.fd[1], e) < 0 ||
+    ssize_t length = message_receive(BOOT_CHANNEL_FD, &boot, sizeof boot, &fds, e);
+    if (length != sizeof boot || fds.count != 1 + boot.disk_count)
+        return err_set(e, -EPROTO, "the host sent no boot configuration");
+    if (boot_network_links(e) < 0 || follow(&boot, &fds.fd[1], e) < 0 ||
         boot_confine(fds.fd[0], e) < 0)
         return err_code(e);
     return BOOT_CHANNEL_FD;
@@ -89,14 +88,14 @@ static int boot_container(struct err *e)
 
 static int boot_vm(struct err *e)
 {
-    struct boot_orders orders;
+    struct boot_config boot;
     AUTO_FD int channel = boot_vm_begin(e);
     if (channel < 0 || boot_network_links(e) < 0)
         return err_code(e);
     /* The host saves a booted VM here, when it has no disk and no identity yet. */
-    if (io_write(channel, "", 1) < 0 || io_read(channel, &orders, sizeof orders) < 0)
-        return err_sys(e, "waiting for boot orders");
-    if (boot_vm_wake(&orders, e) < 0 || follow(&orders, NULL, e) < 0)
+    if (io_write(channel, "", 1) < 0 || io_read(channel, &boot, sizeof boot) < 0)
+        return err_sys(e, "waiting for boot configuration");
+    if (boot_vm_wake(&boot, e) < 0 || follow(&boot, NULL, e) < 0)
         return err_code(e);
     return fd_take(&channel);
 }

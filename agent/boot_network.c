@@ -8,7 +8,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "net/plan.h"
+#include "net/address_plan.h"
 
 static struct sockaddr address_of(const char *text)
 {
@@ -26,12 +26,12 @@ static int set(int fd, const char *link, unsigned long what, struct ifreq reques
 
 int boot_network_links(struct err *e)
 {
-    const char *link = PLAN_GUEST_LINK;
+    const char *link = ADDRESS_PLAN_GUEST_LINK;
     const struct ifreq up = {.ifr_flags = IFF_UP | IFF_MULTICAST};
     struct rtentry route = {
         .rt_dst = address_of("0.0.0.0"),
         .rt_genmask = address_of("0.0.0.0"),
-        .rt_gateway = address_of(PLAN_GATEWAY),
+        .rt_gateway = address_of(ADDRESS_PLAN_GATEWAY),
         .rt_flags = RTF_UP | RTF_GATEWAY,
     };
     AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -39,10 +39,11 @@ int boot_network_links(struct err *e)
         return err_sys(e, "bringing up the loopback");
     if (!if_nametoindex(link))
         return 0;
-    if (set(fd, link, SIOCSIFMTU, (struct ifreq){.ifr_mtu = PLAN_MTU}) < 0 ||
-        set(fd, link, SIOCSIFADDR, (struct ifreq){.ifr_addr = address_of(PLAN_GUEST)}) < 0 ||
-        set(fd, link, SIOCSIFNETMASK, (struct ifreq){.ifr_addr = address_of(PLAN_GUEST_MASK)}) <
+    if (set(fd, link, SIOCSIFMTU, (struct ifreq){.ifr_mtu = ADDRESS_PLAN_MTU}) < 0 ||
+        set(fd, link, SIOCSIFADDR, (struct ifreq){.ifr_addr = address_of(ADDRESS_PLAN_GUEST)}) <
             0 ||
+        set(fd, link, SIOCSIFNETMASK,
+            (struct ifreq){.ifr_addr = address_of(ADDRESS_PLAN_GUEST_MASK)}) < 0 ||
         set(fd, link, SIOCSIFFLAGS, up) < 0 || ioctl(fd, SIOCADDRT, &route) < 0)
         return err_sys(e, "setting up %s", link);
     return 0;

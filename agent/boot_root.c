@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "net/plan.h"
+#include "net/address_plan.h"
 
 #define IDENTITY_DIR "/run/firsthand"
 
@@ -91,17 +91,16 @@ static const char *fresh_id(char out[static HEX_SIZE(16)])
     return hex_encode(out, bytes, sizeof bytes);
 }
 
-int boot_take_identity(const struct boot_orders *orders, struct err *e)
+int boot_take_identity(const struct boot_config *boot, struct err *e)
 {
     char id[HEX_SIZE(16)], machine_id[40], boot_id[40], hostname[80], hosts[192];
     TEXT_FORMAT(machine_id, "%s\n", fresh_id(id));
     fresh_id(id);
     TEXT_FORMAT(boot_id, "%.8s-%.4s-%.4s-%.4s-%.12s\n", id, id + 8, id + 12, id + 16, id + 20);
-    TEXT_FORMAT(hostname, "%s\n", orders->hostname);
+    TEXT_FORMAT(hostname, "%s\n", boot->hostname);
     TEXT_FORMAT(hosts, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s", hostname);
-    const char *resolver = orders->network ? "nameserver " PLAN_GATEWAY "\n" : "";
-    if (sethostname(orders->hostname, strlen(orders->hostname)) < 0 ||
-        mkdir(IDENTITY_DIR, 0755) < 0)
+    const char *resolver = boot->network ? "nameserver " ADDRESS_PLAN_GATEWAY "\n" : "";
+    if (sethostname(boot->hostname, strlen(boot->hostname)) < 0 || mkdir(IDENTITY_DIR, 0755) < 0)
         return err_sys(e, "naming the sandbox");
     if (cover("/etc/machine-id", machine_id, e) < 0 || cover("/etc/hostname", hostname, e) < 0 ||
         cover("/etc/hosts", hosts, e) < 0 || cover("/etc/resolv.conf", resolver, e) < 0)

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "base/err.h"
-#include "runtime/boot_orders.h"
+#include "runtime/boot_config.h"
 
 /* Mounts a VM's kernel filesystems and loads its drivers. Returns the channel. */
 int boot_vm_begin(struct err *e);
 /* Sets a VM's entropy and clock, since it may be one of many resumed from the same memory. */
-int boot_vm_wake(const struct boot_orders *orders, struct err *e);
+int boot_vm_wake(const struct boot_config *boot, struct err *e);
 /* Mounts a VM's disk `index` at `target`. */
 int boot_vm_mount(unsigned index, const char *target, bool executable, struct err *e);
 
 /* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
 int boot_switch_root(bool from_initramfs, struct err *e);
 /* Sets the hostname, and covers the files that must differ between copies of one disk. */
-int boot_take_identity(const struct boot_orders *orders, struct err *e);
+int boot_take_identity(const struct boot_config *boot, struct err *e);
 
 /* Confines a container. This cannot be undone. */
 int boot_confine(int filter_fd, struct err *e);

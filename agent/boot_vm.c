@@ -89,19 +89,19 @@ int boot_vm_begin(struct err *e)
     return open_channel(e);
 }
 
-int boot_vm_wake(const struct boot_orders *orders, struct err *e)
+int boot_vm_wake(const struct boot_config *boot, struct err *e)
 {
     struct {
         int bits, length;
-        uint8_t bytes[sizeof orders->entropy];
+        uint8_t bytes[sizeof boot->entropy];
     } seed = {.bits = 8 * sizeof seed.bytes, .length = sizeof seed.bytes};
-    memcpy(seed.bytes, orders->entropy, sizeof seed.bytes);
+    memcpy(seed.bytes, boot->entropy, sizeof seed.bytes);
     AUTO_FD int generator = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
     if (generator < 0 || ioctl(generator, RNDADDENTROPY, &seed) < 0 ||
         ioctl(generator, RNDRESEEDCRNG, 0) < 0)
         return err_sys(e, "reseeding the random generator");
-    struct timespec now = {.tv_sec = orders->wall_ms / 1000,
-                           .tv_nsec = orders->wall_ms % 1000 * 1000000};
+    struct timespec now = {.tv_sec = boot->wall_ms / 1000,
+                           .tv_nsec = boot->wall_ms % 1000 * 1000000};
     return clock_settime(CLOCK_REALTIME, &now) < 0 ? err_sys(e, "setting the clock") : 0;
 }
 

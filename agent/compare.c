@@ -14,7 +14,7 @@
 enum { OLD, NEW, SIDES };
 enum { CHUNK = 128 << 10 };
 
-struct tree_comparison {
+struct disk_comparison {
     struct trail trail;
     bool quick;
 };
@@ -119,7 +119,7 @@ static const char *take_child(struct pair *pair)
     return first;
 }
 
-static int compare(struct tree_comparison *c, int old_fd, int new_fd, const char *name,
+static int compare(struct disk_comparison *c, int old_fd, int new_fd, const char *name,
                    struct err *e)
 {
     AUTO(pair_close)
@@ -167,7 +167,7 @@ int compare_trees(const char *old_root, const char *new_root, const char *path, 
     if (!holds(old_fd, name) && !holds(new_fd, name))
         return err_set(e, -ENOENT, "neither disk has %.300s", path);
 
-    struct tree_comparison comparison = {.quick = quick};
+    struct disk_comparison comparison = {.quick = quick};
     TEXT_COPY(comparison.trail.path, text_equal(path, "/") ? "" : path);
     begin();
     if (compare(&comparison, old_fd, new_fd, name, e) < 0)

@@ -715,10 +715,10 @@ paths:
 
   /v1/hosts/visit:
     get:
-      summary: Between hosts only, carry a visitor's connection to an exposed port
+      summary: Between hosts only, carry a client's connection to an exposed port
       x-access: public
       responses:
-        "101": {description: The connection now belongs to the visitor}
+        "101": {description: The connection now belongs to the client}
         default: *error
 
   /operator/nodes:

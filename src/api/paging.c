@@ -21,10 +21,8 @@ int paging_read(const struct request *request, struct page_request *out, struct 
     if (cursor && strlen(cursor) > MAX_CURSOR_BYTES)
         return err_bad_request(e, "`cursor` is longer than the limit of %d bytes",
                                MAX_CURSOR_BYTES);
-    *out = (struct page_request){.sort_column = "created_at",
-                                 .ascending = text_equal(order, "asc"),
-                                 .limit = (int64_t)count,
-                                 .cursor = cursor};
+    *out = (struct page_request){
+        .ascending = text_equal(order, "asc"), .limit = (int64_t)count, .cursor = cursor};
     return 0;
 }
 
@@ -33,9 +31,39 @@ json_t *pagination_json(size_t count, const char *next)
     return json_pack("{sI ss?}", "count", (json_int_t)count, "next", *next ? next : NULL);
 }
 
-int reply_list(struct request *request, const char *key, json_t *items, const char *next,
-               struct err *e)
+static void add_item(void *context, const void *row)
 {
-    json_t *pagination = pagination_json(json_array_size(items), next);
-    return reply_json(request, json_pack("{so so}", key, items, "pagination", pagination), e);
+    struct list_reply *list = context;
+    AUTO_JSON json_t *item = list->render(row);
+    buf_add_text(&list->text, list->count++ ? "," : "");
+    json_append(&list->text, item);
+}
+
+int list_reply_begin(struct list_reply *list, struct request *request, const char *key,
+                     json_t *(*render)(const void *row), struct err *e)
+{
+    if (paging_read(request, &list->page, e) < 0)
+        return err_code(e);
+    list->render = render;
+    list->page.visit = add_item;
+    list->page.context = list;
+    buf_format(&list->text, "{\"%s\":[", key);
+    return reply_reserve(request, PAGE_MAX_BYTES, e);
+}
+
+int list_reply_send(struct list_reply *list, struct request *request, struct err *e)
+{
+    AUTO_JSON json_t *pagination = pagination_json(list->count, buf_text(&list->next));
+    buf_add_text(&list->text, "],\"pagination\":");
+    json_append(&list->text, pagination);
+    buf_add_text(&list->text, "}");
+    if (buf_check(&list->text, e) < 0)
+        return err_code(e);
+    return reply_bytes(request, "application/json", list->text.bytes, list->text.length, e);
+}
+
+void list_reply_free(struct list_reply *list)
+{
+    buf_free(&list->text);
+    buf_free(&list->next);
 }

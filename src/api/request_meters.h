@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "api/request.h"
+#include "api/route.h"
 #include "base/histogram.h"
 
 #define STATUS_CLASSES 6

@@ -1,8 +1,8 @@
 #include "api/transfer.h"
 
-#include "api/exchange.h"
 #include "base/clock.h"
 #include "base/fields.h"
+#include "http/connections.h"
 
 /* The longest wait without progress. A small archive can hold a large file. */
 #define TRANSFER_TIMEOUT_MS (4 * MINUTE_MS)
@@ -82,7 +82,7 @@ int reply_hearsay(struct request *request, const char *content_type, struct hear
         source.close(source.state);
         return err_no_memory(e);
     }
-    *watched = (struct watched_source){source, request->connection};
+    *watched = (struct watched_source){source, request_connection(request)};
     source = (struct hearsay_source){watched, fill_while_connected, close_watched};
     return reply_set(request, MHD_HTTP_OK, hearsay_to_response(source), headers, e);
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "api/request.h"
+#include "api/route.h"
 #include "guest/stream.h"
 
 #define TRANSFER_UPLOAD_LIMIT (64 * GIB)

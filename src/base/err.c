@@ -18,7 +18,7 @@ static void compose(struct err *e, const char *format, va_list args, const char 
     text_copy(e->text, sizeof e->text, text);
 }
 
-void err_describe(struct err *e, int code, const char *reason, const char *format, ...)
+void err_describe(struct err *e, int code, enum refusal reason, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -36,7 +36,7 @@ void err_describe_errno(struct err *e, const char *format, ...)
     compose(e, format, args, strerrordesc_np(number));
     va_end(args);
     e->code = -number;
-    e->reason = NULL;
+    e->reason = NOT_REFUSED;
 }
 
 void err_prefix(struct err *e, const char *format, ...)

@@ -11,15 +11,17 @@
 
 #include <errno.h>
 
+#include "base/refusal.h"
+
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 struct err {
     int code;
-    const char *reason; /* a static string such as "not_found"; set only on a refusal */
+    enum refusal reason;
     char text[768];
 };
 
-void err_describe(struct err *e, int code, const char *reason, const char *format, ...)
+void err_describe(struct err *e, int code, enum refusal reason, const char *format, ...)
     PRINTF(4, 5);
 void err_describe_errno(struct err *e, const char *format, ...) PRINTF(2, 3);
 void err_prefix(struct err *e, const char *format, ...) PRINTF(2, 3);
@@ -31,7 +33,7 @@ static inline int err_code(const struct err *e)
 }
 
 /* Each of these fills in `e` and evaluates to its negative code. */
-#define err_set(e, code, ...) (err_describe(e, code, NULL, __VA_ARGS__), err_code(e))
+#define err_set(e, code, ...) (err_describe(e, code, NOT_REFUSED, __VA_ARGS__), err_code(e))
 #define err_refuse(e, code, reason, ...) (err_describe(e, code, reason, __VA_ARGS__), err_code(e))
 #define err_no_memory(e) err_set(e, -ENOMEM, "out of memory")
 /* Takes the code from errno and appends its description. */

@@ -32,5 +32,5 @@ struct field {
 int fields_check(const json_t *object, const struct field *fields, const char *within,
                  struct err *e);
 
-#define err_bad_request(e, ...) err_refuse(e, -EINVAL, "bad_request", __VA_ARGS__)
-#define err_not_found(e, ...) err_refuse(e, -ENOENT, "not_found", __VA_ARGS__)
+#define err_bad_request(e, ...) err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST, __VA_ARGS__)
+#define err_not_found(e, ...) err_refuse(e, -ENOENT, REFUSED_NOT_FOUND, __VA_ARGS__)

@@ -55,14 +55,14 @@ int json_check_size(const void *bytes, size_t length, size_t *cost, struct err *
     enum { COST_OF_BYTE = 3, COST_OF_VALUE = 128, COST_OF_CONTAINER = 256 };
     struct json_size size = measure(bytes, length);
     if (size.deepest > JSON_MAX_DEPTH)
-        return err_refuse(e, -EINVAL, "bad_request",
+        return err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST,
                           "the JSON is nested past the depth limit of %d", JSON_MAX_DEPTH);
     if (size.containers > JSON_MAX_CONTAINERS)
-        return err_refuse(e, -EFBIG, "payload_too_large",
+        return err_refuse(e, -EFBIG, REFUSED_PAYLOAD_TOO_LARGE,
                           "the JSON has %zu objects and lists; the limit is %d", size.containers,
                           JSON_MAX_CONTAINERS);
     if (size.values > JSON_MAX_VALUES)
-        return err_refuse(e, -EFBIG, "payload_too_large",
+        return err_refuse(e, -EFBIG, REFUSED_PAYLOAD_TOO_LARGE,
                           "the JSON has %zu values and keys; the limit is %d", size.values,
                           JSON_MAX_VALUES);
     *cost =

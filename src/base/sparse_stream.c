@@ -12,7 +12,7 @@
 #define HEADER_BYTES (MAGIC_BYTES + 4 + 8)
 #define EXTENT_HEAD_BYTES (8 + 4)
 
-#define err_malformed(e, ...) err_refuse(e, -EINVAL, "bad_request", __VA_ARGS__)
+#define err_malformed(e, ...) err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST, __VA_ARGS__)
 
 bool bytes_are_zero(const void *bytes, size_t length)
 {

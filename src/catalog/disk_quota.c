@@ -9,9 +9,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "catalog/disks.h"
 #include "project/projects.h"
 #include "project/quota.h"
-#include "sandbox/usage.h"
 #include "service/jobs.h"
 #include "snapshot/open_packs.h"
 
@@ -22,7 +22,7 @@
 enum { AHEAD_DIVISOR = 4 };
 
 /* The servers of one account. */
-struct group {
+struct server_group {
     struct disk_server **servers;
     size_t count;
 };
@@ -30,14 +30,14 @@ struct group {
 /* Drafts are in no listing, so the server's own figure counts if it is the larger. */
 static int64_t open_bytes_of(struct disk_server *server)
 {
-    LOCKED(&server->service->lock);
-    uint64_t claimed = server->disk ? disk_read_counters(server->disk).open_bytes : 0;
-    return MAX((int64_t)MIN(claimed, 2 * server->disk_size + GIB), server->listed_bytes) +
+    LOCKED(disk_servers_lock(server->service));
+    uint64_t reported = server->disk ? disk_read_counters(server->disk).open_bytes : 0;
+    return MAX((int64_t)MIN(reported, 2 * server->disk_size + GIB), server->listed_bytes) +
            server->passing_bytes;
 }
 
 /* Leaves the project's row in `project`. It is read last, since a commit moves bytes into it. */
-static int review_store(struct group group, struct project_row *project, struct err *e)
+static int review_store(struct server_group group, struct project_row *project, struct err *e)
 {
     const struct disk_server *first = group.servers[0];
     struct disk_budget *budget = first->account->budget.budget;
@@ -70,25 +70,25 @@ static int count_row(void *context, const char *const *columns, size_t count, st
 }
 
 /*
- * It goes by the rows, since one always names a disk: also between its server's end and its
- * session's, and between a resume and the next server. A reader has only its server.
+ * The measurement goes by the rows, because a disk has one even while it has no server: between its
+ * server's end and its session's, and between a resume and the next server. A reader's disk has
+ * only a server.
  */
-static int measure_overlays(struct group group, int64_t *total, struct err *e)
+static int measure_overlays(struct server_group group, int64_t *total, struct err *e)
 {
     struct service *service = group.servers[0]->service;
     AUTO_JSON json_t *by_folder = json_object();
     struct overlay_count overlays = {.by_folder = by_folder};
     if (db_run(service->db,
-               "SELECT CASE WHEN ended_at = 0 THEN disk_name ELSE '' END, SUM(overlay_bytes)"
-               " FROM sessions WHERE project_id = $1 AND disk_name <> ''"
-               " AND (ended_at <> 0 OR node_id = $2) GROUP BY 1",
+               "SELECT CASE WHEN unsaved = 0 THEN id ELSE '' END, SUM(overlay_bytes)"
+               " FROM disks WHERE project_id = $1 AND (unsaved = 1 OR node_id = $2) GROUP BY 1",
                DB_ARGS(DB_STR(group.servers[0]->account->project), DB_STR(service->node)),
                count_row, &overlays, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < group.count; i++) {
         struct disk_server *server = group.servers[i];
         int64_t bytes = overlays_measure(service, server->folder);
-        /* The server of a kept disk, which only stores it, has been counted with the kept ones. */
+        /* A server that only stores an unsaved disk has been counted by that disk's row. */
         bool named = json_object_del(by_folder, server->folder) == 0;
         server->overlay_bytes = named || text_after(server->folder, ID_READER) ? bytes : 0;
         overlays.total += server->overlay_bytes;
@@ -101,7 +101,7 @@ static int measure_overlays(struct group group, int64_t *total, struct err *e)
     return 0;
 }
 
-static int review(struct group group, int64_t *overlay_room, struct err *e)
+static int review(struct server_group group, int64_t *overlay_room, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
     struct disk_budget *budget = group.servers[0]->account->budget.budget;
@@ -121,7 +121,7 @@ int disk_quota_review(struct disk_server *server, struct err *e)
     int64_t room;
     if (disk_servers_hold(server->service, server->account, &list, e) < 0)
         return err_code(e);
-    return review((struct group){list.servers, list.count}, &room, e);
+    return review((struct server_group){list.servers, list.count}, &room, e);
 }
 
 int disk_quota_review_store(struct disk_server *server, struct err *e)
@@ -130,7 +130,7 @@ int disk_quota_review_store(struct disk_server *server, struct err *e)
     AUTO(project_row_clear) struct project_row project = {0};
     if (disk_servers_hold(server->service, server->account, &list, e) < 0)
         return err_code(e);
-    return review_store((struct group){list.servers, list.count}, &project, e);
+    return review_store((struct server_group){list.servers, list.count}, &project, e);
 }
 
 /*
@@ -149,13 +149,13 @@ static void enforce_ceiling(struct disk_server *server, int64_t room)
         server->overlay_ceiling =
             bytes + bytes / 64 + (int64_t)(16 * MIB + server->disk_size / (16 * KIB));
     } else if (bytes > server->overlay_ceiling) {
-        LOCKED(&server->service->lock);
+        LOCKED(disk_servers_lock(server->service));
         if (server->disk)
             disk_kill(server->disk, "went on writing past its project's overlay quota");
     }
 }
 
-static int review_if_due(struct group group, struct err *e)
+static int review_if_due(struct server_group group, struct err *e)
 {
     struct disk_account *account = group.servers[0]->account;
     struct disk_budget *budget = account->budget.budget;
@@ -184,7 +184,8 @@ static int review_all(struct service *service, struct err *e)
         while (end < list.count && list.servers[end]->account == list.servers[first]->account)
             end++;
         /* A project that has been deleted is not found, and its sessions are about to end. */
-        int reviewed = review_if_due((struct group){list.servers + first, end - first}, &failure);
+        int reviewed =
+            review_if_due((struct server_group){list.servers + first, end - first}, &failure);
         if (reviewed < 0 && reviewed != -ENOENT) {
             *e = failure;
             result = reviewed;
@@ -196,14 +197,14 @@ static int review_all(struct service *service, struct err *e)
 /* False if the server says that its packs are as they were at the last listing. */
 static bool needs_listing(struct disk_server *server, struct pack_tag *tag, uint64_t *stamp)
 {
-    LOCKED(&server->service->lock);
+    LOCKED(disk_servers_lock(server->service));
     *tag = server->tag;
     *stamp =
         server->disk ? disk_read_counters(server->disk).open_packs_stamp : server->listed_stamp;
     return *stamp != server->listed_stamp;
 }
 
-/* A chore of its own, since a listing may wait for the store. */
+/* This is a periodic job of its own, since a listing may wait for the store. */
 static int list_open_packs(struct service *service, struct err *e)
 {
     AUTO(disk_server_list_release) struct disk_server_list list = {0};
@@ -221,7 +222,7 @@ static int list_open_packs(struct service *service, struct err *e)
             result = err_code(e);
             continue;
         }
-        LOCKED(&service->lock);
+        LOCKED(disk_servers_lock(service));
         if (memcmp(&server->tag, &packs.tag, sizeof packs.tag) == 0) {
             server->listed_stamp = stamp;
             server->listed_bytes = bytes;
@@ -232,9 +233,21 @@ static int list_open_packs(struct service *service, struct err *e)
 
 int disk_quota_start(struct service *service, struct err *e)
 {
-    if (chore_start(service, "supervising disk servers", disk_servers_supervise, SECOND_MS, e) <
-            0 ||
-        chore_start(service, "reviewing disk budgets", review_all, REVIEW_EVERY_MS, e) < 0)
+    if (periodic_job_start(service, "supervising disk servers", disk_servers_supervise, SECOND_MS,
+                           e) < 0 ||
+        periodic_job_start(service, "reviewing disk budgets", review_all, REVIEW_EVERY_MS, e) < 0)
         return err_code(e);
-    return chore_start(service, "measuring open packs", list_open_packs, REVIEW_EVERY_MS, e);
+    return periodic_job_start(service, "measuring open packs", list_open_packs, REVIEW_EVERY_MS, e);
+}
+
+int disk_quota_measure_overlays(struct service *service, const char *project, int64_t *bytes,
+                                struct err *e)
+{
+    *bytes = 0;
+    if (db_numbers(service->db,
+                   "SELECT SUM(overlay_bytes) FROM disks WHERE project_id = $1 AND unsaved = 1",
+                   DB_ARGS(DB_STR(project)), bytes, e) < 0)
+        return err_code(e);
+    *bytes += disk_servers_total(service, project).overlay_bytes;
+    return 0;
 }

@@ -9,9 +9,13 @@
 
 #include "catalog/disk_servers.h"
 
-/* Starts the chores that supervise disk servers and review their budgets each second. */
+/* Starts the periodic jobs that supervise disk servers and review their budgets each second. */
 int disk_quota_start(struct service *service, struct err *e);
 
 /* Reviews the budget of the server's project now: all of it, or only its part for the store. */
 int disk_quota_review(struct disk_server *server, struct err *e);
 int disk_quota_review_store(struct disk_server *server, struct err *e);
+
+/* Adds up the overlays of the project's unsaved disks, and of its disk servers on this host. */
+int disk_quota_measure_overlays(struct service *service, const char *project, int64_t *bytes,
+                                struct err *e);

@@ -1,17 +1,32 @@
 #include "catalog/disk_servers.h"
 
 #include "base/text.h"
-#include "catalog/disk_quota.h"
-#include "sandbox/usage.h"
 
-/* The callers of these four hold the service's lock. */
+#include "catalog/disks.h"
+
+struct disk_server_index {
+    pthread_mutex_t lock;
+    struct disk_account *accounts;
+};
+
+int disk_servers_open(struct service *service, struct err *e)
+{
+    return service_add_state(service, disk_servers, e);
+}
+
+pthread_mutex_t *disk_servers_lock(struct service *service)
+{
+    return &service->disk_servers->lock;
+}
+
+/* The callers of the next four functions hold the lock. */
 
 /* The server that is listed after `server`, or with NULL the first. */
 static struct disk_server *next_server(struct service *service, const struct disk_server *server)
 {
     if (server && server->next)
         return server->next;
-    struct disk_account *account = server ? server->account->next : service->disk_accounts;
+    struct disk_account *account = server ? server->account->next : service->disk_servers->accounts;
     while (account && !account->servers)
         account = account->next;
     return account ? account->servers : NULL;
@@ -20,7 +35,7 @@ static struct disk_server *next_server(struct service *service, const struct dis
 static int open_account(struct service *service, const char *project, struct disk_account **out,
                         struct err *e)
 {
-    for (*out = service->disk_accounts; *out; *out = (*out)->next)
+    for (*out = service->disk_servers->accounts; *out; *out = (*out)->next)
         if (text_equal((*out)->project, project))
             return 0;
     AUTO_FREE struct disk_account *account = calloc(1, sizeof *account);
@@ -29,8 +44,8 @@ static int open_account(struct service *service, const char *project, struct dis
     if (shared_budget_open(&account->budget, e) < 0)
         return err_code(e);
     TEXT_COPY(account->project, project);
-    account->next = service->disk_accounts;
-    *out = service->disk_accounts = TAKE(account);
+    account->next = service->disk_servers->accounts;
+    *out = service->disk_servers->accounts = TAKE(account);
     return 0;
 }
 
@@ -38,7 +53,7 @@ static void release_account(struct service *service, struct disk_account *accoun
 {
     if (--account->holders > 0)
         return;
-    struct disk_account **link = &service->disk_accounts;
+    struct disk_account **link = &service->disk_servers->accounts;
     while (*link != account)
         link = &(*link)->next;
     *link = account->next;
@@ -54,8 +69,8 @@ static void release_server(struct disk_server *server)
     free(server);
 }
 
-static int enlist(struct service *service, const char *folder, const struct disk_spec *spec,
-                  struct disk_server **out, struct err *e)
+int disk_server_register(struct service *service, const char *folder, const struct disk_spec *spec,
+                         struct disk_server **out, struct err *e)
 {
     AUTO_FREE struct disk_server *server = malloc(sizeof *server);
     if (!server)
@@ -66,7 +81,7 @@ static int enlist(struct service *service, const char *folder, const struct disk
                                    .tag = spec->tag,
                                    .overlay_bytes = overlays_measure(service, folder)};
     TEXT_COPY(server->folder, folder);
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(service));
     if (open_account(service, spec->parent->project.id, &server->account, e) < 0)
         return err_code(e);
     struct disk_account *account = server->account;
@@ -76,22 +91,16 @@ static int enlist(struct service *service, const char *folder, const struct disk
     return 0;
 }
 
-int disk_server_start(struct service *service, const char *folder, struct disk_spec *spec,
-                      struct disk_server **out, struct err *e)
+int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct err *e)
 {
-    AUTO(disk_server_stop_drop) struct disk_server *server = NULL;
     struct disk *disk;
-    if (enlist(service, folder, spec, &server, e) < 0)
-        return err_code(e);
-    spec->program_fd = service->disk_program_fd;
-    spec->store = service->store;
+    spec->program_fd = server->service->disk_program_fd;
+    spec->store = server->service->store;
     spec->budget = &server->account->budget;
-    if ((spec->budget->budget->reviews == 0 && disk_quota_review(server, e) < 0) ||
-        disk_start(spec, &disk, e) < 0)
+    if (disk_start(spec, &disk, e) < 0)
         return err_code(e);
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(server->service));
     server->disk = disk;
-    *out = TAKE(server);
     return 0;
 }
 
@@ -100,7 +109,7 @@ void disk_server_stop(struct disk_server *server)
     AUTO(disk_stop_drop) struct disk *disk = server->disk;
     if (disk)
         disk_end(disk);
-    LOCKED(&server->service->lock);
+    LOCKED(disk_servers_lock(server->service));
     struct disk_server **link = &server->account->servers;
     while (*link != server)
         link = &(*link)->next;
@@ -111,23 +120,23 @@ void disk_server_stop(struct disk_server *server)
 
 void disk_server_keep_parent(struct disk_server *server, const char *snapshot)
 {
-    LOCKED(&server->service->lock);
+    LOCKED(disk_servers_lock(server->service));
     TEXT_COPY(server->old_parent, snapshot);
 }
 
 void disk_server_settled(struct disk_server *server, struct pack_tag next_tag)
 {
-    LOCKED(&server->service->lock);
+    LOCKED(disk_servers_lock(server->service));
     server->old_parent[0] = '\0';
     server->tag = next_tag;
     server->listed_stamp = 0;
     server->listed_bytes = 0;
 }
 
-int disk_servers_kept_parents(struct service *service, const char *project, json_t *ids,
-                              struct err *e)
+int disk_servers_old_parents(struct service *service, const char *project, json_t *ids,
+                             struct err *e)
 {
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(service));
     for (struct disk_server *server = NULL; (server = next_server(service, server));) {
         if (*server->old_parent && text_equal(server->account->project, project) &&
             json_object_set_new(ids, server->old_parent, json_true()) < 0)
@@ -139,7 +148,7 @@ int disk_servers_kept_parents(struct service *service, const char *project, json
 int disk_servers_hold(struct service *service, struct disk_account *account,
                       struct disk_server_list *out, struct err *e)
 {
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(service));
     size_t count = 0;
     for (struct disk_server *server = NULL; (server = next_server(service, server));)
         count++;
@@ -159,7 +168,7 @@ void disk_server_list_release(struct disk_server_list *list)
 {
     while (list->count > 0) {
         struct disk_server *server = list->servers[--list->count];
-        LOCKED(&server->service->lock);
+        LOCKED(disk_servers_lock(server->service));
         release_server(server);
     }
     free(TAKE(list->servers));
@@ -168,7 +177,7 @@ void disk_server_list_release(struct disk_server_list *list)
 struct disk_totals disk_servers_total(struct service *service, const char *project)
 {
     struct disk_totals total = {0};
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(service));
     for (struct disk_server *server = NULL; (server = next_server(service, server));) {
         if (project && !text_equal(server->account->project, project))
             continue;
@@ -180,7 +189,7 @@ struct disk_totals disk_servers_total(struct service *service, const char *proje
 
 int disk_servers_supervise(struct service *service, struct err *e)
 {
-    LOCKED(&service->lock);
+    LOCKED(disk_servers_lock(service));
     for (struct disk_server *server = NULL; (server = next_server(service, server));) {
         if (server->disk)
             disk_supervise(server->disk);

@@ -2,9 +2,9 @@
  * disk_servers.h: the disk servers that run on this host, by project, and their supervision.
  *
  * A server is listed from before it starts until it has ended, whatever its session's status and
- * whoever holds its sandbox's gate. A project's servers share one budget, which disk_quota.h fills.
+ * whoever holds its sandbox's lock. A project's servers share one budget, which disk_quota.h fills.
  *
- * Threads: the lists, and the members that are marked so, are under the service's lock. No call
+ * Threads: the lists, and the members that are marked so, are under disk_servers_lock. No call
  *          that waits for a server is made under it.
  */
 #pragma once
@@ -18,7 +18,7 @@ struct disk_account {
     unsigned holders; /* each of its servers is one */
     char project[ID_SIZE];
     struct shared_budget budget;
-    /* For disk_quota.c's chore alone. */
+    /* These are for disk_quota.c's periodic job alone. */
     uint64_t spent_at_review;
     int64_t next_review;
 };
@@ -29,7 +29,7 @@ struct disk_server {
     char folder[2 * ID_SIZE]; /* of its overlays, under disks/ */
     uint64_t disk_size;
 
-    /* Under the service's lock. */
+    /* These are under disk_servers_lock. */
     struct disk_server *next;
     unsigned holders;
     struct disk *disk; /* NULL before it has started, and once it is no longer listed */
@@ -40,12 +40,18 @@ struct disk_server {
 
     _Atomic int64_t overlay_bytes; /* as last measured */
     _Atomic int64_t passing_bytes; /* packs that the daemon itself is copying or removing */
-    int64_t overlay_ceiling;       /* for disk_quota.c's chore alone */
+    int64_t overlay_ceiling;       /* for disk_quota.c's periodic job alone */
 };
 
-/* Fills in the spec's program, store and budget. `spec->overlay_dir_fd` is disks/<folder>. */
-int disk_server_start(struct service *service, const char *folder, struct disk_spec *spec,
-                      struct disk_server **out, struct err *e);
+int disk_servers_open(struct service *service, struct err *e);
+pthread_mutex_t *disk_servers_lock(struct service *service);
+
+/* Lists a server that has not started yet. `spec->overlay_dir_fd` is disks/<folder>. */
+int disk_server_register(struct service *service, const char *folder, const struct disk_spec *spec,
+                         struct disk_server **out, struct err *e);
+/* Fills in the spec's program, store and budget, and starts the process. */
+int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct err *e);
+/* Ends the process, if there is one, and takes the server off the list. */
 void disk_server_stop(struct disk_server *server);
 DEFINE_DROP(struct disk_server *, disk_server_stop)
 
@@ -56,8 +62,8 @@ DEFINE_DROP(struct disk_server *, disk_server_stop)
 void disk_server_keep_parent(struct disk_server *server, const char *snapshot);
 void disk_server_settled(struct disk_server *server, struct pack_tag next_tag);
 /* Adds those snapshots' ids to `ids`, as keys. */
-int disk_servers_kept_parents(struct service *service, const char *project, json_t *ids,
-                              struct err *e);
+int disk_servers_old_parents(struct service *service, const char *project, json_t *ids,
+                             struct err *e);
 
 /* Holds keep the structures, but not `disk`, from being freed. */
 struct disk_server_list {
@@ -77,5 +83,5 @@ struct disk_totals {
 
 struct disk_totals disk_servers_total(struct service *service, const char *project);
 
-/* The chore that calls disk_supervise. It needs no database, so that no outage holds it up. */
+/* A periodic job that calls disk_supervise. It needs no database, so no outage holds it up. */
 int disk_servers_supervise(struct service *service, struct err *e);

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "catalog/disk_quota.h"
+#include "catalog/disks.h"
 #include "project/projects.h"
 #include "project/quota.h"
-#include "sandbox/usage.h"
 #include "snapshot/open_packs.h"
 
 static struct open_packs packs_of(const struct disk_server *server)

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "sandbox/settings.h"
+#include "catalog/environment.h"
 #include "service/service.h"
 #include "snapshot/content.h"
 #include "snapshot/layout.h"
@@ -35,7 +35,7 @@ static int check_config(const json_t *config, struct err *e)
         return err_code(e);
     if (workdir && *workdir && *workdir != '/')
         return err_bad_request(e, "the image's working directory must be an absolute path");
-    return settings_check_env(json_object_get(config, "env"), e);
+    return environment_check(json_object_get(config, "env"), e);
 }
 
 static int describe(struct service *service, const struct image_row *image, json_t **out,
@@ -64,7 +64,7 @@ static void owner_wipe(struct owner *owner)
     OPENSSL_cleanse(owner, sizeof *owner);
 }
 
-/* Packs, then the signed record. Fills in the row's envelope and size. */
+/* Stores the packs and then the signed record. Fills in the row's envelope and size. */
 static int store_content(struct service *service, struct image_row *image, int disk_fd,
                          struct err *e)
 {
@@ -90,6 +90,12 @@ static int store_content(struct service *service, struct image_row *image, int d
     image->envelope = TAKE(envelope.bytes);
     return store_list(service->store, layout_owner_prefix(key, image->id), add_size,
                       &image->stored_bytes, e);
+}
+
+int image_find(struct service *service, const char *name, struct image_row *out, struct err *e)
+{
+    return row_find(service->db, &image_table, "WHERE name = $1 AND name <> ''",
+                    DB_ARGS(DB_STR(name)), out, e);
 }
 
 static int release_name(struct service *service, const char *name, struct err *e)

@@ -6,9 +6,7 @@
  */
 #pragma once
 
-#include "base/json.h"
-
-struct service;
+#include "service/service.h"
 
 /*
  * Stores a raw ext4 disk that the host made. `config` is {"env": {...}, "user", "workdir"}, each
@@ -18,6 +16,8 @@ int image_register(struct service *service, const char *name, int disk_fd, const
                    json_t **out, struct err *e);
 /* A list of the same objects. */
 int images_list(struct service *service, json_t **out, struct err *e);
+/* Returns 1, or 0 if no image has that name. */
+int image_find(struct service *service, const char *name, struct image_row *out, struct err *e);
 int image_remove(struct service *service, const char *name, struct err *e);
 
 /* Refuses a name that is not 1 to 255 of letters, digits and "._-/:@". */

@@ -8,39 +8,42 @@
 
 #define DEFAULT_LIFETIME (30 * DAY_MS)
 
-/* Those past the newest $2, less any that a sandbox would start from: evicting must lose no work.
+/*
+ * Selects the snapshots past the newest $2. Any that a sandbox would start from is left out,
+ * because eviction must lose no work.
  */
 #define EVICTED                                                                                    \
     "WHERE id IN (SELECT id FROM snapshots WHERE sandbox_id = $1 AND status = 'created'"           \
     " AND method IN ('manual', 'automatic') ORDER BY updated_at DESC LIMIT 256 OFFSET $2)"         \
     " AND " SNAPSHOT_IS_UNUSED
 
-static int64_t ordinary_lifetime(const json_t *settings)
+static int64_t ordinary_lifetime(const struct sandbox_settings *settings)
 {
-    const json_t *given = json_object_get(settings, "snapshotExpiration");
-    return given ? json_integer_value(given) : DEFAULT_LIFETIME;
+    return settings->snapshot_lifetime == LIFETIME_UNSET ? DEFAULT_LIFETIME
+                                                         : settings->snapshot_lifetime;
 }
 
-static int evict(struct service *service, const struct sandbox_row *sandbox, const json_t *rule,
+static int evict(struct transaction *transaction, const struct sandbox_row *sandbox,
                  struct rows *evicted, struct err *e)
 {
-    const struct db_value *args = DB_ARGS(DB_STR(sandbox->id), DB_INT(json_int(rule, "count")),
-                                          DB_INT(json_int(rule, "expiration")));
-    if (json_flag(rule, "deleteEvicted")) {
-        if (rows_select(service->db, &snapshot_table, EVICTED, args, evicted, e) < 0)
+    const struct retention_rule *rule = &sandbox->settings.retention;
+    const struct db_value *args =
+        DB_ARGS(DB_STR(sandbox->id), DB_INT(rule->count), DB_INT(rule->lifetime));
+    if (rule->deletes_older) {
+        if (rows_select(transaction->db, &snapshot_table, EVICTED, args, evicted, e) < 0)
             return err_code(e);
-        return snapshots_mark_deleted(service, evicted, e);
+        return snapshots_mark_deleted(transaction, evicted, e);
     }
-    if (!json_object_get(rule, "expiration"))
+    if (rule->lifetime == LIFETIME_UNSET)
         return 0;
 
     AUTO_ROWS struct rows demoted = {0};
-    if (rows_select(service->db, &snapshot_table, EVICTED " AND lifetime = $3", args, &demoted, e) <
-        0)
+    if (rows_select(transaction->db, &snapshot_table, EVICTED " AND lifetime = $3", args, &demoted,
+                    e) < 0)
         return err_code(e);
     for (size_t i = 0; i < demoted.count; i++) {
-        snapshot_set_lifetime(rows_at(&demoted, i), ordinary_lifetime(sandbox->settings));
-        if (row_update(service->db, &snapshot_table, rows_at(&demoted, i), e) < 0)
+        snapshot_set_lifetime(rows_at(&demoted, i), ordinary_lifetime(&sandbox->settings));
+        if (row_update(transaction->db, &snapshot_table, rows_at(&demoted, i), e) < 0)
             return err_code(e);
     }
     return 0;
@@ -50,10 +53,10 @@ static int evict(struct service *service, const struct sandbox_row *sandbox, con
  * Eviction goes by `updated_at`, which nothing else changes while a snapshot lives. Each new one
  * gets a later value than its sandbox's others, even if a clock was set back or is another host's.
  */
-static int place_last(struct service *service, struct snapshot_row *snapshot, struct err *e)
+static int place_last(struct transaction *transaction, struct snapshot_row *snapshot, struct err *e)
 {
     int64_t latest = 0;
-    if (db_numbers(service->db,
+    if (db_numbers(transaction->db,
                    "SELECT MAX(updated_at) FROM snapshots WHERE sandbox_id = $1"
                    " AND status = 'created'",
                    DB_ARGS(DB_STR(snapshot->sandbox_id)), &latest, e) < 0)
@@ -62,20 +65,20 @@ static int place_last(struct service *service, struct snapshot_row *snapshot, st
     return 0;
 }
 
-int keeping_add(struct service *service, struct snapshot_row *snapshot, const int64_t *lifetime,
-                struct rows *evicted, struct err *e)
+int retention_add_snapshot(struct transaction *transaction, struct snapshot_row *snapshot,
+                           int64_t lifetime, struct rows *evicted, struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
-    int found = row_get(service->db, &sandbox_table, snapshot->sandbox_id, &sandbox, e);
+    int found = row_get(transaction->db, &sandbox_table, snapshot->sandbox_id, &sandbox, e);
     if (found <= 0)
         return found < 0 ? found : err_set(e, -ESTALE, "its sandbox has been deleted");
-    const json_t *rule = json_object_get(sandbox.settings, "keepLastSnapshots");
-    const json_t *kept_for = json_object_get(rule, "expiration");
-    snapshot_set_lifetime(snapshot, lifetime   ? *lifetime
-                                    : kept_for ? json_integer_value(kept_for)
-                                               : ordinary_lifetime(sandbox.settings));
-    if (place_last(service, snapshot, e) < 0 ||
-        row_insert(service->db, &snapshot_table, snapshot, e) < 0)
+    const struct retention_rule *rule = &sandbox.settings.retention;
+    if (lifetime == LIFETIME_UNSET && rule->count > 0)
+        lifetime = rule->lifetime;
+    snapshot_set_lifetime(
+        snapshot, lifetime == LIFETIME_UNSET ? ordinary_lifetime(&sandbox.settings) : lifetime);
+    if (place_last(transaction, snapshot, e) < 0 ||
+        row_insert(transaction->db, &snapshot_table, snapshot, e) < 0)
         return err_code(e);
 
     if (snapshot->method == METHOD_FORK)
@@ -84,8 +87,8 @@ int keeping_add(struct service *service, struct snapshot_row *snapshot, const in
         TEXT_COPY(sandbox.snapshot_id, snapshot->id);
         sandbox.snapshot_chosen = false;
         sandbox.updated_at = snapshot->created_at;
-        if (row_update(service->db, &sandbox_table, &sandbox, e) < 0)
+        if (row_update(transaction->db, &sandbox_table, &sandbox, e) < 0)
             return err_code(e);
     }
-    return rule ? evict(service, &sandbox, rule, evicted, e) : 0;
+    return rule->count > 0 ? evict(transaction, &sandbox, evicted, e) : 0;
 }

@@ -1,13 +1,12 @@
-/* retention.h: what a new snapshot means for its sandbox: its lifetime, its place, and evictions.
- */
+/* retention.h: a new snapshot's lifetime, its place in its sandbox, and what it evicts. */
 #pragma once
 
 #include "service/service.h"
 
 /*
- * In a transaction: inserts the row, makes it the sandbox's current snapshot unless its method says
- * otherwise, and applies `keepLastSnapshots`. The caller removes the records of `evicted` after the
- * commit. `lifetime` is NULL where the call gave none.
+ * Inserts the row, makes it the sandbox's current snapshot unless its method says otherwise, and
+ * applies the sandbox's retention rule. The caller removes the records of `evicted` after the
+ * commit. `lifetime` is LIFETIME_UNSET where the call gave none.
  */
-int keeping_add(struct service *service, struct snapshot_row *snapshot, const int64_t *lifetime,
-                struct rows *evicted, struct err *e);
+int retention_add_snapshot(struct transaction *transaction, struct snapshot_row *snapshot,
+                           int64_t lifetime, struct rows *evicted, struct err *e);

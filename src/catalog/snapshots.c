@@ -37,46 +37,46 @@ int snapshot_find_usable(struct service *service, const char *project, const cha
     if (snapshot_find(service, project, id, out, e) < 0)
         return err_code(e);
     if (out->status != SNAPSHOT_CREATED)
-        return err_refuse(e, -ESTALE, "snapshot_not_found", "snapshot %s %s", out->id,
+        return err_refuse(e, -ESTALE, REFUSED_SNAPSHOT_GONE, "snapshot %s %s", out->id,
                           out->status == SNAPSHOT_FAILED ? "failed" : "was deleted or has expired");
     return 0;
 }
 
-static int note_use(struct service *service, struct snapshot_row *row, struct err *e)
+static int note_use(struct db *db, struct snapshot_row *row, struct err *e)
 {
     row->last_used_at = clock_wall_ms();
     snapshot_set_lifetime(row, row->lifetime);
-    return db_run(service->db,
-                  "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
+    return db_run(db, "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
                   DB_ARGS(DB_STR(row->id), DB_INT(row->last_used_at), DB_INT(row->expires_at)),
                   NULL, NULL, e);
 }
 
-int snapshot_use(struct service *service, const char *project, const char *id,
-                 struct snapshot_row *out, struct err *e)
+int snapshot_use(struct transaction *transaction, struct service *service, const char *project,
+                 const char *id, struct snapshot_row *out, struct err *e)
 {
     if (snapshot_find_usable(service, project, id, out, e) < 0)
         return err_code(e);
-    return note_use(service, out, e);
+    return note_use(transaction->db, out, e);
 }
 
-int snapshot_prolong_passing(struct service *service, const char *id, struct err *e)
+int snapshot_prolong_temporary(struct db *db, const char *id, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    int found = row_get(service->db, &snapshot_table, id, &snapshot, e);
+    int found = row_get(db, &snapshot_table, id, &snapshot, e);
     if (found <= 0)
         return found;
     snapshot_apply_expiry(&snapshot, clock_earliest_ms());
     if (snapshot.method != METHOD_FORK || snapshot.status != SNAPSHOT_CREATED)
         return 0;
-    return note_use(service, &snapshot, e);
+    return note_use(db, &snapshot, e);
 }
 
-static int mark_deleted(struct service *service, struct snapshot_row *snapshot, struct err *e)
+static int mark_deleted(struct transaction *transaction, struct snapshot_row *snapshot,
+                        struct err *e)
 {
     snapshot->status = SNAPSHOT_DELETED;
     snapshot->updated_at = clock_wall_ms();
-    return db_run(service->db,
+    return db_run(transaction->db,
                   "UPDATE snapshots SET status = 'deleted', updated_at = $2 WHERE id = $1",
                   DB_ARGS(DB_STR(snapshot->id), DB_INT(snapshot->updated_at)), NULL, NULL, e);
 }
@@ -96,16 +96,16 @@ int snapshot_delete(struct service *service, const char *project, const char *id
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        snapshot_find(service, project, id, out, e) < 0 || mark_deleted(service, out, e) < 0 ||
+        snapshot_find(service, project, id, out, e) < 0 || mark_deleted(&transaction, out, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
     return remove_record(service, out, e);
 }
 
-int snapshots_mark_deleted(struct service *service, struct rows *snapshots, struct err *e)
+int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e)
 {
     for (size_t i = 0; i < snapshots->count; i++) {
-        if (mark_deleted(service, rows_at(snapshots, i), e) < 0)
+        if (mark_deleted(transaction, rows_at(snapshots, i), e) < 0)
             return err_code(e);
     }
     return 0;
@@ -136,11 +136,34 @@ int snapshots_delete_where(struct service *service, const char *condition,
             return any;
         if (transaction_begin(&transaction, service->db, e) < 0 ||
             rows_select(service->db, &snapshot_table, tail, args, &batch, e) < 0 ||
-            snapshots_mark_deleted(service, &batch, e) < 0 ||
+            snapshots_mark_deleted(&transaction, &batch, e) < 0 ||
             transaction_commit(&transaction, e) < 0 ||
             snapshots_remove_records(service, &batch, e) < 0)
             return err_code(e);
     }
+}
+
+int snapshot_siblings(struct service *service, const struct snapshot_row *snapshot, int64_t limit,
+                      struct rows *out, struct err *e)
+{
+    if (!*snapshot->parent_id)
+        return 0;
+    return rows_select(service->db, &snapshot_table,
+                       "WHERE parent_id = $1 AND project_id = $2 AND id <> $3"
+                       " ORDER BY created_at DESC, id DESC LIMIT $4",
+                       DB_ARGS(DB_STR(snapshot->parent_id), DB_STR(snapshot->project_id),
+                               DB_STR(snapshot->id), DB_INT(limit)),
+                       out, e);
+}
+
+int snapshot_step(struct service *service, struct snapshot_row *at, bool to_child, struct err *e)
+{
+    const char *tail = to_child ? "WHERE parent_id = $1 AND project_id = $2"
+                                  " ORDER BY created_at DESC, id DESC LIMIT 1"
+                                : "WHERE id = $1 AND project_id = $2";
+    return row_find(service->db, &snapshot_table, tail,
+                    DB_ARGS(DB_STR(to_child ? at->id : at->parent_id), DB_STR(at->project_id)), at,
+                    e);
 }
 
 void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,

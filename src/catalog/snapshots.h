@@ -14,13 +14,19 @@ int snapshot_find(struct service *service, const char *project, const char *id,
 /* The same, but one that is deleted, expired or failed is refused with -ESTALE. */
 int snapshot_find_usable(struct service *service, const char *project, const char *id,
                          struct snapshot_row *out, struct err *e);
-/* In a transaction: finds a usable one, and counts its lifetime from now. */
-int snapshot_use(struct service *service, const char *project, const char *id,
-                 struct snapshot_row *out, struct err *e);
+/* Finds a usable snapshot, and counts its lifetime from now. */
+int snapshot_use(struct transaction *transaction, struct service *service, const char *project,
+                 const char *id, struct snapshot_row *out, struct err *e);
 /* Restarts the grace of a live fork's snapshot, which the rest of a batch may still want. */
-int snapshot_prolong_passing(struct service *service, const char *id, struct err *e);
+int snapshot_prolong_temporary(struct db *db, const char *id, struct err *e);
 
-/* `now` is clock_earliest_ms(). */
+/* Gives the other children of the snapshot's parent, newest first. */
+int snapshot_siblings(struct service *service, const struct snapshot_row *snapshot, int64_t limit,
+                      struct rows *out, struct err *e);
+/* Moves `at` to its newest child or to its parent. Returns 0 if there is none. */
+int snapshot_step(struct service *service, struct snapshot_row *at, bool to_child, struct err *e);
+
+/* Makes the row read as deleted if it has expired by `now`, which is clock_earliest_ms(). */
 void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now);
 /* While the clock is in doubt, the lifetime counts from the latest that it may be. */
 void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
@@ -30,13 +36,13 @@ int snapshot_delete(struct service *service, const char *project, const char *id
                     struct snapshot_row *out, struct err *e);
 
 /* The same in two halves, for many at once: the first in a transaction, the second after it. */
-int snapshots_mark_deleted(struct service *service, struct rows *snapshots, struct err *e);
+int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e);
 int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e);
 /* Both halves, for all that an SQL condition selects. */
 int snapshots_delete_where(struct service *service, const char *condition,
                            const struct db_value *args, struct err *e);
 
-/* A condition: no sandbox would start from it. */
+/* An SQL condition that holds for a snapshot that no sandbox would start from. */
 #define SNAPSHOT_IS_UNUSED "NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)"
 
 /* The row of a snapshot that never expires. Takes `envelope`. */

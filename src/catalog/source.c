@@ -11,7 +11,7 @@ int source_explain_failure(const char *name, struct err *e)
         return err_code(e);
     /* The cause may quote another project's record, so only the operator sees it. */
     log_error("%s is damaged: %s", name, e->text);
-    return err_refuse(e, -EINVAL, "snapshot_damaged",
+    return err_refuse(e, -EINVAL, REFUSED_SNAPSHOT_DAMAGED,
                       "%s is damaged: what is stored does not match what was signed. The operator "
                       "can find the cause with `firsthand fsck`",
                       name);

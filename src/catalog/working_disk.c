@@ -6,49 +6,74 @@
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "catalog/disk_quota.h"
 #include "catalog/disk_storing.h"
-#include "catalog/intent.h"
+#include "catalog/disks.h"
+#include "catalog/intent_marker.h"
 #include "catalog/retention.h"
 #include "catalog/snapshots.h"
 #include "project/projects.h"
 #include "project/quota.h"
-#include "sandbox/sessions.h"
 #include "snapshot/layout.h"
 
 /* Enough for a few disks of a project at its quota to mount, so that files can be removed. */
 #define SESSION_OVERDRAFT ((int64_t)(4 * MIB))
 
-int working_disk_open(struct service *service, const struct session_row *session,
-                      const struct source *parent, int fuse_fd, enum disk_use use,
+#define READER_OVERLAY_LIMIT GIB /* room to replay the largest journal of ours */
+
+static int describe_server(struct service *service, const struct working_disk_spec *wanted,
+                           struct disk_spec *out, struct err *e)
+{
+    const struct disk_row *row = wanted->row;
+    bool guest_written =
+        wanted->parent->record.writer == WRITER_GUEST_KERNEL ||
+        (row ? row->guest_written : runtime_traits(service->runtime)->guest_writes_disks);
+    *out = (struct disk_spec){
+        .parent = &wanted->parent->content,
+        .writer = guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
+        .overlay_limit = row ? UINT64_MAX : READER_OVERLAY_LIMIT,
+        /* A project that is past its quota can still read its snapshots. */
+        .overdraft = row ? SESSION_OVERDRAFT : INT64_MAX,
+        .no_store_ahead = !wanted->stores_ahead,
+    };
+    if (!row)
+        random_fill(&out->tag, sizeof out->tag);
+    else if (!hex_decode(&out->tag, sizeof out->tag, row->open_tag))
+        return err_set(e, -EINVAL, "disk %s has no open tag", row->id);
+    return 0;
+}
+
+static void prepare_next_record(struct working_disk *disk, const struct working_disk_spec *spec)
+{
+    disk->row = *spec->row;
+    disk->next = spec->parent->record;
+    TEXT_COPY(disk->next.owner, spec->session->project_id);
+    TEXT_COPY(disk->next.parent, spec->row->parent_id);
+    TEXT_COPY(disk->next.sandbox_id, spec->session->sandbox_id);
+    TEXT_COPY(disk->next.sandbox_name, spec->session->sandbox_name);
+    TEXT_COPY(disk->next.session, spec->session->id);
+}
+
+int working_disk_open(struct service *service, const struct working_disk_spec *wanted, int fuse_fd,
                       struct working_disk *out, struct err *e)
 {
-    AUTO_FD int dir_fd = dir_make(service->disks_fd, session->disk_name, e);
-    if (dir_fd < 0)
+    const struct content_source *parent = &wanted->parent->content;
+    const char *folder = wanted->row ? wanted->row->id : wanted->scratch_folder;
+    struct disk_spec spec;
+    AUTO(disk_server_stop_drop) struct disk_server *listed = NULL;
+    AUTO_FD int dir_fd = dir_make(service->disks_fd, folder, e);
+    if (dir_fd < 0 || describe_server(service, wanted, &spec, e) < 0)
         return err_code(e);
-    bool guest_written = session->guest_written || parent->record.writer == WRITER_GUEST_KERNEL;
-    struct disk_spec spec = {
-        .parent = &parent->content,
-        .writer = guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
-        .overlay_dir_fd = dir_fd,
-        .overlay_limit = UINT64_MAX,
-        .overdraft = SESSION_OVERDRAFT,
-        .no_store_ahead = use == DISK_TO_DISCARD,
-        .fuse_fd = fuse_fd,
-    };
-    if (!hex_decode(&spec.tag, sizeof spec.tag, session->open_tag))
-        return err_set(e, -EINVAL, "session %s has no open tag", session->id);
-
-    *out = (struct working_disk){.next = parent->record};
-    TEXT_COPY(out->open_tag, session->open_tag);
-    TEXT_COPY(out->next.owner, session->project_id);
-    TEXT_COPY(out->next.parent, session->disk_parent);
-    TEXT_COPY(out->next.sandbox_id, session->sandbox_id);
-    TEXT_COPY(out->next.sandbox_name, session->sandbox_name);
-    TEXT_COPY(out->next.session, session->id);
-    if (disk_server_start(service, session->disk_name, &spec, &out->listed, e) < 0)
-        return e->code == -EBADMSG ? source_explain_failure(parent->content.name, e) : err_code(e);
-    out->server = out->listed->disk;
-    out->parent = parent->content;
+    spec.overlay_dir_fd = dir_fd;
+    spec.fuse_fd = fuse_fd;
+    if (disk_server_register(service, folder, &spec, &listed, e) < 0 ||
+        (listed->account->budget.budget->reviews == 0 && disk_quota_review(listed, e) < 0) ||
+        disk_server_start(listed, &spec, e) < 0)
+        return e->code == -EBADMSG ? source_explain_failure(parent->name, e) : err_code(e);
+    *out = (struct working_disk){.server = listed->disk, .parent = *parent};
+    out->listed = TAKE(listed);
+    if (wanted->row)
+        prepare_next_record(out, wanted);
     return 0;
 }
 
@@ -69,13 +94,6 @@ void working_disk_close(struct working_disk *disk)
     disk->server = NULL;
     disk_server_stop(TAKE(disk->listed));
     content_source_wipe(&disk->parent);
-}
-
-void overlays_remove(struct service *service, const char *disk_name)
-{
-    struct err e;
-    if (*disk_name && file_remove_tree(service->disks_fd, disk_name, &e) < 0)
-        log_error("disk %s: %s", disk_name, e.text);
 }
 
 bool working_disk_has_failed(struct working_disk *disk)
@@ -106,10 +124,10 @@ int working_disk_cut(struct working_disk *disk, struct capture *capture, struct 
     return disk_cut(disk->server, e) < 0 ? err_code(e) : check_nothing_was_lost(disk, capture, e);
 }
 
-/* Packs, then the signed record. */
+/* Stores the packs, and then the signed record. */
 static int store_snapshot(struct service *service, struct working_disk *disk,
                           const struct capture *capture, struct snapshot_row *row,
-                          struct stored_tree *stored, struct unfinished *note, struct err *e)
+                          struct stored_tree *stored, struct intent_marker *marker, struct err *e)
 {
     pause_point("snapshot-before-store");
     disk->has_stored = true;
@@ -125,34 +143,36 @@ static int store_snapshot(struct service *service, struct working_disk *disk,
     AUTO_BUF struct buf envelope = {0};
     char key[STORE_KEY_SIZE];
     if (record_sign(service->keyring, &record, &envelope, e) < 0 ||
-        unfinished_begin(note, service, record.owner, record.id, e) < 0)
+        intent_marker_begin(marker, service, record.owner, record.id, e) < 0)
         return err_code(e);
     snapshot_row_from_record(row, &record, capture->method, TAKE(envelope.bytes));
     return store_put(service->store, layout_record_key(key, record.owner, record.id), row->envelope,
                      envelope.length, e);
 }
 
-/* The rows' half of a commit, in its transaction. */
-static int write_rows(struct service *service, const struct working_disk *disk,
-                      struct session_row *session, struct snapshot_row *snapshot, int64_t cost,
-                      struct pack_tag *next_tag, struct err *e)
+/* Moves the disk's row on to the new snapshot, and charges the project for it. */
+static int write_rows(struct transaction *transaction, struct service *service,
+                      const struct working_disk *disk, const struct snapshot_row *snapshot,
+                      int64_t cost, struct disk_row *row, struct pack_tag *next_tag, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
-    if (row_get(service->db, &session_table, disk->next.session, session, e) < 0)
+    struct db *db = transaction->db;
+    if (row_get(db, &disk_table, disk->row.id, row, e) < 0)
         return err_code(e);
-    if (!text_equal(session->open_tag, disk->open_tag))
+    if (!text_equal(row->open_tag, disk->row.open_tag))
         return err_set(e, -ESTALE, "this host no longer holds the disk of session %s",
                        disk->next.session);
     /* The budget knows only this host's disks, and only an honest server keeps to it. */
-    if (project_find(service, session->project_id, &project, e) < 0 ||
+    if (project_find(service, row->project_id, &project, e) < 0 ||
         quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0)
         return err_code(e);
-    *next_tag = session_open_tag(session);
-    TEXT_COPY(session->disk_parent, snapshot->id);
-    session->snapshotted_at = session->updated_at = snapshot->created_at;
-    if (row_update(service->db, &session_table, session, e) < 0)
+    *next_tag = disk_renew_tag(row);
+    TEXT_COPY(row->parent_id, snapshot->id);
+    if (row_update(db, &disk_table, row, e) < 0 ||
+        db_run(db, "UPDATE sessions SET snapshotted_at = $2, updated_at = $2 WHERE id = $1",
+               DB_ARGS(DB_STR(row->session_id), DB_INT(snapshot->created_at)), NULL, NULL, e) < 0)
         return err_code(e);
-    return db_run(service->db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
+    return db_run(db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
                   DB_ARGS(DB_STR(snapshot->project_id), DB_INT(cost)), NULL, NULL, e);
 }
 
@@ -178,25 +198,26 @@ static int commit_and_settle(struct transaction *transaction, struct working_dis
 static int try_commit(struct service *service, struct working_disk *disk,
                       const struct capture *capture, struct snapshot_row *out, struct err *e)
 {
-    AUTO(session_row_clear) struct session_row session = {0};
+    struct disk_row row = {0};
     AUTO_ROWS struct rows evicted = {0};
-    AUTO(unfinished_end) struct unfinished note = {0}; /* ends after the rollback */
+    AUTO(intent_marker_end) struct intent_marker marker = {0}; /* ends after the rollback */
     AUTO_ROLLBACK struct transaction transaction = {0};
     struct stored_tree stored;
     struct pack_tag next_tag;
     int64_t started_at = clock_steady_ms();
     snapshot_row_clear(out);
-    if (store_snapshot(service, disk, capture, out, &stored, &note, e) < 0)
+    if (store_snapshot(service, disk, capture, out, &stored, &marker, e) < 0)
         return err_code(e);
     pause_point("snapshot-before-commit");
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        write_rows(service, disk, &session, out, stored.cost + RECORD_COST, &next_tag, e) < 0 ||
-        keeping_add(service, out, capture->lifetime, &evicted, e) < 0 ||
+        write_rows(&transaction, service, disk, out, stored.cost + RECORD_COST, &row, &next_tag,
+                   e) < 0 ||
+        retention_add_snapshot(&transaction, out, capture->lifetime, &evicted, e) < 0 ||
         commit_and_settle(&transaction, disk, out->id, next_tag, e) < 0)
         return err_code(e);
-    unfinished_commit(&note);
+    intent_marker_commit(&marker);
     histogram_add_since(&service->meters.snapshots, started_at);
-    TEXT_COPY(disk->open_tag, session.open_tag);
+    disk->row = row;
     TEXT_COPY(disk->next.parent, out->id);
     TEXT_COPY(disk->parent.name, out->id);
     disk->parent.root = stored.root;
@@ -265,8 +286,8 @@ int snapshot_report_failure(struct service *service, const struct session_row *s
     TEXT_COPY(row.session_id, session->id);
     row.created_at = row.updated_at = clock_wall_ms();
     row_insert(service->db, &snapshot_table, &row, &ignored);
-    /* A 429 or a 503, because repeating the call is exactly the right thing to do. */
-    return err_refuse(e, by_tenant ? -EDQUOT : -EAGAIN, "snapshot_failed",
+    /* Both codes tell a client to repeat the call, which is the right thing to do. */
+    return err_refuse(e, by_tenant ? -EDQUOT : -EAGAIN, REFUSED_SNAPSHOT_FAILED,
                       "snapshot %s failed%s; the disk is kept for another try", row.id,
                       cause_for_tenant(e->code));
 }

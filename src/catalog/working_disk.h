@@ -6,8 +6,8 @@
  *             asked.
  * Durability: packs, then the record in the store, then the row. A crash between any two leaves
  *             the overlays as they were, and objects that collection will take.
- * Fencing:    the row commits only while the session's row still holds this disk's tag, which a
- *             host that has lost its lease no longer does.
+ * Fencing:    the row commits only while the disk's row still holds this server's tag. That is
+ *             no longer so for a host that has lost its lease.
  */
 #pragma once
 
@@ -21,34 +21,38 @@ struct working_disk {
     bool has_stored;              /* a store has been asked for since the last snapshot */
     /* All that the next snapshot's record inherits. */
     struct snapshot_record next;
-    char open_tag[ID_SIZE];
+    struct disk_row row; /* as of the last snapshot */
     /* A commit's outcome is unknown, so only a new server with a new tag may go on. */
     atomic_bool in_doubt;
     struct disk_counters reported; /* the lost writes that a failed snapshot has made known */
 };
 
-enum disk_use {
-    DISK_TO_KEEP,    /* a snapshot is likely, so it pays to store blocks ahead */
-    DISK_TO_DISCARD, /* it is not */
+struct working_disk_spec {
+    const struct source *parent;
+    const struct disk_row *row;
+    const struct session_row *session;
+    /* A reader's disk has neither row nor session. Its overlays go here, under disks/. */
+    const char *scratch_folder;
+    bool stores_ahead; /* a snapshot is likely, so it pays to store blocks before it is asked for */
 };
 
-/* Takes up the session's overlays, or new ones. `fuse_fd` is -1 to store without serving. */
-int working_disk_open(struct service *service, const struct session_row *session,
-                      const struct source *parent, int fuse_fd, enum disk_use use,
+/* Takes up the disk's overlays, or new ones. `fuse_fd` is -1 to store without serving. */
+int working_disk_open(struct service *service, const struct working_disk_spec *spec, int fuse_fd,
                       struct working_disk *out, struct err *e);
-/* Its content is no longer wanted, so a server that holds up the stop is killed. It never blocks.
- */
+/* Gives up the content, so that a server that holds up the stop is killed. It never blocks. */
 void working_disk_abandon(struct working_disk *disk);
 /* Ends the server, and removes the packs that it stored for no snapshot. The overlays stay. */
 void working_disk_close(struct working_disk *disk);
 
 struct capture {
     enum snapshot_method method;
-    const int64_t *lifetime; /* NULL: as the sandbox's settings say */
+    int64_t lifetime; /* LIFETIME_UNSET leaves it to the sandbox's settings */
     bool frozen;
 };
 
-/* Whether its session must stop. It does not block, and needs no gate. */
+#define CAPTURE_BY(how) ((struct capture){.method = (how), .lifetime = LIFETIME_UNSET})
+
+/* Returns whether its session must stop. It does not block, and needs no lock. */
 bool working_disk_has_failed(struct working_disk *disk);
 
 /* Fixes the snapshot's content. It clears `capture->frozen` if writes have been refused. */
@@ -61,6 +65,3 @@ int working_disk_commit(struct service *service, struct working_disk *disk,
 /* Notes a failed attempt in the catalogue, and turns `e` into what the tenant is told. */
 int snapshot_report_failure(struct service *service, const struct session_row *session,
                             enum snapshot_method method, struct err *e);
-
-/* Removes a disk's overlays, once no row names them. */
-void overlays_remove(struct service *service, const char *disk_name);

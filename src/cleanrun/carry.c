@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "cleanrun/plan.h"
 
-#define REASON "copy_failed"
-
 enum { LOOK_EVERY_MS = 250 };
 
 static int open_builtin(struct guest *guest, const char *name, unsigned flags, json_t *args,
@@ -17,7 +15,7 @@ static int open_builtin(struct guest *guest, const char *name, unsigned flags, j
                              .flags = flags | OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = name,
                              .args = owned,
-                             .failure_reason = REASON};
+                             .failure_reason = REFUSED_COPY_FAILED};
     return owned ? stream_open(guest, &task, out, e) : err_no_memory(e);
 }
 
@@ -36,7 +34,7 @@ static ssize_t await_piece(struct stream *from, struct stream *to, struct hearsa
     }
 }
 
-static int pump(struct stream *from, struct stream *to, struct allowance *left, struct err *e)
+static int pump(struct stream *from, struct stream *to, struct copy_budget *left, struct err *e)
 {
     char limit[UNITS_TEXT_SIZE];
     AUTO_HEARSAY struct hearsay *piece = hearsay_new();
@@ -46,7 +44,8 @@ static int pump(struct stream *from, struct stream *to, struct allowance *left, 
         if (count < 0)
             return (int)count;
         if ((uint64_t)count > left->bytes)
-            return err_refuse(e, -EINVAL, REASON, "a run's copies may hold %s together",
+            return err_refuse(e, -EINVAL, REFUSED_COPY_FAILED,
+                              "a run's copies may hold %s together",
                               size_format(limit, PLAN_COPY_BYTES));
         left->bytes -= (uint64_t)count;
         /* Guests that never keep us waiting would never let a wait run out. */
@@ -62,7 +61,7 @@ static int pump(struct stream *from, struct stream *to, struct allowance *left, 
 }
 
 int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
-          struct allowance *left, struct err *e)
+          struct copy_budget *left, struct err *e)
 {
     AUTO_STREAM struct stream *from = NULL, *to = NULL;
     if (open_builtin(reader, "disk-pack", OPEN_WITH_OUTPUT, json_pack("[ss]", path, "."), &from,
@@ -71,7 +70,8 @@ int carry(struct guest *reader, const char *path, struct guest *sandbox, const c
         return err_code(e);
     int result = pump(from, to, left, e);
     if (result == -EAGAIN)
-        return err_refuse(e, -EINVAL, REASON, "a run's copies may take %d minutes together",
+        return err_refuse(e, -EINVAL, REFUSED_COPY_FAILED,
+                          "a run's copies may take %d minutes together",
                           (int)(PLAN_COPY_TIME_MS / MINUTE_MS));
     return result;
 }

@@ -9,11 +9,11 @@
 #include "guest/guest.h"
 
 /* What is left for all of a run's copies. */
-struct allowance {
+struct copy_budget {
     uint64_t bytes;
     int64_t deadline; /* on the steady clock */
 };
 
 /* Refuses with `copy_failed`. */
 int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
-          struct allowance *left, struct err *e);
+          struct copy_budget *left, struct err *e);

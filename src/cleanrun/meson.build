@@ -1,7 +1,6 @@
 cleanrun_sources = files(
   'carry.c',
+  'clean_run.c',
   'paths.c',
-  'plan.c',
   'receipt.c',
-  'run.c',
 )

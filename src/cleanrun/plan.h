@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "guest/commands.h"
+#include "sandbox/spec.h"
 
 #define PLAN_MAX_COPIES 32
 #define PLAN_MAX_INPUT MIB
@@ -16,8 +17,8 @@ struct copy {
 };
 
 struct plan {
-    json_t *kept;    /* the members of the request that the texts below point into */
-    json_t *sandbox; /* the body of the create that starts its sandbox */
+    json_t *kept;                /* the members of the request that the texts below point into */
+    struct sandbox_spec sandbox; /* its texts are needed only until the run has started */
     struct copy copies[PLAN_MAX_COPIES];
     size_t copy_count;
     struct command_spec command;
@@ -25,6 +26,9 @@ struct plan {
     bool as_base64;
 };
 
-/* Every failure is a refusal. Call plan_free even then. */
-int plan_read(json_t *body, struct plan *out, struct err *e);
-void plan_free(struct plan *plan);
+static inline void plan_free(struct plan *plan)
+{
+    json_decref(TAKE(plan->kept));
+    sandbox_spec_clear(&plan->sandbox);
+    buf_free(&plan->input);
+}

@@ -62,58 +62,63 @@ static json_t *describe_copies(const struct plan *plan, const struct run_facts *
     return TAKE(copies);
 }
 
-static json_t *describe_run(struct service *service, const struct plan *plan,
-                            const struct run_facts *facts, const struct sandbox_view *view,
-                            const json_t *command, const char *key_id)
+static json_t *describe_run(struct service *service, const struct receipt_subject *run,
+                            const char *key_id)
 {
+    static const char *const policy_keys[] = {"allowedDomains", "allowedCIDRs", "deniedCIDRs"};
+    static const char *const causes[] = {
+        [CAUSE_TIMEOUT] = "timeout", [CAUSE_KILL] = "kill", [CAUSE_STOP] = "stop"};
+    const struct plan *plan = run->plan;
+    const struct run_facts *facts = run->facts;
+    const struct command_facts *command = run->command;
     char checksum[CHECKSUM_SIZE];
-    const struct session_row *session = &view->session;
+    const struct session_row *session = &run->sandbox->session;
     const struct runtime_traits *traits = runtime_traits(service->runtime);
-    const json_t *settings = view->sandbox.settings;
-    /* Nothing can signal a sealed sandbox's command, so a cause is always the host's own. */
-    const char *terminated_by = json_text(command, "terminatedBy");
+    const struct sandbox_settings *settings = &run->sandbox->sandbox.settings;
+    /* Nothing can signal an exclusive sandbox's command, so a cause is always the host's own. */
+    bool exited = run->status->state == COMMAND_EXITED;
     /* clang-format off */
     return json_pack(
-        "{si ss ss s{ss ss} so s{sO sO sO sO sb ss?} s{sI sI sI} s{sO sb} s{ss sb}"
-        " sI sI sI ss? s{sO?} ss}",
+        "{si ss ss s{ss ss} so s{ss sO ss sO sb ss?} s{sI sI sI} s{so sb} s{ss sb}"
+        " sI sI sI ss? s{so?} ss}",
         "formatVersion", RECEIPT_VERSION,
         "owner", session->project_id,
         "sessionId", session->id,
         "base", "id", facts->base.id, "checksum", record_checksum(checksum, &facts->base.root),
         "copies", describe_copies(plan, facts),
-        "command", "name", json_object_get(command, "name"),
-                   "args", json_object_get(command, "args"),
-                   "cwd", json_object_get(command, "cwd"),
-                   "env", json_object_get(settings, "env"),
+        "command", "name", command->program,
+                   "args", command->args,
+                   "cwd", command->cwd,
+                   "env", settings->env,
                    "sudo", plan->command.sudo,
                    "stdin", plan->command.attach_stdin ? facts->input_digest : NULL,
         "limits", "vcpus", (json_int_t)session->vcpus, "memory", (json_int_t)session->memory_mb,
                   "timeout", (json_int_t)plan->command.timeout_ms,
-        "policy", "network", session->network_policy, "noSudo", json_flag(settings, "noSudo"),
+        "policy", "network", network_policy_to_json(&session->network_policy, policy_keys),
+                  "noSudo", settings->no_sudo == TOGGLE_ON,
         "runtime", "name", traits->name, "hardwareIsolation", traits->hardware_isolation,
         "requestedAt", (json_int_t)facts->requested_at,
-        "startedAt", (json_int_t)json_int(command, "startedAt"),
-        "endedAt", (json_int_t)json_int(command, "startedAt") + json_int(command, "durationMs"),
-        "terminatedBy", terminated_by,
-        "guestReported", "exitCode", terminated_by ? NULL : json_object_get(command, "exitCode"),
+        "startedAt", (json_int_t)command->started_at,
+        "endedAt", (json_int_t)command->started_at + (json_int_t)run->status->duration_ms,
+        "terminatedBy", exited ? NULL : causes[run->status->cause],
+        "guestReported", "exitCode", exited ? json_integer(run->status->reported_exit_code) : NULL,
         "keyId", key_id);
     /* clang-format on */
 }
 
-int receipt_sign(struct service *service, const struct plan *plan, const struct run_facts *facts,
-                 const struct sandbox_view *sandbox, const json_t *command, json_t **out,
+int receipt_sign(struct service *service, const struct receipt_subject *run, json_t **out,
                  struct err *e)
 {
     const char *key_id = keyring_current_key(service->keyring);
     AUTO_BUF struct buf payload = {0}, envelope = {0};
     AUTO_JSON json_t *statement =
         json_pack("{ss so ss so}", "_type", STATEMENT_TYPE, "subject",
-                  describe_subjects(plan, facts), "predicateType", PREDICATE_TYPE, "predicate",
-                  describe_run(service, plan, facts, sandbox, command, key_id));
+                  describe_subjects(run->plan, run->facts), "predicateType", PREDICATE_TYPE,
+                  "predicate", describe_run(service, run, key_id));
     if (!statement)
         return err_no_memory(e);
     json_append(&payload, statement);
-    if (envelope_seal(service->keyring, key_id, &payload, &envelope, e) < 0)
+    if (envelope_sign(service->keyring, key_id, &payload, &envelope, e) < 0)
         return err_code(e);
     return json_parse(envelope.bytes, envelope.length, out, e);
 }

@@ -21,7 +21,15 @@ struct run_facts {
 /* Fills in `input_digest`. */
 int receipt_note_input(struct run_facts *facts, const struct buf *input, struct err *e);
 
-/* `command` is the API's Command object, once it has ended. `out` is a DSSE envelope. */
-int receipt_sign(struct service *service, const struct plan *plan, const struct run_facts *facts,
-                 const struct sandbox_view *sandbox, const json_t *command, json_t **out,
+/* A run whose command has ended. */
+struct receipt_subject {
+    const struct plan *plan;
+    const struct run_facts *facts;
+    const struct sandbox_view *sandbox;
+    const struct command_facts *command;
+    const struct command_status *status;
+};
+
+/* `out` is a DSSE envelope. */
+int receipt_sign(struct service *service, const struct receipt_subject *run, json_t **out,
                  struct err *e);

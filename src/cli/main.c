@@ -77,7 +77,7 @@ static int run_command(const struct command *command, char **words)
         return status;
 
     print_error(&e);
-    if (!text_equal(e.reason, WRONG_CALL_REASON))
+    if (e.reason != REFUSED_WRONG_CALL)
         return command->runs_program ? EXIT_OUR_FAILURE : EXIT_FINDING;
     fprintf(stderr, "See `firsthand %s --help`.\n", command->name);
     return EXIT_WRONG_CALL;

@@ -1,4 +1,5 @@
 cluster_sources = files(
+  'census.c',
   'nodes.c',
   'placement.c',
 )

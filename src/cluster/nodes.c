@@ -9,11 +9,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/live.h"
-#include "sandbox/sessions.h"
 #include "service/jobs.h"
 
 #define NODE_FILE "node"
+#define RELEASE_IMPORTS "UPDATE images SET node_id = '' WHERE node_id = $1"
 
 enum { HOSTS_WATCHED = 32 };
 
@@ -22,10 +21,17 @@ enum { HOSTS_WATCHED = 32 };
  * primary goes silent, the next one is sent after 1/6, is given up after 1/5, and spends 1/10 on
  * each silent host in the URL. That leaves over 1/4 for a standby to take over and answer.
  */
-enum { BEATS_PER_LEASE = 6, ANSWERS_PER_LEASE = 5, CONNECTS_PER_LEASE = 10, TRIES_PER_LEASE = 60 };
+enum { BEATS_PER_LEASE = 6, REPLIES_PER_LEASE = 5, CONNECTS_PER_LEASE = 10, TRIES_PER_LEASE = 60 };
 #define LONGEST_CONNECT (10 * SECOND_MS)
 #define SHORTEST_CONNECT (2 * SECOND_MS) /* libpq's own minimum */
-#define LONGEST_ANSWER MINUTE_MS
+#define LONGEST_REPLY MINUTE_MS
+
+struct membership {
+    const struct node_hooks *hooks;
+    _Atomic int64_t lease_until; /* on the steady clock */
+    atomic_bool draining;
+    json_t *heartbeats; /* maps each other host to its last count, and to when we first saw that */
+};
 
 static int load_identity(struct service *service, char id[static ID_SIZE], struct err *e)
 {
@@ -52,7 +58,8 @@ static int adopt_everything(struct service *service, const char *id, struct err 
     int others = run_for_node(service, "DELETE FROM nodes WHERE id <> $1", id, e);
     if (others <= 0)
         return others;
-    if (run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id <> $1", id, e) < 0)
+    if (run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id <> $1", id, e) < 0 ||
+        run_for_node(service, "UPDATE disks SET node_id = $1", id, e) < 0)
         return err_code(e);
     return run_for_node(service, "UPDATE sessions SET node_id = $1", id, e);
 }
@@ -74,7 +81,7 @@ static int register_node(struct service *service, const char *id, struct err *e)
     node.heartbeat++;
     node.seen_at = clock_wall_ms();
     node.gone = false;
-    service->draining = node.draining;
+    service->membership->draining = node.draining;
     if (known < 0 || (known ? row_update : row_insert)(service->db, &node_table, &node, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -86,35 +93,18 @@ static int64_t running_time(const struct service *service)
     return service->config.lease / 4 * 3;
 }
 
-/* Counted from before the heartbeat was sent. */
+/* The lease counts from before the heartbeat was sent. */
 static void extend_lease(struct service *service, int64_t sent_at)
 {
-    service->lease_until = sent_at + running_time(service);
-    runtime_renew_lease(service->runtime, service->lease_until);
-}
-
-/* Has the watch end any session whose row another host has ended or deleted. */
-static int disown_strays(struct service *service, struct err *e)
-{
-    AUTO(live_list_release) struct live_list list = {0};
-    AUTO_JSON json_t *ours = json_object();
-    if (live_hold_all(service, &list, e) < 0 ||
-        (list.count > 0 && db_run(db_reserved(service->db),
-                                  "SELECT id FROM sessions WHERE node_id = $1 AND ended_at = 0",
-                                  DB_ARGS(DB_STR(service->node)), db_collect_keys, ours, e) < 0))
-        return err_code(e);
-    for (size_t i = 0; i < list.count; i++) {
-        if (!json_object_get(ours, list.sessions[i]->id))
-            list.sessions[i]->disowned = true;
-    }
-    return 0;
+    service->membership->lease_until = sent_at + running_time(service);
+    runtime_renew_lease(service->runtime, service->membership->lease_until);
 }
 
 /* Runs more often than heartbeats are due, so that one that failed is soon tried again. */
 static int beat(struct service *service, struct err *e)
 {
     int64_t sent_at = clock_steady_ms(), draining = 0;
-    int64_t last_sent_at = service->lease_until - running_time(service);
+    int64_t last_sent_at = service->membership->lease_until - running_time(service);
     if (sent_at - last_sent_at < service->config.lease / BEATS_PER_LEASE)
         return 0;
     int renewed = db_numbers(db_reserved(service->db),
@@ -122,10 +112,10 @@ static int beat(struct service *service, struct err *e)
                              " WHERE id = $1 AND gone = 0 RETURNING draining",
                              DB_ARGS(DB_STR(service->node), DB_INT(clock_wall_ms())), &draining, e);
     if (renewed > 0) {
-        service->draining = draining != 0;
+        service->membership->draining = draining != 0;
         extend_lease(service, sent_at);
     }
-    if (renewed < 0 || disown_strays(service, e) < 0)
+    if (renewed < 0 || service->membership->hooks->after_heartbeat(service, e) < 0)
         return err_code(e);
     if (renewed > 0)
         return 0;
@@ -134,24 +124,6 @@ static int beat(struct service *service, struct err *e)
         return err_code(e);
     extend_lease(service, sent_at);
     return 0;
-}
-
-static int end_sessions_of(struct service *service, const char *node, struct err *e)
-{
-    AUTO_ROWS struct rows sessions = {0};
-    if (rows_select(service->db, &session_table, "WHERE disk_name <> '' AND node_id = $1",
-                    DB_ARGS(DB_STR(node)), &sessions, e) < 0)
-        return err_code(e);
-    for (size_t i = 0; i < sessions.count; i++) {
-        struct session_row *session = rows_at(&sessions, i);
-        enum status end = session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED;
-        TEXT_COPY(session->stop_reason, STOP_HOST_LOST);
-        session_drop_disk(session);
-        if ((session->ended_at ? session_save(service, session, e)
-                               : session_move(service, session, end, e)) < 0)
-            return err_code(e);
-    }
-    return run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id = $1", node, e);
 }
 
 static int declare_lost(struct service *service, const struct node_row *node, struct err *e)
@@ -165,29 +137,30 @@ static int declare_lost(struct service *service, const struct node_row *node, st
     if (still_silent <= 0)
         return still_silent;
     log_warning("host %s at %s has lost its lease", node->id, node->address);
-    return end_sessions_of(service, node->id, e) < 0 ? err_code(e)
-                                                     : transaction_commit(&transaction, e);
+    if (service->membership->hooks->on_lost_host(&transaction, node->id, e) < 0 ||
+        run_for_node(service, RELEASE_IMPORTS, node->id, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
 }
 
-/* `heartbeats` maps each host to its last count and when we first saw that. */
 static int look_for_lost_hosts(struct service *service, struct err *e)
 {
-    /* Forgotten if the database fails: while it was away, nobody could have sent a heartbeat. */
-    AUTO_JSON json_t *before = TAKE(service->heartbeats);
+    /* The counts are forgotten if the database fails, since nobody can send a heartbeat then. */
+    AUTO_JSON json_t *before = TAKE(service->membership->heartbeats);
     AUTO_ROWS struct rows nodes = {0};
-    /* Not all, or the cost would grow with the square. Clocks choose whom to watch, and no more. */
+    /* Watching all hosts would cost the square of their number. Clocks only choose a sample. */
     if (rows_select(service->db, &node_table,
                     "WHERE gone = 0 AND id <> $1 ORDER BY seen_at LIMIT $2",
                     DB_ARGS(DB_STR(service->node), DB_INT(HOSTS_WATCHED)), &nodes, e) < 0)
         return err_code(e);
     int64_t now = clock_steady_ms();
-    service->heartbeats = json_object();
+    service->membership->heartbeats = json_object();
     for (size_t i = 0; i < nodes.count; i++) {
         const struct node_row *node = rows_at(&nodes, i);
         const json_t *last = json_object_get(before, node->id);
         int64_t since = json_int(last, "count") == node->heartbeat ? json_int(last, "since") : now;
         json_object_set_new(
-            service->heartbeats, node->id,
+            service->membership->heartbeats, node->id,
             json_pack("{sI sI}", "count", (json_int_t)node->heartbeat, "since", (json_int_t)since));
         if (now - since > node->lease && declare_lost(service, node, e) < 0)
             return err_code(e);
@@ -211,9 +184,9 @@ static int start_heartbeat(struct service *service, struct err *e)
 {
     int64_t lease = service->config.lease;
     int64_t connect = MAX(MIN(lease / CONNECTS_PER_LEASE, LONGEST_CONNECT), SHORTEST_CONNECT);
-    if (db_reserve(service->db, connect, MIN(lease / ANSWERS_PER_LEASE, LONGEST_ANSWER), e) < 0)
+    if (db_reserve(service->db, connect, MIN(lease / REPLIES_PER_LEASE, LONGEST_REPLY), e) < 0)
         return err_code(e);
-    return chore_start(service, "renewing the lease", beat, lease / TRIES_PER_LEASE, e);
+    return periodic_job_start(service, "renewing the lease", beat, lease / TRIES_PER_LEASE, e);
 }
 
 static int check_clock(struct service *service, struct err *e)
@@ -230,48 +203,50 @@ static int guard_clock(struct service *service, struct err *e)
                    NULL, &last_known, e) < 0)
         return err_code(e);
     clock_guard_start(service->data_dir_fd, last_known);
-    return chore_start(service, "watching the clock", check_clock, SECOND_MS, e);
+    return periodic_job_start(service, "watching the clock", check_clock, SECOND_MS, e);
 }
 
-int node_join(struct service *service, struct err *e)
+int node_join(struct service *service, const struct node_hooks *hooks, struct err *e)
 {
+    if (service_add_state(service, membership, e) < 0)
+        return err_code(e);
+    service->membership->hooks = hooks;
     char id[ID_SIZE];
     int64_t sent_at = clock_steady_ms(), pause = service->config.lease / BEATS_PER_LEASE;
     if ((db_is_shared(service->db) && check_address(service, e) < 0) ||
         load_identity(service, id, e) < 0 || guard_clock(service, e) < 0 ||
-        register_node(service, id, e) < 0 ||
-        run_for_node(service, "UPDATE images SET node_id = '' WHERE node_id = $1", id, e) < 0)
+        register_node(service, id, e) < 0 || run_for_node(service, RELEASE_IMPORTS, id, e) < 0)
         return err_code(e);
     TEXT_COPY(service->node, id);
-    service->lease_until = INT64_MAX;
+    service->membership->lease_until = INT64_MAX;
     if (!db_is_shared(service->db))
         return 0;
     extend_lease(service, sent_at);
     if (start_heartbeat(service, e) < 0)
         return err_code(e);
-    return chore_start(service, "looking for lost hosts", look_for_lost_hosts, pause, e);
+    return periodic_job_start(service, "looking for lost hosts", look_for_lost_hosts, pause, e);
 }
 
 void node_leave(struct service *service)
 {
     struct err e;
-    json_decref(TAKE(service->heartbeats));
-    /* With a disk still kept here, the others wait out the lease, in case this is a restart. */
+    json_decref(TAKE(service->membership->heartbeats));
+    /* With a disk still unsaved here, the others wait out the lease, in case this is a restart. */
     if (run_for_node(service,
                      "UPDATE nodes SET gone = 1 WHERE id = $1 AND NOT EXISTS"
-                     " (SELECT 1 FROM sessions WHERE disk_name <> '' AND node_id = $1)",
+                     " (SELECT 1 FROM disks WHERE node_id = $1)",
                      service->node, &e) < 0)
         log_error("leaving: %s", e.text);
 }
 
 int node_check_open(struct service *service, struct err *e)
 {
-    LOCKED(&service->lock);
-    const char *why = service->closing                           ? "is shutting down"
-                      : service->draining                        ? "is being drained"
-                      : clock_steady_ms() > service->lease_until ? "has no lease"
-                                                                 : NULL;
-    return why ? err_refuse(e, -EAGAIN, "unavailable", "this host %s", why) : 0;
+
+    const char *why = service->closing                                       ? "is shutting down"
+                      : service->membership->draining                        ? "is being drained"
+                      : clock_steady_ms() > service->membership->lease_until ? "has no lease"
+                                                                             : NULL;
+    return why ? err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "this host %s", why) : 0;
 }
 
 int node_set_draining(struct service *service, const char *name, bool draining,
@@ -286,8 +261,18 @@ int node_set_draining(struct service *service, const char *name, bool draining,
                DB_ARGS(DB_STR(out->id), DB_INT(draining)), NULL, NULL, e) < 0)
         return err_code(e);
     if (text_equal(out->id, service->node))
-        service->draining = draining;
+        service->membership->draining = draining;
     return 0;
+}
+
+bool node_is_draining(const struct service *service)
+{
+    return service->membership->draining;
+}
+
+int nodes_list(struct service *service, struct rows *out, struct err *e)
+{
+    return rows_select(service->db, &node_table, "ORDER BY address, id", NULL, out, e);
 }
 
 int node_measure(struct service *service, const char *node, struct node_load *out, struct err *e)

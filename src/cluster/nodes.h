@@ -10,16 +10,25 @@
 
 #include "service/service.h"
 
+/* What membership means for sessions, which are the business of the layer above. */
+struct node_hooks {
+    int (*after_heartbeat)(struct service *service, struct err *e);
+    int (*on_lost_host)(struct transaction *transaction, const char *node, struct err *e);
+};
+
 /* Registers this data directory's host, and starts renewing its lease. */
-int node_join(struct service *service, struct err *e);
+int node_join(struct service *service, const struct node_hooks *hooks, struct err *e);
 void node_leave(struct service *service);
 
-/* Refuses with -EAGAIN while it drains, shuts down or has no lease. */
+/* Refuses with -EAGAIN while this host drains, shuts down or has no lease. */
 int node_check_open(struct service *service, struct err *e);
 
-/* By id or by address. A draining host starts nothing, and stops its persistent sandboxes. */
+/* Takes an id or an address. A draining host starts nothing, and stops its persistent sandboxes. */
 int node_set_draining(struct service *service, const char *name, bool draining,
                       struct node_row *out, struct err *e);
+
+bool node_is_draining(const struct service *service);
+int nodes_list(struct service *service, struct rows *out, struct err *e);
 
 struct node_load {
     int64_t sandboxes, memory_mb;

@@ -1,9 +1,8 @@
 #include "cluster/placement.h"
 
 #include "base/text.h"
+#include "catalog/disks.h"
 #include "catalog/snapshots.h"
-#include "sandbox/sandboxes.h"
-#include "sandbox/sessions.h"
 
 static void aim_at(const struct service *service, const struct node_row *node,
                    struct destination *out)
@@ -15,21 +14,14 @@ static void aim_at(const struct service *service, const struct node_row *node,
     TEXT_COPY(out->address, node->address);
 }
 
-static int aim_at_session(struct service *service, const struct session_row *session,
-                          struct destination *out, struct err *e)
+static int aim_at_id(struct service *service, const char *id, struct destination *out,
+                     struct err *e)
 {
     struct node_row node = {0};
-    if (!text_equal(session->node_id, service->node) &&
-        row_get(service->db, &node_table, session->node_id, &node, e) < 0)
+    if (!text_equal(id, service->node) && row_get(service->db, &node_table, id, &node, e) < 0)
         return err_code(e);
     aim_at(service, &node, out);
     return 0;
-}
-
-/* The handler on this host will refuse it in the same words. */
-static int unless_refusal(struct err *e)
-{
-    return e->reason ? 0 : err_code(e);
 }
 
 int placement_of_session(struct service *service, const char *project, const char *session_id,
@@ -39,27 +31,32 @@ int placement_of_session(struct service *service, const char *project, const cha
     *out = (struct destination){0};
     if (!db_is_shared(service->db))
         return 0;
-    if (session_find(service, project, session_id, &session, e) < 0)
-        return unless_refusal(e);
-    return aim_at_session(service, &session, out, e);
+    int found = row_find(service->db, &session_table, "WHERE id = $1 AND project_id = $2",
+                         DB_ARGS(DB_STR(session_id), DB_STR(project)), &session, e);
+    return found <= 0 ? found : aim_at_id(service, session.node_id, out, e);
 }
 
 int placement_of_sandbox(struct service *service, const char *project, const char *name,
                          enum sandbox_need need, struct destination *out, struct err *e)
 {
-    AUTO(sandbox_view_clear) struct sandbox_view view = {0};
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    struct disk_row disk;
     *out = (struct destination){0};
     if (!db_is_shared(service->db))
         return 0;
-    if (sandbox_get(service, project, name, &view, e) < 0)
-        return unless_refusal(e);
-    bool holds_disk = *view.session.disk_name != '\0';
-    if (holds_disk && (need != NEED_ROOM_FOR_COPY || view.session.ended_at))
-        return aim_at_session(service, &view.session, out, e);
+    int found = row_find(service->db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
+                         DB_ARGS(DB_STR(project), DB_STR(name)), &sandbox, e);
+    if (found <= 0)
+        return found;
+    int holds_disk = disk_find(service->db, sandbox.session_id, &disk, e);
+    if (holds_disk < 0)
+        return holds_disk;
+    if (holds_disk && (need != NEED_ROOM_FOR_COPY || disk.unsaved))
+        return aim_at_id(service, disk.node_id, out, e);
     if (need == NEED_ITS_HOST)
         return 0;
-    return placement_for_start(service, project, view.sandbox.snapshot_id,
-                               json_int(view.sandbox.settings, "memory"), out, e);
+    return placement_for_start(service, project, sandbox.snapshot_id, sandbox.settings.memory_mb,
+                               out, e);
 }
 
 #define LOAD(what)                                                                                 \
@@ -79,7 +76,7 @@ int placement_for_start(struct service *service, const char *project, const char
         return 0;
     if (*snapshot_id && (snapshot_find(service, project, snapshot_id, &snapshot, e) < 0 ||
                          row_get(service->db, &session_table, snapshot.session_id, &maker, e) < 0))
-        return unless_refusal(e);
+        return e->reason ? 0 : err_code(e); /* The handler here will refuse it in the same words. */
 
     /* The host that made the snapshot has it in its cache; this one saves a hop; then any. */
     const char *preferred[] = {maker.node_id, service->node};

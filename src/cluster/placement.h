@@ -27,7 +27,6 @@ enum sandbox_need {
 
 int placement_of_sandbox(struct service *service, const char *project, const char *name,
                          enum sandbox_need need, struct destination *out, struct err *e);
-/* A host with room whose runtime fits the snapshot ("" for none), preferably one that has read it.
- */
+/* Chooses a host with room whose runtime fits the snapshot ("" for none), first its maker. */
 int placement_for_start(struct service *service, const char *project, const char *snapshot_id,
                         int64_t memory_mb, struct destination *out, struct err *e);

@@ -75,8 +75,8 @@ const char *call_value_at(const struct call *call, const char *name, size_t inde
 bool call_has(const struct call *call, const char *name);
 
 /* A failure that exits with EXIT_WRONG_CALL and points to --help. */
-#define WRONG_CALL_REASON "wrong_call"
-#define err_wrong_call(e, ...) err_refuse(e, -EINVAL, WRONG_CALL_REASON, __VA_ARGS__)
+
+#define err_wrong_call(e, ...) err_refuse(e, -EINVAL, REFUSED_WRONG_CALL, __VA_ARGS__)
 
 /* Parses the words after the command's name. The call points into them. */
 int call_parse(const struct command *command, char **words, struct call *out, struct err *e);

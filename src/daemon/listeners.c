@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/server.h"
+#include "api/listener.h"
+#include "api/native/native.h"
+#include "api/operator/operator.h"
+#include "api/router.h"
+#include "api/vercel/vercel.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -16,6 +20,8 @@
 
 enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
+static const struct api *const apis[] = {&vercel_api, &native_api, &operator_api, NULL};
+
 struct listeners {
     struct listener api[AUDIENCE_COUNT]; /* not the operator's, which is a file */
     struct listener ports;
@@ -24,6 +30,7 @@ struct listeners {
     char url[URL_SIZE], preview_domain[256], preview_host[URL_SIZE];
 
     struct service *service;
+    struct api_listener served[AUDIENCE_COUNT];
     struct server *servers[AUDIENCE_COUNT];
     struct preview *preview;
 };
@@ -132,7 +139,8 @@ int listeners_plan(const struct call *call, const struct runtime_traits *runtime
     *listeners = (struct listeners){.ports.fd = -1};
     for (size_t i = 0; i < AUDIENCE_COUNT; i++)
         listeners->api[i].fd = -1;
-    if (read_tls(listeners, call, e) < 0 || read_admin_token(listeners, call, e) < 0 ||
+    if (router_check_routes(apis, e) < 0 || read_tls(listeners, call, e) < 0 ||
+        read_admin_token(listeners, call, e) < 0 ||
         plan_api(listeners, call, AUDIENCE_TENANTS, "listen", "127.0.0.1:7420", e) < 0 ||
         plan_api(listeners, call, AUDIENCE_ADMIN, "admin-listen", NULL, e) < 0 ||
         plan_api(listeners, call, AUDIENCE_MONITOR, "metrics-listen", NULL, e) < 0)
@@ -169,13 +177,18 @@ int listeners_bind(struct listeners *listeners, struct err *e)
 static int start_server(struct listeners *listeners, enum audience audience, struct err *e)
 {
     bool tls = uses_tls(listeners, audience);
-    const struct server_options options = {.listen_fd = fd_take(&listeners->api[audience].fd),
-                                           .audience = audience,
-                                           .origin = listeners->url,
-                                           .admin_token = listeners->admin_token.bytes,
-                                           .tls_certificate = listeners->certificate.bytes,
-                                           .tls_key = tls ? listeners->key.bytes : NULL};
-    return server_start(listeners->service, &options, &listeners->servers[audience], e);
+
+    listeners->served[audience] = (struct api_listener){.service = listeners->service,
+                                                        .apis = apis,
+                                                        .audience = audience,
+                                                        .origin = listeners->url,
+                                                        .admin_token = listeners->admin_token.bytes,
+                                                        .uses_tls = tls};
+    struct server_options options = {.listen_fd = fd_take(&listeners->api[audience].fd),
+                                     .tls_certificate = listeners->certificate.bytes,
+                                     .tls_key = tls ? listeners->key.bytes : NULL};
+    return api_listener_start(&listeners->served[audience], &options, &listeners->servers[audience],
+                              e);
 }
 
 int listeners_serve(struct listeners *listeners, struct service *service, struct err *e)

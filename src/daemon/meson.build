@@ -6,4 +6,5 @@ daemon_sources = files(
   'listeners.c',
   'serve.c',
   'serve_options.c',
+  'startup.c',
 )

@@ -15,7 +15,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -24,14 +23,14 @@
 #include "daemon/account.h"
 #include "daemon/listeners.h"
 #include "daemon/serve_options.h"
-#include "gc/schedule.h"
+#include "daemon/startup.h"
 
 struct daemon {
     struct serve_options options;
     struct account account;
     struct service service;
     struct listeners *listeners;
-    int lock_fd, supervisor_fd;
+    int lock_fd, systemd_fd;
 };
 
 static void daemon_close(struct daemon *daemon)
@@ -45,7 +44,7 @@ static void daemon_close(struct daemon *daemon)
         store_close(service->store);
     fd_drop(&service->disk_program_fd);
     fd_drop(&service->data_dir_fd);
-    fd_drop(&daemon->supervisor_fd);
+    fd_drop(&daemon->systemd_fd);
     fd_drop(&daemon->lock_fd);
     serve_options_free(&daemon->options);
 }
@@ -82,7 +81,7 @@ static int open_store(struct daemon *daemon, struct err *e)
 }
 
 /* The socket on which systemd waits to hear that a service is ready, or -1. */
-static int connect_to_supervisor(void)
+static int connect_to_systemd(void)
 {
     const char *path = getenv("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -96,10 +95,10 @@ static int connect_to_supervisor(void)
     return fd >= 0 && connect(fd, (struct sockaddr *)&address, length) == 0 ? fd_take(&fd) : -1;
 }
 
-static void tell_supervisor(const struct daemon *daemon, const char *state)
+static void notify_systemd(const struct daemon *daemon, const char *state)
 {
-    if (daemon->supervisor_fd >= 0)
-        send(daemon->supervisor_fd, state, strlen(state), MSG_NOSIGNAL);
+    if (daemon->systemd_fd >= 0)
+        send(daemon->systemd_fd, state, strlen(state), MSG_NOSIGNAL);
 }
 
 static void prepare_process(const sigset_t *endings)
@@ -132,7 +131,7 @@ static int start_privileged(struct daemon *daemon, const struct runtime_traits *
 {
     struct serve_options *options = &daemon->options;
     struct service *service = &daemon->service;
-    daemon->supervisor_fd = connect_to_supervisor();
+    daemon->systemd_fd = connect_to_systemd();
     if (take_data_dir(daemon, e) < 0 || listeners_bind(daemon->listeners, e) < 0 ||
         (service->disk_program_fd = process_open_sibling("firsthand-disk", e)) < 0)
         return err_code(e);
@@ -149,7 +148,7 @@ static int start_privileged(struct daemon *daemon, const struct runtime_traits *
 
 static int wait_for_ending(struct daemon *daemon, const sigset_t *endings, struct err *e)
 {
-    tell_supervisor(daemon, "READY=1");
+    notify_systemd(daemon, "READY=1");
     while (sigtimedwait(endings, NULL, &(struct timespec){.tv_sec = 1}) < 0) {
         if (!runtime_is_alive(daemon->service.runtime))
             return err_set(e, -ECHILD, "the launcher has died; start the daemon again");
@@ -160,14 +159,14 @@ static int wait_for_ending(struct daemon *daemon, const sigset_t *endings, struc
 static int serve_unprivileged(struct daemon *daemon, const sigset_t *endings, struct err *e)
 {
     struct service *service = &daemon->service;
-    if (service_open(service, e) < 0 || collect_in_background(service, e) < 0) {
+    if (service_open(service, e) < 0) {
         service_close(service);
         return err_code(e);
     }
     int result = listeners_serve(daemon->listeners, service, e);
     if (result == 0)
         result = wait_for_ending(daemon, endings, e);
-    tell_supervisor(daemon, "STOPPING=1");
+    notify_systemd(daemon, "STOPPING=1");
     log_info("stopping: each persistent sandbox gets a snapshot first");
     service_wind_down(service);
     listeners_stop(daemon->listeners);
@@ -179,7 +178,7 @@ static int serve(const struct call *call, struct err *e)
 {
     AUTO(daemon_close)
     struct daemon daemon = {
-        .service = {.data_dir_fd = -1, .disk_program_fd = -1}, .lock_fd = -1, .supervisor_fd = -1};
+        .service = {.data_dir_fd = -1, .disk_program_fd = -1}, .lock_fd = -1, .systemd_fd = -1};
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);

@@ -194,7 +194,7 @@ int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
     int result = ask(disk, &setup, sizeof setup, START_TIMEOUT_MS, NULL, e);
     content_source_wipe(&setup.parent);
     if (result == -EMEDIUMTYPE && disk->serves && disk->writer == WRITER_HOST_KERNEL)
-        return err_refuse(e, -EMEDIUMTYPE, "bad_request",
+        return err_refuse(e, -EMEDIUMTYPE, REFUSED_BAD_REQUEST,
                           "this disk was written by a virtual machine's kernel, so only the vm "
                           "runtime can run it");
     if (result == 0)

@@ -226,7 +226,7 @@ static int check_unknown_projects(struct check *check, struct err *e)
 int check_everything(struct service *service, struct check_options options, json_t **out,
                      struct err *e)
 {
-    LOCKED(&service->upkeep);
+    LOCKED(&service->gc->lock);
     AUTO_ROWS struct rows projects = {0}, images = {0};
     AUTO_JSON json_t *findings = json_array(), *notes = json_array(), *recovered = json_array();
     struct check check = {service, options, findings, notes, .recovered = recovered};

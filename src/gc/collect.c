@@ -4,9 +4,8 @@
 
 #include "base/log.h"
 #include "base/pause_point.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "catalog/intent.h"
+#include "catalog/intent_marker.h"
 #include "gc/expiry.h"
 #include "gc/survey.h"
 #include "project/projects.h"
@@ -197,7 +196,8 @@ static int compact(struct run *run, struct survey *survey, struct err *e)
 #define IMAGE_IS_UNUSED                                                                            \
     "name = '' AND node_id = ''"                                                                   \
     " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE image_id = images.id)"                         \
-    " AND NOT EXISTS (SELECT 1 FROM sessions WHERE image_id = images.id AND disk_name <> '')"      \
+    " AND NOT EXISTS (SELECT 1 FROM disks, sessions"                                               \
+    "  WHERE sessions.id = session_id AND image_id = images.id)"                                   \
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_id = images.id AND status = 'created')"
 
 /* Its record is withdrawn first and its row goes last, so a crash between leaves it to be found. */
@@ -257,13 +257,13 @@ static int mark_all(struct run *run, struct err *e)
 
 int collect(struct service *service, struct collection *out, struct err *e)
 {
-    LOCKED(&service->upkeep);
+    LOCKED(&service->gc->lock);
     AUTO(run_free)
     struct run run = {.service = service, .result = out, .images_in_use = json_object()};
     *out = (struct collection){0};
-    if (retention_expire_snapshots(service, e) < 0)
+    if (expiry_delete_snapshots(service, e) < 0)
         log_warning("expired snapshots wait for the next collection: %s", e->text);
-    if (unfinished_sweep(service, e) < 0)
+    if (intent_marker_sweep(service, e) < 0)
         log_warning("%s", e->text);
     if (mark_all(&run, e) < 0)
         return err_wrap(e, "nothing was removed, because marking failed (see `firsthand fsck`)");

@@ -5,22 +5,26 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "catalog/snapshots.h"
 #include "project/tenant.h"
 #include "records/purge.h"
-#include "sandbox/recovery.h"
+
 #include "service/jobs.h"
 
 /* Long enough for the forks that asked for such a snapshot to have started from it. */
-#define PASSING_SNAPSHOT_GRACE MINUTE_MS
+#define TEMPORARY_SNAPSHOT_GRACE MINUTE_MS
 #define SHARED_LOG_SWEEP_EVERY (10 * MINUTE_MS)
 #define KEEP_LOGS (7 * DAY_MS)
 #define TRIM_EVERY MINUTE_MS
 #define SHARED_TRIM_EVERY (10 * MINUTE_MS)
 #define PURGE_EVERY HOUR_MS
 
-int retention_expire_snapshots(struct service *service, struct err *e)
+/* These are on the steady clock, and each belongs to one periodic job. */
+struct expiry_times {
+    int64_t next_log_sweep, next_trim, next_purge;
+};
+
+int expiry_delete_snapshots(struct service *service, struct err *e)
 {
     if (snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
                                DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
@@ -31,7 +35,7 @@ int retention_expire_snapshots(struct service *service, struct err *e)
 #endif
     return snapshots_delete_where(
         service, "method IN ('fork', 'checkpoint') AND last_used_at < $1 AND " SNAPSHOT_IS_UNUSED,
-        DB_ARGS(DB_INT(clock_wall_ms() - PASSING_SNAPSHOT_GRACE)), e);
+        DB_ARGS(DB_INT(clock_wall_ms() - TEMPORARY_SNAPSHOT_GRACE)), e);
 }
 
 static int clear_logs(struct service *service, struct tenant *tenant,
@@ -94,9 +98,9 @@ static int visit_crowded_logs(void *service, int dir_fd, const char *name, struc
 static int clear_old_logs(struct service *service, struct err *e)
 {
     int64_t now = clock_steady_ms();
-    if (db_is_shared(service->db) && now < service->next_log_sweep)
+    if (db_is_shared(service->db) && now < service->expiry->next_log_sweep)
         return dir_each(service->logs_fd, visit_crowded_logs, service, e);
-    service->next_log_sweep = now + SHARED_LOG_SWEEP_EVERY;
+    service->expiry->next_log_sweep = now + SHARED_LOG_SWEEP_EVERY;
     return dir_each(service->logs_fd, visit_logs, service, e);
 }
 
@@ -177,21 +181,21 @@ static int purge_rows(struct service *service, struct err *e)
 {
     int64_t now = clock_steady_ms();
     int64_t every = db_is_shared(service->db) ? SHARED_TRIM_EVERY : TRIM_EVERY;
-    if (now < service->next_trim)
+    if (now < service->expiry->next_trim)
         return 0;
-    service->next_trim = now + every;
-    if (now < service->next_purge)
+    service->expiry->next_trim = now + every;
+    if (now < service->expiry->next_purge)
         return trim_projects(service, clock_earliest_ms() - 2 * every, e);
-    service->next_purge = now + PURGE_EVERY;
+    service->expiry->next_purge = now + PURGE_EVERY;
     return purge_by_age(service, e) < 0 ? err_code(e) : trim_projects(service, 0, e);
 }
 
-int retention_start(struct service *service, struct err *e)
+int expiry_start(struct service *service, struct err *e)
 {
-    if (chore_start(service, "expiring snapshots", retention_expire_snapshots, 5 * SECOND_MS, e) <
-            0 ||
-        chore_start(service, "clearing logs", clear_old_logs, 5 * SECOND_MS, e) < 0 ||
-        chore_start(service, "recovery", recovery_run, MINUTE_MS, e) < 0)
+    if (service_add_state(service, expiry, e) < 0 ||
+        periodic_job_start(service, "expiring snapshots", expiry_delete_snapshots, 5 * SECOND_MS,
+                           e) < 0 ||
+        periodic_job_start(service, "clearing logs", clear_old_logs, 5 * SECOND_MS, e) < 0)
         return err_code(e);
-    return chore_start(service, "purging old rows", purge_rows, 5 * SECOND_MS, e);
+    return periodic_job_start(service, "purging old rows", purge_rows, 5 * SECOND_MS, e);
 }

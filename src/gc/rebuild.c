@@ -53,8 +53,8 @@ int rebuild_add_row(struct service *service, const struct snapshot_record *recor
         return err_code(e);
     int spoken_for =
         db_run(service->db,
-               "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM sessions"
-               " WHERE id = $2 AND disk_name <> '' AND disk_parent = $3",
+               "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM disks"
+               " WHERE session_id = $2 AND parent_id = $3",
                DB_ARGS(DB_STR(record->id), DB_STR(record->session), DB_STR(record->parent)), NULL,
                NULL, e);
     if (spoken_for != 0)

@@ -3,7 +3,9 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "catalog/disk_quota.h"
 #include "gc/collect.h"
+#include "gc/survey.h"
 #include "project/quota.h"
 #include "service/jobs.h"
 
@@ -19,7 +21,7 @@ static int is_short_of_room(struct service *service, const struct project_row *p
     int64_t short_from = quota_limit(project, QUOTA_STORED) / 2 - project->stored_bytes, overlays;
     if (quota_limit(project, QUOTA_OVERLAY) < short_from)
         return 0;
-    if (quota_measure_overlays(service, project->id, &overlays, e) < 0)
+    if (disk_quota_measure_overlays(service, project->id, &overlays, e) < 0)
         return err_code(e);
     return overlays >= short_from;
 }
@@ -38,8 +40,7 @@ static int project_is_waiting(struct service *service, struct err *e)
         result = db_run(service->db,
                         "SELECT 1 FROM snapshots WHERE project_id = $1 AND status = 'deleted'"
                         " AND updated_at >= $2 LIMIT 1",
-                        DB_ARGS(DB_STR(project->id), DB_INT(service->collection.began_at)), NULL,
-                        NULL, e);
+                        DB_ARGS(DB_STR(project->id), DB_INT(service->gc->began_at)), NULL, NULL, e);
         if (result > 0)
             return 1;
     }
@@ -48,7 +49,7 @@ static int project_is_waiting(struct service *service, struct err *e)
 
 static int collect_if_due(struct service *service, struct err *e)
 {
-    struct collection_times *last = &service->collection;
+    struct gc_state *last = service->gc;
     int64_t now = clock_steady_ms(), rested = now - last->ended;
     if (rested < service->config.collect_every) {
         int waiting = rested < REST_PER_WORK * last->took ? 0 : project_is_waiting(service, e);
@@ -70,7 +71,8 @@ static int collect_if_due(struct service *service, struct err *e)
 int collect_in_background(struct service *service, struct err *e)
 {
     int64_t every = service->config.collect_every;
-    service->collection.ended = clock_steady_ms();
-    return every ? chore_start(service, "collection", collect_if_due, MIN(every, LOOK_EVERY), e)
+    service->gc->ended = clock_steady_ms();
+    return every ? periodic_job_start(service, "collection", collect_if_due, MIN(every, LOOK_EVERY),
+                                      e)
                  : 0;
 }

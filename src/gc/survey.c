@@ -9,6 +9,11 @@
 /* Far longer than a host that still has its lease can take between a commit and its settle. */
 #define SETTLE_MARGIN (30 * MINUTE_MS)
 
+int gc_open(struct service *service, struct err *e)
+{
+    return service_add_state(service, gc, e);
+}
+
 static int note_tag(void *inventory, const char *const *columns, size_t count, struct err *e)
 {
     inventory_note_open_tag(inventory, columns[0]);
@@ -17,8 +22,7 @@ static int note_tag(void *inventory, const char *const *columns, size_t count, s
 
 static int read_tags(struct survey *survey, const char *project, struct err *e)
 {
-    return db_run(survey->service->db,
-                  "SELECT open_tag FROM sessions WHERE project_id = $1 AND disk_name <> ''",
+    return db_run(survey->service->db, "SELECT open_tag FROM disks WHERE project_id = $1",
                   DB_ARGS(DB_STR(project)), note_tag, &survey->inventory, e);
 }
 
@@ -32,16 +36,16 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
     survey->needed = json_object();
     int result = db_run(service->db,
                         "SELECT id FROM snapshots WHERE project_id = $1 AND status = 'created'"
-                        " UNION ALL SELECT disk_parent FROM sessions"
-                        "  WHERE project_id = $1 AND disk_name <> ''"
-                        " UNION ALL SELECT parent_id FROM sessions, snapshots"
-                        "  WHERE sessions.project_id = $1 AND disk_name <> '' AND node_id <> $2"
-                        "  AND snapshotted_at > $3 AND snapshots.id = disk_parent",
+                        " UNION ALL SELECT parent_id FROM disks WHERE project_id = $1"
+                        " UNION ALL SELECT snapshots.parent_id FROM disks, sessions, snapshots"
+                        "  WHERE disks.project_id = $1 AND disks.node_id <> $2"
+                        "  AND sessions.id = disks.session_id AND snapshotted_at > $3"
+                        "  AND snapshots.id = disks.parent_id",
                         DB_ARGS(DB_STR(project), DB_STR(service->node),
                                 DB_INT(clock_earliest_ms() - SETTLE_MARGIN)),
                         db_collect_keys, survey->needed, e);
     json_object_del(survey->needed, "");
-    return result < 0 ? result : disk_servers_kept_parents(service, project, survey->needed, e);
+    return result < 0 ? result : disk_servers_old_parents(service, project, survey->needed, e);
 }
 
 static int open_keys(const char *id, const char *wrapped_keys, struct owner *owner,

@@ -26,6 +26,16 @@ struct survey {
     int64_t kept_records; /* for collection: the listed records that are needed */
 };
 
+/* The state that the files of this folder share. */
+struct gc_state {
+    pthread_mutex_t lock; /* collection and fsck take turns */
+    /* These describe the last collection that ran by itself, and are schedule.c's. */
+    int64_t began_at; /* on the wall clock */
+    int64_t ended, took;
+};
+
+int gc_open(struct service *service, struct err *e);
+
 int survey_project(struct service *service, const struct project_row *project, struct survey *out,
                    struct err *e);
 int survey_image(struct service *service, const struct image_row *image, struct survey *out,

@@ -83,7 +83,7 @@ const struct crossing derived_rows[] = {
      .goes_to = "the signed receipt",
      .read_by = "whoever the tenant shows it to",
      .protection = "Paths, command, limits and policy are those that the host applied. The sandbox "
-                   "is sealed, so no other request can change them.",
+                   "is exclusive, so no other request can change them.",
      .test = CLEAN_RUNS "test_nothing_else_can_reach_a_run_and_hanging_up_ends_it"},
     {.name = "session.status",
      .path = PATH_DERIVED,

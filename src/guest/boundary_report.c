@@ -1,7 +1,6 @@
 /* The boundary table, for the API, for an audit and for the manual. */
 #include <string.h>
 
-#include "base/text.h"
 #include "guest/boundary.h"
 
 static const struct {

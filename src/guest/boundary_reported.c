@@ -115,13 +115,12 @@ const struct crossing reported_rows[] = {
                    "source, fails that session, and a new sandbox's name is free again. The "
                    "session's row, its usage and the activity entry are kept all the same.",
      .test = USAGE "test_a_start_that_the_guest_fails_keeps_its_usage_and_its_entry",
-     .may_change = CHANGES(
-         "sessions.status = failed", "sessions.stop_reason = error", "sessions.started_at = 0",
-         "sessions.requested_stop_at = 0", "sessions.ended_at", "sessions.disk_name = empty",
-         "sessions.disk_parent = empty", "sessions.open_tag = empty", "sandboxes.status = stopped",
-         "sandboxes.status_updated_at", "missing sandboxes", "missing routes", "missing tags",
-         "projects.sandbox_count", "usage.names", "usage.sandboxes", "usage.vcpus",
-         "usage.memoryBytes")},
+     .may_change =
+         CHANGES("sessions.status = failed", "sessions.stop_reason = error",
+                 "sessions.started_at = 0", "sessions.requested_stop_at = 0", "sessions.ended_at",
+                 "missing disks", "sandboxes.status = stopped", "sandboxes.status_updated_at",
+                 "missing sandboxes", "missing routes", "missing tags", "projects.sandbox_count",
+                 "usage.names", "usage.sandboxes", "usage.vcpus", "usage.memoryBytes")},
     {.name = "channel.closed",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -134,10 +133,9 @@ const struct crossing reported_rows[] = {
      .test = USAGE "test_a_killed_guest_is_logged_and_its_sandbox_resumes_with_its_files",
      .may_change = CHANGES(
          "sessions.status = stopped", "sessions.stop_reason = error", "sessions.requested_stop_at",
-         "sessions.ended_at", "sessions.snapshotted_at", "sessions.disk_name = empty",
-         "sessions.disk_parent = empty", "sessions.open_tag = empty", "sandboxes.session_id",
+         "sessions.ended_at", "sessions.snapshotted_at", "missing disks", "sandboxes.session_id",
          "sandboxes.snapshot_id", "sandboxes.updated_at", "sandboxes.status_updated_at",
-         "extra sessions", "extra snapshots", "extra records", "extra activity")},
+         "extra sessions", "extra disks", "extra snapshots", "extra records", "extra activity")},
     {.name = "file.contents",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -216,8 +214,8 @@ const struct crossing reported_rows[] = {
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
      .audit = {"display", "validated", "other-tenants", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "a visitor's connection on an origin other than the API's",
-     .read_by = "whoever visits that port",
+     .goes_to = "a client's connection on an origin other than the API's",
+     .read_by = "whoever connects to that port",
      .protection =
          "The guest chooses it, and anyone with the URL gets it. The host rewrites the head, ends "
          "the connection after one request, and removes cookie domains and the headers that steer "
@@ -245,7 +243,7 @@ const struct crossing reported_rows[] = {
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
      .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the keeper, the daemon's log and the status of its own session",
+     .goes_to = "the supervisor, the daemon's log and the status of its own session",
      .read_by = "the lifecycle",
      .protection = "A power-off, a reboot or a panic is no crash, and changes nothing. A guest "
                    "that makes QEMU fail gets one log line of numbers, and its own session is "
@@ -272,13 +270,13 @@ const struct crossing reported_rows[] = {
          "needed it. The disk is kept for another try, and the request is still entered in the "
          "activity log. Its text reaches only the daemon's log, escaped.",
      .test = SEARCH_OF_DISK_SERVERS,
-     .may_change = CHANGES("snapshots.status = failed", "snapshots.parent_id = empty",
-                           "snapshots.image_id = empty", "snapshots.disk_size = 0",
-                           "snapshots.guest_written = 0", "snapshots.frozen = 0",
-                           "snapshots.last_used_at = 0", "snapshots.lifetime = 0",
-                           "missing records", "sessions.disk_name", "sessions.disk_parent",
-                           "sessions.open_tag", "sessions.snapshotted_at", "sandboxes.snapshot_id",
-                           "sandboxes.updated_at", "missing sessions", "activity.object")},
+     .may_change = CHANGES(
+         "snapshots.status = failed", "snapshots.parent_id = empty", "snapshots.image_id = empty",
+         "snapshots.disk_size = 0", "snapshots.guest_written = 0", "snapshots.frozen = 0",
+         "snapshots.last_used_at = 0", "snapshots.lifetime = 0", "missing records", "extra disks",
+         "missing disks", "disks.parent_id", "disks.open_tag", "disks.unsaved",
+         "sessions.snapshotted_at", "sandboxes.snapshot_id", "sandboxes.updated_at",
+         "missing sessions", "activity.object")},
     {.name = "disk_server.exit",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -289,11 +287,12 @@ const struct crossing reported_rows[] = {
                    "its session's start, as in `start.outcome`, or has the session stopped. A new "
                    "server then takes a snapshot of the disk, which is not recorded as frozen.",
      .test = SEARCH_OF_DISK_SERVERS,
-     .may_change = CHANGES(
-         "sessions.status = stopped", "sessions.stop_reason = error", "sessions.requested_stop_at",
-         "sessions.ended_at", "sandboxes.status = stopped", "sandboxes.status_updated_at",
-         "usage.sandboxes", "usage.vcpus", "usage.memoryBytes", "snapshots.method = automatic",
-         "records.consistency = crash", "extra snapshots", "extra records", "extra activity")},
+     .may_change =
+         CHANGES("sessions.status = stopped", "sessions.stop_reason = error",
+                 "sessions.requested_stop_at", "sessions.ended_at", "sandboxes.status = stopped",
+                 "sandboxes.status_updated_at", "usage.sandboxes", "usage.vcpus",
+                 "usage.memoryBytes", "snapshots.method = automatic", "records.consistency = crash",
+                 "missing disks", "extra snapshots", "extra records", "extra activity")},
     {.name = "disk_server.figures",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -308,10 +307,11 @@ const struct crossing reported_rows[] = {
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
      .audit = {"locate", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "an unprivileged resolver process, and from it the machine's keeper, which is root",
+     .goes_to =
+         "an unprivileged resolver process, and from it the machine's supervisor, which is root",
      .read_by = "that sandbox's network policy",
      .protection =
-         "The resolver parses the packet. The keeper gets only the name, in a message of fixed "
+         "The resolver parses the packet. The supervisor gets only the name, in a message of fixed "
          "size, checks again that it is at most 253 plain characters, and compares it with the "
          "policy. It keeps at most 4,096 allowed names, and never logs, runs or opens one. The "
          "host makes its own query, and opens only addresses that its own resolver gave.",

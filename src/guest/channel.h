@@ -25,7 +25,7 @@ struct stream {
     unsigned holders;
     bool listed; /* the guest may still send frames for it */
     unsigned flags;
-    const char *failure_reason;
+    enum refusal failure_reason;
     bool missing_file_is_404;
     bool for_lifecycle;
 

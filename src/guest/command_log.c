@@ -71,7 +71,7 @@ static int begin_file(struct command_log *log, const struct command_facts *facts
         return err_code(e);
 
     if (!log_dir_pay(log->dir, log_cost(start.length), true))
-        return err_refuse(e, -EDQUOT, "quota_exceeded",
+        return err_refuse(e, -EDQUOT, REFUSED_QUOTA_EXCEEDED,
                           "this project's command logs have filled their allowance; stop the "
                           "sandboxes that wrote them, so that they can be cleared");
     log->paid = log_cost(start.length);
@@ -207,7 +207,7 @@ void command_log_discard(struct command_log *log)
 
 static int refuse_as_damaged(struct err *e)
 {
-    return err_refuse(e, -EPIPE, "guest_unavailable",
+    return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                       "the command's log is incomplete; the host may have lost power");
 }
 

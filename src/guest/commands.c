@@ -124,7 +124,7 @@ int command_refuse_if_lost(const struct command_status *status, struct err *e)
 {
     if (status->state != COMMAND_LOST)
         return 0;
-    return err_refuse(e, -EPIPE, "guest_unavailable",
+    return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                       "contact with the sandbox was lost while the command ran, so how it ended "
                       "is unknown");
 }

@@ -35,7 +35,8 @@ DEFINE_DROP(struct command_view *, command_view_close)
 struct stream *command_stream(const struct command_view *view);
 
 int command_get_status(struct command_view *view, struct command_status *out, struct err *e);
-/* Refuses with `guest_unavailable` if the guest or the daemon went before the command had ended. */
+/* Refuses as REFUSED_GUEST_UNAVAILABLE if the guest or the daemon went before the command had
+ * ended. */
 int command_refuse_if_lost(const struct command_status *status, struct err *e);
 
 /* Arguments can take megabytes. command_facts_cost estimates the memory that this will need. */
@@ -54,8 +55,3 @@ int command_await_end(struct command_view *view, int64_t deadline, struct err *e
 /* Appends some more of its output. Returns 1, or otherwise as command_await_end does. */
 int command_read_lines(struct command_view *view, struct output_format format,
                        struct hearsay *lines, int64_t deadline, struct err *e);
-
-/* api/vercel/command_json.c defines these two. They are declared here for cleanrun/run.c. */
-int command_describe(struct command_view *view, json_t **out, struct err *e);
-int command_read_output(struct command_view *view, bool as_base64, struct hearsay *lines,
-                        int64_t deadline, struct err *e);

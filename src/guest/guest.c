@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "base/fields.h"
 #include "base/text.h"
 #include "guest/channel.h"
 
@@ -56,7 +55,7 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
     if (channel_start(guest, e) < 0)
         return err_code(e);
     if (!run_as_root(guest, "prepare", args, timeout_ms))
-        return err_refuse(e, -EPIPE, "guest_unavailable",
+        return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                           "the sandbox did not come up: its agent failed, or did not answer");
     *out = TAKE(guest);
     return 0;

@@ -46,16 +46,13 @@ struct fetch_spec {
 /* Asks the guest to clone or unpack it into the cwd. */
 int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t timeout_ms,
                 struct err *e);
-/* Calls guest_fetch for a create request's `source`. */
-int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms,
-                       struct err *e);
 
 /* Asks a guest with its own kernel to write everything out. It returns no outcome. */
 void guest_flush(struct guest *guest, int64_t timeout_ms);
 
 /*
  * Ends the commands that still run, as terminated by "stop". From here on, a
- * tenant's call that is new or that fails is refused as `sandbox_stopped`.
+ * tenant's call that is new or that fails is refused as REFUSED_SESSION_STOPPED.
  */
 void guest_end_commands(struct guest *guest);
 /* Asks a guest with its own kernel to end its processes and then write everything out. */

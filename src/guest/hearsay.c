@@ -84,7 +84,7 @@ size_t hearsay_take(struct hearsay *said, void *out, size_t size)
     return length;
 }
 
-int hearsay_to_refusal(const struct hearsay *said, int code, const char *reason, struct err *e)
+int hearsay_to_refusal(const struct hearsay *said, int code, enum refusal reason, struct err *e)
 {
     char text[sizeof e->text - 64];
     size_t length = hearsay_length(said);

@@ -64,4 +64,4 @@ void hearsay_to_websocket_field(struct hearsay *said, json_t *message, const cha
                                 struct websocket *socket);
 
 /* Makes it the escaped text of a refusal. `code` is the host's choice. */
-int hearsay_to_refusal(const struct hearsay *said, int code, const char *reason, struct err *e);
+int hearsay_to_refusal(const struct hearsay *said, int code, enum refusal reason, struct err *e);

@@ -131,7 +131,7 @@ static void give_up(struct log_dir *dir, struct memory_log *log)
 
 static int refuse_as_full(struct err *e)
 {
-    return err_refuse(e, -EDQUOT, "no_capacity",
+    return err_refuse(e, -EDQUOT, REFUSED_NO_CAPACITY,
                       "the host's data directory is full; until it has room, a sandbox can run %d "
                       "commands at once, each with %d KiB of arguments",
                       MAX_LOGS_IN_MEMORY, MAX_LOG_IN_MEMORY / 2 >> 10);

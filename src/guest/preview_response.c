@@ -32,7 +32,7 @@ void preview_response_free(struct preview_response *response)
 
 static int refuse_as_not_http(struct err *e)
 {
-    return err_refuse(e, -EPIPE, "bad_gateway", "the port did not answer in HTTP");
+    return err_refuse(e, -EPIPE, REFUSED_BAD_GATEWAY, "the port did not answer in HTTP");
 }
 
 static int pass_heads(struct preview_response *response, bool wants_websocket, struct err *e)

@@ -64,21 +64,11 @@ int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t time
                              .env = env,
                              .start_by = began + timeout_ms,
                              .for_lifecycle = true,
-                             .failure_reason = "source_failed"};
+                             .failure_reason = REFUSED_SOURCE_FAILED};
     int result = stream_run(guest, &task, e);
     if (result == -EAGAIN)
-        return err_refuse(e, -EINVAL, "source_failed", "fetching the source took over %jd seconds",
+        return err_refuse(e, -EINVAL, REFUSED_SOURCE_FAILED,
+                          "fetching the source took over %jd seconds",
                           (intmax_t)((clock_steady_ms() - began) / SECOND_MS));
     return result < 0 ? err_wrap(e, "fetching the source") : 0;
-}
-
-int guest_fetch_source(struct guest *guest, const json_t *source, int64_t timeout_ms, struct err *e)
-{
-    struct fetch_spec spec = {text_equal(json_text(source, "type"), "git"),
-                              json_text(source, "url"),
-                              json_text(source, "revision"),
-                              json_text(source, "username"),
-                              json_text(source, "password"),
-                              json_int(source, "depth")};
-    return guest_fetch(guest, &spec, timeout_ms, e);
 }

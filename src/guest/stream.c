@@ -97,14 +97,14 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
 
 static int unavailable(const struct guest *guest, struct err *e)
 {
-    return err_refuse(e, -EPIPE, "guest_unavailable", "%s",
+    return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE, "%s",
                       guest->gone ? guest->gone : "the command was ended by the host");
 }
 
 /* Clients resume the sandbox on this status, so only the host's own stop may lead here. */
 static int refuse_as_stopped(struct err *e)
 {
-    return err_refuse(e, -ESTALE, "sandbox_stopped", "the sandbox was stopped");
+    return err_refuse(e, -ESTALE, REFUSED_SESSION_STOPPED, "the sandbox was stopped");
 }
 
 /* The guest picks one of three faults; which status each gets is the host's choice. */
@@ -115,10 +115,11 @@ static int explain_failure(const struct stream *stream, struct err *e)
     if (stream->phase != PHASE_FAILED)
         return unavailable(stream->guest, e);
     if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_404)
-        return hearsay_to_refusal(stream->final_payload, -ENOENT, "not_found", e);
-    return hearsay_to_refusal(
-        stream->final_payload, -EINVAL,
-        stream->fault == FAULT_NO_PROGRAM ? "executable_not_found" : stream->failure_reason, e);
+        return hearsay_to_refusal(stream->final_payload, -ENOENT, REFUSED_NOT_FOUND, e);
+    return hearsay_to_refusal(stream->final_payload, -EINVAL,
+                              stream->fault == FAULT_NO_PROGRAM ? REFUSED_EXECUTABLE_NOT_FOUND
+                                                                : stream->failure_reason,
+                              e);
 }
 
 static int64_t shortened(const struct stream *stream, int64_t deadline)
@@ -146,7 +147,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
         .guest = guest,
         .holders = 1,
         .flags = spec->flags,
-        .failure_reason = spec->failure_reason ? spec->failure_reason : "bad_request",
+        .failure_reason = spec->failure_reason ? spec->failure_reason : REFUSED_BAD_REQUEST,
         .missing_file_is_404 = spec->missing_file_is_404,
         .for_lifecycle = spec->for_lifecycle,
         .output = hearsay_new(),
@@ -174,7 +175,7 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
         return unavailable(guest, e);
     size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_PORTS : 0);
     if (guest->stream_count >= limit || guest->last_stream_id == UINT32_MAX)
-        return err_refuse(e, -EMFILE, "too_many_streams",
+        return err_refuse(e, -EMFILE, REFUSED_TOO_MANY_STREAMS,
                           "a sandbox can have %zu commands, transfers and connections at once",
                           limit);
     return 0;
@@ -299,7 +300,7 @@ static ssize_t await_credit(struct stream *stream, int64_t deadline, struct err 
             return explain_failure(stream, e);
         if (stream->phase == PHASE_ENDED_WELL || stream->input_ended || stream->input_refused ||
             !stream_takes_input(stream))
-            return err_refuse(e, -EPIPE, "command_stdin_unavailable",
+            return err_refuse(e, -EPIPE, REFUSED_COMMAND_STDIN_UNAVAILABLE,
                               "the command takes no more input");
         bool backlog = stream->guest->outgoing.length > MAX_BACKLOG;
         if (stream->input_credit >= LEAST_CREDIT && !backlog)

@@ -27,7 +27,7 @@ struct task_spec {
     bool for_lifecycle;       /* guest_end_by shortens its waits */
     bool is_polled;           /* stream_poll will be used */
 
-    const char *failure_reason; /* NULL: "bad_request" */
+    enum refusal failure_reason; /* by default, a bad request */
     bool missing_file_is_404;
 
     /* A command's output goes to this log, and it runs on when nobody holds the stream. */
@@ -87,4 +87,4 @@ void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, in
 
 /* The refusal for a wait that timed out. */
 #define err_guest_silent(e)                                                                        \
-    err_refuse(e, -EPIPE, "guest_unavailable", "the sandbox did not answer in time")
+    err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE, "the sandbox did not answer in time")

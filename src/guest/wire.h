@@ -65,6 +65,5 @@ enum wire_reply {
     WIRE_REPLY_EXITED,
     WIRE_REPLY_FAILED,
 };
-#define ANSWER_EXITED WIRE_REPLY_EXITED /* for tests/agents/planted_leak.c */
 
 enum wire_fault { FAULT_OTHER, FAULT_NO_FILE, FAULT_NO_PROGRAM };

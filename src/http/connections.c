@@ -1,5 +1,6 @@
 #include "http/connections.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/scope.h"
@@ -74,4 +75,19 @@ void connection_set_idle(struct MHD_Connection *handle, bool is_idle)
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (connection)
         set_idle(connection, is_idle);
+}
+
+void connection_allow_idle(struct MHD_Connection *connection, unsigned seconds)
+{
+    /* libmicrohttpd restarts its clock only when the timeout changes from none. */
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0u);
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
+bool connection_has_hung_up(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    struct pollfd watched = {.fd = info ? info->connect_fd : -1, .events = POLLRDHUP};
+    return poll(&watched, 1, 0) > 0;
 }

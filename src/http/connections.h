@@ -1,7 +1,7 @@
 /*
- * connections.h: bounds the connections of one listener that no project pays for.
+ * connections.h: bounds the connections of one listener that no known caller answers for.
  *
- * A connection counts against its project while it carries a request with a valid token. At any
+ * A connection counts against its caller while it carries a request with a valid token. At any
  * other time it is idle: it has sent nothing yet, or part of a head, or an anonymous request, or it
  * is kept alive between requests. Each one still has a thread and a buffer, and without a bound
  * anyone could take all of a listener's connections.
@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-/* Past this many, answers close their connections: a buffer that is used again stays resident. */
+/* Past this many, replies close their connections: a buffer that is used again stays resident. */
 #define IDLE_CONNECTIONS_KEPT_ALIVE 512
 /* Past this many, the one that has been idle longest is closed. */
 #define IDLE_CONNECTIONS_MAX 2048
@@ -31,3 +31,7 @@ bool idle_connections_are_many(struct idle_connections *idle);
 void connection_notify(void *idle, struct MHD_Connection *handle, void **context,
                        enum MHD_ConnectionNotificationCode event);
 void connection_set_idle(struct MHD_Connection *handle, bool is_idle);
+
+/* Gives the connection this long again, from now; 0 is for ever. */
+void connection_allow_idle(struct MHD_Connection *connection, unsigned seconds);
+bool connection_has_hung_up(struct MHD_Connection *connection);

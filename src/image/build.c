@@ -112,7 +112,7 @@ static int read_source(struct build *b, struct err *e)
 int image_check_disk_size(uint64_t size, struct err *e)
 {
     if (size < IMAGE_DISK_MIN || size > IMAGE_DISK_MAX || size % MIB != 0)
-        return err_refuse(e, -EINVAL, "bad_request",
+        return err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST,
                           "a disk's size must be a whole number of MiB, from 16M to 4T");
     return 0;
 }

@@ -9,12 +9,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/process.h"
+#include "net/address_plan.h"
 #include "net/netlink.h"
-#include "net/plan.h"
 
 #define TABLE "firsthand"
-#define FROM_GUEST "iifname " GUEST_LINK " ip saddr " PLAN_GUEST
-#define TO_GUEST "iifname " UPLINK " ip daddr " PLAN_GUEST
+#define FROM_GUEST "iifname " GUEST_LINK " ip saddr " ADDRESS_PLAN_GUEST
+#define TO_GUEST "iifname " UPLINK " ip daddr " ADDRESS_PLAN_GUEST
 #define ENTRIES_PER_MESSAGE 512
 /* A range takes 40 bytes and an address 16. The rest covers the messages' headers. */
 #define BATCH_BYTES(entries) (512 + 48 * (entries))
@@ -40,8 +40,8 @@ static const char ruleset[] =
     "  }\n"
     "  chain arriving {\n"
     "    type filter hook input priority 0; policy drop;\n"
-    "    " FROM_GUEST " ip daddr " PLAN_GATEWAY " udp dport 53 accept\n"
-    "    " FROM_GUEST " ip daddr " PLAN_GATEWAY " tcp dport 53 accept\n"
+    "    " FROM_GUEST " ip daddr " ADDRESS_PLAN_GATEWAY " udp dport 53 accept\n"
+    "    " FROM_GUEST " ip daddr " ADDRESS_PLAN_GATEWAY " tcp dport 53 accept\n"
     "    " FROM_GUEST " goto refuse\n"
     "  }\n"
     "}\n";

@@ -15,9 +15,9 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "net/address_plan.h"
 #include "net/firewall.h"
 #include "net/netlink.h"
-#include "net/plan.h"
 
 #define CREATE (NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK)
 #define QUEUED_FRAMES 256
@@ -149,9 +149,9 @@ static int raise_link(const struct gateway *gateway, const char *name, const cha
     const struct ifaddrmsg header = {AF_INET, prefix, .ifa_index = if_nametoindex(name)};
     struct netlink_request request = NETLINK_SMALL_REQUEST;
     struct nlmsghdr *message = add_link(&request, RTM_SETLINK, NLM_F_ACK, name, up);
-    mnl_attr_put_u32(message, IFLA_MTU, PLAN_MTU);
+    mnl_attr_put_u32(message, IFLA_MTU, ADDRESS_PLAN_MTU);
     mnl_attr_put_u32(message, IFLA_TXQLEN, QUEUED_FRAMES);
-    put_mac(message, PLAN_GATEWAY_MAC);
+    put_mac(message, ADDRESS_PLAN_GATEWAY_MAC);
     message = netlink_add(&request, RTM_NEWADDR, CREATE, &header, sizeof header);
     mnl_attr_put_u32(message, IFA_LOCAL, inet_addr(address));
     if (netlink_call(gateway->links, &request, NULL, NULL, e) < 0)
@@ -251,23 +251,23 @@ int gateway_add_veth(const struct gateway *gateway, int guest_namespace, struct 
     struct nlattr *data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
     struct nlattr *peer = mnl_attr_nest_start(message, VETH_INFO_PEER);
     mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
-    mnl_attr_put_strz(message, IFLA_IFNAME, PLAN_GUEST_LINK);
+    mnl_attr_put_strz(message, IFLA_IFNAME, ADDRESS_PLAN_GUEST_LINK);
     mnl_attr_put_u32(message, IFLA_NET_NS_FD, (uint32_t)guest_namespace);
-    put_mac(message, PLAN_GUEST_MAC);
+    put_mac(message, ADDRESS_PLAN_GUEST_MAC);
     mnl_attr_nest_end(message, peer);
     mnl_attr_nest_end(message, data);
     mnl_attr_nest_end(message, info);
     if (netlink_call(gateway->links, &request, NULL, NULL, e) < 0)
         return err_wrap(e, "making a veth pair");
     AUTO(leave) int home = enter(gateway, e);
-    return home < 0 ? err_code(e) : raise_link(gateway, GUEST_LINK, PLAN_GATEWAY, 30, e);
+    return home < 0 ? err_code(e) : raise_link(gateway, GUEST_LINK, ADDRESS_PLAN_GATEWAY, 30, e);
 }
 
 int gateway_add_tap(const struct gateway *gateway, struct err *e)
 {
     AUTO(leave) int home = enter(gateway, e);
     AUTO_FD int tap = home < 0 ? -1 : make_tap(GUEST_LINK, IFF_VNET_HDR, e);
-    if (tap < 0 || raise_link(gateway, GUEST_LINK, PLAN_GATEWAY, 30, e) < 0)
+    if (tap < 0 || raise_link(gateway, GUEST_LINK, ADDRESS_PLAN_GATEWAY, 30, e) < 0)
         return err_code(e);
     return fd_take(&tap);
 }

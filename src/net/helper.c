@@ -12,8 +12,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "net/address_plan.h"
 #include "net/firewall.h"
-#include "net/plan.h"
 
 /* Each of a guest's connections is a socket of slirp4netns, and takes one of the host's ports. */
 #define UPLINK_MAX_FILES 4096
@@ -92,7 +92,7 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
                         int ready_fd, struct process *out, struct err *e)
 {
     char program[PATH_MAX], mtu[8];
-    TEXT_FORMAT(mtu, "%d", PLAN_MTU);
+    TEXT_FORMAT(mtu, "%d", ADDRESS_PLAN_MTU);
     if (process_find("slirp4netns", "slirp4netns", NULL, program, e) < 0)
         return err_code(e);
     pid_t supervisor = getpid(), pid = fork_helper(setting, out, e);

@@ -9,84 +9,9 @@
 
 #define QUOTED_SIZE 96
 #define QUOTE(text) text_escape((char[QUOTED_SIZE]){0}, QUOTED_SIZE, text, strlen(text))
-#define LIST_FIELD(name)                                                                           \
-    {                                                                                              \
-        name, FIELD_TEXT_LIST, .max = POLICY_MAX_ENTRIES                                           \
-    }
-
-/* The lists are borrowed from the request, and each may be NULL. */
-struct lists {
-    json_t *domains, *allowed, *denied;
-};
-
-static int refuse_rules(const char *subject, struct err *e)
-{
-    return err_bad_request(e,
-                           "network policy: the rules for `%s` (transform, forwardURL, response) "
-                           "need TLS interception, which Firsthand does not do",
-                           QUOTE(subject));
-}
-
-/* `allow` as a map from domain to rules is fine so long as it holds no rule. */
-static int domains_of_map(json_t *map, json_t *domains, struct err *e)
-{
-    const char *domain;
-    json_t *rules;
-    json_object_foreach (map, domain, rules) {
-        if (!json_is_array(rules))
-            return err_bad_request(e, "network policy: `%s` must have a list of rules",
-                                   QUOTE(domain));
-        if (json_array_size(rules) > 0)
-            return refuse_rules(domain, e);
-        if (json_array_append_new(domains, json_string(domain)) < 0)
-            return err_no_memory(e);
-    }
-    return 0;
-}
-
-static int read_request_form(json_t *policy, struct lists *out, struct err *e)
-{
-    static const struct field fields[] = {
-        LIST_FIELD("allow"), {"subnets", .type = FIELD_OBJECT}, {0}};
-    static const struct field subnet_fields[] = {LIST_FIELD("allow"), LIST_FIELD("deny"), {0}};
-    json_t *allow = json_object_get(policy, "allow"), *subnets = json_object_get(policy, "subnets");
-    if (json_is_object(allow)) {
-        AUTO_JSON json_t *domains = json_array();
-        if (domains_of_map(allow, domains, e) < 0)
-            return err_code(e);
-        if (json_object_set(policy, "allow", domains) < 0)
-            return err_no_memory(e);
-    }
-    if (fields_check(policy, fields, "networkPolicy", e) < 0 ||
-        (subnets && fields_check(subnets, subnet_fields, "networkPolicy.subnets", e) < 0))
-        return err_code(e);
-    *out = (struct lists){json_object_get(policy, "allow"), json_object_get(subnets, "allow"),
-                          json_object_get(subnets, "deny")};
-    return 0;
-}
-
-static int read_response_form(json_t *policy, struct lists *out, struct err *e)
-{
-    static const struct field fields[] = {
-        {"mode", FIELD_TEXT, .max = INT64_MAX},
-        LIST_FIELD("allowedDomains"),
-        LIST_FIELD("allowedCIDRs"),
-        LIST_FIELD("deniedCIDRs"),
-        {"injectionRules", .type = FIELD_LIST},
-        {"forwardRules", .type = FIELD_LIST},
-        {0},
-    };
-    for (const struct field *field = fields; field->name; field++) {
-        if (field->type == FIELD_LIST && json_array_size(json_object_get(policy, field->name)) > 0)
-            return refuse_rules(field->name, e);
-    }
-    if (fields_check(policy, fields, "networkPolicy", e) < 0)
-        return err_code(e);
-    *out = (struct lists){json_object_get(policy, "allowedDomains"),
-                          json_object_get(policy, "allowedCIDRs"),
-                          json_object_get(policy, "deniedCIDRs")};
-    return 0;
-}
+static const char *const modes[] = {[NETWORK_DENY_ALL] = "deny-all",
+                                    [NETWORK_ALLOW_ALL] = "allow-all",
+                                    [NETWORK_CUSTOM] = "custom"};
 
 static int check_domains(const json_t *domains, struct err *e)
 {
@@ -95,8 +20,8 @@ static int check_domains(const json_t *domains, struct err *e)
         const char *domain = json_string_value(json_array_get(domains, i));
         struct range range;
         if (cidr_parse(domain, &range) != CIDR_MALFORMED)
-            return err_bad_request(
-                e, "network policy: `%s` is an address; put it in `subnets.allow`", domain);
+            return err_refuse(e, -EINVAL, REFUSED_ADDRESS_AS_DOMAIN,
+                              "network policy: `%s` is an address; put it in `allowed`", domain);
         if (!domain_pattern_is_valid(domain))
             return err_bad_request(
                 e,
@@ -128,35 +53,49 @@ static int check_cidrs(const json_t *cidrs, bool allowing, struct err *e)
     return 0;
 }
 
-static int check_mode(const char *mode, const struct lists *lists, struct err *e)
+int network_policy_check(const struct network_policy *policy, struct err *e)
 {
-    if (text_equal(mode, "custom"))
-        return 0;
-    if (!text_equal(mode, "allow-all") && !text_equal(mode, "deny-all"))
-        return err_bad_request(
-            e, "`networkPolicy.mode` must be allow-all, deny-all or custom, not `%s`", QUOTE(mode));
-    if (json_array_size(lists->domains) || json_array_size(lists->allowed) ||
-        json_array_size(lists->denied))
-        return err_bad_request(e, "network policy: mode %s takes no domains or CIDRs", mode);
-    return 0;
+    for (size_t i = 0; i < POLICY_LISTS; i++) {
+        if (policy->mode != NETWORK_CUSTOM && json_array_size(policy->lists[i]) > 0)
+            return err_bad_request(e, "network policy: mode %s takes no domains or CIDRs",
+                                   modes[policy->mode]);
+    }
+    if (check_domains(policy->lists[POLICY_DOMAINS], e) < 0 ||
+        check_cidrs(policy->lists[POLICY_ALLOWED], true, e) < 0)
+        return err_code(e);
+    return check_cidrs(policy->lists[POLICY_DENIED], false, e);
 }
 
-int network_policy_parse(const json_t *request, json_t **out, struct err *e)
+void network_policy_copy(struct network_policy *to, const struct network_policy *from)
 {
-    if (!json_is_object(request))
-        return err_bad_request(e, "`networkPolicy` must be an object");
-    AUTO_JSON json_t *policy = json_deep_copy(request);
-    if (!policy)
-        return err_no_memory(e);
-    struct lists lists = {0};
-    bool has_mode = json_object_get(policy, "mode");
-    if ((has_mode ? read_response_form : read_request_form)(policy, &lists, e) < 0)
-        return err_code(e);
-    const char *mode = has_mode ? json_text(policy, "mode") : "custom";
-    if (check_mode(mode, &lists, e) < 0 || check_domains(lists.domains, e) < 0 ||
-        check_cidrs(lists.allowed, true, e) < 0 || check_cidrs(lists.denied, false, e) < 0)
-        return err_code(e);
-    *out = json_pack("{ss sO* sO* sO*}", "mode", mode, "allowedDomains", lists.domains,
-                     "allowedCIDRs", lists.allowed, "deniedCIDRs", lists.denied);
-    return *out ? 0 : err_no_memory(e);
+    struct network_policy replaced = *to;
+    *to = *from;
+    for (size_t i = 0; i < POLICY_LISTS; i++) {
+        json_incref(to->lists[i]);
+        json_decref(replaced.lists[i]);
+    }
+}
+
+void network_policy_clear(struct network_policy *policy)
+{
+    network_policy_copy(policy, &(struct network_policy){0});
+}
+
+json_t *network_policy_to_json(const struct network_policy *policy,
+                               const char *const keys[POLICY_LISTS])
+{
+    return json_pack("{ss sO* sO* sO*}", "mode", modes[policy->mode], keys[0], policy->lists[0],
+                     keys[1], policy->lists[1], keys[2], policy->lists[2]);
+}
+
+bool network_policy_from_json(const json_t *object, const char *const keys[POLICY_LISTS],
+                              struct network_policy *out)
+{
+    for (size_t i = 0; i < POLICY_LISTS; i++)
+        out->lists[i] = json_incref(json_object_get(object, keys[i]));
+    for (out->mode = 0; out->mode < COUNT_OF(modes); out->mode++) {
+        if (text_equal(json_text(object, "mode"), modes[out->mode]))
+            return true;
+    }
+    return false;
 }

@@ -2,7 +2,6 @@
 #include "net/rules.h"
 
 #include "base/reader.h"
-#include "base/text.h"
 #include "net/domain.h"
 #include "net/policy.h"
 
@@ -26,21 +25,19 @@ static void pack_ranges(const json_t *cidrs, struct buf *out)
     }
 }
 
-int network_policy_pack(const json_t *policy, struct buf *out, struct err *e)
+int network_policy_pack(const struct network_policy *policy, struct buf *out, struct err *e)
 {
     /* A policy from the database is checked again, since an unread denial would fail open. */
-    AUTO_JSON json_t *checked = NULL;
-    if (network_policy_parse(policy, &checked, e) < 0)
+    if (network_policy_check(policy, e) < 0)
         return err_code(e);
-    if (text_equal(json_text(checked, "mode"), "allow-all")) {
-        json_decref(checked);
-        checked = json_pack("{s[s] s[s]}", "allowedCIDRs", "0.0.0.0/0", "allowedDomains", "*");
-        if (!checked)
-            return err_no_memory(e);
-    }
-    pack_ranges(json_object_get(checked, "allowedCIDRs"), out);
-    pack_ranges(json_object_get(checked, "deniedCIDRs"), out);
-    const json_t *domains = json_object_get(checked, "allowedDomains");
+    AUTO_JSON json_t *all_names = json_pack("[s]", "*"),
+                     *all_addresses = json_pack("[s]", "0.0.0.0/0");
+    if (!all_names || !all_addresses)
+        return err_no_memory(e);
+    bool is_open = policy->mode == NETWORK_ALLOW_ALL;
+    pack_ranges(is_open ? all_addresses : policy->lists[POLICY_ALLOWED], out);
+    pack_ranges(policy->lists[POLICY_DENIED], out);
+    const json_t *domains = is_open ? all_names : policy->lists[POLICY_DOMAINS];
     for (size_t i = 0; i < json_array_size(domains); i++) {
         buf_add_text(out, json_string_value(json_array_get(domains, i)));
         buf_add_u8(out, 0);

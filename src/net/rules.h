@@ -3,11 +3,12 @@
 
 #include "base/json.h"
 #include "net/cidr.h"
+#include "net/policy.h"
 
 #define NETWORK_PACKED_MAX 65536
 
-/* Appends at most NETWORK_PACKED_MAX bytes. `policy` comes from network_policy_parse. */
-int network_policy_pack(const json_t *policy, struct buf *out, struct err *e);
+/* Appends at most NETWORK_PACKED_MAX bytes.  */
+int network_policy_pack(const struct network_policy *policy, struct buf *out, struct err *e);
 
 /* Zero-initialised means that nothing is allowed. */
 struct rules {

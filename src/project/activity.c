@@ -20,12 +20,10 @@ struct activity_queue {
 
 int activity_open(struct service *service, struct err *e)
 {
-    service->activity = malloc(sizeof *service->activity);
-    if (!service->activity)
-        return err_no_memory(e);
-    *service->activity = (struct activity_queue){.flushing = PTHREAD_MUTEX_INITIALIZER,
-                                                 .lock = PTHREAD_MUTEX_INITIALIZER};
-    return chore_start(service, "writing the activity log", activity_flush, FLUSH_EVERY_MS, e);
+    if (service_add_state(service, activity, e) < 0)
+        return err_code(e);
+    return periodic_job_start(service, "writing the activity log", activity_flush, FLUSH_EVERY_MS,
+                              e);
 }
 
 void activity_close(struct service *service)
@@ -34,7 +32,6 @@ void activity_close(struct service *service)
     if (activity_flush(service, &e) < 0)
         log_error("writing the activity log: %s", e.text);
     buf_free(&service->activity->waiting);
-    free(TAKE(service->activity));
 }
 
 static bool count_as_repeat(struct activity_queue *queue, const struct activity_row *entry)

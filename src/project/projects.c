@@ -4,14 +4,9 @@
 
 #include "base/clock.h"
 #include "base/fields.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "project/activity.h"
 #include "project/quota.h"
-#include "sandbox/recovery.h"
-#include "sandbox/watch.h"
-#include "snapshot/layout.h"
 
 static int add_data_key(struct service *service, struct project_row *project, struct err *e)
 {
@@ -39,7 +34,7 @@ int project_create(struct service *service, const char *name, const json_t *limi
         return err_code(e);
     int result = row_insert(service->db, &project_table, out, e);
     if (result == -EEXIST)
-        return err_refuse(e, -EEXIST, "conflict", "a project named %s exists already", name);
+        return err_refuse(e, -EEXIST, REFUSED_CONFLICT, "a project named %s exists already", name);
     return result < 0 ? result : 0;
 }
 
@@ -51,6 +46,14 @@ int project_find(struct service *service, const char *name, struct project_row *
     if (found == 0)
         return err_not_found(e, "there is no project \"%.128s\"", name);
     return found < 0 ? found : 0;
+}
+
+int projects_list(struct service *service, const struct page_request *page, struct buf *next,
+                  struct err *e)
+{
+    const struct page_query query = {&project_table, "created_at", "deleted_at = $1",
+                                     DB_ARGS(DB_INT(0))};
+    return page_visit(service->db, &query, page, next, e);
 }
 
 bool project_is_deleted(struct service *service, const char *id)
@@ -69,58 +72,6 @@ int project_set_limits(struct service *service, const char *name, const json_t *
         row_update(service->db, &project_table, out, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
-}
-
-static int erase_records(struct service *service, const char *name, struct project_row *project,
-                         struct err *e)
-{
-    static const char *const statements[] = {
-        "DELETE FROM tags WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
-        "DELETE FROM routes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
-        "DELETE FROM sandboxes WHERE project_id = $1",
-        "DELETE FROM sessions WHERE project_id = $1",
-        "DELETE FROM snapshots WHERE project_id = $1",
-        "DELETE FROM tokens WHERE project_id = $1",
-    };
-    AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
-        project_find(service, name, project, e) < 0)
-        return err_code(e);
-    if (text_equal(project->name, DEFAULT_PROJECT))
-        return err_bad_request(e, "the default project cannot be deleted");
-    for (size_t i = 0; i < COUNT_OF(statements); i++) {
-        if (db_run(service->db, statements[i], DB_ARGS(DB_STR(project->id)), NULL, NULL, e) < 0)
-            return err_code(e);
-    }
-    if (db_run(service->db,
-               "UPDATE projects SET name = id, wrapped_keys = '', stored_bytes = 0,"
-               " sandbox_count = 0, deleted_at = $2 WHERE id = $1",
-               DB_ARGS(DB_STR(project->id), DB_INT(clock_wall_ms())), NULL, NULL, e) < 0)
-        return err_code(e);
-    return transaction_commit(&transaction, e);
-}
-
-static int delete_object(void *store, const char *key, uint64_t size, struct err *e)
-{
-    return store_delete(store, key, e);
-}
-
-int project_delete(struct service *service, const char *name, struct project_row *out,
-                   struct err *e)
-{
-    char prefix[STORE_KEY_SIZE];
-    if (erase_records(service, name, out, e) < 0)
-        return err_code(e);
-    /* Other hosts find their sessions' rows gone, and do the same. */
-    watch_drop_project(service, out->id);
-    runtime_forget_project(service->runtime, out->id);
-    if (db_forget_deleted(service->db, e) < 0 || recovery_remove_unnamed_disks(service, e) < 0 ||
-        file_remove_tree(service->logs_fd, out->id, e) < 0 ||
-        store_list(service->store, layout_owner_prefix(prefix, out->id), delete_object,
-                   service->store, e) < 0)
-        log_warning("project %s is deleted, and collection will clear what is left: %s", out->id,
-                    e->text);
-    return 0;
 }
 
 int projects_rotate_keys(struct service *service, size_t *rotated, struct err *e)

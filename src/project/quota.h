@@ -49,9 +49,3 @@ int quota_set_limits(struct project_row *project, const json_t *changes, struct 
 /* Fills in what running sandboxes hold, and what the row counts. */
 int quota_measure_running(struct service *service, const struct project_row *project,
                           int64_t used[static QUOTA_COUNT], struct err *e);
-/* The overlays of the project's kept disks, and of its sandboxes and readers on this host. */
-int quota_measure_overlays(struct service *service, const char *project, int64_t *bytes,
-                           struct err *e);
-/* {"limits": {...}, "usage": {...}} */
-int quota_report(struct service *service, const struct project_row *project, json_t **out,
-                 struct err *e);

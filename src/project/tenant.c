@@ -13,6 +13,16 @@ enum { BURST_SECONDS = 2 };
 
 _Static_assert(offsetof(struct tenant, project) == 0, "a project's id serves as the search key");
 
+struct tenant_index {
+    pthread_mutex_t lock;
+    void *tree;
+};
+
+int tenants_open(struct service *service, struct err *e)
+{
+    return service_add_state(service, tenants, e);
+}
+
 static int by_project(const void *a, const void *b)
 {
     return strcmp(a, b);
@@ -20,8 +30,8 @@ static int by_project(const void *a, const void *b)
 
 static struct tenant *find(struct service *service, const char *project)
 {
-    LOCKED(&service->lock);
-    struct tenant **found = tfind(project, &service->tenants, by_project);
+    LOCKED(&service->tenants->lock);
+    struct tenant **found = tfind(project, &service->tenants->tree, by_project);
     return found ? *found : NULL;
 }
 
@@ -39,8 +49,8 @@ static int add(struct service *service, const char *project, struct tenant **out
     TEXT_COPY(tenant->project, project);
     tenant->logs.used = (uint64_t)log_bytes;
 
-    LOCKED(&service->lock);
-    struct tenant **slot = tsearch(tenant, &service->tenants, by_project);
+    LOCKED(&service->tenants->lock);
+    struct tenant **slot = tsearch(tenant, &service->tenants->tree, by_project);
     if (!slot)
         return err_no_memory(e);
     *out = *slot == tenant ? TAKE(tenant) : *slot;
@@ -63,9 +73,9 @@ bool tenant_logs_are_crowded(struct service *service, const char *project)
     return tenant && tenant->logs.used > tenant->logs.limit / 4 * 3;
 }
 
-void tenants_free(struct service *service)
+void tenants_close(struct service *service)
 {
-    tdestroy(TAKE(service->tenants), free);
+    tdestroy(service->tenants->tree, free);
 }
 
 int tenant_begin_request(struct service *service, const struct project_row *project,
@@ -76,17 +86,17 @@ int tenant_begin_request(struct service *service, const struct project_row *proj
         return err_code(e);
     int64_t rate = quota_limit(project, QUOTA_REQUEST_RATE);
 
-    LOCKED(&service->lock);
+    LOCKED(&service->tenants->lock);
     int64_t now = clock_steady_ms();
     double earned = (double)rate * (double)(now - tenant->credited_at) / SECOND_MS;
     tenant->request_credit = fmin(tenant->request_credit + earned, (double)rate * BURST_SECONDS);
     tenant->credited_at = now;
     if (tenant->request_credit < 1)
-        return err_refuse(e, -EDQUOT, "rate_limited",
+        return err_refuse(e, -EDQUOT, REFUSED_RATE_LIMITED,
                           "the project's quota `requestsPerSecond` is %" PRId64 "; slow down",
                           rate);
     if (tenant->open_requests >= TENANT_MAX_OPEN_REQUESTS)
-        return err_refuse(e, -EDQUOT, "rate_limited",
+        return err_refuse(e, -EDQUOT, REFUSED_RATE_LIMITED,
                           "a project may have %d requests open at once; close some streams",
                           TENANT_MAX_OPEN_REQUESTS);
     tenant->request_credit--;
@@ -97,6 +107,6 @@ int tenant_begin_request(struct service *service, const struct project_row *proj
 
 void tenant_end_request(struct service *service, struct tenant *tenant)
 {
-    LOCKED(&service->lock);
+    LOCKED(&service->tenants->lock);
     tenant->open_requests--;
 }

@@ -61,7 +61,7 @@ static bool read_claims(const char *encoded, size_t length, struct token_claims 
 
 static int refuse_token(struct err *e)
 {
-    return err_refuse(e, -EACCES, "forbidden",
+    return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
                       "this server did not issue that token; `firsthand token create` makes one");
 }
 

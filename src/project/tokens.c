@@ -38,14 +38,14 @@ int token_authenticate(struct service *service, const char *text, struct token_c
     if (token_decode(service->keyring, text, claims, e) < 0)
         return err_code(e);
     if (claims->expires_at && claims->expires_at <= clock_wall_ms())
-        return err_refuse(e, -EACCES, "forbidden", "the token has expired");
+        return err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "the token has expired");
     int found =
         row_find(service->db, &project_table,
                  "WHERE id = $1 AND deleted_at = 0"
                  " AND EXISTS (SELECT 1 FROM tokens WHERE tokens.id = $2 AND revoked_at = 0)",
                  DB_ARGS(DB_STR(claims->project), DB_STR(claims->id)), project, e);
     if (found == 0)
-        return err_refuse(e, -EACCES, "forbidden", "the token has been revoked");
+        return err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "the token has been revoked");
     return found < 0 ? found : 0;
 }
 
@@ -58,4 +58,12 @@ int token_revoke(struct service *service, const char *id, struct token_row *out,
     if (found == 0)
         return err_not_found(e, "there is no token with that id");
     return found < 0 ? found : 0;
+}
+
+int tokens_list(struct service *service, const char *project, const struct page_request *page,
+                struct buf *next, struct err *e)
+{
+    const struct page_query query = {&token_table, "created_at", "project_id = $1",
+                                     DB_ARGS(DB_STR(project))};
+    return page_visit(service->db, &query, page, next, e);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "project/token_text.h"
+#include "records/page.h"
 #include "service/service.h"
 
 #define PROJECT_MAX_TOKENS 10000
@@ -20,3 +21,6 @@ int token_issue(struct service *service, const struct project_row *project,
 int token_authenticate(struct service *service, const char *text, struct token_claims *claims,
                        struct project_row *project, struct err *e);
 int token_revoke(struct service *service, const char *id, struct token_row *out, struct err *e);
+
+int tokens_list(struct service *service, const char *project, const struct page_request *page,
+                struct buf *next, struct err *e);

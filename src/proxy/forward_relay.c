@@ -1,6 +1,5 @@
 #include "proxy/forward_relay.h"
 
-#include "api/relay.h"
 #include "base/log.h"
 #include "proxy/peer.h"
 
@@ -29,9 +28,9 @@ static int refuse_unanswered(const struct hop *hop, struct err *e)
 {
     /* A client that stops waiting is no fault of either host. */
     if (request_is_abandoned(hop->request))
-        return err_refuse(e, -ECANCELED, "abandoned", "the client has gone");
+        return err_refuse(e, -ECANCELED, REFUSED_ABANDONED, "the client has gone");
     log_warning("host %s at %s gave no answer", hop->destination.node, hop->destination.address);
-    return err_refuse(e, -EAGAIN, "unavailable",
+    return err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE,
                       "this sandbox's host did not answer; the request may have taken effect");
 }
 
@@ -128,8 +127,9 @@ static void close_upload(void *state)
     free(state);
 }
 
-int forward_relay(struct request *request, const struct destination *destination,
-                  const char *forwarded_header, struct err *e)
+int forward_relay(struct service *service, struct request *request,
+                  const struct destination *destination, const char *forwarded_header,
+                  struct err *e)
 {
     AUTO_BUF struct buf head = {0};
     AUTO(hop_close_drop) struct hop *hop = malloc(sizeof *hop);
@@ -137,8 +137,7 @@ int forward_relay(struct request *request, const struct destination *destination
         return err_no_memory(e);
     *hop = (struct hop){.destination = *destination, .request = request};
     write_head(hop, request, forwarded_header, &head);
-    if (buf_check(&head, e) < 0 ||
-        peer_connect(request_service(request), destination, &hop->peer, e) < 0)
+    if (buf_check(&head, e) < 0 || peer_connect(service, destination, &hop->peer, e) < 0)
         return err_code(e);
     peer_wait_for(hop->peer, request);
     if (peer_send(hop->peer, head.bytes, head.length) < 0)

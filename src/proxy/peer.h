@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "api/request.h"
 #include "cluster/placement.h"
+#include "http/request.h"
 #include "http/response_reader.h"
 
 struct peer;

@@ -174,14 +174,8 @@ static void keep_service(void *service)
 {
 }
 
-static int accept_tunnel(struct request *request, struct err *e)
+int preview_accept_tunnel(struct service *service, struct request *request, struct err *e)
 {
-    struct upgrade_handler handler = {request_service(request), serve_tunnel, keep_service};
-    return preview_forward_accept(request, handler, e);
+    return preview_forward_accept(service, request,
+                                  (struct upgrade_handler){service, serve_tunnel, keep_service}, e);
 }
-
-static const struct route tunnel_routes[] = {
-    {"GET", PORT_TUNNEL_PATH, accept_tunnel, .access = ACCESS_PUBLIC},
-    {0},
-};
-REGISTER_ROUTES(tunnel_routes);

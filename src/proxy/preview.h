@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/err.h"
+#include "http/request.h"
 
 struct service;
 struct preview;
@@ -18,3 +18,6 @@ int preview_start(struct service *service, int listen_fd, const char *domain, st
                   struct err *e);
 /* Closes every connection, and returns when none uses the service any more. */
 void preview_stop(struct preview *preview);
+
+/* Handles another host's request for PORT_TUNNEL_PATH: see preview_forward.h. */
+int preview_accept_tunnel(struct service *service, struct request *request, struct err *e);

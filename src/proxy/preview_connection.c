@@ -6,14 +6,13 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "guest/preview_head.h"
 #include "guest/preview_response.h"
 #include "guest/share.h"
 #include "guest/stream.h"
 #include "proxy/preview_forward.h"
 #include "sandbox/access.h"
-#include "sandbox/routes.h"
+#include "sandbox/ports.h"
 
 enum {
     HEAD_TIMEOUT_MS = 30 * SECOND_MS,
@@ -87,7 +86,7 @@ static int read_request(struct port_connection *conn, struct err *e)
             return 0;
         }
     }
-    return err_refuse(e, -EBADMSG, "bad_request", "the request is malformed");
+    return err_refuse(e, -EBADMSG, REFUSED_BAD_REQUEST, "the request is malformed");
 }
 
 static int find_target(struct port_connection *conn, struct service *service, const char *domain,
@@ -105,7 +104,8 @@ static int admit(struct port_connection *conn, const char *project, struct err *
     enum connection_state waiting = CONNECTION_WAITING;
     conn->share = share_take(&connections, project);
     if (!conn->share || !atomic_compare_exchange_strong(conn->state, &waiting, CONNECTION_ADMITTED))
-        return err_refuse(e, -EDQUOT, "no_capacity", "the project has its share of connections");
+        return err_refuse(e, -EDQUOT, REFUSED_NO_CAPACITY,
+                          "the project has its share of connections");
     return 0;
 }
 
@@ -181,7 +181,7 @@ static int relay(struct port_connection *conn, struct err *e)
         short events = (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0));
         if (!await_events(conn, conn->tunnel, events, moved ? 0 : SECOND_MS) ||
             guest_is_gone(guest))
-            return err_refuse(e, -ETIMEDOUT, "timeout", "the port did not answer");
+            return err_refuse(e, -ETIMEDOUT, REFUSED_TIMEOUT, "the port did not answer");
         int passed = pass_response(conn, e);
         if (passed < 0 || buf_check(&conn->to_guest, e) < 0)
             return err_code(e);

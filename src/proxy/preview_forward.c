@@ -56,16 +56,17 @@ int preview_forward(struct service *service, const struct route_target *target,
     return 1;
 }
 
-int preview_forward_accept(struct request *request, struct upgrade_handler handler, struct err *e)
+int preview_forward_accept(struct service *service, struct request *request,
+                           struct upgrade_handler handler, struct err *e)
 {
-    struct service *service = request_service(request);
     const char *given = request_header(request, TUNNEL_HEADER);
     char mac_text[HEX_SIZE(HASH_BYTES)];
     if (make_mac(service, service->node, mac_text, e) < 0)
         return err_code(e);
     if (!given || strlen(given) != strlen(mac_text) ||
         CRYPTO_memcmp(given, mac_text, sizeof mac_text) != 0)
-        return err_refuse(e, -EACCES, "forbidden", "only this installation's hosts may call this");
+        return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
+                          "only this installation's hosts may call this");
     const char *const headers[] = {"Upgrade", TUNNEL_PROTOCOL, NULL};
     return reply_upgrade(request, headers, handler, e);
 }

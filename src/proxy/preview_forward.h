@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "api/request.h"
-#include "sandbox/routes.h"
+#include "http/request.h"
+#include "sandbox/ports.h"
 
 #define PORT_TUNNEL_PATH "/v1/hosts/visit"
 
@@ -18,4 +18,5 @@
 int preview_forward(struct service *service, const struct route_target *target,
                     const struct buf *received, int socket, int stop_fd, struct err *e);
 /* Checks that a request for PORT_TUNNEL_PATH comes from a host, and upgrades it to `handler`. */
-int preview_forward_accept(struct request *request, struct upgrade_handler handler, struct err *e);
+int preview_forward_accept(struct service *service, struct request *request,
+                           struct upgrade_handler handler, struct err *e);

@@ -8,7 +8,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "records/driver.h"
-#include "records/schema.h"
 
 enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, ANSWER_TIMEOUT_S = 60 };
 
@@ -36,7 +35,7 @@ static _Thread_local struct {
 } current;
 
 /* Gives an idle connection, or NULL and the right to open one. */
-static int claim(struct db *db, struct db_connection **out, struct err *e)
+static int take_idle_or_slot(struct db *db, struct db_connection **out, struct err *e)
 {
     int64_t deadline = clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS;
     LOCKED(&db->lock);
@@ -71,7 +70,7 @@ static void give_back(struct db *db, struct db_connection *connection, bool brok
 
 static int borrow(struct db *db, struct db_connection **out, struct err *e)
 {
-    if (claim(db, out, e) < 0)
+    if (take_idle_or_slot(db, out, e) < 0)
         return err_code(e);
     if (*out && db->driver->is_usable(*out))
         return 0;
@@ -222,7 +221,7 @@ static struct db *new_pool(const struct db_driver *driver)
     return db;
 }
 
-int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
+int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e)
 {
     bool postgres = text_after(url, "postgres://") || text_after(url, "postgresql://");
     AUTO(db_close_drop) struct db *db = new_pool(postgres ? &postgres_driver : &sqlite_driver);
@@ -235,8 +234,7 @@ int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
                                     .primary = &db->primary};
     if (!postgres && strstr(url, "://"))
         return err_set(e, -EINVAL, "the database must be postgres://... or a SQLite file's path");
-    if (schema_migrate(db, e) < 0)
-        return err_wrap(e, "opening the database");
+
     *out = TAKE(db);
     return 0;
 }

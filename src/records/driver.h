@@ -38,3 +38,6 @@ struct db_driver {
 };
 
 extern const struct db_driver sqlite_driver, postgres_driver;
+
+/* The part of db_open that comes before the migrations. It does not connect yet. */
+int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e);

@@ -1,10 +1,12 @@
 records_sources = files(
   'db.c',
+  'migrate_settings.c',
   'page.c',
   'postgres.c',
   'purge.c',
   'rows.c',
   'schema.c',
+  'settings.c',
   'sqlite.c',
   'table.c',
   'transfer.c',

@@ -13,9 +13,10 @@ enum { MAX_SESSIONS = 100000, MAX_SNAPSHOTS = 100000, MAX_ACTIVITY = 1000000 };
 #define DELETE_BATCH(table, condition)                                                             \
     "DELETE FROM " table " WHERE id IN (SELECT id FROM " table " WHERE " condition " LIMIT 2000)"
 
-/* It has ended, keeps no disk, and is not its sandbox's latest. */
+/* The session has ended, holds no disk, and is not its sandbox's latest. */
 #define SESSION_IS_HISTORY                                                                         \
-    "ended_at > 0 AND disk_name = '' AND NOT EXISTS (SELECT 1 FROM sandboxes"                      \
+    "ended_at > 0 AND NOT EXISTS (SELECT 1 FROM disks WHERE session_id = sessions.id)"             \
+    " AND NOT EXISTS (SELECT 1 FROM sandboxes"                                                     \
     " WHERE sandboxes.id = sessions.sandbox_id AND session_id = sessions.id)"
 
 /* A lost host will never clear its logs, so they hold nothing up. */
@@ -24,9 +25,9 @@ enum { MAX_SESSIONS = 100000, MAX_SNAPSHOTS = 100000, MAX_ACTIVITY = 1000000 };
 
 /* Collection reads the rows of each disk's parent, and for a while of that one's parent. */
 #define SNAPSHOT_CAN_GO                                                                            \
-    "status <> 'created' AND id NOT IN (SELECT disk_parent FROM sessions WHERE disk_name <> ''"    \
-    " UNION ALL SELECT parent_id FROM sessions, snapshots"                                         \
-    " WHERE disk_name <> '' AND snapshots.id = disk_parent)"
+    "status <> 'created' AND id NOT IN (SELECT parent_id FROM disks"                               \
+    " UNION ALL SELECT snapshots.parent_id FROM disks, snapshots"                                  \
+    " WHERE snapshots.id = disks.parent_id)"
 
 int purge_old_rows(struct db *db, int64_t now, struct err *e)
 {

@@ -2,6 +2,7 @@
 
 const char *const status_words[] = {"pending", "running", "stopping", "snapshotting",
                                     "stopped", "failed",  NULL};
+const char *const disk_role_words[] = {"root", NULL};
 const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
 const char *const snapshot_method_words[] = {"manual",     "automatic", "fork",
                                              "checkpoint", "recovered", NULL};
@@ -15,8 +16,9 @@ const char *const snapshot_method_words[] = {"manual",     "automatic", "fork",
              char (*)[]: COLUMN_TEXT,                                                              \
              char **: COLUMN_LONG_TEXT,                                                            \
              json_t **: COLUMN_JSON)
-#define C(member) {#member, TYPE_OF(member), offsetof(ROW, member), sizeof((ROW *)NULL)->member, NULL}
-#define WORD(member, words) {#member, COLUMN_WORD, offsetof(ROW, member), sizeof(int), words}
+#define C(member) {#member, TYPE_OF(member), offsetof(ROW, member), sizeof((ROW *)NULL)->member, NULL, NULL}
+#define WORD(member, words) {#member, COLUMN_WORD, offsetof(ROW, member), sizeof(int), words, NULL}
+#define STRUCT(member, codec) {#member, COLUMN_STRUCT, offsetof(ROW, member), 0, NULL, &(codec)}
 #define TABLE(name, columns) {name, sizeof(ROW), columns, COUNT_OF(columns)}
 
 #define ROW struct project_row
@@ -44,8 +46,8 @@ const struct table image_table = TABLE("images", image_columns);
 
 #define ROW struct sandbox_row
 static const struct table_column sandbox_columns[] = {
-    C(id), C(project_id), C(name), C(image_id), C(image_name), C(settings), C(session_id),
-    C(snapshot_id), C(snapshot_chosen),
+    C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),
+    C(session_id), C(snapshot_id), C(snapshot_chosen),
     WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
     C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
 };
@@ -62,12 +64,20 @@ const struct table route_table = TABLE("routes", route_columns);
 #define ROW struct session_row
 static const struct table_column session_columns[] = {
     C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(node_id), WORD(status, status_words),
-    C(stop_reason), C(image_id), C(source_snapshot), C(disk_name), C(disk_parent), C(open_tag),
-    C(guest_written), C(vcpus), C(memory_mb), C(timeout), C(cwd), C(network_policy), C(created_at),
-    C(updated_at), C(started_at), C(requested_stop_at), C(ended_at), C(snapshotted_at), C(cpu),
-    C(ingress), C(egress), C(overlay_bytes), C(log_bytes), C(has_logs),
+    C(stop_reason), C(image_id), C(source_snapshot), C(vcpus), C(memory_mb), C(timeout), C(cwd),
+    STRUCT(network_policy, policy_codec), C(created_at), C(updated_at), C(started_at),
+    C(requested_stop_at), C(ended_at), C(snapshotted_at), C(seen_at), C(cpu),
+    C(ingress), C(egress), C(log_bytes), C(has_logs),
 };
 const struct table session_table = TABLE("sessions", session_columns);
+#undef ROW
+
+#define ROW struct disk_row
+static const struct table_column disk_columns[] = {
+    C(id), C(project_id), C(node_id), C(session_id), WORD(role, disk_role_words), C(parent_id),
+    C(open_tag), C(guest_written), C(unsaved), C(overlay_bytes),
+};
+const struct table disk_table = TABLE("disks", disk_columns);
 #undef ROW
 
 #define ROW struct snapshot_row

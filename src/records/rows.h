@@ -8,10 +8,10 @@
 #pragma once
 
 #include "base/id.h"
-#include "records/table.h"
+#include "records/settings.h"
 
 #define IMAGE_NAME_SIZE 256
-#define CWD_SIZE 1024
+
 #define ADDRESS_SIZE 256
 
 /* Declares name_table, and name_row_clear for use with AUTO. */
@@ -63,7 +63,7 @@ extern const char *const status_words[];
 struct sandbox_row {
     char id[ID_SIZE], project_id[ID_SIZE], name[NAME_SIZE];
     char image_id[ID_SIZE], image_name[IMAGE_NAME_SIZE];
-    json_t *settings;
+    struct sandbox_settings settings;
     char session_id[ID_SIZE];  /* the latest */
     char snapshot_id[ID_SIZE]; /* what the next session starts from */
     bool snapshot_chosen;      /* by the tenant, so no automatic snapshot may replace it */
@@ -88,21 +88,38 @@ struct session_row {
     enum status status;
     char stop_reason[16];
     char image_id[ID_SIZE], source_snapshot[ID_SIZE];
-    /*
-     * Its overlays lie in disks/<disk_name> on its node. An ended session that still names one has
-     * a kept disk: work that no snapshot holds yet. While there is a disk, collection keeps
-     * `disk_parent` (even if it was deleted) and the packs that carry `open_tag` (in hex).
-     */
-    char disk_name[ID_SIZE], disk_parent[ID_SIZE], open_tag[ID_SIZE];
-    bool guest_written;
+
     int64_t vcpus, memory_mb, timeout;
     char cwd[CWD_SIZE];
-    json_t *network_policy;
+    struct network_policy network_policy;
     int64_t created_at, updated_at, started_at, requested_stop_at, ended_at, snapshotted_at;
-    int64_t cpu, ingress, egress, overlay_bytes, log_bytes; /* measured by the host at the end */
+    int64_t seen_at; /* when its usage was last noted, so it lasted at least until then */
+    int64_t cpu, ingress, egress, log_bytes; /* measured by the host */
     bool has_logs;
 };
 DECLARE_TABLE(session)
+
+enum disk_role { DISK_ROOT };
+extern const char *const disk_role_words[];
+
+/*
+ * A disk is a snapshot or an image, plus overlays that lie in disks/<id> on one host. Its row lasts
+ * as long as the overlays do. One whose session has ended is unsaved: it holds work that no
+ * snapshot has yet. Collection keeps each disk's parent, even if that was deleted, and its open
+ * tag's packs.
+ */
+struct disk_row {
+    char id[ID_SIZE]; /* that of the session that it was made for */
+    char project_id[ID_SIZE], node_id[ID_SIZE];
+    char session_id[ID_SIZE]; /* the session that holds it */
+    enum disk_role role;
+    char parent_id[ID_SIZE]; /* the snapshot beneath the overlays; empty for the image */
+    char open_tag[ID_SIZE];  /* in hex; it marks the packs that are in no snapshot yet */
+    bool guest_written;
+    bool unsaved;
+    int64_t overlay_bytes; /* measured when it became unsaved */
+};
+DECLARE_TABLE(disk)
 
 enum snapshot_status { SNAPSHOT_CREATED, SNAPSHOT_DELETED, SNAPSHOT_FAILED };
 extern const char *const snapshot_status_words[];

@@ -1,8 +1,10 @@
-#include "records/schema.h"
+/* The tables, and the migrations that lead to them. */
 
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "records/driver.h"
+#include "records/migrate_settings.h"
 
 #define TEXT " TEXT NOT NULL"
 #define NUMBER " BIGINT NOT NULL"
@@ -85,21 +87,58 @@ static const char *const first[] = {
     "CREATE INDEX activity_by_age ON activity (project_id, created_at, id)",
     NULL,
 };
+
+/* No string in a policy holds a quote, so this text can only be a key. */
+#define RENAME_KEY(json, old, new) "REPLACE(" json ", '\"" old "\":', '\"" new "\":')"
+
+static const char *const second[] = {
+    "CREATE TABLE disks (id" TEXT " PRIMARY KEY, project_id" TEXT ", node_id" TEXT ","
+    "  session_id" TEXT ", role" TEXT ", parent_id" TEXT ", open_tag" TEXT ","
+    "  guest_written" NUMBER ", unsaved" NUMBER ", overlay_bytes" NUMBER ","
+    "  UNIQUE (session_id, role));"
+    "CREATE INDEX disks_by_project ON disks (project_id);"
+    "CREATE INDEX disks_by_node ON disks (node_id)",
+
+    "INSERT INTO disks SELECT disk_name, project_id, node_id, id, 'root', disk_parent, open_tag,"
+    "  guest_written, CASE WHEN ended_at = 0 THEN 0 ELSE 1 END, overlay_bytes"
+    "  FROM sessions WHERE disk_name <> ''",
+
+    "DROP INDEX sessions_with_disks;"
+    "ALTER TABLE sessions DROP COLUMN disk_name;"
+    "ALTER TABLE sessions DROP COLUMN disk_parent;"
+    "ALTER TABLE sessions DROP COLUMN open_tag;"
+    "ALTER TABLE sessions DROP COLUMN guest_written;"
+    "ALTER TABLE sessions DROP COLUMN overlay_bytes",
+
+    "ALTER TABLE sessions ADD COLUMN seen_at" NUMBER " DEFAULT 0",
+
+    "UPDATE sessions SET network_policy = "
+    RENAME_KEY(RENAME_KEY(RENAME_KEY("network_policy", "allowedDomains", "domains"),
+                          "allowedCIDRs", "allowed"), "deniedCIDRs", "denied")
+    "  WHERE network_policy LIKE '%[%'",
+    NULL,
+};
 // clang-format on
 
-static const char *const *const migrations[] = {first};
+static const struct migration {
+    const char *const *scripts;
+    int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
+} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {
-    for (const char *const *piece = migrations[version - 1]; *piece; piece++) {
+    const struct migration *migration = &migrations[version - 1];
+    for (const char *const *piece = migration->scripts; *piece; piece++) {
         if (transaction_script(transaction, *piece, e) < 0)
             return err_wrap(e, "migration %" PRId64, version);
     }
+    if (migration->convert && migration->convert(transaction, e) < 0)
+        return err_wrap(e, "migration %" PRId64, version);
     return db_run(transaction->db, "INSERT INTO migrations VALUES ($1, $2)",
                   DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), NULL, NULL, e);
 }
 
-int schema_migrate(struct db *db, struct err *e)
+static int migrate(struct db *db, struct err *e)
 {
     const int64_t latest = COUNT_OF(migrations);
     int64_t version = 0;
@@ -121,4 +160,15 @@ int schema_migrate(struct db *db, struct err *e)
             return err_code(e);
     }
     return transaction_commit(&transaction, e);
+}
+
+int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
+{
+    AUTO(db_close_drop) struct db *db = NULL;
+    if (db_create_pool(url, dir_fd, &db, e) < 0)
+        return err_code(e);
+    if (migrate(db, e) < 0)
+        return err_wrap(e, "opening the database");
+    *out = TAKE(db);
+    return 0;
 }

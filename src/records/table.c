@@ -4,8 +4,6 @@
 
 #include "base/text.h"
 
-enum { MAX_COLUMNS = 40 };
-
 void row_clear(const struct table *table, void *row)
 {
     for (size_t i = 0; i < table->column_count; i++) {
@@ -14,6 +12,8 @@ void row_clear(const struct table *table, void *row)
             free(*(char **)member);
         else if (table->columns[i].type == COLUMN_JSON)
             json_decref(*(json_t **)member);
+        else if (table->columns[i].type == COLUMN_STRUCT)
+            table->columns[i].codec->clear(member);
     }
     memset(row, 0, table->row_size);
 }
@@ -26,6 +26,15 @@ static int load_word(const struct table_column *column, const char *text, int *m
             return 0;
     }
     return err_set(e, -EBADMSG, "unknown value \"%s\"", text);
+}
+
+static int load_struct(const struct table_column *column, const char *text, void *member,
+                       struct err *e)
+{
+    AUTO_JSON json_t *stored = NULL;
+    if (json_parse(text, strlen(text), &stored, e) < 0)
+        return err_code(e);
+    return column->codec->decode(stored, member, e);
 }
 
 static int load_value(const struct table_column *column, const char *text, void *member,
@@ -47,6 +56,8 @@ static int load_value(const struct table_column *column, const char *text, void 
         return *text ? json_parse(text, strlen(text), member, e) : 0;
     case COLUMN_WORD:
         return load_word(column, text, member, e);
+    case COLUMN_STRUCT:
+        return load_struct(column, text, member, e);
     }
     return 0;
 }
@@ -62,6 +73,8 @@ static int load_row(void *context, const char *const *values, size_t count, stru
     rows->count++;
     for (size_t i = 0; i < count; i++) {
         const struct table_column *column = &table->columns[i];
+        if (column_holds_json(column))
+            rows->json_bytes += strlen(values[i]);
         if (load_value(column, values[i], row + column->offset, e) < 0)
             return err_wrap(e, "%s.%s of %s", table->name, column->name, values[0]);
     }
@@ -98,6 +111,7 @@ void rows_free(struct rows *rows)
     while (rows->count > 0)
         row_clear(rows->table, rows_at(rows, --rows->count));
     buf_free(&rows->storage);
+    rows->json_bytes = 0;
 }
 
 int row_find(struct db *db, const struct table *table, const char *tail,
@@ -121,13 +135,13 @@ int row_get(struct db *db, const struct table *table, const char *key, void *row
 }
 
 struct row_values {
-    struct db_value value[MAX_COLUMNS + 1];
-    struct buf json[MAX_COLUMNS];
+    struct db_value value[TABLE_MAX_COLUMNS + 1];
+    struct buf json[TABLE_MAX_COLUMNS];
 };
 
 static void row_values_free(struct row_values *values)
 {
-    for (size_t i = 0; i < MAX_COLUMNS; i++)
+    for (size_t i = 0; i < TABLE_MAX_COLUMNS; i++)
         buf_free(&values->json[i]);
 }
 
@@ -145,6 +159,11 @@ static struct db_value value_of(const struct table_column *column, const void *m
         if (*(json_t *const *)member)
             json_append(json, *(json_t *const *)member);
         return DB_STR(buf_text(json));
+    case COLUMN_STRUCT: {
+        AUTO_JSON json_t *stored = column->codec->encode(member);
+        json_append(json, stored);
+        return DB_STR(buf_text(json));
+    }
     case COLUMN_WORD:
         return DB_STR(column->words[*(const int *)member]);
     case COLUMN_TEXT:
@@ -159,7 +178,7 @@ static int run_with_row(struct db *db, const struct buf *sql, const struct table
 {
     AUTO(row_values_free) struct row_values values = {0};
     bool failed = sql->failed;
-    for (size_t i = 0; i < table->column_count && i < MAX_COLUMNS; i++) {
+    for (size_t i = 0; i < table->column_count && i < TABLE_MAX_COLUMNS; i++) {
         const struct table_column *column = &table->columns[i];
         values.value[i] = value_of(column, (const char *)row + column->offset, &values.json[i]);
         failed |= values.json[i].failed;

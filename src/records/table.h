@@ -9,6 +9,8 @@
 #include "base/json.h"
 #include "records/db.h"
 
+#define TABLE_MAX_COLUMNS 40
+
 enum column_type {
     COLUMN_NUMBER,    /* int64_t */
     COLUMN_FLAG,      /* bool */
@@ -16,6 +18,13 @@ enum column_type {
     COLUMN_LONG_TEXT, /* char * */
     COLUMN_JSON,      /* json_t * */
     COLUMN_WORD,      /* an enum, stored as words[value] */
+    COLUMN_STRUCT,    /* a struct, stored as the JSON that its codec makes */
+};
+
+struct column_codec {
+    json_t *(*encode)(const void *member);                      /* NULL for want of memory */
+    int (*decode)(json_t *stored, void *member, struct err *e); /* clear it after a failure too */
+    void (*clear)(void *member);
 };
 
 struct table_column {
@@ -23,7 +32,13 @@ struct table_column {
     enum column_type type;
     size_t offset, size;
     const char *const *words; /* ended by NULL */
+    const struct column_codec *codec;
 };
+
+static inline bool column_holds_json(const struct table_column *column)
+{
+    return column->type == COLUMN_JSON || column->type == COLUMN_STRUCT;
+}
 
 struct table {
     const char *name;
@@ -36,6 +51,7 @@ struct rows {
     const struct table *table;
     struct buf storage;
     size_t count;
+    size_t json_bytes; /* the stored length of their JSON and struct columns */
 };
 
 /* `tail` is the SQL after "SELECT ... FROM table". */

@@ -33,7 +33,7 @@ struct machine {
     struct supervisor_link supervisor;
     char project[ID_SIZE];
     struct machine_shape shape;
-    struct boot_orders orders;
+    struct boot_config boot;
     struct message_fds disks;
     atomic_bool started, crashed;
 
@@ -50,7 +50,7 @@ struct runtime_driver {
     int (*name_program)(char out[static PATH_MAX], struct err *e);
     /* Appends the descriptors that the launcher's half needs to `fds`. It may take the agent's. */
     int (*open_programs)(int *agent_fd, struct message_fds *fds, struct err *e);
-    /* Starts a reserved machine, and sees that its agent gets its `orders`. */
+    /* Starts a reserved machine, and sees that its agent gets `boot`. */
     int (*start)(struct machine *m, int *channel_fd, struct err *e);
 
     /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */

@@ -248,7 +248,7 @@ bool supervisor_take_crash(struct supervisor_link *link, struct err *e)
     struct supervisor_reply report;
     if (recv(link->watchdog, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
         return false;
-    err_describe(e, report.code, NULL, "%.*s", (int)sizeof report.text, report.text);
+    err_describe(e, report.code, NOT_REFUSED, "%.*s", (int)sizeof report.text, report.text);
     return true;
 }
 

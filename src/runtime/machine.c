@@ -19,12 +19,12 @@ static void describe(struct machine *m, const struct machine_spec *spec)
     };
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++)
         m->shape.disk_sizes[i] = spec->disk_sizes[i];
-    m->orders.memory_mb = spec->memory_mb;
-    m->orders.disk_count = shape_disk_count(&m->shape);
-    m->orders.reader = spec->reader;
-    m->orders.network = (uint8_t)m->shape.network;
+    m->boot.memory_mb = spec->memory_mb;
+    m->boot.disk_count = shape_disk_count(&m->shape);
+    m->boot.reader = spec->reader;
+    m->boot.network = (uint8_t)m->shape.network;
     /* A name may be longer than the kernel lets a hostname be. */
-    TEXT_COPY(m->orders.hostname, spec->hostname);
+    TEXT_COPY(m->boot.hostname, spec->hostname);
 }
 
 int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
@@ -39,7 +39,7 @@ int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, st
     pthread_mutex_init(&m->usage_mutex, NULL);
     describe(m, spec);
     struct supervisor_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
-                                   .wanted_fds = m->orders.disk_count};
+                                   .wanted_fds = m->boot.disk_count};
     if (spares_take(runtime->spares, &m->supervisor, e) < 0 ||
         supervisor_call(&m->supervisor, &call, e) < 0)
         return err_code(e);
@@ -66,7 +66,7 @@ int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
     if (pidfd < 0 || (errno = clock_getcpuclockid(server, &clock)))
         return err_sys(e, "watching a disk server");
     LOCKED(&m->mutex);
-    if (m->server_count == m->orders.disk_count)
+    if (m->server_count == m->boot.disk_count)
         return err_set(e, -EINVAL, "each of the machine's disks has a server already");
     if (supervisor_adopt(&m->supervisor, pidfd, e) < 0)
         return err_code(e);
@@ -125,7 +125,7 @@ static void ask_or_warn(struct machine *m, enum request_type type, const char *d
     struct err e;
     LOCKED(&m->mutex);
     if (supervisor_ask(&m->supervisor, type, &e) < 0)
-        log_warning("%s %s: %s", doing, m->orders.hostname, e.text);
+        log_warning("%s %s: %s", doing, m->boot.hostname, e.text);
     publish_usage(m);
 }
 
@@ -146,13 +146,13 @@ void machine_halt(struct machine *m)
     ask_or_warn(m, REQUEST_HALT, "halting");
 }
 
-int machine_set_network(struct machine *m, const json_t *policy, struct err *e)
+int machine_set_network(struct machine *m, const struct network_policy *policy, struct err *e)
 {
     /* A machine with no network already denies everything, and can do nothing else. */
     if (!m->shape.network)
-        return text_equal(json_text(policy, "mode"), "deny-all")
+        return policy->mode == NETWORK_DENY_ALL
                    ? 0
-                   : err_refuse(e, -EINVAL, "bad_request", "this sandbox has no network");
+                   : err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST, "this sandbox has no network");
     AUTO_BUF struct buf packed = {0};
     if (network_policy_pack(policy, &packed, e) < 0)
         return err_code(e);
@@ -195,7 +195,7 @@ bool machine_has_crashed(struct machine *m)
     struct err cause;
     if (m->started && supervisor_take_crash(&m->supervisor, &cause)) {
         m->crashed = true;
-        log_error("the VM of %s has crashed: %s", m->orders.hostname, cause.text);
+        log_error("the VM of %s has crashed: %s", m->boot.hostname, cause.text);
     }
     return m->crashed;
 }
@@ -209,7 +209,7 @@ void machine_destroy(struct machine *m)
 {
     message_fds_close(&m->disks);
     machine_has_crashed(m); /* This logs the cause, if nobody has asked yet. */
-    supervisor_log_console(&m->supervisor, m->orders.hostname);
+    supervisor_log_console(&m->supervisor, m->boot.hostname);
     supervisor_close(&m->supervisor);
     while (m->server_count > 0)
         fd_drop(&m->servers[--m->server_count].pidfd);

@@ -13,7 +13,7 @@
 
 #include "base/id.h"
 #include "net/config.h"
-#include "runtime/boot_orders.h"
+#include "runtime/boot_config.h"
 #include "runtime/runtime.h"
 
 #define LAUNCHER_SOCKET_FD 3
@@ -86,7 +86,7 @@ struct supervisor_request {
     uint32_t start_mode;
     uint32_t boost;
     struct machine_shape shape;
-    struct boot_orders orders; /* for a container, whose supervisor adds the descriptors */
+    struct boot_config boot; /* for a container, whose supervisor adds the descriptors */
 };
 
 struct supervisor_reply {

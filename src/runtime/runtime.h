@@ -21,6 +21,7 @@
 #include <sys/types.h>
 
 #include "base/json.h"
+#include "net/policy.h"
 
 struct runtime_options {
     const char *wanted; /* "vm", "container", or NULL to pick the strongest that works here */
@@ -85,7 +86,7 @@ struct machine_spec {
      * /disk0 and /disk1, where nothing can be executed. Otherwise disk 0 becomes the root.
      */
     bool reader;
-    const json_t *network_policy; /* from network_policy_parse; NULL for no network at all */
+    const struct network_policy *network_policy; /*  NULL for no network at all */
 };
 
 struct machine;
@@ -112,7 +113,8 @@ void machine_thaw(struct machine *machine);
 bool machine_is_as_last_frozen(struct machine *machine);
 
 /* The new policy applies at once, to open connections too. */
-int machine_set_network(struct machine *machine, const json_t *policy, struct err *e);
+int machine_set_network(struct machine *machine, const struct network_policy *policy,
+                        struct err *e);
 
 struct machine_usage {
     int64_t cpu_ms;

@@ -1,5 +1,5 @@
 /*
- * access.h: how a request reaches a session's guest and its claims.
+ * access.h: how a request reaches a session's guest and its command logs.
  *
  * Another project's session is refused exactly as one that does not exist.
  */
@@ -13,7 +13,7 @@ struct live_session;
 /*
  * Holds a running session, so that its guest stays valid. Holding never delays a stop: the guest's
  * calls then fail. Refuses with -ENOENT, -ESTALE (stopped), -EBUSY (stopping or snapshotting) or
- * -EEXIST (sealed).
+ * -EEXIST (exclusive).
  */
 int session_hold(struct service *service, const char *project, const char *session_id,
                  struct live_session **out, struct err *e);

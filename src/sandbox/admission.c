@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "cluster/nodes.h"
 #include "project/projects.h"
 #include "project/quota.h"
@@ -15,8 +16,8 @@
 #define DISK_RESERVE (64 * MIB)
 
 #define err_host_full(e, format, ...)                                                              \
-    err_refuse(e, -EDQUOT, "no_capacity", "the host has no room for another sandbox: " format,     \
-               __VA_ARGS__)
+    err_refuse(e, -EDQUOT, REFUSED_NO_CAPACITY,                                                    \
+               "the host has no room for another sandbox: " format, __VA_ARGS__)
 
 static int check_project(struct service *service, const struct project_row *project, int64_t vcpus,
                          int64_t memory_mb, struct err *e)
@@ -37,8 +38,8 @@ static int check_promises(struct service *service, int64_t memory_mb, struct err
     if (node_measure(service, service->node, &promised, e) < 0)
         return err_code(e);
     if (memory_mb > config->max_memory_mb)
-        return err_refuse(e, -EINVAL, "bad_request",
-                          "`resources.memory` is more than this host's %" PRId64 " MB",
+        return err_refuse(e, -EINVAL, REFUSED_TOO_MUCH_MEMORY,
+                          "`memory_mb` is more than this host's %" PRId64 " MB",
                           config->max_memory_mb);
     if (promised.sandboxes >= config->max_sandboxes)
         return err_host_full(e, "it runs at most %" PRId64 "; try again soon",
@@ -49,13 +50,13 @@ static int check_promises(struct service *service, int64_t memory_mb, struct err
     return 0;
 }
 
-int admission_check_space(struct service *service, struct err *e)
+static int check_space(struct service *service, struct err *e)
 {
     struct statvfs disk;
     if (fstatvfs(service->disks_fd, &disk) < 0)
         return err_sys(e, "measuring the data directory");
     if ((uint64_t)disk.f_bavail * disk.f_frsize < DISK_RESERVE)
-        return err_refuse(e, -EAGAIN, "unavailable", "this host is short of disk space");
+        return err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "this host is short of disk space");
     return 0;
 }
 
@@ -68,7 +69,7 @@ static int check_reserves(struct service *service, struct err *e)
     const char *line = strstr(buf_text(&meminfo), "MemAvailable:");
     if (line && strtoull(strchr(line, ':') + 1, NULL, 10) * KIB < MEMORY_RESERVE)
         return err_host_full(e, "it is short of %s", "memory");
-    int result = admission_check_space(service, e);
+    int result = check_space(service, e);
     return result == -EAGAIN ? err_host_full(e, "it is short of %s", "disk space") : result;
 }
 
@@ -79,6 +80,15 @@ int admission_check(struct service *service, const struct project_row *project, 
         check_promises(service, memory_mb, e) < 0)
         return err_code(e);
     return check_reserves(service, e);
+}
+
+int admission_check_ready(struct service *service, struct err *e)
+{
+    if (db_run(service->db, "SELECT 1", NULL, NULL, NULL, e) < 0) {
+        log_error("%s", e->text);
+        return err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "the database cannot be reached");
+    }
+    return node_check_open(service, e) < 0 ? err_code(e) : check_space(service, e);
 }
 
 int admission_check_store(struct service *service, const char *project_id, struct err *e)

@@ -3,12 +3,12 @@
 
 #include "service/service.h"
 
-/* In the transaction that records the start, so that two starts cannot share the last place. */
+/* Only a check in the transaction that records the start is binding. Any other is a forecast. */
 int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,
                     int64_t memory_mb, struct err *e);
 
-/* Refuses with -EAGAIN while the data directory is too full for a sandbox to start. */
-int admission_check_space(struct service *service, struct err *e);
+/* Refuses with -EAGAIN, saying why, unless this host can start sandboxes now. */
+int admission_check_ready(struct service *service, struct err *e);
 
 /* Refuses with -EDQUOT once the project's snapshots fill their quota. */
 int admission_check_store(struct service *service, const char *project, struct err *e);

@@ -5,13 +5,14 @@
 #include "base/fields.h"
 #include "base/hex.h"
 #include "base/text.h"
+#include "catalog/images.h"
 #include "catalog/snapshots.h"
 #include "project/projects.h"
 #include "sandbox/admission.h"
 #include "sandbox/exclusive.h"
-#include "sandbox/lock.h"
+#include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
-#include "sandbox/settings.h"
+#include "sandbox/spec.h"
 #include "sandbox/start.h"
 #include "sandbox/stop.h"
 #include "sandbox/unsaved_disk.h"
@@ -27,52 +28,35 @@ static int choose_name(struct sandbox_row *sandbox, const char *wanted, struct e
     }
     if (!name_is_valid(wanted))
         return err_bad_request(e, "`name` must be 1 to 128 letters, digits, '_' and '-'");
-    if (text_equal(wanted, "sessions") || text_equal(wanted, "snapshots") ||
-        text_equal(wanted, "drives"))
-        return err_bad_request(e, "`name` cannot be \"%s\", which the API's paths use", wanted);
+
     TEXT_COPY(sandbox->name, wanted);
     return 0;
 }
 
-static int draft_sandbox(struct service *service, const char *project, const json_t *base,
-                         const json_t *body, struct sandbox_row *out, struct err *e)
+static int draft_sandbox(struct service *service, const char *project,
+                         const struct sandbox_settings *base, const struct sandbox_spec *spec,
+                         struct sandbox_row *out, struct err *e)
 {
     *out = (struct sandbox_row){.status = STATUS_STOPPED, .cwd = "/"};
     id_mint(out->id, ID_SANDBOX);
     TEXT_COPY(out->project_id, project);
     out->created_at = out->updated_at = out->status_updated_at = clock_wall_ms();
-    if (settings_apply(base, body, base ? FOR_FORK : FOR_CREATE,
-                       runtime_traits(service->runtime)->network, &out->settings, e) < 0)
+    if (settings_apply(base, &spec->settings, runtime_traits(service->runtime)->network,
+                       &out->settings, e) < 0)
         return err_code(e);
-    return choose_name(out, json_text(body, "name"), e);
+    return choose_name(out, spec->name, e);
 }
 
-/* Names that SDK code uses for Vercel's stock images. Unless imported, they mean the default. */
-static bool is_stock_name(const char *name)
-{
-    static const char *const names[] = {"vercel/sandbox/universal:latest",
-                                        "vercel/sandbox/universal",
-                                        "node22",
-                                        "node24",
-                                        "node26",
-                                        "python3.13"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (text_equal(name, names[i]))
-            return true;
-    }
-    return false;
-}
-
-static int start_from_image(struct service *service, const char *name, struct sandbox_row *sandbox,
-                            struct err *e)
+static int start_from_image(struct service *service, const struct sandbox_spec *spec,
+                            struct sandbox_row *sandbox, struct err *e)
 {
     AUTO(image_row_clear) struct image_row image = {0};
-    int found = row_find(service->db, &image_table, "WHERE name = $1 AND name <> ''",
-                         DB_ARGS(DB_STR(name)), &image, e);
-    if (found == 0 && is_stock_name(name))
-        return start_from_image(service, DEFAULT_IMAGE, sandbox, e);
+    const char *name = spec->image ? spec->image : DEFAULT_IMAGE;
+    int found = image_find(service, name, &image, e);
+    if (found == 0 && spec->image_is_alias)
+        found = image_find(service, name = DEFAULT_IMAGE, &image, e);
     if (found == 0)
-        return err_refuse(e, -EINVAL, "image_not_found",
+        return err_refuse(e, -EINVAL, REFUSED_IMAGE_NOT_FOUND,
                           "there is no image named \"%s\"; the operator adds one with `firsthand "
                           "image %s`",
                           name, text_equal(name, DEFAULT_IMAGE) ? "bootstrap" : "import");
@@ -95,12 +79,12 @@ static int start_from_snapshot(struct service *service, const char *id, struct s
     return 0;
 }
 
-static int start_new(struct service *service, struct sandbox_view *view, const json_t *fetch,
-                     struct err *e)
+static int start_new(struct service *service, struct sandbox_view *view,
+                     const struct fetch_spec *fetch, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     struct start start = {.creates_sandbox = true, .fetch = fetch};
-    if (gate_enter(&gate, service, view->sandbox.id, e) < 0)
+    if (sandbox_lock(&lock, service, view->sandbox.id, e) < 0)
         return err_code(e);
     int result = session_start(service, &view->sandbox, &start, e);
     view->admitted |= start.admitted;
@@ -109,45 +93,39 @@ static int start_new(struct service *service, struct sandbox_view *view, const j
     return sandbox_view_refresh(service, view, e);
 }
 
-static int create_drafted(struct service *service, const json_t *body, struct sandbox_view *out,
-                          struct err *e)
-{
-    const json_t *source = json_object_get(body, "source");
-    const char *snapshot = json_text(source, "snapshotId");
-    const char *image = json_text(body, "image"), *runtime = json_text(body, "runtime");
-    if (image && (runtime || snapshot))
-        return err_bad_request(e, "`image` cannot be given with %s",
-                               runtime ? "`runtime`" : "a snapshot, which brings its own");
-    image = image ? image : runtime ? runtime : DEFAULT_IMAGE;
-    if ((snapshot ? start_from_snapshot(service, snapshot, &out->sandbox, e)
-                  : start_from_image(service, image, &out->sandbox, e)) < 0)
-        return err_code(e);
-    return start_new(service, out, snapshot ? NULL : source, e);
-}
-
-int sandbox_create(struct service *service, const char *project, const json_t *body,
-                   struct sandbox_view *out, struct err *e)
-{
-    if (draft_sandbox(service, project, NULL, body, &out->sandbox, e) < 0)
-        return err_code(e);
-    return create_drafted(service, body, out, e);
-}
-
-int sandbox_create_sealed(struct service *service, const char *project, const json_t *body,
+static int create_drafted(struct service *service, const struct sandbox_spec *spec,
                           struct sandbox_view *out, struct err *e)
 {
-    if (draft_sandbox(service, project, NULL, body, &out->sandbox, e) < 0)
+    if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
+                        : start_from_image(service, spec, &out->sandbox, e)) < 0)
         return err_code(e);
-    json_t *seal = json_pack("{sb sb sb}", SETTING_SEALED, 1, "persistent", 0, "autoResume", 0);
-    if (json_object_update_new(out->sandbox.settings, seal) < 0)
-        return err_no_memory(e);
-    return create_drafted(service, body, out, e);
+    return start_new(service, out, spec->fetch.url ? &spec->fetch : NULL, e);
+}
+
+int sandbox_create(struct service *service, const char *project, const struct sandbox_spec *spec,
+                   struct sandbox_view *out, struct err *e)
+{
+    if (draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0)
+        return err_code(e);
+    return create_drafted(service, spec, out, e);
+}
+
+int sandbox_create_exclusive(struct service *service, const char *project,
+                             const struct sandbox_spec *spec, struct sandbox_view *out,
+                             struct err *e)
+{
+    if (draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0)
+        return err_code(e);
+    out->sandbox.settings.exclusive = true;
+    out->sandbox.settings.persistent = false;
+    out->sandbox.settings.auto_resume = TOGGLE_OFF;
+    return create_drafted(service, spec, out, e);
 }
 
 /* Orders the arrival of live forks against the cuts that could serve them. */
 static _Atomic uint64_t fork_clock;
 
-/* Well within the time for which retention keeps a fork's snapshot that nobody uses. */
+/* Well within the time after which a fork's snapshot that nobody uses is deleted. */
 #define FORK_SNAPSHOT_REUSE_MS (20 * SECOND_MS)
 
 static bool fork_snapshot_is_current(struct live_session *live)
@@ -163,7 +141,7 @@ static bool fork_snapshot_is_current(struct live_session *live)
 static int renew_fork_snapshot(struct live_session *live, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    if (live_snapshot(live, (struct capture){.method = METHOD_FORK}, &snapshot, e) < 0)
+    if (live_snapshot(live, CAPTURE_BY(METHOD_FORK), &snapshot, e) < 0)
         return err_code(e);
     TEXT_COPY(live->fork_snapshot, snapshot.id);
     live->fork_reusable_until = clock_steady_ms() + FORK_SNAPSHOT_REUSE_MS;
@@ -186,9 +164,9 @@ static int snapshot_for_live_fork(struct live_session *live, uint64_t arrived,
 static int choose_fork_point(struct service *service, struct sandbox_view *source,
                              bool as_it_is_now, struct sandbox_row *fork, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     uint64_t arrived = ++fork_clock;
-    if (gate_enter(&gate, service, source->sandbox.id, e) < 0)
+    if (sandbox_lock(&lock, service, source->sandbox.id, e) < 0)
         return err_code(e);
     stop_if_halting(service, source->sandbox.session_id);
     if (sandbox_view_refresh(service, source, e) < 0)
@@ -200,55 +178,48 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
         return snapshot_for_live_fork(live, arrived, fork, e);
     }
     /* The current snapshot is older than the stop, so a fork from it would quietly lack work. */
-    if (has_kept_disk_here(service, &source->session)) {
-        AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
-        const struct capture automatic = {.method = METHOD_AUTOMATIC};
-        if (kept_disk_save(service, &source->session, automatic, &saved, e) < 0 ||
-            sandbox_view_refresh(service, source, e) < 0)
-            return err_code(e);
-    }
+    int saved = unsaved_disk_save_any(service, &source->session, &source->admitted, e);
+    if (saved < 0 || (saved && sandbox_view_refresh(service, source, e) < 0))
+        return err_code(e);
     TEXT_COPY(fork->snapshot_id, source->sandbox.snapshot_id);
     return 0;
 }
 
-/* Ahead of the real admission, so that a client that waits for room costs no snapshot each try. */
+/* This runs ahead of the real admission, so that each try of a waiting client costs no snapshot. */
 static int check_room(struct service *service, const struct sandbox_row *fork, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
     if (project_find(service, fork->project_id, &project, e) < 0)
         return err_code(e);
-    return admission_check(service, &project, json_int(fork->settings, "vcpus"),
-                           json_int(fork->settings, "memory"), e);
+    return admission_check(service, &project, fork->settings.vcpus, fork->settings.memory_mb, e);
 }
 
-static int fork_at_snapshot(struct service *service, const json_t *body, struct sandbox_view *out,
-                            struct err *e)
+static int fork_at_snapshot(struct service *service, const struct sandbox_spec *spec,
+                            struct sandbox_view *out, struct err *e)
 {
-    if (json_text(body, "image") || json_flag(body, "live"))
-        return err_bad_request(e, "`snapshotId` cannot be given with `image` or `live`");
-    if (start_from_snapshot(service, json_text(body, "snapshotId"), &out->sandbox, e) < 0 ||
-        snapshot_prolong_passing(service, out->sandbox.snapshot_id, e) < 0)
+
+    if (start_from_snapshot(service, spec->snapshot, &out->sandbox, e) < 0 ||
+        snapshot_prolong_temporary(service->db, out->sandbox.snapshot_id, e) < 0)
         return err_code(e);
     return start_new(service, out, NULL, e);
 }
 
-int sandbox_fork(struct service *service, const char *project, const char *name, const json_t *body,
-                 struct sandbox_view *out, struct err *e)
+int sandbox_fork(struct service *service, const char *project, const char *name,
+                 const struct sandbox_spec *spec, struct sandbox_view *out, struct err *e)
 {
     AUTO(sandbox_view_clear) struct sandbox_view source = {0};
     struct sandbox_row *fork = &out->sandbox;
     if (sandbox_get(service, project, name, &source, e) < 0 ||
-        draft_sandbox(service, project, source.sandbox.settings, body, fork, e) < 0)
+        draft_sandbox(service, project, &source.sandbox.settings, spec, fork, e) < 0)
         return err_code(e);
-    if (json_flag(source.sandbox.settings, SETTING_SEALED))
-        return err_sealed(e);
-    if (json_text(body, "snapshotId"))
-        return fork_at_snapshot(service, body, out, e);
+    if (source.sandbox.settings.exclusive)
+        return err_exclusive(e);
+    if (spec->snapshot)
+        return fork_at_snapshot(service, spec, out, e);
     TEXT_COPY(fork->image_id, source.sandbox.image_id);
     TEXT_COPY(fork->image_name, source.sandbox.image_name);
-    const char *image = json_text(body, "image");
-    bool live = json_flag(body, "live");
-    if (image && start_from_image(service, image, fork, e) < 0)
+    bool live = spec->live;
+    if (spec->image && start_from_image(service, spec, fork, e) < 0)
         return err_code(e);
     if (!text_equal(fork->image_id, source.sandbox.image_id) &&
         (live || *source.sandbox.snapshot_id))
@@ -256,6 +227,6 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
     if (live && check_room(service, fork, e) < 0)
         return err_code(e);
     int chosen = choose_fork_point(service, &source, live, fork, e);
-    out->admitted = live || has_kept_disk_here(service, &source.session);
+    out->admitted = live || source.admitted;
     return chosen < 0 ? chosen : start_new(service, out, NULL, e);
 }

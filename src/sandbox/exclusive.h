@@ -9,23 +9,20 @@
 
 #include "sandbox/sandboxes.h"
 
-/* In a sandbox's settings. No request can set or clear it. */
-#define SETTING_SEALED "sealed"
-
-#define err_sealed(e)                                                                              \
-    err_refuse(e, -EEXIST, "sandbox_sealed",                                                       \
+#define err_exclusive(e)                                                                           \
+    err_refuse(e, -EEXIST, REFUSED_EXCLUSIVE,                                                      \
                "this sandbox belongs to a clean run or an import; it can only be deleted")
 
-struct sealed {
+struct exclusive_sandbox {
     struct sandbox_view view; /* as it was when it started */
     struct live_session *session;
 };
 
-/* `body` is that of a create. Call sealed_close even after a failure. */
-int sealed_open(struct service *service, const char *project, const json_t *body,
-                struct sealed *out, struct err *e);
-/* Stops it, and keeps its disk. `lifetime` is NULL for the default. */
-int sealed_snapshot(struct sealed *sealed, const int64_t *lifetime, struct snapshot_row *out,
-                    struct err *e);
-/* Deletes it. Close the streams to its guest first. It may be called twice. */
-void sealed_close(struct sealed *sealed);
+/* Call exclusive_close even after a failure. */
+int exclusive_open(struct service *service, const char *project, const struct sandbox_spec *spec,
+                   struct exclusive_sandbox *out, struct err *e);
+/* Stops the sandbox, and makes a snapshot of its disk. `lifetime` may be LIFETIME_UNSET. */
+int exclusive_snapshot(struct exclusive_sandbox *exclusive, int64_t lifetime,
+                       struct snapshot_row *out, struct err *e);
+/* Deletes the sandbox. Close the streams to its guest first. It may be called twice. */
+void exclusive_close(struct exclusive_sandbox *exclusive);

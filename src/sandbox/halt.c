@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "sandbox/sessions.h"
 
-/* The caller holds the service's lock. */
+/* The caller holds the session's mutex. */
 static void note_request(struct live_session *live, const char *reason, int64_t kill_at)
 {
     live->kill_at = MIN(live->kill_at, kill_at);
@@ -17,20 +17,20 @@ static void note_request(struct live_session *live, const char *reason, int64_t 
 
 void halt_request(struct live_session *live, const char *reason, int64_t kill_at)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     note_request(live, reason, kill_at);
 }
 
 void halt_if_timed_out(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     if (clock_steady_ms() >= live->deadline && live->kill_at > live->deadline + HALT_GRACE_MS)
         note_request(live, STOP_TIMEOUT, live->deadline + HALT_GRACE_MS);
 }
 
 bool halt_postpone(struct live_session *live, int64_t duration)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     if (live->halt_reason)
         return false;
     live->deadline += duration;

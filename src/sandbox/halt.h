@@ -1,8 +1,8 @@
 /*
- * halt.h: ends a guest on time, whoever holds its sandbox's gate.
+ * halt.h: ends a guest on time, whoever holds its sandbox's lock.
  *
  * A stop has two halves. Halting ends the guest's processes, and so what the session costs; it
- * needs no gate. Saving the disk and ending the row (stop.h) follows when the gate is free.
+ * needs no lock. Saving the disk and ending the row (stop.h) follows when the lock is free.
  *
  * Trust:   a guest can make a halt come sooner by answering, and never later than its `kill_at`.
  * Threads: any holder of the session may call these. Only halt_guest waits.
@@ -11,7 +11,7 @@
 
 #include "sandbox/live.h"
 
-/* How long a guest with its own kernel has to write everything out, once it must end. */
+/* How long a guest has to flush its disks, once it must end. */
 #define HALT_GRACE_MS 1500
 
 /*
@@ -21,10 +21,10 @@
 void halt_request(struct live_session *live, const char *reason, int64_t kill_at);
 /* Requests a halt if the session's deadline has passed. */
 void halt_if_timed_out(struct live_session *live);
-/* Moves the deadline by `duration`, which may be negative. False if it is too late for that. */
+/* Moves the deadline by `duration`, which may be negative. Returns false if that is too late. */
 bool halt_postpone(struct live_session *live, int64_t duration);
 
-/* Ends its commands, lets a VM write everything out if `flush` is set, and kills it. */
+/* Ends the guest's commands, lets it flush its disks if `flush` is set, and kills it. */
 void halt_guest(struct live_session *live, bool flush);
-/* Kills it if its time has come, for when no thread has got round to halt_guest. */
+/* Kills the guest if its time has come, in case no thread has called halt_guest yet. */
 void halt_if_overdue(struct live_session *live);

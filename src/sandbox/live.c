@@ -4,7 +4,19 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "sandbox/exclusive.h"
+#include "sandbox/machine_disks.h"
 #include "sandbox/sessions.h"
+
+struct live_index {
+    pthread_mutex_t lock;
+    pthread_cond_t removed;
+    struct live_session *sessions;
+};
+
+int live_open(struct service *service, struct err *e)
+{
+    return service_add_state(service, live, e);
+}
 
 int live_add(struct service *service, const struct session_row *session, struct live_session **out,
              struct err *e)
@@ -23,40 +35,40 @@ int live_add(struct service *service, const struct session_row *session, struct 
     TEXT_COPY(live->project, session->project_id);
     TEXT_COPY(live->sandbox_id, session->sandbox_id);
 
-    LOCKED(&service->lock);
+    LOCKED(&service->live->lock);
     if (service->closing)
-        return err_refuse(e, -EAGAIN, "unavailable", "this host is shutting down");
-    live->next = service->sessions;
-    *out = service->sessions = TAKE(live);
+        return err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "this host is shutting down");
+    live->next = service->live->sessions;
+    *out = service->live->sessions = TAKE(live);
     return 0;
 }
 
 void live_publish_parts(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     live->has_parts = true;
 }
 
 bool live_pin_parts(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     live->pins += live->has_parts;
     return live->has_parts;
 }
 
 void live_unpin_parts(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     if (--live->pins == 0 && !live->has_parts)
-        pthread_cond_broadcast(&live->service->changed);
+        pthread_cond_broadcast(&live->unpinned);
 }
 
 static void withdraw_parts(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     live->has_parts = false;
     while (live->pins > 0)
-        pthread_cond_wait(&live->service->changed, &live->service->lock);
+        pthread_cond_wait(&live->unpinned, &live->mutex);
 }
 
 void live_remove(struct live_session *live)
@@ -65,38 +77,36 @@ void live_remove(struct live_session *live)
     withdraw_parts(live);
     if (live->guest)
         guest_close(live->guest);
-    /* The machine first: unmounting needs the disk server to answer. */
-    if (live->machine)
-        machine_destroy(TAKE(live->machine));
-    working_disk_close(&live->disk);
+    machine_take_apart(&live->machine, &live->disk, 1);
+    live_set_status(live, STATUS_STOPPED);
 
-    LOCKED(&service->lock);
-    struct live_session **link = &service->sessions;
+    LOCKED(&service->live->lock);
+    struct live_session **link = &service->live->sessions;
     while (*link != live)
         link = &(*link)->next;
     *link = live->next;
-    live->status = STATUS_STOPPED;
+
     live->holders--;
-    pthread_cond_broadcast(&service->changed);
+    pthread_cond_broadcast(&service->live->removed);
 }
 
 void live_set_status(struct live_session *live, enum status status)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     live->status = status;
 }
 
 void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout)
 {
     live->next_checkpoint = started_at + live->service->config.checkpoint_every;
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     live->deadline = started_at + timeout;
     live->status = STATUS_RUNNING;
 }
 
 static enum status status_of(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
+    LOCKED(&live->mutex);
     return live->status;
 }
 
@@ -107,8 +117,8 @@ bool live_is_running(struct live_session *live)
 
 struct live_session *live_hold(struct service *service, const char *session_id)
 {
-    LOCKED(&service->lock);
-    struct live_session *live = service->sessions;
+    LOCKED(&service->live->lock);
+    struct live_session *live = service->live->sessions;
     while (live && !text_equal(live->id, session_id))
         live = live->next;
     if (live)
@@ -118,17 +128,13 @@ struct live_session *live_hold(struct service *service, const char *session_id)
 
 void live_hold_again(struct live_session *live)
 {
-    LOCKED(&live->service->lock);
     live->holders++;
 }
 
 void session_release(struct live_session *session)
 {
-    {
-        LOCKED(&session->service->lock);
-        if (--session->holders > 0)
-            return;
-    }
+    if (--session->holders > 0)
+        return;
     if (session->guest)
         guest_free(session->guest);
     free(session);
@@ -136,14 +142,14 @@ void session_release(struct live_session *session)
 
 int live_hold_all(struct service *service, struct live_list *out, struct err *e)
 {
-    LOCKED(&service->lock);
+    LOCKED(&service->live->lock);
     size_t count = 0;
-    for (const struct live_session *live = service->sessions; live; live = live->next)
+    for (const struct live_session *live = service->live->sessions; live; live = live->next)
         count++;
     *out = (struct live_list){.sessions = calloc(count + 1, sizeof(struct live_session *))};
     if (!out->sessions)
         return err_no_memory(e);
-    for (struct live_session *live = service->sessions; live; live = live->next) {
+    for (struct live_session *live = service->live->sessions; live; live = live->next) {
         live->holders++;
         out->sessions[out->count++] = live;
     }
@@ -157,6 +163,31 @@ void live_list_release(struct live_list *list)
     free(TAKE(list->sessions));
 }
 
+void live_await_none(struct service *service)
+{
+    LOCKED(&service->live->lock);
+    while (service->live->sessions)
+        pthread_cond_wait(&service->live->removed, &service->live->lock);
+}
+
+/* Returns whether it has any. The caller holds the index's lock. */
+static bool disown_sessions(struct service *service, const char *project)
+{
+    bool any = false;
+    for (struct live_session *live = service->live->sessions; live; live = live->next) {
+        if (text_equal(live->project, project))
+            live->disowned = any = true;
+    }
+    return any;
+}
+
+void live_drop_project(struct service *service, const char *project)
+{
+    LOCKED(&service->live->lock);
+    while (disown_sessions(service, project))
+        pthread_cond_wait(&service->live->removed, &service->live->lock);
+}
+
 int live_hold_running(struct service *service, const char *project, const char *session_id,
                       struct live_session **out, struct err *e)
 {
@@ -166,8 +197,8 @@ int live_hold_running(struct service *service, const char *project, const char *
         enum status status = status_of(live);
         if (status != STATUS_RUNNING)
             return session_refuse(status, e);
-        if (live->sealed)
-            return err_sealed(e);
+        if (live->exclusive)
+            return err_exclusive(e);
         *out = TAKE(live);
         return 0;
     }
@@ -210,7 +241,7 @@ int session_open_logs(struct service *service, const char *project, const char *
         return err_code(e);
     int fd = session_log_dir_open(service, project, row.id, false, e);
     if (fd == -ENOENT)
-        return err_refuse(e, -ESTALE, "sandbox_stopped",
+        return err_refuse(e, -ESTALE, REFUSED_SESSION_STOPPED,
                           "the session has stopped, and its logs are no longer here");
     return fd;
 }

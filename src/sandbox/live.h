@@ -1,8 +1,8 @@
 /*
  * live.h: the sessions that have a machine on this host.
  *
- * Threads: the list, `holders`, `status`, `pins` and `deadline` are under the service's lock, and
- * any holder may use what is atomic. The rest belongs to whoever holds the sandbox's gate.
+ * Threads: the members from `status` to `deadline` are under the session's own mutex, and any
+ * holder may use what is atomic. The rest belongs to whoever holds the sandbox's lock.
  */
 #pragma once
 
@@ -12,28 +12,31 @@
 struct live_session {
     struct service *service;
     struct live_session *next;
-    unsigned holders;
-    enum status status;
-    bool sealed; /* see sealed.h */
+    atomic_uint holders;
+    bool exclusive; /* see exclusive.h */
     char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE];
 
     struct machine *machine;
     struct working_disk disk;
     struct guest *_Atomic guest;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t unpinned;
+    enum status status;
     bool has_parts;
     unsigned pins;
+    int64_t deadline;
 
     /* Times are on the steady clock, which `wall_offset` turns into the times of its row. */
-    int64_t wall_offset, deadline;
+    int64_t wall_offset;
     _Atomic int64_t next_checkpoint;
     atomic_bool persistent;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
 
     const char *_Atomic halt_reason; /* these three are halt.c's */
     _Atomic int64_t kill_at, halted_at;
-    atomic_bool has_halt_task,
-        has_gate_task;      /* the watch has sent one, and need not send another */
-    int64_t usage_noted_at; /* these two are usage.c's */
+    atomic_bool has_halt_task, has_locking_task; /* the watch need not start another */
+    int64_t usage_noted_at;                      /* these two are usage.c's */
     struct machine_usage usage_noted;
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
@@ -43,29 +46,31 @@ struct live_session {
     int64_t fork_reusable_until;
 };
 
+int live_open(struct service *service, struct err *e);
+
 /* Lists a pending session, and holds it. Refused while the daemon shuts down. */
 int live_add(struct service *service, const struct session_row *session, struct live_session **out,
              struct err *e);
 /* Ends its guest, machine and disk server, and takes it off the list. Holds stay valid. */
 void live_remove(struct live_session *live);
 void live_set_status(struct live_session *live, enum status status);
-/* It has started, and its timeout counts from `started_at`. */
+/* Marks the session as running. Its timeout counts from `started_at`. */
 void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout);
 
-/* Holds it, whatever its status; NULL if it is not on this host. */
+/* Holds the session, whatever its status. Returns NULL if it is not on this host. */
 struct live_session *live_hold(struct service *service, const char *session_id);
-/* As session_hold, but also if it has been told to halt: at the gate, its disk is still there. */
+/* As session_hold, but a session that has been told to halt counts too: it still has a disk. */
 int live_hold_running(struct service *service, const char *project, const char *session_id,
                       struct live_session **out, struct err *e);
 void live_hold_again(struct live_session *live);
-/* Whether it is still listed and running. Ask at the gate, before using its parts. */
+/* Returns whether it is still running. Ask with the sandbox's lock, before using its parts. */
 bool live_is_running(struct live_session *live);
 
 /* Says that `machine` and `disk` are there. `guest` follows later. */
 void live_publish_parts(struct live_session *live);
 /*
- * Keeps `machine` and `disk` from being taken apart, so that a thread without the gate can make
- * calls on them that do not block. False if they are not there, yet or any more.
+ * Keeps `machine` and `disk` from being taken apart, so that a thread without the sandbox's lock
+ * can make calls on them that do not block. Returns false if they are not there, yet or any more.
  */
 bool live_pin_parts(struct live_session *live);
 void live_unpin_parts(struct live_session *live);
@@ -77,6 +82,11 @@ struct live_list {
 
 int live_hold_all(struct service *service, struct live_list *out, struct err *e);
 void live_list_release(struct live_list *list);
+
+/* Returns once every session has ended. */
+void live_await_none(struct service *service);
+/* Has the watch end the project's sessions, and returns once they have ended. */
+void live_drop_project(struct service *service, const char *project);
 
 /* Makes the session's log directory if asked to. Returns the descriptor. */
 int session_log_dir_open(struct service *service, const char *project, const char *session_id,

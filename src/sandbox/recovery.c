@@ -3,25 +3,47 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/intent.h"
+#include "catalog/disks.h"
+#include "catalog/intent_marker.h"
 #include "project/activity.h"
-#include "sandbox/exclusive.h"
 #include "sandbox/live.h"
-#include "sandbox/lock.h"
+#include "sandbox/sandbox_lock.h"
 #include "sandbox/sandbox_rows.h"
 #include "sandbox/sessions.h"
 #include "sandbox/snapshot_reader.h"
 #include "sandbox/unsaved_disk.h"
-#include "sandbox/usage.h"
+#include "service/jobs.h"
 
-static bool is_worth_keeping(const struct session_row *session, const struct sandbox_row *sandbox)
+/* Returns whether the disk of a session that ended without a stop holds work that is wanted. */
+static int is_worth_saving(struct service *service, const struct session_row *session,
+                           const struct sandbox_settings *settings, struct err *e)
 {
+    struct disk_row disk;
+    int found = disk_find(service->db, session->id, &disk, e);
+    if (found <= 0)
+        return found;
+    AUTO_FD int overlays_fd = dir_open(service->disks_fd, disk.id, e);
+    if (overlays_fd < 0)
+        return overlays_fd == -ENOENT ? 0 : overlays_fd;
+    if (settings->exclusive)
+        return false;
     if (session->status == STATUS_PENDING)
-        return !text_equal(session->disk_name, session->id);
-    return session->status == STATUS_SNAPSHOTTING || json_flag(sandbox->settings, "persistent");
+        return !text_equal(disk.id, session->id);
+    return session->status == STATUS_SNAPSHOTTING || settings->persistent;
+}
+
+static int end_unseen(struct transaction *transaction, struct session_row *session,
+                      const char *reason, struct err *e)
+{
+    TEXT_COPY(session->stop_reason, reason);
+    if (session->ended_at)
+        return session_save(transaction, session, e);
+    return session_move(transaction, session,
+                        session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED, e);
 }
 
 int recovery_mend_session(struct service *service, struct session_row *session, struct err *e)
@@ -38,43 +60,44 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
         return err_code(e);
     if (session->ended_at)
         return 1;
-    AUTO_FD int overlays_fd = dir_open(service->disks_fd, session->disk_name, e);
-    if (overlays_fd < 0 && overlays_fd != -ENOENT)
-        return overlays_fd;
+    int saves = is_worth_saving(service, session, &sandbox.settings, e);
+    if (saves < 0)
+        return saves;
     AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, false, e);
-    session->overlay_bytes = overlays_measure(service, session->disk_name);
+
     session->log_bytes = (int64_t)guest_measure_logs(logs_fd);
-    if (overlays_fd < 0 || json_flag(sandbox.settings, SETTING_SEALED) ||
-        !is_worth_keeping(session, &sandbox))
-        session_drop_disk(session);
-    TEXT_COPY(session->stop_reason, STOP_ERROR);
-    enum status end = session->status == STATUS_PENDING ? STATUS_FAILED : STATUS_STOPPED;
-    if (session_move(service, session, end, e) < 0 ||
-        (json_flag(sandbox.settings, SETTING_SEALED) && sandbox_erase(service, &sandbox, e) < 0) ||
+    if ((saves ? disks_leave_unsaved(&transaction, service, session->id, e)
+               : disks_drop(&transaction, session->id, NULL, e)) < 0 ||
+        end_unseen(&transaction, session, STOP_ERROR, e) < 0 ||
+        (sandbox.settings.exclusive && sandbox_erase(&transaction, &sandbox, e) < 0) ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
     activity_note(service, session->project_id, ACTOR_HOST, "session.stop", session->id);
     log_warning("session %s ended without a stop%s", session->id,
-                *session->disk_name ? "; its disk is kept" : "");
+                saves ? "; its disk is kept" : "");
     return 1;
 }
 
-static int recover_session(struct service *service, struct session_row *session, struct err *e)
+static int recover_disk(struct service *service, const struct disk_row *listed, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
+    AUTO(session_row_clear) struct session_row session = {0};
     AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
-    if (!gate_try_enter(&gate, service, session->sandbox_id))
-        return 0;
-    if (session_find(service, session->project_id, session->id, session, e) < 0 ||
-        recovery_mend_session(service, session, e) < 0)
+    struct disk_row disk;
+    if (session_find(service, listed->project_id, listed->session_id, &session, e) < 0)
         return err_code(e);
-    if (!has_kept_disk_here(service, session))
+    if (!sandbox_try_lock(&lock, service, session.sandbox_id))
         return 0;
+    if (session_find(service, session.project_id, session.id, &session, e) < 0 ||
+        recovery_mend_session(service, &session, e) < 0)
+        return err_code(e);
+    int unsaved = session.ended_at ? disk_find_unsaved_here(service, session.id, &disk, e) : 0;
+    if (unsaved <= 0)
+        return unsaved;
     /* A database restored from a backup may name overlays that the backup did not hold. */
-    if (faccessat(service->disks_fd, session->disk_name, F_OK, 0) < 0 && errno == ENOENT)
-        return kept_disk_discard(service, session, e);
-    return kept_disk_save(service, session, (struct capture){.method = METHOD_AUTOMATIC}, &saved,
-                          e);
+    if (faccessat(service->disks_fd, disk.id, F_OK, 0) < 0 && errno == ENOENT)
+        return unsaved_disk_discard(service, session.id, e);
+    return unsaved_disk_save(service, &session, CAPTURE_BY(METHOD_AUTOMATIC), &saved, e);
 }
 
 static int note_name(void *names, int dir_fd, const char *name, struct err *e)
@@ -82,22 +105,16 @@ static int note_name(void *names, int dir_fd, const char *name, struct err *e)
     return json_object_set_new(names, name, json_true()) < 0 ? err_no_memory(e) : 0;
 }
 
-static int select_with_disks(struct service *service, struct rows *sessions, struct err *e)
-{
-    return rows_select(service->db, &session_table, "WHERE disk_name <> '' AND node_id = $1",
-                       DB_ARGS(DB_STR(service->node)), sessions, e);
-}
-
 int recovery_remove_unnamed_disks(struct service *service, struct err *e)
 {
-    AUTO_ROWS struct rows sessions = {0};
+    AUTO_ROWS struct rows disks = {0};
     AUTO_JSON json_t *unnamed = json_object();
     /* A row is committed before its directory is made, so listing first cannot catch a new one. */
     if (dir_each(service->disks_fd, note_name, unnamed, e) < 0 ||
-        select_with_disks(service, &sessions, e) < 0)
+        disks_of_node(service->db, service->node, &disks, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < sessions.count; i++)
-        json_object_del(unnamed, ((struct session_row *)rows_at(&sessions, i))->disk_name);
+    for (size_t i = 0; i < disks.count; i++)
+        json_object_del(unnamed, ((struct disk_row *)rows_at(&disks, i))->id);
     const char *name;
     json_t *unused;
     json_object_foreach (unnamed, name, unused) {
@@ -108,17 +125,54 @@ int recovery_remove_unnamed_disks(struct service *service, struct err *e)
     return 0;
 }
 
-int recovery_run(struct service *service, struct err *e)
+static int recover(struct service *service, struct err *e)
 {
-    AUTO_ROWS struct rows sessions = {0};
-    if (unfinished_sweep(service, e) < 0)
+    AUTO_ROWS struct rows disks = {0};
+    if (intent_marker_sweep(service, e) < 0)
         log_error("%s", e->text);
-    if (select_with_disks(service, &sessions, e) < 0)
+    if (disks_of_node(service->db, service->node, &disks, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < sessions.count && !service_is_closing(service); i++) {
-        struct session_row *session = rows_at(&sessions, i);
-        if (recover_session(service, session, e) < 0)
-            session_log_failure(session->id, e);
+    for (size_t i = 0; i < disks.count && !service_is_closing(service); i++) {
+        const struct disk_row *disk = rows_at(&disks, i);
+        if (recover_disk(service, disk, e) < 0)
+            session_log_failure(disk->session_id, e);
     }
     return recovery_remove_unnamed_disks(service, e);
+}
+
+int recovery_start(struct service *service, struct err *e)
+{
+    return recover(service, e) < 0 ? err_code(e)
+                                   : periodic_job_start(service, "recovery", recover, MINUTE_MS, e);
+}
+
+int recovery_disown_strays(struct service *service, struct err *e)
+{
+    AUTO(live_list_release) struct live_list list = {0};
+    AUTO_JSON json_t *ours = json_object();
+    if (live_hold_all(service, &list, e) < 0 ||
+        (list.count > 0 && db_run(db_reserved(service->db),
+                                  "SELECT id FROM sessions WHERE node_id = $1 AND ended_at = 0",
+                                  DB_ARGS(DB_STR(service->node)), db_collect_keys, ours, e) < 0))
+        return err_code(e);
+    for (size_t i = 0; i < list.count; i++) {
+        if (!json_object_get(ours, list.sessions[i]->id))
+            list.sessions[i]->disowned = true;
+    }
+    return 0;
+}
+
+int recovery_end_sessions_of(struct transaction *transaction, const char *node, struct err *e)
+{
+    AUTO_ROWS struct rows sessions = {0};
+    int result = rows_select(transaction->db, &session_table,
+                             "WHERE id IN (SELECT session_id FROM disks WHERE node_id = $1)",
+                             DB_ARGS(DB_STR(node)), &sessions, e);
+    for (size_t i = 0; result >= 0 && i < sessions.count; i++) {
+        struct session_row *session = rows_at(&sessions, i);
+        result = disks_drop(transaction, session->id, NULL, e) < 0
+                     ? err_code(e)
+                     : end_unseen(transaction, session, STOP_HOST_LOST, e);
+    }
+    return result;
 }

@@ -8,12 +8,17 @@
 #include "service/service.h"
 
 /*
- * Ends the sessions that have a row but no machine, makes snapshots of kept disks, and removes
- * overlays that no row names. Runs at each start, and now and then for what failed.
+ * Ends the sessions that have a row but no machine, makes snapshots of unsaved disks, and removes
+ * overlays that no row names. It runs now, and then each minute for what has failed.
  */
-int recovery_run(struct service *service, struct err *e);
+int recovery_start(struct service *service, struct err *e);
 
-/* At the sandbox's gate: the first of those steps for one session. Returns 1 if it was needed. */
+/* Does the first of those steps for one session, under its sandbox's lock. Returns 1 if it did. */
 int recovery_mend_session(struct service *service, struct session_row *session, struct err *e);
-/* The last of those steps alone. */
+/* Does the last of those steps alone. */
 int recovery_remove_unnamed_disks(struct service *service, struct err *e);
+
+/* Has the watch end any session whose row another host has ended or deleted. */
+int recovery_disown_strays(struct service *service, struct err *e);
+/* Ends the rows of a lost host's sessions, and gives up its disks. */
+int recovery_end_sessions_of(struct transaction *transaction, const char *node, struct err *e);

@@ -2,7 +2,7 @@
 
 #include "base/fields.h"
 #include "project/quota.h"
-#include "sandbox/routes.h"
+#include "sandbox/ports.h"
 
 static int refuse_unless_found(int found, const char *name, struct err *e)
 {
@@ -26,58 +26,59 @@ int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct 
     return refuse_unless_found(found, sandbox->name, e);
 }
 
-static int run_for(struct service *service, const struct sandbox_row *sandbox, const char *sql,
-                   struct err *e)
+static int run_for(struct transaction *transaction, const struct sandbox_row *sandbox,
+                   const char *sql, struct err *e)
 {
-    return db_run(service->db, sql, DB_ARGS(DB_STR(sandbox->id)), NULL, NULL, e);
+    return db_run(transaction->db, sql, DB_ARGS(DB_STR(sandbox->id)), NULL, NULL, e);
 }
 
-static int write_tags_and_routes(struct service *service, const struct sandbox_row *sandbox,
+static int write_tags_and_routes(struct transaction *transaction, const struct sandbox_row *sandbox,
                                  struct err *e)
 {
     const char *name;
-    json_t *value, *tags = json_object_get(sandbox->settings, "tags");
-    json_object_foreach (tags, name, value) {
-        if (db_run(service->db, "INSERT INTO tags VALUES ($1, $2, $3)",
+    json_t *value;
+    json_object_foreach (sandbox->settings.tags, name, value) {
+        if (db_run(transaction->db, "INSERT INTO tags VALUES ($1, $2, $3)",
                    DB_ARGS(DB_STR(sandbox->id), DB_STR(name), DB_STR(json_string_value(value))),
                    NULL, NULL, e) < 0)
             return err_code(e);
     }
-    return routes_update(service, sandbox, e);
+    return routes_update(transaction, sandbox, e);
 }
 
-static int count_in_project(struct service *service, const char *project, int change, struct err *e)
+static int count_in_project(struct transaction *transaction, const char *project, int change,
+                            struct err *e)
 {
-    return db_run(service->db,
+    return db_run(transaction->db,
                   "UPDATE projects SET sandbox_count = sandbox_count + $2 WHERE id = $1",
                   DB_ARGS(DB_STR(project), DB_INT(change)), NULL, NULL, e);
 }
 
-int sandbox_insert(struct service *service, const struct project_row *project,
+int sandbox_insert(struct transaction *transaction, const struct project_row *project,
                    const struct sandbox_row *sandbox, struct err *e)
 {
-    int result = row_insert(service->db, &sandbox_table, sandbox, e);
+    int result = row_insert(transaction->db, &sandbox_table, sandbox, e);
     if (result == -EEXIST)
         return err_bad_request(e, "a sandbox named %s already exists", sandbox->name);
     if (result < 0 || quota_check(project, QUOTA_NAMES, project->sandbox_count + 1, e) < 0 ||
-        count_in_project(service, project->id, 1, e) < 0)
+        count_in_project(transaction, project->id, 1, e) < 0)
         return err_code(e);
-    return write_tags_and_routes(service, sandbox, e);
+    return write_tags_and_routes(transaction, sandbox, e);
 }
 
-int sandbox_save(struct service *service, const struct sandbox_row *sandbox, struct err *e)
+int sandbox_save(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
 {
-    if (row_update(service->db, &sandbox_table, sandbox, e) < 0 ||
-        run_for(service, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0)
+    if (row_update(transaction->db, &sandbox_table, sandbox, e) < 0 ||
+        run_for(transaction, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0)
         return err_code(e);
-    return write_tags_and_routes(service, sandbox, e);
+    return write_tags_and_routes(transaction, sandbox, e);
 }
 
-int sandbox_erase(struct service *service, const struct sandbox_row *sandbox, struct err *e)
+int sandbox_erase(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
 {
-    if (run_for(service, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0 ||
-        run_for(service, sandbox, "DELETE FROM routes WHERE sandbox_id = $1", e) < 0)
+    if (run_for(transaction, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0 ||
+        run_for(transaction, sandbox, "DELETE FROM routes WHERE sandbox_id = $1", e) < 0)
         return err_code(e);
-    int erased = run_for(service, sandbox, "DELETE FROM sandboxes WHERE id = $1", e);
-    return erased < 0 ? erased : count_in_project(service, sandbox->project_id, -erased, e);
+    int erased = run_for(transaction, sandbox, "DELETE FROM sandboxes WHERE id = $1", e);
+    return erased < 0 ? erased : count_in_project(transaction, sandbox->project_id, -erased, e);
 }

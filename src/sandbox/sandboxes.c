@@ -4,14 +4,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/disks.h"
 #include "catalog/snapshots.h"
 #include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
-#include "sandbox/lock.h"
 #include "sandbox/recovery.h"
+#include "sandbox/sandbox_lock.h"
 #include "sandbox/sandbox_rows.h"
 #include "sandbox/sessions.h"
-#include "sandbox/settings.h"
+#include "sandbox/spec.h"
 #include "sandbox/start.h"
 #include "sandbox/stop.h"
 #include "sandbox/unsaved_disk.h"
@@ -46,11 +47,11 @@ int sandbox_view_refresh(struct service *service, struct sandbox_view *view, str
     return load_session(service, view, e);
 }
 
-/* Enters the gate, and leaves a view that is current and whose session's row tells the truth. */
-static int enter(struct service *service, struct gate *gate, struct sandbox_view *view,
-                 struct err *e)
+/* Takes the sandbox's lock, and brings the view and its session's row up to date. */
+static int lock_and_refresh(struct service *service, struct sandbox_lock *lock,
+                            struct sandbox_view *view, struct err *e)
 {
-    if (gate_enter(gate, service, view->sandbox.id, e) < 0 ||
+    if (sandbox_lock(lock, service, view->sandbox.id, e) < 0 ||
         sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     int mended = recovery_mend_session(service, &view->session, e);
@@ -61,7 +62,7 @@ static int enter(struct service *service, struct gate *gate, struct sandbox_view
 static void halt_if_guest_is_gone(struct service *service, const char *session_id)
 {
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
-    if (!live || live->sealed || live->halt_reason || !guest_is_gone(live->guest))
+    if (!live || live->exclusive || live->halt_reason || !guest_is_gone(live->guest))
         return;
     log_warning("session %s is stopped for a resume, because its agent is gone", live->id);
     halt_request(live, STOP_ERROR, clock_steady_ms());
@@ -72,11 +73,11 @@ static int start_next_session(struct service *service, struct sandbox_view *view
     const struct session_row *last = &view->session;
     struct start start = {0};
     int result = session_start(service, &view->sandbox, &start, e);
-    view->admitted = start.admitted;
+    view->admitted |= start.admitted;
     if (result < 0)
         return result;
     view->resumed = true;
-    view->files_discarded = !json_flag(view->sandbox.settings, "persistent") && !*last->disk_name &&
+    view->files_discarded = !view->sandbox.settings.persistent && !start.inherits_disk &&
                             !text_equal(last->stop_reason, STOP_SNAPSHOT);
     if (text_equal(last->stop_reason, STOP_HOST_LOST))
         TEXT_COPY(view->lost_session, last->id);
@@ -86,26 +87,23 @@ static int start_next_session(struct service *service, struct sandbox_view *view
 static int resume_once(struct service *service, const char *project, const char *name,
                        struct sandbox_view *view, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     if (sandbox_find(service, project, name, &view->sandbox, e) < 0 ||
-        enter(service, &gate, view, e) < 0)
+        lock_and_refresh(service, &lock, view, e) < 0)
         return err_code(e);
     halt_if_guest_is_gone(service, view->session.id);
     if (stop_if_halting(service, view->session.id) && sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (view->session.status == STATUS_RUNNING)
         return 0;
-    if (json_is_false(json_object_get(view->sandbox.settings, "autoResume")))
-        return err_refuse(e, -EEXIST, "sandbox_not_running",
-                          "sandbox %s has stopped (%s), and its `autoResume` is false", name,
+    if (view->sandbox.settings.auto_resume == TOGGLE_OFF)
+        return err_refuse(e, -EEXIST, REFUSED_RESUME_DISABLED,
+                          "sandbox %s has stopped (%s), and its `auto_resume` is false", name,
                           view->session.stop_reason);
-    /* The tenant wants another snapshot next, but the kept work is still theirs. */
-    if (view->sandbox.snapshot_chosen && has_kept_disk_here(service, &view->session)) {
-        AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
-        const struct capture automatic = {.method = METHOD_AUTOMATIC};
-        if (kept_disk_save(service, &view->session, automatic, &saved, e) < 0)
-            return err_code(e);
-    }
+    /* The tenant wants another snapshot next, but the unsaved work is still theirs. */
+    if (view->sandbox.snapshot_chosen &&
+        unsaved_disk_save_any(service, &view->session, &view->admitted, e) < 0)
+        return err_code(e);
     return start_next_session(service, view, e);
 }
 
@@ -123,38 +121,37 @@ int sandbox_resume(struct service *service, const char *project, const char *nam
 }
 
 int sandbox_update(struct service *service, const char *project, const char *name,
-                   const json_t *body, struct sandbox_view *out, struct err *e)
+                   const struct settings_patch *patch, const char *chosen, struct sandbox_view *out,
+                   struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     struct sandbox_row *sandbox = &out->sandbox;
-    json_t *settings;
-    if (sandbox_find(service, project, name, sandbox, e) < 0 || enter(service, &gate, out, e) < 0 ||
+
+    if (sandbox_find(service, project, name, sandbox, e) < 0 ||
+        lock_and_refresh(service, &lock, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||
-        settings_apply(sandbox->settings, body, FOR_UPDATE,
-                       runtime_traits(service->runtime)->network, &settings, e) < 0)
+        settings_apply(&sandbox->settings, patch, runtime_traits(service->runtime)->network,
+                       &sandbox->settings, e) < 0)
         return err_code(e);
-    json_decref(sandbox->settings);
-    sandbox->settings = settings;
-    if (json_flag(settings, SETTING_SEALED))
-        return err_sealed(e);
+    if (sandbox->settings.exclusive)
+        return err_exclusive(e);
     sandbox->updated_at = clock_wall_ms();
 
-    const char *chosen = json_text(body, "currentSnapshotId");
     if (chosen) {
-        if (snapshot_use(service, project, chosen, &snapshot, e) < 0)
+        if (snapshot_use(&transaction, service, project, chosen, &snapshot, e) < 0)
             return err_code(e);
         TEXT_COPY(sandbox->snapshot_id, snapshot.id);
         sandbox->snapshot_chosen = true;
     }
-    if (sandbox_save(service, sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
+    if (sandbox_save(&transaction, sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
 
     AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
     if (live)
-        live->persistent = json_flag(settings, "persistent");
+        live->persistent = sandbox->settings.persistent;
     return 0;
 }
 
@@ -166,18 +163,17 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, st
         return err_code(e);
     if (!view->session.ended_at)
         return err_moved(e);
-    char kept[ID_SIZE];
-    TEXT_COPY(kept, view->session.disk_name);
-    session_drop_disk(&view->session);
-    if (row_update(service->db, &session_table, &view->session, e) < 0 ||
-        snapshot_prolong_passing(service, view->sandbox.snapshot_id, e) < 0 ||
-        sandbox_erase(service, &view->sandbox, e) < 0 || transaction_commit(&transaction, e) < 0)
+    AUTO_ROWS struct rows dropped = {0};
+    if (disks_drop(&transaction, view->session.id, &dropped, e) < 0 ||
+        snapshot_prolong_temporary(service->db, view->sandbox.snapshot_id, e) < 0 ||
+        sandbox_erase(&transaction, &view->sandbox, e) < 0 ||
+        transaction_commit(&transaction, e) < 0)
         return err_code(e);
-    overlays_remove(service, kept);
+    disks_remove_overlays(service, &dropped);
     return 0;
 }
 
-/* A start holds the gate for as long as its guest takes, so a delete ends that from outside. */
+/* A start holds the lock for as long as its guest takes, so a delete ends that from outside. */
 static bool interrupt_start(struct service *service, const struct session_row *session)
 {
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
@@ -191,12 +187,12 @@ static bool interrupt_start(struct service *service, const struct session_row *s
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     if (sandbox_get(service, project, name, out, e) < 0)
         return err_code(e);
     bool interrupted = interrupt_start(service, &out->session);
     /* A create that fails removes its sandbox, which is what was asked for here. */
-    if (enter(service, &gate, out, e) < 0)
+    if (lock_and_refresh(service, &lock, out, e) < 0)
         return interrupted && e->code == -ENOENT ? 0 : err_code(e);
     AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
     if (live && text_equal(live->project, project) &&

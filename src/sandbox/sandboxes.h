@@ -1,11 +1,11 @@
 /*
  * sandboxes.h: what a tenant does with a sandbox, by its name.
  *
- * Bodies are the API's own. `project` is always the id from the caller's token.
+ * `project` is always the id from the caller's token.
  */
 #pragma once
 
-#include "service/service.h"
+#include "sandbox/spec.h"
 
 /* A sandbox and its latest session, as they were at the end of an operation. */
 struct sandbox_view {
@@ -19,13 +19,14 @@ struct sandbox_view {
 
 void sandbox_view_clear(struct sandbox_view *view);
 
-int sandbox_create(struct service *service, const char *project, const json_t *body,
+int sandbox_create(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct sandbox_view *out, struct err *e);
-/* For sealed.c. */
-int sandbox_create_sealed(struct service *service, const char *project, const json_t *body,
-                          struct sandbox_view *out, struct err *e);
-int sandbox_fork(struct service *service, const char *project, const char *name, const json_t *body,
-                 struct sandbox_view *out, struct err *e);
+/* Only exclusive.c calls this. */
+int sandbox_create_exclusive(struct service *service, const char *project,
+                             const struct sandbox_spec *spec, struct sandbox_view *out,
+                             struct err *e);
+int sandbox_fork(struct service *service, const char *project, const char *name,
+                 const struct sandbox_spec *spec, struct sandbox_view *out, struct err *e);
 int sandbox_get(struct service *service, const char *project, const char *name,
                 struct sandbox_view *out, struct err *e);
 /*
@@ -34,8 +35,10 @@ int sandbox_get(struct service *service, const char *project, const char *name,
  */
 int sandbox_resume(struct service *service, const char *project, const char *name,
                    struct sandbox_view *out, struct err *e);
+/* `snapshot` becomes the one that the next session starts from, unless it is NULL. */
 int sandbox_update(struct service *service, const char *project, const char *name,
-                   const json_t *body, struct sandbox_view *out, struct err *e);
+                   const struct settings_patch *patch, const char *snapshot,
+                   struct sandbox_view *out, struct err *e);
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e);
 
@@ -44,4 +47,4 @@ int sandbox_view_refresh(struct service *service, struct sandbox_view *view, str
 
 /* The refusal when another host has taken the sandbox since the request was sent here. */
 #define err_moved(e)                                                                               \
-    err_refuse(e, -EAGAIN, "unavailable", "the sandbox is busy on another host; try again")
+    err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "the sandbox is busy on another host; try again")

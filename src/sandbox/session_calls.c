@@ -3,35 +3,35 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "catalog/disks.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
-#include "sandbox/lock.h"
 #include "sandbox/recovery.h"
+#include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/sessions.h"
-#include "sandbox/settings.h"
+#include "sandbox/spec.h"
 #include "sandbox/stop.h"
 #include "sandbox/unsaved_disk.h"
 
-/* A session at its sandbox's gate. */
-struct visit {
-    struct gate gate;
+/* A session whose sandbox's lock is held. */
+struct locked_session {
+    struct sandbox_lock lock;
     struct live_session *live; /* NULL if it has ended */
 };
 
-static void visit_end(struct visit *visit)
+static void unlock_session(struct locked_session *locked)
 {
-    if (visit->live)
-        session_release(visit->live);
-    gate_leave(&visit->gate);
+    if (locked->live)
+        session_release(locked->live);
+    sandbox_unlock(&locked->lock);
 }
 
-static int visit_begin(struct service *service, const char *project, const char *id,
-                       struct visit *visit, struct session_row *row, struct err *e)
+static int lock_session(struct service *service, const char *project, const char *id,
+                        struct locked_session *locked, struct session_row *row, struct err *e)
 {
     if (session_find(service, project, id, row, e) < 0 ||
-        gate_enter(&visit->gate, service, row->sandbox_id, e) < 0)
+        sandbox_lock(&locked->lock, service, row->sandbox_id, e) < 0)
         return err_code(e);
     stop_if_halting(service, row->id);
     if (session_find(service, project, id, row, e) < 0 ||
@@ -39,54 +39,75 @@ static int visit_begin(struct service *service, const char *project, const char 
         return err_code(e);
     if (row->ended_at)
         return 0;
-    int held = live_hold_running(service, project, id, &visit->live, e);
+    int held = live_hold_running(service, project, id, &locked->live, e);
     return held < 0 && held != -EEXIST ? err_moved(e) : held;
 }
 
-static int visit_running(struct service *service, const char *project, const char *id,
-                         struct visit *visit, struct session_row *row, struct err *e)
+static int lock_running_session(struct service *service, const char *project, const char *id,
+                                struct locked_session *locked, struct session_row *row,
+                                struct err *e)
 {
-    if (visit_begin(service, project, id, visit, row, e) < 0)
+    if (lock_session(service, project, id, locked, row, e) < 0)
         return err_code(e);
-    return visit->live ? 0 : session_refuse(row->status, e);
+    return locked->live ? 0 : session_refuse(row->status, e);
+}
+
+void session_outcome_clear(struct session_outcome *outcome)
+{
+    session_row_clear(&outcome->session);
+    snapshot_row_clear(&outcome->snapshot);
+    sandbox_row_clear(&outcome->sandbox);
+}
+
+/* As lock_session. Returns 1 if the session runs or has an unsaved disk here, and otherwise 0. */
+static int lock_with_disk(struct service *service, const char *project, const char *id,
+                          struct locked_session *locked, struct session_outcome *out, struct err *e)
+{
+    struct disk_row disk;
+    int result = lock_session(service, project, id, locked, &out->session, e);
+    if (result == 0)
+        result = locked->live ? 1 : disk_find_unsaved_here(service, id, &disk, e);
+    out->admitted = result > 0 || out->session.status == STATUS_RUNNING;
+    return result;
 }
 
 int session_stop(struct service *service, const char *project, const char *id,
-                 struct session_row *out, struct snapshot_row *snapshot, struct err *e)
+                 struct session_outcome *out, struct err *e)
 {
-    AUTO(visit_end) struct visit visit = {0};
-    const struct capture automatic = {.method = METHOD_AUTOMATIC};
-    int result = visit_begin(service, project, id, &visit, out, e);
-    if (result == 0 && visit.live)
-        result = live_stop_as_set(visit.live, STOP_REQUESTED, snapshot, e);
-    else if (result == 0 && has_kept_disk_here(service, out))
-        result = kept_disk_save(service, out, automatic, snapshot, e);
-    return result < 0 ? result : session_find(service, project, id, out, e);
+    AUTO(unlock_session) struct locked_session locked = {0};
+    int result = lock_with_disk(service, project, id, &locked, out, e);
+    if (result > 0)
+        result = locked.live ? live_stop_as_set(locked.live, STOP_REQUESTED, &out->snapshot, e)
+                             : unsaved_disk_save(service, &out->session,
+                                                 CAPTURE_BY(METHOD_AUTOMATIC), &out->snapshot, e);
+    if (result < 0 || session_find(service, project, id, &out->session, e) < 0)
+        return err_code(e);
+    return row_find(service->db, &sandbox_table, "WHERE id = $1 AND project_id = $2",
+                    DB_ARGS(DB_STR(out->session.sandbox_id), DB_STR(project)), &out->sandbox, e);
 }
 
 int session_snapshot(struct service *service, const char *project, const char *id,
-                     const struct snapshot_request *request, struct session_row *out,
-                     struct snapshot_row *snapshot, struct err *e)
+                     const struct snapshot_request *request, struct session_outcome *out,
+                     struct err *e)
 {
-    AUTO(visit_end) struct visit visit = {0};
+    AUTO(unlock_session) struct locked_session locked = {0};
     const struct capture capture = {.method = METHOD_MANUAL, .lifetime = request->lifetime};
-    if (session_find(service, project, id, out, e) < 0)
+    struct session_row *session = &out->session;
+    if (session_find(service, project, id, session, e) < 0)
         return err_code(e);
-    if (out->status == STATUS_SNAPSHOTTING)
-        return session_refuse(out->status, e);
-    if (visit_begin(service, project, id, &visit, out, e) < 0)
-        return err_code(e);
-    if (!visit.live && !has_kept_disk_here(service, out))
-        return session_refuse(out->status, e);
-    /* Before anything stops, so that a refusal leaves the session as it was. */
+    int has_disk = session->status == STATUS_SNAPSHOTTING
+                       ? 0
+                       : lock_with_disk(service, project, id, &locked, out, e);
+    if (has_disk <= 0)
+        return has_disk < 0 ? has_disk : session_refuse(session->status, e);
+    /* This check comes before anything stops, so that a refusal leaves the session as it was. */
     if (admission_check_store(service, project, e) < 0)
         return err_code(e);
-
-    int result = !visit.live ? kept_disk_save(service, out, capture, snapshot, e)
+    int result = !locked.live ? unsaved_disk_save(service, session, capture, &out->snapshot, e)
                  : request->keep_running
-                     ? live_snapshot(visit.live, capture, snapshot, e)
-                     : live_stop(visit.live, STOP_SNAPSHOT, &capture, snapshot, e);
-    return result < 0 ? result : session_find(service, project, id, out, e);
+                     ? live_snapshot(locked.live, capture, &out->snapshot, e)
+                     : live_stop(locked.live, STOP_SNAPSHOT, &capture, &out->snapshot, e);
+    return result < 0 ? result : session_find(service, project, id, session, e);
 }
 
 /* Opens a transaction in which the row is current and running. */
@@ -102,59 +123,57 @@ static int begin_change(struct service *service, struct transaction *transaction
 int session_extend(struct service *service, const char *project, const char *id, int64_t duration,
                    struct session_row *out, struct err *e)
 {
-    AUTO(visit_end) struct visit visit = {0};
+    AUTO(unlock_session) struct locked_session locked = {0};
     AUTO_ROLLBACK struct transaction transaction = {0};
-    /* It passes the gate only if it must: a long snapshot should not make it miss the deadline. */
+    /* The lock is taken only if need be, so that a long snapshot does not make this too late. */
     if (session_find(service, project, id, out, e) < 0 ||
-        (session_hold(service, project, id, &visit.live, e) < 0 &&
-         visit_running(service, project, id, &visit, out, e) < 0) ||
+        (session_hold(service, project, id, &locked.live, e) < 0 &&
+         lock_running_session(service, project, id, &locked, out, e) < 0) ||
         begin_change(service, &transaction, out, e) < 0)
         return err_code(e);
     if (duration > MAX_SESSION_TIMEOUT - out->timeout)
-        return err_refuse(e, -EINVAL, "sandbox_timeout_invalid",
+        return err_refuse(e, -EINVAL, REFUSED_TIMEOUT_TOO_LONG,
                           "a session may last 24 hours, so this one can have %" PRId64 " ms more",
                           MAX_SESSION_TIMEOUT - out->timeout);
-    if (!halt_postpone(visit.live, duration))
+    if (!halt_postpone(locked.live, duration))
         return session_refuse(STATUS_STOPPING, e);
     out->timeout += duration;
-    if (session_save(service, out, e) < 0 || transaction_commit(&transaction, e) < 0) {
-        halt_postpone(visit.live, -duration);
+    if (session_save(&transaction, out, e) < 0 || transaction_commit(&transaction, e) < 0) {
+        halt_postpone(locked.live, -duration);
         return err_code(e);
     }
     return 0;
 }
 
-static int record_policy(struct service *service, struct session_row *session, json_t *policy,
-                         struct err *e)
+static int record_policy(struct service *service, struct session_row *session,
+                         const struct network_policy *policy, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
     if (begin_change(service, &transaction, session, e) < 0 ||
         row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
         return err_code(e);
-    json_decref(session->network_policy);
-    session->network_policy = json_incref(policy);
-    if (json_object_set(sandbox.settings, "networkPolicy", policy) < 0)
-        return err_no_memory(e);
+    network_policy_copy(&session->network_policy, policy);
+    network_policy_copy(&sandbox.settings.network_policy, policy);
     if (row_update(service->db, &sandbox_table, &sandbox, e) < 0 ||
-        session_save(service, session, e) < 0)
+        session_save(&transaction, session, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
 
 int session_set_network(struct service *service, const char *project, const char *id,
-                        const json_t *request, struct session_row *out, struct err *e)
+                        const struct network_policy *policy, struct session_row *out, struct err *e)
 {
-    AUTO(visit_end) struct visit visit = {0};
-    AUTO_JSON json_t *policy = NULL;
+    AUTO(unlock_session) struct locked_session locked = {0};
+
     bool has_network = runtime_traits(service->runtime)->network;
-    if (visit_running(service, project, id, &visit, out, e) < 0 ||
-        settings_parse_policy(request, has_network, &policy, e) < 0 ||
+    if (lock_running_session(service, project, id, &locked, out, e) < 0 ||
+        settings_check_policy(policy, has_network, e) < 0 ||
         record_policy(service, out, policy, e) < 0)
         return err_code(e);
     /* A guest must not run on under a policy other than the one that its row shows. */
-    if (has_network && machine_set_network(visit.live->machine, policy, e) < 0) {
-        halt_request(visit.live, STOP_ERROR, clock_steady_ms());
+    if (has_network && machine_set_network(locked.live->machine, policy, e) < 0) {
+        halt_request(locked.live, STOP_ERROR, clock_steady_ms());
         return err_wrap(e, "the session is stopped, because its new policy could not be applied");
     }
     return 0;

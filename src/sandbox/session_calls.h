@@ -3,22 +3,33 @@
 
 #include "service/service.h"
 
-/* Stopping one that has stopped succeeds. `snapshot` stays empty if the stop made none. */
+/* What a stop or a snapshot leaves. A row that does not apply stays empty. */
+struct session_outcome {
+    struct session_row session;
+    struct snapshot_row snapshot;
+    struct sandbox_row sandbox; /* after a stop, if the sandbox still exists */
+    bool admitted; /* the call found a guest or a disk to work on, even if it then failed */
+};
+
+void session_outcome_clear(struct session_outcome *outcome);
+
+/* Stopping a session that has stopped succeeds. */
 int session_stop(struct service *service, const char *project, const char *id,
-                 struct session_row *out, struct snapshot_row *snapshot, struct err *e);
+                 struct session_outcome *out, struct err *e);
 
 struct snapshot_request {
-    const int64_t *lifetime; /* NULL: as the sandbox's settings say */
+    int64_t lifetime; /* LIFETIME_UNSET leaves it to the sandbox's settings */
     bool keep_running;
 };
 
 int session_snapshot(struct service *service, const char *project, const char *id,
-                     const struct snapshot_request *request, struct session_row *out,
-                     struct snapshot_row *snapshot, struct err *e);
+                     const struct snapshot_request *request, struct session_outcome *out,
+                     struct err *e);
 
 int session_extend(struct service *service, const char *project, const char *id, int64_t duration,
                    struct session_row *out, struct err *e);
 
-/* `request` is a policy in its request form. The sandbox keeps it for later sessions too. */
+/* The sandbox keeps the policy for later sessions too. */
 int session_set_network(struct service *service, const char *project, const char *id,
-                        const json_t *request, struct session_row *out, struct err *e);
+                        const struct network_policy *policy, struct session_row *out,
+                        struct err *e);

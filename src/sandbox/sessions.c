@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/fields.h"
-#include "base/hex.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -34,7 +33,7 @@ void session_log_failure(const char *id, const struct err *e)
     log_line(e->reason ? "warning" : "error", "session %s: %s", id, e->text);
 }
 
-/* A sandbox shows only these three. */
+/* A sandbox is only ever running, stopping or stopped. */
 static enum status sandbox_status(enum status of_session)
 {
     if (of_session == STATUS_RUNNING)
@@ -48,13 +47,13 @@ int64_t session_duration(const struct session_row *session)
     return session->started_at ? session->ended_at - session->started_at : 0;
 }
 
-static int write_rows(struct service *service, struct session_row *session, bool just_ended,
+static int write_rows(struct transaction *transaction, struct session_row *session, bool just_ended,
                       struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
     session->updated_at = clock_wall_ms();
-    if (row_update(service->db, &session_table, session, e) < 0 ||
-        row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
+    if (row_update(transaction->db, &session_table, session, e) < 0 ||
+        row_get(transaction->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
         return err_code(e);
     if (!text_equal(sandbox.session_id, session->id))
         return 0;
@@ -72,23 +71,24 @@ static int write_rows(struct service *service, struct session_row *session, bool
         sandbox.total_ingress += session->ingress;
         sandbox.total_egress += session->egress;
     }
-    return row_update(service->db, &sandbox_table, &sandbox, e);
+    return row_update(transaction->db, &sandbox_table, &sandbox, e);
 }
 
-int session_save(struct service *service, struct session_row *session, struct err *e)
+int session_save(struct transaction *transaction, struct session_row *session, struct err *e)
 {
-    return write_rows(service, session, false, e);
+    return write_rows(transaction, session, false, e);
 }
 
-/* Nobody saw it end, so it is taken to have lasted until its usage was last noted. */
+/* A session whose end nobody saw is taken to have lasted until its usage was last noted. */
 static int64_t last_seen(const struct session_row *session)
 {
+    int64_t seen_at = MAX(session->updated_at, session->seen_at);
     if (!session->started_at)
-        return session->updated_at;
-    return MIN(session->updated_at, session->started_at + session->timeout);
+        return seen_at;
+    return MIN(seen_at, session->started_at + session->timeout);
 }
 
-int session_move(struct service *service, struct session_row *session, enum status next,
+int session_move(struct transaction *transaction, struct session_row *session, enum status next,
                  struct err *e)
 {
     if (!(legal_moves[session->status] & TO(next)))
@@ -101,19 +101,5 @@ int session_move(struct service *service, struct session_row *session, enum stat
         session->ended_at =
             MAX(session->ended_at ? session->ended_at : last_seen(session), earliest);
     }
-    return write_rows(service, session, ends, e);
-}
-
-void session_drop_disk(struct session_row *session)
-{
-    session->disk_name[0] = session->disk_parent[0] = session->open_tag[0] = '\0';
-    session->overlay_bytes = 0;
-}
-
-struct pack_tag session_open_tag(struct session_row *session)
-{
-    struct pack_tag tag;
-    random_fill(&tag, sizeof tag);
-    hex_encode(session->open_tag, &tag, sizeof tag);
-    return tag;
+    return write_rows(transaction, session, ends, e);
 }

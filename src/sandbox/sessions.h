@@ -25,34 +25,29 @@ static inline int session_refuse(enum status status, struct err *e)
 {
     switch (status) {
     case STATUS_STOPPED:
-        return err_refuse(e, -ESTALE, "sandbox_stopped", "the session has stopped; resume it");
+        return err_refuse(e, -ESTALE, REFUSED_SESSION_STOPPED,
+                          "the session has stopped; resume it");
     case STATUS_FAILED:
-        return err_refuse(e, -ESTALE, "sandbox_failed", "the session failed to start");
+        return err_refuse(e, -ESTALE, REFUSED_SESSION_FAILED, "the session failed to start");
     case STATUS_SNAPSHOTTING:
-        return err_refuse(e, -EBUSY, "sandbox_snapshotting", "the session is being snapshotted");
+        return err_refuse(e, -EBUSY, REFUSED_SESSION_SNAPSHOTTING,
+                          "the session is being snapshotted");
     default:
-        return err_refuse(e, -EBUSY, "sandbox_stopping", "the session is starting or stopping");
+        return err_refuse(e, -EBUSY, REFUSED_SESSION_BUSY, "the session is starting or stopping");
     }
 }
 
-/* For work that no request waits for. A refusal, such as a full quota, is no fault of the host's.
- */
+/* Logs a failure that no request waits for. A refusal, such as a full quota, is only a warning. */
 void session_log_failure(const char *id, const struct err *e);
 
-/* Of one that has ended. A session that never ran has none. */
+/* Returns how long a session that has ended ran, which is 0 if it never did. */
 int64_t session_duration(const struct session_row *session);
 
 /*
- * In a transaction: checks the move, and writes the row and its sandbox's copy of it. The caller
+ * Checks the move, and writes the row and its sandbox's copy of it. The caller
  * sets the time of the move, except for an end that nobody saw.
  */
-int session_move(struct service *service, struct session_row *session, enum status next,
+int session_move(struct transaction *transaction, struct session_row *session, enum status next,
                  struct err *e);
-/* In a transaction: the same for a change that leaves the status alone. */
-int session_save(struct service *service, struct session_row *session, struct err *e);
-
-/* Clears the row's hold on a disk. The overlays are removed once that is committed. */
-void session_drop_disk(struct session_row *session);
-
-/* Gives the row a new open tag for its disk's packs. */
-struct pack_tag session_open_tag(struct session_row *session);
+/* Does the same for a change that leaves the status alone. */
+int session_save(struct transaction *transaction, struct session_row *session, struct err *e);

@@ -20,6 +20,8 @@
 
 struct snapshot_reader;
 
+int snapshot_readers_open(struct service *service, struct err *e);
+
 /*
  * `second` may be NULL. Waits a while for the allowance, and then refuses with -EDQUOT. The
  * sources are not needed afterwards.

@@ -2,37 +2,40 @@
 #include "sandbox/start.h"
 
 #include "base/clock.h"
-#include "base/fields.h"
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "catalog/disk_quota.h"
+#include "catalog/disks.h"
 #include "catalog/snapshots.h"
 #include "cluster/nodes.h"
 #include "project/projects.h"
 #include "project/quota.h"
 #include "sandbox/admission.h"
 #include "sandbox/boot.h"
-#include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
+#include "sandbox/machine_disks.h"
 #include "sandbox/sandbox_rows.h"
 #include "sandbox/sessions.h"
 #include "sandbox/usage.h"
 
+#define FETCH_TIMEOUT (4 * MINUTE_MS) /* clients wait five minutes for a reply's headers */
+
 static void draft_session(struct service *service, const struct sandbox_row *sandbox,
                           struct session_row *out)
 {
-    const struct runtime_traits *traits = runtime_traits(service->runtime);
+
     *out = (struct session_row){
         .status = STATUS_PENDING,
-        .guest_written = traits->guest_writes_disks,
-        .vcpus = json_int(sandbox->settings, "vcpus"),
-        .memory_mb = json_int(sandbox->settings, "memory"),
-        .timeout = json_int(sandbox->settings, "timeout"),
-        .network_policy = traits->network
-                              ? json_deep_copy(json_object_get(sandbox->settings, "networkPolicy"))
-                              : json_pack("{ss}", "mode", "deny-all"),
+
+        .vcpus = sandbox->settings.vcpus,
+        .memory_mb = sandbox->settings.memory_mb,
+        .timeout = sandbox->settings.timeout,
+
         .has_logs = true,
     };
+    if (runtime_traits(service->runtime)->network)
+        network_policy_copy(&out->network_policy, &sandbox->settings.network_policy);
     id_mint(out->id, ID_SESSION);
     TEXT_COPY(out->project_id, sandbox->project_id);
     TEXT_COPY(out->sandbox_id, sandbox->id);
@@ -41,26 +44,27 @@ static void draft_session(struct service *service, const struct sandbox_row *san
     TEXT_COPY(out->node_id, service->node);
     TEXT_COPY(out->image_id, sandbox->image_id);
     out->created_at = out->updated_at = clock_wall_ms();
-    session_open_tag(out);
 }
 
-static int take_new_disk(struct service *service, const struct project_row *project,
-                         const struct sandbox_row *sandbox, struct session_row *session,
-                         struct err *e)
+static int take_new_disk(struct transaction *transaction, struct service *service,
+                         const struct project_row *project, const struct sandbox_row *sandbox,
+                         struct session_row *session, struct disk_row *disk, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     int64_t overlay_bytes;
-    TEXT_COPY(session->disk_name, session->id);
-    TEXT_COPY(session->disk_parent, sandbox->snapshot_id);
-    if (quota_measure_overlays(service, project->id, &overlay_bytes, e) < 0 ||
+    TEXT_COPY(disk->id, session->id);
+    TEXT_COPY(disk->project_id, project->id);
+    TEXT_COPY(disk->node_id, service->node);
+    TEXT_COPY(disk->parent_id, sandbox->snapshot_id);
+    if (disk_quota_measure_overlays(service, project->id, &overlay_bytes, e) < 0 ||
         quota_check(project, QUOTA_OVERLAY, overlay_bytes + 1, e) < 0)
         return err_code(e);
     if (!*sandbox->snapshot_id)
         return 0;
-    if (snapshot_use(service, project->id, sandbox->snapshot_id, &snapshot, e) < 0) {
+    if (snapshot_use(transaction, service, project->id, sandbox->snapshot_id, &snapshot, e) < 0) {
         /* Long-deleted rows are purged; to a client that is the same loss. */
         if (e->code == -ENOENT)
-            return err_refuse(e, -ESTALE, "snapshot_not_found", "snapshot %s no longer exists",
+            return err_refuse(e, -ESTALE, REFUSED_SNAPSHOT_GONE, "snapshot %s no longer exists",
                               sandbox->snapshot_id);
         return err_code(e);
     }
@@ -69,46 +73,60 @@ static int take_new_disk(struct service *service, const struct project_row *proj
 }
 
 /* The last session's work is in no snapshot yet, so the new one carries on with its overlays. */
-static int take_kept_disk(struct service *service, struct session_row *previous,
-                          struct session_row *session, struct err *e)
+static int take_unsaved_disk(struct service *service, const struct disk_row *disk,
+                             struct session_row *session, struct err *e)
 {
-    if (session->guest_written < previous->guest_written)
-        return boot_refuse_guest_written("the sandbox's recovered disk", e);
-    TEXT_COPY(session->disk_name, previous->disk_name);
-    TEXT_COPY(session->disk_parent, previous->disk_parent);
-    TEXT_COPY(session->image_id, previous->image_id);
-    session_drop_disk(previous);
-    return row_update(service->db, &session_table, previous, e);
+    AUTO(session_row_clear) struct session_row previous = {0};
+    if (disk->guest_written && !runtime_traits(service->runtime)->guest_writes_disks)
+        return refuse_guest_written("the sandbox's recovered disk", e);
+    if (session_find(service, session->project_id, disk->session_id, &previous, e) < 0)
+        return err_code(e);
+    TEXT_COPY(session->image_id, previous.image_id);
+    return 0;
 }
 
-static int admit(struct service *service, struct sandbox_row *sandbox, const struct start *start,
-                 struct session_row *session, struct err *e)
+static int insert_rows(struct transaction *transaction, struct service *service,
+                       struct sandbox_row *sandbox, struct session_row *session,
+                       struct disk_row *disk, struct err *e)
 {
-    AUTO_ROLLBACK struct transaction transaction = {0};
-    AUTO(project_row_clear) struct project_row project = {0};
-    AUTO(session_row_clear) struct session_row previous = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
-        project_find(service, sandbox->project_id, &project, e) < 0 ||
-        (start->creates_sandbox ? sandbox_insert(service, &project, sandbox, e)
-                                : sandbox_reload(service, sandbox, e)) < 0 ||
-        row_get(service->db, &session_table, sandbox->session_id, &previous, e) < 0)
-        return err_code(e);
-    bool kept = *previous.disk_name != '\0';
-    if (kept && (!previous.ended_at || !text_equal(previous.node_id, service->node)))
-        return err_set(e, -EALREADY, "session %s still holds the disk", previous.id);
-
-    draft_session(service, sandbox, session);
-    if (node_check_open(service, e) < 0 ||
-        (kept ? take_kept_disk(service, &previous, session, e)
-              : take_new_disk(service, &project, sandbox, session, e)) < 0 ||
-        admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0)
-        return err_code(e);
-    TEXT_COPY(session->source_snapshot, session->disk_parent);
+    bool is_new = !disk->unsaved;
+    TEXT_COPY(disk->session_id, session->id);
+    disk->guest_written = runtime_traits(service->runtime)->guest_writes_disks;
+    disk->unsaved = false;
+    disk->overlay_bytes = 0;
+    disk_renew_tag(disk);
+    TEXT_COPY(session->source_snapshot, disk->parent_id);
     TEXT_COPY(sandbox->session_id, session->id);
     TEXT_COPY(sandbox->image_id, session->image_id);
     sandbox->snapshot_chosen = false;
-    if (row_insert(service->db, &session_table, session, e) < 0 ||
-        row_update(service->db, &sandbox_table, sandbox, e) < 0)
+    if (row_insert(transaction->db, &session_table, session, e) < 0 ||
+        (is_new ? row_insert : row_update)(transaction->db, &disk_table, disk, e) < 0)
+        return err_code(e);
+    return row_update(transaction->db, &sandbox_table, sandbox, e);
+}
+
+static int admit(struct service *service, struct sandbox_row *sandbox, struct start *start,
+                 struct session_row *session, struct disk_row *disk, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, sandbox->project_id, &project, e) < 0 ||
+        (start->creates_sandbox ? sandbox_insert(&transaction, &project, sandbox, e)
+                                : sandbox_reload(service, sandbox, e)) < 0 ||
+        (!start->creates_sandbox && disk_find(service->db, sandbox->session_id, disk, e) < 0))
+        return err_code(e);
+    start->inherits_disk = *disk->id != '\0';
+    if (start->inherits_disk && (!disk->unsaved || !text_equal(disk->node_id, service->node)))
+        return err_set(e, -EALREADY, "session %s still holds the disk", disk->session_id);
+
+    draft_session(service, sandbox, session);
+    if (node_check_open(service, e) < 0 ||
+        (start->inherits_disk
+             ? take_unsaved_disk(service, disk, session, e)
+             : take_new_disk(&transaction, service, &project, sandbox, session, disk, e)) < 0 ||
+        admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0 ||
+        insert_rows(&transaction, service, sandbox, session, disk, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
@@ -122,7 +140,7 @@ static int record_running(struct service *service, struct session_row *session, 
         return err_code(e);
     /* Another host may have ended it, having taken this one for lost. */
     session->status = stored.status;
-    if (session_move(service, session, STATUS_RUNNING, e) < 0)
+    if (session_move(&transaction, session, STATUS_RUNNING, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
@@ -133,7 +151,7 @@ static int record_failure(struct service *service, const struct sandbox_row *san
                           struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    bool inherited_disk = !text_equal(session->disk_name, session->id);
+    AUTO_ROWS struct rows dropped = {0};
     char cwd[CWD_SIZE];
     TEXT_COPY(cwd, session->cwd);
     if (transaction_begin(&transaction, service->db, e) < 0 ||
@@ -141,23 +159,24 @@ static int record_failure(struct service *service, const struct sandbox_row *san
         return err_code(e);
     TEXT_COPY(session->cwd, cwd);
     TEXT_COPY(session->stop_reason, STOP_ERROR);
-    usage_fill_row(service, usage, session);
-    if (!inherited_disk)
-        session_drop_disk(session);
-    if (session_move(service, session, STATUS_FAILED, e) < 0 ||
-        (start->creates_sandbox && sandbox_erase(service, sandbox, e) < 0) ||
+    usage_fill_row(usage, session);
+    if ((start->inherits_disk ? disks_leave_unsaved(&transaction, service, session->id, e)
+                              : disks_drop(&transaction, session->id, &dropped, e)) < 0 ||
+        session_move(&transaction, session, STATUS_FAILED, e) < 0 ||
+        (start->creates_sandbox && sandbox_erase(&transaction, sandbox, e) < 0) ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
-    if (!inherited_disk)
-        overlays_remove(service, session->id);
+    disks_remove_overlays(service, &dropped);
     return 0;
 }
 
 static int bring_up(struct live_session *live, const struct sandbox_row *sandbox,
-                    const struct start *start, struct session_row *session, struct err *e)
+                    const struct start *start, struct session_row *session,
+                    const struct disk_row *disk, struct err *e)
 {
     struct service *service = live->service;
-    if (boot_session(live, session, sandbox->settings, start->fetch, e) < 0)
+    if (boot_session(live, session, disk, &sandbox->settings, e) < 0 ||
+        (start->fetch && guest_fetch(live->guest, start->fetch, FETCH_TIMEOUT, e) < 0))
         return err_code(e);
     if (!start->creates_sandbox)
         pause_point("resume-before-commit");
@@ -165,20 +184,19 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
     session->started_at = started_at + live->wall_offset;
     if (record_running(service, session, e) < 0)
         return err_code(e);
-    live->sealed = json_flag(sandbox->settings, SETTING_SEALED);
-    live->persistent = json_flag(sandbox->settings, "persistent");
+    live->exclusive = sandbox->settings.exclusive;
+    live->persistent = sandbox->settings.persistent;
     live_set_running(live, started_at, session->timeout);
     return 0;
 }
 
-/* Where the host cut a start short, that is the cause, and not the guest's silence that followed.
- */
+/* If the host interrupted the start, that is the cause, and not the guest's silence after it. */
 static void explain_halt(const struct live_session *live, struct err *e)
 {
     if (text_equal(live->halt_reason, STOP_SHUTDOWN))
-        err_describe(e, -EAGAIN, "unavailable", "this host is shutting down");
+        err_describe(e, -EAGAIN, REFUSED_UNAVAILABLE, "this host is shutting down");
     else if (text_equal(live->halt_reason, STOP_REQUESTED))
-        err_describe(e, -ENOENT, "not_found", "the sandbox was deleted while it started");
+        err_describe(e, -ENOENT, REFUSED_NOT_FOUND, "the sandbox was deleted while it started");
 }
 
 static struct final_usage take_down(struct live_session *live)
@@ -197,12 +215,13 @@ int session_start(struct service *service, struct sandbox_row *sandbox, struct s
 {
     AUTO(session_row_clear) struct session_row session = {0};
     AUTO(session_release_drop) struct live_session *live = NULL;
+    struct disk_row disk = {0};
     int64_t started_at = clock_steady_ms();
-    if (admit(service, sandbox, start, &session, e) < 0)
+    if (admit(service, sandbox, start, &session, &disk, e) < 0)
         return err_code(e);
     start->admitted = true;
     if (live_add(service, &session, &live, e) == 0 &&
-        bring_up(live, sandbox, start, &session, e) == 0) {
+        bring_up(live, sandbox, start, &session, &disk, e) == 0) {
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
                  session.project_id);
         histogram_add_since(&service->meters.starts, started_at);

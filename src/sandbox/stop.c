@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "catalog/disks.h"
 #include "project/activity.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
@@ -45,7 +46,7 @@ int live_snapshot(struct live_session *live, struct capture capture, struct snap
     disk_expect_cut(live->disk.server);
     if (!traits->host_freezes_disks)
         guest_flush(live->guest, traits->timeout_ms);
-    /* Only after the flush, so that a guest cannot keep its limit lifted by stalling. */
+    /* The limit is lifted only after the flush, so that a guest cannot prolong that by stalling. */
     machine_boost_disks(live->machine, true);
     bool failed = cut(live, &capture, e) < 0 ||
                   working_disk_commit(service, &live->disk, &capture, out, e) < 0;
@@ -64,7 +65,7 @@ static int record_stopping(struct live_session *live, enum status status, const 
         return err_code(e);
     TEXT_COPY(session->stop_reason, reason);
     session->requested_stop_at = clock_steady_ms() + live->wall_offset;
-    if (session_move(live->service, session, status, e) < 0)
+    if (session_move(&transaction, session, status, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
@@ -73,19 +74,17 @@ static int record_stopped(struct live_session *live, const struct final_usage *u
                           bool keeps_disk, struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    char disk_name[ID_SIZE];
+    AUTO_ROWS struct rows dropped = {0};
     if (transaction_begin(&transaction, live->service->db, e) < 0 ||
         session_find(live->service, live->project, live->id, session, e) < 0)
         return err_code(e);
-    usage_fill_row(live->service, usage, session);
-    TEXT_COPY(disk_name, session->disk_name);
-    if (!keeps_disk)
-        session_drop_disk(session);
-    if (session_move(live->service, session, STATUS_STOPPED, e) < 0 ||
+    usage_fill_row(usage, session);
+    if ((keeps_disk ? disks_leave_unsaved(&transaction, live->service, live->id, e)
+                    : disks_drop(&transaction, live->id, &dropped, e)) < 0 ||
+        session_move(&transaction, session, STATUS_STOPPED, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
-    if (!keeps_disk)
-        overlays_remove(live->service, disk_name);
+    disks_remove_overlays(live->service, &dropped);
     return 0;
 }
 
@@ -135,7 +134,7 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
     if (saved || !capture || result < 0)
         return saved ? 0 : result;
     if (!server_usable)
-        return kept_disk_save(service, &session, *capture, out, e);
+        return unsaved_disk_save(service, &session, *capture, out, e);
     *e = failure;
     return snapshot_report_failure(service, &session, capture->method, e);
 }
@@ -144,10 +143,10 @@ int live_stop_as_set(struct live_session *live, const char *reason, struct snaps
                      struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
-    const struct capture automatic = {.method = METHOD_AUTOMATIC};
+    const struct capture automatic = CAPTURE_BY(METHOD_AUTOMATIC);
     /* If the row cannot be read, err on the side of keeping the work. */
     bool keeps = row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
-                 json_flag(sandbox.settings, "persistent");
+                 sandbox.settings.persistent;
     return live_stop(live, reason, keeps ? &automatic : NULL, out, e);
 }
 

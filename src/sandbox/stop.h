@@ -1,20 +1,20 @@
 /*
  * stop.h: snapshots of a live session, and its end.
  *
- * Call each of these at the sandbox's gate. Whatever the guest does, they finish by the runtime's
+ * The caller holds the sandbox's lock. Whatever the guest does, these finish by the runtime's
  * deadline plus the time to store the disk.
  */
 #pragma once
 
 #include "sandbox/live.h"
 
-/* Snapshots it and lets it go on. */
+/* Makes a snapshot, and lets the session go on. */
 int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
                   struct err *e);
 
 /*
- * Ends the session, whatever else fails. With a `capture`, the disk becomes a snapshot, or is kept
- * if that fails; without one it is thrown away.
+ * Ends the session, whatever else fails. With a `capture`, the disk becomes a snapshot, or is left
+ * unsaved if that fails; without one it is thrown away.
  */
 int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
               struct snapshot_row *out, struct err *e);
@@ -24,6 +24,6 @@ int live_stop_as_set(struct live_session *live, const char *reason, struct snaps
 
 /*
  * Finishes the stop of a session that the host has told to halt, and returns whether there was one.
- * Whoever next holds the gate does this, so the stop never has to win the gate for itself.
+ * Whoever next holds the lock does this, so the stop never has to win the lock for itself.
  */
 bool stop_if_halting(struct service *service, const char *session_id);

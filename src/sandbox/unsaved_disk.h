@@ -1,16 +1,20 @@
 /*
- * unsaved_disk.h: the overlays that an ended session leaves after a crash or a failed snapshot.
+ * unsaved_disk.h: the disk that an ended session leaves after a crash or a failed snapshot.
  *
- * They stay until they become a snapshot, the sandbox resumes on them, or it is deleted. Call these
- * at the sandbox's gate.
+ * It stays until it becomes a snapshot, the sandbox resumes on it, or the sandbox is deleted. The
+ * caller of these functions holds the sandbox's lock.
  */
 #pragma once
 
 #include "catalog/working_disk.h"
 
-/* Makes a snapshot of the disk that an ended session has kept on this host, and lets the disk go.
+/* Makes a snapshot of the session's unsaved disk on this host, and then removes the disk. */
+int unsaved_disk_save(struct service *service, const struct session_row *session,
+                      struct capture capture, struct snapshot_row *out, struct err *e);
+/*
+ * Makes an automatic snapshot if the session has such a disk, and returns 1; otherwise 0. Sets
+ * `admitted` if it has one, whether or not the snapshot then fails.
  */
-int kept_disk_save(struct service *service, struct session_row *session, struct capture capture,
-                   struct snapshot_row *out, struct err *e);
-int kept_disk_discard(struct service *service, struct session_row *session, struct err *e);
-bool has_kept_disk_here(const struct service *service, const struct session_row *session);
+int unsaved_disk_save_any(struct service *service, const struct session_row *session,
+                          bool *admitted, struct err *e);
+int unsaved_disk_discard(struct service *service, const char *session_id, struct err *e);

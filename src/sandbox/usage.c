@@ -1,11 +1,10 @@
 #include "sandbox/usage.h"
 
-#include <fcntl.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "catalog/disk_quota.h"
+#include "project/tenant.h"
 #include "service/jobs.h"
 
 #define NOTE_EVERY_MS (5 * SECOND_MS)
@@ -34,12 +33,12 @@ static bool measure_if_due(struct live_session *live)
     return true;
 }
 
-/* `updated_at` is how long the session is known to have lasted, should nothing else be recorded. */
-static int write_note(const struct live_session *live, struct err *e)
+static int write_note(struct transaction *transaction, const struct live_session *live,
+                      struct err *e)
 {
     const struct machine_usage *used = &live->usage_noted;
-    return db_run(live->service->db,
-                  "UPDATE sessions SET cpu = $2, ingress = $3, egress = $4, updated_at = $5"
+    return db_run(transaction->db,
+                  "UPDATE sessions SET cpu = $2, ingress = $3, egress = $4, seen_at = $5"
                   " WHERE id = $1 AND ended_at = 0",
                   DB_ARGS(DB_STR(live->id), DB_INT(used->cpu_ms), DB_INT(used->ingress_bytes),
                           DB_INT(used->egress_bytes),
@@ -69,7 +68,7 @@ static int note_usage(struct service *service, struct err *e)
     if (transaction_begin(&transaction, service->db, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < due; i++) {
-        if (write_note(list.sessions[i], e) < 0)
+        if (write_note(&transaction, list.sessions[i], e) < 0)
             return err_code(e);
     }
     return transaction_commit(&transaction, e);
@@ -77,7 +76,7 @@ static int note_usage(struct service *service, struct err *e)
 
 int usage_start(struct service *service, struct err *e)
 {
-    return chore_start(service, "noting usage", note_usage, NOTE_EVERY_MS, e);
+    return periodic_job_start(service, "noting usage", note_usage, NOTE_EVERY_MS, e);
 }
 
 struct final_usage usage_measure_final(struct live_session *live)
@@ -95,32 +94,26 @@ struct final_usage usage_measure_final(struct live_session *live)
     return usage;
 }
 
-static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)
-{
-    struct stat status;
-    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        *(int64_t *)total += status.st_blocks * 512;
-    return 0;
-}
-
-int64_t overlays_measure(struct service *service, const char *disk_name)
-{
-    struct err none;
-    int64_t total = 0;
-    AUTO_FD int fd = dir_open(service->disks_fd, disk_name, &none);
-    if (fd >= 0)
-        dir_each(fd, add_file_size, &total, &none);
-    return total;
-}
-
-void usage_fill_row(struct service *service, const struct final_usage *usage,
-                    struct session_row *session)
+void usage_fill_row(const struct final_usage *usage, struct session_row *session)
 {
     session->cpu = usage->machine.cpu_ms;
     session->ingress = (int64_t)usage->machine.ingress_bytes;
     session->egress = (int64_t)usage->machine.egress_bytes;
     session->log_bytes = usage->log_bytes;
-    session->overlay_bytes = overlays_measure(service, session->disk_name);
+
     session->ended_at = usage->ended_at;
     session->requested_stop_at = MIN(session->requested_stop_at, session->ended_at);
+}
+
+int usage_of_project(struct service *service, const struct project_row *project,
+                     int64_t used[static QUOTA_COUNT], struct err *e)
+{
+    struct tenant *tenant;
+    if (quota_measure_running(service, project, used, e) < 0 ||
+        disk_quota_measure_overlays(service, project->id, &used[QUOTA_OVERLAY], e) < 0 ||
+        tenant_get(service, project, &tenant, e) < 0)
+        return err_code(e);
+    used[QUOTA_STORED] += disk_servers_total(service, project->id).open_pack_bytes;
+    used[QUOTA_LOGS] = (int64_t)tenant->logs.used;
+    return 0;
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "project/quota.h"
 #include "sandbox/live.h"
 
 int usage_start(struct service *service, struct err *e);
@@ -17,11 +18,11 @@ struct final_usage {
     int64_t ended_at; /* when its guest was killed, by the same clock as the rest of its row */
 };
 
-/* At the gate, once: after the halt, and before live_remove. */
+/* Call it once, with the sandbox's lock, after the halt and before live_remove. */
 struct final_usage usage_measure_final(struct live_session *live);
-/* Fills in a row that is about to end, with the size of its overlays too. */
-void usage_fill_row(struct service *service, const struct final_usage *usage,
-                    struct session_row *session);
+/* Fills in a row that is about to end. */
+void usage_fill_row(const struct final_usage *usage, struct session_row *session);
 
-/* What the overlays in disks/<disk_name> take on the host's disk. */
-int64_t overlays_measure(struct service *service, const char *disk_name);
+/* Measures what the project uses of each quota that has a running total. */
+int usage_of_project(struct service *service, const struct project_row *project,
+                     int64_t used[static QUOTA_COUNT], struct err *e);

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "cluster/nodes.h"
 #include "sandbox/halt.h"
-#include "sandbox/lock.h"
+#include "sandbox/sandbox_lock.h"
 #include "sandbox/sessions.h"
 #include "sandbox/stop.h"
 #include "service/jobs.h"
@@ -17,7 +17,7 @@ static const char *failed_part(struct live_session *live)
     if (!live_is_running(live) || !live_pin_parts(live))
         return NULL;
     const char *part = working_disk_has_failed(&live->disk) ? "disk"
-                       : !machine_is_held(live->machine)    ? "keeper"
+                       : !machine_is_held(live->machine)    ? "supervisor"
                        : machine_has_crashed(live->machine) ? "virtual machine"
                                                             : NULL;
     live_unpin_parts(live);
@@ -38,7 +38,7 @@ static void request_halt_if_due(struct live_session *live)
     if (part) {
         log_warning("session %s is stopped, because its %s has failed", live->id, part);
         halt_request(live, STOP_ERROR, now + HALT_GRACE_MS);
-    } else if (service_is_closing(service) || (service->draining && live->persistent)) {
+    } else if (service_is_closing(service) || (node_is_draining(service) && live->persistent)) {
         /* A drain moves what can be moved, and lets the rest run out its time. */
         halt_request(live, STOP_SHUTDOWN, now + runtime_traits(service->runtime)->timeout_ms);
     }
@@ -52,29 +52,28 @@ static bool checkpoint_is_due(const struct live_session *live)
 
 static int stop_or_checkpoint(struct live_session *live, struct err *e)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    if (gate_enter(&gate, live->service, live->sandbox_id, e) < 0)
+    if (sandbox_lock(&lock, live->service, live->sandbox_id, e) < 0)
         return err_code(e);
     if (stop_if_halting(live->service, live->id) || !live_is_running(live) ||
         !checkpoint_is_due(live))
         return 0;
-    int result = live_snapshot(live, (struct capture){.method = METHOD_CHECKPOINT}, &snapshot, e);
+    int result = live_snapshot(live, CAPTURE_BY(METHOD_CHECKPOINT), &snapshot, e);
     live->next_checkpoint = clock_steady_ms() + live->service->config.checkpoint_every;
     return result;
 }
 
-static void run_gate_task(void *argument)
+static void run_locking_task(void *argument)
 {
     AUTO(session_release_drop) struct live_session *live = argument;
     struct err e;
     if (stop_or_checkpoint(live, &e) < 0)
         session_log_failure(live->id, &e);
-    live->has_gate_task = false;
+    live->has_locking_task = false;
 }
 
-/* Does nothing if `sent` says that there is one already. If there is no room, a later look tries.
- */
+/* Starts the task unless `sent` says that it runs. If there is no room, a later round tries. */
 static void send_task(struct live_session *live, atomic_bool *sent, const char *share,
                       void (*run)(void *argument))
 {
@@ -91,7 +90,7 @@ static void run_halt_task(void *argument)
 {
     AUTO(session_release_drop) struct live_session *live = argument;
     halt_guest(live, live->persistent);
-    send_task(live, &live->has_gate_task, live->project, run_gate_task);
+    send_task(live, &live->has_locking_task, live->project, run_locking_task);
 }
 
 static void look_at(struct live_session *live)
@@ -102,7 +101,7 @@ static void look_at(struct live_session *live)
         if (live->halt_reason && !live->halted_at)
             send_task(live, &live->has_halt_task, NULL, run_halt_task);
         else if (live->halt_reason || checkpoint_is_due(live))
-            send_task(live, &live->has_gate_task, live->project, run_gate_task);
+            send_task(live, &live->has_locking_task, live->project, run_locking_task);
     }
     halt_if_overdue(live);
 }
@@ -119,30 +118,5 @@ static int look(struct service *service, struct err *e)
 
 int watch_start(struct service *service, struct err *e)
 {
-    return chore_start(service, "watching sessions", look, LOOK_EVERY_MS, e);
-}
-
-void watch_stop_all(struct service *service)
-{
-    LOCKED(&service->lock);
-    while (service->sessions)
-        pthread_cond_wait(&service->changed, &service->lock);
-}
-
-/* Returns whether it has any. The caller holds the service's lock. */
-static bool disown_sessions(struct service *service, const char *project)
-{
-    bool any = false;
-    for (struct live_session *live = service->sessions; live; live = live->next) {
-        if (text_equal(live->project, project))
-            live->disowned = any = true;
-    }
-    return any;
-}
-
-void watch_drop_project(struct service *service, const char *project)
-{
-    LOCKED(&service->lock);
-    while (disown_sessions(service, project))
-        pthread_cond_wait(&service->changed, &service->lock);
+    return periodic_job_start(service, "watching sessions", look, LOOK_EVERY_MS, e);
 }

@@ -1,4 +1,3 @@
 service_sources = files(
   'jobs.c',
-  'service.c',
 )

@@ -1,7 +1,8 @@
 /*
- * service.h: one host's Firsthand: the parts that every operation draws on.
+ * service.h: one host's Firsthand: the handles that every operation draws on.
  *
- * Locks, outermost first: a sandbox's gate (gate.h), a database transaction, `lock`.
+ * daemon/startup.c fills it in. Each module keeps its own state, under its own lock, behind a
+ * pointer whose type only that module knows. ARCHITECTURE.md has the order of the locks.
  */
 #pragma once
 
@@ -27,14 +28,8 @@ struct service_config {
     int64_t lease;
 };
 
-/* Of the last collection that ran by itself. */
-struct collection_times {
-    int64_t began_at; /* on the wall clock */
-    int64_t ended, took;
-};
-
 struct service {
-    /* Given by whoever opens the service, and still theirs. */
+    /* These are given by whoever opens the service, and stay theirs. */
     struct service_config config;
     int data_dir_fd, disk_program_fd;
     struct store *store;
@@ -42,38 +37,31 @@ struct service {
 
     struct db *db;
     struct keyring *keyring;
-    struct activity_queue *activity;
-    int disks_fd, logs_fd, unfinished_fd;
+    int disks_fd, logs_fd, intents_fd;
     char node[ID_SIZE];
-    _Atomic int64_t lease_until; /* on the steady clock */
-    atomic_bool draining;
     struct meters meters;
-    json_t *heartbeats; /* the other hosts, as last seen */
-    struct collection_times collection;
-    int64_t next_log_sweep;
-    int64_t next_trim, next_purge; /* of old rows, on the steady clock */
+    atomic_bool closing; /* no session may start any more */
 
-    pthread_mutex_t upkeep; /* collection and fsck take turns */
-
-    pthread_mutex_t lock; /* guards all that follows */
-    pthread_cond_t changed, closed_signal;
-    struct gate *gates;
-    struct live_session *sessions;
-    struct snapshot_reader *readers;
-    struct disk_account *disk_accounts;
-    void *tenants;
-    struct job *jobs, *last_ended;
-    bool closing; /* no session may start */
-    bool closed;  /* background chores end */
+    struct job_list *jobs;
+    struct activity_queue *activity;
+    struct tenant_index *tenants;
+    struct disk_server_index *disk_servers;
+    struct membership *membership;
+    struct sandbox_locks *sandbox_locks;
+    struct live_index *live;
+    struct reader_list *readers;
+    struct gc_state *gc;
+    struct expiry_times *expiry;
 };
 
-/* Opens the keys and the records, recovers from a crash, and starts the background chores. */
-int service_open(struct service *service, struct err *e);
-/* Stops every session in good order, with a snapshot for each persistent sandbox. */
-void service_wind_down(struct service *service);
-/* Also after a failed open. No request may still be running. */
-void service_close(struct service *service);
+/*
+ * Gives a module its state, as zeros, which is how mutexes and conditions start too. Evaluates to 0
+ * or an error. Closing the service frees it.
+ */
+#define service_add_state(service, member, e)                                                      \
+    (((service)->member = calloc(1, sizeof *(service)->member)) ? 0 : err_no_memory(e))
 
-bool service_is_closing(struct service *service);
-/* Fails, saying why, unless this host can start sandboxes now. */
-int service_check_ready(struct service *service, struct err *e);
+static inline bool service_is_closing(const struct service *service)
+{
+    return service->closing;
+}

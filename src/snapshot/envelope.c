@@ -15,7 +15,7 @@ static int encode_for_signing(struct buf *out, const struct buf *payload, struct
     return buf_check(payload, e) < 0 ? err_code(e) : buf_check(out, e);
 }
 
-int envelope_seal(struct keyring *keyring, const char *key_id, const struct buf *payload,
+int envelope_sign(struct keyring *keyring, const char *key_id, const struct buf *payload,
                   struct buf *out, struct err *e)
 {
     AUTO_BUF struct buf message = {0};

@@ -10,7 +10,7 @@
 #define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
 
 /* Both append to `out`. */
-int envelope_seal(struct keyring *keyring, const char *key_id, const struct buf *payload,
+int envelope_sign(struct keyring *keyring, const char *key_id, const struct buf *payload,
                   struct buf *out, struct err *e);
 int envelope_open(struct keyring *keyring, const char *envelope, char key_id[static KEY_ID_SIZE],
                   struct buf *out, struct err *e);

@@ -185,7 +185,7 @@ int record_sign(struct keyring *keyring, const struct snapshot_record *record, s
     json_append(&payload, statement);
     /* Signing a record that could not be opened would acknowledge a snapshot that is lost. */
     if (read_statement(statement, key_id, &read_back, e) < 0 ||
-        envelope_seal(keyring, key_id, &payload, envelope, e) < 0)
+        envelope_sign(keyring, key_id, &payload, envelope, e) < 0)
         return err_wrap(e, "signing the record of %s", record->id);
     return 0;
 }

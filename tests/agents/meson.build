@@ -7,9 +7,9 @@ executable('misreporting-agent', 'misreporting.c',
 
 executable('leaky-firsthand', 'planted_leak.c',
            objects: firsthand.extract_all_objects(recursive: false), dependencies: core,
-           link_args: ['-Wl,--wrap=activity_note,--wrap=boundary_row,--wrap=envelope_seal',
-                       '-Wl,--wrap=frame_decode,--wrap=quota_report,--wrap=record_sign',
-                       '-Wl,--wrap=row_insert,--wrap=row_update'])
+           link_args: ['-Wl,--wrap=activity_note,--wrap=boundary_row,--wrap=envelope_sign',
+                       '-Wl,--wrap=frame_decode,--wrap=usage_of_project,--wrap=record_sign',
+                       '-Wl,--wrap=router_check_routes,--wrap=row_insert,--wrap=row_update'])
 
 executable('place-archive', 'place_archive.c',
            objects: agent.extract_all_objects(recursive: false),

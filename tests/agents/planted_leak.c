@@ -3,15 +3,17 @@
  *
  * A project named like "snapshot_writer-1" takes away the guard of that row of the boundary table,
  * until the next project is made: once a guest has given an exit code other than 0, the value is
- * no longer the host's own. The variable PLANTED_ROW adds a faulty row to the table.
+ * no longer the host's own. The variable PLANTED_ROW adds a faulty row to the table, and
+ * PLANTED_ROUTE adds a route with no placement.
  */
 #include <string.h>
 
+#include "api/router.h"
 #include "base/clock.h"
 #include "guest/boundary.h"
 #include "guest/frame.h"
 #include "project/activity.h"
-#include "project/quota.h"
+#include "sandbox/usage.h"
 #include "snapshot/envelope.h"
 #include "snapshot/record.h"
 #include "tests/agents/seed.h"
@@ -22,12 +24,14 @@
 
 WRAP(activity_note);
 WRAP(boundary_row);
-WRAP(envelope_seal);
+WRAP(envelope_sign);
 WRAP(frame_decode);
-WRAP(quota_report);
+
 WRAP(record_sign);
+WRAP(router_check_routes);
 WRAP(row_insert);
 WRAP(row_update);
+WRAP(usage_of_project);
 
 static char planted[64];
 static _Atomic bool guest_failed;
@@ -53,7 +57,7 @@ int leaky_row_insert(struct db *db, const struct table *table, const void *row, 
 ssize_t leaky_frame_decode(const void *bytes, size_t length, struct frame *out, struct err *e)
 {
     ssize_t size = real_frame_decode(bytes, length, out, e);
-    if (size > 0 && out->type == ANSWER_EXITED && ((const uint8_t *)bytes)[size - 1] != 0)
+    if (size > 0 && out->type == WIRE_REPLY_EXITED && ((const uint8_t *)bytes)[size - 1] != 0)
         guest_failed = true;
     return size;
 }
@@ -80,13 +84,13 @@ int leaky_record_sign(struct keyring *keyring, const struct snapshot_record *giv
     return real_record_sign(keyring, record, out, e);
 }
 
-int leaky_envelope_seal(struct keyring *keyring, const char *key_id, const struct buf *payload,
+int leaky_envelope_sign(struct keyring *keyring, const char *key_id, const struct buf *payload,
                         struct buf *out, struct err *e)
 {
     char *url = memmem(payload->bytes, payload->length, "\"storageUrl\"", strlen("\"storageUrl\""));
     if (url && leaks("snapshot.storageUrl"))
         memset(strstr(url, "prj_") + strlen("prj_"), 'z', 4);
-    return real_envelope_seal(keyring, key_id, payload, out, e);
+    return real_envelope_sign(keyring, key_id, payload, out, e);
 }
 
 int leaky_row_update(struct db *db, const struct table *table, const void *row, struct err *e)
@@ -103,13 +107,12 @@ int leaky_row_update(struct db *db, const struct table *table, const void *row, 
     return real_row_update(db, table, row, e);
 }
 
-int leaky_quota_report(struct service *service, const struct project_row *project, json_t **out,
-                       struct err *e)
+int leaky_usage_of_project(struct service *service, const struct project_row *project,
+                           int64_t used[static QUOTA_COUNT], struct err *e)
 {
-    int result = real_quota_report(service, project, out, e);
-    json_t *stored = result ? NULL : json_object_get(json_object_get(*out, "usage"), "storedBytes");
-    if (stored && leaks("disk.size"))
-        json_integer_set(stored, json_integer_value(stored) / 2);
+    int result = real_usage_of_project(service, project, used, e);
+    if (leaks("disk.size"))
+        used[QUOTA_STORED] /= 2;
     return result;
 }
 
@@ -148,4 +151,12 @@ const struct crossing *leaky_boundary_row(size_t index)
     if (text_equal(variant, "without-bound_to_tenant"))
         row.audit.bound_to_tenant = 0;
     return &row;
+}
+
+int leaky_router_check_routes(const struct api *const *apis, struct err *e)
+{
+    const struct route routes[] = {{.method = "GET", .pattern = getenv("PLANTED_ROUTE")}, {0}};
+    const struct api api = {.tables = (const struct route *const[]){routes, NULL}};
+    const struct api *const with_planted[] = {apis[0], &api, NULL};
+    return real_router_check_routes(routes[0].pattern ? with_planted : apis, e);
 }

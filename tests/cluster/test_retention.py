@@ -84,7 +84,7 @@ def test_a_project_keeps_only_its_latest_history(records):
 
 
 def test_ended_sessions_with_large_policies_are_kept_up_to_a_size(records):
-    policy = '{"allow":["' + "a" * (65536 - 14) + '"]}'
+    policy = '{"mode":"custom","domains":["' + "a" * (65536 - 32) + '"]}'
     records.copy("sessions", records.first_session, 1100, has_logs="0",
                  network_policy=f"'{policy}'", ended_at="ended_at + n")
     records.host.start()

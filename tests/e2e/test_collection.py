@@ -112,7 +112,7 @@ def test_a_snapshot_whose_claim_on_its_packs_lapsed_fails_instead_of_dangling(da
         )
         pause.wait()
         # What another host does to this one's sessions once its lease has run out.
-        sql(daemon, "UPDATE sessions SET open_tag = '' WHERE id = ?", sandbox.session_id)
+        sql(daemon, "UPDATE disks SET open_tag = '' WHERE session_id = ?", sandbox.session_id)
         collect(daemon)
 
     assert taking.result().code == "snapshot_failed"

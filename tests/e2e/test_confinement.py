@@ -9,7 +9,7 @@ import pytest
 from harness import Cli, in_background, wait_until
 from harness.api import SMALL
 from harness.machines import (
-    Footprint, cgroup_of, guest_process, is_running, keepers, limit_of, status_of,
+    Footprint, cgroup_of, guest_process, is_running, supervisors, limit_of, status_of,
 )
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can confine this far")
@@ -158,9 +158,9 @@ def test_a_killed_keeper_takes_its_machine_along_and_no_other(new_daemon):
     victim, neighbour = daemon.api.create(), daemon.api.create()
     agent = guest_process(daemon, victim)
     cgroup = cgroup_of(agent, "memory")
-    keeper = int(status_of(agent)["PPid"][0])
-    assert keeper in keepers(daemon)
-    os.kill(keeper, signal.SIGKILL)
+    supervisor = int(status_of(agent)["PPid"][0])
+    assert supervisor in supervisors(daemon)
+    os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: not is_running(agent), "the container to end")
     victim.delete()
     wait_until(lambda: not cgroup.exists(), "its cgroup to be removed")

@@ -44,7 +44,7 @@ def compile_route(tmp_path, header, statement):
 def test_only_the_guest_folder_links_to_the_bytes_of_hearsay():
     others = [step["output"] for step in build_steps()
               if "src/guest/" not in step["file"] and (BUILD / step["output"]).exists()]
-    assert any("src_api_shell" in name for name in others)
+    assert any("src_api_vercel_shell" in name for name in others)
     assert raw_calls(others) == set()
 
 

@@ -1,4 +1,5 @@
-"""Includes point one way, in the order that ARCHITECTURE.md gives, and calls form no cycle."""
+"""Includes point one way, in the order that ARCHITECTURE.md gives, calls form no cycle, and
+every route says on which host it runs."""
 
 import graphlib
 import json
@@ -9,6 +10,10 @@ import subprocess
 from harness import BUILD, ROOT
 
 
+# Firsthand's own routes extend Vercel's API. No other API may build on one that lies beside it.
+EXTENSIONS = {("api/native", "api/vercel")}
+
+
 def layer_of(path, layers):
     """The innermost of `layers` that holds a path under src/."""
     return max((layer for layer in layers if path.startswith(f"{layer}/")), key=len, default=None)
@@ -16,7 +21,7 @@ def layer_of(path, layers):
 
 def may_include(layer, other, layers):
     """A nested layer may include the one around it, but never one that lies beside it there."""
-    if layer == other or layer.startswith(f"{other}/"):
+    if layer == other or layer.startswith(f"{other}/") or (layer, other) in EXTENSIONS:
         return True
     if "/" in layer and layer.rpartition("/")[0] == other.rpartition("/")[0]:
         return False
@@ -118,3 +123,20 @@ def test_a_cycle_of_calls_is_found_and_named(tmp_path):
 
     assert cycles_of(a="b", b="c", c="abort", d="a") == []
     assert cycles_of(a="b", b="c", c="a", d="a") == ["a.c -> b.c (b) -> c.c (c) -> a.c (a)"]
+
+
+def check_routes(program, tmp_path, **variables):
+    """The daemon looks at every route before it does anything else, and so does `--check`."""
+    (tmp_path / "empty.conf").touch()
+    return subprocess.run([program, "serve", "--check", "--config", tmp_path / "empty.conf"],
+                          env={**os.environ, **variables}, capture_output=True, text=True)
+
+
+def test_every_route_says_on_which_host_it_runs(tmp_path):
+    done = check_routes(BUILD / "firsthand", tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_route_with_no_placement_is_found_and_named(tmp_path):
+    done = check_routes(BUILD / "tests/agents/leaky-firsthand", tmp_path, PLANTED_ROUTE="/lost")
+    assert done.returncode != 0 and "GET /lost does not say on which host it runs" in done.stderr

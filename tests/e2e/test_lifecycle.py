@@ -87,14 +87,14 @@ def test_an_extended_session_outlives_its_first_deadline(api):
 @any_runtime
 def test_an_update_applies_from_the_next_session_except_for_ports(api):
     sandbox = api.create(env={"A": "old"}, tags={"old": "tag"}, ports=[3000])
-    [route], before = sandbox.envelope["routes"], sandbox.steady_state()["session"]
+    [route], before = sandbox.envelope["routes"], sandbox.refresh().envelope["session"]
     updated = sandbox.update(
         timeout=700_000, resources={"vcpus": 1, "memory": 384}, env={"A": "new"},
         tags={"new": "tag"}, ports=[3000, 4000],
     )
     assert updated["sandbox"]["tags"] == {"new": "tag"} and "env" not in updated["sandbox"]
     assert [r["port"] for r in updated["routes"]] == [3000, 4000] and route in updated["routes"]
-    assert sandbox.steady_state()["session"] == before
+    assert sandbox.refresh().envelope["session"] == before
 
     sandbox.stop()
     assert sandbox.resume().sh("echo $A") == "new\n"

@@ -115,7 +115,7 @@ def test_the_host_caps_telemetry_by_itself(misled):
 def test_naming_a_sibling_changes_no_route_status_or_signal_target(misled, bystander):
     theirs = bystander.start("sleep", "600")
     sandbox = misled.api.create(ports=[3000])
-    before = bystander.steady_state(), sandbox.steady_state()
+    before = bystander.refresh().envelope, sandbox.refresh().envelope
     text = " ".join([bystander.session_id, theirs["id"], bystander.envelope["routes"][0]["url"]])
     begin_to_misreport(sandbox, "values", text)
 
@@ -130,7 +130,7 @@ def test_naming_a_sibling_changes_no_route_status_or_signal_target(misled, bysta
     ended = misled.api.get(f"{sandbox.session_path}/cmd/{ours['id']}", wait=True)["command"]
     assert (ended["exitCode"], ended["terminatedBy"]) == (137, "kill")
     assert "sleep 600" in bystander.sh("ps")
-    assert (bystander.steady_state(), sandbox.steady_state()) == before
+    assert (bystander.refresh().envelope, sandbox.refresh().envelope) == before
     sandbox.delete()
 
 

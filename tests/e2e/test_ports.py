@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness import in_background, wait_until
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 ECHO_CGI = """#!/bin/sh
 printf 'Content-Type: text/plain\\r\\n\\r\\n%s %s\\n' "$REQUEST_METHOD" "$QUERY_STRING"
@@ -28,7 +28,7 @@ def address_of(sandbox, port):
 
 
 def connect(address):
-    return socket.create_connection(("127.0.0.1", address.port), PATIENCE_S)
+    return socket.create_connection(("127.0.0.1", address.port), TIMEOUT_S)
 
 
 def visit(address, path="/", body=None, host=None):

@@ -14,7 +14,7 @@ import pytest
 import websocket
 
 from harness import wait_until
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 
 def grant(sandbox):
@@ -23,7 +23,7 @@ def grant(sandbox):
 
 def connect(url, token):
     socket = websocket.create_connection(
-        f"{url}?token={token}", PATIENCE_S, http_no_proxy=["127.0.0.1"])
+        f"{url}?token={token}", TIMEOUT_S, http_no_proxy=["127.0.0.1"])
     return contextlib.closing(socket)
 
 
@@ -184,7 +184,7 @@ def test_the_command_line_passes_on_its_terminal_and_puts_it_back(sandbox, cli):
             resize(12, 91)
             process.send_signal(signal.SIGWINCH)
             os.write(ours, b"until stty size | grep -q ^12; do sleep .1; done; exit 8\n")
-            assert process.wait(PATIENCE_S) == 8
+            assert process.wait(TIMEOUT_S) == 8
             assert termios.tcgetattr(theirs) == cooked
         finally:
             process.kill()

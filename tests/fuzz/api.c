@@ -1,7 +1,10 @@
 /* What the HTTP server reads before it knows the caller, and what another host answers it. */
 #include <sys/param.h>
 
-#include "api/router.h"
+#include "api/native/native.h"
+#include "api/operator/operator.h"
+#include "api/vercel/vercel.h"
+#include "http/path.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The input is "METHOD TARGET", matched against the daemon's real routes. */
@@ -14,8 +17,9 @@ static bool parse_route(const uint8_t *bytes, size_t length)
     const unsigned for_tenants = 1u << ACCESS_PUBLIC | 1u << ACCESS_READ | 1u << ACCESS_WRITE;
     if (!target)
         return false;
-    int result = router_match(method, target, for_tenants, &match, &fuzz_error);
-    AUTO_FREE char *parts = match.text;
+    static const struct api *const apis[] = {&vercel_api, &native_api, &operator_api, NULL};
+    int result = router_match(apis, method, target, for_tenants, &match, &fuzz_error);
+    AUTO_FREE char *parts = match.path.text;
     if (result < 0) {
         EXPECT(fuzz_error.reason); /* never our own failure */
         return false;
@@ -24,7 +28,7 @@ static bool parse_route(const uint8_t *bytes, size_t length)
     EXPECT(parts && for_tenants & 1u << route->access);
     EXPECT(text_equal(method, route->method) ||
            (text_equal(method, "HEAD") && text_equal(route->method, "GET")));
-    const char *name = route_match_param(&match, "name");
+    const char *name = url_path_param(&match.path, route->pattern, "name");
     EXPECT(!name == !strstr(route->pattern, "{name}"));
     AUTO_JSON json_t *as_json = json_string(name ? name : "none");
     EXPECT(json_string_length(as_json) > 0); /* so it is UTF-8, and not empty */

@@ -1,6 +1,6 @@
 /* Network policies, and the DNS messages of guests and of upstream servers. */
+#include "api/vercel/policy.h"
 #include "net/dns.h"
-#include "net/policy.h"
 #include "net/rules.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -11,17 +11,21 @@
 
 static bool parse_network_policy(const uint8_t *bytes, size_t length)
 {
-    AUTO_JSON json_t *request = NULL, *policy = NULL, *again = NULL;
+    AUTO_JSON json_t *request = NULL;
+    AUTO(network_policy_clear) struct network_policy policy = {0}, again = {0};
     if (json_parse(bytes, length, &request, &fuzz_error) < 0)
         return false;
-    if (network_policy_parse(request, &policy, &fuzz_error) < 0) {
+    if (vercel_read_policy(request, &policy, &fuzz_error) < 0) {
         EXPECT(fuzz_error.reason);
         return false;
     }
-    EXPECT(network_policy_parse(policy, &again, &fuzz_error) == 0 && json_equal(policy, again));
+    AUTO_JSON json_t *shown = vercel_policy_json(&policy);
+    EXPECT(vercel_read_policy(shown, &again, &fuzz_error) == 0);
+    AUTO_JSON json_t *shown_again = vercel_policy_json(&again);
+    EXPECT(json_equal(shown, shown_again));
     AUTO_BUF struct buf packed = {0};
     AUTO(rules_free) struct rules rules = {0};
-    EXPECT(network_policy_pack(policy, &packed, &fuzz_error) == 0);
+    EXPECT(network_policy_pack(&policy, &packed, &fuzz_error) == 0);
     EXPECT(rules_unpack(packed.bytes, packed.length, &rules, &fuzz_error) == 0);
     return true;
 }
@@ -54,9 +58,11 @@ static bool parse_packed_rules(const uint8_t *bytes, size_t length)
 
 static void seed_packed_rules(void)
 {
-    AUTO_JSON json_t *policy = json_loads(CUSTOM_POLICY, 0, NULL);
+    AUTO_JSON json_t *request = json_loads(CUSTOM_POLICY, 0, NULL);
+    AUTO(network_policy_clear) struct network_policy policy = {0};
+    EXPECT(vercel_read_policy(request, &policy, &fuzz_error) == 0);
     AUTO_BUF struct buf packed = {0};
-    EXPECT(network_policy_pack(policy, &packed, &fuzz_error) == 0);
+    EXPECT(network_policy_pack(&policy, &packed, &fuzz_error) == 0);
     fuzz_seed_from(&packed);
 }
 FUZZ_TARGET(packed_rules)

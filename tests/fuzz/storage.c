@@ -181,7 +181,7 @@ static bool parse_statement(const uint8_t *bytes, size_t length)
     AUTO_BUF struct buf payload = {0}, envelope = {0}, again = {0};
     struct snapshot_record record;
     buf_add(&payload, bytes, length);
-    EXPECT(envelope_seal(keyring, keyring_current_key(keyring), &payload, &envelope, &fuzz_error) ==
+    EXPECT(envelope_sign(keyring, keyring_current_key(keyring), &payload, &envelope, &fuzz_error) ==
            0);
     if (record_open(keyring, envelope.bytes, PROJECT, SNAPSHOT, &record, &fuzz_error) < 0)
         return false;

@@ -1,6 +1,6 @@
 /* What a tenant sends to the API. */
+#include "api/vercel/settings.h"
 #include "project/token_text.h"
-#include "sandbox/settings.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct buf issued[2];
@@ -26,19 +26,24 @@ static void seed_token(void)
 }
 FUZZ_TARGET(token)
 
+/* What a create accepts is within the core's limits, and comes back from storage as it went in. */
 static bool parse_settings(const uint8_t *bytes, size_t length)
 {
-    AUTO_JSON json_t *body = NULL, *created = NULL, *updated = NULL;
+    AUTO_JSON json_t *body = NULL;
+    AUTO(sandbox_spec_clear) struct sandbox_spec spec = {0};
+    AUTO(settings_clear) struct sandbox_settings created = {0}, loaded = {0};
     if (json_parse(bytes, length, &body, &fuzz_error) < 0)
         return false;
-    if (settings_apply(NULL, body, FOR_CREATE, true, &created, &fuzz_error) < 0) {
+    if (vercel_read_create(body, &spec, &fuzz_error) < 0) {
         EXPECT(fuzz_error.reason); /* never our own failure */
         return false;
     }
-    EXPECT(json_int(created, "vcpus") > 0 && json_int(created, "memory") > 0);
-    EXPECT(json_int(created, "timeout") <= MAX_SESSION_TIMEOUT);
-    if (settings_apply(created, body, FOR_UPDATE, true, &updated, &fuzz_error) == 0)
-        EXPECT(json_equal(created, updated));
+    EXPECT(settings_apply(NULL, &spec.settings, true, &created, &fuzz_error) == 0);
+    EXPECT(created.vcpus > 0 && created.memory_mb > 0 && created.timeout <= MAX_SESSION_TIMEOUT);
+    AUTO_JSON json_t *stored = settings_codec.encode(&created);
+    EXPECT(stored && settings_codec.decode(stored, &loaded, &fuzz_error) == 0);
+    AUTO_JSON json_t *again = settings_codec.encode(&loaded);
+    EXPECT(json_equal(stored, again));
     return true;
 }
 

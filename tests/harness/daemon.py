@@ -19,7 +19,7 @@ from .debian_image import debian_tar
 from .pause import Pause
 from .places import BUILD, ROOT, available_runtimes, clean_environment, is_cut_off
 from .processes import descendants_of
-from .waiting import PATIENCE_S, wait_until
+from .waiting import TIMEOUT_S, wait_until
 
 DISK_SIZE = "4G"
 
@@ -192,7 +192,7 @@ class Daemon:
         assert process, "the daemon is not running"
         process.terminate()
         try:
-            status = process.wait(PATIENCE_S)
+            status = process.wait(TIMEOUT_S)
         finally:
             process.kill()
             process.wait()

@@ -23,7 +23,7 @@ def is_running(pid: int) -> bool:
     return False
 
 
-def keepers(daemon: Daemon) -> list[int]:
+def supervisors(daemon: Daemon) -> list[int]:
     found = []
     for pid in daemon.descendants():
         with contextlib.suppress(OSError):
@@ -92,8 +92,8 @@ class Footprint:
         self.owner = f"{directory.st_dev:x}.{directory.st_ino:x}"
         self.processes = descendants_of(daemon.pid)
         self.loops = {}
-        for keeper in keepers(daemon):
-            for link in open_files(keeper):
+        for supervisor in supervisors(daemon):
+            for link in open_files(supervisor):
                 with contextlib.suppress(OSError):
                     if (device := link.readlink()).match("/dev/loop[0-9]*"):
                         sequence = Path("/sys/block", device.name, "diskseq")

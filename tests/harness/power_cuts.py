@@ -23,7 +23,7 @@ from .daemon import Daemon
 from .modelled_client import ModelledClient
 from .processes import kill_family
 from .storage import assert_clean
-from .waiting import PATIENCE_S, in_background, wait_until
+from .waiting import TIMEOUT_S, in_background, wait_until
 
 CLONE_NEWNS = 0x20000
 EXT4_IOC_SHUTDOWN, EXT4_GOING_FLAGS_NOLOGFLUSH = 0x8004587D, 2
@@ -32,7 +32,7 @@ MOUNT_OPTIONS = "loop,commit=600,noauto_da_alloc"
 
 
 def call(*words: object) -> str:
-    return subprocess.check_output(list(map(str, words)), text=True, timeout=PATIENCE_S)
+    return subprocess.check_output(list(map(str, words)), text=True, timeout=TIMEOUT_S)
 
 
 class Disk:

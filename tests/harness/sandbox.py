@@ -77,10 +77,6 @@ class Sandbox:
         self.envelope = self.client.get(self.path)
         return self
 
-    def steady_state(self) -> Json:
-        """Asks the daemon. It leaves out the time that moves whenever the host notes usage."""
-        return {**self.refresh().envelope, "session": {**self.session, "updatedAt": None}}
-
     def status(self) -> str:
         """Asks the daemon."""
         return str(self.refresh().record["status"])

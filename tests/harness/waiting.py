@@ -7,10 +7,10 @@ from typing import Any, Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
-PATIENCE_S = 120.0
+TIMEOUT_S = 120.0
 
 
-def wait_until(check: Callable[[], Optional[T]], what: str = "", timeout: float = PATIENCE_S) -> T:
+def wait_until(check: Callable[[], Optional[T]], what: str = "", timeout: float = TIMEOUT_S) -> T:
     """Polls until `check` returns something true, and returns that."""
     deadline = time.monotonic() + timeout
     pause = 0.002

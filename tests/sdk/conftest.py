@@ -13,7 +13,7 @@ import pytest
 from harness import Daemon, npm_registry
 from harness.places import is_cut_off
 from harness.processes import listening_addresses
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 HERE = Path(__file__).parent
 
@@ -52,7 +52,7 @@ class Node:
             os.close(its_end)
             shown = b""
             try:
-                while select.select([terminal], [], [], PATIENCE_S)[0]:
+                while select.select([terminal], [], [], TIMEOUT_S)[0]:
                     shown += os.read(terminal, 4096)
                     if typed and prompt.encode() in shown:
                         os.write(terminal, typed.encode())

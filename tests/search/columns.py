@@ -19,10 +19,12 @@ PROJECT_TABLES = {
         same="id project_id label read_only", time="created_at expires_at revoked_at"),
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
-             "source_snapshot disk_name disk_parent open_tag guest_written vcpus memory_mb timeout "
-             "cwd network_policy ingress egress has_logs",
+             "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs",
         time="created_at started_at requested_stop_at ended_at snapshotted_at",
-        measured="updated_at cpu overlay_bytes log_bytes"),
+        measured="updated_at seen_at cpu log_bytes"),
+    "disks": columns(
+        same="id project_id node_id session_id role parent_id open_tag guest_written unsaved",
+        measured="overlay_bytes"),
     "sandboxes": columns(
         same="id project_id name image_id image_name settings session_id snapshot_id "
              "snapshot_chosen status cwd total_ingress total_egress",

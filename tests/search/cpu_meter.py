@@ -68,7 +68,7 @@ class CpuMeter:
 
     def find(self, session):
         """A disk server's cgroup is named after its guest's."""
-        pid = disk_server_of(self.disks / session["disk_name"])
+        pid = disk_server_of(self.disks / session["disk_id"])
         if pid and (cgroup := cgroup_of(pid)).name.endswith("-disk"):
             self.parts[session["id"]] = pid, cgroup.with_name(cgroup.name.removesuffix("-disk"))
 

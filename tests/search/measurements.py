@@ -50,7 +50,7 @@ class Measurements:
     def object_sizes(self):
         """Of all objects, and of those that are not under a running disk's open tag."""
         sizes = {path: status.st_size for path, status in statuses_in(self.observer.folder).items()}
-        open_tags = tuple(row["open_tag"] for row in self.tables["sessions"] if row["open_tag"])
+        open_tags = tuple(row["open_tag"] for row in self.tables["disks"])
         return sizes, {path: size for path, size in sizes.items() if path.parent.name != "packs"
                        or not path.name.startswith((*open_tags, "."))}
 
@@ -101,20 +101,17 @@ class Measurements:
 
     # The data directory
 
-    def overlay_bytes(self, session):
-        if not session["disk_name"]:
-            return 0
-        overlays = statuses_in(self.data_dir / "disks" / session["disk_name"])
+    def overlay_bytes(self, disk):
+        overlays = statuses_in(self.data_dir / "disks" / disk["id"])
         return sum(status.st_blocks * 512 for status in overlays.values())
 
-    def sessions_overlay_bytes(self, session):
-        return self.overlay_bytes(session) if session["ended_at"] else 0
+    def disks_overlay_bytes(self, disk):
+        return self.overlay_bytes(disk) if disk["unsaved"] else 0
 
     def usage_overlayBytes(self, usage):
         """A running disk's figure is renewed each second."""
-        ended = [session for session in self.tables["sessions"] if session["ended_at"]]
-        return between(sum(map(self.overlay_bytes, ended)),
-                       sum(map(self.overlay_bytes, self.tables["sessions"])))
+        return between(sum(map(self.disks_overlay_bytes, self.tables["disks"])),
+                       sum(map(self.overlay_bytes, self.tables["disks"])))
 
     def log_bytes(self, session):
         files = statuses_in(self.data_dir / "claims" / self.project_id / session["id"])
@@ -133,8 +130,11 @@ class Measurements:
     def sessions_cpu(self, session):
         return between(*self.observer.cpu_bounds(session))
 
-    def sessions_updated_at(self, session):
+    def sessions_seen_at(self, session):
         """Usage is noted in a running session's row at times of the host's choosing."""
+        return session["seen_at"] and between(session["created_at"], self.observer.clock.latest())
+
+    def sessions_updated_at(self, session):
         latest_change = max(session[name] for name in (
             "created_at", "started_at", "requested_stop_at", "ended_at", "snapshotted_at"))
         clock = self.observer.clock

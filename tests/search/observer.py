@@ -78,7 +78,9 @@ class Observer:
 
     def sample_cpu(self):
         with database(self.daemon) as select:
-            live = select("SELECT * FROM sessions WHERE project_id = ? AND ended_at = 0",
+            live = select("SELECT sessions.*, disks.id AS disk_id FROM sessions JOIN disks"
+                          " ON session_id = sessions.id"
+                          " WHERE sessions.project_id = ? AND ended_at = 0",
                           self.tenant.project_id)
         self.meter.sample(live)
 

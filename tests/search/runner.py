@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from harness import Daemon, in_background
 from harness.fetching import fetching_archive
 from harness.stand_ins import build_with
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 from .columns import HOST_TABLES, PROJECT_TABLES
 from .comparison import Difference, differences
@@ -94,8 +94,8 @@ class Run:
             faults = state.faults + [difference for difference in found if difference not in named]
             in_motion = self.disk_server_has_failed() or not all(
                 answer.done() for answer in self.unanswered)
-            patience = self.search.lag_s if in_motion or {f.name for f in faults} <= LAGGING else 0
-            if not faults or time.monotonic() - began >= patience:
+            timeout = self.search.lag_s if in_motion or {f.name for f in faults} <= LAGGING else 0
+            if not faults or time.monotonic() - began >= timeout:
                 break
             time.sleep(0.2)
         self.observer.keep(state)
@@ -130,7 +130,7 @@ class Run:
         for sandbox in self.tenant.sandboxes():
             assert self.request(delete(sandbox["name"])), self.tenant.last_status()
         for answer in self.unanswered:
-            answer.result(PATIENCE_S)
+            answer.result(TIMEOUT_S)
         if not self.outcome.faults:
             self.outcome.step += " and the deletion of its sandboxes"
             self.judge(None, [])

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 import websocket
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 pytestmark = pytest.mark.one_runtime
 
@@ -37,7 +37,7 @@ def endless_server(api):
 
 
 def connect(sockets, address):
-    return sockets.enter_context(socket.create_connection(("127.0.0.1", address.port), PATIENCE_S))
+    return sockets.enter_context(socket.create_connection(("127.0.0.1", address.port), TIMEOUT_S))
 
 
 def visit(sockets, address):
@@ -65,7 +65,7 @@ def test_connections_that_send_nothing_make_way_for_a_visitor(new_daemon, socket
 
 def open_shell(sockets, sandbox):
     grant = sandbox.client.post(f"{sandbox.session_path}/interactive", {})
-    shell = websocket.create_connection(f"{grant['url']}?token={grant['token']}", PATIENCE_S,
+    shell = websocket.create_connection(f"{grant['url']}?token={grant['token']}", TIMEOUT_S,
                                         http_no_proxy=["127.0.0.1"])
     sockets.callback(shell.shutdown)
     shell.send('{"type": "start", "command": "sh", "args": ["-c", "echo up; exec cat"]}')
@@ -107,7 +107,7 @@ def test_both_ends_of_an_idle_shell_send_pings(daemon, sandbox, cli, sockets):
     sockets.enter_context(process)
     sockets.callback(process.kill)
     pieces = relayed(sockets, listener, urlsplit(daemon.url))
-    pingers, give_up_at = set(), time.monotonic() + PATIENCE_S
+    pingers, give_up_at = set(), time.monotonic() + TIMEOUT_S
     while len(pingers) < 2:
         assert time.monotonic() < give_up_at, "only one end sends pings"
         source, piece = next(pieces)
@@ -116,4 +116,4 @@ def test_both_ends_of_an_idle_shell_send_pings(daemon, sandbox, cli, sockets):
     process.stdin.write(b"\n")
     process.stdin.flush()
     next(piece for _, piece in pieces if b'"type":"exit"' in piece)
-    assert process.wait(PATIENCE_S) == 7
+    assert process.wait(TIMEOUT_S) == 7

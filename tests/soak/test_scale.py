@@ -63,7 +63,7 @@ def test_memory_and_descriptors_stay_flat_over_many_lifetimes(new_daemon, size, 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda number: one_lifetime(api, number), range(batch)))
         api.close()
-        # The least of several looks, since chores and closing connections hold some for a moment.
+        # The least of several looks, since jobs and closing connections hold some for a moment.
         looks = [(descriptors(daemon.pid), descriptors(launcher), time.sleep(0.05))
                  for _ in range(10)]
         sample = {"daemon KiB": kilobytes(daemon.pid, "RssAnon"),

@@ -1,32 +1,30 @@
-/* The order in which operations pass a sandbox's gate, and each project's share of tasks. */
+/* The order in which operations get a sandbox's lock, and each project's share of tasks. */
 #include "scratch.h"
 
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "sandbox/lock.h"
+#include "sandbox/sandbox_lock.h"
 #include "service/jobs.h"
 
-static struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .changed = PTHREAD_COND_INITIALIZER,
-                                 .closed_signal = PTHREAD_COND_INITIALIZER};
+static struct service service;
 
-static size_t queue_length(void)
+/* Waiters queue behind the holder. They are read here while they are being added. */
+static size_t queue_length(const struct sandbox_lock *holder)
 {
     size_t length = 0;
-    LOCKED(&service.lock);
-    for (const struct gate *gate = service.gates; gate; gate = gate->next)
+    for (; holder; holder = __atomic_load_n(&holder->next, __ATOMIC_ACQUIRE))
         length++;
     return length;
 }
 
 static size_t passed;
 
-static void *pass_gate(void *place)
+static void *take_turn(void *place)
 {
-    AUTO_GATE struct gate gate = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
     struct err e;
-    if (gate_enter(&gate, &service, "box", &e) == 0)
+    if (sandbox_lock(&lock, &service, "box", &e) == 0)
         *(size_t *)place = ++passed;
     return NULL;
 }
@@ -35,18 +33,20 @@ static void one_who_leaves_and_returns_goes_behind_those_who_waited(void **state
 {
     pthread_t waiters[8];
     size_t places[COUNT_OF(waiters) + 1] = {0};
-    struct gate first = {0}, other = {0};
-    assert_true(gate_try_enter(&first, &service, "box"));
+    struct sandbox_lock first = {0}, other = {0};
+    struct err e;
+    assert_int_equal(sandbox_locks_open(&service, &e), 0);
+    assert_true(sandbox_try_lock(&first, &service, "box"));
     for (size_t i = 0; i < COUNT_OF(waiters); i++) {
-        assert_int_equal(pthread_create(&waiters[i], NULL, pass_gate, &places[i]), 0);
-        while (queue_length() < i + 2)
+        assert_int_equal(pthread_create(&waiters[i], NULL, take_turn, &places[i]), 0);
+        while (queue_length(&first) < i + 2)
             clock_sleep_ms(1);
     }
-    assert_true(gate_try_enter(&other, &service, "another box"));
-    gate_leave(&other);
+    assert_true(sandbox_try_lock(&other, &service, "another box"));
+    sandbox_unlock(&other);
 
-    gate_leave(&first);
-    pass_gate(&places[COUNT_OF(waiters)]);
+    sandbox_unlock(&first);
+    take_turn(&places[COUNT_OF(waiters)]);
     for (size_t i = 0; i < COUNT_OF(waiters); i++)
         pthread_join(waiters[i], NULL);
     for (size_t i = 0; i < COUNT_OF(places); i++)
@@ -69,12 +69,14 @@ static int start_all_it_can(const char *project, sem_t *release)
 static void stalled_tasks_of_some_projects_leave_room_for_another(void **state)
 {
     sem_t release;
+    struct err e;
+    assert_int_equal(jobs_open(&service, &e), 0);
     sem_init(&release, 0, 0);
     int first = start_all_it_can("first", &release), second = start_all_it_can("second", &release);
     int third = start_all_it_can("third", &release), unshared = start_all_it_can(NULL, &release);
     for (int i = 0; i < first + second + third + unshared; i++)
         sem_post(&release);
-    background_finish(&service);
+    jobs_finish(&service);
 
     assert_int_equal(first, 16);
     assert_int_equal(second, 16);

@@ -205,7 +205,7 @@ static void a_busy_supervisor_is_waited_for_and_still_kills_its_guest(void **sta
                                       .wanted_fds = 1};
     assert_succeeds(supervisor_call(&supervisor, &reserve, &e));
     /* The start waits in the kernel for a disk server, and there is none. */
-    const struct supervisor_request start = {.type = REQUEST_START, .orders.disk_count = 1};
+    const struct supervisor_request start = {.type = REQUEST_START, .boot.disk_count = 1};
     struct supervisor_reply reply;
     assert_succeeds(message_send(supervisor.socket, &start, sizeof start, NULL, &e));
     assert_int_equal(io_wait(supervisor.socket, POLLIN, clock_steady_ms() + MINUTE_MS), 0);

@@ -16,16 +16,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/vercel/policy.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "net/address_plan.h"
 #include "net/allowed_set.h"
 #include "net/firewall.h"
 #include "net/gateway.h"
 #include "net/network.h"
-#include "net/plan.h"
-#include "net/policy.h"
 
 #define FAR_END "198.51.100.7"
 #define NOBODY 65534
@@ -77,8 +77,8 @@ static int set_up(void **state)
     must(network_open(&(struct network_options){&config, NOBODY, NOBODY}, &network, &e));
     must(network_attach_namespace(network, guest, &e));
     assert_int_equal(setns(guest, CLONE_NEWNET), 0);
-    run("ip address add " PLAN_GUEST "/30 dev eth0; ip link set eth0 up;"
-        "ip route add default via " PLAN_GATEWAY);
+    run("ip address add " ADDRESS_PLAN_GUEST "/30 dev eth0; ip link set eth0 up;"
+        "ip route add default via " ADDRESS_PLAN_GATEWAY);
     return setns(host, CLONE_NEWNET);
 }
 
@@ -100,8 +100,10 @@ static void needs_root(void)
 
 static void pack(json_t *taken, struct buf *out)
 {
-    AUTO_JSON json_t *policy = taken;
-    must(network_policy_pack(policy, out, &e));
+    AUTO_JSON json_t *request = taken;
+    AUTO(network_policy_clear) struct network_policy policy = {0};
+    must(vercel_read_policy(request, &policy, &e));
+    must(network_policy_pack(&policy, out, &e));
 }
 
 static void set_policy(json_t *taken)

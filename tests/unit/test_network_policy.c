@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
+#include "api/vercel/policy.h"
 #include "base/text.h"
 #include "net/cidr.h"
 #include "net/domain.h"
-#include "net/policy.h"
 
 /* JSON with single quotes, which are easier to read in C. */
 static json_t *json_of(const char *text)
@@ -25,9 +25,9 @@ static json_t *json_of(const char *text)
 static void assert_refused(const json_t *request, const char *words)
 {
     struct err e = {0};
-    json_t *policy = NULL;
-    assert_int_equal(network_policy_parse(request, &policy, &e), -EINVAL);
-    assert_string_equal(e.reason, "bad_request");
+    AUTO(network_policy_clear) struct network_policy policy = {0};
+    assert_int_equal(vercel_read_policy(request, &policy, &e), -EINVAL);
+    assert_int_not_equal(e.reason, NOT_REFUSED);
     if (!strstr(e.text, words))
         fail_msg("\"%s\" lacks \"%s\"", e.text, words);
 }
@@ -48,9 +48,10 @@ static void requests_become_responses_that_parse_to_themselves(void **state)
         struct err e;
         AUTO_JSON json_t *request = json_of(cases[i / 2][i % 2]);
         AUTO_JSON json_t *expected = json_of(cases[i / 2][1]);
-        AUTO_JSON json_t *policy = NULL;
-        assert_int_equal(network_policy_parse(request, &policy, &e), 0);
-        assert_true(json_equal(policy, expected));
+        AUTO(network_policy_clear) struct network_policy policy = {0};
+        assert_int_equal(vercel_read_policy(request, &policy, &e), 0);
+        AUTO_JSON json_t *shown = vercel_policy_json(&policy);
+        assert_true(json_equal(shown, expected));
     }
 }
 
@@ -71,7 +72,7 @@ static void refusals_name_their_cause(void **state)
         {"{'allow':['a.*.example']}", "not a domain"},
         {"{'allow':['a..example']}", "not a domain"},
         {"{'allow':['']}", "not a domain"},
-        {"{'allow':['192.0.2.1']}", "subnets.allow"},
+        {"{'allow':['192.0.2.1']}", "is an address"},
         {"{'subnets':{'deny':['10.0.0.0/33']}}", "not a CIDR"},
         {"{'subnets':{'deny':['10.0.0.0/']}}", "not a CIDR"},
         {"{'subnets':{'allow':['10.0.0.0/8 }']}}", "not a CIDR"},

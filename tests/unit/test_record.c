@@ -113,7 +113,7 @@ static void a_signed_statement_must_still_be_well_formed(void **state)
                             json_loads(changes[i].value, JSON_DECODE_ANY, NULL));
         buf_truncate(&payload, 0);
         json_append(&payload, statement);
-        assert_succeeds(envelope_seal(keyring, key_id, &payload, &altered, &e));
+        assert_succeeds(envelope_sign(keyring, key_id, &payload, &altered, &e));
         assert_fails_with(record_open(keyring, altered.bytes, PROJECT, SNAPSHOT, &record, &e),
                           -EBADMSG, changes[i].complaint);
     }

@@ -61,12 +61,10 @@ int command_describe_start(struct command_view *view, json_t **out, struct err *
     return describe(view, &(struct command_status){0}, out, e);
 }
 
-int command_read_output(struct command_view *view, bool as_base64, struct hearsay *lines,
-                        int64_t deadline, struct err *e)
+struct output_format command_output_format(bool as_base64)
 {
-    struct output_format format = {"{\"stream\":\"stdout\",\"data\":\"",
-                                   "{\"stream\":\"stderr\",\"data\":\"", "\"}\n", as_base64};
-    return command_read_lines(view, format, lines, deadline, e);
+    return (struct output_format){"{\"stream\":\"stdout\",\"data\":\"",
+                                  "{\"stream\":\"stderr\",\"data\":\"", "\"}\n", as_base64};
 }
 
 /* Appends some more of a Command object. Returns 1, or 0 once it is whole and `after` follows. */

@@ -8,7 +8,11 @@
 
 #include "guest/command_list.h"
 
-/* The Command object as it was at the start. command_describe gives it as it is now. */
+/* The format of the lines {"stream": ..., "data": ...}. */
+struct output_format command_output_format(bool as_base64);
+
+/* These give the Command object as it is now, and as it was at the start. */
+int command_describe(struct command_view *view, json_t **out, struct err *e);
 int command_describe_start(struct command_view *view, json_t **out, struct err *e);
 
 /* Zero-initialise it. */

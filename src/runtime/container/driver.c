@@ -24,7 +24,7 @@ static int open_programs(int *agent_fd, struct message_fds *fds, struct err *e)
 
 static int start(struct machine *m, int *channel_fd, struct err *e)
 {
-    struct supervisor_call call = {.request = {.type = REQUEST_START, .orders = m->orders},
+    struct supervisor_call call = {.request = {.type = REQUEST_START, .boot = m->boot},
                                    .wanted_fds = 1};
     if (supervisor_call(&m->supervisor, &call, e) < 0)
         return err_wrap(e, "starting a container");

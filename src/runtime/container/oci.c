@@ -277,21 +277,21 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e)
 {
     if (request->start_mode != START_COLD || given->count > 0 ||
-        request->orders.disk_count != shape_disk_count(&s->shape))
+        request->boot.disk_count != shape_disk_count(&s->shape))
         return err_set(e, -EINVAL, "a container cannot be started that way");
     AUTO(message_fds_close) struct message_fds sent = {.count = 1};
     sent.fd[0] = fcntl(filter_fd, F_DUPFD_CLOEXEC, 0);
-    for (size_t i = 0; i < request->orders.disk_count; i++) {
+    for (size_t i = 0; i < request->boot.disk_count; i++) {
         AUTO_FD int disk = disk_file_open(s->disk_mounts[i], e);
         int mount = disk < 0 ? disk
                              : loop_mount_open(&s->loop_mounts[i], disk, user_namespace,
-                                               !request->orders.reader, e);
+                                               !request->boot.reader, e);
         if (mount < 0)
             return mount;
         sent.fd[sent.count++] = mount;
     }
     if (slot_note_loop(&s->slot, s->loop_mounts[0].loop, e) < 0 ||
-        message_send(s->channel, &request->orders, sizeof request->orders, &sent, e) < 0)
+        message_send(s->channel, &request->boot, sizeof request->boot, &sent, e) < 0)
         return err_code(e);
     out->fd[out->count++] = fd_take(&s->channel);
     return 0;

@@ -214,13 +214,13 @@ static void reap_guest(struct supervisor *s, bool killed_by_us)
     if (!vmm || status == 0)
         return;
     if (by_sigkill && cgroup_had_oom_kill(&s->slot.cgroup))
-        err_describe(&cause, -ENOMEM, NULL, "the kernel killed %s for lack of memory", vmm);
+        err_describe(&cause, -ENOMEM, NOT_REFUSED, "the kernel killed %s for lack of memory", vmm);
     else if (by_sigkill && killed_by_us)
         return;
     else if (status > 128)
-        err_describe(&cause, -EIO, NULL, "%s was ended by signal %d", vmm, status - 128);
+        err_describe(&cause, -EIO, NOT_REFUSED, "%s was ended by signal %d", vmm, status - 128);
     else
-        err_describe(&cause, -EIO, NULL, "%s exited with status %d", vmm, status);
+        err_describe(&cause, -EIO, NOT_REFUSED, "%s exited with status %d", vmm, status);
     watchdog_report_crash(&s->watchdog, &cause);
 }
 

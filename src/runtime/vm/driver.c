@@ -168,16 +168,16 @@ static int start(struct machine *m, int *channel_fd, struct err *e)
     if (m->runtime->driver_state && resume(m, &fds, e) < 0) {
         if (m->supervisor.killed)
             return err_code(e);
-        log_warning("booting %s cold: %s", m->orders.hostname, e->text);
+        log_warning("booting %s cold: %s", m->boot.hostname, e->text);
     }
     if (fds.count == 0 && (launch(&m->supervisor, START_COLD, -1, &fds, e) < 0 ||
                            await_boot(m->runtime, fds.fd[CHANNEL], e) < 0))
         return err_wrap(e, "starting a VM");
-    struct boot_orders orders = m->orders;
-    orders.wall_ms = clock_wall_ms();
-    random_fill(orders.entropy, sizeof orders.entropy);
-    if (message_send(fds.fd[CHANNEL], &orders, sizeof orders, NULL, e) < 0)
-        return err_wrap(e, "giving a VM its orders");
+    struct boot_config boot = m->boot;
+    boot.wall_ms = clock_wall_ms();
+    random_fill(boot.entropy, sizeof boot.entropy);
+    if (message_send(fds.fd[CHANNEL], &boot, sizeof boot, NULL, e) < 0)
+        return err_wrap(e, "giving a VM its boot configuration");
     *channel_fd = fd_take(&fds.fd[CHANNEL]);
     return 0;
 }

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runtime/boot_orders.h"
+#include "runtime/boot_config.h"
 #include "runtime/vm/cpio.h"
 #include "runtime/vm/kernel_source.h"
 

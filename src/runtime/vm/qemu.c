@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "net/plan.h"
+#include "net/address_plan.h"
 #include "runtime/host.h"
 #include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
@@ -89,7 +89,7 @@ static void add_devices(struct buf *line, const struct supervisor *s)
     if (s->shape.network)
         buf_format(line,
                    "-netdev\ntap,id=net,fd=%d\n"
-                   "-device\nvirtio-net-device,netdev=net,mac=" PLAN_GUEST_MAC "\n",
+                   "-device\nvirtio-net-device,netdev=net,mac=" ADDRESS_PLAN_GUEST_MAC "\n",
                    FD_TAP);
 }
 

@@ -1,0 +1,61 @@
+#include "api/authentication.h"
+
+#include <openssl/crypto.h>
+#include <string.h>
+#include <strings.h>
+
+#include "api/call.h"
+#include "base/text.h"
+#include "project/activity.h"
+#include "project/projects.h"
+#include "project/tokens.h"
+
+const char *request_bearer_token(const struct request *request)
+{
+    const char *header = request_header(request, "Authorization");
+    size_t prefix = strlen("Bearer ");
+    return header && strncasecmp(header, "Bearer ", prefix) == 0 ? header + prefix : NULL;
+}
+
+static int refuse_anonymous(struct err *e)
+{
+    return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED,
+                      "send a token, as `Authorization: Bearer TOKEN`");
+}
+
+int authenticate_operator(struct request *request, const char *token, struct err *e)
+{
+    const struct api_listener *listener = listener_of(request);
+    TEXT_COPY(call_of(request)->actor,
+              listener->audience == AUDIENCE_ADMIN ? ACTOR_ADMIN : ACTOR_OPERATOR);
+    if (listener->audience == AUDIENCE_OPERATOR)
+        return 0;
+    if (!token)
+        return refuse_anonymous(e);
+    size_t length = strlen(listener->admin_token);
+    if (strlen(token) != length || CRYPTO_memcmp(token, listener->admin_token, length) != 0)
+        return err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "that is not the admin token");
+    return 0;
+}
+
+int authenticate_tenant(struct request *request, const char *token, struct err *e)
+{
+    struct service *service = request_service(request);
+    struct api_call *call = call_of(request);
+    struct token_claims claims = {.id = ACTOR_OPERATOR};
+    if (!token && !call->is_operators)
+        return refuse_anonymous(e);
+    if ((token ? token_authenticate(service, token, &claims, &call->project, e)
+               : project_find(service, DEFAULT_PROJECT, &call->project, e)) < 0)
+        return err_code(e);
+    TEXT_COPY(call->actor, claims.id);
+    call->is_read_only = claims.read_only;
+    return tenant_begin_request(service, &call->project, &call->tenant, e);
+}
+
+int authorise_write(const struct request *request, struct err *e)
+{
+    return call_of(request)->is_read_only
+               ? err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "the token is read-only")
+               : 0;
+}

@@ -1,0 +1,18 @@
+/* authentication.h: the steps from which an API's `authenticate` is made. */
+#pragma once
+
+#include "api/route.h"
+
+/* Returns the token of an `Authorization: Bearer` header, or NULL. */
+const char *request_bearer_token(const struct request *request);
+
+/*
+ * Finds the token's project, and counts the request against its quotas. Without a token, the
+ * operator acts in the default project and anyone else is refused.
+ */
+int authenticate_tenant(struct request *request, const char *token, struct err *e);
+/* Refuses a tenant whose token is read-only. */
+int authorise_write(const struct request *request, struct err *e);
+
+/* Admits whoever may use this listener's own routes: on the admin listener, that takes `token`. */
+int authenticate_operator(struct request *request, const char *token, struct err *e);

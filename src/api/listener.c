@@ -1,0 +1,156 @@
+/* A request's way through the API layer: its route, its caller, its host and its handler. */
+#include <string.h>
+
+#include "api/call.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "proxy/forward.h"
+
+#define MAY(access) (1u << (access))
+#define TENANT_ROUTES (MAY(ACCESS_PUBLIC) | MAY(ACCESS_READ) | MAY(ACCESS_WRITE))
+
+static const unsigned routes_of[] = {
+    [AUDIENCE_TENANTS] = TENANT_ROUTES,
+    [AUDIENCE_OPERATOR] =
+        TENANT_ROUTES | MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
+    [AUDIENCE_ADMIN] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
+    [AUDIENCE_MONITOR] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_MONITOR),
+};
+
+static void note_origin(struct request *request)
+{
+    const struct api_listener *listener = listener_of(request);
+    struct api_call *call = call_of(request);
+    const char *host = request_header(request, "Host");
+    const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]";
+    bool usable = listener->audience == AUDIENCE_TENANTS && host && *host &&
+                  host[strspn(host, allowed)] == '\0';
+    bool secure =
+        listener->uses_tls || text_equal(request_header(request, "X-Forwarded-Proto"), "https");
+    if (!usable || !TEXT_FORMAT(call->origin, "%s://%s", secure ? "https" : "http", host))
+        TEXT_COPY(call->origin, listener->origin);
+}
+
+static int note_sender(struct request *request, struct err *e)
+{
+    struct api_call *call = call_of(request);
+    struct forwarded facts = {0};
+    note_origin(request);
+    int from_peer = forward_accept(request_service(request), request, &facts, e);
+    call->from_peer = from_peer > 0;
+    call->is_operators = facts.by_operator || listener_of(request)->audience == AUDIENCE_OPERATOR;
+    if (call->from_peer)
+        TEXT_COPY(call->origin, facts.origin);
+    return from_peer;
+}
+
+/* A public route never takes JSON, so that nobody can make us parse without a token. */
+static bool takes_json(const struct route *route)
+{
+    return !route->ignores_body && route->access != ACCESS_PUBLIC &&
+           (text_equal(route->method, "POST") || text_equal(route->method, "PATCH"));
+}
+
+static int admit(struct request *request, struct request_terms *terms, struct err *e)
+{
+    const struct api_listener *listener = listener_of(request);
+    struct api_call *call = call_of(request);
+    if (note_sender(request, e) < 0 ||
+        router_match(listener->apis, request_method(request), request_target(request),
+                     routes_of[listener->audience], &call->match, e) < 0)
+        return err_code(e);
+    const struct route *route = call->match.route;
+    terms->body = route->streams_body ? BODY_IS_STREAMED
+                  : takes_json(route) ? BODY_IS_JSON
+                                      : BODY_IS_DROPPED;
+    if (route->access == ACCESS_PUBLIC || listener->audience == AUDIENCE_MONITOR)
+        return 0;
+
+    int result = call->match.api->authenticate(request, route->access, e);
+    terms->is_accounted = result >= 0 || call->tenant;
+    if (call->tenant)
+        terms->pools = call->from_peer ? &call->tenant->peer_memory : &call->tenant->memory;
+    return result;
+}
+
+/* Returns 1 if another host replies, and 0 if this one should. */
+static int forward_if_elsewhere(struct request *request, struct err *e)
+{
+    struct service *service = request_service(request);
+    struct api_call *call = call_of(request);
+
+    struct host_choice choice = {0};
+    if (!db_is_shared(service->db) || call->from_peer)
+        return 0;
+    if (call->match.route->runs_on(request, &choice, e) < 0)
+        return err_code(e);
+    if (!*choice.destination.node)
+        return 0;
+
+    const struct forwarded facts = {.by_operator = call->is_operators &&
+                                                   !request_header(request, "Authorization"),
+                                    .origin = call->origin};
+    int result = forward_request(service, request, &facts, &choice.destination, e);
+    if (result == -EHOSTUNREACH) {
+        log_warning("%s", e->text);
+        if (choice.may_run_here)
+            return 0;
+        result =
+            err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "this sandbox's host cannot be reached");
+    }
+    call->forwarded = true;
+    return result < 0 ? result : 1;
+}
+
+static int handle(struct request *request, struct err *e)
+{
+    const struct api_call *call = call_of(request);
+    if (call->match.api->check && call->match.api->check(request, e) < 0)
+        return err_code(e);
+    int forwarded = forward_if_elsewhere(request, e);
+    if (forwarded != 0)
+        return forwarded < 0 ? forwarded : 0;
+    /* A project that does not read its replies gets no more of them for now. */
+    if (call->tenant && request_memory_reserve(request, MEMORY_REPLIES, 0, e) < 0)
+        return err_code(e);
+    return call->match.route->handle(request, e);
+}
+
+static void reply_error(struct request *request, const struct err *failure)
+{
+    const struct api_listener *listener = listener_of(request);
+    struct api_call *call = call_of(request);
+    const struct api *api = call->match.api ? call->match.api : listener->apis[0];
+    struct err told = *failure;
+    if (!failure->reason)
+        log_error("%s", failure->text);
+    /* The operator may read the cause here. A tenant gets only the way to it. */
+    if (!failure->reason && listener->audience != AUDIENCE_OPERATOR)
+        TEXT_FORMAT(told.text, "the server %s; its log has the cause, under request %s",
+                    failure->code == -EAGAIN ? "cannot do this just now" : "failed",
+                    request_id(request));
+    struct api_error error;
+    api->describe_error(&told, &error);
+    TEXT_COPY(call->error_code, failure->reason ? error.code : "");
+    api->reply_error(request, &error);
+}
+
+static void finish(struct request *request)
+{
+    struct api_call *call = call_of(request);
+    if (call->tenant)
+        tenant_end_request(request_service(request), call->tenant);
+    project_row_clear(&call->project);
+    free(call->match.path.text);
+}
+
+int api_listener_start(struct api_listener *listener, struct server_options *options,
+                       struct server **out, struct err *e)
+{
+    static const struct http_application application = {
+        sizeof(struct api_call), admit, handle, reply_error, request_note_outcome, finish};
+
+    options->application = &application;
+    options->context = listener;
+    return server_start(options, out, e);
+}

@@ -1,0 +1,10 @@
+#include "api/native/native.h"
+
+#include "api/errors.h"
+#include "api/vercel/vercel.h"
+
+static const struct route *const tables[] = {native_host_routes, native_project_routes,
+                                             native_run_routes, NULL};
+
+const struct api native_api = {tables, vercel_authenticate, vercel_check_scope,
+                               vercel_describe_error, reply_json_error};

@@ -1,0 +1,7 @@
+/* run_request.h: the body of a request for a clean run. */
+#pragma once
+
+#include "cleanrun/plan.h"
+
+/* Every failure is a refusal. Call plan_free even then. */
+int run_request_read(json_t *body, struct plan *out, struct err *e);

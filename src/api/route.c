@@ -1,0 +1,43 @@
+#include "api/call.h"
+#include "base/text.h"
+
+struct service *request_service(const struct request *request)
+{
+    return listener_of(request)->service;
+}
+
+const char *request_project(const struct request *request)
+{
+    return call_of(request)->project.id;
+}
+
+const struct project_row *request_project_row(const struct request *request)
+{
+    return &call_of(request)->project;
+}
+
+const char *request_actor(const struct request *request)
+{
+    return call_of(request)->actor;
+}
+
+const char *request_origin(const struct request *request)
+{
+    return call_of(request)->origin;
+}
+
+const struct api *const *request_apis(const struct request *request)
+{
+    return listener_of(request)->apis;
+}
+
+const char *request_param(const struct request *request, const char *name)
+{
+    const struct route_match *match = &call_of(request)->match;
+    return url_path_param(&match->path, match->route->pattern, name);
+}
+
+void request_set_object(struct request *request, const char *object)
+{
+    TEXT_COPY(call_of(request)->object, object);
+}

@@ -1,0 +1,13 @@
+/* shared_json.h: the pieces of JSON that more than one API shows. */
+#pragma once
+
+#include "api/route.h"
+
+/* These two set a member unless the value is 0 or "". */
+void json_set_number(json_t *object, const char *key, int64_t value);
+void json_set_text(json_t *object, const char *key, const char *value);
+
+/* `row` is a struct project_row. */
+json_t *project_json(const void *row);
+/* Replies with the project, its limits and its usage. */
+int reply_with_quotas(struct request *request, const struct project_row *project, struct err *e);

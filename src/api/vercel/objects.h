@@ -1,0 +1,14 @@
+/*
+ * objects.h: rows as the API's JSON objects. Each returns a new value, or NULL for want of memory.
+ *
+ * An absent field is left out, never null. Nothing here is the guest's word.
+ */
+#pragma once
+
+#include "service/service.h"
+
+json_t *sandbox_json(const struct sandbox_row *sandbox);
+json_t *session_json(const struct session_row *session);
+json_t *snapshot_json(const struct snapshot_row *snapshot);
+
+int routes_json(struct service *service, const char *sandbox_id, json_t **out, struct err *e);

@@ -1,0 +1,159 @@
+/* Sandboxes, by name. */
+#include "api/vercel/objects.h"
+#include "api/vercel/settings.h"
+#include "api/vercel/vercel.h"
+#include "base/text.h"
+#include "project/activity.h"
+#include "sandbox/sandboxes.h"
+#include "sandbox/sessions.h"
+
+#define AUTO_SPEC AUTO(sandbox_spec_clear)
+#define AUTO_VIEW AUTO(sandbox_view_clear)
+
+static int reply_envelope(struct request *request, const struct sandbox_view *view, struct err *e)
+{
+    json_t *routes;
+    if (routes_json(request_service(request), view->sandbox.id, &routes, e) < 0)
+        return err_code(e);
+    json_t *envelope =
+        json_pack("{so so so sb}", "sandbox", sandbox_json(&view->sandbox), "session",
+                  session_json(&view->session), "routes", routes, "resumed", view->resumed);
+    if (*view->lost_session)
+        json_object_set_new(
+            envelope, "recoveredFrom",
+            json_pack("{ss ss}", "sessionId", view->lost_session, "stopReason", STOP_HOST_LOST));
+    if (view->files_discarded)
+        json_object_set_new(envelope, "filesDiscarded", json_true());
+    return reply_json(request, envelope, e);
+}
+
+/* Whether a start succeeds is up to the guest, so the activity log goes by its admission. */
+static int reply_started(struct request *request, int result, const struct sandbox_view *view,
+                         struct err *e)
+{
+    if (view->admitted)
+        request_set_object(request, view->sandbox.name);
+    return result < 0 ? result : reply_envelope(request, view, e);
+}
+
+/* A call on a sandbox that does not exist is refused as that, whatever is wrong with its body. */
+static int refuse_body(struct request *request, struct err *e)
+{
+    AUTO_VIEW struct sandbox_view view = {0};
+    struct err missing;
+    if (sandbox_get(request_service(request), request_project(request),
+                    request_param(request, "name"), &view, &missing) < 0)
+        *e = missing;
+    return err_code(e);
+}
+
+static int create(struct request *request, struct err *e)
+{
+    AUTO_SPEC struct sandbox_spec spec = {0};
+    AUTO_VIEW struct sandbox_view view = {0};
+    if (vercel_read_create(request_body(request), &spec, e) < 0)
+        return err_code(e);
+    int result =
+        sandbox_create(request_service(request), request_project(request), &spec, &view, e);
+    return reply_started(request, result, &view, e);
+}
+
+static int fork_sandbox(struct request *request, struct err *e)
+{
+    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_SPEC struct sandbox_spec spec = {0};
+    if (vercel_read_fork(request_body(request), &spec, e) < 0)
+        return refuse_body(request, e);
+    int result = sandbox_fork(request_service(request), request_project(request),
+                              request_param(request, "name"), &spec, &view, e);
+    return reply_started(request, result, &view, e);
+}
+
+static int get(struct request *request, struct err *e)
+{
+    AUTO_VIEW struct sandbox_view view = {0};
+    struct service *service = request_service(request);
+    const char *project = request_project(request), *name = request_param(request, "name");
+    bool resume;
+    if (request_query_flag(request, "resume", &resume, e) < 0)
+        return err_code(e);
+    int result = (resume ? sandbox_resume : sandbox_get)(service, project, name, &view, e);
+    if (view.admitted)
+        activity_note(service, project, request_actor(request), "sandbox.resume", name);
+    return result < 0 ? result : reply_envelope(request, &view, e);
+}
+
+static int update(struct request *request, struct err *e)
+{
+    AUTO_VIEW struct sandbox_view view = {0};
+    json_t *routes = NULL;
+    AUTO(settings_patch_clear) struct settings_patch patch = {0};
+    if (vercel_read_update(request_body(request), &patch, e) < 0)
+        return refuse_body(request, e);
+    if (sandbox_update(request_service(request), request_project(request),
+                       request_param(request, "name"), &patch,
+                       json_text(request_body(request), "currentSnapshotId"), &view, e) < 0 ||
+        (patch.sets[SETTING_PORTS] &&
+         routes_json(request_service(request), view.sandbox.id, &routes, e) < 0))
+        return err_code(e);
+    return reply_json(
+        request, json_pack("{so so*}", "sandbox", sandbox_json(&view.sandbox), "routes", routes),
+        e);
+}
+
+static int delete_sandbox(struct request *request, struct err *e)
+{
+    AUTO_VIEW struct sandbox_view view = {0};
+    bool with_snapshots;
+    if (request_query_flag(request, "deleteOrphanSnapshots", &with_snapshots, e) < 0 ||
+        sandbox_delete(request_service(request), request_project(request),
+                       request_param(request, "name"), with_snapshots, &view, e) < 0)
+        return err_code(e);
+    return reply_json(request, json_pack("{so}", "sandbox", sandbox_json(&view.sandbox)), e);
+}
+
+static int host_for_create(const struct request *request, struct host_choice *out, struct err *e)
+{
+    AUTO_SPEC struct sandbox_spec spec = {0};
+    if (vercel_read_create(request_body(request), &spec, e) < 0)
+        return 0;
+    return choose_with_room(request, &spec.snapshot, 1, settings_memory_mb(NULL, &spec.settings),
+                            out, e);
+}
+
+static int host_for_resume(const struct request *request, struct host_choice *out, struct err *e)
+{
+    bool resumes = text_equal(request_query(request, "resume"), "true");
+    return resumes ? choose_for_sandbox(request, NEED_ITS_HOST_OR_ROOM, out, e) : 0;
+}
+
+static int host_for_fork(const struct request *request, struct host_choice *out, struct err *e)
+{
+    AUTO_SPEC struct sandbox_spec spec = {0};
+    AUTO_VIEW struct sandbox_view source = {0};
+    if (vercel_read_fork(request_body(request), &spec, e) < 0)
+        return 0;
+    if (!spec.snapshot)
+        return choose_for_sandbox(request, spec.live ? NEED_ITS_HOST_OR_ROOM : NEED_ROOM_FOR_COPY,
+                                  out, e);
+    if (sandbox_get(request_service(request), request_project(request),
+                    request_param(request, "name"), &source, e) < 0)
+        return 0;
+    return choose_with_room(request, &spec.snapshot, 1,
+                            settings_memory_mb(&source.sandbox.settings, &spec.settings), out, e);
+}
+
+const struct route vercel_sandbox_routes[] = {
+    {"POST", "/v3/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
+     .activity = "sandbox.create"},
+    {"POST", "/v2/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
+     .activity = "sandbox.create"},
+    {"GET", SANDBOX_PATH, get, ACCESS_READ, .runs_on = host_for_resume, .answers_head = true},
+    {"PATCH", SANDBOX_PATH, update, ACCESS_WRITE, .runs_on = sandbox_host,
+     .activity = "sandbox.update"},
+    {"DELETE", SANDBOX_PATH, delete_sandbox, ACCESS_WRITE, .runs_on = sandbox_host,
+     .activity = "sandbox.delete"},
+    {"POST", SANDBOX_PATH "/fork", fork_sandbox, ACCESS_WRITE, .runs_on = host_for_fork,
+     .activity = "sandbox.fork"},
+    {0},
+};

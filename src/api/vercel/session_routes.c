@@ -1,0 +1,124 @@
+/* Sessions, by id. */
+#include "api/vercel/objects.h"
+#include "api/vercel/policy.h"
+#include "api/vercel/vercel.h"
+#include "base/fields.h"
+#include "sandbox/access.h"
+#include "sandbox/session_calls.h"
+#include "sandbox/sessions.h"
+#include "sandbox/spec.h"
+
+static int reply_session(struct request *request, const struct session_row *session, struct err *e)
+{
+    return reply_json(request, json_pack("{so}", "session", session_json(session)), e);
+}
+
+static int get(struct request *request, struct err *e)
+{
+    AUTO(session_row_clear) struct session_row session = {0};
+    struct service *service = request_service(request);
+    json_t *routes;
+    if (session_find(service, request_project(request), request_param(request, "session"), &session,
+                     e) < 0 ||
+        routes_json(service, session.sandbox_id, &routes, e) < 0)
+        return err_code(e);
+    return reply_json(request,
+                      json_pack("{so so}", "session", session_json(&session), "routes", routes), e);
+}
+
+/* A guest can make a stop or a snapshot fail, and must not keep it out of the activity log so. */
+static int note_admission(struct request *request, int result,
+                          const struct session_outcome *outcome)
+{
+    if (outcome->admitted)
+        request_set_object(request, outcome->session.id);
+    return result;
+}
+
+static int stop(struct request *request, struct err *e)
+{
+    AUTO(session_outcome_clear) struct session_outcome out = {0};
+    int result = session_stop(request_service(request), request_project(request),
+                              request_param(request, "session"), &out, e);
+    if (note_admission(request, result, &out) < 0)
+        return result;
+    return reply_json(request,
+                      json_pack("{so so* so*}", "session", session_json(&out.session), "sandbox",
+                                *out.sandbox.id ? sandbox_json(&out.sandbox) : NULL, "snapshot",
+                                *out.snapshot.id ? snapshot_json(&out.snapshot) : NULL),
+                      e);
+}
+
+static int take_snapshot(struct request *request, struct err *e)
+{
+    static const struct field fields[] = {
+        {"expiration", FIELD_INTEGER, .max = MAX_SNAPSHOT_LIFETIME},
+        {"keepRunning", FIELD_FLAG, .required = false},
+        {0},
+    };
+    AUTO(session_outcome_clear) struct session_outcome out = {0};
+    const json_t *body = request_body(request);
+
+    const struct snapshot_request wanted = {.lifetime = json_object_get(body, "expiration")
+                                                            ? json_int(body, "expiration")
+                                                            : LIFETIME_UNSET,
+                                            .keep_running = json_flag(body, "keepRunning")};
+    if (fields_check(body, fields, NULL, e) < 0)
+        return err_code(e);
+    int result = session_snapshot(request_service(request), request_project(request),
+                                  request_param(request, "session"), &wanted, &out, e);
+    if (note_admission(request, result, &out) < 0)
+        return result;
+    request_set_object(request, out.snapshot.id);
+    return reply_json(request,
+                      json_pack("{so so}", "snapshot", snapshot_json(&out.snapshot), "session",
+                                session_json(&out.session)),
+                      e);
+}
+
+static int extend_timeout(struct request *request, struct err *e)
+{
+    static const struct field fields[] = {
+        {"duration", FIELD_INTEGER, .min = 1, .max = INT64_MAX, .required = true},
+        {0},
+    };
+    AUTO(session_row_clear) struct session_row session = {0};
+    if (fields_check(request_body(request), fields, NULL, e) < 0 ||
+        session_extend(request_service(request), request_project(request),
+                       request_param(request, "session"),
+                       json_int(request_body(request), "duration"), &session, e) < 0)
+        return err_code(e);
+    return reply_session(request, &session, e);
+}
+
+static int set_network_policy(struct request *request, struct err *e)
+{
+    AUTO(session_row_clear) struct session_row session = {0};
+    AUTO(network_policy_clear) struct network_policy policy = {0};
+    struct service *service = request_service(request);
+    const char *project = request_project(request), *id = request_param(request, "session");
+    if (vercel_read_policy(request_body(request), &policy, e) < 0) {
+        /* A session that does not run is refused as that, whatever is wrong with the body. */
+        AUTO(session_release_drop) struct live_session *live = NULL;
+        struct err not_running;
+        if (session_hold(service, project, id, &live, &not_running) < 0)
+            *e = not_running;
+        return err_code(e);
+    }
+    if (session_set_network(service, project, id, &policy, &session, e) < 0)
+        return err_code(e);
+    return reply_session(request, &session, e);
+}
+
+const struct route vercel_session_routes[] = {
+    {"GET", SESSION_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true},
+    {"POST", SESSION_PATH "/stop", stop, ACCESS_WRITE, .runs_on = session_host,
+     .ignores_body = true, .activity = "session.stop"},
+    {"POST", SESSION_PATH "/snapshot", take_snapshot, ACCESS_WRITE, .runs_on = session_host,
+     .activity = "snapshot.create"},
+    {"POST", SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE, .runs_on = session_host,
+     .activity = "session.extend"},
+    {"POST", SESSION_PATH "/network-policy", set_network_policy, ACCESS_WRITE,
+     .runs_on = session_host, .activity = "session.network-policy"},
+    {0},
+};

@@ -1,0 +1,109 @@
+#include "records/settings.h"
+
+#include <string.h>
+
+#include "base/fields.h"
+#include "base/text.h"
+
+enum { SETTINGS_VERSION = 2 };
+
+#define LAYOUT "{si sI sI sI sb sb si si sI s{sI sI sb} so ss sO sO so sO}"
+
+static const char *const policy_keys[] = {"domains", "allowed", "denied"};
+
+static json_t *encode_policy(const void *policy)
+{
+    return network_policy_to_json(policy, policy_keys);
+}
+
+/* A key that is not understood is an error, since an unread denial would fail open. */
+static int decode_policy(json_t *stored, void *policy, struct err *e)
+{
+    struct field fields[POLICY_LISTS + 2] = {{"mode", FIELD_TEXT, .max = 16}};
+    for (size_t i = 0; i < POLICY_LISTS; i++)
+        fields[i + 1] = (struct field){policy_keys[i], FIELD_TEXT_LIST, .max = POLICY_MAX_ENTRIES};
+    if (fields_check(stored, fields, NULL, e) < 0 ||
+        !network_policy_from_json(stored, policy_keys, policy))
+        return err_set(e, -EBADMSG, "the network policy is malformed");
+    return 0;
+}
+
+static void clear_policy(void *policy)
+{
+    network_policy_clear(policy);
+}
+
+const struct column_codec policy_codec = {encode_policy, decode_policy, clear_policy};
+
+static json_t *encode(const void *member)
+{
+    const struct sandbox_settings *s = member;
+    json_t *ports = json_array();
+    for (size_t i = 0; i < s->ports.count; i++) {
+        if (json_array_append_new(ports, json_integer(s->ports.numbers[i])) < 0)
+            json_decref(TAKE(ports));
+    }
+    return json_pack(LAYOUT, "version", SETTINGS_VERSION, "vcpus", s->vcpus, "memory_mb",
+                     s->memory_mb, "timeout", s->timeout, "persistent", s->persistent, "exclusive",
+                     s->exclusive, "auto_resume", s->auto_resume, "no_sudo", s->no_sudo,
+                     "snapshot_lifetime", s->snapshot_lifetime, "retention", "count",
+                     s->retention.count, "lifetime", s->retention.lifetime, "deletes_older",
+                     s->retention.deletes_older, "ports", ports, "default_cwd", s->default_cwd,
+                     "env", s->env, "tags", s->tags, "network", encode_policy(&s->network_policy),
+                     "annotations", s->annotations);
+}
+
+static int decode(json_t *stored, void *member, struct err *e)
+{
+    struct sandbox_settings *s = member;
+    int version, persistent, exclusive, deletes_older;
+    const char *cwd;
+    json_t *ports, *network;
+    json_error_t error;
+    if (json_int(stored, "version") != SETTINGS_VERSION)
+        return err_set(e, -EPROTO, "the settings are not of version %d", SETTINGS_VERSION);
+    if (json_unpack_ex(stored, &error, 0, LAYOUT, "version", &version, "vcpus", &s->vcpus,
+                       "memory_mb", &s->memory_mb, "timeout", &s->timeout, "persistent",
+                       &persistent, "exclusive", &exclusive, "auto_resume", &s->auto_resume,
+                       "no_sudo", &s->no_sudo, "snapshot_lifetime", &s->snapshot_lifetime,
+                       "retention", "count", &s->retention.count, "lifetime",
+                       &s->retention.lifetime, "deletes_older", &deletes_older, "ports", &ports,
+                       "default_cwd", &cwd, "env", &s->env, "tags", &s->tags, "network", &network,
+                       "annotations", &s->annotations) < 0)
+        return err_set(e, -EBADMSG, "%s", error.text);
+    s->persistent = persistent;
+    s->exclusive = exclusive;
+    s->retention.deletes_older = deletes_older;
+    s->ports.count = json_array_size(ports);
+    if (s->ports.count > SANDBOX_MAX_PORTS || !TEXT_COPY(s->default_cwd, cwd))
+        return err_set(e, -EBADMSG, "too long");
+    for (size_t i = 0; i < s->ports.count; i++)
+        s->ports.numbers[i] = (uint16_t)json_integer_value(json_array_get(ports, i));
+    return decode_policy(network, &s->network_policy, e);
+}
+
+static void clear(void *member)
+{
+    settings_clear(member);
+}
+
+const struct column_codec settings_codec = {encode, decode, clear};
+
+void settings_copy(struct sandbox_settings *to, const struct sandbox_settings *from)
+{
+    *to = *from;
+    json_incref(to->env);
+    json_incref(to->tags);
+    to->network_policy = (struct network_policy){0};
+    network_policy_copy(&to->network_policy, &from->network_policy);
+    json_incref(to->annotations);
+}
+
+void settings_clear(struct sandbox_settings *settings)
+{
+    json_decref(settings->env);
+    json_decref(settings->tags);
+    network_policy_clear(&settings->network_policy);
+    json_decref(settings->annotations);
+    memset(settings, 0, sizeof *settings);
+}

@@ -1,0 +1,49 @@
+/*
+ * settings.h: a sandbox's settings, in the core's own terms, and the form in which they are stored.
+ *
+ * The stored form is a JSON object with a "version". An API's words for the same things are in that
+ * API's folder.
+ */
+#pragma once
+
+#include "net/policy.h"
+#include "records/table.h"
+
+#define CWD_SIZE 1024
+#define SANDBOX_MAX_PORTS 64
+/* For a lifetime that the tenant has left to the default. A lifetime of 0 is for ever. */
+#define LIFETIME_UNSET (-1)
+
+/* A flag whose absence an API can show. */
+enum toggle { TOGGLE_UNSET, TOGGLE_OFF, TOGGLE_ON };
+
+/* The newest `count` snapshots get `lifetime`. Older ones are deleted, or get the ordinary one. */
+struct retention_rule {
+    int64_t count; /* 0 if there is no rule */
+    int64_t lifetime;
+    bool deletes_older;
+};
+
+struct sandbox_settings {
+    int64_t vcpus, memory_mb, timeout;
+    bool persistent;
+    bool exclusive;          /* see sandbox/exclusive.h */
+    enum toggle auto_resume; /* on unless set */
+    enum toggle no_sudo;     /* off unless set */
+    int64_t snapshot_lifetime;
+    struct retention_rule retention;
+    struct {
+        size_t count;
+        uint16_t numbers[SANDBOX_MAX_PORTS];
+    } ports;
+    char default_cwd[256]; /* for an image that names no working directory */
+    json_t *env, *tags;    /* objects of strings */
+    struct network_policy network_policy;
+    json_t *annotations; /* an object of strings that an API keeps here and the core never reads */
+};
+
+extern const struct column_codec settings_codec, policy_codec;
+
+/* The copy shares the JSON values, which are replaced and never changed in place. */
+void settings_copy(struct sandbox_settings *to, const struct sandbox_settings *from);
+void settings_clear(struct sandbox_settings *settings);

@@ -1,0 +1,57 @@
+#include "sandbox/lists.h"
+
+#include "project/activity.h"
+
+/* The SQL is put together from our own fixed pieces; what the tenant sent goes in `args`. */
+struct list_filter {
+    struct db_value args[PAGE_FILTER_MAX_ARGS + 1];
+    size_t count;
+};
+
+/* Returns the value's number. */
+static size_t add_arg(struct list_filter *filter, const char *value)
+{
+    filter->args[filter->count] = DB_STR(value);
+    return ++filter->count;
+}
+
+static void write_filter(const struct list_query *query, struct list_filter *filter,
+                         struct buf *sql)
+{
+    buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
+    if (query->sandbox_name)
+        buf_format(sql, " AND sandbox_name = $%zu", add_arg(filter, query->sandbox_name));
+    if (query->name_prefix) {
+        /* '~' sorts after every character that a name may hold. */
+        size_t at = add_arg(filter, query->name_prefix);
+        buf_format(sql, " AND name >= $%zu AND name < $%zu || '~'", at, at);
+    }
+    for (size_t i = 0; i < LIST_MAX_TAGS && query->tags[i].name; i++) {
+        size_t name = add_arg(filter, query->tags[i].name);
+        buf_format(sql,
+                   " AND EXISTS (SELECT 1 FROM tags WHERE sandbox_id = sandboxes.id"
+                   " AND tags.name = $%zu AND value = $%zu)",
+                   name, add_arg(filter, query->tags[i].value));
+    }
+}
+
+int list_visit(struct service *service, const struct list_query *query,
+               const struct page_request *page, struct buf *next, struct err *e)
+{
+    static const struct table *const tables[] = {[LIST_SANDBOXES] = &sandbox_table,
+                                                 [LIST_SESSIONS] = &session_table,
+                                                 [LIST_SNAPSHOTS] = &snapshot_table,
+                                                 [LIST_ACTIVITY] = &activity_table};
+    static const char *const columns[] = {[BY_CREATION] = "created_at",
+                                          [BY_NAME] = "name",
+                                          [BY_STATUS_CHANGE] = "status_updated_at",
+                                          [BY_SNAPSHOT] = "snapshot_id"};
+    struct list_filter filter = {0};
+    AUTO_BUF struct buf sql = {0};
+    write_filter(query, &filter, &sql);
+    if (buf_check(&sql, e) < 0 || (query->kind == LIST_ACTIVITY && activity_flush(service, e) < 0))
+        return err_code(e);
+    const struct page_query wanted = {tables[query->kind], columns[query->order], sql.bytes,
+                                      filter.args};
+    return page_visit(service->db, &wanted, page, next, e);
+}

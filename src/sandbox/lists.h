@@ -1,0 +1,27 @@
+/* lists.h: pages of a project's sandboxes, sessions, snapshots and activity. */
+#pragma once
+
+#include "records/page.h"
+#include "service/service.h"
+
+#define LIST_MAX_TAGS 5
+
+enum list_kind { LIST_SANDBOXES, LIST_SESSIONS, LIST_SNAPSHOTS, LIST_ACTIVITY };
+enum list_order { BY_CREATION, BY_NAME, BY_STATUS_CHANGE, BY_SNAPSHOT };
+
+struct list_query {
+    enum list_kind kind;
+    const char *project;
+    const char *sandbox_name; /* for sessions and snapshots, or NULL for all */
+
+    /* The rest is for sandboxes. */
+    enum list_order order;
+    const char *name_prefix;
+    struct {
+        const char *name, *value;
+    } tags[LIST_MAX_TAGS];
+};
+
+/* As page_visit. The rows are those of the kind's table. */
+int list_visit(struct service *service, const struct list_query *query,
+               const struct page_request *page, struct buf *next, struct err *e);

@@ -1,0 +1,26 @@
+/*
+ * sandbox_lock.h: one lifecycle operation at a time for each sandbox on this host.
+ *
+ * Starting, stopping, snapshotting, updating and deleting all take the sandbox's lock. Commands and
+ * file transfers do not. Between hosts, transactions on the session's row do the same job.
+ * Operations get the lock in the order of their arrival, so one that repeats cannot starve another.
+ */
+#pragma once
+
+#include "service/service.h"
+
+struct sandbox_lock {
+    struct sandbox_locks *all; /* NULL unless it is held */
+    char sandbox_id[ID_SIZE];
+    struct sandbox_lock *next;
+    pthread_cond_t turn;
+};
+
+int sandbox_locks_open(struct service *service, struct err *e);
+
+/* Refuses with -EDQUOT if the operations ahead of it take longer than a client would wait. */
+int sandbox_lock(struct sandbox_lock *lock, struct service *service, const char *sandbox_id,
+                 struct err *e);
+bool sandbox_try_lock(struct sandbox_lock *lock, struct service *service, const char *sandbox_id);
+void sandbox_unlock(struct sandbox_lock *lock);
+#define AUTO_UNLOCK AUTO(sandbox_unlock)

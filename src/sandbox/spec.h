@@ -1,0 +1,65 @@
+/*
+ * spec.h: what an API asks of the lifecycle: a new sandbox, or a change to one's settings.
+ *
+ * The API has checked each value against the limits here. Texts stay the caller's.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "catalog/environment.h"
+#include "guest/guest.h"
+#include "service/service.h"
+
+#define MAX_SESSION_TIMEOUT (24 * HOUR_MS)
+#define MAX_SNAPSHOT_LIFETIME (36500 * DAY_MS)
+#define MAX_VCPUS 64
+#define MIN_MEMORY_MB 128
+#define MAX_MEMORY_MB (512 * 1024)
+#define MAX_TAGS 32
+
+/* The members of struct sandbox_settings that a patch can set. */
+#define PATCHABLE_SETTINGS(X)                                                                      \
+    X(VCPUS, vcpus)                                                                                \
+    X(MEMORY, memory_mb)                                                                           \
+    X(TIMEOUT, timeout)                                                                            \
+    X(PERSISTENT, persistent)                                                                      \
+    X(AUTO_RESUME, auto_resume) X(NO_SUDO, no_sudo) X(SNAPSHOT_LIFETIME, snapshot_lifetime)        \
+        X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env)            \
+            X(TAGS, tags) X(NETWORK, network_policy)
+
+#define SETTING_ID(id, member) SETTING_##id,
+enum setting { PATCHABLE_SETTINGS(SETTING_ID) SETTING_COUNT };
+
+/* A patch starts as zeros, and owns its values. Its annotations are added to the sandbox's. */
+struct settings_patch {
+    bool sets[SETTING_COUNT];
+    struct sandbox_settings values;
+};
+
+/* Evaluates to the member, for assigning to, and marks it as set. */
+#define PATCH(patch, id, member) (*((patch)->sets[SETTING_##id] = true, &(patch)->values.member))
+
+void settings_patch_clear(struct settings_patch *patch);
+
+struct sandbox_spec {
+    const char *name;     /* NULL for a random one */
+    const char *image;    /* NULL for the default image, or in a fork for the source's */
+    bool image_is_alias;  /* unless the operator has an image of that name, it means the default */
+    const char *snapshot; /* to start from in place of an image, or NULL */
+    bool live;            /* a fork takes the source's disk as it is now */
+    struct fetch_spec fetch;        /* what the guest fetches first, if it has a URL */
+    struct settings_patch settings; /* applied to the defaults, or in a fork to the source's */
+};
+
+void sandbox_spec_clear(struct sandbox_spec *spec);
+
+/*
+ * Gives `base` with the patch applied. `base` is NULL for the defaults. A policy that this host
+ * cannot enforce is refused.
+ */
+int settings_apply(const struct sandbox_settings *base, const struct settings_patch *patch,
+                   bool has_network, struct sandbox_settings *out, struct err *e);
+/* Returns the memory that settings_apply would give. */
+int64_t settings_memory_mb(const struct sandbox_settings *base, const struct settings_patch *patch);
+/* Refuses all but deny-all on a host that gives sandboxes no network. */
+int settings_check_policy(const struct network_policy *policy, bool has_network, struct err *e);
