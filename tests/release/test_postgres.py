@@ -8,6 +8,9 @@ import pytest
 
 from cluster.servers import Postgres, new_database, psql
 from harness import Daemon, old_data
+from release import schema_1
+
+pytestmark = pytest.mark.one_runtime
 
 
 def copy_to_postgres(sqlite_path, url):
@@ -20,17 +23,43 @@ def copy_to_postgres(sqlite_path, url):
                    check=True)
 
 
-@pytest.mark.one_runtime
-def test_the_first_releases_records_open_whole_on_postgres(runtime):
-    with Postgres() as server:
-        url = new_database(server.url, "released")
-        daemon = Daemon(runtime, local=True, busybox=False, flags=["--database", url])
-        old_data.unpack(old_data.ARCHIVES[0], daemon.data_dir)
+@pytest.fixture(scope="module")
+def server():
+    with Postgres() as running:
+        yield running
+
+
+@contextlib.contextmanager
+def on_postgres(runtime, archive, url):
+    """Yields a daemon that has not started, with the archive's files and rows."""
+    daemon = Daemon(runtime, local=True, busybox=False, flags=["--database", url])
+    with contextlib.closing(daemon):
+        old_data.unpack(archive, daemon.data_dir)
         copy_to_postgres(daemon.data_dir / "records.db", url)
         for path in daemon.data_dir.glob("records.db*"):
             path.unlink()
         assert psql(url, "SELECT version FROM migrations") == [["1"]]
+        yield daemon
+        assert not (daemon.data_dir / "records.db").exists()
 
-        with daemon:
-            old_data.assert_whole(daemon)
-            assert not (daemon.data_dir / "records.db").exists()
+
+def test_the_first_releases_records_open_whole_on_postgres(runtime, server):
+    with on_postgres(runtime, old_data.ARCHIVES[0], new_database(server.url, "released")) as daemon:
+        schema_1.rewind(daemon)
+        old_data.assert_whole(daemon.start())
+
+
+def test_settings_and_disks_of_schema_1_are_migrated_on_postgres(runtime, server):
+    with on_postgres(runtime, schema_1.ARCHIVE, new_database(server.url, "settings")) as daemon:
+        schema_1.assert_migrates(daemon)
+
+
+def test_a_migration_that_fails_changes_nothing_on_postgres(runtime, server):
+    url = new_database(server.url, "damaged")
+
+    def dump():
+        lines = subprocess.check_output(["pg_dump", url], text=True).splitlines()
+        return [line for line in lines if "restrict " not in line]  # those hold a random key
+
+    with on_postgres(runtime, schema_1.ARCHIVE, url) as daemon:
+        schema_1.assert_failure_changes_nothing(daemon, lambda text: psql(url, text), dump)
