@@ -42,7 +42,7 @@ static int attach_disks(const struct boot_config *boot, const int *mounts, struc
     return 0;
 }
 
-static int follow(struct boot_config *boot, const int *mounts, struct err *e)
+static int apply_config(struct boot_config *boot, const int *mounts, struct err *e)
 {
     boot->hostname[sizeof boot->hostname - 1] = '\0';
     if (mount_memory_filesystems(boot, e) < 0 || attach_disks(boot, mounts, e) < 0)
@@ -80,7 +80,7 @@ static int boot_container(struct err *e)
     ssize_t length = message_receive(BOOT_CHANNEL_FD, &boot, sizeof boot, &fds, e);
     if (length != sizeof boot || fds.count != 1 + boot.disk_count)
         return err_set(e, -EPROTO, "the host sent no boot configuration");
-    if (boot_network_links(e) < 0 || follow(&boot, &fds.fd[1], e) < 0 ||
+    if (boot_network_links(e) < 0 || apply_config(&boot, &fds.fd[1], e) < 0 ||
         boot_confine(fds.fd[0], e) < 0)
         return err_code(e);
     return BOOT_CHANNEL_FD;
@@ -95,7 +95,7 @@ static int boot_vm(struct err *e)
     /* The host saves a booted VM here, when it has no disk and no identity yet. */
     if (io_write(channel, "", 1) < 0 || io_read(channel, &boot, sizeof boot) < 0)
         return err_sys(e, "waiting for boot configuration");
-    if (boot_vm_wake(&boot, e) < 0 || follow(&boot, NULL, e) < 0)
+    if (boot_vm_wake(&boot, e) < 0 || apply_config(&boot, NULL, e) < 0)
         return err_code(e);
     return fd_take(&channel);
 }

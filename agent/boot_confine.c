@@ -46,5 +46,5 @@ int boot_confine(int filter_fd, struct err *e)
     int listener = install_filter(filter_fd, e);
     if (listener < 0 || shed_capabilities(e) < 0)
         return err_code(e);
-    return boot_answer_syncs(listener, e);
+    return boot_handle_syncs(listener, e);
 }

@@ -19,7 +19,7 @@ int boot_take_identity(const struct boot_config *boot, struct err *e);
 /* Confines a container. This cannot be undone. */
 int boot_confine(int filter_fd, struct err *e);
 /* Starts the thread that handles sync(). Takes the seccomp filter's listener. */
-int boot_answer_syncs(int listener, struct err *e);
+int boot_handle_syncs(int listener, struct err *e);
 
 /* Makes the mount point if it is missing. */
 int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,

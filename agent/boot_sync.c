@@ -33,7 +33,7 @@ static void *answer_calls(void *argument)
     }
 }
 
-int boot_answer_syncs(int listener, struct err *e)
+int boot_handle_syncs(int listener, struct err *e)
 {
     /* Signals are for the agent's main thread. */
     sigset_t all, before;

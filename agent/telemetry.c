@@ -35,9 +35,9 @@ static void publish(struct telemetry *telemetry, char *line)
     const char *name = strsep(&line, " ="), *value = line ? line : "";
     if (!*name || strlen(name) >= TELEMETRY_NAME_SIZE)
         return;
-    struct reading *slot = NULL;
+    struct telemetry_value *slot = NULL;
     for (size_t i = 0; i < TELEMETRY_NAMES; i++) {
-        struct reading *reading = &telemetry->readings[i];
+        struct telemetry_value *reading = &telemetry->readings[i];
         if (text_equal(reading->name, name) || (!slot && !*reading->name))
             slot = reading;
     }
@@ -67,7 +67,7 @@ void telemetry_report(struct telemetry *telemetry, struct buf *out)
 {
     telemetry_collect(telemetry);
     for (size_t i = 0; i < TELEMETRY_NAMES; i++) {
-        const struct reading *reading = &telemetry->readings[i];
+        const struct telemetry_value *reading = &telemetry->readings[i];
         if (*reading->name)
             buf_format(out, "%s %s\n", reading->name, reading->value);
     }

@@ -15,7 +15,7 @@ struct telemetry {
     int64_t resting_until;
     char line[TELEMETRY_NAME_SIZE + TELEMETRY_VALUE_SIZE];
     size_t line_length;
-    struct reading {
+    struct telemetry_value {
         char name[TELEMETRY_NAME_SIZE], value[TELEMETRY_VALUE_SIZE];
     } readings[TELEMETRY_NAMES];
 };

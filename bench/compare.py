@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .results import Results, markdown_table, show, show_ratio
 from .rows import ROWS, US
 
-HEADS = ["Runtime", "Measure", "This build", "The other", "Ratio", "Noise", "Within noise"]
+HEADS = ["Runtime", "Measure", "This build", "The other", "Ratio", "Its noise", "Within it"]
 
 
 def noise(medians: list[float]) -> float:
@@ -34,10 +34,19 @@ class Comparison:
                  show_ratio(theirs / ours, row.unit) if min(ours, theirs) > 0 else ""]
         if min(map(len, sides)) < 2:
             return [*cells, "unknown", ""]
-        widest = max(map(noise, sides))
-        within = abs(ours - theirs) <= widest * abs(theirs)
-        return [*cells, f"{widest:.1%}", "yes" if within else "no"]
+        return [*cells, f"{noise(sides[1]):.1%}", self.verdict(runtime, key)]
+
+    def verdict(self, runtime: str, key: str) -> str:
+        """Only the other build's noise counts, so that an erratic build cannot excuse itself."""
+        sides = self.rounds[runtime, key]
+        ours, theirs = statistics.median(sides[0]), statistics.median(sides[1])
+        if abs(ours - theirs) <= noise(sides[1]) * abs(theirs):
+            return "yes"
+        return "no, lower" if ours < theirs else "no, higher"
 
     def table(self) -> str:
         measured = [name for name, sides in self.rounds.items() if all(sides)]
-        return markdown_table([HEADS, *(self.cells(*name) for name in measured)])
+        lacking = [f"\nOnly one build has a figure for {key} ({runtime})."
+                   for (runtime, key), sides in self.rounds.items() if not all(sides)]
+        rows = [HEADS, *(self.cells(*name) for name in measured)]
+        return markdown_table(rows) + "".join(lacking)

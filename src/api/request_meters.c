@@ -28,7 +28,7 @@ void request_meters_note(const struct route *route, unsigned status, bool is_hos
     struct route_meter *meter = find_or_add(route);
     if (!meter)
         return;
-    meter->answers[status / 100 % STATUS_CLASSES]++;
+    meter->replies[status / 100 % STATUS_CLASSES]++;
     histogram_add_since(&meter->durations, started_at);
 }
 

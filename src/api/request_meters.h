@@ -1,5 +1,5 @@
 /*
- * request_meters.h: the answers that this process has given, by route.
+ * request_meters.h: the replies that this process has given, by route.
  *
  * Only the router's own patterns label them, so no client can add a series.
  */
@@ -12,7 +12,7 @@
 
 struct route_meter {
     const struct route *route;                /* NULL for requests that matched none */
-    _Atomic uint64_t answers[STATUS_CLASSES]; /* index 2 counts 200 to 299, and so on */
+    _Atomic uint64_t replies[STATUS_CLASSES]; /* index 2 counts 200 to 299, and so on */
     struct histogram durations;
     struct route_meter *next;
 };

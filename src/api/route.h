@@ -18,14 +18,18 @@ enum access {
     ACCESS_MONITOR,  /* those two, or the metrics listener */
 };
 
+#define MAY(access) (1u << (access))
+#define TENANT_ROUTES (MAY(ACCESS_PUBLIC) | MAY(ACCESS_READ) | MAY(ACCESS_WRITE))
+#define OPERATOR_ROUTES (MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR))
+
 struct host_choice {
     struct destination destination; /* it starts as this host */
     bool may_run_here; /* if that host cannot be reached, this one's own checks decide */
 };
 
 /*
- * Says where a request must run when several hosts share the records; api/placements.h has the
- * usual answers. What the handler will refuse is no failure here.
+ * Says where a request must run when several hosts share the records; see api/placements.h. If the
+ * handler will refuse the request, this returns 0 and leaves it here.
  */
 typedef int placement(const struct request *request, struct host_choice *out, struct err *e);
 
@@ -57,6 +61,7 @@ struct api_error {
 struct api {
     /* Ended by NULL, and each table by a route with no method. */
     const struct route *const *tables;
+    unsigned accesses; /* those that its `authenticate` knows how to grant */
     /* Identifies the caller of a route that is not public: see api/authentication.h. */
     int (*authenticate)(struct request *request, enum access access, struct err *e);
     /* Runs before the handler, once any JSON body is there. It may be NULL. */

@@ -32,7 +32,7 @@ int router_match(const struct api *const *apis, const char *method, const char *
     for (struct route_cursor at = {.apis = apis}; route_cursor_next(&at);) {
         const struct route *route = at.route;
         unsigned score =
-            accesses & 1u << route->access ? url_path_fit(&out->path, route->pattern) : 0;
+            accesses & MAY(route->access) ? url_path_fit(&out->path, route->pattern) : 0;
         if (score > best) {
             best = score;
             out->api = *at.apis;
@@ -58,6 +58,9 @@ int router_check_routes(const struct api *const *apis, struct err *e)
     for (struct route_cursor at = {.apis = apis}; route_cursor_next(&at);) {
         if (!at.route->runs_on)
             return err_set(e, -EINVAL, "the route %s %s does not say on which host it runs",
+                           at.route->method, at.route->pattern);
+        if (!((*at.apis)->accesses & MAY(at.route->access)))
+            return err_set(e, -EINVAL, "the route %s %s has an access that its API cannot check",
                            at.route->method, at.route->pattern);
     }
     return 0;

@@ -18,7 +18,7 @@ struct route_cursor {
 };
 
 bool route_cursor_next(struct route_cursor *cursor);
-/* Fails, and names the route, if one has no placement. */
+/* Fails, and names the route, if one has no placement or an access foreign to its API. */
 int router_check_routes(const struct api *const *apis, struct err *e);
 
 /*

@@ -17,7 +17,7 @@
 enum use { USE_LOCATE, USE_AUTHORIZE, USE_VERIFY, USE_DECIDE, USE_OBSERVE, USE_DISPLAY, USE_COUNT };
 #define USE_BIT(use) (1U << (use))
 
-/* In each of these, zero means that the ledger does not say. */
+/* In each enum below, zero means that the ledger does not say. */
 enum guard {
     GUARD_DERIVED = 1,
     GUARD_SIGNED,

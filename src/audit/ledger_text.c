@@ -5,21 +5,12 @@
 #include "audit/ledger_build.h"
 #include "base/text.h"
 
-static bool is_utf8(const uint8_t *bytes, size_t length)
-{
-    for (size_t done = 0, step; done < length; done += step) {
-        if (!(step = utf8_length(bytes + done, length - done)))
-            return false;
-    }
-    return true;
-}
-
-/* Spreadsheets on Windows save UTF-16 with a byte-order mark, or the system's code page. */
+/* Windows saves UTF-16 with a byte-order mark, or its code page, and iconv must be told which. */
 static const char *guess_encoding(const uint8_t *bytes, size_t length)
 {
     if (length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
         return "UTF-16";
-    return is_utf8(bytes, length) ? "UTF-8" : "CP1252";
+    return text_is_utf8(bytes, length) ? "UTF-8" : "CP1252";
 }
 
 static int convert_to_utf8(const void *bytes, size_t length, struct buf *out, struct err *e)

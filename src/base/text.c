@@ -144,3 +144,12 @@ const char *text_escape(char *out, size_t size, const void *bytes, size_t length
     }
     return out;
 }
+
+bool text_is_utf8(const void *text, size_t length)
+{
+    for (size_t done = 0, step; done < length; done += step) {
+        if (!(step = utf8_length((const uint8_t *)text + done, length - done)))
+            return false;
+    }
+    return true;
+}

@@ -33,3 +33,5 @@ uint32_t utf8_invisible(const uint8_t *bytes, size_t available);
  * than four. `size` is at least 8. Returns `out`.
  */
 const char *text_escape(char *out, size_t size, const void *bytes, size_t length);
+
+bool text_is_utf8(const void *text, size_t length);

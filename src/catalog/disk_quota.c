@@ -27,13 +27,13 @@ struct server_group {
     size_t count;
 };
 
-/* Drafts are in no listing, so the server's own figure counts if it is the larger. */
+/* A listing omits unfinished packs, so the server's own figure counts if it is larger. */
 static int64_t open_bytes_of(struct disk_server *server)
 {
     LOCKED(disk_servers_lock(server->service));
     uint64_t reported = server->disk ? disk_read_counters(server->disk).open_bytes : 0;
     return MAX((int64_t)MIN(reported, 2 * server->disk_size + GIB), server->listed_bytes) +
-           server->passing_bytes;
+           server->transient_bytes;
 }
 
 /* Leaves the project's row in `project`. It is read last, since a commit moves bytes into it. */
@@ -194,7 +194,7 @@ static int review_all(struct service *service, struct err *e)
     return result;
 }
 
-/* False if the server says that its packs are as they were at the last listing. */
+/* Returns false if the server says that its packs have not changed since the last listing. */
 static bool needs_listing(struct disk_server *server, struct pack_tag *tag, uint64_t *stamp)
 {
     LOCKED(disk_servers_lock(server->service));

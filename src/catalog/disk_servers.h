@@ -38,9 +38,9 @@ struct disk_server {
     uint64_t listed_stamp;    /* the server's stamp when `listed_bytes` was measured */
     int64_t listed_bytes;     /* the packs that carry `tag` */
 
-    _Atomic int64_t overlay_bytes; /* as last measured */
-    _Atomic int64_t passing_bytes; /* packs that the daemon itself is copying or removing */
-    int64_t overlay_ceiling;       /* for disk_quota.c's periodic job alone */
+    _Atomic int64_t overlay_bytes;   /* as last measured */
+    _Atomic int64_t transient_bytes; /* packs that the daemon itself is copying or removing */
+    int64_t overlay_ceiling;         /* for disk_quota.c's periodic job alone */
 };
 
 int disk_servers_open(struct service *service, struct err *e);
@@ -65,7 +65,7 @@ void disk_server_settled(struct disk_server *server, struct pack_tag next_tag);
 int disk_servers_old_parents(struct service *service, const char *project, json_t *ids,
                              struct err *e);
 
-/* Holds keep the structures, but not `disk`, from being freed. */
+/* A list holds its servers' structures. Their `disk` may be freed, so read it under the lock. */
 struct disk_server_list {
     struct disk_server **servers; /* those of one account follow one another */
     size_t count;

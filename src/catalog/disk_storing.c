@@ -25,13 +25,13 @@ static int spend_on_copy(void *context, uint64_t bytes, struct err *e)
 {
     struct disk_server *server = context;
     struct allowance *store = &server->account->budget.budget->store;
-    int64_t more = (int64_t)bytes - server->passing_bytes;
+    int64_t more = (int64_t)bytes - server->transient_bytes;
     if (more <= 0)
         return 0;
-    server->passing_bytes += more;
+    server->transient_bytes += more;
     if (allowance_spend(store, (uint64_t)more, 0))
         return 0;
-    server->passing_bytes -= more;
+    server->transient_bytes -= more;
     return err_set(e, OVER_QUOTA, "the stored quota has no room for a copy");
 }
 
@@ -48,7 +48,7 @@ int disk_storing_run(struct disk_server *server, const struct content_source *pa
     struct open_packs packs = packs_of(server);
     struct derived_tree tree = {parent, said.root, spend_on_copy, server, 0};
     int result = open_packs_accept(&packs, &tree, e);
-    server->passing_bytes = 0;
+    server->transient_bytes = 0;
     *out = (struct stored_tree){tree.root, said.writer, tree.cost};
     return result;
 }
@@ -67,12 +67,12 @@ void disk_storing_start_over(struct disk_server *server)
     struct err e;
     int64_t bytes;
     if (open_packs_measure(&packs, &bytes, &e) == 0)
-        server->passing_bytes = bytes;
+        server->transient_bytes = bytes;
     if (disk_forget_packs(server->disk, &e) == 0) {
         disk_storing_remove_packs(server);
         disk_server_settled(server, server->tag);
     } else {
         log_warning("dropping the packs of disk %s: %s", server->folder, e.text);
     }
-    server->passing_bytes = 0;
+    server->transient_bytes = 0;
 }

@@ -1,6 +1,6 @@
 /*
- * disk_storing.h: has a disk server store what was cut, within the stored quota, and takes from the
- * store, rather than from the server, what that came to.
+ * disk_storing.h: has a disk server store its closed overlays, within the stored quota. The cost is
+ * measured in the store, and not taken from the server.
  *
  * Threads: for whoever is making the disk's snapshot.
  */
@@ -20,7 +20,7 @@ int disk_storing_run(struct disk_server *server, const struct content_source *pa
 
 /* A failure of these two only leaves packs for a later try or for collection, and is logged. */
 
-/* After a run that will not be committed: has the server forget its packs, and removes them. */
+/* Has the server forget its packs, and removes them, after a run that will not be committed. */
 void disk_storing_start_over(struct disk_server *server);
-/* Once the server has ended. */
+/* Removes the server's open packs. Call it once the server has ended. */
 void disk_storing_remove_packs(struct disk_server *server);

@@ -62,8 +62,8 @@ int disks_drop(struct transaction *transaction, const char *session_id, struct r
 {
     if (dropped && disks_of_session(transaction->db, session_id, dropped, e) < 0)
         return err_code(e);
-    return db_run(transaction->db, "DELETE FROM disks WHERE session_id = $1",
-                  DB_ARGS(DB_STR(session_id)), NULL, NULL, e);
+    return db_exec(transaction->db, "DELETE FROM disks WHERE session_id = $1",
+                   DB_ARGS(DB_STR(session_id)), e);
 }
 
 void disks_remove_overlays(struct service *service, const struct rows *dropped)

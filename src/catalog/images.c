@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
-#include "catalog/environment.h"
+#include "guest/guest.h"
 #include "service/service.h"
 #include "snapshot/content.h"
 #include "snapshot/layout.h"
@@ -35,7 +35,7 @@ static int check_config(const json_t *config, struct err *e)
         return err_code(e);
     if (workdir && *workdir && *workdir != '/')
         return err_bad_request(e, "the image's working directory must be an absolute path");
-    return environment_check(json_object_get(config, "env"), e);
+    return guest_check_env(json_object_get(config, "env"), e);
 }
 
 static int describe(struct service *service, const struct image_row *image, json_t **out,
@@ -100,8 +100,8 @@ int image_find(struct service *service, const char *name, struct image_row *out,
 
 static int release_name(struct service *service, const char *name, struct err *e)
 {
-    return db_run(service->db, "UPDATE images SET name = '' WHERE name = $1 AND name <> ''",
-                  DB_ARGS(DB_STR(name)), NULL, NULL, e);
+    return db_exec(service->db, "UPDATE images SET name = '' WHERE name = $1 AND name <> ''",
+                   DB_ARGS(DB_STR(name)), e);
 }
 
 static int publish(struct service *service, struct image_row *image, const char *name,
@@ -114,8 +114,8 @@ static int publish(struct service *service, struct image_row *image, const char 
     if (transaction_begin(&transaction, service->db, e) < 0)
         return err_code(e);
     /* If this host was taken for lost meanwhile, collection may have had the packs. */
-    int still_ours = db_run(service->db, "SELECT 1 FROM images WHERE id = $1 AND node_id = $2",
-                            DB_ARGS(DB_STR(image->id), DB_STR(service->node)), NULL, NULL, e);
+    int still_ours = db_exec(service->db, "SELECT 1 FROM images WHERE id = $1 AND node_id = $2",
+                             DB_ARGS(DB_STR(image->id), DB_STR(service->node)), e);
     if (still_ours == 0)
         return err_set(e, -ESTALE, "this host lost its lease during the import");
     if (still_ours < 0 || release_name(service, name, e) < 0 ||
@@ -144,8 +144,8 @@ int image_register(struct service *service, const char *name, int disk_fd, const
         return err_code(e);
     if (store_content(service, &image, disk_fd, e) < 0 || publish(service, &image, name, e) < 0) {
         struct err ignored;
-        db_run(service->db, "UPDATE images SET node_id = '' WHERE id = $1",
-               DB_ARGS(DB_STR(image.id)), NULL, NULL, &ignored);
+        db_exec(service->db, "UPDATE images SET node_id = '' WHERE id = $1",
+                DB_ARGS(DB_STR(image.id)), &ignored);
         return err_wrap(e, "storing image %s", name);
     }
     return describe(service, &image, out, e);

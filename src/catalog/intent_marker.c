@@ -36,18 +36,18 @@ void intent_marker_commit(struct intent_marker *marker)
 }
 
 /*
- * A commit whose sync failed may still turn up after a crash, unless a later one has succeeded. So
- * the answer counts only together with a change that is committed.
+ * Returns whether the snapshot has a row. A commit whose sync failed may reappear after a crash
+ * unless a later commit succeeds, so this commits a small change too.
  */
 static int has_row(struct service *service, const char *snapshot, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        db_run(service->db, "UPDATE nodes SET seen_at = seen_at + 1 WHERE id = $1",
-               DB_ARGS(DB_STR(service->node)), NULL, NULL, e) < 0)
+        db_exec(service->db, "UPDATE nodes SET seen_at = seen_at + 1 WHERE id = $1",
+                DB_ARGS(DB_STR(service->node)), e) < 0)
         return err_code(e);
-    int found = db_run(service->db, "SELECT 1 FROM snapshots WHERE id = $1",
-                       DB_ARGS(DB_STR(snapshot)), NULL, NULL, e);
+    int found =
+        db_exec(service->db, "SELECT 1 FROM snapshots WHERE id = $1", DB_ARGS(DB_STR(snapshot)), e);
     return found < 0 || transaction_commit(&transaction, e) < 0 ? err_code(e) : found;
 }
 

@@ -3,7 +3,6 @@ catalog_sources = files(
   'disk_servers.c',
   'disk_storing.c',
   'disks.c',
-  'environment.c',
   'images.c',
   'intent_marker.c',
   'retention.c',

@@ -46,9 +46,8 @@ static int note_use(struct db *db, struct snapshot_row *row, struct err *e)
 {
     row->last_used_at = clock_wall_ms();
     snapshot_set_lifetime(row, row->lifetime);
-    return db_run(db, "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
-                  DB_ARGS(DB_STR(row->id), DB_INT(row->last_used_at), DB_INT(row->expires_at)),
-                  NULL, NULL, e);
+    return db_exec(db, "UPDATE snapshots SET last_used_at = $2, expires_at = $3 WHERE id = $1",
+                   DB_ARGS(DB_STR(row->id), DB_INT(row->last_used_at), DB_INT(row->expires_at)), e);
 }
 
 int snapshot_use(struct transaction *transaction, struct service *service, const char *project,
@@ -76,9 +75,9 @@ static int mark_deleted(struct transaction *transaction, struct snapshot_row *sn
 {
     snapshot->status = SNAPSHOT_DELETED;
     snapshot->updated_at = clock_wall_ms();
-    return db_run(transaction->db,
-                  "UPDATE snapshots SET status = 'deleted', updated_at = $2 WHERE id = $1",
-                  DB_ARGS(DB_STR(snapshot->id), DB_INT(snapshot->updated_at)), NULL, NULL, e);
+    return db_exec(transaction->db,
+                   "UPDATE snapshots SET status = 'deleted', updated_at = $2 WHERE id = $1",
+                   DB_ARGS(DB_STR(snapshot->id), DB_INT(snapshot->updated_at)), e);
 }
 
 static int remove_record(struct service *service, const struct snapshot_row *snapshot,

@@ -8,7 +8,7 @@
 #include "service/service.h"
 #include "snapshot/record.h"
 
-/* In any status; one that is past its expiry reads as deleted. Refuses with -ENOENT. */
+/* Finds a snapshot in any status. An expired one reads as deleted. Refuses with -ENOENT. */
 int snapshot_find(struct service *service, const char *project, const char *id,
                   struct snapshot_row *out, struct err *e);
 /* The same, but one that is deleted, expired or failed is refused with -ESTALE. */
@@ -17,7 +17,7 @@ int snapshot_find_usable(struct service *service, const char *project, const cha
 /* Finds a usable snapshot, and counts its lifetime from now. */
 int snapshot_use(struct transaction *transaction, struct service *service, const char *project,
                  const char *id, struct snapshot_row *out, struct err *e);
-/* Restarts the grace of a live fork's snapshot, which the rest of a batch may still want. */
+/* Restarts the lifetime of a live fork's snapshot, since other forks may still start from it. */
 int snapshot_prolong_temporary(struct db *db, const char *id, struct err *e);
 
 /* Gives the other children of the snapshot's parent, newest first. */
@@ -35,10 +35,10 @@ void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
 int snapshot_delete(struct service *service, const char *project, const char *id,
                     struct snapshot_row *out, struct err *e);
 
-/* The same in two halves, for many at once: the first in a transaction, the second after it. */
+/* These two delete many snapshots. Call the second after the first one's commit. */
 int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e);
 int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e);
-/* Both halves, for all that an SQL condition selects. */
+/* Deletes every snapshot that an SQL condition selects. */
 int snapshots_delete_where(struct service *service, const char *condition,
                            const struct db_value *args, struct err *e);
 

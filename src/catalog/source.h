@@ -19,7 +19,7 @@ struct source {
 
 enum source_need {
     SOURCE_PUBLISHED, /* the store must hold the same record as the database */
-    SOURCE_OF_DISK,   /* the parent of overlays, which outlives its deletion */
+    SOURCE_OF_DISK,   /* it lies beneath overlays, so it may have been deleted */
 };
 
 /* `snapshot_id` is "" to start from `image_id`. Damage is a refusal that names the snapshot. */

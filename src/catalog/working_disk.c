@@ -16,7 +16,7 @@
 #include "project/quota.h"
 #include "snapshot/layout.h"
 
-/* Enough for a few disks of a project at its quota to mount, so that files can be removed. */
+/* A session may write this much past the overlay quota, so that it can mount and remove files. */
 #define SESSION_OVERDRAFT ((int64_t)(4 * MIB))
 
 #define READER_OVERLAY_LIMIT GIB /* room to replay the largest journal of ours */
@@ -106,8 +106,10 @@ bool working_disk_has_failed(struct working_disk *disk)
  * A freeze succeeds even if some of what it wrote back was refused. So, as with fsync, the next
  * snapshot after such a loss fails to make it known. Later ones hold the disk as it is.
  */
-static int check_nothing_was_lost(struct working_disk *disk, struct capture *capture, struct err *e)
+int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e)
 {
+    if (disk_cut(disk->server, e) < 0)
+        return err_code(e);
     struct disk_counters now = disk_read_counters(disk->server), before = disk->reported;
     disk->reported = now;
     capture->frozen &= now.failed_changes == 0 && now.refused_changes == 0;
@@ -117,11 +119,6 @@ static int check_nothing_was_lost(struct working_disk *disk, struct capture *cap
     if (now.refused_changes != before.refused_changes)
         return err_set(e, OVER_QUOTA, "the overlay quota has refused writes to its disk");
     return 0;
-}
-
-int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e)
-{
-    return disk_cut(disk->server, e) < 0 ? err_code(e) : check_nothing_was_lost(disk, capture, e);
 }
 
 /* Stores the packs, and then the signed record. */
@@ -169,11 +166,11 @@ static int write_rows(struct transaction *transaction, struct service *service,
     *next_tag = disk_renew_tag(row);
     TEXT_COPY(row->parent_id, snapshot->id);
     if (row_update(db, &disk_table, row, e) < 0 ||
-        db_run(db, "UPDATE sessions SET snapshotted_at = $2, updated_at = $2 WHERE id = $1",
-               DB_ARGS(DB_STR(row->session_id), DB_INT(snapshot->created_at)), NULL, NULL, e) < 0)
+        db_exec(db, "UPDATE sessions SET snapshotted_at = $2, updated_at = $2 WHERE id = $1",
+                DB_ARGS(DB_STR(row->session_id), DB_INT(snapshot->created_at)), e) < 0)
         return err_code(e);
-    return db_run(db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
-                  DB_ARGS(DB_STR(snapshot->project_id), DB_INT(cost)), NULL, NULL, e);
+    return db_exec(db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
+                   DB_ARGS(DB_STR(snapshot->project_id), DB_INT(cost)), e);
 }
 
 static int commit_and_settle(struct transaction *transaction, struct working_disk *disk,

@@ -48,7 +48,7 @@ static int pump(struct stream *from, struct stream *to, struct copy_budget *left
                               "a run's copies may hold %s together",
                               size_format(limit, PLAN_COPY_BYTES));
         left->bytes -= (uint64_t)count;
-        /* Guests that never keep us waiting would never let a wait run out. */
+        /* The deadline is checked here too, since a guest that never stalls times no wait out. */
         if (clock_steady_ms() >= left->deadline)
             return -EAGAIN;
         int passed = stream_pass_on(to, piece, left->deadline, e);

@@ -14,6 +14,6 @@ struct copy_budget {
     int64_t deadline; /* on the steady clock */
 };
 
-/* Refuses with `copy_failed`. */
+/* Copies `path` to `target`. Refuses with REFUSED_COPY_FAILED. */
 int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
           struct copy_budget *left, struct err *e);

@@ -11,7 +11,7 @@
 struct clean_run {
     struct service *service;
     char project[ID_SIZE];
-    struct plan plan;
+    struct run_plan plan;
     struct run_facts facts;
     struct exclusive_sandbox sandbox;
     struct command_view *command;
@@ -76,7 +76,7 @@ static int copy_all(struct clean_run *run, struct err *e)
     return 0;
 }
 
-int clean_run_start(struct service *service, const char *project, struct plan *plan,
+int clean_run_start(struct service *service, const char *project, struct run_plan *plan,
                     struct clean_run **out, struct err *e)
 {
     AUTO(clean_run_close_drop) struct clean_run *run = calloc(1, sizeof *run);
@@ -86,7 +86,7 @@ int clean_run_start(struct service *service, const char *project, struct plan *p
     run->facts.requested_at = clock_wall_ms();
     TEXT_COPY(run->project, project);
     run->plan = *plan;
-    *plan = (struct plan){0};
+    *plan = (struct run_plan){0};
     if (check_snapshots(run, e) < 0 || receipt_note_input(&run->facts, &run->plan.input, e) < 0 ||
         exclusive_open(service, project, &run->plan.sandbox, &run->sandbox, e) < 0 ||
         note_base(run, e) < 0 || copy_all(run, e) < 0 ||

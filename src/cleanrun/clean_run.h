@@ -11,7 +11,7 @@
 struct clean_run;
 
 /* Takes the plan. Returns once the copies are in place and the command has started. */
-int clean_run_start(struct service *service, const char *project, struct plan *plan,
+int clean_run_start(struct service *service, const char *project, struct run_plan *plan,
                     struct clean_run **out, struct err *e);
 /* Ends the command if it still runs, and removes the sandbox. */
 void clean_run_close(struct clean_run *run);

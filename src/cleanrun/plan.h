@@ -16,7 +16,7 @@ struct copy {
     const char *snapshot, *path, *target;
 };
 
-struct plan {
+struct run_plan {
     json_t *kept;                /* the members of the request that the texts below point into */
     struct sandbox_spec sandbox; /* its texts are needed only until the run has started */
     struct copy copies[PLAN_MAX_COPIES];
@@ -26,7 +26,7 @@ struct plan {
     bool as_base64;
 };
 
-static inline void plan_free(struct plan *plan)
+static inline void plan_free(struct run_plan *plan)
 {
     json_decref(TAKE(plan->kept));
     sandbox_spec_clear(&plan->sandbox);

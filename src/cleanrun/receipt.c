@@ -36,8 +36,8 @@ static bool was_copied_from_earlier(const struct run_facts *facts, size_t index)
     return seen;
 }
 
-/* The base, then each snapshot that was copied from. Like the others, NULL if memory ran out. */
-static json_t *describe_subjects(const struct plan *plan, const struct run_facts *facts)
+/* Lists the base, and then each snapshot that was copied from. Returns NULL if memory ran out. */
+static json_t *describe_subjects(const struct run_plan *plan, const struct run_facts *facts)
 {
     AUTO_JSON json_t *subjects = json_pack("[o]", describe_subject(&facts->base));
     for (size_t i = 0; i < plan->copy_count; i++) {
@@ -48,7 +48,7 @@ static json_t *describe_subjects(const struct plan *plan, const struct run_facts
     return TAKE(subjects);
 }
 
-static json_t *describe_copies(const struct plan *plan, const struct run_facts *facts)
+static json_t *describe_copies(const struct run_plan *plan, const struct run_facts *facts)
 {
     AUTO_JSON json_t *copies = json_array();
     for (size_t i = 0; i < plan->copy_count; i++) {
@@ -65,10 +65,11 @@ static json_t *describe_copies(const struct plan *plan, const struct run_facts *
 static json_t *describe_run(struct service *service, const struct receipt_subject *run,
                             const char *key_id)
 {
+    /* These words are those of version 1 of the receipt. */
     static const char *const policy_keys[] = {"allowedDomains", "allowedCIDRs", "deniedCIDRs"};
     static const char *const causes[] = {
         [CAUSE_TIMEOUT] = "timeout", [CAUSE_KILL] = "kill", [CAUSE_STOP] = "stop"};
-    const struct plan *plan = run->plan;
+    const struct run_plan *plan = run->plan;
     const struct run_facts *facts = run->facts;
     const struct command_facts *command = run->command;
     char checksum[CHECKSUM_SIZE];

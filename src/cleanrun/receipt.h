@@ -23,7 +23,7 @@ int receipt_note_input(struct run_facts *facts, const struct buf *input, struct 
 
 /* A run whose command has ended. */
 struct receipt_subject {
-    const struct plan *plan;
+    const struct run_plan *plan;
     const struct run_facts *facts;
     const struct sandbox_view *sandbox;
     const struct command_facts *command;

@@ -7,9 +7,9 @@
 #include "cli/doctor_trial.h"
 #include "command/output.h"
 #include "net/network.h"
-#include "runtime/guest_kernel.h"
 #include "runtime/host.h"
 #include "runtime/runtime.h"
+#include "runtime/vm/guest_kernel.h"
 
 static int check_programs(struct err *e)
 {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "command/output.h"
-#include "runtime/guest_kernel.h"
+#include "runtime/vm/guest_kernel.h"
 
 static int prepare(const struct call *call, struct err *e)
 {

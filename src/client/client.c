@@ -69,7 +69,7 @@ static int use_token(struct client *client, const char *token, struct err *e)
     return err_no_memory(e);
 }
 
-int client_open_url(const char *url, const char *token, struct client **out, struct err *e)
+static int client_open_url(const char *url, const char *token, struct client **out, struct err *e)
 {
     if (!text_after(url, "http://") && !text_after(url, "https://"))
         return err_wrong_call(e, "the URL \"%s\" does not start with http:// or https://", url);

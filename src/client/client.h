@@ -24,8 +24,7 @@ extern const struct flag json_flags[];
 int client_open(const struct call *call, struct client **out, struct err *e);
 /* Connects by the socket in the data directory, with no token. */
 int client_open_operator(const struct call *call, struct client **out, struct err *e);
-/* `token` may be NULL. */
-int client_open_url(const char *url, const char *token, struct client **out, struct err *e);
+
 int client_clone(const struct client *client, struct client **out, struct err *e);
 void client_close(struct client *client);
 DEFINE_DROP(struct client *, client_close)

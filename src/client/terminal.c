@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "client/transport.h"
+#include "http/head.h"
 #include "http/websocket.h"
 
 enum { HANDSHAKE_TIMEOUT_MS = 30 * SECOND_MS, MAX_HANDSHAKE = 16 << 10, END_OF_INPUT = 4 };
@@ -104,8 +105,9 @@ static int shake_hands(struct terminal *terminal, struct client *client, const c
                host + host_length, path, host_length, host);
     base64_encode(&request, BASE64_STANDARD, key, sizeof key);
     buf_add_text(&request, "\r\n\r\n");
+    AUTO_HTTP_HEAD struct http_head head = {0};
     if (exchange_heads(terminal, &request, &response) < 0 ||
-        !text_after(buf_text(&response), "HTTP/1.1 101"))
+        http_parse_response(response.bytes, response.length, &head) <= 0 || head.status != 101)
         return err_set(e, -EPROTO,
                        "the daemon did not open a WebSocket\n"
                        "If a proxy stands in between, it must pass Upgrade requests on.");

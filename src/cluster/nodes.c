@@ -49,7 +49,7 @@ static int load_identity(struct service *service, char id[static ID_SIZE], struc
 
 static int run_for_node(struct service *service, const char *sql, const char *node, struct err *e)
 {
-    return db_run(service->db, sql, DB_ARGS(DB_STR(node)), NULL, NULL, e);
+    return db_exec(service->db, sql, DB_ARGS(DB_STR(node)), e);
 }
 
 /* A SQLite database has one host, whatever that was called when a backup was taken. */
@@ -75,6 +75,7 @@ static int register_node(struct service *service, const char *id, struct err *e)
     TEXT_COPY(node.id, id);
     TEXT_COPY(node.address, service->config.address);
     TEXT_COPY(node.runtime, runtime_traits(service->runtime)->name);
+    node.guest_writes_disks = runtime_traits(service->runtime)->guest_writes_disks;
     node.max_sandboxes = service->config.max_sandboxes;
     node.max_memory_mb = service->config.max_memory_mb;
     node.lease = service->config.lease;
@@ -131,9 +132,9 @@ static int declare_lost(struct service *service, const struct node_row *node, st
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0)
         return err_code(e);
-    int still_silent = db_run(
+    int still_silent = db_exec(
         service->db, "UPDATE nodes SET gone = 1 WHERE id = $1 AND heartbeat = $2 AND gone = 0",
-        DB_ARGS(DB_STR(node->id), DB_INT(node->heartbeat)), NULL, NULL, e);
+        DB_ARGS(DB_STR(node->id), DB_INT(node->heartbeat)), e);
     if (still_silent <= 0)
         return still_silent;
     log_warning("host %s at %s has lost its lease", node->id, node->address);
@@ -241,7 +242,6 @@ void node_leave(struct service *service)
 
 int node_check_open(struct service *service, struct err *e)
 {
-
     const char *why = service->closing                                       ? "is shutting down"
                       : service->membership->draining                        ? "is being drained"
                       : clock_steady_ms() > service->membership->lease_until ? "has no lease"
@@ -257,8 +257,8 @@ int node_set_draining(struct service *service, const char *name, bool draining,
     if (found <= 0)
         return found < 0 ? found : err_not_found(e, "there is no host %.256s", name);
     out->draining = draining;
-    if (db_run(service->db, "UPDATE nodes SET draining = $2 WHERE id = $1",
-               DB_ARGS(DB_STR(out->id), DB_INT(draining)), NULL, NULL, e) < 0)
+    if (db_exec(service->db, "UPDATE nodes SET draining = $2 WHERE id = $1",
+                DB_ARGS(DB_STR(out->id), DB_INT(draining)), e) < 0)
         return err_code(e);
     if (text_equal(out->id, service->node))
         service->membership->draining = draining;

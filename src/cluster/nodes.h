@@ -10,7 +10,7 @@
 
 #include "service/service.h"
 
-/* What membership means for sessions, which are the business of the layer above. */
+/* The layer above uses these hooks to end sessions after a heartbeat or the loss of a host. */
 struct node_hooks {
     int (*after_heartbeat)(struct service *service, struct err *e);
     int (*on_lost_host)(struct transaction *transaction, const char *node, struct err *e);

@@ -42,8 +42,6 @@ int placement_of_sandbox(struct service *service, const char *project, const cha
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
     struct disk_row disk;
     *out = (struct destination){0};
-    if (!db_is_shared(service->db))
-        return 0;
     int found = row_find(service->db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
                          DB_ARGS(DB_STR(project), DB_STR(name)), &sandbox, e);
     if (found <= 0)
@@ -62,7 +60,7 @@ int placement_of_sandbox(struct service *service, const char *project, const cha
 #define LOAD(what)                                                                                 \
     "(SELECT COALESCE(" what ", 0) FROM sessions WHERE node_id = nodes.id AND ended_at = 0)"
 #define HAS_ROOM                                                                                   \
-    "gone = 0 AND draining = 0 AND (runtime = 'vm' OR $1 = 0) AND " LOAD(                          \
+    "gone = 0 AND draining = 0 AND guest_writes_disks >= $1 AND " LOAD(                            \
         "COUNT(*)") " < max_sandboxes AND " LOAD("SUM(memory_mb)") " + $2 <= max_memory_mb"
 
 int placement_for_start(struct service *service, const char *project, const char *snapshot_id,
@@ -72,13 +70,11 @@ int placement_for_start(struct service *service, const char *project, const char
     AUTO(session_row_clear) struct session_row maker = {0};
     struct node_row node = {0};
     *out = (struct destination){0};
-    if (!db_is_shared(service->db))
-        return 0;
     if (*snapshot_id && (snapshot_find(service, project, snapshot_id, &snapshot, e) < 0 ||
                          row_get(service->db, &session_table, snapshot.session_id, &maker, e) < 0))
         return e->reason ? 0 : err_code(e); /* The handler here will refuse it in the same words. */
 
-    /* The host that made the snapshot has it in its cache; this one saves a hop; then any. */
+    /* The host that made the snapshot has it in its cache. Next, this host saves a hop. */
     const char *preferred[] = {maker.node_id, service->node};
     int found = 0;
     for (size_t i = *maker.node_id ? 0 : 1; i < COUNT_OF(preferred) && found == 0; i++) {

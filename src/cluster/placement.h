@@ -1,8 +1,8 @@
 /*
  * placement.h: which host should answer a request.
  *
- * These only advise: the host that acts checks again inside its transaction. With one host, or
- * for an object that does not exist, the answer is always "here".
+ * These only advise: the host that acts checks again inside its transaction. For an object that
+ * does not exist, the answer is always "here".
  */
 #pragma once
 
@@ -27,6 +27,6 @@ enum sandbox_need {
 
 int placement_of_sandbox(struct service *service, const char *project, const char *name,
                          enum sandbox_need need, struct destination *out, struct err *e);
-/* Chooses a host with room whose runtime fits the snapshot ("" for none), first its maker. */
+/* Chooses a host with room whose runtime fits the snapshot, which is "" for none. */
 int placement_for_start(struct service *service, const char *project, const char *snapshot_id,
                         int64_t memory_mb, struct destination *out, struct err *e);

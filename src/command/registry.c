@@ -15,7 +15,7 @@ static const struct section {
     {"Snapshots", {"snapshot"}},
     {"Your project", {"usage", "activity", "telemetry"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
-    {"Maintenance", {"gc", "fsck", "key", "node", "migrate"}},
+    {"Upkeep", {"gc", "fsck", "key", "node", "migrate"}},
     {"Auditing a harness", {"audit"}},
     {"Other", {0}},
 };

@@ -193,10 +193,10 @@ static int check_backends(const struct serve_options *options, struct err *e)
 static int check_network(const struct serve_options *options, struct err *e)
 {
     const struct call *call = &options->call;
-    struct network_config site;
+    struct network_config config;
     const char *one[2] = {NULL};
     for (size_t i = 0; (*one = call_value_at(call, "open-range", i)); i++) {
-        if (network_config_parse(one, NULL, NULL, &site, e) < 0)
+        if (network_config_parse(one, NULL, NULL, &config, e) < 0)
             return blame_value(options, "open-range", *one, e);
     }
     for (size_t i = 0; (*one = call_value_at(call, "close-range", i)); i++) {
@@ -206,7 +206,7 @@ static int check_network(const struct serve_options *options, struct err *e)
             return blame_value(options, "close-range", *one, e);
         }
     }
-    if (network_config_parse(NULL, NULL, options->runtime.resolver, &site, e) < 0)
+    if (network_config_parse(NULL, NULL, options->runtime.resolver, &config, e) < 0)
         return blame(options, "resolver", e);
     return 0;
 }

@@ -43,8 +43,8 @@ static int open_keys(struct service *service, struct err *e)
         return err_set(e, -EKEYREJECTED,
                        "keys/ belongs to another installation than the database does; "
                        "copy it from a backup or from another host");
-    if (first_start && db_run(service->db, "INSERT INTO installation VALUES ($1)",
-                              DB_ARGS(DB_STR(identity)), NULL, NULL, e) < 0)
+    if (first_start && db_exec(service->db, "INSERT INTO installation VALUES ($1)",
+                               DB_ARGS(DB_STR(identity)), e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }

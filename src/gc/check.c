@@ -74,8 +74,8 @@ static int verify_published(struct check *check, struct survey *survey, struct s
             return err_code(e);
         add_to(check, check->notes, row->id, "its row was put right from its signed record");
     }
-    if (db_run(check->service->db, "SELECT 1 FROM images WHERE id = $1 AND envelope <> ''",
-               DB_ARGS(DB_STR(record.image)), NULL, NULL, e) == 0)
+    if (db_exec(check->service->db, "SELECT 1 FROM images WHERE id = $1 AND envelope <> ''",
+                DB_ARGS(DB_STR(record.image)), e) == 0)
         return err_set(e, -ENOENT, "its base image %s is gone", record.image);
     return verify_tree(survey, &record, &check->blocks, e);
 }
@@ -90,7 +90,7 @@ static int verify_needed(struct check *check, struct survey *survey, const char 
     if (row.status == SNAPSHOT_CREATED) {
         struct err ignored;
         int result = verify_published(check, survey, &row, e);
-        /* Its tenant may have deleted it under our hands. */
+        /* The tenant may have deleted the snapshot meanwhile. */
         if (result < 0 && row_get(check->service->db, &snapshot_table, id, &row, &ignored) >= 0 &&
             row.status != SNAPSHOT_CREATED)
             return 0;
@@ -211,8 +211,8 @@ static int check_unknown_projects(struct check *check, struct err *e)
         return err_code(e);
     check->owner_name = "(unknown)";
     json_object_foreach (owners, check->owner, unused) {
-        int known = db_run(check->service->db, "SELECT 1 FROM projects WHERE id = $1",
-                           DB_ARGS(DB_STR(check->owner)), NULL, NULL, e);
+        int known = db_exec(check->service->db, "SELECT 1 FROM projects WHERE id = $1",
+                            DB_ARGS(DB_STR(check->owner)), e);
         if (known == 0)
             known = err_set(e, -ENOENT,
                             "the store holds a project that the database does not; "

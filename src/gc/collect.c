@@ -11,7 +11,7 @@
 #include "project/projects.h"
 #include "snapshot/layout.h"
 
-struct run {
+struct collector {
     struct service *service;
     struct collection *result;
     struct rows projects;
@@ -19,13 +19,13 @@ struct run {
     json_t *images_in_use;
 };
 
-static void run_free(struct run *run)
+static void collector_free(struct collector *gc)
 {
-    for (size_t i = 0; run->surveys && i < run->projects.count; i++)
-        survey_free(&run->surveys[i]);
-    free(run->surveys);
-    rows_free(&run->projects);
-    json_decref(run->images_in_use);
+    for (size_t i = 0; gc->surveys && i < gc->projects.count; i++)
+        survey_free(&gc->surveys[i]);
+    free(gc->surveys);
+    rows_free(&gc->projects);
+    json_decref(gc->images_in_use);
 }
 
 static int mark_entry(void *inventory, enum entry_type type, const struct ref *ref,
@@ -37,27 +37,27 @@ static int mark_entry(void *inventory, enum entry_type type, const struct ref *r
     return TREE_DESCEND;
 }
 
-static int mark_record(struct run *run, struct survey *survey, const struct snapshot_record *record,
-                       struct err *e)
+static int mark_record(struct collector *gc, struct survey *survey,
+                       const struct snapshot_record *record, struct err *e)
 {
-    if (service_is_closing(run->service))
+    if (service_is_closing(gc->service))
         return err_set(e, -ECANCELED, "the daemon is stopping");
-    if (json_object_set_new(run->images_in_use, record->image, json_true()) < 0)
+    if (json_object_set_new(gc->images_in_use, record->image, json_true()) < 0)
         return err_no_memory(e);
     return survey_walk(survey, record, mark_entry, &survey->inventory, e);
 }
 
-static int mark_needed(struct run *run, struct survey *survey, const char *id, struct err *e)
+static int mark_needed(struct collector *gc, struct survey *survey, const char *id, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row row = {0};
     struct snapshot_record record;
-    int found = row_get(run->service->db, &snapshot_table, id, &row, e);
+    int found = row_get(gc->service->db, &snapshot_table, id, &row, e);
     if (found <= 0)
         return found < 0 ? found : err_set(e, -ENOENT, "it has no row");
-    if (record_open(run->service->keyring, row.envelope, survey->inventory.owner, id, &record, e) <
+    if (record_open(gc->service->keyring, row.envelope, survey->inventory.owner, id, &record, e) <
         0)
         return err_code(e);
-    return mark_record(run, survey, &record, e);
+    return mark_record(gc, survey, &record, e);
 }
 
 /*
@@ -65,43 +65,43 @@ static int mark_needed(struct run *run, struct survey *survey, const char *id, s
  * which sets `dead`. If it has no row it may be all that is left after a lost database, so its
  * blocks stay; but one that is not whole holds nothing up.
  */
-static int mark_unaccounted(struct run *run, struct survey *survey, const char *id, bool *dead,
+static int mark_unaccounted(struct collector *gc, struct survey *survey, const char *id, bool *dead,
                             struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row row = {0};
     AUTO_BUF struct buf envelope = {0};
     struct snapshot_record record;
-    int found = row_get(run->service->db, &snapshot_table, id, &row, e);
+    int found = row_get(gc->service->db, &snapshot_table, id, &row, e);
     *dead = found > 0 && row.status != SNAPSHOT_CREATED;
     if (found < 0 || *dead)
         return found;
     int result = survey_open_stored(survey, id, &envelope, &record, e);
     if (result == 0)
-        result = mark_record(run, survey, &record, e);
-    run->result->unlisted_records += result >= 0 && !found;
+        result = mark_record(gc, survey, &record, e);
+    gc->result->unlisted_records += result >= 0 && !found;
     return result == -EBADMSG || result == -ENOENT ? 0 : result;
 }
 
 /* Leaves in the inventory's `records` only those that are to be removed. */
-static int mark_project(struct run *run, const struct project_row *project, struct survey *survey,
-                        struct err *e)
+static int mark_project(struct collector *gc, const struct project_row *project,
+                        struct survey *survey, struct err *e)
 {
     const char *id;
     json_t *unused;
     void *next;
     if (project->deleted_at)
-        return inventory_take(run->service->store, project->id, &survey->inventory, e);
-    if (survey_project(run->service, project, survey, e) < 0)
+        return inventory_take(gc->service->store, project->id, &survey->inventory, e);
+    if (survey_project(gc->service, project, survey, e) < 0)
         return err_code(e);
     json_object_foreach (survey->needed, id, unused) {
-        if (mark_needed(run, survey, id, e) < 0)
+        if (mark_needed(gc, survey, id, e) < 0)
             return err_wrap(e, "%s", id);
         survey->kept_records += json_object_del(survey->inventory.records, id) == 0;
     }
-    /* Last, because a walk that fails leaves nodes marked whose children are not. */
+    /* These come last, because a failed walk leaves marked nodes with unmarked children. */
     json_object_foreach_safe (survey->inventory.records, next, id, unused) {
         bool dead;
-        if (mark_unaccounted(run, survey, id, &dead, e) < 0)
+        if (mark_unaccounted(gc, survey, id, &dead, e) < 0)
             return err_wrap(e, "%s", id);
         if (!dead)
             json_object_del(survey->inventory.records, id);
@@ -111,9 +111,9 @@ static int mark_project(struct run *run, const struct project_row *project, stru
     return 0;
 }
 
-static int remove_dead(struct run *run, struct inventory *inventory, struct err *e)
+static int remove_dead(struct collector *gc, struct inventory *inventory, struct err *e)
 {
-    struct store *store = run->service->store;
+    struct store *store = gc->service->store;
     char key[STORE_KEY_SIZE];
     const char *id;
     json_t *unused;
@@ -127,19 +127,19 @@ static int remove_dead(struct run *run, struct inventory *inventory, struct err 
             continue;
         if (store_delete(store, layout_pack_key(key, inventory->owner, &pack->id), e) < 0)
             return err_code(e);
-        run->result->packs_removed++;
-        run->result->freed_bytes += (int64_t)pack->size;
+        gc->result->packs_removed++;
+        gc->result->freed_bytes += (int64_t)pack->size;
     }
     return store_clear_drafts(store, layout_owner_prefix(key, inventory->owner), e);
 }
 
-static int rewrite_if_mostly_dead(struct run *run, const struct survey *survey,
+static int rewrite_if_mostly_dead(struct collector *gc, const struct survey *survey,
                                   struct listed_pack *listed, struct err *e)
 {
     AUTO(pack_close_drop) struct pack *pack = NULL;
     bool live[PACK_MAX_ENTRIES] = {0};
     uint64_t live_bytes = 0, dead_bytes = 0, new_size;
-    if (pack_open(run->service->store, survey_owner(survey), &listed->id, &pack, e) < 0)
+    if (pack_open(gc->service->store, survey_owner(survey), &listed->id, &pack, e) < 0)
         return err_code(e);
     const struct pack_index *index = pack_index(pack);
     for (uint32_t i = 0; i < index->count; i++) {
@@ -150,31 +150,31 @@ static int rewrite_if_mostly_dead(struct run *run, const struct survey *survey,
         return 0;
     if (pack_rewrite(pack, live, &new_size, e) < 0)
         return err_code(e);
-    run->result->packs_rewritten++;
-    run->result->freed_bytes += (int64_t)listed->size - (int64_t)new_size;
+    gc->result->packs_rewritten++;
+    gc->result->freed_bytes += (int64_t)listed->size - (int64_t)new_size;
     listed->size = new_size;
     return 0;
 }
 
 /* Sets the project's count to what was measured, plus what it has committed since. */
-static int record_stored_bytes(struct run *run, const struct survey *survey, int64_t measured,
+static int record_stored_bytes(struct collector *gc, const struct survey *survey, int64_t measured,
                                struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    run->result->stored_bytes += measured;
+    gc->result->stored_bytes += measured;
     if (measured == survey->stored_bytes)
         return 0;
-    if (transaction_begin(&transaction, run->service->db, e) < 0 ||
-        db_run(run->service->db,
-               "UPDATE projects SET stored_bytes = stored_bytes + $2"
-               " WHERE id = $1 AND stored_bytes + $2 >= 0",
-               DB_ARGS(DB_STR(survey->inventory.owner), DB_INT(measured - survey->stored_bytes)),
-               NULL, NULL, e) < 0)
+    if (transaction_begin(&transaction, gc->service->db, e) < 0 ||
+        db_exec(gc->service->db,
+                "UPDATE projects SET stored_bytes = stored_bytes + $2"
+                " WHERE id = $1 AND stored_bytes + $2 >= 0",
+                DB_ARGS(DB_STR(survey->inventory.owner), DB_INT(measured - survey->stored_bytes)),
+                e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
 
-static int compact(struct run *run, struct survey *survey, struct err *e)
+static int compact(struct collector *gc, struct survey *survey, struct err *e)
 {
     int64_t measured = survey->kept_records * RECORD_COST;
     for (size_t i = 0; i < survey->inventory.pack_count; i++) {
@@ -182,7 +182,7 @@ static int compact(struct run *run, struct survey *survey, struct err *e)
         if (pack->open || !pack->needed)
             continue;
         int result =
-            service_is_closing(run->service) ? 0 : rewrite_if_mostly_dead(run, survey, pack, e);
+            service_is_closing(gc->service) ? 0 : rewrite_if_mostly_dead(gc, survey, pack, e);
         /* With no room for the copy, or a damaged index, the pack simply stays as it is. */
         if (result == -ENOSPC || result == -EBADMSG || result == -ESTALE)
             log_warning("a pack of %s was not rewritten: %s", survey->inventory.owner, e->text);
@@ -190,67 +190,68 @@ static int compact(struct run *run, struct survey *survey, struct err *e)
             return result;
         measured += layout_object_cost(pack->size);
     }
-    return record_stored_bytes(run, survey, measured, e);
+    return record_stored_bytes(gc, survey, measured, e);
 }
 
+/* CROSS JOIN makes SQLite start from the few disks, and not from every session. */
 #define IMAGE_IS_UNUSED                                                                            \
     "name = '' AND node_id = ''"                                                                   \
     " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE image_id = images.id)"                         \
-    " AND NOT EXISTS (SELECT 1 FROM disks, sessions"                                               \
+    " AND NOT EXISTS (SELECT 1 FROM disks CROSS JOIN sessions"                                     \
     "  WHERE sessions.id = session_id AND image_id = images.id)"                                   \
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_id = images.id AND status = 'created')"
 
 /* Its record is withdrawn first and its row goes last, so a crash between leaves it to be found. */
-static int remove_image(struct run *run, const char *id, struct err *e)
+static int remove_image(struct collector *gc, const char *id, struct err *e)
 {
-    struct db *db = run->service->db;
+    struct db *db = gc->service->db;
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(inventory_free) struct inventory inventory = {0};
     if (transaction_begin(&transaction, db, e) < 0)
         return err_code(e);
-    int unused = db_run(db, "UPDATE images SET envelope = '' WHERE id = $1 AND " IMAGE_IS_UNUSED,
-                        DB_ARGS(DB_STR(id)), NULL, NULL, e);
+    int unused = db_exec(db, "UPDATE images SET envelope = '' WHERE id = $1 AND " IMAGE_IS_UNUSED,
+                         DB_ARGS(DB_STR(id)), e);
     if (unused <= 0)
         return unused;
     if (transaction_commit(&transaction, e) < 0 ||
-        inventory_take(run->service->store, id, &inventory, e) < 0 ||
-        remove_dead(run, &inventory, e) < 0)
+        inventory_take(gc->service->store, id, &inventory, e) < 0 ||
+        remove_dead(gc, &inventory, e) < 0)
         return err_code(e);
-    run->result->images_removed++;
-    return db_run(db, "DELETE FROM images WHERE id = $1", DB_ARGS(DB_STR(id)), NULL, NULL, e);
+    gc->result->images_removed++;
+    return db_exec(db, "DELETE FROM images WHERE id = $1", DB_ARGS(DB_STR(id)), e);
 }
 
-static int remove_unused_images(struct run *run, struct err *e)
+static int remove_unused_images(struct collector *gc, struct err *e)
 {
     AUTO_JSON json_t *unused = json_object();
     const char *id;
     json_t *value;
-    if (db_run(run->service->db, "SELECT id FROM images WHERE " IMAGE_IS_UNUSED, NULL,
+    if (db_run(gc->service->db, "SELECT id FROM images WHERE " IMAGE_IS_UNUSED, NULL,
                db_collect_keys, unused, e) < 0)
         return err_code(e);
     json_object_foreach (unused, id, value) {
-        if (!json_object_get(run->images_in_use, id) && remove_image(run, id, e) < 0)
+        if (!json_object_get(gc->images_in_use, id) && remove_image(gc, id, e) < 0)
             return err_wrap(e, "removing image %s", id);
     }
     return 0;
 }
 
-static int mark_all(struct run *run, struct err *e)
+static int mark_all(struct collector *gc, struct err *e)
 {
-    if (rows_select(run->service->db, &project_table, "", NULL, &run->projects, e) < 0)
+    if (rows_select(gc->service->db, &project_table, "", NULL, &gc->projects, e) < 0)
         return err_code(e);
-    run->surveys = calloc(run->projects.count + 1, sizeof *run->surveys);
-    if (!run->surveys)
+    gc->surveys = calloc(gc->projects.count + 1, sizeof *gc->surveys);
+    if (!gc->surveys)
         return err_no_memory(e);
-    for (size_t i = 0; i < run->projects.count; i++) {
-        const struct project_row *project = rows_at(&run->projects, i);
-        if (mark_project(run, project, &run->surveys[i], e) == 0)
+    for (size_t i = 0; i < gc->projects.count; i++) {
+        const struct project_row *project = rows_at(&gc->projects, i);
+        if (mark_project(gc, project, &gc->surveys[i], e) == 0)
             continue;
-        /* One that was deleted under our hands needs nothing; the next run clears it. */
-        if (!project_is_deleted(run->service, project->id))
+        /* A project that was deleted meanwhile needs nothing. The next collection clears it. */
+        if (!project_is_deleted(gc->service, project->id))
             return err_wrap(e, "project %s", project->name);
-        survey_free(&run->surveys[i]);
-        run->surveys[i] = (struct survey){0};
+        survey_free(&gc->surveys[i]);
+        gc->surveys[i] = (struct survey){0};
     }
     return 0;
 }
@@ -258,27 +259,27 @@ static int mark_all(struct run *run, struct err *e)
 int collect(struct service *service, struct collection *out, struct err *e)
 {
     LOCKED(&service->gc->lock);
-    AUTO(run_free)
-    struct run run = {.service = service, .result = out, .images_in_use = json_object()};
+    AUTO(collector_free)
+    struct collector gc = {.service = service, .result = out, .images_in_use = json_object()};
     *out = (struct collection){0};
     if (expiry_delete_snapshots(service, e) < 0)
         log_warning("expired snapshots wait for the next collection: %s", e->text);
     if (intent_marker_sweep(service, e) < 0)
         log_warning("%s", e->text);
-    if (mark_all(&run, e) < 0)
+    if (mark_all(&gc, e) < 0)
         return err_wrap(e, "nothing was removed, because marking failed (see `firsthand fsck`)");
     pause_point("collect-before-sweep");
 
-    for (size_t i = 0; i < run.projects.count; i++) {
-        struct inventory *inventory = &run.surveys[i].inventory;
-        if (*inventory->owner && remove_dead(&run, inventory, e) < 0)
+    for (size_t i = 0; i < gc.projects.count; i++) {
+        struct inventory *inventory = &gc.surveys[i].inventory;
+        if (*inventory->owner && remove_dead(&gc, inventory, e) < 0)
             return err_code(e);
     }
-    if (remove_unused_images(&run, e) < 0)
+    if (remove_unused_images(&gc, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < run.projects.count; i++) {
-        if (compact(&run, &run.surveys[i], e) < 0 &&
-            !project_is_deleted(service, run.surveys[i].inventory.owner))
+    for (size_t i = 0; i < gc.projects.count; i++) {
+        if (compact(&gc, &gc.surveys[i], e) < 0 &&
+            !project_is_deleted(service, gc.surveys[i].inventory.owner))
             return err_code(e);
     }
     service->meters.collections++;

@@ -30,7 +30,7 @@ int expiry_delete_snapshots(struct service *service, struct err *e)
                                DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
         return err_code(e);
 #ifdef FIRSTHAND_TEST_HOOKS
-    if (getenv("FIRSTHAND_TEST_KEEP_PASSING_SNAPSHOTS"))
+    if (getenv("FIRSTHAND_TEST_KEEP_TEMPORARY_SNAPSHOTS"))
         return 0;
 #endif
     return snapshots_delete_where(
@@ -45,8 +45,8 @@ static int clear_logs(struct service *service, struct tenant *tenant,
     AUTO_FD int project_fd = dir_make(service->logs_fd, tenant->project, e);
     if (project_fd < 0 || file_remove_tree(project_fd, session->id, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
-        db_run(service->db, "UPDATE sessions SET has_logs = 0 WHERE id = $1",
-               DB_ARGS(DB_STR(session->id)), NULL, NULL, e) < 0 ||
+        db_exec(service->db, "UPDATE sessions SET has_logs = 0 WHERE id = $1",
+                DB_ARGS(DB_STR(session->id)), e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
     uint64_t used = tenant->logs.used, freed = (uint64_t)session->log_bytes;
@@ -55,8 +55,8 @@ static int clear_logs(struct service *service, struct tenant *tenant,
 }
 
 /*
- * Oldest first: those past their time or ended by `cutoff`, and more while the project is near its
- * quota.
+ * Clears a project's logs, oldest first: those that are too old or ended by `cutoff`, and more
+ * while the project is near its quota.
  */
 static int clear_logs_of(struct service *service, const struct project_row *project, int64_t cutoff,
                          struct err *e)

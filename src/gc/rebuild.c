@@ -52,11 +52,10 @@ int rebuild_add_row(struct service *service, const struct snapshot_record *recor
     if (transaction_begin(&transaction, service->db, e) < 0)
         return err_code(e);
     int spoken_for =
-        db_run(service->db,
-               "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM disks"
-               " WHERE session_id = $2 AND parent_id = $3",
-               DB_ARGS(DB_STR(record->id), DB_STR(record->session), DB_STR(record->parent)), NULL,
-               NULL, e);
+        db_exec(service->db,
+                "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM disks"
+                " WHERE session_id = $2 AND parent_id = $3",
+                DB_ARGS(DB_STR(record->id), DB_STR(record->session), DB_STR(record->parent)), e);
     if (spoken_for != 0)
         return spoken_for < 0 ? spoken_for : 0;
     if (row_insert(service->db, &snapshot_table, &row, e) < 0 ||

@@ -37,10 +37,10 @@ static int project_is_waiting(struct service *service, struct err *e)
         result = is_short_of_room(service, project, e);
         if (result <= 0)
             continue;
-        result = db_run(service->db,
-                        "SELECT 1 FROM snapshots WHERE project_id = $1 AND status = 'deleted'"
-                        " AND updated_at >= $2 LIMIT 1",
-                        DB_ARGS(DB_STR(project->id), DB_INT(service->gc->began_at)), NULL, NULL, e);
+        result = db_exec(service->db,
+                         "SELECT 1 FROM snapshots WHERE project_id = $1 AND status = 'deleted'"
+                         " AND updated_at >= $2 LIMIT 1",
+                         DB_ARGS(DB_STR(project->id), DB_INT(service->gc->began_at)), e);
         if (result > 0)
             return 1;
     }
@@ -56,8 +56,8 @@ static int collect_if_due(struct service *service, struct err *e)
         if (waiting <= 0)
             return waiting;
     }
-    int earlier = db_run(service->db, "SELECT 1 FROM nodes WHERE gone = 0 AND id < $1 LIMIT 1",
-                         DB_ARGS(DB_STR(service->node)), NULL, NULL, e);
+    int earlier = db_exec(service->db, "SELECT 1 FROM nodes WHERE gone = 0 AND id < $1 LIMIT 1",
+                          DB_ARGS(DB_STR(service->node)), e);
     if (earlier != 0)
         return earlier;
     struct collection collected;

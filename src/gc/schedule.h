@@ -3,5 +3,5 @@
 
 #include "service/service.h"
 
-/* At the configured interval, and sooner for a project that has deleted snapshots at its quota. */
+/* Collects at the set interval, and sooner for a project near its quota that has deleted some. */
 int collect_in_background(struct service *service, struct err *e);

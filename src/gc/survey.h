@@ -26,7 +26,7 @@ struct survey {
     int64_t kept_records; /* for collection: the listed records that are needed */
 };
 
-/* The state that the files of this folder share. */
+/* The files of this folder share this state. */
 struct gc_state {
     pthread_mutex_t lock; /* collection and fsck take turns */
     /* These describe the last collection that ran by itself, and are schedule.c's. */

@@ -58,7 +58,7 @@ int verify_tree(struct survey *survey, const struct snapshot_record *record, int
     if (survey_walk(survey, record, visit, &verification, e) < 0 ||
         read_batch(&verification, e) < 0)
         return err_code(e);
-    /* Only now, so that every snapshot that shares a damaged block is led to it and named. */
+    /* Nodes are marked last, so that every snapshot that shares a damaged block is reported. */
     const struct locator *nodes = (const struct locator *)verification.nodes.bytes;
     for (size_t i = 0; i < verification.nodes.length / sizeof *nodes; i++)
         inventory_mark(&survey->inventory, &nodes[i]);

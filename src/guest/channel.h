@@ -26,7 +26,7 @@ struct stream {
     bool listed; /* the guest may still send frames for it */
     unsigned flags;
     enum refusal failure_reason;
-    bool missing_file_is_404;
+    bool missing_file_is_not_found;
     bool for_lifecycle;
 
     enum stream_phase phase;

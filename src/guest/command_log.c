@@ -287,8 +287,7 @@ int command_log_parse_facts(int log_fd, const struct command_log_summary *summar
     return 0;
 }
 
-/* The host wrote the facts as a JSON object. A power truncation can only shorten them or leave
- * zeros. */
+/* The host wrote the facts as a JSON object. A power cut can only shorten them or leave zeros. */
 int command_log_check_facts(int log_fd, const struct command_log_summary *summary, struct err *e)
 {
     char piece[FACTS_PIECE];

@@ -3,23 +3,59 @@
  *
  *   the host's facts    "FHCL", u16 version, u8 state, u8 cause, u8 truncation, u64 signals sent,
  *                       u64 duration, u32 sequence, u32 length, and that much JSON: an object of
- *                       "id", "name", "args", "cwd", "sessionId" and "startedAt"
- *   the guest's claims  u8 exit code, then records: u8 stream (1 or 2), u32 length, bytes
+ *                       "id", "name", "args", "cwd", "sessionId" and "startedAt", as version 1 has
+ * it the guest's claims  u8 exit code, then records: u8 stream (1 or 2), u32 length, bytes
  *
  * Records are only appended, so every replay is the same. The state is written last. A writer
  * holds a lock on the file, so a log that says "running" without one has lost its daemon.
  *
  * Durability: none. A log outlives the daemon, but a power cut may shorten it or leave zeros in it.
- *             Reading such a part is a refusal, `guest_unavailable`.
+ *             Reading such a part is refused as REFUSED_GUEST_UNAVAILABLE.
  * Threads:    a writer is not shared; any number of readers may follow it.
  */
 #pragma once
 
-#include "guest/command_status.h"
+#include "base/json.h"
 #include "guest/hearsay.h"
 #include "guest/log_dir.h"
 
 #define COMMAND_MAX_OUTPUT (256 * MIB)
+
+enum command_state {
+    COMMAND_RUNNING,
+    COMMAND_EXITED,     /* as the guest reports */
+    COMMAND_TERMINATED, /* by the host, whatever the guest says */
+    COMMAND_LOST,
+};
+enum command_cause { CAUSE_NONE, CAUSE_TIMEOUT, CAUSE_KILL, CAUSE_STOP };
+enum log_truncation {
+    NOT_TRUNCATED,
+    TRUNCATED_BY_COMMAND_LIMIT,
+    TRUNCATED_BY_PROJECT_LIMIT,
+    TRUNCATED_BY_HOST_FAULT
+};
+
+/* Zero-initialised, it is the status of a command that has just started. */
+struct command_status {
+    enum command_state state;
+    enum command_cause cause;
+    enum log_truncation truncation;
+    uint64_t signals; /* bit N - 1 is set if the host sent signal N */
+    uint64_t duration_ms;
+    uint8_t reported_exit_code; /* a claim, for the tenant alone; set only if COMMAND_EXITED */
+};
+
+struct command_facts {
+    const char *id, *program, *cwd, *session_id;
+    const json_t *args; /* a list of strings */
+    int64_t started_at;
+    json_t *storage; /* owns the other members, if they were read from a log */
+};
+
+static inline void command_facts_free(struct command_facts *facts)
+{
+    json_decref(facts->storage);
+}
 
 struct command_log;
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "guest/channel.h"
 #include "guest/session.h"
 
 enum {
@@ -43,7 +44,7 @@ static int open_view(struct log_dir *running, int dir_fd, const char *id, struct
 
 int command_view_open(struct guest *guest, const char *id, struct command_view **out, struct err *e)
 {
-    if (open_view(guest_logs(guest), guest_logs(guest)->fd, id, out, e) < 0)
+    if (open_view(&guest->logs, guest->logs.fd, id, out, e) < 0)
         return err_code(e);
     (*out)->stream = stream_find(guest, id);
     return 0;
@@ -76,7 +77,7 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
                                   .session_id = guest_session_id(guest),
                                   .args = spec->args,
                                   .started_at = clock_wall_ms()};
-    return command_log_create(guest_logs(guest), &facts, out, e);
+    return command_log_create(&guest->logs, &facts, out, e);
 }
 
 int command_start(struct guest *guest, const struct command_spec *spec, struct command_view **out,
@@ -96,7 +97,7 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
         create_log(guest, spec, id, &task.log, e) < 0)
         return err_code(e);
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
-    if (open_view(guest_logs(guest), guest_logs(guest)->fd, id, &view, e) < 0) {
+    if (open_view(&guest->logs, guest->logs.fd, id, &view, e) < 0) {
         command_log_discard(task.log);
         return err_code(e);
     }

@@ -35,8 +35,7 @@ DEFINE_DROP(struct command_view *, command_view_close)
 struct stream *command_stream(const struct command_view *view);
 
 int command_get_status(struct command_view *view, struct command_status *out, struct err *e);
-/* Refuses as REFUSED_GUEST_UNAVAILABLE if the guest or the daemon went before the command had
- * ended. */
+/* Refuses if the guest or the daemon went before the command had ended. */
 int command_refuse_if_lost(const struct command_status *status, struct err *e);
 
 /* Arguments can take megabytes. command_facts_cost estimates the memory that this will need. */

@@ -1,7 +1,7 @@
 /*
  * guest.h: the daemon's end of one sandbox's agent channel, as the lifecycle sees it.
  *
- * Trust:   assume that the tenant has replaced the agent. Nothing here returns the guest's word:
+ * Trust:   assume that the tenant has replaced the agent. Nothing here returns a guest's value:
  *          a reply can end a wait that has a host deadline, and that is all.
  * Threads: safe to share. No call outlasts its deadline, or guest_close.
  */
@@ -30,6 +30,10 @@ struct guest_spec {
 /* Refuses an argument or a variable that Linux would not pass to a program. Either may be NULL. */
 int guest_check_strings(const json_t *args, const json_t *env, struct err *e);
 
+/* These limit the variables of an image or a sandbox, which every command gets. */
+enum { ENV_MAX_VARIABLES = 1024, ENV_MAX_BYTES = 256 * 1024 };
+int guest_check_env(const json_t *env, struct err *e);
+
 struct guest;
 
 /* Waits up to `timeout_ms` for the agent. Its silence or its failure is a refusal. */
@@ -51,8 +55,8 @@ int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t time
 void guest_flush(struct guest *guest, int64_t timeout_ms);
 
 /*
- * Ends the commands that still run, as terminated by "stop". From here on, a
- * tenant's call that is new or that fails is refused as REFUSED_SESSION_STOPPED.
+ * Ends the commands that still run, as terminated by "stop". From here on, a tenant's call that is
+ * new or that fails is refused as REFUSED_SESSION_STOPPED.
  */
 void guest_end_commands(struct guest *guest);
 /* Asks a guest with its own kernel to end its processes and then write everything out. */

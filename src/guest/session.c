@@ -9,11 +9,6 @@ const char *guest_session_id(const struct guest *guest)
     return guest->session_id;
 }
 
-struct log_dir *guest_logs(struct guest *guest)
-{
-    return &guest->logs;
-}
-
 struct tickets *guest_tickets(struct guest *guest)
 {
     return &guest->tickets;
@@ -25,11 +20,6 @@ int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e)
         return err_bad_request(e, "this sandbox was made without sudo");
     *flags |= OPEN_AS_ROOT;
     return 0;
-}
-
-int64_t guest_timeout_ms(const struct guest *guest)
-{
-    return guest->timeout_ms;
 }
 
 int guest_resolve_path(const struct guest *guest, const char *cwd, const char *path,

@@ -7,12 +7,10 @@
 #include "guest/tickets.h"
 
 const char *guest_session_id(const struct guest *guest);
-struct log_dir *guest_logs(struct guest *guest);
+
 struct tickets *guest_tickets(struct guest *guest);
 /* Adds OPEN_AS_ROOT to a task's flags, or refuses. */
 int guest_grant_sudo(const struct guest *guest, unsigned *flags, struct err *e);
-/* Returns how long to wait for a reply that should come at once. */
-int64_t guest_timeout_ms(const struct guest *guest);
 
 /*
  * Joins `path` to `cwd`, and that to the session's directory, where they are relative; either may

@@ -1,6 +1,7 @@
 #include "guest/stream.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -114,7 +115,7 @@ static int explain_failure(const struct stream *stream, struct err *e)
         return refuse_as_stopped(e);
     if (stream->phase != PHASE_FAILED)
         return unavailable(stream->guest, e);
-    if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_404)
+    if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_not_found)
         return hearsay_to_refusal(stream->final_payload, -ENOENT, REFUSED_NOT_FOUND, e);
     return hearsay_to_refusal(stream->final_payload, -EINVAL,
                               stream->fault == FAULT_NO_PROGRAM ? REFUSED_EXECUTABLE_NOT_FOUND
@@ -148,7 +149,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
         .holders = 1,
         .flags = spec->flags,
         .failure_reason = spec->failure_reason ? spec->failure_reason : REFUSED_BAD_REQUEST,
-        .missing_file_is_404 = spec->missing_file_is_404,
+        .missing_file_is_not_found = spec->missing_file_is_not_found,
         .for_lifecycle = spec->for_lifecycle,
         .output = hearsay_new(),
         .final_payload = hearsay_new(),
@@ -430,4 +431,19 @@ void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, in
     memcpy(watched, all + 1, count * sizeof *watched);
     if (all[0].revents)
         eventfd_read(all[0].fd, &(eventfd_t){0});
+}
+
+int guest_check_env(const json_t *env, struct err *e)
+{
+    size_t total = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)env, name, value) {
+        if (!*name || strchr(name, '='))
+            return err_bad_request(e, "a name in `env` is empty or holds '='");
+        total += strlen(name) + json_string_length(value) + 2;
+    }
+    if (total > ENV_MAX_BYTES)
+        return err_bad_request(e, "`env` may hold %d bytes in all", ENV_MAX_BYTES);
+    return guest_check_strings(NULL, env, e);
 }

@@ -4,9 +4,9 @@
  * Trust:   what comes back is hearsay, or ends a wait. A guest that breaks the protocol loses its
  *          channel, and all of that channel's streams then fail; nothing else is affected.
  * Threads: safe to share. Deadlines are on the steady clock; one in the past means "do not wait".
- * Errors:  -EAGAIN, without `e`, if the deadline came first. Others are refusals with status 400
- *          or 404: `guest_unavailable`, or the guest's error text under the task's reason.
- *          Only once the host has begun to stop the session are they 410.
+ * Errors:  -EAGAIN, without `e`, if the deadline came first. Others are refusals:
+ *          REFUSED_GUEST_UNAVAILABLE, or the guest's error text under the task's reason.
+ *          REFUSED_SESSION_STOPPED comes only once the host has begun to stop the session.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ struct task_spec {
     bool is_polled;           /* stream_poll will be used */
 
     enum refusal failure_reason; /* by default, a bad request */
-    bool missing_file_is_404;
+    bool missing_file_is_not_found;
 
     /* A command's output goes to this log, and it runs on when nobody holds the stream. */
     struct command_log *log; /* taken, even on failure */
@@ -82,7 +82,7 @@ void stream_resize(struct stream *stream, uint16_t columns, uint16_t rows);
 
 /* Waits until something has happened since `*seen`, which starts at 0. */
 void stream_await_event(struct stream *stream, uint64_t *seen, int64_t deadline);
-/* As poll(2) on up to two descriptors, but an event of `stream`, which may be NULL, ends it too. */
+/* Polls up to two descriptors, and also returns at an event of `stream`, which may be NULL. */
 void stream_poll(struct stream *stream, struct pollfd *watched, size_t count, int timeout_ms);
 
 /* The refusal for a wait that timed out. */

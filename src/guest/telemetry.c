@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "guest/channel.h"
 #include "guest/hearsay_bytes.h"
 #include "guest/session.h"
 #include "guest/stream.h"
@@ -47,7 +48,7 @@ json_t *telemetry_decode(const char *lines, size_t length)
 int guest_read_telemetry(struct guest *guest, json_t **out, struct err *e)
 {
     struct task_spec task = {.kind = OPEN_TELEMETRY, .flags = OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL};
-    int64_t deadline = clock_steady_ms() + guest_timeout_ms(guest);
+    int64_t deadline = clock_steady_ms() + guest->timeout_ms;
     AUTO_STREAM struct stream *stream = NULL;
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     if (!said)

@@ -1,5 +1,5 @@
 /*
- * connections.h: bounds the connections of one listener that no known caller answers for.
+ * connections.h: bounds a listener's connections that carry no authenticated request.
  *
  * A connection counts against its caller while it carries a request with a valid token. At any
  * other time it is idle: it has sent nothing yet, or part of a head, or an anonymous request, or it

@@ -46,7 +46,9 @@ size_t http_head_find(const struct http_head *head, const char *name, const char
  */
 bool http_head_framing(const struct http_head *head, bool *is_chunked, uint64_t *length);
 
-/* Groups of fields that a proxy may write itself. Those about the connection it always does. */
+/*
+ * A proxy always writes the connection's fields itself. These name further groups that it writes.
+ */
 enum { HTTP_OWN_UPGRADE = 1, HTTP_OWN_FRAMING = 2, HTTP_OWN_HOST = 4, HTTP_OWN_DATE = 8 };
 
 /* Whether a proxy that writes the groups in `own` passes this field on. */

@@ -30,14 +30,6 @@ unsigned url_path_fit(const struct url_path *path, const char *pattern)
     return *pattern ? 0 : score;
 }
 
-static bool is_utf8(const char *text)
-{
-    size_t left = strlen(text);
-    for (size_t length; (length = utf8_length((const uint8_t *)text, left)); left -= length)
-        text += length;
-    return left == 0;
-}
-
 /* What is decoded from a URL goes on as a C string, into JSON and into the database. */
 static int check_encoding(const char *target, struct err *e)
 {
@@ -47,7 +39,7 @@ static int check_encoding(const char *target, struct err *e)
     size_t length = MHD_http_unescape(decoded);
     if (length != strlen(decoded))
         return err_bad_request(e, "the URL holds a NUL (%%00)");
-    return is_utf8(decoded) ? 0 : err_bad_request(e, "the URL is not UTF-8");
+    return text_is_utf8(decoded, length) ? 0 : err_bad_request(e, "the URL is not UTF-8");
 }
 
 int url_path_split(const char *target, struct url_path *out, struct err *e)

@@ -94,7 +94,7 @@ struct upgrade_handler {
     void *state;
     /* Runs after the 101, with the socket and what was already read from it. */
     void (*run)(void *state, int socket, const void *early, size_t early_length);
-    void (*close)(void *state); /* always, once */
+    void (*close)(void *state); /* always, once, unless it is NULL */
 };
 
 int reply_upgrade(struct request *request, const char *const *headers,

@@ -10,7 +10,7 @@
 
 #define RESPONSE_READER_BYTES 16384
 
-/* It starts as zeros, but for its first two members. Its owner frees `head`. */
+/* Zero-initialise it, and set `receive` and `state`. The owner frees `head`. */
 struct response_reader {
     /* Returns a count, 0 at the end, -EAGAIN, or another negative errno. */
     ssize_t (*receive)(void *state, void *out, size_t size);

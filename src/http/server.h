@@ -5,7 +5,7 @@
 
 /* What the application decides from a request's head. It starts as zeros. */
 struct request_terms {
-    bool is_accounted; /* its caller is known and answers for it, so its connection is not idle */
+    bool is_accounted; /* the caller is authenticated, so its connection is not idle */
     enum {
         BODY_IS_DROPPED,
         BODY_IS_JSON,

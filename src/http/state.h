@@ -11,7 +11,6 @@
 #define IDLE_TIMEOUT_SECONDS 120
 
 struct server {
-
     struct server_options options;
     struct MHD_Daemon *daemon;
     struct idle_connections idle;

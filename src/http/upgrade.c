@@ -17,7 +17,8 @@ struct upgrade {
 
 void upgrade_discard(struct upgrade *upgrade)
 {
-    upgrade->handler.close(upgrade->handler.state);
+    if (upgrade->handler.close)
+        upgrade->handler.close(upgrade->handler.state);
     buf_free(&upgrade->early);
     free(upgrade);
 }
@@ -75,7 +76,8 @@ int reply_upgrade(struct request *request, const char *const *headers,
 {
     request->upgrade = malloc(sizeof *request->upgrade);
     if (!request->upgrade) {
-        handler.close(handler.state);
+        if (handler.close)
+            handler.close(handler.state);
         return err_no_memory(e);
     }
     *request->upgrade = (struct upgrade){.server = request->server, .handler = handler};

@@ -19,7 +19,7 @@ static const struct {
     {IPV4(168, 63, 129, 16), 32, true}, /* Azure's services for the host */
     {IPV4(169, 254, 0, 0), 16, true},   /* link-local, with most clouds' metadata */
     {IPV4(172, 16, 0, 0), 12, true},    /* private */
-    {IPV4(192, 0, 0, 0), 24, false},    /* protocol assignments; see plan.h */
+    {IPV4(192, 0, 0, 0), 24, false},    /* protocol assignments; see address_plan.h */
     {IPV4(192, 0, 2, 0), 24, true},     /* documentation */
     {IPV4(192, 88, 99, 0), 24, true},   /* 6to4 relays */
     {IPV4(192, 168, 0, 0), 16, true},   /* private */

@@ -18,6 +18,9 @@
 /* Loads the rules into the caller's namespace. Returns the descriptor for the calls below. */
 int firewall_open(struct err *e);
 
-/* Lets the guest reach `addresses` too or, given `ranges`, exactly both. It is one transaction. */
+/*
+ * Adds `addresses` to what the guest may reach. With `ranges`, it replaces everything by both. Each
+ * call is one transaction.
+ */
 int firewall_update(int fd, const struct range_set *ranges, const uint32_t *addresses, size_t count,
                     struct err *e);

@@ -38,7 +38,7 @@ int network_open(const struct network_options *options, struct network **out, st
 void network_close(struct network *network);
 DEFINE_DROP(struct network *, network_close)
 
-/* Call one of these two, once. The guest sets its own end up, as plan.h says. */
+/* Call one of these two, once. The guest sets its own end up, as address_plan.h says. */
 int network_attach_namespace(struct network *network, int namespace_fd, struct err *e);
 /* Makes a tap with virtio headers, for a VMM. The descriptor becomes the caller's. */
 int network_attach_tap(struct network *network, int *tap_fd, struct err *e);

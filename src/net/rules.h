@@ -7,7 +7,7 @@
 
 #define NETWORK_PACKED_MAX 65536
 
-/* Appends at most NETWORK_PACKED_MAX bytes.  */
+/* Appends at most NETWORK_PACKED_MAX bytes. */
 int network_policy_pack(const struct network_policy *policy, struct buf *out, struct err *e);
 
 /* Zero-initialised means that nothing is allowed. */

@@ -84,13 +84,13 @@ static int insert_all(struct db *db, const struct buf *batch, struct err *e)
     for (size_t at = 0; at < batch->length; at += sizeof(struct activity_row)) {
         const struct activity_row *row = (const struct activity_row *)(batch->bytes + at);
         /* An earlier try may have committed without our hearing of it. */
-        if (db_run(db,
-                   "INSERT INTO activity VALUES ($1, $2, $3, $4, $5, $6, $7)"
-                   " ON CONFLICT DO NOTHING",
-                   DB_ARGS(DB_STR(row->id), DB_STR(row->project_id), DB_STR(row->actor),
-                           DB_STR(row->verb), DB_STR(row->object), DB_INT(row->times),
-                           DB_INT(row->created_at)),
-                   NULL, NULL, e) < 0)
+        if (db_exec(db,
+                    "INSERT INTO activity VALUES ($1, $2, $3, $4, $5, $6, $7)"
+                    " ON CONFLICT DO NOTHING",
+                    DB_ARGS(DB_STR(row->id), DB_STR(row->project_id), DB_STR(row->actor),
+                            DB_STR(row->verb), DB_STR(row->object), DB_INT(row->times),
+                            DB_INT(row->created_at)),
+                    e) < 0)
             return err_code(e);
     }
     return transaction_commit(&transaction, e);

@@ -59,8 +59,8 @@ int projects_list(struct service *service, const struct page_request *page, stru
 bool project_is_deleted(struct service *service, const char *id)
 {
     struct err ignored;
-    return db_run(service->db, "SELECT 1 FROM projects WHERE id = $1 AND deleted_at > 0",
-                  DB_ARGS(DB_STR(id)), NULL, NULL, &ignored) > 0;
+    return db_exec(service->db, "SELECT 1 FROM projects WHERE id = $1 AND deleted_at > 0",
+                   DB_ARGS(DB_STR(id)), &ignored) > 0;
 }
 
 int project_set_limits(struct service *service, const char *name, const json_t *limits,

@@ -51,8 +51,8 @@ int token_authenticate(struct service *service, const char *text, struct token_c
 
 int token_revoke(struct service *service, const char *id, struct token_row *out, struct err *e)
 {
-    if (db_run(service->db, "UPDATE tokens SET revoked_at = $1 WHERE id = $2 AND revoked_at = 0",
-               DB_ARGS(DB_INT(clock_wall_ms()), DB_STR(id)), NULL, NULL, e) < 0)
+    if (db_exec(service->db, "UPDATE tokens SET revoked_at = $1 WHERE id = $2 AND revoked_at = 0",
+                DB_ARGS(DB_INT(clock_wall_ms()), DB_STR(id)), e) < 0)
         return err_code(e);
     int found = row_get(service->db, &token_table, id, out, e);
     if (found == 0)

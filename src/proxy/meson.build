@@ -1,6 +1,5 @@
 proxy_sources = files(
   'forward.c',
-  'forward_relay.c',
   'peer.c',
   'preview.c',
   'preview_connection.c',

@@ -170,12 +170,8 @@ static void serve_tunnel(void *service, int socket, const void *early, size_t ea
     preview_serve(service, NULL, socket, -1, &state);
 }
 
-static void keep_service(void *service)
-{
-}
-
 int preview_accept_tunnel(struct service *service, struct request *request, struct err *e)
 {
     return preview_forward_accept(service, request,
-                                  (struct upgrade_handler){service, serve_tunnel, keep_service}, e);
+                                  (struct upgrade_handler){service, serve_tunnel, NULL}, e);
 }

@@ -90,13 +90,13 @@ static int read_request(struct port_connection *conn, struct err *e)
 }
 
 static int find_target(struct port_connection *conn, struct service *service, const char *domain,
-                       struct route_target *out, struct err *e)
+                       struct port_target *out, struct err *e)
 {
     char *rest = conn->request.host;
     const char *subdomain = strsep(&rest, ".");
     if (!rest || (domain && strcasecmp(rest, domain) != 0) || !name_is_valid(subdomain))
         return err_not_found(e, "no sandbox is at this address");
-    return route_find(service, subdomain, out, e);
+    return port_find(service, subdomain, out, e);
 }
 
 static int admit(struct port_connection *conn, const char *project, struct err *e)
@@ -111,7 +111,7 @@ static int admit(struct port_connection *conn, const char *project, struct err *
 
 /* Returns 1 if another host has served the connection. */
 static int forward_if_remote(struct port_connection *conn, struct service *service,
-                             const struct route_target *target, struct err *e)
+                             const struct port_target *target, struct err *e)
 {
     AUTO_BUF struct buf received = {0};
     buf_add(&received, conn->to_guest.bytes, conn->to_guest.length);
@@ -120,7 +120,7 @@ static int forward_if_remote(struct port_connection *conn, struct service *servi
 }
 
 static int open_tunnel(struct port_connection *conn, struct service *service,
-                       const struct route_target *target, struct err *e)
+                       const struct port_target *target, struct err *e)
 {
     if (session_hold(service, target->project, target->session, &conn->session, e) < 0)
         return err_code(e);
@@ -232,7 +232,7 @@ static void linger(struct port_connection *conn)
 static int serve(struct port_connection *conn, struct service *service, const char *domain,
                  struct err *e)
 {
-    struct route_target target;
+    struct port_target target;
     if (read_request(conn, e) < 0 || find_target(conn, service, domain, &target, e) < 0 ||
         admit(conn, target.project, e) < 0)
         return err_code(e);

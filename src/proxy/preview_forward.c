@@ -41,7 +41,7 @@ static int open_tunnel(struct service *service, const struct destination *destin
     return 0;
 }
 
-int preview_forward(struct service *service, const struct route_target *target,
+int preview_forward(struct service *service, const struct port_target *target,
                     const struct buf *received, int socket, int stop_fd, struct err *e)
 {
     AUTO(peer_close_drop) struct peer *peer = NULL;

@@ -15,7 +15,7 @@
  * `received` is all that has been read from `socket`. Returns 1 once another host has served the
  * connection, and 0 if this one should. Ends early once `stop_fd` is readable.
  */
-int preview_forward(struct service *service, const struct route_target *target,
+int preview_forward(struct service *service, const struct port_target *target,
                     const struct buf *received, int socket, int stop_fd, struct err *e);
 /* Checks that a request for PORT_TUNNEL_PATH comes from a host, and upgrades it to `handler`. */
 int preview_forward_accept(struct service *service, struct request *request,

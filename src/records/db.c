@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "records/driver.h"
 
-enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, ANSWER_TIMEOUT_S = 60 };
+enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, REPLY_TIMEOUT_S = 60 };
 
 struct db {
     const struct db_driver *driver;
@@ -230,7 +230,7 @@ int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e)
     db->target = (struct db_target){.url = db->url,
                                     .dir_fd = dir_fd,
                                     .connect_timeout = CONNECT_TIMEOUT_S * SECOND_MS,
-                                    .answer_timeout = ANSWER_TIMEOUT_S * SECOND_MS,
+                                    .reply_timeout = REPLY_TIMEOUT_S * SECOND_MS,
                                     .primary = &db->primary};
     if (!postgres && strstr(url, "://"))
         return err_set(e, -EINVAL, "the database must be postgres://... or a SQLite file's path");
@@ -239,13 +239,13 @@ int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e)
     return 0;
 }
 
-int db_reserve(struct db *db, int64_t connect_timeout, int64_t answer_timeout, struct err *e)
+int db_reserve(struct db *db, int64_t connect_timeout, int64_t reply_timeout, struct err *e)
 {
     if (!(db->reserved = new_pool(db->driver)))
         return err_no_memory(e);
     db->target.connect_timeout = connect_timeout;
     db->reserved->target = db->target;
-    db->reserved->target.answer_timeout = answer_timeout;
+    db->reserved->target.reply_timeout = reply_timeout;
     db->reserved->target.reserved = true;
     return 0;
 }

@@ -34,7 +34,7 @@ DEFINE_DROP(struct db *, db_close)
  * Sets aside one connection, with timeouts of its own, for statements that must not queue behind
  * others. All later connections give up on a host after `connect_timeout` too. Call it once.
  */
-int db_reserve(struct db *db, int64_t connect_timeout, int64_t answer_timeout, struct err *e);
+int db_reserve(struct db *db, int64_t connect_timeout, int64_t reply_timeout, struct err *e);
 /* That connection, as a database that `db` owns. It is not for transactions. */
 struct db *db_reserved(const struct db *db);
 
@@ -61,6 +61,9 @@ typedef int db_visitor(void *context, const char *const *columns, size_t count, 
 /* `args` and `visit` may be NULL. Returns how many rows it gave or changed. */
 int db_run(struct db *db, const char *sql, const struct db_value *args, db_visitor *visit,
            void *context, struct err *e);
+
+/* For a statement whose rows, if it gives any, are only counted. */
+#define db_exec(db, sql, args, e) db_run(db, sql, args, NULL, NULL, e)
 
 /* For a query that gives at most one row of numbers; `out` has room for each column. */
 int db_numbers(struct db *db, const char *sql, const struct db_value *args, int64_t *out,

@@ -14,7 +14,7 @@ struct db_target {
     const char *url;
     int dir_fd;
     _Atomic int64_t connect_timeout; /* for each host in the URL */
-    int64_t answer_timeout;
+    int64_t reply_timeout;
     /* A reserved connection is tried once, and the URL cannot lengthen its timeout. */
     bool reserved;
     /* Identifies the server that the newest connection of any pool has reached. */

@@ -76,8 +76,8 @@ static int convert_batch(struct db *db, char last[static ID_SIZE], struct err *e
         AUTO_BUF struct buf text = {0};
         json_append(&text, settings);
         if (buf_check(&text, e) < 0 ||
-            db_run(db, "UPDATE sandboxes SET settings = $2 WHERE id = $1",
-                   DB_ARGS(DB_STR(id), DB_STR(text.bytes)), NULL, NULL, e) < 0)
+            db_exec(db, "UPDATE sandboxes SET settings = $2 WHERE id = $1",
+                    DB_ARGS(DB_STR(id), DB_STR(text.bytes)), e) < 0)
             return err_code(e);
         text_copy(last, ID_SIZE, id);
     }

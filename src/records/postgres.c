@@ -108,7 +108,7 @@ static int await_result(struct db_connection *connection, int64_t deadline, stru
         int64_t now = clock_steady_ms();
         if (now >= deadline)
             return err_set(e, -EAGAIN, "PostgreSQL: %s gave no answer for %" PRId64 " ms",
-                           PQhost(handle), connection->target->answer_timeout);
+                           PQhost(handle), connection->target->reply_timeout);
         io_wait(PQsocket(handle), unsent ? POLLIN | POLLOUT : POLLIN,
                 MIN(deadline, now + FAILOVER_CHECK_MS));
         if (!PQconsumeInput(handle))
@@ -120,7 +120,7 @@ static int await_result(struct db_connection *connection, int64_t deadline, stru
 /* Completes a PQsend call that returned `sent`. `*last` gets the last result, if all went well. */
 static int finish(struct db_connection *connection, int sent, PGresult **last, struct err *e)
 {
-    int64_t deadline = clock_steady_ms() + connection->target->answer_timeout;
+    int64_t deadline = clock_steady_ms() + connection->target->reply_timeout;
     if (!sent)
         return fail(-EAGAIN, PQerrorMessage(connection->handle), e);
     while (await_result(connection, deadline, e) == 0) {
@@ -210,8 +210,8 @@ static const char *option_of(const PQconninfoOption *options, const char *keywor
 }
 
 /*
- * libpq's own complaints would quote the password. It ends one at the first '@' or '/', and takes
- * the rest for a host, a port or a database, which it would name in a failure to connect.
+ * libpq's own error messages would quote the password. It ends one at the first '@' or '/', and
+ * takes the rest for a host, a port or a database, which it would name in a failure to connect.
  */
 static int check_url(const char *url, struct err *e)
 {

@@ -44,7 +44,7 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
     };
     int total = 0;
     for (size_t i = 0; i < COUNT_OF(purges); i++) {
-        int count = db_run(db, purges[i].sql, DB_ARGS(DB_INT(now - purges[i].age)), NULL, NULL, e);
+        int count = db_exec(db, purges[i].sql, DB_ARGS(DB_INT(now - purges[i].age)), e);
         if (count < 0)
             return count;
         total += count;
@@ -91,7 +91,7 @@ int purge_excess_rows(struct db *db, const char *project, const struct purge_cut
     int total = 0;
     for (size_t i = 0; i < COUNT_OF(purges); i++) {
         const struct db_value *args = DB_ARGS(DB_STR(project), DB_INT(purges[i].cutoff));
-        int count = purges[i].cutoff ? db_run(db, purges[i].sql, args, NULL, NULL, e) : 0;
+        int count = purges[i].cutoff ? db_exec(db, purges[i].sql, args, e) : 0;
         if (count < 0)
             return count;
         total += count;

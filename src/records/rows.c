@@ -54,11 +54,11 @@ static const struct table_column sandbox_columns[] = {
 const struct table sandbox_table = TABLE("sandboxes", sandbox_columns);
 #undef ROW
 
-#define ROW struct route_row
-static const struct table_column route_columns[] = {
+#define ROW struct port_row
+static const struct table_column port_columns[] = {
     C(subdomain), C(sandbox_id), C(port),
 };
-const struct table route_table = TABLE("routes", route_columns);
+const struct table port_table = TABLE("routes", port_columns);
 #undef ROW
 
 #define ROW struct session_row
@@ -93,7 +93,7 @@ const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
 #define ROW struct node_row
 static const struct table_column node_columns[] = {
     C(id), C(address), C(runtime), C(max_sandboxes), C(max_memory_mb), C(lease), C(heartbeat),
-    C(seen_at), C(draining), C(gone),
+    C(seen_at), C(guest_writes_disks), C(draining), C(gone),
 };
 const struct table node_table = TABLE("nodes", node_columns);
 #undef ROW

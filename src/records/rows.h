@@ -76,11 +76,11 @@ struct sandbox_row {
 };
 DECLARE_TABLE(sandbox)
 
-struct route_row {
+struct port_row {
     char subdomain[ID_SIZE], sandbox_id[ID_SIZE];
     int64_t port;
 };
-DECLARE_TABLE(route)
+DECLARE_TABLE(port)
 
 struct session_row {
     char id[ID_SIZE], project_id[ID_SIZE], sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
@@ -151,7 +151,8 @@ struct node_row {
     char id[ID_SIZE], address[ADDRESS_SIZE], runtime[16];
     int64_t max_sandboxes, max_memory_mb;
     int64_t lease, heartbeat; /* it is lost once the count has stood still for a lease */
-    int64_t seen_at;          /* by its own clock: only for show */
+    int64_t seen_at;          /* by its own clock; never decides that it is lost */
+    bool guest_writes_disks;  /* its runtime's trait */
     bool draining, gone;
 };
 DECLARE_TABLE(node)

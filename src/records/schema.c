@@ -110,7 +110,9 @@ static const char *const second[] = {
     "ALTER TABLE sessions DROP COLUMN guest_written;"
     "ALTER TABLE sessions DROP COLUMN overlay_bytes",
 
-    "ALTER TABLE sessions ADD COLUMN seen_at" NUMBER " DEFAULT 0",
+    "ALTER TABLE sessions ADD COLUMN seen_at" NUMBER " DEFAULT 0;"
+    "ALTER TABLE nodes ADD COLUMN guest_writes_disks" NUMBER " DEFAULT 0;"
+    "UPDATE nodes SET guest_writes_disks = 1 WHERE runtime = 'vm'",
 
     "UPDATE sessions SET network_policy = "
     RENAME_KEY(RENAME_KEY(RENAME_KEY("network_policy", "allowedDomains", "domains"),
@@ -134,8 +136,8 @@ static int apply(struct transaction *transaction, int64_t version, struct err *e
     }
     if (migration->convert && migration->convert(transaction, e) < 0)
         return err_wrap(e, "migration %" PRId64, version);
-    return db_run(transaction->db, "INSERT INTO migrations VALUES ($1, $2)",
-                  DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), NULL, NULL, e);
+    return db_exec(transaction->db, "INSERT INTO migrations VALUES ($1, $2)",
+                   DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), e);
 }
 
 static int migrate(struct db *db, struct err *e)

@@ -183,7 +183,7 @@ static int run_with_row(struct db *db, const struct buf *sql, const struct table
         values.value[i] = value_of(column, (const char *)row + column->offset, &values.json[i]);
         failed |= values.json[i].failed;
     }
-    return failed ? err_no_memory(e) : db_run(db, sql->bytes, values.value, NULL, NULL, e);
+    return failed ? err_no_memory(e) : db_exec(db, sql->bytes, values.value, e);
 }
 
 int row_insert(struct db *db, const struct table *table, const void *row, struct err *e)

@@ -40,7 +40,7 @@ static int insert_row(void *context, const char *const *values, size_t count, st
     struct db_value args[MAX_COLUMNS + 1] = {{0}};
     for (size_t i = 0; i < count; i++)
         args[i] = copy->is_number[i] ? DB_INT(strtoll(values[i], NULL, 10)) : DB_STR(values[i]);
-    return db_run(copy->to, copy->insert.bytes, args, NULL, NULL, e);
+    return db_exec(copy->to, copy->insert.bytes, args, e);
 }
 
 static int copy_table(struct db *from, struct db *to, const char *table, struct err *e)
@@ -63,7 +63,7 @@ static int note_table(void *names, const char *const *values, size_t count, stru
     return json_array_append_new(names, json_string(values[0])) < 0 ? err_no_memory(e) : 0;
 }
 
-int db_transfer(struct db *from, struct db *to, struct err *e)
+int db_transfer(struct db *from, struct transaction *to, struct err *e)
 {
     AUTO_JSON json_t *tables = json_array();
     if (db_run(from,
@@ -74,7 +74,7 @@ int db_transfer(struct db *from, struct db *to, struct err *e)
     int total = 0;
     for (size_t i = 0; i < json_array_size(tables); i++) {
         const char *table = json_string_value(json_array_get(tables, i));
-        int rows = copy_table(from, to, table, e);
+        int rows = copy_table(from, to->db, table, e);
         if (rows < 0)
             return err_wrap(e, "copying the table %s", table);
         total += rows;

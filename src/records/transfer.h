@@ -3,5 +3,5 @@
 
 #include "records/db.h"
 
-/* Run it in a transaction on `to`, whose tables are empty. Returns how many rows it copied. */
-int db_transfer(struct db *from, struct db *to, struct err *e);
+/* The tables of `to` are empty. Returns how many rows it copied. */
+int db_transfer(struct db *from, struct transaction *to, struct err *e);

@@ -40,8 +40,7 @@ struct launcher_setup {
 
 /* Each of these requests brings one descriptor. */
 enum launcher_request_type {
-    LAUNCHER_FORK_SUPERVISOR =
-        1, /* brings the socket to serve; the first reply there has the supervisor's pidfd */
+    LAUNCHER_FORK_SUPERVISOR = 1, /* brings the socket to serve; its first reply has a pidfd */
     LAUNCHER_SWEEP, /* brings a socket, and replies when what dead supervisors left is cleared */
     LAUNCHER_KILL,  /* brings a pidfd, which is ignored unless it is of the launcher's own child */
     LAUNCHER_ADOPT, /* brings a disk server's pidfd, which has to be of the daemon's own child */

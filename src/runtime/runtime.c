@@ -15,7 +15,7 @@ DEFINE_DROP(struct runtime *, runtime_close)
 /* The drivers, with the strongest isolation first. */
 static const struct runtime_driver *const drivers[] = {&qemu_driver, &container_driver};
 
-/* Without a name, it picks the first driver that works here without emulation, else the first. */
+/* With no name, returns the first driver that works here without emulation, or else the first. */
 static const struct runtime_driver *find_driver(const char *wanted, struct err *e)
 {
     for (size_t i = 0; i < COUNT_OF(drivers); i++) {

@@ -86,7 +86,7 @@ struct machine_spec {
      * /disk0 and /disk1, where nothing can be executed. Otherwise disk 0 becomes the root.
      */
     bool reader;
-    const struct network_policy *network_policy; /*  NULL for no network at all */
+    const struct network_policy *network_policy; /* NULL for no network at all */
 };
 
 struct machine;

@@ -84,7 +84,7 @@ int admission_check(struct service *service, const struct project_row *project, 
 
 int admission_check_ready(struct service *service, struct err *e)
 {
-    if (db_run(service->db, "SELECT 1", NULL, NULL, NULL, e) < 0) {
+    if (db_exec(service->db, "SELECT 1", NULL, e) < 0) {
         log_error("%s", e->text);
         return err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE, "the database cannot be reached");
     }

@@ -3,7 +3,7 @@
 
 #include "service/service.h"
 
-/* Only a check in the transaction that records the start is binding. Any other is a forecast. */
+/* The result is binding only inside the transaction that records the start. */
 int admission_check(struct service *service, const struct project_row *project, int64_t vcpus,
                     int64_t memory_mb, struct err *e);
 

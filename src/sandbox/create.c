@@ -93,33 +93,20 @@ static int start_new(struct service *service, struct sandbox_view *view,
     return sandbox_view_refresh(service, view, e);
 }
 
-static int create_drafted(struct service *service, const struct sandbox_spec *spec,
-                          struct sandbox_view *out, struct err *e)
-{
-    if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
-                        : start_from_image(service, spec, &out->sandbox, e)) < 0)
-        return err_code(e);
-    return start_new(service, out, spec->fetch.url ? &spec->fetch : NULL, e);
-}
-
 int sandbox_create(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct sandbox_view *out, struct err *e)
 {
     if (draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0)
         return err_code(e);
-    return create_drafted(service, spec, out, e);
-}
-
-int sandbox_create_exclusive(struct service *service, const char *project,
-                             const struct sandbox_spec *spec, struct sandbox_view *out,
-                             struct err *e)
-{
-    if (draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0)
+    if (spec->exclusive) {
+        out->sandbox.settings.exclusive = true;
+        out->sandbox.settings.persistent = false;
+        out->sandbox.settings.auto_resume = TOGGLE_OFF;
+    }
+    if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
+                        : start_from_image(service, spec, &out->sandbox, e)) < 0)
         return err_code(e);
-    out->sandbox.settings.exclusive = true;
-    out->sandbox.settings.persistent = false;
-    out->sandbox.settings.auto_resume = TOGGLE_OFF;
-    return create_drafted(service, spec, out, e);
+    return start_new(service, out, spec->fetch.url ? &spec->fetch : NULL, e);
 }
 
 /* Orders the arrival of live forks against the cuts that could serve them. */
@@ -177,7 +164,7 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
             return err_moved(e);
         return snapshot_for_live_fork(live, arrived, fork, e);
     }
-    /* The current snapshot is older than the stop, so a fork from it would quietly lack work. */
+    /* An unsaved disk is saved first, or the fork would lack its work. */
     int saved = unsaved_disk_save_any(service, &source->session, &source->admitted, e);
     if (saved < 0 || (saved && sandbox_view_refresh(service, source, e) < 0))
         return err_code(e);
@@ -197,7 +184,6 @@ static int check_room(struct service *service, const struct sandbox_row *fork, s
 static int fork_at_snapshot(struct service *service, const struct sandbox_spec *spec,
                             struct sandbox_view *out, struct err *e)
 {
-
     if (start_from_snapshot(service, spec->snapshot, &out->sandbox, e) < 0 ||
         snapshot_prolong_temporary(service->db, out->sandbox.snapshot_id, e) < 0)
         return err_code(e);

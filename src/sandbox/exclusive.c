@@ -8,7 +8,9 @@
 int exclusive_open(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct exclusive_sandbox *out, struct err *e)
 {
-    if (sandbox_create_exclusive(service, project, spec, &out->view, e) < 0)
+    struct sandbox_spec borrowed = *spec;
+    borrowed.exclusive = true;
+    if (sandbox_create(service, project, &borrowed, &out->view, e) < 0)
         return err_code(e);
     out->session = live_hold(service, out->view.session.id);
     return out->session ? 0 : session_refuse(STATUS_STOPPED, e);

@@ -126,11 +126,6 @@ struct live_session *live_hold(struct service *service, const char *session_id)
     return live;
 }
 
-void live_hold_again(struct live_session *live)
-{
-    live->holders++;
-}
-
 void session_release(struct live_session *session)
 {
     if (--session->holders > 0)
@@ -170,7 +165,7 @@ void live_await_none(struct service *service)
         pthread_cond_wait(&service->live->removed, &service->live->lock);
 }
 
-/* Returns whether it has any. The caller holds the index's lock. */
+/* Returns whether the project has any sessions. The caller holds the index's lock. */
 static bool disown_sessions(struct service *service, const char *project)
 {
     bool any = false;

@@ -33,10 +33,10 @@ struct live_session {
     atomic_bool persistent;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
 
-    const char *_Atomic halt_reason; /* these three are halt.c's */
+    const char *_Atomic halt_reason; /* only halt.c writes these three */
     _Atomic int64_t kill_at, halted_at;
-    atomic_bool has_halt_task, has_locking_task; /* the watch need not start another */
-    int64_t usage_noted_at;                      /* these two are usage.c's */
+    atomic_bool has_halt_task, has_locking_task; /* the watch has started one */
+    int64_t usage_noted_at;                      /* only usage.c uses these two */
     struct machine_usage usage_noted;
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
@@ -62,7 +62,7 @@ struct live_session *live_hold(struct service *service, const char *session_id);
 /* As session_hold, but a session that has been told to halt counts too: it still has a disk. */
 int live_hold_running(struct service *service, const char *project, const char *session_id,
                       struct live_session **out, struct err *e);
-void live_hold_again(struct live_session *live);
+
 /* Returns whether it is still running. Ask with the sandbox's lock, before using its parts. */
 bool live_is_running(struct live_session *live);
 

@@ -9,23 +9,22 @@
 
 struct service;
 
-#define ROUTE_URL_SIZE 320
+#define PORT_URL_SIZE 320
 
-struct route_target {
+struct port_target {
     char project[ID_SIZE];
     char session[ID_SIZE]; /* the sandbox's latest, which may have stopped */
     uint16_t port;
 };
 
 /* Refuses with -ENOENT. */
-int route_find(struct service *service, const char *subdomain, struct route_target *out,
-               struct err *e);
+int port_find(struct service *service, const char *subdomain, struct port_target *out,
+              struct err *e);
 
 /* Makes the table match the sandbox's ports. A port that stays keeps its subdomain. */
-int routes_update(struct transaction *transaction, const struct sandbox_row *sandbox,
-                  struct err *e);
-int routes_list(struct db *db, const char *sandbox_id, struct rows *out, struct err *e);
+int ports_update(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e);
+int ports_list(struct db *db, const char *sandbox_id, struct rows *out, struct err *e);
 
 /* Such as http://<subdomain>.localhost:7421. Returns `out`. */
-const char *route_url(char out[static ROUTE_URL_SIZE], const struct service *service,
-                      const char *subdomain);
+const char *port_url(char out[static PORT_URL_SIZE], const struct service *service,
+                     const char *subdomain);

@@ -29,13 +29,13 @@ static int erase_records(struct service *service, const char *name, struct proje
     if (text_equal(project->name, DEFAULT_PROJECT))
         return err_bad_request(e, "the default project cannot be deleted");
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
-        if (db_run(service->db, statements[i], DB_ARGS(DB_STR(project->id)), NULL, NULL, e) < 0)
+        if (db_exec(service->db, statements[i], DB_ARGS(DB_STR(project->id)), e) < 0)
             return err_code(e);
     }
-    if (db_run(service->db,
-               "UPDATE projects SET name = id, wrapped_keys = '', stored_bytes = 0,"
-               " sandbox_count = 0, deleted_at = $2 WHERE id = $1",
-               DB_ARGS(DB_STR(project->id), DB_INT(clock_wall_ms())), NULL, NULL, e) < 0)
+    if (db_exec(service->db,
+                "UPDATE projects SET name = id, wrapped_keys = '', stored_bytes = 0,"
+                " sandbox_count = 0, deleted_at = $2 WHERE id = $1",
+                DB_ARGS(DB_STR(project->id), DB_INT(clock_wall_ms())), e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }

@@ -13,9 +13,12 @@
  */
 int recovery_start(struct service *service, struct err *e);
 
-/* Does the first of those steps for one session, under its sandbox's lock. Returns 1 if it did. */
+/*
+ * Ends a session that has a row but no machine. The caller holds its sandbox's lock. Returns 1 if
+ * the session has now ended.
+ */
 int recovery_mend_session(struct service *service, struct session_row *session, struct err *e);
-/* Does the last of those steps alone. */
+/* Removes the overlays that no row names. */
 int recovery_remove_unnamed_disks(struct service *service, struct err *e);
 
 /* Has the watch end any session whose row another host has ended or deleted. */

@@ -29,29 +29,29 @@ int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct 
 static int run_for(struct transaction *transaction, const struct sandbox_row *sandbox,
                    const char *sql, struct err *e)
 {
-    return db_run(transaction->db, sql, DB_ARGS(DB_STR(sandbox->id)), NULL, NULL, e);
+    return db_exec(transaction->db, sql, DB_ARGS(DB_STR(sandbox->id)), e);
 }
 
-static int write_tags_and_routes(struct transaction *transaction, const struct sandbox_row *sandbox,
-                                 struct err *e)
+static int write_tags_and_ports(struct transaction *transaction, const struct sandbox_row *sandbox,
+                                struct err *e)
 {
     const char *name;
     json_t *value;
     json_object_foreach (sandbox->settings.tags, name, value) {
-        if (db_run(transaction->db, "INSERT INTO tags VALUES ($1, $2, $3)",
-                   DB_ARGS(DB_STR(sandbox->id), DB_STR(name), DB_STR(json_string_value(value))),
-                   NULL, NULL, e) < 0)
+        if (db_exec(transaction->db, "INSERT INTO tags VALUES ($1, $2, $3)",
+                    DB_ARGS(DB_STR(sandbox->id), DB_STR(name), DB_STR(json_string_value(value))),
+                    e) < 0)
             return err_code(e);
     }
-    return routes_update(transaction, sandbox, e);
+    return ports_update(transaction, sandbox, e);
 }
 
 static int count_in_project(struct transaction *transaction, const char *project, int change,
                             struct err *e)
 {
-    return db_run(transaction->db,
-                  "UPDATE projects SET sandbox_count = sandbox_count + $2 WHERE id = $1",
-                  DB_ARGS(DB_STR(project), DB_INT(change)), NULL, NULL, e);
+    return db_exec(transaction->db,
+                   "UPDATE projects SET sandbox_count = sandbox_count + $2 WHERE id = $1",
+                   DB_ARGS(DB_STR(project), DB_INT(change)), e);
 }
 
 int sandbox_insert(struct transaction *transaction, const struct project_row *project,
@@ -63,7 +63,7 @@ int sandbox_insert(struct transaction *transaction, const struct project_row *pr
     if (result < 0 || quota_check(project, QUOTA_NAMES, project->sandbox_count + 1, e) < 0 ||
         count_in_project(transaction, project->id, 1, e) < 0)
         return err_code(e);
-    return write_tags_and_routes(transaction, sandbox, e);
+    return write_tags_and_ports(transaction, sandbox, e);
 }
 
 int sandbox_save(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
@@ -71,7 +71,7 @@ int sandbox_save(struct transaction *transaction, const struct sandbox_row *sand
     if (row_update(transaction->db, &sandbox_table, sandbox, e) < 0 ||
         run_for(transaction, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0)
         return err_code(e);
-    return write_tags_and_routes(transaction, sandbox, e);
+    return write_tags_and_ports(transaction, sandbox, e);
 }
 
 int sandbox_erase(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)

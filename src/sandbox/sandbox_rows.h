@@ -1,4 +1,5 @@
-/* sandbox_rows.h: a sandbox's row, with the tags and routes that follow from its settings. */
+/* sandbox_rows.h: a sandbox's row, with the tags and exposed ports that follow from its settings.
+ */
 #pragma once
 
 #include "service/service.h"

@@ -21,10 +21,7 @@ void sandbox_view_clear(struct sandbox_view *view);
 
 int sandbox_create(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct sandbox_view *out, struct err *e);
-/* Only exclusive.c calls this. */
-int sandbox_create_exclusive(struct service *service, const char *project,
-                             const struct sandbox_spec *spec, struct sandbox_view *out,
-                             struct err *e);
+
 int sandbox_fork(struct service *service, const char *project, const char *name,
                  const struct sandbox_spec *spec, struct sandbox_view *out, struct err *e);
 int sandbox_get(struct service *service, const char *project, const char *name,

@@ -65,10 +65,12 @@ static int lock_with_disk(struct service *service, const char *project, const ch
 {
     struct disk_row disk;
     int result = lock_session(service, project, id, locked, &out->session, e);
-    if (result == 0)
-        result = locked->live ? 1 : disk_find_unsaved_here(service, id, &disk, e);
-    out->admitted = result > 0 || out->session.status == STATUS_RUNNING;
-    return result;
+    struct err failure;
+    int unsaved = out->session.ended_at
+                      ? disk_find_unsaved_here(service, id, &disk, result < 0 ? &failure : e)
+                      : 0;
+    out->admitted = unsaved > 0 || out->session.status == STATUS_RUNNING;
+    return result < 0 ? result : locked->live ? 1 : unsaved;
 }
 
 int session_stop(struct service *service, const char *project, const char *id,

@@ -44,10 +44,10 @@ void session_log_failure(const char *id, const struct err *e);
 int64_t session_duration(const struct session_row *session);
 
 /*
- * Checks the move, and writes the row and its sandbox's copy of it. The caller
- * sets the time of the move, except for an end that nobody saw.
+ * Checks the move, and writes the row and its sandbox's copy of it. The caller sets the time of the
+ * move, except for an end that nobody saw.
  */
 int session_move(struct transaction *transaction, struct session_row *session, enum status next,
                  struct err *e);
-/* Does the same for a change that leaves the status alone. */
+/* Writes the row and its sandbox's copy, for a change that leaves the status alone. */
 int session_save(struct transaction *transaction, struct session_row *session, struct err *e);

@@ -96,7 +96,6 @@ static int start(struct snapshot_reader *reader, const struct source *first,
                                    .hostname = reader->id,
                                    .vcpus = 1,
                                    .memory_mb = READER_MEMORY_MB,
-
                                    .reader = true};
     AUTO_FD int dir_fd = dir_make(service->disks_fd, reader->id, e);
     if (dir_fd < 0 || machine_assemble(service, &machine, disks, second ? 2 : 1, &reader->machine,

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "base/clock.h"
-#include "catalog/environment.h"
 #include "guest/guest.h"
 #include "service/service.h"
 
@@ -23,9 +22,10 @@
     X(MEMORY, memory_mb)                                                                           \
     X(TIMEOUT, timeout)                                                                            \
     X(PERSISTENT, persistent)                                                                      \
-    X(AUTO_RESUME, auto_resume) X(NO_SUDO, no_sudo) X(SNAPSHOT_LIFETIME, snapshot_lifetime)        \
-        X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env)            \
-            X(TAGS, tags) X(NETWORK, network_policy)
+    X(AUTO_RESUME, auto_resume)                                                                    \
+    X(NO_SUDO, no_sudo)                                                                            \
+    X(SNAPSHOT_LIFETIME, snapshot_lifetime) X(RETENTION, retention) X(PORTS, ports)                \
+        X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) X(NETWORK, network_policy)
 
 #define SETTING_ID(id, member) SETTING_##id,
 enum setting { PATCHABLE_SETTINGS(SETTING_ID) SETTING_COUNT };
@@ -47,6 +47,7 @@ struct sandbox_spec {
     bool image_is_alias;  /* unless the operator has an image of that name, it means the default */
     const char *snapshot; /* to start from in place of an image, or NULL */
     bool live;            /* a fork takes the source's disk as it is now */
+    bool exclusive;       /* only exclusive.c sets this */
     struct fetch_spec fetch;        /* what the guest fetches first, if it has a URL */
     struct settings_patch settings; /* applied to the defaults, or in a fork to the source's */
 };

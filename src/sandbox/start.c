@@ -27,11 +27,9 @@ static void draft_session(struct service *service, const struct sandbox_row *san
 
     *out = (struct session_row){
         .status = STATUS_PENDING,
-
         .vcpus = sandbox->settings.vcpus,
         .memory_mb = sandbox->settings.memory_mb,
         .timeout = sandbox->settings.timeout,
-
         .has_logs = true,
     };
     if (runtime_traits(service->runtime)->network)
@@ -73,15 +71,10 @@ static int take_new_disk(struct transaction *transaction, struct service *servic
 }
 
 /* The last session's work is in no snapshot yet, so the new one carries on with its overlays. */
-static int take_unsaved_disk(struct service *service, const struct disk_row *disk,
-                             struct session_row *session, struct err *e)
+static int check_unsaved_disk(struct service *service, const struct disk_row *disk, struct err *e)
 {
-    AUTO(session_row_clear) struct session_row previous = {0};
     if (disk->guest_written && !runtime_traits(service->runtime)->guest_writes_disks)
         return refuse_guest_written("the sandbox's recovered disk", e);
-    if (session_find(service, session->project_id, disk->session_id, &previous, e) < 0)
-        return err_code(e);
-    TEXT_COPY(session->image_id, previous.image_id);
     return 0;
 }
 
@@ -123,7 +116,7 @@ static int admit(struct service *service, struct sandbox_row *sandbox, struct st
     draft_session(service, sandbox, session);
     if (node_check_open(service, e) < 0 ||
         (start->inherits_disk
-             ? take_unsaved_disk(service, disk, session, e)
+             ? check_unsaved_disk(service, disk, e)
              : take_new_disk(&transaction, service, &project, sandbox, session, disk, e)) < 0 ||
         admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0 ||
         insert_rows(&transaction, service, sandbox, session, disk, e) < 0)
@@ -145,7 +138,7 @@ static int record_running(struct service *service, struct session_row *session, 
     return transaction_commit(&transaction, e);
 }
 
-/* A new sandbox's name is free again, but the session's row stays, with what it used. */
+/* A new sandbox that fails to start is erased, but the session's row stays, with what it used. */
 static int record_failure(struct service *service, const struct sandbox_row *sandbox,
                           const struct start *start, const struct final_usage *usage,
                           struct session_row *session, struct err *e)

@@ -18,7 +18,7 @@ int live_snapshot(struct live_session *live, struct capture capture, struct snap
  */
 int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
               struct snapshot_row *out, struct err *e);
-/* The same, with an automatic snapshot if the sandbox is persistent. */
+/* Stops the session as live_stop does, with an automatic snapshot if the sandbox is persistent. */
 int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
                      struct err *e);
 

@@ -37,13 +37,13 @@ static int write_note(struct transaction *transaction, const struct live_session
                       struct err *e)
 {
     const struct machine_usage *used = &live->usage_noted;
-    return db_run(transaction->db,
-                  "UPDATE sessions SET cpu = $2, ingress = $3, egress = $4, seen_at = $5"
-                  " WHERE id = $1 AND ended_at = 0",
-                  DB_ARGS(DB_STR(live->id), DB_INT(used->cpu_ms), DB_INT(used->ingress_bytes),
-                          DB_INT(used->egress_bytes),
-                          DB_INT(live->usage_noted_at + live->wall_offset)),
-                  NULL, NULL, e);
+    return db_exec(transaction->db,
+                   "UPDATE sessions SET cpu = $2, ingress = $3, egress = $4, seen_at = $5"
+                   " WHERE id = $1 AND ended_at = 0",
+                   DB_ARGS(DB_STR(live->id), DB_INT(used->cpu_ms), DB_INT(used->ingress_bytes),
+                           DB_INT(used->egress_bytes),
+                           DB_INT(live->usage_noted_at + live->wall_offset)),
+                   e);
 }
 
 static int note_usage(struct service *service, struct err *e)

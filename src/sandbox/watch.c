@@ -79,7 +79,7 @@ static void send_task(struct live_session *live, atomic_bool *sent, const char *
 {
     if (atomic_exchange(sent, true))
         return;
-    live_hold_again(live);
+    live->holders++;
     if (!task_start(live->service, share, run, live)) {
         *sent = false;
         session_release(live);

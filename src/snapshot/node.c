@@ -33,7 +33,7 @@ void node_set(uint8_t node[static NODE_BYTES], size_t slot, const struct ref *re
     memcpy(node + slot * HASH_BYTES, ref->hash, HASH_BYTES);
 }
 
-bool node_slot_is_zero(const uint8_t node[static NODE_BYTES], size_t slot)
+static bool node_slot_is_zero(const uint8_t node[static NODE_BYTES], size_t slot)
 {
     return node[locator_offset(slot)] == ORIGIN_ZERO;
 }

@@ -14,7 +14,7 @@ static inline uint64_t level_span(unsigned level)
 
 struct ref node_get(const uint8_t node[static NODE_BYTES], size_t slot);
 void node_set(uint8_t node[static NODE_BYTES], size_t slot, const struct ref *ref);
-bool node_slot_is_zero(const uint8_t node[static NODE_BYTES], size_t slot);
+
 bool node_is_zero(const uint8_t node[static NODE_BYTES]);
 
 struct tree_shape {

@@ -3,7 +3,7 @@
  *
  * Threads: an open pack may be shared.
  * Errors:  -EBADMSG names a pack that is missing, truncated, altered or someone else's. -ESTALE
- * says that it was rewritten since it was opened: open it again.
+ *          says that it was rewritten since it was opened: open it again.
  */
 #pragma once
 

@@ -151,7 +151,7 @@ static int check_bucket(struct store *store, struct err *e)
     TEXT_FORMAT(key, CHECK_FOLDER "%s", name);
     int result = store_put(store, key, key, strlen(key), e);
     if (result == -ENOSPC) {
-        /* Restoring and deleting must still work. */
+        /* A full store must not stop the daemon, since restoring and deleting still work. */
         log_warning("the store is full: %s", e->text);
         return store_list(store, CHECK_FOLDER, look_for, &(struct sought){0}, e);
     }

@@ -4,8 +4,7 @@
  * Trust:   a reply is bounded and checked for its form; redirects are not followed.
  * Threads: safe to share. Connections are kept and reused.
  * Errors:  -ENOENT no such key (never a missing bucket), -ESTALE another version, -ENOSPC full,
- *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing when the time for retries
- * ran out.
+ *          -EACCES refused, -EFBIG past `limit`, -EAGAIN still failing after every retry.
  */
 #pragma once
 

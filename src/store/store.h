@@ -71,7 +71,7 @@ int store_delete(struct store *store, const char *key, struct err *e);
 typedef int store_visitor(void *context, const char *key, uint64_t size, struct err *e);
 int store_list(struct store *store, const char *prefix, store_visitor *visit, void *context,
                struct err *e);
-/* The same for the objects whose keys begin with `start`, which is itself a valid key. */
+/* Does as the function above, for keys that begin with `start`, which is itself a valid key. */
 int store_list_starting(struct store *store, const char *start, store_visitor *visit, void *context,
                         struct err *e);
 /* Removes the drafts under `prefix` whose writers have died. */

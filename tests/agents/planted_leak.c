@@ -4,10 +4,12 @@
  * A project named like "snapshot_writer-1" takes away the guard of that row of the boundary table,
  * until the next project is made: once a guest has given an exit code other than 0, the value is
  * no longer the host's own. The variable PLANTED_ROW adds a faulty row to the table, and
- * PLANTED_ROUTE adds a route with no placement.
+ * PLANTED_ROUTE adds a route that its API cannot authenticate, with no placement unless it is
+ * "/placed".
  */
 #include <string.h>
 
+#include "api/placements.h"
 #include "api/router.h"
 #include "base/clock.h"
 #include "guest/boundary.h"
@@ -155,7 +157,9 @@ const struct crossing *leaky_boundary_row(size_t index)
 
 int leaky_router_check_routes(const struct api *const *apis, struct err *e)
 {
-    const struct route routes[] = {{.method = "GET", .pattern = getenv("PLANTED_ROUTE")}, {0}};
+    const char *pattern = getenv("PLANTED_ROUTE");
+    const struct route routes[] = {
+        {"GET", pattern, .runs_on = text_equal(pattern, "/placed") ? any_host : NULL}, {0}};
     const struct api api = {.tables = (const struct route *const[]){routes, NULL}};
     const struct api *const with_planted[] = {apis[0], &api, NULL};
     return real_router_check_routes(routes[0].pattern ? with_planted : apis, e);

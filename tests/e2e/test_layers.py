@@ -140,3 +140,8 @@ def test_every_route_says_on_which_host_it_runs(tmp_path):
 def test_a_route_with_no_placement_is_found_and_named(tmp_path):
     done = check_routes(BUILD / "tests/agents/leaky-firsthand", tmp_path, PLANTED_ROUTE="/lost")
     assert done.returncode != 0 and "GET /lost does not say on which host it runs" in done.stderr
+
+
+def test_a_route_that_its_api_cannot_authenticate_is_found_and_named(tmp_path):
+    done = check_routes(BUILD / "tests/agents/leaky-firsthand", tmp_path, PLANTED_ROUTE="/placed")
+    assert done.returncode != 0 and "GET /placed has an access that its API" in done.stderr

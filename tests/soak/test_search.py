@@ -12,7 +12,7 @@ from search import AGENT_WORKLOADS, DISK_WORKLOADS, searching
 AT_ONCE = {"container": 48, "vm": 4}
 # A live fork's snapshot lapses a minute after its last use. A silence can outlast that, and the
 # honest run, which takes seconds, would have lost it too by then.
-ENV = {"FIRSTHAND_TEST_KEEP_PASSING_SNAPSHOTS": "1"}
+ENV = {"FIRSTHAND_TEST_KEEP_TEMPORARY_SNAPSHOTS": "1"}
 
 
 @pytest.fixture

@@ -6,5 +6,6 @@
 static const struct route *const tables[] = {native_host_routes, native_project_routes,
                                              native_run_routes, NULL};
 
-const struct api native_api = {tables, vercel_authenticate, vercel_check_scope,
-                               vercel_describe_error, reply_json_error};
+const struct api native_api = {
+    tables,          TENANT_ROUTES, vercel_authenticate, vercel_check_scope, vercel_describe_error,
+    reply_json_error};

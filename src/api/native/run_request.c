@@ -32,7 +32,7 @@ static const struct field run_fields[] = {
     {0},
 };
 
-static int read_copy(const json_t *entry, struct plan *plan, struct err *e)
+static int read_copy(const json_t *entry, struct run_plan *plan, struct err *e)
 {
     static const struct field fields[] = {
         {"snapshotId", FIELD_TEXT, 1, 255, .required = true},
@@ -61,7 +61,7 @@ static int read_copy(const json_t *entry, struct plan *plan, struct err *e)
     return 0;
 }
 
-static int read_command(const json_t *body, struct plan *plan, struct err *e)
+static int read_command(const json_t *body, struct run_plan *plan, struct err *e)
 {
     const char *input = json_text(body, "stdin"), *encoding = json_text(body, "outputEncoding");
     int64_t timeout = json_int(body, "timeout");
@@ -86,7 +86,7 @@ static int read_command(const json_t *body, struct plan *plan, struct err *e)
 }
 
 /* The body's `timeout` is the command's. Its other settings are those of any sandbox. */
-static int describe_sandbox(const json_t *body, struct plan *plan, struct err *e)
+static int describe_sandbox(const json_t *body, struct run_plan *plan, struct err *e)
 {
     if (vercel_read_settings(body, &plan->sandbox.settings, e) < 0)
         return err_code(e);
@@ -95,12 +95,12 @@ static int describe_sandbox(const json_t *body, struct plan *plan, struct err *e
                              &plan->sandbox, e);
 }
 
-int run_request_read(json_t *body, struct plan *out, struct err *e)
+int run_request_read(json_t *body, struct run_plan *out, struct err *e)
 {
-    *out =
-        (struct plan){.kept = json_pack("[O? O? O? O?]", json_object_get(body, "command"),
-                                        json_object_get(body, "args"), json_object_get(body, "cwd"),
-                                        json_object_get(body, "copyFrom"))};
+    *out = (struct run_plan){.kept = json_pack("[O? O? O? O?]", json_object_get(body, "command"),
+                                               json_object_get(body, "args"),
+                                               json_object_get(body, "cwd"),
+                                               json_object_get(body, "copyFrom"))};
     if (!out->kept)
         return err_no_memory(e);
     if (fields_check(body, run_fields, NULL, e) < 0)

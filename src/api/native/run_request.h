@@ -4,4 +4,4 @@
 #include "cleanrun/plan.h"
 
 /* Every failure is a refusal. Call plan_free even then. */
-int run_request_read(json_t *body, struct plan *out, struct err *e);
+int run_request_read(json_t *body, struct run_plan *out, struct err *e);

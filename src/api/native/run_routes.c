@@ -57,7 +57,7 @@ static int start_run(struct request *request, struct err *e)
     /* The entry comes before any guest is asked, so that none can prevent it by failing. */
     activity_note(service, project, request_actor(request), "run.request",
                   is_own_snapshot(request, base) ? base : "");
-    AUTO(plan_free) struct plan plan = {0};
+    AUTO(plan_free) struct run_plan plan = {0};
     if (run_request_read(request_body(request), &plan, e) < 0)
         return err_code(e);
     followed->format = command_output_format(plan.as_base64);
@@ -71,7 +71,7 @@ static int start_run(struct request *request, struct err *e)
 
 static int host_for_run(const struct request *request, struct host_choice *out, struct err *e)
 {
-    AUTO(plan_free) struct plan plan = {0};
+    AUTO(plan_free) struct run_plan plan = {0};
     if (run_request_read(request_body(request), &plan, e) < 0)
         return 0;
     const char *snapshots[1 + PLAN_MAX_COPIES] = {plan.sandbox.snapshot};

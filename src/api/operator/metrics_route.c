@@ -77,9 +77,9 @@ static void expose_requests(struct exposition *out)
     for (const struct route_meter *meter = first; meter; meter = meter->next) {
         for (size_t i = 0; i < STATUS_CLASSES; i++) {
             /* A series that starts at 1 would hide a route's first failure from rate(). */
-            if (meter->answers[i] || i == STATUS_CLASSES - 1)
+            if (meter->replies[i] || i == STATUS_CLASSES - 1)
                 expose_sample(out, LABELS(ROUTE_LABELS(meter), "status", classes[i]),
-                              (double)meter->answers[i]);
+                              (double)meter->replies[i]);
         }
     }
     expose_value(out, "firsthand_http_host_faults_total", "Requests that this host failed.",
@@ -146,7 +146,7 @@ static int get_metrics(struct request *request, struct err *e)
 {
     struct service *service = request_service(request);
     AUTO(exposition_free) struct exposition out = {0};
-    /* The rest is needed most when the database is down. */
+    /* A database failure leaves out only these, since the rest is needed most in an outage. */
     bool has_records = expose_records(&out, service, e) == 0;
     if (!has_records)
         log_warning("the metrics lack what the database holds: %s", e->text);

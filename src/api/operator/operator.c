@@ -12,4 +12,5 @@ static const struct route *const tables[] = {operator_project_routes,      opera
                                              operator_installation_routes, operator_gc_routes,
                                              operator_metrics_routes,      NULL};
 
-const struct api operator_api = {tables, authenticate, NULL, describe_error, reply_json_error};
+const struct api operator_api = {tables, OPERATOR_ROUTES, authenticate,
+                                 NULL,   describe_error,  reply_json_error};

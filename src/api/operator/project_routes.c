@@ -31,7 +31,6 @@ static void note(struct request *request, const char *project, const char *verb,
 
 static int find_project(struct request *request, struct project_row *out, struct err *e)
 {
-
     return project_find(request_service(request), request_param(request, "project"), out, e);
 }
 

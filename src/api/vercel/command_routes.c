@@ -42,12 +42,12 @@ static int read_start_options(struct request *request, struct follow_options *op
                               struct err *e)
 {
     const json_t *body = request_body(request);
-    if (request_query_flag(request, "wait", &options->record_lines, e) < 0 ||
+    if (request_query_flag(request, "wait", &options->object_lines, e) < 0 ||
         request_query_flag(request, "logs", &options->output_lines, e) < 0)
         return err_code(e);
-    options->record_lines |= json_flag(body, "wait");
+    options->object_lines |= json_flag(body, "wait");
     options->output_lines |= json_flag(body, "logs");
-    if (options->output_lines && !options->record_lines)
+    if (options->output_lines && !options->object_lines)
         return err_bad_request(e, "`logs` needs `wait`");
     return read_encoding(json_text(body, "outputEncoding"), options, e);
 }
@@ -84,7 +84,7 @@ static int start_command(struct request *request, struct err *e)
     note_request_to_guest(request, "command.start");
     if (command_start(session_guest(command.session), &spec, &command.view, e) < 0)
         return err_code(e);
-    if (options.record_lines)
+    if (options.object_lines)
         return reply_following(request, &command, options, e);
     json_t *started;
     if (command_describe_start(command.view, &started, e) < 0)
@@ -180,8 +180,8 @@ static int write_stdin(struct request *request, struct err *e)
         return err_refuse(e, -EINVAL, REFUSED_COMMAND_STDIN_UNAVAILABLE, "the command %s",
                           stream ? "was not started with `attachStdin`" : "has ended");
 
-    json_t *record;
-    if (reserve_for_record(request, command.view, e) < 0)
+    json_t *object;
+    if (reserve_for_object(request, command.view, e) < 0)
         return err_code(e);
     int result = feed(stream, request_body(request), e);
     json_int_t written = (json_int_t)stream_bytes_written(stream);
@@ -191,9 +191,9 @@ static int write_stdin(struct request *request, struct err *e)
             json_pack("{s{ss ss sI}}", "error", "code", "command_stdin_timeout", "message",
                       "the command is not reading its input", "bytesWritten", written),
             e);
-    if (result < 0 || command_describe(command.view, &record, e) < 0)
+    if (result < 0 || command_describe(command.view, &object, e) < 0)
         return err_code(e);
-    return reply_json(request, json_pack("{so sI}", "command", record, "bytesWritten", written), e);
+    return reply_json(request, json_pack("{so sI}", "command", object, "bytesWritten", written), e);
 }
 
 const struct route vercel_command_routes[] = {

@@ -71,7 +71,7 @@ static int read_file(struct request *request, struct err *e)
     struct task_spec task = {.program = "read",
                              .flags = OPEN_WITH_OUTPUT,
                              .failure_reason = REFUSED_FILE_ERROR,
-                             .missing_file_is_404 = true};
+                             .missing_file_is_not_found = true};
     AUTO_FILE_CALL struct file_call *call = NULL;
     if (file_call_open(request, &call, e) < 0 || fields_check(body, fields, NULL, e) < 0 ||
         file_call_start(call, task, json_text(body, "cwd"), json_text(body, "path"), e) < 0)

@@ -9,8 +9,8 @@ enum {
 
     /* Clients give up on headers after 300 s. Until we send ours, a failure can have a status. */
     HEADER_TIMEOUT_MS = 45 * SECOND_MS,
-    /* A record this small reserves no memory, so that an ordinary kill never waits for any. */
-    SMALL_RECORD_COST = 128 << 10,
+    /* A object this small reserves no memory, so that an ordinary kill never waits for any. */
+    SMALL_OBJECT_COST = 128 << 10,
 };
 
 int hold_requested_session(struct request *request, struct live_session **out, struct err *e)
@@ -46,16 +46,16 @@ void held_command_release(struct held_command *command)
         session_release(TAKE(command->session));
 }
 
-int reserve_for_record(struct request *request, struct command_view *view, struct err *e)
+int reserve_for_object(struct request *request, struct command_view *view, struct err *e)
 {
     size_t cost = command_facts_cost(view);
-    return cost > SMALL_RECORD_COST ? reply_reserve(request, cost, e) : 0;
+    return cost > SMALL_OBJECT_COST ? reply_reserve(request, cost, e) : 0;
 }
 
 int reply_command(struct request *request, struct command_view *view, struct err *e)
 {
     json_t *command;
-    if (reserve_for_record(request, view, e) < 0 || command_describe(view, &command, e) < 0)
+    if (reserve_for_object(request, view, e) < 0 || command_describe(view, &command, e) < 0)
         return err_code(e);
     return reply_json(request, json_pack("{so}", "command", command), e);
 }
@@ -64,7 +64,7 @@ struct followed_command {
     struct held_command command;
     struct follow_options options;
 
-    enum { FIRST_RECORD, OUTPUT, LAST_RECORD } part;
+    enum { FIRST_OBJECT, OUTPUT, LAST_OBJECT } part;
     struct command_line line;
 };
 
@@ -74,7 +74,7 @@ static int add_more(void *state, struct hearsay *body, struct err *e)
     struct followed_command *follower = state;
     const struct follow_options *options = &follower->options;
     struct command_view *view = follower->command.view;
-    if (follower->part == FIRST_RECORD) {
+    if (follower->part == FIRST_OBJECT) {
         int more = command_line_read(&follower->line, view, true, body, e);
         if (more == 0)
             follower->part = OUTPUT;
@@ -86,9 +86,9 @@ static int add_more(void *state, struct hearsay *body, struct err *e)
                        ? command_read_lines(view, command_output_format(options->as_base64), body,
                                             deadline, e)
                        : command_await_end(view, deadline, e);
-        if (more != 0 || !options->record_lines)
+        if (more != 0 || !options->object_lines)
             return more;
-        follower->part = LAST_RECORD;
+        follower->part = LAST_OBJECT;
     }
     return command_line_read(&follower->line, view, false, body, e);
 }
@@ -108,8 +108,7 @@ static int follow(struct request *request, struct held_command *command,
     *follower = (struct followed_command){
         .command = {TAKE(command->session), TAKE(command->view)},
         .options = options,
-
-        .part = options.record_lines && !one_document ? FIRST_RECORD : OUTPUT};
+        .part = options.object_lines && !one_document ? FIRST_OBJECT : OUTPUT};
     const char *failure_text = one_document ? NULL : "the command's log could not be read";
     return reply_followed(request,
                           (struct followed){follower, add_more, follower_close, failure_text}, e);
@@ -128,7 +127,7 @@ int reply_when_ended(struct request *request, struct held_command *command, stru
     while ((result = command_await_end(command->view, clock_steady_ms() + SECOND_MS, e)) ==
            -EAGAIN) {
         if (clock_steady_ms() >= headers_by || request_is_abandoned(request))
-            return follow(request, command, (struct follow_options){.record_lines = true}, true, e);
+            return follow(request, command, (struct follow_options){.object_lines = true}, true, e);
     }
     return result < 0 ? result : reply_command(request, command->view, e);
 }

@@ -10,10 +10,7 @@
 /* Holds the running session that the path's {session} names. */
 int hold_requested_session(struct request *request, struct live_session **out, struct err *e);
 
-/*
- * Adds an entry to the activity log before the guest is asked. A route's own `activity` is entered
- * only on success, which would let a guest keep a request off the record by saying that it failed.
- */
+/* Enters the request in the activity log before the guest is asked, so no guest can prevent it. */
 void note_request_to_guest(struct request *request, const char *verb);
 
 struct held_command {
@@ -27,7 +24,7 @@ void held_command_release(struct held_command *command);
 #define AUTO_HELD_COMMAND AUTO(held_command_release)
 
 struct follow_options {
-    bool record_lines; /* a `command` line first and last */
+    bool object_lines; /* a `command` line first and last */
     bool output_lines;
     bool as_base64;
 };
@@ -35,8 +32,8 @@ struct follow_options {
 /* Replies with NDJSON until the command has ended. Takes `command`. */
 int reply_following(struct request *request, struct held_command *command,
                     struct follow_options options, struct err *e);
-/* Replies with the command's record once it has ended. May take `command`. */
+/* Replies with the Command object once it has ended. May take `command`. */
 int reply_when_ended(struct request *request, struct held_command *command, struct err *e);
-/* Waits for memory for a command's record, since its arguments can take megabytes. */
-int reserve_for_record(struct request *request, struct command_view *view, struct err *e);
+/* Waits for memory for a Command object, since its arguments can take megabytes. */
+int reserve_for_object(struct request *request, struct command_view *view, struct err *e);
 int reply_command(struct request *request, struct command_view *view, struct err *e);

@@ -35,7 +35,7 @@ static json_t *settings_json(const struct sandbox_settings *s)
     return json_pack(
         "{sb sI sI sI sO so so* ss ss* so* so* so* so*}",
         "persistent", s->persistent, "vcpus", s->vcpus, "memory", s->memory_mb,
-        "timeout", s->timeout, "tags", s->tags, 
+        "timeout", s->timeout, "tags", s->tags,
         "networkPolicy", vercel_policy_json(&s->network_policy),
         "keepLastSnapshots", rule->count == 0 ? NULL : json_pack(
             "{sI so* sb}", "count", rule->count, "expiration", lifetime_json(rule->lifetime),
@@ -117,15 +117,15 @@ json_t *snapshot_json(const struct snapshot_row *snapshot)
 int routes_json(struct service *service, const char *sandbox_id, json_t **out, struct err *e)
 {
     AUTO_ROWS struct rows routes = {0};
-    if (routes_list(service->db, sandbox_id, &routes, e) < 0)
+    if (ports_list(service->db, sandbox_id, &routes, e) < 0)
         return err_code(e);
     *out = json_array();
     for (size_t i = 0; i < routes.count; i++) {
-        const struct route_row *route = rows_at(&routes, i);
-        char url[ROUTE_URL_SIZE];
+        const struct port_row *route = rows_at(&routes, i);
+        char url[PORT_URL_SIZE];
         json_array_append_new(*out, json_pack("{ss ss sI}", "url",
-                                              route_url(url, service, route->subdomain),
-                                              "subdomain", route->subdomain, "port", route->port));
+                                              port_url(url, service, route->subdomain), "subdomain",
+                                              route->subdomain, "port", route->port));
     }
     return 0;
 }

@@ -26,7 +26,7 @@ static int get(struct request *request, struct err *e)
                       json_pack("{so so}", "session", session_json(&session), "routes", routes), e);
 }
 
-/* A guest can make a stop or a snapshot fail, and must not keep it out of the activity log so. */
+/* The activity log names the session even if the call failed, since a guest can cause that. */
 static int note_admission(struct request *request, int result,
                           const struct session_outcome *outcome)
 {

@@ -83,7 +83,7 @@ static int read_ports(const char *key, json_t *value, struct settings_patch *pat
 static int read_env(const char *key, json_t *value, struct settings_patch *patch, struct err *e)
 {
     PATCH(patch, ENV, env) = json_incref(value);
-    return environment_check(value, e);
+    return guest_check_env(value, e);
 }
 
 static int read_tags(const char *key, json_t *value, struct settings_patch *patch, struct err *e)

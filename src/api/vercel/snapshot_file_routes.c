@@ -17,14 +17,14 @@ struct reader_reply {
     int64_t deadline;
 };
 
-static void reading_close(void *state)
+static void reader_reply_close(void *state)
 {
     struct reader_reply *reading = state;
     transfer_end(&reading->transfer);
     snapshot_reader_close_drop(&reading->reader);
     free(reading);
 }
-DEFINE_DROP(struct reader_reply *, reading_close)
+DEFINE_DROP(struct reader_reply *, reader_reply_close)
 
 static ssize_t send_more(void *state, struct hearsay *body)
 {
@@ -46,10 +46,10 @@ static int reply_from_reader(struct request *request, const struct reader_query 
     const struct task_spec task = {.program = query->builtin,
                                    .flags = OPEN_AS_ROOT | OPEN_WITH_OUTPUT,
                                    .failure_reason = REFUSED_FILE_ERROR,
-                                   .missing_file_is_404 = true};
+                                   .missing_file_is_not_found = true};
     if (path_check(query->path, "path", e) < 0)
         return err_code(e);
-    AUTO(reading_close_drop) struct reader_reply *reading = calloc(1, sizeof *reading);
+    AUTO(reader_reply_close_drop) struct reader_reply *reading = calloc(1, sizeof *reading);
     if (!reading)
         return err_no_memory(e);
     activity_note(service, request_project(request), request_actor(request), "snapshot.read",
@@ -59,7 +59,7 @@ static int reply_from_reader(struct request *request, const struct reader_query 
                        json_pack("[ss*]", query->path, query->option), e) < 0)
         return err_code(e);
     reading->deadline = clock_steady_ms() + READING_TIME_LIMIT_MS;
-    struct hearsay_source source = {TAKE(reading), send_more, reading_close};
+    struct hearsay_source source = {TAKE(reading), send_more, reader_reply_close};
     return reply_hearsay(request, query->content_type, source, e);
 }
 

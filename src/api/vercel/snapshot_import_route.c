@@ -1,5 +1,4 @@
-/* A tenant's tar becomes a snapshot. An exclusive sandbox unpacks it, and the host never reads it.
- */
+/* Imports a tenant's tar as a snapshot. A guest unpacks it, and the host never reads it. */
 #include "api/transfer.h"
 #include "api/vercel/objects.h"
 #include "api/vercel/settings.h"

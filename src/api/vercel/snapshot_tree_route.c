@@ -7,7 +7,7 @@
 #include "catalog/snapshots.h"
 
 enum { MAX_SIBLINGS = 10, MAX_STEPS = 50 };
-/* About what that many snapshots take as parsed JSON. */
+/* This is roughly the memory that a full page of snapshots takes as parsed JSON. */
 enum { TREE_BYTES = 2 << 20 };
 
 static int node_json(struct service *service, const struct snapshot_row *snapshot, json_t **out,

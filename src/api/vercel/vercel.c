@@ -67,5 +67,6 @@ static const struct route *const tables[] = {vercel_sandbox_routes,
                                              vercel_drive_routes,
                                              NULL};
 
-const struct api vercel_api = {tables, vercel_authenticate, vercel_check_scope,
-                               vercel_describe_error, reply_json_error};
+const struct api vercel_api = {
+    tables,          TENANT_ROUTES, vercel_authenticate, vercel_check_scope, vercel_describe_error,
+    reply_json_error};

@@ -53,7 +53,6 @@ static const char *const allowed[] = {
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown",
     "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
     "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
-
 };
 
 /* These fail with EPERM instead, so that the tools that use them say what is wrong. */

@@ -80,7 +80,6 @@ static const struct mount_point {
     {"/dev", "tmpfs", {"nosuid", "mode=755", "size=1m", "nr_inodes=1024"}},
     {"/dev/pts", "devpts", {"nosuid", "noexec", "ptmxmode=0666", "mode=0620", "gid=5", "max=256"}},
     {"/sys", "sysfs", {"nosuid", "noexec", "nodev", "ro"}},
-
 };
 
 static json_t *text_list(const char *const *texts)

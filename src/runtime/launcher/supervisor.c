@@ -253,7 +253,7 @@ static int halt(struct supervisor *s, struct served_request *x, struct err *e)
 static int rewind_vm(struct supervisor *s, struct served_request *x, struct err *e)
 {
     if (!s->launcher->driver->saves_machines)
-        return err_set(e, -ENOTSUP, "a container starts only once");
+        return err_set(e, -ENOTSUP, "this runtime cannot restart a machine");
     return end_guest(s, e);
 }
 
@@ -336,7 +336,7 @@ static bool await_request(struct supervisor *s, enum phase phase, int socket)
 
 int supervisor_run(const struct launcher *launcher, int socket)
 {
-    /* It is static because the watchdog's thread uses it until the process has exited. */
+    /* The state is static because the watchdog's thread uses it until the process has exited. */
     static struct supervisor s;
     s = (struct supervisor){.launcher = launcher,
                             .socket = socket,

@@ -19,7 +19,7 @@ struct supervisor {
 
     struct network *network; /* NULL if this runtime gives none */
 
-    /* A driver makes those of these that it needs. The supervisor freezes and closes them. */
+    /* The driver sets those that it uses. The supervisor freezes the mounts and closes them all. */
     int tap, channel;
     struct loop_mount loop_mounts[MACHINE_MAX_DISKS];
 };

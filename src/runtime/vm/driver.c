@@ -8,8 +8,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/guest_kernel.h"
 #include "runtime/host.h"
+#include "runtime/vm/guest_kernel.h"
 #include "runtime/vm/monitor.h"
 #include "runtime/vm/saved_vms.h"
 

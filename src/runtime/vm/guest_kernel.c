@@ -1,4 +1,4 @@
-#include "runtime/guest_kernel.h"
+#include "runtime/vm/guest_kernel.h"
 
 #include <fcntl.h>
 #include <string.h>

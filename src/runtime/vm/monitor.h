@@ -2,7 +2,7 @@
  * monitor.h: saving and resuming a VM through QEMU's monitor (QMP).
  *
  * Trust: the monitor is used only before a VM has its boot configuration, and so before any
- * tenant's code has run in it. It is closed for good afterwards.
+ *        tenant's code has run in it. It is closed for good afterwards.
  */
 #pragma once
 
