@@ -177,7 +177,6 @@ int listeners_bind(struct listeners *listeners, struct err *e)
 static int start_server(struct listeners *listeners, enum audience audience, struct err *e)
 {
     bool tls = uses_tls(listeners, audience);
-
     listeners->served[audience] = (struct api_listener){.service = listeners->service,
                                                         .apis = apis,
                                                         .audience = audience,

@@ -8,7 +8,6 @@
 #include "catalog/snapshots.h"
 #include "project/tenant.h"
 #include "records/purge.h"
-
 #include "service/jobs.h"
 
 /* Long enough for the forks that asked for such a snapshot to have started from it. */

@@ -17,8 +17,7 @@ enum {
     THREAD_STACK = 1024 * 1024,
 };
 
-/* A client whose connection is closed in mid-upload sees a reset, not our reply, so we skip this
- * much. */
+/* Closing in mid-upload shows the client a reset and not our reply, so we skip this much. */
 #define SKIP_LIMIT (64 * MIB)
 
 static void *begin_request(void *server, const char *target, struct MHD_Connection *connection)

@@ -22,13 +22,7 @@ struct netlink_request {
     struct nlmsghdr *last;
 };
 
-#define NETLINK_SMALL_REQUEST                                                                      \
-    {                                                                                              \
-        .bytes = (uint32_t[128])                                                                   \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
+#define NETLINK_SMALL_REQUEST ((struct netlink_request){.bytes = (uint32_t[128]){0}})
 
 /* Appends a message with its family's header. Add its attributes before the next message. */
 struct nlmsghdr *netlink_add(struct netlink_request *request, uint16_t type, uint16_t flags,

@@ -234,7 +234,6 @@ int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e)
                                     .primary = &db->primary};
     if (!postgres && strstr(url, "://"))
         return err_set(e, -EINVAL, "the database must be postgres://... or a SQLite file's path");
-
     *out = TAKE(db);
     return 0;
 }

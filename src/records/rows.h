@@ -88,7 +88,6 @@ struct session_row {
     enum status status;
     char stop_reason[16];
     char image_id[ID_SIZE], source_snapshot[ID_SIZE];
-
     int64_t vcpus, memory_mb, timeout;
     char cwd[CWD_SIZE];
     struct network_policy network_policy;

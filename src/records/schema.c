@@ -140,6 +140,23 @@ static int apply(struct transaction *transaction, int64_t version, struct err *e
                    DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), e);
 }
 
+/* An earlier version cannot use a newer schema, so no host may be renewing its lease. */
+static int check_hosts_have_stopped(struct db *db, struct err *e)
+{
+    const char *sql = "SELECT SUM(heartbeat), MAX(lease) FROM nodes WHERE gone = 0";
+    int64_t before[2] = {0}, after[2] = {0};
+    if (db_numbers(db, sql, NULL, before, e) < 0)
+        return err_code(e);
+    clock_sleep_ms(before[1] / 4); /* A host renews its lease six times in a lease. */
+    if (db_numbers(db, sql, NULL, after, e) < 0)
+        return err_code(e);
+    if (after[0] != before[0])
+        return err_set(e, -EBUSY,
+                       "it needs a migration, and a host of an earlier version is still using it; "
+                       "stop every host first");
+    return 0;
+}
+
 static int migrate(struct db *db, struct err *e)
 {
     const int64_t latest = COUNT_OF(migrations);
@@ -157,6 +174,8 @@ static int migrate(struct db *db, struct err *e)
                        "its schema is version %" PRId64 ", and this release knows up to %" PRId64
                        "; run a newer Firsthand",
                        version, latest);
+    if (version > 0 && version < latest && db_is_shared(db) && check_hosts_have_stopped(db, e) < 0)
+        return err_code(e);
     while (version < latest) {
         if (apply(&transaction, ++version, e) < 0)
             return err_code(e);

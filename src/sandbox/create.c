@@ -28,7 +28,6 @@ static int choose_name(struct sandbox_row *sandbox, const char *wanted, struct e
     }
     if (!name_is_valid(wanted))
         return err_bad_request(e, "`name` must be 1 to 128 letters, digits, '_' and '-'");
-
     TEXT_COPY(sandbox->name, wanted);
     return 0;
 }

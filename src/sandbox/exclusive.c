@@ -35,8 +35,7 @@ void exclusive_close(struct exclusive_sandbox *exclusive)
     AUTO(sandbox_view_clear) struct sandbox_view deleted = {0};
     const char *name = exclusive->view.sandbox.name;
     struct err e;
-    /* It is looked up by its id first, because once it has been deleted, its name may pass to
-     * another sandbox. */
+    /* The id is checked first, since a deleted sandbox's name may have passed to another. */
     if (live &&
         (sandbox_view_refresh(live->service, &exclusive->view, &e) < 0 ||
          sandbox_delete(live->service, live->project, name, false, &deleted, &e) < 0) &&

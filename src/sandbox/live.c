@@ -85,7 +85,6 @@ void live_remove(struct live_session *live)
     while (*link != live)
         link = &(*link)->next;
     *link = live->next;
-
     live->holders--;
     pthread_cond_broadcast(&service->live->removed);
 }

@@ -1,8 +1,8 @@
 /*
  * live.h: the sessions that have a machine on this host.
  *
- * Threads: the members from `status` to `deadline` are under the session's own mutex, and any
- * holder may use what is atomic. The rest belongs to whoever holds the sandbox's lock.
+ * Threads: the members from `status` to `deadline` are under the session's own mutex. Any holder
+ *          may use what is atomic. The rest belongs to whoever holds the sandbox's lock.
  */
 #pragma once
 

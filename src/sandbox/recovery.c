@@ -64,7 +64,6 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
     if (saves < 0)
         return saves;
     AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, false, e);
-
     session->log_bytes = (int64_t)guest_measure_logs(logs_fd);
     if ((saves ? disks_leave_unsaved(&transaction, service, session->id, e)
                : disks_drop(&transaction, session->id, NULL, e)) < 0 ||

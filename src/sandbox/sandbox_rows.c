@@ -26,12 +26,6 @@ int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct 
     return refuse_unless_found(found, sandbox->name, e);
 }
 
-static int run_for(struct transaction *transaction, const struct sandbox_row *sandbox,
-                   const char *sql, struct err *e)
-{
-    return db_exec(transaction->db, sql, DB_ARGS(DB_STR(sandbox->id)), e);
-}
-
 static int write_tags_and_ports(struct transaction *transaction, const struct sandbox_row *sandbox,
                                 struct err *e)
 {
@@ -68,17 +62,19 @@ int sandbox_insert(struct transaction *transaction, const struct project_row *pr
 
 int sandbox_save(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
 {
+    const struct db_value *id = DB_ARGS(DB_STR(sandbox->id));
     if (row_update(transaction->db, &sandbox_table, sandbox, e) < 0 ||
-        run_for(transaction, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0)
+        db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1", id, e) < 0)
         return err_code(e);
     return write_tags_and_ports(transaction, sandbox, e);
 }
 
 int sandbox_erase(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
 {
-    if (run_for(transaction, sandbox, "DELETE FROM tags WHERE sandbox_id = $1", e) < 0 ||
-        run_for(transaction, sandbox, "DELETE FROM routes WHERE sandbox_id = $1", e) < 0)
+    const struct db_value *id = DB_ARGS(DB_STR(sandbox->id));
+    if (db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1", id, e) < 0 ||
+        db_exec(transaction->db, "DELETE FROM routes WHERE sandbox_id = $1", id, e) < 0)
         return err_code(e);
-    int erased = run_for(transaction, sandbox, "DELETE FROM sandboxes WHERE id = $1", e);
+    int erased = db_exec(transaction->db, "DELETE FROM sandboxes WHERE id = $1", id, e);
     return erased < 0 ? erased : count_in_project(transaction, sandbox->project_id, -erased, e);
 }

@@ -1,5 +1,4 @@
-/* sandbox_rows.h: a sandbox's row, with the tags and exposed ports that follow from its settings.
- */
+/* sandbox_rows.h: a sandbox's row, with the tags and ports that follow from its settings. */
 #pragma once
 
 #include "service/service.h"

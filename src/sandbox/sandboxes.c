@@ -128,7 +128,6 @@ int sandbox_update(struct service *service, const char *project, const char *nam
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     struct sandbox_row *sandbox = &out->sandbox;
-
     if (sandbox_find(service, project, name, sandbox, e) < 0 ||
         lock_and_refresh(service, &lock, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||

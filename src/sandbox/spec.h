@@ -17,15 +17,13 @@
 #define MAX_TAGS 32
 
 /* The members of struct sandbox_settings that a patch can set. */
-#define PATCHABLE_SETTINGS(X)                                                                      \
-    X(VCPUS, vcpus)                                                                                \
-    X(MEMORY, memory_mb)                                                                           \
-    X(TIMEOUT, timeout)                                                                            \
-    X(PERSISTENT, persistent)                                                                      \
-    X(AUTO_RESUME, auto_resume)                                                                    \
-    X(NO_SUDO, no_sudo)                                                                            \
-    X(SNAPSHOT_LIFETIME, snapshot_lifetime) X(RETENTION, retention) X(PORTS, ports)                \
-        X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) X(NETWORK, network_policy)
+/* clang-format off */
+#define PATCHABLE_SETTINGS(X) \
+    X(VCPUS, vcpus) X(MEMORY, memory_mb) X(TIMEOUT, timeout) X(PERSISTENT, persistent) \
+    X(AUTO_RESUME, auto_resume) X(NO_SUDO, no_sudo) X(SNAPSHOT_LIFETIME, snapshot_lifetime) \
+    X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) \
+    X(NETWORK, network_policy)
+/* clang-format on */
 
 #define SETTING_ID(id, member) SETTING_##id,
 enum setting { PATCHABLE_SETTINGS(SETTING_ID) SETTING_COUNT };

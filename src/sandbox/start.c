@@ -24,7 +24,6 @@
 static void draft_session(struct service *service, const struct sandbox_row *sandbox,
                           struct session_row *out)
 {
-
     *out = (struct session_row){
         .status = STATUS_PENDING,
         .vcpus = sandbox->settings.vcpus,

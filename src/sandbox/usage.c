@@ -100,7 +100,6 @@ void usage_fill_row(const struct final_usage *usage, struct session_row *session
     session->ingress = (int64_t)usage->machine.ingress_bytes;
     session->egress = (int64_t)usage->machine.egress_bytes;
     session->log_bytes = usage->log_bytes;
-
     session->ended_at = usage->ended_at;
     session->requested_stop_at = MIN(session->requested_stop_at, session->ended_at);
 }

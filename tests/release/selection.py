@@ -1,7 +1,7 @@
 """A pytest plug-in that chooses among the release's tests, which are themselves never edited.
 
-Each test runs under containers, unless not-public.txt names it. Those in vm-sample.txt run under
-VMs as well. Those in no-longer-apply.txt run too, and must fail.
+Each test runs under containers, unless not-public.txt names it. Those in vm-sample.txt, and those
+that are only for VMs, run under VMs. Those in no-longer-apply.txt run too, and must fail.
 
 A line of a list names a file, a test, or one case of a test, and must match something.
 """
@@ -44,7 +44,8 @@ def pytest_collection_modifyitems(config, items):
     not_public = listed_in("not-public.txt", items)
     public = [item for item in items if item not in not_public]
     vm_sample = listed_in("vm-sample.txt", public)
-    chosen = [item for item in public if item in vm_sample or not uses_vm(item)]
+    chosen = [item for item in public
+              if item in vm_sample or not uses_vm(item) or item.get_closest_marker("runtime")]
 
     for item, reason in listed_in("no-longer-apply.txt", public).items():
         if not REASON.match(reason):
@@ -56,7 +57,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item, call):
-    """Keeps an expected failure from counting as a skip under FIRSTHAND_TEST_NO_SKIPS."""
+    """An expected failure is no skip, and must come from the test itself and not its fixtures."""
     report = (yield).get_result()
     if hasattr(report, "wasxfail") and call.excinfo:
-        report.outcome = "skipped"
+        report.outcome = "skipped" if call.when == "call" else "failed"
+        if report.failed:
+            del report.wasxfail

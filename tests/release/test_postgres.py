@@ -63,3 +63,20 @@ def test_a_migration_that_fails_changes_nothing_on_postgres(runtime, server):
 
     with on_postgres(runtime, schema_1.ARCHIVE, url) as daemon:
         schema_1.assert_failure_changes_nothing(daemon, lambda text: psql(url, text), dump)
+
+
+def test_no_migration_runs_while_a_host_of_the_earlier_version_does(runtime, server):
+    url = new_database(server.url, "in_use")
+    with on_postgres(runtime, schema_1.ARCHIVE, url) as daemon:
+        psql(url, "UPDATE nodes SET gone = 0, lease = 8000")
+        beats = subprocess.Popen(["psql", "-Xq", url], stdin=subprocess.PIPE, text=True,
+                                 stdout=subprocess.DEVNULL)
+        try:
+            print(r"UPDATE nodes SET heartbeat = heartbeat + 1 \watch 0.05", file=beats.stdin,
+                  flush=True)
+            with pytest.raises(AssertionError, match="stop every host first"):
+                daemon.start()
+        finally:
+            beats.kill()
+            beats.communicate()
+        assert psql(url, "SELECT version FROM migrations") == [["1"]]

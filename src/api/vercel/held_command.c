@@ -6,7 +6,6 @@
 #include "project/activity.h"
 
 enum {
-
     /* Clients give up on headers after 300 s. Until we send ours, a failure can have a status. */
     HEADER_TIMEOUT_MS = 45 * SECOND_MS,
     /* A object this small reserves no memory, so that an ordinary kill never waits for any. */

@@ -17,7 +17,6 @@ enum { IMPORT_MEMORY_MB = 256 };
 struct snapshot_import {
     struct transfer transfer;
     struct exclusive_sandbox exclusive;
-
     int64_t lifetime;
 };
 
@@ -37,8 +36,7 @@ static int finish_import(void *state, struct request *request, struct err *e)
     int result = transfer_finish(&import->transfer, request, e);
     if (result == 0)
         result = exclusive_snapshot(&import->exclusive, import->lifetime, &snapshot, e);
-    /* The sandbox goes before the reply, so that the client's next call finds this sandbox's place
-     * free. */
+    /* The sandbox goes before the reply, so that the client's next call finds room. */
     transfer_end(&import->transfer);
     exclusive_close(&import->exclusive);
     if (result < 0)
