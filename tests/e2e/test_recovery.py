@@ -178,18 +178,22 @@ def test_a_failed_snapshot_keeps_the_disk(new_daemon, then):
 
 @pytest.mark.one_runtime
 @pytest.mark.local_backends
-def test_a_call_that_fails_to_save_a_kept_disk_is_in_the_activity_log(new_daemon):
+def test_a_call_that_fails_to_save_an_unsaved_disk_is_in_the_activity_log(new_daemon):
     daemon = new_daemon(local=True)
     api = daemon.api
     sandbox = api.create()
-    sandbox.snapshot(keep_running=True)
+    earlier = sandbox.snapshot(keep_running=True)
     stop, snapshot = f"{sandbox.session_path}/stop", f"{sandbox.session_path}/snapshot"
     with records_unwritable(daemon, api):
         for path in stop, stop, snapshot, f"{sandbox.path}/fork":
             assert api.request("POST", path, {}).code == "snapshot_failed"
+        # A resume saves the disk first only if it is to start from another snapshot.
+        api.request("PATCH", sandbox.path, {"currentSnapshotId": earlier["id"]}).ok()
+        assert api.request("GET", f"{sandbox.path}?resume=true").code == "snapshot_failed"
     entries = api.all_pages("/v1/activity", "activity")
     done = Counter(entry["action"] for entry in entries for _ in range(entry["times"]))
     assert (done["session.stop"], done["snapshot.create"], done["sandbox.fork"]) == (2, 2, 1)
+    assert done["sandbox.resume"] == 1
 
 
 @pytest.mark.one_runtime
