@@ -15,7 +15,8 @@ JSON_LIMIT = 2 << 20
 @pytest.fixture(autouse=True)
 def nothing_changes(api, shared_sandbox):
     def state():
-        return api.sandboxes(), api.get("/v2/sandboxes/snapshots"), shared_sandbox.refresh().envelope
+        snapshots = api.get("/v2/sandboxes/snapshots")
+        return api.sandboxes(), snapshots, shared_sandbox.refresh().envelope
 
     before = state()
     yield

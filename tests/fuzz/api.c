@@ -3,6 +3,7 @@
 
 #include "api/native/native.h"
 #include "api/operator/operator.h"
+#include "api/router.h"
 #include "api/vercel/vercel.h"
 #include "http/path.h"
 #include "tests/fuzz/fuzz.h"

@@ -17,7 +17,8 @@ def test_a_sandbox_whose_supervisor_is_stopped_can_be_deleted():
         os.kill(supervisor, signal.SIGSTOP)
         sandbox.delete()
         assert "whose supervisor does not answer" in daemon.log()
-        wait_until(lambda: not is_running(guest) and not is_running(supervisor), "the machine to end")
+        wait_until(lambda: not is_running(guest) and not is_running(supervisor),
+                   "the machine to end")
         daemon.stop()
         footprint.assert_gone()
 
