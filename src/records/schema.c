@@ -140,8 +140,8 @@ static int apply(struct transaction *transaction, int64_t version, struct err *e
                    DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), e);
 }
 
-/* An earlier version cannot use a newer schema, so no host may be renewing its lease. */
-static int check_hosts_have_stopped(struct db *db, struct err *e)
+/* Waits long enough to see whether any host still renews its lease. */
+static int watch_leases(struct db *db, bool *renewed, struct err *e)
 {
     const char *sql = "SELECT SUM(heartbeat), MAX(lease) FROM nodes WHERE gone = 0";
     int64_t before[2] = {0}, after[2] = {0};
@@ -150,32 +150,45 @@ static int check_hosts_have_stopped(struct db *db, struct err *e)
     clock_sleep_ms(before[1] / 4); /* A host renews its lease six times in a lease. */
     if (db_numbers(db, sql, NULL, after, e) < 0)
         return err_code(e);
-    if (after[0] != before[0])
-        return err_set(e, -EBUSY,
-                       "it needs a migration, and a host of an earlier version is still using it; "
-                       "stop every host first");
+    *renewed = after[0] != before[0];
     return 0;
+}
+
+static int begin_migration(struct transaction *transaction, struct db *db, int64_t *version,
+                           struct err *e)
+{
+    if (transaction_begin(transaction, db, e) < 0 ||
+        transaction_script(transaction,
+                           "CREATE TABLE IF NOT EXISTS migrations"
+                           " (version" NUMBER " PRIMARY KEY, applied_at" NUMBER ")",
+                           e) < 0)
+        return err_code(e);
+    return db_numbers(db, "SELECT MAX(version) FROM migrations", NULL, version, e);
 }
 
 static int migrate(struct db *db, struct err *e)
 {
     const int64_t latest = COUNT_OF(migrations);
     int64_t version = 0;
+    bool in_use = false;
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, db, e) < 0 ||
-        transaction_script(&transaction,
-                           "CREATE TABLE IF NOT EXISTS migrations"
-                           " (version" NUMBER " PRIMARY KEY, applied_at" NUMBER ")",
-                           e) < 0 ||
-        db_numbers(db, "SELECT MAX(version) FROM migrations", NULL, &version, e) < 0)
+    if (begin_migration(&transaction, db, &version, e) < 0)
         return err_code(e);
+    if (version > 0 && version < latest && db_is_shared(db)) {
+        /* The wait is longer than a transaction may be idle, and must not hold up other hosts. */
+        transaction_rollback(&transaction);
+        if (watch_leases(db, &in_use, e) < 0 || begin_migration(&transaction, db, &version, e) < 0)
+            return err_code(e);
+    }
     if (version < 0 || version > latest)
         return err_set(e, -EPROTO,
                        "its schema is version %" PRId64 ", and this release knows up to %" PRId64
                        "; run a newer Firsthand",
                        version, latest);
-    if (version > 0 && version < latest && db_is_shared(db) && check_hosts_have_stopped(db, e) < 0)
-        return err_code(e);
+    if (in_use && version < latest)
+        return err_set(e, -EBUSY,
+                       "it needs a migration, and a host of an earlier version is still using it; "
+                       "stop every host first");
     while (version < latest) {
         if (apply(&transaction, ++version, e) < 0)
             return err_code(e);
