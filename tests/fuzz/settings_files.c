@@ -7,7 +7,7 @@
 
 static const struct flag flags[] = {
     {.name = "store", .value = "URL", .help = ""},
-    {.name = "open-range", .value = "CIDR", .help = "repeatable"},
+    {.name = "open-range", .value = "CIDR", .help = "", .repeatable = true},
     {.name = "no-network", .help = ""},
     {0},
 };
