@@ -77,6 +77,17 @@ void connection_set_idle(struct MHD_Connection *handle, bool is_idle)
         set_idle(connection, is_idle);
 }
 
+/*
+ * libmicrohttpd 0.9.75 marks the connection as closed and then writes to it, while its own thread
+ * may be freeing it. That thread calls connection_notify first, and so waits there for this lock.
+ */
+void connection_close_upgraded(struct idle_connections *idle,
+                               struct MHD_UpgradeResponseHandle *handle)
+{
+    LOCKED(&idle->lock);
+    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+}
+
 void connection_allow_idle(struct MHD_Connection *connection, unsigned seconds)
 {
     /* libmicrohttpd restarts its clock only when the timeout changes from none. */

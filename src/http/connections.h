@@ -31,6 +31,8 @@ bool idle_connections_are_many(struct idle_connections *idle);
 void connection_notify(void *idle, struct MHD_Connection *handle, void **context,
                        enum MHD_ConnectionNotificationCode event);
 void connection_set_idle(struct MHD_Connection *handle, bool is_idle);
+void connection_close_upgraded(struct idle_connections *idle,
+                               struct MHD_UpgradeResponseHandle *handle);
 
 /* Gives the connection this long again, from now; 0 is for ever. */
 void connection_allow_idle(struct MHD_Connection *connection, unsigned seconds);

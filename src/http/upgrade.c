@@ -31,7 +31,7 @@ static void finish(struct upgrade *upgrade)
     while (*link != upgrade)
         link = &(*link)->next;
     *link = upgrade->next;
-    MHD_upgrade_action(upgrade->handle, MHD_UPGRADE_ACTION_CLOSE);
+    connection_close_upgraded(&server->idle, upgrade->handle);
     upgrade_discard(upgrade);
     pthread_cond_broadcast(&server->upgrade_ended);
 }

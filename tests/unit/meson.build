@@ -28,6 +28,7 @@ unit_tests = [
   'test_saved_vms',
   'test_sparse_stream',
   'test_system_call_filters',
+  'test_upgrade',
   'test_volume',
   'test_volume_model',
 ]
