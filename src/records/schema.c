@@ -140,7 +140,7 @@ static int apply(struct transaction *transaction, int64_t version, struct err *e
                    DB_ARGS(DB_INT(version), DB_INT(clock_wall_ms())), e);
 }
 
-/* Waits long enough to see whether any host still renews its lease. */
+/* An earlier version cannot use a newer schema, so we wait to see whether a host still runs. */
 static int watch_leases(struct db *db, bool *renewed, struct err *e)
 {
     const char *sql = "SELECT SUM(heartbeat), MAX(lease) FROM nodes WHERE gone = 0";
