@@ -3,12 +3,12 @@
 
 #include <dlfcn.h>
 #include <microhttpd.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/listen.h"
 #include "http/request.h"
 #include "http/server.h"
 
@@ -63,22 +63,18 @@ static void an_upgraded_connection_is_not_freed_while_it_is_being_closed(void **
 {
     const struct http_application application = {
         .admit = admit, .handle = handle, .note_outcome = note_outcome, .finish = finish};
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    assert_int_equal(bind(listener, (struct sockaddr *)&address, length), 0);
-    assert_int_equal(listen(listener, 1), 0);
-    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &length), 0);
-    const struct server_options options = {.listen_fd = listener, .application = &application};
+    struct listener listener = {0};
+    assert_succeeds(listener_resolve("127.0.0.1:0", &listener, &e));
+    assert_succeeds(listener_open(&listener, &e));
+    const struct server_options options = {.listen_fd = listener.fd, .application = &application};
     struct server *server;
-    struct err e;
-    assert_int_equal(server_start(&options, &server, &e), 0);
+    assert_succeeds(server_start(&options, &server, &e));
 
     const char request[] =
         "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: test\r\n\r\n";
     char reply[sizeof "HTTP/1.1 101"] = "";
     client = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(connect(client, (struct sockaddr *)&address, length), 0);
+    assert_int_equal(connect(client, &listener.address.any, sizeof listener.address.v4), 0);
     assert_int_equal(write(client, request, strlen(request)), strlen(request));
     assert_true(hangs_up_within(30 * 1000));
     assert_int_equal(read(client, reply, sizeof reply - 1), sizeof reply - 1);
