@@ -56,8 +56,14 @@ def faults_with(runtime, tmp_path_factory):
             failed = search.run([seed], project_prefix=leak.replace(".", "_"))
             return {fault.name for outcome in failed for fault in outcome.faults}
 
-        # The leaks need a guest that does its work and then gives a false exit code.
-        seed = next(seed for seed in range(200) if run("snapshot.writer", seed))
+        def lies_after_its_work(seed):
+            told = search.lies_told()
+            return run("snapshot.writer", seed) and any(
+                frame == "exited" for _, frame, _ in search.lies_told() - told)
+
+        # The leaks need a false exit code. If it comes before the work, the session uses so little
+        # CPU time that half of it may still be within the meter's bounds.
+        seed = next(filter(lies_after_its_work, range(200)))
         assert run("none", seed) == set()
         search.lag_s = 0
         yield lambda leak: run(leak, seed)
