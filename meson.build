@@ -26,7 +26,7 @@ libexec = get_option('libexecdir') / 'firsthand'
 libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('wslay')]
 foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 'zlib', 'sqlite3',
                 'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp',
-                'libmnl', 'expat']
+                'libmnl', 'expat', 'hiredis']
   libraries += dependency(name, include_type: 'system')
 endforeach
 
@@ -45,14 +45,14 @@ platform = static_library('platform',
   sandbox_sources, gc_sources,
   c_args: no_hearsay, include_directories: includes, dependencies: libraries)
 core = declare_dependency(
-  link_with: static_library('core', http_sources, guest_sources, audit_sources,
-                            link_whole: platform, include_directories: includes, dependencies: libraries),
+  link_with: static_library('core', http_sources, guest_sources, link_whole: platform,
+                            include_directories: includes, dependencies: libraries),
   include_directories: includes,
   dependencies: libraries)
 
 firsthand = executable('firsthand', cleanrun_sources, proxy_sources, api_sources, command_sources,
-                       client_sources, daemon_sources, cli_sources, dependencies: core,
-                       install: true)
+                       client_sources, daemon_sources, cli_sources, audit_commands,
+                       dependencies: core, install: true)
 
 helpers = []
 foreach name, sources : {'disk': disk_server_sources, 'launcher': launcher_sources,
@@ -60,6 +60,9 @@ foreach name, sources : {'disk': disk_server_sources, 'launcher': launcher_sourc
   helpers += executable('firsthand-' + name, sources, c_args: no_hearsay, dependencies: core,
                         install: true, install_dir: libexec)
 endforeach
+
+helpers += executable('firsthand-audit', audit_main, audit_commands, audit_sources, command_sources,
+                      dependencies: core, install: true, install_dir: libexec)
 
 # The agent runs on any image, so it is static; the sanitizers' runtimes cannot be.
 foreach name : ['buf', 'clock', 'err', 'file', 'hex', 'id', 'io', 'message', 'text']

@@ -1,27 +1,6 @@
-audit_sources = files(
-  'filter.c',
-  'json_spans.c',
-  'ledger.c',
-  'ledger_csv.c',
-  'ledger_date.c',
-  'ledger_keys.c',
-  'ledger_text.c',
-  'ledger_yaml.c',
-  'marks.c',
-  'matcher.c',
-  'print.c',
-  'relay.c',
-  'report.c',
-  'report_flow.c',
-  'report_html.c',
-  'report_sarif.c',
-  'scan.c',
-  'scan_files.c',
-  'scan_postgres.c',
-  'scan_report.c',
-  'scan_sqlite.c',
-  'scan_trace.c',
-  'shape.c',
-  'templates.c',
-  'verdict.c',
-)
+audit_commands = files('commands.c')
+audit_main = files('main.c')
+audit_sources = files('patterns.c', 'print.c')
+foreach part : ['ledger', 'check', 'mark', 'state', 'scan']
+  subdir(part)
+endforeach

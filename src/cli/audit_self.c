@@ -1,5 +1,5 @@
 /* `firsthand audit self`: our own boundary table, as a ledger. */
-#include "cli/audit.h"
+#include "audit/commands.h"
 #include "command/output.h"
 #include "guest/boundary.h"
 

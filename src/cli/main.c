@@ -1,4 +1,4 @@
-/* Finds the command, runs it, and turns its result into an exit status. */
+/* Finds the command that the first words name, and runs it. */
 #include <signal.h>
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "command/help.h"
-#include "command/output.h"
+#include "command/run.h"
 
 /* Returns the command that the first one or two words name, and sets `used` to how many. */
 static const struct command *find_command(char **words, size_t *used)
@@ -62,27 +62,6 @@ static int explain_missing_command(char **words)
     return EXIT_WRONG_CALL;
 }
 
-static int run_command(const struct command *command, char **words)
-{
-    struct err e = {0};
-    AUTO(call_free) struct call call = {0};
-    int status = call_parse(command, words, &call, &e);
-    if (status == 0 && call_has(&call, "help"))
-        help_describe_command(stdout, command);
-    else if (status == 0)
-        status = command->run(&call, &e);
-    if (fflush(stdout) != 0 && status == 0 && errno != EPIPE)
-        status = err_sys(&e, "writing the output");
-    if (status >= 0)
-        return status;
-
-    print_error(&e);
-    if (e.reason != REFUSED_WRONG_CALL)
-        return command->runs_program ? EXIT_OUR_FAILURE : EXIT_FINDING;
-    fprintf(stderr, "See `firsthand %s --help`.\n", command->name);
-    return EXIT_WRONG_CALL;
-}
-
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -99,5 +78,5 @@ int main(int argc, char **argv)
     }
     size_t used = 0;
     const struct command *command = argc > 1 ? find_command(argv + 1, &used) : NULL;
-    return command ? run_command(command, argv + 1 + used) : explain_missing_command(argv + 1);
+    return command ? command_run(command, argv + 1 + used) : explain_missing_command(argv + 1);
 }

@@ -1,7 +1,5 @@
 cli_sources = files(
-  'audit_check.c',
   'audit_self.c',
-  'audit_trace.c',
   'clean_run.c',
   'cp.c',
   'credentials.c',

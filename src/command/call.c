@@ -74,6 +74,7 @@ int call_parse(const struct command *command, char **words, struct call *out, st
     while (words[count])
         count++;
     *out = (struct call){.command = command,
+                         .words = words,
                          .program = words + count,
                          .operands = calloc(count + 1, sizeof(const char *)),
                          .given = calloc(count + 1, sizeof(struct given_flag))};

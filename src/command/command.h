@@ -61,6 +61,7 @@ struct given_flag {
 
 struct call {
     const struct command *command;
+    char **words; /* all that follow the command's name, ended by NULL */
     const char **operands;
     size_t operand_count;
     char **program; /* the words after "--", ended by NULL, where the command runs_program */

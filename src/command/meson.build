@@ -6,4 +6,5 @@ command_sources = files(
   'output.c',
   'progress.c',
   'registry.c',
+  'run.c',
 )

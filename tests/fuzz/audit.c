@@ -1,10 +1,10 @@
 /* Ledgers, the marking filter, and what a scan reads. */
 #include <sys/param.h>
 
-#include "audit/filter.h"
-#include "audit/report.h"
-#include "audit/scan.h"
-#include "audit/templates.h"
+#include "audit/check/report.h"
+#include "audit/ledger/templates.h"
+#include "audit/mark/filter.h"
+#include "audit/scan/scan.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool parse_ledger(const uint8_t *bytes, size_t length)

@@ -4,8 +4,8 @@ fuzz_sources = files('api.c', 'audit.c', 'base.c', 'fuzz.c', 'guest.c', 'http.c'
 
 # Only ./run's build has libFuzzer. In any other, the targets are there for the linters.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')
-  executable('fuzzer', fuzz_sources, api_sources, proxy_sources, cleanrun_sources,
-             files('../../src/command/call.c', '../../src/daemon/config_file.c'),
+  executable('fuzzer', fuzz_sources, api_sources, proxy_sources, cleanrun_sources, audit_commands,
+             audit_sources, command_sources, files('../../src/daemon/config_file.c'),
              dependencies: core, link_args: '-fsanitize=fuzzer')
 else
   static_library('fuzz_targets', fuzz_sources, dependencies: core, build_by_default: false)

@@ -1,0 +1,46 @@
+/* verdict.h: judges one field of a ledger. docs/audit.md has the table. */
+#pragma once
+
+#include "audit/ledger/ledger.h"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_UNANSWERED,
+    VERDICT_UNBOUNDED,
+    VERDICT_NEEDLESS_DERIVATION,
+    VERDICT_LAUNDERED,
+    VERDICT_KEY_IN_GUEST,
+    VERDICT_UNBOUND,
+    VERDICT_CLAIM_DECIDES,
+    VERDICT_VALIDATED_ONLY,
+    VERDICT_SECRET,
+    VERDICT_GUEST_CHOSEN,
+    VERDICT_COUNT,
+};
+
+/* A finding of SEVERITY_LOW or above is a defect. */
+enum severity { SEVERITY_NONE, SEVERITY_NOTE, SEVERITY_LOW, SEVERITY_MEDIUM, SEVERITY_HIGH };
+
+struct verdict_text {
+    const char *name, *why, *fix;
+};
+
+struct finding {
+    const struct ledger_field *field;
+    enum verdict verdict;
+    enum severity severity;
+    enum severity with_second_tenant;
+    const char *missing; /* the key that an unanswered field lacks */
+    bool contained;      /* a note only because it reaches nobody but the tenant */
+    bool accepted;       /* a defect whose acceptance has not run out */
+    bool fails;
+};
+
+/* `today` is YYYY-MM-DD. */
+struct finding judge(const struct ledger_field *field, unsigned tenancy, const char *today);
+
+const struct verdict_text *verdict_text(enum verdict verdict);
+const char *severity_name(enum severity severity);
+
+/* Appends the reason in whole sentences, which may quote the ledger. */
+void finding_explain(struct buf *out, const struct finding *finding);

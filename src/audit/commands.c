@@ -1,0 +1,126 @@
+#include "audit/commands.h"
+
+#include <string.h>
+
+#include "base/io.h"
+#include "base/process.h"
+#include "base/spelling.h"
+
+int audit_pick_format(const struct call *call, const char *const *formats, struct err *e)
+{
+    const char *asked = call_value(call, "format");
+    if (call_has(call, "json") && asked && strcasecmp(asked, "json") != 0)
+        return err_wrong_call(e, "--json and --format %s contradict each other", asked);
+    if (!asked)
+        asked = call_has(call, "json") ? "json" : formats[0];
+    struct nearest nearest = {0};
+    for (int i = 0; formats[i]; i++) {
+        if (strcasecmp(asked, formats[i]) == 0)
+            return i;
+        nearest_offer(&nearest, asked, formats[i]);
+    }
+    return err_wrong_call(e, "there is no format \"%s\"; did you mean %s?", asked, nearest.word);
+}
+
+int audit_print(const struct buf *text, int status, struct err *e)
+{
+    if (buf_check(text, e) < 0)
+        return err_code(e);
+    int written = io_write(STDOUT_FILENO, buf_text(text), text->length);
+    return written < 0 && written != -EPIPE ? err_sys(e, "writing the output") : status;
+}
+
+static int hand_over(const struct call *call, struct err *e)
+{
+    AUTO_FD int program = process_open_sibling(AUDIT_PROGRAM, e);
+    if (program < 0)
+        return program;
+    size_t count = 0;
+    while (call->words[count])
+        count++;
+    AUTO_FREE const char **argv = calloc(count + 3, sizeof *argv);
+    if (!argv)
+        return err_no_memory(e);
+    argv[0] = AUDIT_PROGRAM;
+    argv[1] = strchr(call->command->name, ' ') + 1;
+    memcpy(argv + 2, call->words, count * sizeof *argv);
+    fexecve(program, (char *const *)argv, environ);
+    return err_sys(e, "starting " AUDIT_PROGRAM);
+}
+
+static const struct flag check_flags[] = {
+    {"format", "FORMAT", .help = "table (the default), json, sarif or html"},
+    FLAG_JSON,
+    {"fail-on", "SEVERITY", .help = "the least that fails: low (the default), medium or high"},
+    {"tenancy", "multi|single", .help = "overrides the ledger's (default: multi)"},
+    {0},
+};
+
+static const struct flag questions_flags[] = {
+    {"format", "FORMAT", .help = "yaml (the default), csv or json"},
+    FLAG_JSON,
+    {0},
+};
+
+static const struct flag mark_flags[] = {
+    {"marks", "FILE", .help = "add each field's name and mark to this file"},
+    {"only", "NAMES", .help = "mark only these fields (commas; * matches)"},
+    {"skip", "NAMES", .help = "leave these fields as they are"},
+    {"listen", "HOST:PORT", .help = "be an HTTP relay, and print its URL"},
+    {"upstream", "URL", .help = "where the relay sends the marked requests"},
+    {"headers", .help = "the relay marks headers too, but never credentials"},
+    {"paths", .help = "the relay marks the ids in a path too"},
+    {0},
+};
+
+static const struct flag scan_flags[] = {
+    {"marks", "FILE", .help = "the file that `audit mark` wrote"},
+    {"state", "PLACE", .help = "a directory, a file, or a postgres:// or redis:// URL",
+     .repeatable = true},
+    {"max-unpacked", "SIZE", .help = "the most that one file or value unpacks to (default: 4G)"},
+    {"trace", "FILE", .help = "an `strace -f -y -s 4096` log of the orchestrator"},
+    {"ledger", "FILE", .help = "compare with this ledger instead of printing one"},
+    {"format", "FORMAT", .help = "yaml (the default) or json"},
+    FLAG_JSON,
+    {0},
+};
+
+static const struct command audit_commands[] = {
+    {.name = "audit check",
+     .operands = "LEDGER",
+     .summary = "Judge a ledger of the values that leave a harness's guests",
+     .details = "LEDGER is YAML, JSON or CSV; - reads standard input. Exits with 1 on a defect\n"
+                "that is not accepted.",
+     .flags = {check_flags},
+     .min_operands = 1,
+     .max_operands = 1,
+     .run = hand_over},
+    {.name = "audit init",
+     .operands = "[FILE]",
+     .summary = "Write a commented starter ledger",
+     .details = "Without FILE it goes to standard output. An existing file is never replaced.",
+     .max_operands = 1,
+     .run = hand_over},
+    {.name = "audit questions",
+     .summary = "Print what to ask a sandbox vendor",
+     .details = "The form is a ledger: once it is filled in, `firsthand audit check` judges it.",
+     .flags = {questions_flags},
+     .run = hand_over},
+    {.name = "audit mark",
+     .summary = "Replace the values in a test guest's reports with unique marks",
+     .details = "A filter for the reporting path of a guest in your own test deployment. It reads\n"
+                "JSON, JSON Lines or key=value lines, and changes each value to a harmless one of\n"
+                "the same shape, which `firsthand audit scan` can find again.",
+     .flags = {mark_flags},
+     .run = hand_over},
+    {.name = "audit scan",
+     .operands = "[PLACE...]",
+     .summary = "Find which marks a harness stored or used",
+     .details = "Prints a ledger of the fields whose marks it finds. It only reads. With --ledger\n"
+                "it exits with 1 on a stored field that is not listed, or is listed as derived.",
+     .flags = {scan_flags},
+     .max_operands = ANY_NUMBER,
+     .run = hand_over},
+    {0},
+};
+REGISTER_COMMANDS(audit_commands);

@@ -1,0 +1,7 @@
+audit_sources += files(
+  'command.c',
+  'matcher.c',
+  'report.c',
+  'scan.c',
+  'trace.c',
+)

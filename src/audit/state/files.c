@@ -1,0 +1,142 @@
+/* Reads files and directories: names, contents and the targets of links. */
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "audit/state/readers.h"
+#include "base/file.h"
+#include "base/text.h"
+
+enum { CHUNK = 256 * 1024, MAX_DEPTH = 256, SQLITE_HEADER = 20 };
+
+struct file_walk {
+    struct state_reader *reader;
+    struct buf path;
+    uint8_t *chunk;
+    int depth;
+};
+
+static int read_contents(struct file_walk *w, int fd, struct err *e)
+{
+    const struct state_place place = {.name = buf_text(&w->path)};
+    for (size_t held = 0, from = 0;;) {
+        /* Holes are skipped, so an empty 32 GiB disk takes no time. No mark spans a hole. */
+        off_t here = lseek(fd, 0, SEEK_CUR), data = lseek(fd, here, SEEK_DATA);
+        ssize_t got = data < 0 && errno == ENXIO ? 0 : read(fd, w->chunk + held, CHUNK - held);
+        if (got < 0)
+            return err_sys(e, "reading");
+        held += (size_t)got;
+        if (got == 0) {
+            w->reader->visit(w->reader->context, &place,
+                             &(struct state_part){w->chunk, held, from, held, true});
+            return 0;
+        }
+        if (held < CHUNK)
+            continue;
+        w->reader->visit(w->reader->context, &place,
+                         &(struct state_part){w->chunk, held, from, held - STATE_CONTEXT, false});
+        from = STATE_CONTEXT;
+        held = 2 * from;
+        memmove(w->chunk, w->chunk + CHUNK - held, held);
+    }
+}
+
+static bool is_sqlite(int fd, uint8_t header[static SQLITE_HEADER])
+{
+    static const char magic[] = "SQLite format 3";
+    return pread(fd, header, SQLITE_HEADER, 0) == SQLITE_HEADER &&
+           memcmp(header, magic, sizeof magic) == 0;
+}
+
+/* SQLite reads a database's log and journal files itself, so they are not scanned as files. */
+static bool belongs_to_database(int dir_fd, const char *name)
+{
+    const char *dash = strrchr(name, '-');
+    if (!text_equal(dash, "-wal") && !text_equal(dash, "-shm") && !text_equal(dash, "-journal"))
+        return false;
+    char database[NAME_MAX + 1];
+    uint8_t header[SQLITE_HEADER];
+    TEXT_FORMAT(database, "%.*s", (int)(dash - name), name);
+    AUTO_FD int fd = openat(dir_fd, database, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && is_sqlite(fd, header);
+}
+
+static dir_visitor read_entry;
+
+static int read_opened(struct file_walk *w, int fd, struct err *e)
+{
+    struct stat status;
+    uint8_t header[SQLITE_HEADER];
+    if (fstat(fd, &status) < 0)
+        return err_sys(e, "reading");
+    if (!S_ISDIR(status.st_mode))
+        return is_sqlite(fd, header) ? state_read_sqlite(w->reader, buf_text(&w->path), header, e)
+                                     : read_contents(w, fd, e);
+    if (w->depth == MAX_DEPTH)
+        return err_set(e, -ELOOP, "more than %d directories deep", MAX_DEPTH);
+    w->depth++;
+    int result = dir_each(fd, read_entry, w, e);
+    w->depth--;
+    return result;
+}
+
+static bool is_ignored(const struct state_reader *reader, const struct stat *status)
+{
+    for (size_t i = 0; i < reader->ignored_count; i++) {
+        if (reader->ignored[i].st_dev == status->st_dev &&
+            reader->ignored[i].st_ino == status->st_ino)
+            return true;
+    }
+    return false;
+}
+
+static int read_named(struct file_walk *w, int dir_fd, const char *name, struct err *e)
+{
+    struct stat status;
+    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "reading");
+    if (S_ISLNK(status.st_mode)) {
+        ssize_t length = readlinkat(dir_fd, name, (char *)w->chunk, CHUNK);
+        if (length < 0)
+            return err_sys(e, "reading");
+        state_give(w->reader, &(struct state_place){.name = buf_text(&w->path)}, w->chunk,
+                   (size_t)length);
+        return 0;
+    }
+    bool is_wanted = S_ISREG(status.st_mode) && !is_ignored(w->reader, &status) &&
+                     !belongs_to_database(dir_fd, name);
+    if (!is_wanted && !S_ISDIR(status.st_mode))
+        return 0;
+    AUTO_FD int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? err_sys(e, "opening") : read_opened(w, fd, e);
+}
+
+static int read_entry(void *context, int dir_fd, const char *name, struct err *e)
+{
+    struct file_walk *w = context;
+    size_t parent = w->path.length;
+    if (!text_ends_with(buf_text(&w->path), "/"))
+        buf_add_text(&w->path, "/");
+    /* A mark in a name is reported at its directory, which is the same in every run. */
+    const struct state_place place = {.name = buf_text(&w->path), .kind = STATE_NAME};
+    state_give(w->reader, &place, name, strlen(name));
+    buf_add_text(&w->path, name);
+    struct err failure = {0};
+    if (read_named(w, dir_fd, name, &failure) < 0 && failure.code != -ENOENT)
+        state_note_unopened(w->reader, buf_text(&w->path), failure.text);
+    buf_truncate(&w->path, parent);
+    return buf_check(&w->path, e);
+}
+
+int state_read_path(struct state_reader *reader, const char *path, struct err *e)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return err_sys(e, "opening %s", path);
+    AUTO_FREE uint8_t *chunk = malloc(CHUNK);
+    struct file_walk w = {.reader = reader, .chunk = chunk};
+    buf_add_text(&w.path, path);
+    int status = chunk && !w.path.failed ? read_opened(&w, fd, e) : err_no_memory(e);
+    buf_free(&w.path);
+    return status < 0 ? err_wrap(e, "%s", path) : 0;
+}
