@@ -7,45 +7,32 @@
 #include "base/file.h"
 #include "base/text.h"
 
-enum { CHUNK = 256 * 1024, MAX_DEPTH = 256, SQLITE_HEADER = 20 };
+enum { MAX_DEPTH = 256 };
 
 struct file_walk {
     struct state_reader *reader;
     struct buf path;
-    uint8_t *chunk;
     int depth;
 };
 
-static int read_contents(struct file_walk *w, int fd, struct err *e)
-{
-    const struct state_place place = {.name = buf_text(&w->path)};
-    for (size_t held = 0, from = 0;;) {
-        /* Holes are skipped, so an empty 32 GiB disk takes no time. No mark spans a hole. */
-        off_t here = lseek(fd, 0, SEEK_CUR), data = lseek(fd, here, SEEK_DATA);
-        ssize_t got = data < 0 && errno == ENXIO ? 0 : read(fd, w->chunk + held, CHUNK - held);
-        if (got < 0)
-            return err_sys(e, "reading");
-        held += (size_t)got;
-        if (got == 0) {
-            w->reader->visit(w->reader->context, &place,
-                             &(struct state_part){w->chunk, held, from, held, true});
-            return 0;
-        }
-        if (held < CHUNK)
-            continue;
-        w->reader->visit(w->reader->context, &place,
-                         &(struct state_part){w->chunk, held, from, held - STATE_CONTEXT, false});
-        from = STATE_CONTEXT;
-        held = 2 * from;
-        memmove(w->chunk, w->chunk + CHUNK - held, held);
-    }
-}
-
-static bool is_sqlite(int fd, uint8_t header[static SQLITE_HEADER])
+static bool is_sqlite(int fd)
 {
     static const char magic[] = "SQLite format 3";
-    return pread(fd, header, SQLITE_HEADER, 0) == SQLITE_HEADER &&
+    char header[sizeof magic];
+    return pread(fd, header, sizeof header, 0) == sizeof header &&
            memcmp(header, magic, sizeof magic) == 0;
+}
+
+/* A size is left out unless holes make it up, since the contents already show it. */
+static void give_attributes(struct file_walk *w, int fd, const struct stat *status)
+{
+    char text[64];
+    bool ends_in_hole = status->st_size && lseek(fd, status->st_size - 1, SEEK_DATA) < 0;
+    lseek(fd, 0, SEEK_SET);
+    TEXT_FORMAT(text, "mode %o size %jd", status->st_mode,
+                ends_in_hole && S_ISREG(status->st_mode) ? (intmax_t)status->st_size : 0);
+    const struct state_place place = {.name = buf_text(&w->path), .kind = STATE_ATTRIBUTES};
+    state_give(w->reader, &place, text, strlen(text));
 }
 
 /* SQLite reads a database's log and journal files itself, so they are not scanned as files. */
@@ -55,10 +42,9 @@ static bool belongs_to_database(int dir_fd, const char *name)
     if (!text_equal(dash, "-wal") && !text_equal(dash, "-shm") && !text_equal(dash, "-journal"))
         return false;
     char database[NAME_MAX + 1];
-    uint8_t header[SQLITE_HEADER];
     TEXT_FORMAT(database, "%.*s", (int)(dash - name), name);
     AUTO_FD int fd = openat(dir_fd, database, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && is_sqlite(fd, header);
+    return fd >= 0 && is_sqlite(fd);
 }
 
 static dir_visitor read_entry;
@@ -66,12 +52,11 @@ static dir_visitor read_entry;
 static int read_opened(struct file_walk *w, int fd, struct err *e)
 {
     struct stat status;
-    uint8_t header[SQLITE_HEADER];
     if (fstat(fd, &status) < 0)
         return err_sys(e, "reading");
+    give_attributes(w, fd, &status);
     if (!S_ISDIR(status.st_mode))
-        return is_sqlite(fd, header) ? state_read_sqlite(w->reader, buf_text(&w->path), header, e)
-                                     : read_contents(w, fd, e);
+        return state_read_file(w->reader, buf_text(&w->path), fd, e);
     if (w->depth == MAX_DEPTH)
         return err_set(e, -ELOOP, "more than %d directories deep", MAX_DEPTH);
     w->depth++;
@@ -96,10 +81,11 @@ static int read_named(struct file_walk *w, int dir_fd, const char *name, struct 
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return err_sys(e, "reading");
     if (S_ISLNK(status.st_mode)) {
-        ssize_t length = readlinkat(dir_fd, name, (char *)w->chunk, CHUNK);
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(dir_fd, name, target, sizeof target);
         if (length < 0)
             return err_sys(e, "reading");
-        state_give(w->reader, &(struct state_place){.name = buf_text(&w->path)}, w->chunk,
+        state_give(w->reader, &(struct state_place){.name = buf_text(&w->path)}, target,
                    (size_t)length);
         return 0;
     }
@@ -119,7 +105,9 @@ static int read_entry(void *context, int dir_fd, const char *name, struct err *e
         buf_add_text(&w->path, "/");
     /* A mark in a name is reported at its directory, which is the same in every run. */
     const struct state_place place = {.name = buf_text(&w->path), .kind = STATE_NAME};
-    state_give(w->reader, &place, name, strlen(name));
+    /* A database's log comes and goes by itself. */
+    if (!belongs_to_database(dir_fd, name))
+        state_give(w->reader, &place, name, strlen(name));
     buf_add_text(&w->path, name);
     struct err failure = {0};
     if (read_named(w, dir_fd, name, &failure) < 0 && failure.code != -ENOENT)
@@ -133,10 +121,9 @@ int state_read_path(struct state_reader *reader, const char *path, struct err *e
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_sys(e, "opening %s", path);
-    AUTO_FREE uint8_t *chunk = malloc(CHUNK);
-    struct file_walk w = {.reader = reader, .chunk = chunk};
+    struct file_walk w = {.reader = reader};
     buf_add_text(&w.path, path);
-    int status = chunk && !w.path.failed ? read_opened(&w, fd, e) : err_no_memory(e);
+    int status = !w.path.failed ? read_opened(&w, fd, e) : err_no_memory(e);
     buf_free(&w.path);
     return status < 0 ? err_wrap(e, "%s", path) : 0;
 }

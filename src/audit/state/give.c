@@ -1,7 +1,27 @@
 /* Passes on what the readers found, and what they could not read. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/state/readers.h"
+
+enum { CHUNK = 256 * 1024 };
+
+int stream_fill(struct byte_stream *stream, void *out, size_t size, size_t *got, struct err *e)
+{
+    *got = MIN(size, stream->head_length);
+    if (*got) {
+        memcpy(out, stream->head, *got);
+        stream->head += *got;
+        stream->head_length -= *got;
+    }
+    while (*got < size && stream->more) {
+        ssize_t count = stream->more(stream->context, (uint8_t *)out + *got, size - *got, e);
+        if (count <= 0)
+            return (int)count;
+        *got += (size_t)count;
+    }
+    return 0;
+}
 
 void state_give(struct state_reader *reader, const struct state_place *place, const void *bytes,
                 size_t length)
@@ -9,14 +29,43 @@ void state_give(struct state_reader *reader, const struct state_place *place, co
     reader->visit(reader->context, place, &(struct state_part){bytes, length, 0, length, true});
 }
 
-void state_note_unopened(struct state_reader *reader, const char *place, const char *why)
+int state_give_stream(struct state_reader *reader, const struct state_place *place,
+                      struct byte_stream *stream, struct err *e)
 {
-    reader->unopened_count++;
-    if (reader->unread_count++ >= STATE_MAX_UNREAD)
-        return;
+    AUTO_FREE uint8_t *chunk = malloc(CHUNK);
+    if (!chunk)
+        return err_no_memory(e);
+    for (size_t held = 0, from = 0, got;;) {
+        int status = stream_fill(stream, chunk + held, CHUNK - held, &got, e);
+        held += got;
+        bool is_last = held < CHUNK;
+        const struct state_part part = {chunk, held, from, is_last ? held : held - STATE_CONTEXT,
+                                        is_last};
+        reader->visit(reader->context, place, &part);
+        if (is_last)
+            return status;
+        from = STATE_CONTEXT;
+        held = 2 * from;
+        memmove(chunk, chunk + CHUNK - held, held);
+    }
+}
+
+void state_note_unread(struct state_reader *reader, const char *place, const char *why)
+{
     if (!reader->unread)
         reader->unread = json_array();
     json_t *item = json_pack("{so so}", "place", json_string_lossy(place, strlen(place)), "why",
                              json_string_lossy(why, strcspn(why, "\n")));
-    reader->failed |= json_array_append_new(reader->unread, item) < 0;
+    /* Every row of a column may fail in the same way. */
+    size_t listed = json_array_size(reader->unread);
+    bool is_repeat = listed && json_equal(item, json_array_get(reader->unread, listed - 1));
+    if (!is_repeat && reader->unread_count++ < STATE_MAX_UNREAD)
+        reader->failed |= json_array_append(reader->unread, item) < 0;
+    json_decref(item);
+}
+
+void state_note_unopened(struct state_reader *reader, const char *place, const char *why)
+{
+    reader->unopened_count++;
+    state_note_unread(reader, place, why);
 }

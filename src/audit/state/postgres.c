@@ -38,18 +38,18 @@ static bool run(PGconn *db, const char *statements)
     return PQresultStatus(result) == PGRES_COMMAND_OK;
 }
 
-static void read_value(struct state_reader *reader, const struct state_place *place, PGresult *row,
-                       int column)
+static void read_column(struct state_reader *reader, const struct state_place *place, PGresult *row,
+                        int column)
 {
     const unsigned char *text = (const unsigned char *)PQgetvalue(row, 0, column);
     size_t length = (size_t)PQgetlength(row, 0, column);
     if (PQftype(row, column) != BYTEA_TYPE || length == 0) {
-        state_give(reader, place, text, length);
+        state_read_value(reader, place, text, length);
         return;
     }
     unsigned char *bytes = PQunescapeBytea(text, &length);
     reader->failed |= !bytes;
-    state_give(reader, place, bytes, bytes ? length : 0);
+    state_read_value(reader, place, bytes, bytes ? length : 0);
     PQfreemem(bytes);
 }
 
@@ -61,10 +61,10 @@ static void read_row(struct state_reader *reader, const char *source, const char
         buf_add_text(name, table);
         buf_add_text(name, ".");
         buf_add_text(name, PQfname(row, column));
-        read_value(reader,
-                   &(struct state_place){
-                       .name = buf_text(name), .source = source, .continues_row = column > 0},
-                   row, column);
+        read_column(reader,
+                    &(struct state_place){
+                        .name = buf_text(name), .source = source, .continues_row = column > 0},
+                    row, column);
     }
 }
 

@@ -20,6 +20,8 @@ int state_read(struct state_reader *reader, const char *place, struct err *e)
 {
     if (text_after(place, "postgres://") || text_after(place, "postgresql://"))
         return state_read_postgres(reader, place, e);
+    if (text_after(place, "redis://"))
+        return state_read_redis(reader, place, e);
     if (strstr(place, "://"))
         return err_set(e, -EINVAL, "cannot scan a %.*s URL; export that state to files first",
                        (int)strcspn(place, ":"), place);

@@ -15,6 +15,7 @@
 #include "base/units.h"
 
 #define STATE_MAX_UNREAD 100 /* that are listed */
+#define STATE_MAX_LAYERS 8
 #define STATE_DEFAULT_MAX_UNPACKED (4 * GIB)
 /* A part of a long value comes with this many of the bytes on each side of it. */
 #define STATE_CONTEXT 128
@@ -22,7 +23,7 @@
 enum state_kind {
     STATE_CONTENTS,
     STATE_NAME,       /* of a file, an archive's member or a key. Its place is what holds it. */
-    STATE_ATTRIBUTES, /* a file's mode and size, as text */
+    STATE_ATTRIBUTES, /* a file's mode or a key's lifetime, as text */
     STATE_PACKED,     /* the bytes of something whose contents were given before */
 };
 
@@ -51,7 +52,9 @@ struct state_reader {
     uint64_t max_unpacked; /* for one file or value, with all that is nested in it */
     struct stat ignored[3];
     size_t ignored_count;
-    json_t *unread; /* NULL, or a list of {"place", "why"} */
+    unsigned layers;   /* that are being unpacked now */
+    uint64_t unpacked; /* by those layers */
+    json_t *unread;    /* NULL, or a list of {"place", "why"} */
     size_t unread_count;
     size_t unopened_count; /* those among them that were not read even as bytes */
     bool failed;           /* out of memory */
