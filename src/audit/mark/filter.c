@@ -1,231 +1,280 @@
 #include "audit/mark/filter.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "audit/mark/formats.h"
 #include "audit/mark/json_spans.h"
+#include "base/text.h"
 
-enum { MAX_JSON_IN_STRINGS = 4 };
+#define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/"
 
-struct rewrite {
-    struct marker *marker;
-    const char *copied; /* the input up to here is in `out` */
-    struct buf *out;
-    int depth;
+/* What a format makes of the text ahead, unless it returns the length of a report. */
+enum { NEEDS_MORE = 0, NOT_MINE = -1 };
+
+enum { BINARY_PROBE = 512 };
+
+/* The text that is still to be marked. */
+struct unread {
+    struct filter *filter;
+    struct rewrite *rewrite;
+    const char *text;
+    size_t length;
+    enum filter_input input;
 };
 
-static void copy_up_to(struct rewrite *r, const char *end)
+void filter_free(struct filter *filter)
 {
-    buf_add(r->out, r->copied, (size_t)(end - r->copied));
-    r->copied = end;
+    json_decref(filter->named);
 }
 
-static void replace(struct rewrite *r, const char *value, size_t length, const struct buf *mark)
+/* Returns the line's length with its end, or 0 if it is not all here yet. */
+static size_t line_size(const struct unread *u, size_t from)
 {
-    copy_up_to(r, value);
-    buf_add(r->out, buf_text(mark), mark->length);
-    r->out->failed |= mark->failed;
-    r->copied += length;
+    const char *newline = memchr(u->text + from, '\n', u->length - from);
+    if (newline)
+        return (size_t)(newline + 1 - u->text) - from;
+    return u->input == INPUT_ENDED ? u->length - from : 0;
 }
 
-static span_visitor mark_json_value;
-
-/* A text that is itself a JSON object or list stays one: its members are marked instead. */
-static bool mark_text(struct marker *marker, const char *name, const char *value, int depth,
-                      struct buf *out)
+static const char *copy_line(struct buf *out, const char *text, size_t size)
 {
-    size_t length = strlen(value);
-    if (depth == MAX_JSON_IN_STRINGS || (*value != '{' && *value != '[') ||
-        json_spans(value, length, "", NULL, NULL) != (ptrdiff_t)length)
-        return marker_mark(marker, name, value, VALUE_TEXT, out);
-    struct rewrite inner = {marker, value, out, depth + 1};
-    json_spans(value, length, name, mark_json_value, &inner);
-    copy_up_to(&inner, value + length);
-    return true;
+    while (size && (text[size - 1] == '\n' || text[size - 1] == '\r'))
+        size--;
+    buf_truncate(out, 0);
+    buf_add(out, text, size);
+    return buf_text(out);
 }
 
-static void mark_json_string(struct rewrite *r, const char *name, const char *value, size_t length)
+static ptrdiff_t leave_unmarked(struct unread *u, size_t size, const char *why)
 {
-    AUTO_JSON json_t *decoded = json_loadb(value, length, JSON_DECODE_ANY, NULL);
-    AUTO_BUF struct buf mark = {0}, quoted = {0};
-    if (!decoded) {
-        marker_note_untraced(r->marker, name, "text that holds a NUL or is not Unicode");
-    } else if (mark_text(r->marker, name, json_string_value(decoded), r->depth, &mark)) {
-        AUTO_JSON json_t *encoded = json_string_lossy(buf_text(&mark), mark.length);
-        json_append(&quoted, encoded);
-        quoted.failed |= mark.failed;
-        replace(r, value, length, &quoted);
-    }
-}
-
-static void mark_json_value(void *context, const char *name, const char *value, size_t length)
-{
-    struct rewrite *r = context;
-    AUTO_BUF struct buf number = {0}, mark = {0};
-    if (*value == '"') {
-        mark_json_string(r, name, value, length);
-        return;
-    }
-    enum value_kind kind = isdigit((unsigned char)value[length - 1]) ? VALUE_NUMBER
-                           : *value == 't' || *value == 'f'          ? VALUE_BOOLEAN
-                                                                     : VALUE_NULL;
-    buf_add(&number, value, length);
-    if (marker_mark(r->marker, name, buf_text(&number), kind, &mark))
-        replace(r, value, length, &mark);
-}
-
-/* Returns the length of the key at `at`, or 0 unless there is one with "=" after it. */
-static size_t key_length(const char *at)
-{
-    size_t length = 0;
-    while (isalnum((unsigned char)at[length]) || (unsigned char)at[length] >= 0x80 ||
-           at[length] == '_' || (length && at[length] && strchr(".-/[]", at[length])))
-        length++;
-    return at[length + strspn(at + length, " \t")] == '=' ? length : 0;
-}
-
-static const char *next_word(const char *at)
-{
-    at += strcspn(at, " \t");
-    return at + strspn(at, " \t");
-}
-
-/* Without quotation marks, a value runs up to the next key. */
-static const char *value_end(const char *value, char quote)
-{
-    const char *end = value;
-    if (quote) {
-        while (*end && *end != quote)
-            end += *end == '\\' && end[1] ? 2 : 1;
-        return end;
-    }
-    do
-        end = next_word(end);
-    while (*end && !key_length(end));
-    while (end > value && isspace((unsigned char)end[-1]))
-        end--;
-    return end;
-}
-
-/* Returns where the pair ends. */
-static const char *mark_pair(struct rewrite *r, const char *key, size_t length)
-{
-    const char *value = strchr(key + length, '=') + 1;
-    if (!key_length(value + strspn(value, " \t")) || key[length] != '=')
-        value += strspn(value, " \t");
-    char quote = (char)(*value == '"' || *value == '\'' ? *value++ : '\0');
-    const char *end = value_end(value, quote);
-    AUTO_BUF struct buf name = {0}, text = {0}, mark = {0};
-    buf_add(&name, key, length);
-    buf_add(&text, value, (size_t)(end - value));
-    if (mark_text(r->marker, buf_text(&name), buf_text(&text), 0, &mark))
-        replace(r, value, (size_t)(end - value), &mark);
-    return end;
-}
-
-/* Returns whether the line held any pair. */
-static bool filter_pairs(struct marker *marker, const char *bytes, size_t length, struct buf *out)
-{
-    size_t content = length;
-    while (content && (bytes[content - 1] == '\n' || bytes[content - 1] == '\r'))
-        content--;
-    AUTO_BUF struct buf line = {0};
-    buf_add(&line, bytes, content);
-    struct rewrite r = {marker, buf_text(&line), out, 0};
-    const char *at = r.copied + strspn(r.copied, " \t");
-    bool is_comment = !*at || *at == '#', found = false;
-    for (; *at && !is_comment; at = next_word(at)) {
-        size_t key = key_length(at);
-        found |= key > 0;
-        at = key ? mark_pair(&r, at, key) : at;
-    }
-    copy_up_to(&r, buf_text(&line) + line.length);
-    buf_add(out, bytes + content, length - content);
-    out->failed |= line.failed;
-    return found || is_comment;
-}
-
-/* Returns the message's length, or 0 if it is not all here yet. */
-static size_t filter_message(struct filter *f, const char *text, size_t length, bool is_last,
-                             struct buf *out)
-{
-    bool has_bom = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0;
-    if (has_bom || isspace((unsigned char)*text) || *text == '\x1e') {
-        buf_add(out, text, has_bom ? 3 : 1);
-        return has_bom ? 3 : 1;
-    }
-    ptrdiff_t json = *text == '{' || *text == '[' ? json_spans(text, length, "", NULL, NULL) : 0;
-    if (json > 0) {
-        struct rewrite r = {f->marker, text, out, 0};
-        json_spans(text, length, "", mark_json_value, &r);
-        copy_up_to(&r, text + json);
-        return (size_t)json;
-    }
-    const char *newline = memchr(text, '\n', length);
-    if (!is_last && (json == -EAGAIN || !newline))
-        return 0;
-    size_t line = newline ? (size_t)(newline + 1 - text) : length;
-    if (*text == '{')
-        buf_add(out, text, line);
-    if ((*text == '{' || !filter_pairs(f->marker, text, line, out)) && f->unmarked++ == 0)
+    struct filter *f = u->filter;
+    if (size && f->unmarked++ == 0) {
         f->first_unmarked = f->lines + 1;
-    return line;
+        f->why_unmarked = why;
+    }
+    return (ptrdiff_t)size;
 }
 
-size_t filter_text(struct filter *filter, const char *text, size_t length, bool is_last,
+static ptrdiff_t take_json(struct unread *u)
+{
+    if (*u->text != '{' && *u->text != '[')
+        return NOT_MINE;
+    ptrdiff_t size = mark_json(u->rewrite, "", u->text, u->length);
+    if (size == -EAGAIN && u->input != INPUT_ENDED)
+        return NEEDS_MORE;
+    if (size < 0 && *u->text == '{')
+        return leave_unmarked(u, line_size(u, 0), "not valid JSON");
+    return size < 0 ? NOT_MINE : size;
+}
+
+/* Returns where JSON may start after a label such as "RESULT: ", and copies the label's word. */
+static const char *find_labelled_json(const char *line, struct buf *label)
+{
+    const char *json = strstr(line, "{\""), *list = strstr(line, ": [");
+    if (text_ends_with(line, "{") && !json)
+        json = line + strlen(line) - 1;
+    if (list && (!json || list < json))
+        json = list + 2;
+    const char *end = json;
+    while (end && end > line && strchr(": \t", end[-1]))
+        end--;
+    const char *start = end;
+    while (start && start > line && strchr(KEY_CHARACTERS, start[-1]))
+        start--;
+    if (start == end || memchr(line, '=', (size_t)(json - line)))
+        return NULL;
+    buf_add(label, start, (size_t)(end - start));
+    return json;
+}
+
+static bool has_labelled_json(const char *line)
+{
+    AUTO_BUF struct buf label = {0};
+    const char *json = find_labelled_json(line, &label);
+    return json && json_spans(json, strlen(json), "", NULL, NULL) == (ptrdiff_t)strlen(json);
+}
+
+static ptrdiff_t take_labelled_json(struct unread *u, const char *line)
+{
+    AUTO_BUF struct buf label = {0};
+    const char *json = find_labelled_json(line, &label);
+    if (!json)
+        return NOT_MINE;
+    size_t before = (size_t)(json - line);
+    ptrdiff_t size = mark_json(u->rewrite, buf_text(&label), u->text + before, u->length - before);
+    if (size < 0)
+        return size == -EAGAIN && u->input == INPUT_GOES_ON ? NEEDS_MORE : NOT_MINE;
+    if (strspn(line, KEY_CHARACTERS ":") < label.length || !text_after(line, buf_text(&label)))
+        marker_note_untraced(u->filter->marker, "other text", "it shares a line with JSON");
+    return (ptrdiff_t)before + size;
+}
+
+/*
+ * A line of a log may start like an element and never end, so only a document with a declaration
+ * is waited for. Where such a document breaks, nothing shows where it would have ended.
+ */
+static ptrdiff_t take_xml(struct unread *u)
+{
+    const char *text = u->text;
+    if (*text != '<' || !text[1] || !(isalpha((unsigned char)text[1]) || strchr("?!/_", text[1])))
+        return NOT_MINE;
+    bool is_declared = text_after(text, "<?xml") || text_after(text, "<!DOCTYPE");
+    ptrdiff_t size = mark_xml(u->rewrite, "", text, u->length, mark_text);
+    if (size > 0)
+        return size;
+    if (size == -EAGAIN && (is_declared ? u->input != INPUT_ENDED : u->input == INPUT_GOES_ON))
+        return NEEDS_MORE;
+    const char *why = size == -EPERM   ? "XML that declares entities"
+                      : size == -ELOOP ? "XML that is nested too deeply"
+                                       : "not well-formed XML";
+    if (is_declared)
+        u->filter->why_opaque = why;
+    return leave_unmarked(u, line_size(u, 0), why);
+}
+
+static bool starts_with_word(const char *line, const char *word)
+{
+    const char *rest = text_after(line, word);
+    return rest && strchr(" \t", *rest);
+}
+
+static bool is_log_line(const char *line)
+{
+    static const char *const levels[] = {"TRACE:", "DEBUG:",   "INFO:",  "NOTICE:",  "WARN:",
+                                         "ERROR:", "WARNING:", "FATAL:", "CRITICAL:"};
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        if (text_after(line, levels[i]))
+            return true;
+    }
+    return line_has_ci_message(line) || has_labelled_json(line);
+}
+
+static bool is_document_start(const char *line)
+{
+    const char *rest = text_after(line, "---");
+    rest = rest ? rest + strspn(rest, " \t") : NULL;
+    return rest && starts_with_word(line, "---") && strchr("#!&", *rest);
+}
+
+/* Without "---", YAML has to be told from a log, whose lines often have a colon too. */
+static bool may_start_yaml(const struct filter *f, const char *line)
+{
+    size_t key = strspn(line, KEY_CHARACTERS);
+    bool has_key = key && starts_with_word(line + key, ":");
+    if (is_document_start(line) || text_after(line, "%YAML "))
+        return true;
+    return !f->unmarked && (has_key || starts_with_word(line, "-")) && !line_has_pair(line) &&
+           !is_log_line(line);
+}
+
+static bool may_continue_yaml(const char *line, bool is_declared)
+{
+    if (strchr(" \t]}", *line))
+        return true;
+    if (is_document_start(line) || strchr("{<", *line) || line_has_ci_message(line) ||
+        (!is_declared && is_log_line(line)))
+        return false;
+    const char *colon = strchr(line, ':');
+    while (colon && !starts_with_word(colon, ":"))
+        colon = strchr(colon + 1, ':');
+    return *line == '#' || starts_with_word(line, "-") || text_equal(line, "...") ||
+           (colon && !memchr(line, '=', (size_t)(colon - line)));
+}
+
+static ptrdiff_t take_yaml(struct unread *u)
+{
+    AUTO_BUF struct buf copy = {0};
+    size_t end = 0;
+    bool has_begun = false, is_declared = false, awaits_start = false;
+    while (end < u->length || u->input != INPUT_ENDED) {
+        size_t size = line_size(u, end);
+        if (!size && (u->input == INPUT_GOES_ON || end < u->length))
+            return NEEDS_MORE;
+        const char *line = copy_line(&copy, u->text + end, size);
+        bool is_comment = (!*line || *line == '#') && !line_has_ci_message(line);
+        if (!size || !(has_begun ? awaits_start || may_continue_yaml(line, is_declared)
+                                 : is_comment || may_start_yaml(u->filter, line)))
+            break;
+        has_begun |= !is_comment;
+        awaits_start = *line == '%';
+        is_declared |= is_document_start(line);
+        end += size;
+        if (text_equal(line, "..."))
+            break;
+    }
+    if (!has_begun)
+        return NOT_MINE;
+    if (mark_yaml(u->rewrite, u->text, end))
+        return (ptrdiff_t)end;
+    return is_declared && memchr(u->text, ':', end) && !memchr(u->text, '=', end)
+               ? leave_unmarked(u, end, "not valid YAML")
+               : NOT_MINE;
+}
+
+static ptrdiff_t take_line(struct unread *u)
+{
+    size_t size = line_size(u, 0);
+    AUTO_BUF struct buf copy = {0};
+    const char *line = copy_line(&copy, u->text, size);
+    u->rewrite->out->failed |= copy.failed;
+    if (!size || strlen(line) < copy.length)
+        return leave_unmarked(u, size, "not text");
+    bool is_ci_message = line_has_ci_message(line);
+    ptrdiff_t taken = is_ci_message || *line == '#' ? NOT_MINE : take_labelled_json(u, line);
+    if (taken != NOT_MINE)
+        return taken;
+    if (*line == '#' && !is_ci_message) {
+        marker_note_untraced(u->filter->marker, "other text", "lines that start with #");
+        return (ptrdiff_t)size;
+    }
+    rewrite_up_to(u->rewrite, u->text);
+    struct rewrite r = {u->filter->marker, line, u->rewrite->out, 0};
+    if (!(is_ci_message ? mark_ci_message(&r, line, &u->filter->named) : mark_pairs(&r, line)))
+        return leave_unmarked(u, size, "not in a known format");
+    rewrite_up_to(&r, line + copy.length);
+    u->rewrite->copied = u->text + copy.length;
+    return (ptrdiff_t)size;
+}
+
+/* Returns the report's length, or 0 if it is not all here yet. */
+static size_t take_report(struct unread *u)
+{
+    struct filter *f = u->filter;
+    if (f->why_opaque) {
+        size_t size = line_size(u, 0);
+        return (size_t)leave_unmarked(u, size ? size : u->length, f->why_opaque);
+    }
+    if (text_after(u->text, "\xef\xbb\xbf"))
+        return 3;
+    if (isspace((unsigned char)*u->text) || *u->text == '\x1e')
+        return 1;
+    ptrdiff_t taken = take_json(u);
+    if (taken == NOT_MINE)
+        taken = take_xml(u);
+    if (taken == NOT_MINE && !f->is_mid_line)
+        taken = take_yaml(u);
+    return (size_t)(taken == NOT_MINE ? take_line(u) : taken);
+}
+
+size_t filter_text(struct filter *filter, const char *text, size_t length, enum filter_input input,
                    struct buf *out)
 {
+    /* A compressed or binary file has an equals sign here and there, and must not be touched. */
+    if (!filter->has_begun && memchr(text, '\0', MIN(length, BINARY_PROBE)))
+        filter->why_opaque = "not UTF-8 text";
+    struct rewrite rewrite = {filter->marker, text, out, 0};
     size_t done = 0;
     for (size_t used = 1; done < length && used;) {
-        used = filter_message(filter, text + done, length - done, is_last, out);
+        const char *report = text + done;
+        used = take_report(&(struct unread){filter, &rewrite, report, length - done, input});
+        if (used && !text_after(report, "\xef\xbb\xbf"))
+            filter->is_mid_line = report[used - 1] != '\n';
+        filter->has_begun |= used > 0;
         for (size_t end = done + used; done < end; done++)
             filter->lines += text[done] == '\n';
     }
+    rewrite_up_to(&rewrite, text + done);
     return done;
-}
-
-/* Returns NULL if the decoded text holds a NUL. */
-static char *form_decode(const char *text, size_t length)
-{
-    AUTO_FREE char *spaced = strndup(text, length);
-    for (char *plus = spaced; plus && (plus = strchr(plus, '+'));)
-        *plus = ' ';
-    int size = 0;
-    char *decoded = spaced ? curl_easy_unescape(NULL, spaced, 0, &size) : NULL;
-    char *copy = decoded && strlen(decoded) == (size_t)size ? strdup(decoded) : NULL;
-    curl_free(decoded);
-    return copy;
-}
-
-static void mark_form_pair(struct rewrite *r, const char *pair, size_t length, const char *why_not)
-{
-    const char *equals = memchr(pair, '=', length);
-    if (!equals)
-        return;
-    size_t value_length = (size_t)(pair + length - equals - 1);
-    AUTO_FREE char *name = form_decode(pair, (size_t)(equals - pair));
-    AUTO_FREE char *value = form_decode(equals + 1, value_length);
-    AUTO_BUF struct buf mark = {0};
-    if (name && (why_not || !value)) {
-        marker_note_untraced(r->marker, name, why_not ? why_not : "text that holds a NUL");
-    } else if (name && mark_text(r->marker, name, value, 0, &mark)) {
-        char *encoded = curl_easy_escape(NULL, buf_text(&mark), 0);
-        buf_truncate(&mark, 0);
-        buf_add_text(&mark, encoded ? encoded : "");
-        mark.failed |= !encoded;
-        curl_free(encoded);
-        replace(r, equals + 1, value_length, &mark);
-    }
-}
-
-void filter_form(struct marker *marker, const char *text, const char *why_not, struct buf *out)
-{
-    struct rewrite r = {marker, text, out, 0};
-    for (; *text; text += *text == '&') {
-        size_t length = strcspn(text, "&");
-        mark_form_pair(&r, text, length, why_not);
-        text += length;
-    }
-    copy_up_to(&r, text);
 }

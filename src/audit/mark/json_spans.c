@@ -97,8 +97,11 @@ static bool take_value(struct span_parser *w, int depth)
         return taken;
     }
     const char *closer = *start == '{' ? "}" : "]";
-    if (take_after_spaces(w, closer))
+    if (take_after_spaces(w, closer)) {
+        if (w->visit)
+            w->visit(w->context, buf_text(&w->path), start, (size_t)(w->at - start));
         return true;
+    }
     size_t parent = w->path.length;
     do {
         if ((*start == '{' && !take_key(w)) || !take_value(w, depth + 1))

@@ -15,7 +15,8 @@ typedef void span_visitor(void *context, const char *path, const char *value, si
 
 /*
  * Walks one value at the start of `text`, and calls `visit`, unless that is NULL, for each string,
- * number, boolean and null. Returns its length, -EAGAIN if the text ends first, or -EBADMSG.
+ * number, boolean, null and empty list or object. Returns its length, -EAGAIN if the text ends
+ * first, or -EBADMSG.
  */
 ptrdiff_t json_spans(const char *text, size_t length, const char *root, span_visitor *visit,
                      void *context);

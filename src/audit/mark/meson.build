@@ -1,8 +1,17 @@
 audit_sources += files(
+  'ci_messages.c',
   'command.c',
   'filter.c',
+  'json.c',
   'json_spans.c',
+  'listener.c',
+  'marker.c',
   'marks.c',
+  'pairs.c',
   'relay.c',
+  'request_body.c',
+  'request_head.c',
   'shape.c',
+  'xml.c',
+  'yaml.c',
 )

@@ -2,15 +2,14 @@
 
 #include <curl/curl.h>
 #include <microhttpd.h>
-#include <netdb.h>
 #include <string.h>
 
 #include "audit/mark/filter.h"
+#include "audit/mark/request.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "http/head.h"
 
-enum { MAX_CONNECTIONS = 256, TIMEOUT_SECONDS = 300 };
 /* Marking changes a body's length, so the relay frames each message itself. */
 enum { OWN_FIELDS = HTTP_OWN_UPGRADE | HTTP_OWN_FRAMING | HTTP_OWN_HOST };
 
@@ -18,14 +17,16 @@ struct relay {
     struct MHD_Daemon *server;
     struct marker *marker;
     pthread_mutex_t marker_lock;
-    char upstream[2048], url[300];
+    char upstream[2048];
+    bool marks_headers, marks_paths;
 };
 
 struct relayed_request {
+    struct relay *relay;
     struct buf target, body;         /* as the guest sent them */
     struct buf url, marked, replied; /* as they go to the upstream, and its reply's body */
     struct curl_slist *headers;
-    bool started, too_large;
+    bool started, too_large, is_altered;
 };
 
 static void add_header_line(struct relayed_request *x, const char *line)
@@ -38,10 +39,14 @@ static void add_header_line(struct relayed_request *x, const char *line)
 static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const char *name,
                                    const char *value)
 {
-    AUTO_BUF struct buf line = {0};
-    buf_format(&line, value && *value ? "%s: %s" : "%s;", name, value);
-    if (http_field_passes(name, OWN_FIELDS))
-        add_header_line(context, buf_text(&line));
+    struct relayed_request *x = context;
+    if (!http_field_passes(name, OWN_FIELDS))
+        return MHD_YES;
+    AUTO_BUF struct buf marked = {0}, line = {0};
+    mark_header(x->relay->marker, name, value ? value : "", x->relay->marks_headers, &marked);
+    buf_format(&line, marked.length ? "%s: %s" : "%s;", name, buf_text(&marked));
+    add_header_line(x, buf_text(&line));
+    x->marked.failed |= marked.failed || line.failed;
     return MHD_YES;
 }
 
@@ -51,28 +56,14 @@ static const char *header(struct MHD_Connection *connection, const char *name)
     return value ? value : "";
 }
 
-static void mark_body(struct marker *marker, struct MHD_Connection *connection,
-                      struct relayed_request *x)
+enum { NAME_LENGTH = 256 };
+
+static const char *name_after_path(char out[static NAME_LENGTH], const char *what,
+                                   const struct relayed_request *x)
 {
-    const char *type = header(connection, "Content-Type"), *body = buf_text(&x->body);
-    bool is_opaque = strlen(body) != x->body.length || *header(connection, "Content-Encoding") ||
-                     strcasestr(type, "multipart/");
-    /* curl and urllib call any body a form unless they are told otherwise. */
-    bool is_form = strcasestr(type, "x-www-form-urlencoded") && !strchr("{[", *body) &&
-                   !strpbrk(body, " \n") && strchr(body, '=');
-    struct filter filter = {.marker = marker};
-    if (is_opaque)
-        buf_add(&x->marked, body, x->body.length);
-    else if (is_form)
-        filter_form(marker, body, NULL, &x->marked);
-    else
-        filter_text(&filter, body, x->body.length, true, &x->marked);
-    if (is_opaque || filter.unmarked) {
-        char name[256];
-        const char *target = buf_text(&x->target);
-        TEXT_FORMAT(name, "body of %.*s", (int)strcspn(target, "?"), target);
-        marker_note_untraced(marker, name, "not JSON, key=value lines or a form");
-    }
+    const char *target = buf_text(&x->target);
+    text_format(out, NAME_LENGTH, "%s %.*s", what, (int)strcspn(target, "?"), target);
+    return out;
 }
 
 static int mark_request(struct relay *relay, struct MHD_Connection *connection,
@@ -81,14 +72,50 @@ static int mark_request(struct relay *relay, struct MHD_Connection *connection,
     LOCKED(&relay->marker_lock);
     if (marker_lock(relay->marker, e) < 0)
         return err_code(e);
-    const char *target = buf_text(&x->target), *query = target + strcspn(target, "?");
-    query += *query == '?';
-    buf_format(&x->url, "%s%.*s", relay->upstream, (int)(query - target), target);
-    filter_form(relay->marker, query,
-                x->body.length ? "in the query of a request with a body" : NULL, &x->url);
-    if (x->body.length)
-        mark_body(relay->marker, connection, x);
+    size_t before = relay->marker->replaced;
+    char name[NAME_LENGTH];
+    const struct body body = {
+        name_after_path(name, "body of", x), header(connection, "Content-Type"),
+        header(connection, "Content-Encoding"), buf_text(&x->body), x->body.length};
+    if (strcasestr(body.type, "application/grpc"))
+        log_warning("the relay was spoken to in gRPC, which it passes on unmarked");
+    buf_add_text(&x->url, relay->upstream);
+    mark_target(relay->marker, buf_text(&x->target), relay->marks_paths, &x->url);
+    MHD_get_connection_values(connection, MHD_HEADER_KIND, copy_header, x);
+    mark_body(relay->marker, &body, &x->marked);
+    x->is_altered = relay->marker->replaced > before;
     return marker_save(relay->marker, e);
+}
+
+/* What the host refused was not tested. A lookup that finds nothing is in order, though. */
+static void note_status(struct relay *relay, const char *method, const struct relayed_request *x,
+                        long status)
+{
+    bool is_lookup = text_equal(method, "GET") || text_equal(method, "HEAD");
+    if (status < MHD_HTTP_BAD_REQUEST || (is_lookup && !x->is_altered))
+        return;
+    char name[NAME_LENGTH];
+    struct err e = {0};
+    LOCKED(&relay->marker_lock);
+    if (marker_lock(relay->marker, &e) == 0) {
+        marker_note_refusal(relay->marker, name_after_path(name, method, x), status, x->is_altered);
+        marker_save(relay->marker, &e);
+    }
+    if (e.code)
+        log_error("%s", e.text);
+}
+
+void relay_note_refused(struct relay *relay, const char *name, const char *why)
+{
+    struct err e = {0};
+    log_warning("%s", why);
+    LOCKED(&relay->marker_lock);
+    if (marker_lock(relay->marker, &e) == 0) {
+        marker_note_untraced(relay->marker, name, why);
+        marker_save(relay->marker, &e);
+    }
+    if (e.code)
+        log_error("%s", e.text);
 }
 
 static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
@@ -103,8 +130,9 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 static int ask_upstream(CURL *curl, const char *method, struct MHD_Connection *connection,
                         struct relayed_request *x, struct err *e)
 {
-    MHD_get_connection_values(connection, MHD_HEADER_KIND, copy_header, x);
     add_header_line(x, "Expect:");
+    if (!*header(connection, "Accept"))
+        add_header_line(x, "Accept:");
     if (!*header(connection, "Content-Type"))
         add_header_line(x, "Content-Type:");
     if (!curl || x->url.failed || x->marked.failed || x->body.failed)
@@ -113,7 +141,7 @@ static int ask_upstream(CURL *curl, const char *method, struct MHD_Connection *c
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)RELAY_TIMEOUT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, x->headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &x->replied);
@@ -164,16 +192,20 @@ static enum MHD_Result pass_on(struct relay *relay, struct MHD_Connection *conne
     struct err e = {0};
     if (*buf_text(&x->target) != '/') /* anything else could change the upstream's host */
         return refuse(connection, MHD_HTTP_BAD_REQUEST, "the request's target must start with /");
-    if (x->too_large)
+    if (x->too_large) {
+        note_status(relay, method, x, 413);
         return refuse(connection, 413, "the request's body is too large to relay");
+    }
     if (mark_request(relay, connection, x, &e) < 0)
         return refuse(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, e.text);
     AUTO(curl_easy_cleanup_drop) CURL *curl = curl_easy_init();
-    if (ask_upstream(curl, method, connection, x, &e) < 0)
-        return refuse(connection, MHD_HTTP_BAD_GATEWAY, e.text);
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    return reply(connection, status, &x->replied, curl);
+    long status = MHD_HTTP_BAD_GATEWAY;
+    bool has_reply = ask_upstream(curl, method, connection, x, &e) == 0;
+    if (has_reply)
+        curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    note_status(relay, method, x, status);
+    return has_reply ? reply(connection, status, &x->replied, curl)
+                     : refuse(connection, status, e.text);
 }
 
 static enum MHD_Result handle(void *relay, struct MHD_Connection *connection, const char *path,
@@ -194,11 +226,13 @@ static enum MHD_Result handle(void *relay, struct MHD_Connection *connection, co
 }
 
 /* This is the only callback that sees the target before it is decoded. */
-static void *begin_request(void *unused, const char *target, struct MHD_Connection *connection)
+static void *begin_request(void *relay, const char *target, struct MHD_Connection *connection)
 {
     struct relayed_request *x = calloc(1, sizeof *x);
-    if (x)
-        buf_add_text(&x->target, target ? target : "");
+    if (!x)
+        return NULL;
+    x->relay = relay;
+    buf_add_text(&x->target, target ? target : "");
     return x;
 }
 
@@ -214,65 +248,42 @@ static void end_request(void *unused, struct MHD_Connection *connection, void **
     curl_slist_free_all(x->headers);
 }
 
-DEFINE_DROP(struct addrinfo *, freeaddrinfo)
-
-/* Returns the socket, and fills in the relay's URL. */
-static int listen_on(struct relay *relay, const char *address, struct err *e)
-{
-    const char *colon = strrchr(address, ':');
-    uint64_t port;
-    if (!colon || colon == address || !text_to_u64(colon + 1, &port) || port > UINT16_MAX)
-        return err_set(e, -EINVAL, "\"%s\" is not HOST:PORT", address);
-    char host[256], bound_port[NI_MAXSERV];
-    int length = (int)(colon - address), bracket = *address == '[' && colon[-1] == ']';
-    TEXT_FORMAT(host, "%.*s", length - 2 * bracket, address + bracket);
-    AUTO(freeaddrinfo_drop) struct addrinfo *found = NULL;
-    int failure =
-        getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (failure)
-        return err_set(e, -EINVAL, "looking up %s: %s", host, gai_strerror(failure));
-    AUTO_FD int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, found->ai_addr, &found->ai_addrlen) < 0 ||
-        getnameinfo(found->ai_addr, found->ai_addrlen, NULL, 0, bound_port, sizeof bound_port,
-                    NI_NUMERICSERV) != 0)
-        return err_sys(e, "listening on %s", address);
-    TEXT_FORMAT(relay->url, "http://%.*s:%s", length, address, bound_port);
-    return fd_take(&fd);
-}
-
-int relay_start(const char *address, const char *upstream, struct marker *marker,
-                struct relay **out, struct err *e)
+int relay_start(const struct relay_options *options, struct marker *marker, struct relay **out,
+                struct err *e)
 {
     AUTO_FREE struct relay *relay = calloc(1, sizeof *relay);
     if (!relay || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return err_no_memory(e);
-    *relay = (struct relay){.marker = marker, .marker_lock = PTHREAD_MUTEX_INITIALIZER};
+    *relay = (struct relay){.marker = marker,
+                            .marker_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .marks_headers = options->marks_headers,
+                            .marks_paths = options->marks_paths};
+    const char *upstream = options->upstream;
     const char *host = text_after(upstream, "http://");
     host = host ? host : text_after(upstream, "https://");
     int length = (int)strlen(upstream) - text_ends_with(upstream, "/");
     if (!host || strchr("/", *host) || strpbrk(host, "?#") ||
         !TEXT_FORMAT(relay->upstream, "%.*s", length, upstream))
         return err_set(e, -EINVAL, "the upstream must be a URL such as http://127.0.0.1:8080");
-    AUTO_FD int fd = listen_on(relay, address, e);
-    if (fd < 0)
-        return fd;
-    relay->server = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-        handle, relay, MHD_OPTION_LISTEN_SOCKET, fd_take(&fd), MHD_OPTION_URI_LOG_CALLBACK,
-        begin_request, NULL, MHD_OPTION_NOTIFY_COMPLETED, end_request, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
+    relay->server = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                                         MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET,
+                                     0, NULL, NULL, handle, relay, MHD_OPTION_URI_LOG_CALLBACK,
+                                     begin_request, relay, MHD_OPTION_NOTIFY_COMPLETED, end_request,
+                                     NULL, MHD_OPTION_CONNECTION_LIMIT,
+                                     (unsigned)RELAY_MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+                                     (unsigned)RELAY_TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!relay->server)
         return err_set(e, -EIO, "the HTTP server did not start");
     *out = TAKE(relay);
     return 0;
 }
 
-const char *relay_url(const struct relay *relay)
+void relay_serve(struct relay *relay, int fd)
 {
-    return relay->url;
+    struct sockaddr_storage peer = {0};
+    socklen_t length = sizeof peer;
+    getpeername(fd, (struct sockaddr *)&peer, &length);
+    MHD_add_connection(relay->server, fd, (struct sockaddr *)&peer, length);
 }
 
 void relay_stop(struct relay *relay)

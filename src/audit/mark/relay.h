@@ -1,20 +1,32 @@
 /*
- * relay.h: the marking filter as an HTTP relay, for guests that report by callback.
+ * relay.h: `audit mark` as an HTTP relay, for guests that report by callback.
  *
- * It marks a request's body, or its query if it has no body, and sends it to one fixed upstream.
- * Replies come back as they are. It follows no redirect and uses no proxy.
+ * It marks each request and sends it to one fixed upstream. Replies come back as they are. It
+ * follows no redirect and uses no proxy.
  */
 #pragma once
 
-#include "audit/mark/marks.h"
+#include <sys/socket.h>
+
+#include "audit/mark/marker.h"
+
+#define RELAY_MAX_CONNECTIONS 256
+#define RELAY_TIMEOUT_SECONDS 300
+
+struct relay_options {
+    const char *upstream;
+    bool marks_headers, marks_paths;
+};
 
 struct relay;
 
-/* `address` is HOST:PORT, where port 0 picks one. The relay uses `marker` until it is stopped. */
-int relay_start(const char *address, const char *upstream, struct marker *marker,
-                struct relay **out, struct err *e);
-/* Where it listens. */
-const char *relay_url(const struct relay *relay);
+/* The relay uses `marker` until it is stopped. */
+int relay_start(const struct relay_options *options, struct marker *marker, struct relay **out,
+                struct err *e);
+/* Takes over a connection on which HTTP/1 is spoken. */
+void relay_serve(struct relay *relay, int fd);
+/* Logs and records that something could not be relayed. */
+void relay_note_refused(struct relay *relay, const char *name, const char *why);
 void relay_stop(struct relay *relay);
 
 DEFINE_DROP(struct relay *, relay_stop)
