@@ -51,7 +51,7 @@ static int hand_over(const struct call *call, struct err *e)
 static const struct flag check_flags[] = {
     {"format", "FORMAT", .help = "table (the default), json, sarif or html"},
     FLAG_JSON,
-    {"fail-on", "SEVERITY", .help = "the least that fails: low (the default), medium or high"},
+    {"fail-on", "SEVERITY", .help = "fail from note, low (the default), medium or high up"},
     {"tenancy", "multi|single", .help = "overrides the ledger's (default: multi)"},
     {0},
 };
@@ -64,8 +64,8 @@ static const struct flag questions_flags[] = {
 
 static const struct flag mark_flags[] = {
     {"marks", "FILE", .help = "add each field's name and mark to this file"},
-    {"only", "NAMES", .help = "mark only these fields (commas; * matches)"},
-    {"skip", "NAMES", .help = "leave these fields as they are"},
+    {"only", "NAMES", .help = "mark only these fields (commas; * matches)", .repeatable = true},
+    {"skip", "NAMES", .help = "leave these fields as they are", .repeatable = true},
     {"listen", "HOST:PORT", .help = "be an HTTP relay, and print its URL"},
     {"upstream", "URL", .help = "where the relay sends the marked requests"},
     {"headers", .help = "the relay marks headers too, but never credentials"},
@@ -75,11 +75,24 @@ static const struct flag mark_flags[] = {
 
 static const struct flag scan_flags[] = {
     {"marks", "FILE", .help = "the file that `audit mark` wrote"},
+    {"trace", "FILE", .help = "an `strace -f -y -s 4096` log of the orchestrator",
+     .repeatable = true},
+    {"strict", .help = "fail on any gap, and on an unconfirmed field"},
+    {0},
+};
+
+static const struct flag probe_flags[] = {
+    {"marks", "FILE", .help = "the file that COMMAND gives to `audit mark`"},
+    {"timeout", "DURATION", .help = "for one run of COMMAND (default: 10m)"},
+    {0},
+};
+
+static const struct flag experiment_flags[] = {
     {"state", "PLACE", .help = "a directory, a file, or a postgres:// or redis:// URL",
      .repeatable = true},
-    {"max-unpacked", "SIZE", .help = "the most that one file or value unpacks to (default: 4G)"},
-    {"trace", "FILE", .help = "an `strace -f -y -s 4096` log of the orchestrator"},
     {"ledger", "FILE", .help = "compare with this ledger instead of printing one"},
+    {"allow-gap", "NAMES", .help = "accept these gaps (commas; * matches)", .repeatable = true},
+    {"max-unpacked", "SIZE", .help = "the most that one file may unpack to (default: 4G)"},
     {"format", "FORMAT", .help = "yaml (the default) or json"},
     FLAG_JSON,
     {0},
@@ -109,8 +122,9 @@ static const struct command audit_commands[] = {
     {.name = "audit mark",
      .summary = "Replace the values in a test guest's reports with unique marks",
      .details = "A filter for the reporting path of a guest in your own test deployment. It reads\n"
-                "JSON, JSON Lines or key=value lines, and changes each value to a harmless one of\n"
-                "the same shape, which `firsthand audit scan` can find again.",
+                "JSON, XML, YAML, key=value lines and CI messages, and changes each value to a\n"
+                "harmless one of the same shape, which `firsthand audit scan` can find again.\n"
+                "Under `firsthand audit probe` it alters only what the probe asks for.",
      .flags = {mark_flags},
      .run = hand_over},
     {.name = "audit scan",
@@ -118,8 +132,20 @@ static const struct command audit_commands[] = {
      .summary = "Find which marks a harness stored or used",
      .details = "Prints a ledger of the fields whose marks it finds. It only reads. With --ledger\n"
                 "it exits with 1 on a stored field that is not listed, or is listed as derived.",
-     .flags = {scan_flags},
+     .flags = {scan_flags, experiment_flags},
      .max_operands = ANY_NUMBER,
+     .run = hand_over},
+    {.name = "audit probe",
+     .operands = "[PLACE...] -- COMMAND...",
+     .summary = "Find which reported fields change a harness's state",
+     .details =
+         "COMMAND resets your test deployment and runs one task, with `audit mark` in the\n"
+         "guest's reporting path. It is run about twice for each field, with only that\n"
+         "field altered. Prints a ledger of the fields that have an effect. With --ledger it\n"
+         "exits with 1 if such a field is not listed or is listed as derived, and on a gap.",
+     .flags = {probe_flags, experiment_flags},
+     .max_operands = ANY_NUMBER,
+     .may_run_program = true,
      .run = hand_over},
     {0},
 };

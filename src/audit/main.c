@@ -12,7 +12,7 @@ static const struct {
     int (*run)(const struct call *call, struct err *e);
 } runners[] = {
     {"check", audit_check}, {"init", audit_init}, {"questions", audit_questions},
-    {"mark", audit_mark},   {"scan", audit_scan},
+    {"mark", audit_mark},   {"scan", audit_scan}, {"probe", audit_probe},
 };
 
 int main(int argc, char **argv)

@@ -7,4 +7,5 @@ int audit_check(const struct call *call, struct err *e);
 int audit_init(const struct call *call, struct err *e);
 int audit_questions(const struct call *call, struct err *e);
 int audit_mark(const struct call *call, struct err *e);
+int audit_probe(const struct call *call, struct err *e);
 int audit_scan(const struct call *call, struct err *e);

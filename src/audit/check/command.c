@@ -20,6 +20,9 @@ int audit_check(const struct call *call, struct err *e)
     unsigned tenancy = 0;
     if (call_has(call, "tenancy") && tenancy_parse(call_value(call, "tenancy"), &tenancy, e) < 0)
         return err_wrong_call(e, "--tenancy is multi or single");
+    enum severity fail_on = SEVERITY_LOW;
+    if (call_has(call, "fail-on") && severity_parse(call_value(call, "fail-on"), &fail_on, e) < 0)
+        return err_wrong_call(e, "--fail-on is note, low, medium or high");
 
     const char *path = call->operands[0];
     AUTO(ledger_free) struct ledger ledger = {0};
@@ -31,7 +34,7 @@ int audit_check(const struct call *call, struct err *e)
     char now[CLOCK_TEXT_SIZE], today[DATE_SIZE];
     TEXT_COPY(today, clock_format(now, clock_wall_ms()));
     AUTO(report_free) struct report report = {0};
-    if (report_make(&ledger, ledger_shown_name(path), today, &report, e) < 0)
+    if (report_make(&ledger, ledger_shown_name(path), today, fail_on, &report, e) < 0)
         return err_wrap(e, "%s", ledger_shown_name(path));
     AUTO_BUF struct buf text = {0};
     printers[format](&text, &report);

@@ -9,17 +9,15 @@
 static int worst_first(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    if (a->fails != b->fails)
-        return b->fails - a->fails;
-    if (a->severity != b->severity)
-        return (int)b->severity - (int)a->severity;
+    if (finding_harm(a) != finding_harm(b))
+        return finding_harm(b) - finding_harm(a);
     return (a->field > b->field) - (a->field < b->field);
 }
 
 int report_make(const struct ledger *ledger, const char *file_name, const char *today,
-                struct report *out, struct err *e)
+                enum severity fail_on, struct report *out, struct err *e)
 {
-    *out = (struct report){.ledger = ledger, .file_name = file_name};
+    *out = (struct report){.ledger = ledger, .file_name = file_name, .fail_on = fail_on};
     if (ledger->count == 0)
         return err_set(e, -EINVAL, "the ledger lists no fields, so there is nothing to judge");
     out->findings = calloc(ledger->count, sizeof *out->findings);
@@ -27,13 +25,16 @@ int report_make(const struct ledger *ledger, const char *file_name, const char *
     if (!out->findings || !out->ranked)
         return err_no_memory(e);
     for (size_t i = 0; i < ledger->count; i++) {
-        struct finding finding = judge(&ledger->fields[i], ledger->tenancy, today);
+        struct finding finding = judge(&ledger->fields[i], ledger->tenancy, today, fail_on);
         out->findings[i] = out->ranked[i] = finding;
         out->failing += finding.fails;
         out->accepted += finding.accepted;
-        out->notes += finding.severity == SEVERITY_NOTE;
+        out->defects += finding.severity >= SEVERITY_LOW && !finding.accepted;
+        out->notes += finding.severity == SEVERITY_NOTE && !finding.accepted;
         out->ok += finding.severity == SEVERITY_NONE;
-        out->second_tenant_defects += finding.with_second_tenant != finding.severity;
+        if (finding.with_second_tenant != finding.severity)
+            ++*(finding.severity == SEVERITY_NOTE ? &out->second_tenant_defects
+                                                  : &out->second_tenant_raises);
     }
     qsort(out->ranked, ledger->count, sizeof *out->ranked, worst_first);
     return 0;
@@ -48,14 +49,19 @@ void report_free(struct report *report)
 void report_conclusion(struct buf *out, const struct report *report)
 {
     size_t count = report->ledger->count, more = report->second_tenant_defects;
-    buf_format(out, "%zu field%s: %zu defect%s", count, plural(count), report->failing,
-               plural(report->failing));
+    buf_format(out, "%zu field%s: %zu defect%s", count, plural(count), report->defects,
+               plural(report->defects));
     if (report->accepted)
         buf_format(out, ", %zu accepted", report->accepted);
     buf_format(out, ", %zu note%s, %zu ok.", report->notes, plural(report->notes), report->ok);
+    if (report->fail_on != SEVERITY_LOW)
+        buf_format(out, " Findings fail from %s up, and %zu do%s.", severity_name(report->fail_on),
+                   report->failing, report->failing == 1 ? "es" : "");
     if (more)
         buf_format(out, " Judged for a single tenant: a second tenant would add %zu defect%s.",
                    more, plural(more));
+    else if (report->second_tenant_raises)
+        buf_add_text(out, " Judged for a single tenant: a second tenant would raise severities.");
     else if (report->ledger->tenancy == TENANCY_SINGLE)
         buf_add_text(out, " Judged for a single tenant: a second tenant would change nothing.");
     if (report->ledger->unread_columns)
@@ -95,7 +101,7 @@ static void print_rows(struct buf *out, const struct report *report)
     for (int pass = 0; pass < 2; pass++) {
         for (size_t row = 0; row <= report->ledger->count; row++) {
             for (size_t column = 0; column < COLUMNS; column++) {
-                cell_text(&cell, row ? &report->findings[row - 1] : NULL, column);
+                cell_text(&cell, row ? &report->ranked[row - 1] : NULL, column);
                 size_t width = MIN(count_characters(buf_text(&cell)), WIDEST_COLUMN);
                 if (pass == 0)
                     widths[column] = MAX(widths[column], width);
@@ -113,14 +119,15 @@ static void print_rows(struct buf *out, const struct report *report)
 static void print_finding(struct buf *out, const struct finding *finding)
 {
     const struct verdict_text *text = verdict_text(finding->verdict);
-    AUTO_BUF struct buf why = {0};
+    AUTO_BUF struct buf why = {0}, fix = {0};
     finding_explain(&why, finding);
+    verdict_advise(&fix, finding->verdict, finding->field);
     buf_add_text(out, "\n");
     print_escaped(out, finding->field->name);
-    buf_format(out, " (line %zu): %s, %s\n", finding->field->line, text->name,
-               severity_name(finding->severity));
+    buf_format(out, " (line %zu): %s, %s; it can reach %s\n", finding->field->line, text->name,
+               severity_name(finding->severity), finding_reach(finding));
     print_wrapped(out, "  Why: ", "       ", buf_text(&why));
-    print_wrapped(out, "  Do:  ", "       ", text->fix);
+    print_wrapped(out, "  Do:  ", "       ", buf_text(&fix));
 }
 
 void report_table(struct buf *out, const struct report *report)
@@ -141,11 +148,13 @@ static json_t *finding_json(const struct finding *finding)
     json_object_set_new(object, "severity", json_string(severity_name(finding->severity)));
     if (finding->verdict == VERDICT_OK)
         return object;
-    AUTO_BUF struct buf why = {0};
+    AUTO_BUF struct buf why = {0}, fix = {0};
     finding_explain(&why, finding);
+    verdict_advise(&fix, finding->verdict, finding->field);
     json_object_set_new(object, "finding",
-                        json_pack("{sI sb ss ss ss}", "line", (json_int_t)finding->field->line,
-                                  "fails", finding->fails, "why", buf_text(&why), "fix", text->fix,
+                        json_pack("{sI sb ss ss ss ss}", "line", (json_int_t)finding->field->line,
+                                  "fails", finding->fails, "why", buf_text(&why), "fix",
+                                  buf_text(&fix), "reach", finding_reach(finding),
                                   "severity_with_second_tenant",
                                   severity_name(finding->with_second_tenant)));
     return object;
@@ -159,9 +168,10 @@ void report_json(struct buf *out, const struct report *report)
     AUTO_BUF struct buf conclusion = {0};
     report_conclusion(&conclusion, report);
     print_document(out,
-                   json_pack("{ss* ss so s{sI sI sI sI ss}}", "harness", report->ledger->harness,
+                   json_pack("{ss* ss so s{sI sI sI sI sI ss}}", "harness", report->ledger->harness,
                              "tenancy", tenancy_name(report->ledger->tenancy), "fields", fields,
-                             "summary", "defects", (json_int_t)report->failing, "accepted",
-                             (json_int_t)report->accepted, "notes", (json_int_t)report->notes, "ok",
-                             (json_int_t)report->ok, "text", buf_text(&conclusion)));
+                             "summary", "defects", (json_int_t)report->defects, "failing",
+                             (json_int_t)report->failing, "accepted", (json_int_t)report->accepted,
+                             "notes", (json_int_t)report->notes, "ok", (json_int_t)report->ok,
+                             "text", buf_text(&conclusion)));
 }

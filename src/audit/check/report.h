@@ -12,13 +12,16 @@ struct report {
     const char *file_name;
     struct finding *findings; /* in the ledger's order */
     struct finding *ranked;   /* the same, worst first */
-    size_t failing, accepted, notes, ok;
+    enum severity fail_on;
+    size_t defects, accepted, notes, ok; /* these add up to the fields */
+    size_t failing;
     size_t second_tenant_defects; /* notes that a second tenant would turn into defects */
+    size_t second_tenant_raises;  /* defects that it would make worse */
 };
 
 /* The report points into its arguments. `today` is YYYY-MM-DD. */
 int report_make(const struct ledger *ledger, const char *file_name, const char *today,
-                struct report *out, struct err *e);
+                enum severity fail_on, struct report *out, struct err *e);
 void report_free(struct report *report);
 
 /* Each appends to `out`. */

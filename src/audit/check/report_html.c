@@ -86,15 +86,17 @@ static void print_finding(struct buf *out, const struct finding *finding,
                           const struct ledger *ledger)
 {
     const struct ledger_field *field = finding->field;
-    AUTO_BUF struct buf why = {0};
+    AUTO_BUF struct buf why = {0}, fix = {0};
     finding_explain(&why, finding);
+    verdict_advise(&fix, finding->verdict, field);
     buf_format(out, "<article class=\"%s\" id=\"field-%td\">", finding_class(finding),
                field - ledger->fields);
     print_between(out, "<h3><code>", field->name, "</code> ");
     print_tag(out, finding);
     buf_add_text(out, "</h3>\n<dl>");
     print_term(out, "Why", buf_text(&why));
-    print_term(out, "What to do", verdict_text(finding->verdict)->fix);
+    print_term(out, "Can reach", finding_reach(finding));
+    print_term(out, "What to do", buf_text(&fix));
     print_term(out, "Note", field->note);
     buf_format(out, "<dt>Ledger</dt><dd>line %zu</dd></dl></article>\n", field->line);
 }
@@ -111,9 +113,10 @@ static void print_row(struct buf *out, const struct finding *finding, size_t ind
     buf_add_text(out, "<td>");
     uses_append(out, field->uses);
     buf_format(out, "</td><td>%s", guard_name(field->guard));
-    if (field->affects == REACH_OWN_SANDBOX && field->bounded == ANSWER_YES)
-        buf_add_text(out, "<br><small class=\"quiet\">bounded; own sandbox</small>");
-    buf_add_text(out, "</td><td>");
+    if (field->bounded)
+        buf_format(out, "<br><small class=\"quiet\">%sbounded</small>",
+                   field->bounded == ANSWER_YES ? "" : "un");
+    buf_format(out, "</td><td>%s</td><td>", finding_reach(finding));
     print_tag(out, finding);
     buf_add_text(out, "</td>");
     print_cell(out, "text quiet", field->evidence);
@@ -154,9 +157,9 @@ void report_html(struct buf *out, const struct report *report)
     for (size_t i = 0; i < ledger->count - report->ok; i++)
         print_finding(out, &report->ranked[i], ledger);
     buf_add_text(out, "<h2>All fields</h2>\n<div class=\"wide\"><table>\n<tr><th>Field</th>"
-                      "<th>Stored in</th><th>Used for</th><th>Guard</th><th>Verdict</th>"
-                      "<th>Evidence</th></tr>\n");
+                      "<th>Stored in</th><th>Used for</th><th>Guard</th><th>Can reach</th>"
+                      "<th>Verdict</th><th>Evidence</th></tr>\n");
     for (size_t i = 0; i < ledger->count; i++)
-        print_row(out, &report->findings[i], i);
+        print_row(out, &report->ranked[i], (size_t)(report->ranked[i].field - ledger->fields));
     buf_add_text(out, "</table></div>\n</body>\n</html>\n");
 }

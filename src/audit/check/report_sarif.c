@@ -14,10 +14,12 @@ static json_t *rules_json(void)
     json_t *rules = json_array();
     for (enum verdict verdict = VERDICT_OK + 1; verdict < VERDICT_COUNT; verdict++) {
         const struct verdict_text *text = verdict_text(verdict);
+        AUTO_BUF struct buf fix = {0};
+        verdict_advise(&fix, verdict, &(struct ledger_field){0});
         json_array_append_new(rules,
                               json_pack("{ss s{ss} s{ss} s{s[s]}}", "id", text->name,
                                         "shortDescription", "text", text->why, "help", "text",
-                                        text->fix, "properties", "tags", "security"));
+                                        buf_text(&fix), "properties", "tags", "security"));
     }
     return rules;
 }
@@ -55,21 +57,18 @@ static json_t *result_json(const struct finding *finding, const char *uri)
     AUTO_BUF struct buf sentences = {0}, message = {0};
     buf_format(&sentences, "%s: ", field->name);
     finding_explain(&sentences, finding);
-    buf_format(&sentences, " %s", text->fix);
+    buf_format(&sentences, " It can reach %s. ", finding_reach(finding));
+    verdict_advise(&sentences, finding->verdict, field);
     add_plain_message(&message, buf_text(&sentences));
 
     json_t *location = json_pack("{s{s{ss} s{sI}} s[{ss}]}", "physicalLocation", "artifactLocation",
                                  "uri", uri, "region", "startLine", (json_int_t)field->line,
                                  "logicalLocations", "name", field->name);
-    json_t *suppressions = NULL;
-    if (finding->accepted)
-        suppressions = json_pack("[{ss ss ss}]", "kind", "inSource", "status", "accepted",
-                                 "justification", field->accepted);
-    return json_pack("{ss si ss s{ss} s[o] s{ss} so* s{ss}}", "ruleId", text->name, "ruleIndex",
+    return json_pack("{ss si ss s{ss} s[o] s{ss} s{ss}}", "ruleId", text->name, "ruleIndex",
                      (int)finding->verdict - 1, "level", level(finding->severity), "message",
                      "text", buf_text(&message), "locations", location, "partialFingerprints",
-                     "field/v1", field->name, "suppressions", suppressions, "properties",
-                     "severity", severity_name(finding->severity));
+                     "field/v1", field->name, "properties", "severity",
+                     severity_name(finding->severity));
 }
 
 void report_sarif(struct buf *out, const struct report *report)
@@ -77,14 +76,17 @@ void report_sarif(struct buf *out, const struct report *report)
     AUTO_BUF struct buf uri = {0}, conclusion = {0};
     add_uri(&uri, report->file_name);
     report_conclusion(&conclusion, report);
-    json_t *results = json_array();
+    /* GitHub ignores suppressions and shows every result as open, so the accepted are no results.
+     */
+    json_t *results = json_array(), *accepted = json_array();
     for (size_t i = 0; i < report->ledger->count - report->ok; i++) {
         json_t *result = result_json(&report->ranked[i], buf_text(&uri));
-        out->failed |= json_array_append_new(results, result) < 0;
+        out->failed |=
+            json_array_append_new(report->ranked[i].accepted ? accepted : results, result) < 0;
     }
     json_t *tool = json_pack("{s{ss ss so}}", "driver", "name", "firsthand audit", "version",
                              FIRSTHAND_VERSION, "rules", rules_json());
-    print_document(out, json_pack("{ss ss s[{so so s{ss}}]}", "$schema", SCHEMA, "version", "2.1.0",
-                                  "runs", "tool", tool, "results", results, "properties", "summary",
-                                  buf_text(&conclusion)));
+    print_document(out, json_pack("{ss ss s[{so so s{ss so}}]}", "$schema", SCHEMA, "version",
+                                  "2.1.0", "runs", "tool", tool, "results", results, "properties",
+                                  "summary", buf_text(&conclusion), "accepted", accepted));
 }

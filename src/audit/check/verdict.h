@@ -22,7 +22,8 @@ enum verdict {
 enum severity { SEVERITY_NONE, SEVERITY_NOTE, SEVERITY_LOW, SEVERITY_MEDIUM, SEVERITY_HIGH };
 
 struct verdict_text {
-    const char *name, *why, *fix;
+    const char *name, *why;
+    const char *fix; /* a template, for verdict_advise */
 };
 
 struct finding {
@@ -31,16 +32,25 @@ struct finding {
     enum severity severity;
     enum severity with_second_tenant;
     const char *missing; /* the key that an unanswered field lacks */
-    bool contained;      /* a note only because it reaches nobody but the tenant */
+    enum reach reach;    /* with the tenancy taken into account */
     bool accepted;       /* a defect whose acceptance has not run out */
     bool fails;
 };
 
-/* `today` is YYYY-MM-DD. */
-struct finding judge(const struct ledger_field *field, unsigned tenancy, const char *today);
+/* `today` is YYYY-MM-DD. A finding fails if it is of `fail_on` or above, and is not accepted. */
+struct finding judge(const struct ledger_field *field, unsigned tenancy, const char *today,
+                     enum severity fail_on);
 
 const struct verdict_text *verdict_text(enum verdict verdict);
 const char *severity_name(enum severity severity);
+int severity_parse(const char *text, enum severity *out, struct err *e);
+
+/* The worse finding has the higher number. */
+int finding_harm(const struct finding *finding);
+/* Returns words that can follow "It can reach". */
+const char *finding_reach(const struct finding *finding);
 
 /* Appends the reason in whole sentences, which may quote the ledger. */
 void finding_explain(struct buf *out, const struct finding *finding);
+/* Appends what to do, with the names that the ledger gives to the field, its stores and readers. */
+void verdict_advise(struct buf *out, enum verdict verdict, const struct ledger_field *field);

@@ -191,8 +191,8 @@ static int read_fields(yaml_document_t *document, const yaml_node_t *list, struc
 
 enum top_key { TOP_FIELDS, TOP_HARNESS, TOP_TENANCY };
 /* The words after the first three are those that our own commands print beside the fields. */
-static const char *const top_words[] = {"fields",   "harness", "tenancy",  "summary",
-                                        "untraced", "unread",  "problems", NULL};
+static const char *const top_words[] = {"fields", "harness",  "tenancy",   "summary",    "untraced",
+                                        "unread", "problems", "unchanged", "not_judged", NULL};
 
 static int read_top_key(yaml_document_t *document, int key, const yaml_node_t *value,
                         struct ledger *out, struct err *e)

@@ -129,7 +129,8 @@ void marker_note_refusal(struct marker *marker, const char *request, long status
     if (was_altered && marker_is_probing(marker))
         add_line(marker, json_pack("{si}", "status", (int)status));
     else
-        marker_note_untraced(marker, request, why);
+        add_line(marker, json_pack("{so ss sb}", "name", name_json(marker, request), "untraced",
+                                   why, "refused", true));
 }
 
 static const char *why_left_out(const struct marker *marker, const char *name)

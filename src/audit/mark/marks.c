@@ -56,9 +56,11 @@ int marks_add(struct marks *marks, json_t *line, struct err *e)
     if (version == MARKS_VERSION && name && token && strlen(token) >= SHORTEST_TOKEN &&
         strlen(token) < TOKEN_SIZE)
         return remember(&marks->names, token, name, e);
+    json_t **reasons = json_flag(line, "route")     ? &marks->route_words
+                       : json_flag(line, "refused") ? &marks->refusals
+                                                    : &marks->untraced;
     if ((version == MARKS_VERSION || is_probes) && name && why)
-        return remember(json_flag(line, "route") ? &marks->route_words : &marks->untraced, name,
-                        why, e);
+        return remember(reasons, name, why, e);
     return err_set(e, -EINVAL, "this is not what `firsthand audit mark` writes");
 }
 
@@ -81,6 +83,7 @@ void marks_free(struct marks *marks)
     json_decref(marks->names);
     json_decref(marks->untraced);
     json_decref(marks->route_words);
+    json_decref(marks->refusals);
     json_decref(marks->plan);
     json_decref(marks->reported);
 }

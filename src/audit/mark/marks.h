@@ -4,7 +4,7 @@
  * It is JSON Lines. These lines are only ever appended:
  *
  *   {"version": 1, "name", "mark", "token"}
- *   {"version": 1, "name", "untraced": why}, with "route": true for a word of a path
+ *   {"version": 1, "name", "untraced": why}, with "route" or "refused" set for those kinds
  *
  * While a probe runs, lines of version 2 follow them, and the probe removes those after each run.
  * Each ends with "run", an id. The first is the probe's, and the others are answers to it:
@@ -30,6 +30,7 @@ struct marks {
     json_t *names;       /* by token */
     json_t *untraced;    /* the reason, by name */
     json_t *route_words; /* the same */
+    json_t *refusals;    /* the same, for requests that the host refused */
     json_t *plan;        /* the probe's line, or NULL */
     json_t *reported;    /* a list of [kind, value], by name */
     long refused_with;   /* the first HTTP status of a refusal, or 0 */

@@ -23,7 +23,7 @@ enum {
     SHORTEST_HEX = 8,
 };
 
-static uint64_t random_below(uint64_t bound)
+uint64_t random_below(uint64_t bound)
 {
     uint64_t value;
     random_fill(&value, sizeof value);

@@ -26,3 +26,5 @@ struct mark {
  * A number has few neighbours, so the caller checks that the token is new.
  */
 const char *shape_mark(const char *value, bool is_number, struct mark *out);
+
+uint64_t random_below(uint64_t bound);

@@ -50,22 +50,27 @@ int state_give_stream(struct state_reader *reader, const struct state_place *pla
     }
 }
 
-void state_note_unread(struct state_reader *reader, const char *place, const char *why)
+static void note(struct state_reader *reader, const char *place, const char *why, bool is_unopened)
 {
     if (!reader->unread)
         reader->unread = json_array();
-    json_t *item = json_pack("{so so}", "place", json_string_lossy(place, strlen(place)), "why",
-                             json_string_lossy(why, strcspn(why, "\n")));
+    json_t *item = json_pack("{so so sb}", "place", json_string_lossy(place, strlen(place)), "why",
+                             json_string_lossy(why, strcspn(why, "\n")), "unopened", is_unopened);
     /* Every row of a column may fail in the same way. */
     size_t listed = json_array_size(reader->unread);
     bool is_repeat = listed && json_equal(item, json_array_get(reader->unread, listed - 1));
+    reader->unopened_count += !is_repeat && is_unopened;
     if (!is_repeat && reader->unread_count++ < STATE_MAX_UNREAD)
         reader->failed |= json_array_append(reader->unread, item) < 0;
     json_decref(item);
 }
 
+void state_note_unread(struct state_reader *reader, const char *place, const char *why)
+{
+    note(reader, place, why, false);
+}
+
 void state_note_unopened(struct state_reader *reader, const char *place, const char *why)
 {
-    reader->unopened_count++;
-    state_note_unread(reader, place, why);
+    note(reader, place, why, true);
 }

@@ -1,5 +1,6 @@
 audit_sources += files(
   'files.c',
+  'flags.c',
   'formats.c',
   'give.c',
   'postgres.c',

@@ -16,6 +16,13 @@ void state_ignore(struct state_reader *reader, const char *path)
         reader->ignored_count++;
 }
 
+void state_ignore_fd(struct state_reader *reader, int fd)
+{
+    if (reader->ignored_count < COUNT_OF(reader->ignored) &&
+        fstat(fd, &reader->ignored[reader->ignored_count]) == 0)
+        reader->ignored_count++;
+}
+
 int state_read(struct state_reader *reader, const char *place, struct err *e)
 {
     if (text_after(place, "postgres://") || text_after(place, "postgresql://"))

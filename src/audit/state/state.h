@@ -13,10 +13,10 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "command/command.h"
 
-#define STATE_MAX_UNREAD 100 /* that are listed */
+#define STATE_MAX_UNREAD 1000 /* that are listed */
 #define STATE_MAX_LAYERS 8
-#define STATE_DEFAULT_MAX_UNPACKED (4 * GIB)
 /* A part of a long value comes with this many of the bytes on each side of it. */
 #define STATE_CONTEXT 128
 
@@ -50,11 +50,11 @@ struct state_reader {
     state_visitor *visit;
     void *context;
     uint64_t max_unpacked; /* for one file or value, with all that is nested in it */
-    struct stat ignored[3];
+    struct stat ignored[4];
     size_t ignored_count;
     unsigned layers;   /* that are being unpacked now */
     uint64_t unpacked; /* by those layers */
-    json_t *unread;    /* NULL, or a list of {"place", "why"} */
+    json_t *unread;    /* NULL, or a list of {"place", "why", "unopened"} */
     size_t unread_count;
     size_t unopened_count; /* those among them that were not read even as bytes */
     bool failed;           /* out of memory */
@@ -64,6 +64,11 @@ void state_reader_free(struct state_reader *reader);
 
 /* Leaves a file out. The audit's own inputs hold every mark, and may lie among the state. */
 void state_ignore(struct state_reader *reader, const char *path);
+void state_ignore_fd(struct state_reader *reader, int fd);
 
 /* `place` is a directory, a file, or a database's URL. */
 int state_read(struct state_reader *reader, const char *place, struct err *e);
+
+/* Returns each place that --state or an operand names, and NULL past the last. */
+const char *state_place_at(const struct call *call, size_t index);
+int state_max_unpacked(const struct call *call, uint64_t *out, struct err *e);

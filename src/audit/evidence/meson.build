@@ -1,0 +1,4 @@
+audit_sources += files(
+  'evidence.c',
+  'text.c',
+)

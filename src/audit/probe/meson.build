@@ -1,0 +1,11 @@
+audit_sources += files(
+  'alteration.c',
+  'command.c',
+  'effect.c',
+  'experiment.c',
+  'features.c',
+  'plan.c',
+  'reading.c',
+  'report.c',
+  'runner.c',
+)

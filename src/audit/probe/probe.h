@@ -1,0 +1,87 @@
+/*
+ * probe.h: alters one reported field at a time, and sees whether the host's state changes.
+ *
+ * Every run is compared with the first, which is honest. A feature that differs in another honest
+ * run, or between two runs with the same alteration, is *noise*, and is never held against a field.
+ * A field has an effect if its alteration
+ *
+ *   - turns up in the state, as a scan would find it;
+ *   - changes a feature that is not noise, or the command's exit status; or
+ *   - brings about the same new feature each time, which no other run has. This finds the hash of
+ *     a value that differs in every honest run, whose place is all noise.
+ *
+ * plan.c chooses each run, experiment.c makes it, effect.c weighs it, and report.c tells of it.
+ */
+#pragma once
+
+#include "audit/evidence/evidence.h"
+#include "audit/probe/alteration.h"
+#include "audit/probe/reading.h"
+#include "audit/probe/runner.h"
+
+#define PROBE_MAX_FIELDS 1000
+#define PROBE_MAX_NEW_FEATURES (500 * 1000) /* that are kept of one run */
+
+/* One alteration, and what all of its runs have in common. */
+struct trial {
+    json_t *replacements; /* as a plan lists them; NULL if the field has no such alteration */
+    json_t *tokens;       /* the field's name, by each token in them */
+    size_t runs, first_run, last_run;
+    struct features changed, added;
+    json_t *copies; /* how it was stored, by place */
+    int status;
+    long refused_with;
+    bool is_absent;  /* the field did not cross in its run */
+    bool is_erratic; /* its runs ended differently */
+};
+
+struct probed_field {
+    const char *name;
+    bool is_route_word;
+    bool varies; /* the guest's own value differs between honest runs */
+    bool is_joined;
+    struct trial trials[ALTERATIONS];
+};
+
+/* The caller sets the first four members, and leaves the rest zero. */
+struct probe {
+    struct runner *runner;
+    const struct call *call; /* names the places of the state */
+    uint64_t max_unpacked;
+    struct evidence *evidence;
+
+    struct marks first_answers;
+    struct marks
+        unmarked;   /* what any honest run named as untraced, and the fields that come and go */
+    json_t *unread; /* the reason, by the general name of each place */
+    json_t *name_words;
+    struct places places;
+    struct features reference, noise;
+
+    struct probed_field *fields;
+    size_t count;
+    /* Alters every field that had no effect by itself, in case they have one together. */
+    struct trial joint;
+    size_t runs, last_honest_run;
+    bool failed; /* out of memory */
+};
+
+void probe_free(struct probe *probe);
+
+/* Makes the first two honest runs, which show what the fields are. */
+int probe_begin(struct probe *probe, struct err *e);
+int probe_run_honestly(struct probe *probe, struct err *e);
+int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e);
+
+/* Returns whether the trial has an effect, and adds the features that show it to `out`. */
+bool trial_effect(const struct probe *probe, const struct probed_field *field,
+                  const struct trial *trial, struct features *out);
+/* Whether an effect rests only on new features that could be chance, and needs more runs. */
+bool trial_needs_proof(const struct probe *probe, const struct probed_field *field,
+                       const struct trial *trial);
+bool field_has_effect(const struct probe *probe, const struct probed_field *field);
+
+/* Makes all the runs after the first two, and shows its progress on standard error. */
+int probe_complete(struct probe *probe, struct err *e);
+/* Returns the summary for evidence_finish. */
+json_t *probe_report(const struct probe *probe);
