@@ -1,6 +1,8 @@
 """Runs `firsthand audit` in a directory of the test's own."""
 
+import contextlib
 import json
+import subprocess
 
 from harness import Cli
 
@@ -33,3 +35,35 @@ class Auditor:
         """Where each field was found."""
         fields = self.scan("--state", *places)["fields"]
         return {field["name"]: field["stored_in"] for field in fields}
+
+    def probe(self, *words, status=0):
+        return json.loads(self("probe", "--marks", self.marks, "--json", *words,
+                               status=status).stdout)
+
+    def ledger(self, guards):
+        """Writes a ledger that gives each name its guard, and returns its path."""
+        path = self.directory / "ledger.json"
+        path.write_text(json.dumps([{"name": name, "guard": g} for name, g in guards.items()]))
+        return path
+
+    def recorded(self):
+        """The last mark of each name in the marks file, or None where it has none."""
+        lines = map(json.loads, self.marks.read_text().splitlines())
+        return {line["name"]: line.get("mark") for line in lines}
+
+    def reasons(self):
+        """Why each name in the marks file has no mark."""
+        lines = map(json.loads, self.marks.read_text().splitlines())
+        return {line["name"]: line["untraced"] for line in lines if "untraced" in line}
+
+    @contextlib.contextmanager
+    def relay(self, upstream, *flags, **options):
+        """Yields the URL of a relay."""
+        with self.cli.start("audit", "mark", "--marks", self.marks, "--listen", "127.0.0.1:0",
+                            "--upstream", upstream, *flags, stdout=subprocess.PIPE,
+                            **options) as process:
+            try:
+                yield process.stdout.readline().decode().strip()
+            finally:
+                process.terminate()
+        assert process.returncode == 0

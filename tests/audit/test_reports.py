@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import jsonschema
+import pytest
 
 HERE = Path(__file__).parent
 SAMPLE = HERE / "ledgers/build_farm.csv"
@@ -26,14 +27,19 @@ def test_sarif_is_valid_and_points_at_each_finding(audit, tmp_path):
         assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
         place = result["locations"][0]["physicalLocation"]
         assert place["artifactLocation"]["uri"] == "my%20ledger.csv"
-        by_line[place["region"]["startLine"]] = (
-            result["ruleId"], result["level"], "suppressions" in result)
+        by_line[place["region"]["startLine"]] = (result["ruleId"], result["level"])
     assert by_line == {
-        2: ("secret-is-not-a-boundary", "error", False), 3: ("guest-chosen", "error", False),
-        4: ("laundered", "error", False), 5: ("validated-only", "error", False),
-        6: ("claim-decides", "error", True), 8: ("unbounded", "warning", False),
-        9: ("needless-derivation", "note", False),
+        2: ("secret-is-not-a-boundary", "error"), 3: ("guest-chosen", "error"),
+        4: ("laundered", "error"), 5: ("validated-only", "error"), 8: ("unbounded", "warning"),
+        9: ("needless-derivation", "note"),
     }
+
+
+@pytest.mark.parametrize("until, open_count", [("2999-12-31", 0), ("2001-01-01", 1)])
+def test_an_accepted_defect_is_no_result_in_sarif_until_its_date(audit, until, open_count):
+    field = {"name": "a", "accepted": "being fixed", "accepted_until": until}
+    run = valid_run(audit.check(field, flags=["--format=sarif"]).stdout)
+    assert (len(run["results"]), len(run["properties"]["accepted"])) == (open_count, 1 - open_count)
 
 
 def test_sarif_for_a_clean_ledger_has_no_results(audit):
@@ -80,6 +86,14 @@ def test_the_page_draws_every_value_and_needs_nothing_else(audit):
     assert len(links) == 11 and sorted(links) == sorted(targets)
     assert not [tag for tag, attributes in page.tags if tag == "script" or "src" in attributes]
     assert {"snapshots.url", "locates a path, URL or key", "From the guest"} <= set(page.texts)
+
+
+def test_the_page_shows_what_each_field_can_reach(audit):
+    fields = [{"name": "a", "affects": "host"}, {"name": "b"},
+              {"name": "c", "used_for": "display", "affects": "own-sandbox"}]
+    texts = Page(audit.check(*fields, flags=["--format=html"]).stdout).texts
+    assert [texts.count(reach) for reach in
+            ("the host", "other tenants (assumed)", "its own sandbox")] == [2, 2, 1]
 
 
 def test_a_long_label_is_wrapped_between_characters_and_then_cut(audit):

@@ -27,12 +27,6 @@ ENCODINGS = {
 }
 
 
-@pytest.fixture
-def state(tmp_path):
-    (tmp_path / "state").mkdir()
-    return tmp_path / "state"
-
-
 def database(path, script):
     db = sqlite3.connect(path, isolation_level=None)
     db.executescript("PRAGMA synchronous = OFF;" + script)

@@ -37,7 +37,14 @@ ROWS = [
     ("used_for: locate, guard: secret", "secret-is-not-a-boundary", "medium"),
     ("used_for: verify, guard: secret", "secret-is-not-a-boundary", "low"),
     ("used_for: authorize, guard: none, bounded: yes", "guest-chosen", "high"),
-    ("used_for: verify, guard: none, affects: host", "guest-chosen", "medium"),
+    # Nothing is worse than what reaches the host.
+    ("used_for: verify, guard: none, affects: host", "guest-chosen", "high"),
+    ("used_for: verify, guard: secret, affects: host", "secret-is-not-a-boundary", "high"),
+    ("used_for: observe, bounded: no, affects: host", "unbounded", "high"),
+    ("used_for: display, guard: derived, affects: host", "needless-derivation", "note"),
+    # A missing bound is a defect, whatever else is right.
+    ("used_for: verify, guard: derived, bounded: no", "unbounded", "low"),
+    ("used_for: locate, guard: none, affects: own-sandbox, bounded: no", "guest-chosen", "low"),
     # What reaches only its own tenant is a note, with three exceptions.
     ("used_for: locate, guard: none, affects: own-sandbox", "guest-chosen", "note"),
     ("used_for: locate, guard: derived, affects: own-tenant", "unbound", "note"),
@@ -45,7 +52,7 @@ ROWS = [
      "secret-is-not-a-boundary", "note"),
     ("used_for: locate, affects: own-sandbox, bounded: yes", "unanswered", "high"),
     ("used_for: display, affects: own-sandbox, bounded: no", "unbounded", "low"),
-    ("used_for: decide, guard: none, claim: yes, affects: own-tenant", "claim-decides", "medium"),
+    ("used_for: decide, guard: none, claim: yes, affects: own-tenant", "claim-decides", "low"),
 ]
 CHOSEN = {"name": "url", "used_for": ["locate"], "guard": "none"}
 
@@ -72,6 +79,50 @@ def test_an_accepted_defect_is_shown_and_fails_once_its_date_has_passed(audit, d
     field = {**CHOSEN, "accepted": "being fixed", "accepted_until": str(until)}
     shown = " ".join(audit.check(field, status=status).stdout.split())
     assert "guest-chosen" in shown and said in shown
+
+
+def test_a_claim_is_low_for_a_single_tenant_until_there_is_a_second(audit):
+    claim = {"name": "passed", "used_for": "decide", "guard": "none", "claim": True}
+    shown = " ".join(audit.check(claim, tenancy="single", status=1).stdout.split())
+    assert "claim-decides, low" in shown and "a second tenant would raise severities" in shown
+
+
+BY_HARM = [
+    {"name": "on-host", "used_for": "verify", "guard": "none", "affects": "host"},
+    CHOSEN,
+    {"name": "size", "used_for": "verify", "guard": "none"},
+    {"name": "passed", "used_for": "decide", "guard": "none", "claim": True, "affects": "own-tenant"},
+    {"name": "shown", "used_for": "display", "guard": "derived"},
+]
+
+
+@pytest.mark.parametrize("form", ["table", "html", "sarif"])
+def test_findings_come_in_the_order_of_their_harm(audit, form):
+    shown = audit.check(*reversed(BY_HARM), flags=["--format", form], status=1).stdout
+    spelling = {"table": "\n{} (line", "html": "<code>{}</code>", "sarif": '"text": "{}: '}[form]
+    places = [shown.index(spelling.format(field["name"])) for field in BY_HARM]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("threshold, failing", [("high", 2), ("Medium", 3), ("low", 4), ("note", 5)])
+def test_fail_on_sets_the_least_severity_that_fails(audit, threshold, failing):
+    flags = ["--json", "--fail-on", threshold]
+    summary = json.loads(audit.check(*BY_HARM, flags=flags, status=1).stdout)["summary"]
+    assert (summary["defects"], summary["failing"]) == (4, failing)
+    audit.check(*BY_HARM[failing:], {"name": "ok", "used_for": "display"}, flags=flags, status=0)
+    assert "--fail-on is" in audit.check(CHOSEN, flags=["--fail-on", "bad"], status=2).stderr
+
+
+@pytest.mark.parametrize("keys", sorted({verdict: keys for keys, verdict, _ in ROWS
+                                         if "bounded" not in keys or verdict == "unbounded"}.values()))
+def test_advice_names_the_field_its_store_and_its_reader_and_any_missing_bound(audit, keys):
+    field = {"name": "a%s", "stored_in": "t.c", "read_by": "biller", **yaml.safe_load(f"{{{keys}}}")}
+    for bound in ({}, {"bounded": False}):
+        [judged] = json.loads(audit.check({**field, **bound}, flags=["--json"]).stdout)["fields"]
+        if bound or judged["verdict"] != "ok":
+            assert all(name in judged["finding"]["fix"] for name in ("a%s", "t.c", "biller"))
+    assert "unbounded" in judged["verdict"] + judged["finding"]["why"]
+    assert "deadline" in judged["finding"]["fix"]
 
 
 def test_a_clean_report_says_what_it_covers(audit):

@@ -38,17 +38,13 @@ int relay_listen(const char *address, struct buf *url, struct err *e)
     return fd_take(&fd);
 }
 
-/* An empty SETTINGS frame and a GOAWAY whose text a gRPC client shows in its error. */
+/* A gRPC client fails at once on an answer in HTTP/1, where a GOAWAY would make it try again. */
 static void refuse_http2(int fd)
 {
-    enum { SETTINGS = 4, GOAWAY = 7, HTTP_1_1_REQUIRED = 13 };
-    static const char why[] = "firsthand audit mark: " NO_GRPC;
-    const uint8_t frames[9 + 9 + 8] = {
-        [3] = SETTINGS, [11] = 8 + sizeof why - 1, [12] = GOAWAY, [25] = HTTP_1_1_REQUIRED};
-    char unread[16384];
-    recv(fd, unread, sizeof unread, MSG_DONTWAIT); /* or closing would reset the connection */
-    send(fd, frames, sizeof frames, MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
-    send(fd, why, sizeof why - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    static const char answer[] =
+        "HTTP/1.1 505 HTTP Version Not Supported\r\nConnection: close\r\n\r\n"
+        "firsthand audit mark: " NO_GRPC "\n";
+    send(fd, answer, sizeof answer - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void hand_on(struct relay *relay, int client)

@@ -50,7 +50,6 @@ void probe_free(struct probe *probe)
     marks_free(&probe->first_answers);
     marks_free(&probe->unmarked);
     json_decref(probe->unread);
-    json_decref(probe->name_words);
     places_free(&probe->places);
     features_free(&probe->reference);
     features_free(&probe->noise);
@@ -113,7 +112,7 @@ static void put_text(struct probe *probe, json_t **map, const char *key, const c
 static void put_place(struct probe *probe, json_t **map, const char *place, const char *text)
 {
     AUTO_BUF struct buf name = {0};
-    generalise_name(probe->name_words, place, &name);
+    places_generalise(&probe->places, place, &name);
     put_text(probe, map, buf_text(&name), text);
 }
 
@@ -130,7 +129,7 @@ static void put_sightings(struct probe *probe, json_t **map, const struct scan *
 static int compare_with_reference(struct probe *probe, struct reading *reading,
                                   struct features *changed, struct features *added, struct err *e)
 {
-    if (reading_settle(reading, probe->name_words, &probe->places, e) < 0)
+    if (reading_settle(reading, &probe->places, e) < 0)
         return err_code(e);
     const struct features *now = &reading->features;
     features_select(&probe->reference, now, false, changed);
@@ -346,9 +345,8 @@ int probe_begin(struct probe *probe, struct err *e)
     clock_sleep_ms(SECOND_MS + 10 - clock_wall_ms() % SECOND_MS);
     if (observe(probe, NULL, NULL, &second, e) < 0)
         return err_code(e);
-    if (!(probe->name_words = shared_name_words(&first.reading, &second.reading)))
-        return err_no_memory(e);
-    if (reading_settle(&first.reading, probe->name_words, &probe->places, e) < 0)
+    if (places_learn_words(&probe->places, &first.reading, &second.reading, e) < 0 ||
+        reading_settle(&first.reading, &probe->places, e) < 0)
         return err_code(e);
     note_gaps(probe, &first);
     probe->reference = first.reading.features;

@@ -11,7 +11,7 @@
 
 enum {
     RUNS_PER_FIELD = 2,
-    CLOSING_RUNS = 3,      /* a joint run, an honest one, and the joint one again */
+    CLOSING_RUNS = 6,      /* kept for the joint runs, and for proving what they show */
     ALWAYS_REPRODUCED = 3, /* effects that are run again even when the runs are used up */
     MOST_EXTRA_RUNS = 6,   /* beyond those for each field, unless there is noise to sort out */
 };
@@ -43,10 +43,11 @@ static struct step try_next_field(struct probe *probe, int which)
 static struct step repeat_an_effect(struct probe *probe)
 {
     struct step step = {0};
-    size_t reproduced = 0;
+    size_t reproduced = 0, values = 0;
     for (int which = 0; which < ALTERATIONS; which++) {
         for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
             struct trial *trial = &f->trials[which];
+            values += which == 0 && !f->is_route_word;
             if (trial_needs_proof(probe, f, trial))
                 return (struct step){"altering again: ", trial, f->name};
             bool has_changed = features_count(&trial->changed) || trial->status;
@@ -57,7 +58,7 @@ static struct step repeat_an_effect(struct probe *probe)
                 step = (struct step){"altering again: ", trial, f->name};
         }
     }
-    bool has_runs = probe->runs + CLOSING_RUNS < RUNS_PER_FIELD * probe->count;
+    bool has_runs = probe->runs + CLOSING_RUNS < RUNS_PER_FIELD * values;
     return has_runs || reproduced < ALWAYS_REPRODUCED ? step : (struct step){0};
 }
 

@@ -54,7 +54,6 @@ struct probe {
     struct marks
         unmarked;   /* what any honest run named as untraced, and the fields that come and go */
     json_t *unread; /* the reason, by the general name of each place */
-    json_t *name_words;
     struct places places;
     struct features reference, noise;
 

@@ -48,6 +48,7 @@ void places_free(struct places *places)
         free(places_at(places, i)->name);
     buf_free(&places->items);
     json_decref(places->positions);
+    json_decref(places->steady_words);
 }
 
 void reading_free(struct reading *reading)
@@ -193,24 +194,38 @@ static json_t *name_words(const struct places *places, const json_t *among)
     return words;
 }
 
-json_t *shared_name_words(const struct reading *a, const struct reading *b)
+int places_learn_words(struct places *all, const struct reading *first,
+                       const struct reading *second, struct err *e)
 {
-    AUTO_JSON json_t *first = name_words(&a->places, NULL);
-    return first ? name_words(&b->places, first) : NULL;
+    AUTO_JSON json_t *words = name_words(&first->places, NULL);
+    all->steady_words = words ? name_words(&second->places, words) : NULL;
+    return all->steady_words ? 0 : err_no_memory(e);
 }
 
-void generalise_name(const json_t *words, const char *name, struct buf *out)
+static void replace_words(const json_t *steady, const char *name, bool keeps_plain, struct buf *out)
 {
     for (size_t length; *name; name += MAX(length, 1)) {
         length = name_word_length(name);
-        if (length && !json_object_getn(words, name, length))
+        bool is_kept = keeps_plain && strcspn(name, "0123456789") >= length;
+        if (length && !is_kept && !json_object_getn(steady, name, length))
             buf_add_text(out, "*");
         else
             buf_add(out, name, MAX(length, 1));
     }
 }
 
-int reading_settle(struct reading *reading, const json_t *words, struct places *all, struct err *e)
+void places_generalise(const struct places *all, const char *name, struct buf *out)
+{
+    replace_words(all->steady_words, name, false, out);
+    const json_t *known = json_object_get(all->positions, buf_text(out));
+    if (!all->usual_count || (known && (size_t)json_integer_value(known) < all->usual_count))
+        return;
+    /* Every word of a new place's name is unknown, and those without digits are worth showing. */
+    buf_truncate(out, 0);
+    replace_words(all->steady_words, name, true, out);
+}
+
+int reading_settle(struct reading *reading, struct places *all, struct err *e)
 {
     size_t count = places_count(&reading->places);
     AUTO_FREE uint32_t *moved = calloc(count + 1, sizeof *moved);
@@ -223,7 +238,7 @@ int reading_settle(struct reading *reading, const json_t *words, struct places *
     for (size_t i = 0; i < count; i++) {
         const struct place *own = places_at(&reading->places, i);
         AUTO_BUF struct buf name = {0};
-        generalise_name(words, own->name, &name);
+        places_generalise(all, own->name, &name);
         if (name.failed || (moved[i] = place_named(all, buf_text(&name))) == NO_PLACE)
             return err_no_memory(e);
         struct place *shared = places_at(all, moved[i]);
@@ -235,5 +250,6 @@ int reading_settle(struct reading *reading, const json_t *words, struct places *
         features_at(&reading->features, i)->place =
             moved[features_at(&reading->features, i)->place];
     features_sort(&reading->features);
+    all->usual_count = all->usual_count ? all->usual_count : places_count(all);
     return 0;
 }

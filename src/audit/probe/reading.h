@@ -23,6 +23,8 @@ struct place {
 struct places {
     json_t *positions; /* by name */
     struct buf items;
+    json_t *steady_words; /* those in names that the first two honest runs share */
+    size_t usual_count;   /* the places of the first run come first */
 };
 
 /* Zero-initialised means empty. */
@@ -42,13 +44,13 @@ struct reading {
 state_visitor reading_add;
 void reading_free(struct reading *reading);
 
-/* Returns the set of the words in the names of the places of both readings. */
-json_t *shared_name_words(const struct reading *a, const struct reading *b);
-/* Appends `name`, with "*" for each word that is not among `words`. */
-void generalise_name(const json_t *words, const char *name, struct buf *out);
+int places_learn_words(struct places *all, const struct reading *first,
+                       const struct reading *second, struct err *e);
+/* Appends the name under which `all` knows a place. */
+void places_generalise(const struct places *all, const char *name, struct buf *out);
 
 /* Moves the features to the places of `all`, which gains any that are new, and sorts them. */
-int reading_settle(struct reading *reading, const json_t *words, struct places *all, struct err *e);
+int reading_settle(struct reading *reading, struct places *all, struct err *e);
 
 void places_free(struct places *places);
 

@@ -58,8 +58,8 @@ static bool starts_zlib_stream(const uint8_t *head, size_t length)
                   .avail_out = sizeof trial};
     int result = inflateInit(&z) == Z_OK ? inflate(&z, Z_NO_FLUSH) : Z_MEM_ERROR;
     inflateEnd(&z);
-    return result == Z_STREAM_END ||
-           (result == Z_OK && length > LONGEST_BY_CHANCE && !text_is_utf8(head, length));
+    bool is_long = !z.avail_out || (length > LONGEST_BY_CHANCE && !text_is_utf8(head, length));
+    return result == Z_STREAM_END || (result == Z_OK && is_long);
 }
 
 const struct stored_format *format_of(const uint8_t *head, size_t length, const char *name)

@@ -173,12 +173,14 @@ static int read_archive(struct layer *layer, const struct state_place *place,
         return archive_failure(layer, e);
     for (struct archive_entry *entry;;) {
         int result = archive_read_next_header(layer->archive, &entry);
-        if (result == ARCHIVE_EOF)
+        /* A stream that fails before its first byte looks empty, but for the error's text. */
+        bool is_stream = format->packing == PACKING_COMPRESSED;
+        if (result == ARCHIVE_EOF && !(is_stream && archive_error_string(layer->archive)))
             return 0;
         if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return archive_failure(layer, e);
         struct byte_stream contents = {.more = extract_more, .context = layer};
-        if (format->packing == PACKING_COMPRESSED)
+        if (is_stream)
             return read_unpacked(layer->reader, place, NULL, &contents, e);
         if (read_member(layer, place, entry, e) < 0)
             return err_code(e);
