@@ -79,7 +79,7 @@ def test_names_comments_and_databases_in_an_archive_are_searched(audit, state, t
 
 @pytest.mark.parametrize("packer", [packer for packer in PACKERS if packer != "joined gzip"])
 def test_a_cut_file_is_named_and_what_precedes_the_cut_is_searched(audit, state, packer):
-    packed = PACKERS[packer](audit.mark({"v": ""})["v"].encode() + FILLER * (8 if packer == "lz4" else 4))
+    packed = PACKERS[packer](audit.mark({"v": ""})["v"].encode() + FILLER * (12 if packer == "lz4" else 4))
     (state / "cut").write_bytes(packed[:len(packed) * 3 // 4])
     report = audit.scan("state", "--strict", status=1)
     assert report["unread"] and all(place.startswith("state/cut") for place in unread(report))

@@ -104,15 +104,15 @@ def test_rows_that_only_swap_their_values_are_noticed(audit):
 def test_the_hash_of_a_value_that_differs_in_every_run_is_found(audit, kept):
     report = probe(audit, f"""
         import hashlib, zlib
-        r = report({{"id": os.urandom(16).hex(), "other": os.urandom(16).hex()}})
-        keep([{kept}, os.urandom(16).hex()])
+        r = report({{name: os.urandom(16).hex() for name in ("id", "sum", "other")}})
+        keep([os.urandom(16).hex(), {kept}, hashlib.md5(r["sum"].encode()).hexdigest()])
     """)
-    assert notes(report) == {"id": "only influenced state/row"}
+    assert notes(report) == dict.fromkeys(["id", "sum"], "only influenced state/row")
     assert list(listed(report["unchanged"])) == ["other"]
 
 
-@pytest.mark.parametrize("noise", ["run > 4", "run == 4", "run in (3, 7)"],
-                         ids=["a clock that ticks late", "a rare accident", "one that repeats"])
+@pytest.mark.parametrize("noise", ["run > 4", "run == 4", "run in (3, 7)", "run not in (1, 2, 6)"],
+                         ids=["a clock that ticks late", "a rare accident", "one that repeats", "honest runs that agree by chance"])
 def test_what_changes_by_itself_is_held_against_no_field(audit, noise):
     report = probe(audit, f"""
         r = report({{"a": 1, "b": 2, "c": 3}})
@@ -125,9 +125,13 @@ def test_what_changes_by_itself_is_held_against_no_field(audit, noise):
 def test_a_run_that_fails_by_accident_does_not_turn_effects_into_noise(audit):
     report = probe(audit, """
         r = report({"a": True, "b": True})
-        sys.exit(1) if run == 6 else keep([r["a"], r["b"]])
+        if not r["a"] and os.path.exists("altered before"):
+            sys.exit(1)
+        open("altered before", "w") if not r["a"] else None
+        keep([r["a"], r["b"]])
     """)
     assert set(notes(report)) == {"a", "b"} and report["not_judged"] == []
+    assert "accident" in notes(report)["a"]
 
 
 def test_fields_that_matter_only_together_cannot_be_called_derived(audit):
@@ -167,7 +171,7 @@ def test_a_ledger_may_own_up_to_a_value_worked_out_from_the_guests(audit):
 def test_it_says_how_far_it_is_and_prints_a_ledger(audit):
     done = audit("probe", "--marks", "marks", *host(audit, 'keep(report({"a: b": 5, "c": 1})["a: b"])'))
     assert "2 fields to alter; that needs at least 5 runs" in done.stderr
-    assert "run 3 of up to 10: altering a: b" in done.stderr
+    assert "run 3 of up to 11: altering a: b" in done.stderr
     assert [field["name"] for field in yaml.safe_load(done.stdout)["fields"]] == ["a: b"]
     for ledger in (done.stdout, json.dumps(probe(audit, 'keep(report({"a": 5}))'))):
         assert "unanswered" in audit("check", "-", input=ledger, status=1).stdout

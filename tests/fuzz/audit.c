@@ -1,10 +1,14 @@
-/* Ledgers, the marking filter, and what a scan reads. */
+/* Ledgers, marks files, and the state that a scan or a probe reads. */
+#include <archive.h>
+#include <archive_entry.h>
 #include <sys/param.h>
+#include <zlib.h>
 
 #include "audit/check/report.h"
 #include "audit/ledger/templates.h"
-#include "audit/mark/filter.h"
+#include "audit/probe/reading.h"
 #include "audit/scan/scan.h"
+#include "audit/state/readers.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool parse_ledger(const uint8_t *bytes, size_t length)
@@ -12,7 +16,7 @@ static bool parse_ledger(const uint8_t *bytes, size_t length)
     AUTO(ledger_free) struct ledger ledger = {0}, again = {0};
     AUTO(report_free) struct report report = {0};
     if (ledger_parse(bytes, length, "-", &ledger, &fuzz_error) < 0 ||
-        report_make(&ledger, "-", "2030-01-01", &report, &fuzz_error) < 0)
+        report_make(&ledger, "-", "2030-01-01", SEVERITY_LOW, &report, &fuzz_error) < 0)
         return false;
     AUTO_BUF struct buf table = {0}, page = {0}, sarif = {0}, json = {0};
     report_table(&table, &report);
@@ -24,7 +28,8 @@ static bool parse_ledger(const uint8_t *bytes, size_t length)
     EXPECT(ledger_parse(json.bytes, json.length, "-", &again, &fuzz_error) == 0);
     EXPECT(again.count == ledger.count);
     for (size_t i = 0; i < again.count; i++)
-        EXPECT(judge(&again.fields[i], again.tenancy, "").verdict == report.findings[i].verdict);
+        EXPECT(judge(&again.fields[i], again.tenancy, "", SEVERITY_LOW).verdict ==
+               report.findings[i].verdict);
     return true;
 }
 
@@ -45,62 +50,6 @@ static void count_match(void *found, const struct match *match)
 {
     ++*(size_t *)found;
 }
-
-static void expect_each_mark_in(const struct marks *marks, const struct buf *text)
-{
-    const char *token;
-    json_t *name;
-    json_object_foreach (marks->names, token, name)
-        EXPECT(memmem(text->bytes, text->length, token, strlen(token)));
-}
-
-static bool parse_reports(const uint8_t *bytes, size_t length)
-{
-    AUTO(marker_close) struct marker marker = {.fd = -1};
-    AUTO(marks_free) struct marks saved = {0};
-    AUTO_BUF struct buf marked = {0};
-    struct filter filter = {.marker = &marker};
-    size_t used = filter_text(&filter, (const char *)bytes, length / 2, false, &marked);
-    EXPECT(filter_text(&filter, (const char *)bytes + used, length - used, true, &marked) ==
-           length - used);
-    EXPECT(!marked.failed && !marker.unsaved.failed);
-    EXPECT(marks_parse(&saved, buf_text(&marker.unsaved), marker.unsaved.length, &fuzz_error) == 0);
-    EXPECT(json_object_size(saved.names) == marker.marked);
-    expect_each_mark_in(&saved, &marked);
-
-    AUTO_JSON json_t *before = json_loadb((const char *)bytes, length, 0, NULL);
-    AUTO_JSON json_t *after =
-        json_loadb(buf_text(&marked), marked.length, JSON_DECODE_INT_AS_REAL, NULL);
-    EXPECT(!before || after || filter.unmarked);
-    return marker.marked > 0;
-}
-
-static void seed_reports(void)
-{
-    SEED("{\"a\": {\"url\": \"s3://b/k.img?v=1\", \"size\": 1048576, \"ok\": true}, \"r\": [0.5, "
-         "1e3],"
-         " \"sum\": \"sha256:" SAMPLE_HEX "\", \"in\": \"{\\\"b\\\": \\\"c\\\"}\"}");
-    SEED("at=2030-01-02T03:04:05.5Z ip='10.0.0.1:80' to=a@b.test\nkey = "
-         "aGVsbG8sIHdvcmxkIGFnYWluIQ==\n");
-}
-FUZZ_TARGET(reports)
-
-static bool parse_form(const uint8_t *bytes, size_t length)
-{
-    AUTO_FREE char *text = fuzz_text(bytes, length);
-    AUTO(marker_close) struct marker marker = {.fd = -1};
-    AUTO_BUF struct buf marked = {0};
-    filter_form(&marker, text, NULL, &marked);
-    EXPECT(!marked.failed && !marker.unsaved.failed);
-    expect_each_mark_in(&marker.marks, &marked);
-    return marker.marked > 0;
-}
-
-static void seed_form(void)
-{
-    SEED("url=%2Fa%2Fb&size=1048576&text=x+y&flag");
-}
-FUZZ_TARGET(form)
 
 #define MARK(name, token) "{\"version\":1,\"name\":\"" name "\",\"token\":\"" token "\"}\n"
 #define MARKS MARK("a", "fhabcdefghijkl") MARK("b", "4321") MARK("c", SAMPLE_HEX)
@@ -126,6 +75,9 @@ static bool parse_marks(const uint8_t *bytes, size_t length)
 static void seed_marks(void)
 {
     SEED(MARKS "{\"version\":1,\"name\":\"d\",\"untraced\":\"a boolean\"}\n");
+    SEED(
+        "{\"version\":2,\"alter\":{},\"run\":\"1\"}\n{\"version\":2,\"status\":404,\"run\":\"1\"}\n"
+        "{\"version\":2,\"name\":\"a\",\"kind\":1,\"value\":\"7\",\"run\":\"1\"}\n");
 }
 FUZZ_TARGET(marks)
 
@@ -157,3 +109,44 @@ static void seed_scanned_text(void)
     SEED("AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAZmhhYmNk\r\nZWZnaGlqa2w=");
 }
 FUZZ_TARGET(scanned_text)
+
+/* Whatever a stored value is, unpacking it ends, and each part that is given is whole. */
+static bool parse_packed_state(const uint8_t *bytes, size_t length)
+{
+    AUTO(reading_free) struct reading reading = {0};
+    AUTO(places_free) struct places places = {0};
+    AUTO(state_reader_free)
+    struct state_reader reader = {reading_add, &reading, .max_unpacked = 64 * KIB};
+    state_read_value(&reader, &(struct state_place){.name = "t.c"}, bytes, length);
+    EXPECT(!reader.failed && reader.layers == 0 && !reading.is_open);
+    EXPECT(places_learn_words(&places, &reading, &reading, &fuzz_error) == 0);
+    EXPECT(reading_settle(&reading, &places, &fuzz_error) == 0);
+    return !reader.unread;
+}
+
+static void seed_packed_state(void)
+{
+    static const char text[] = "2030-01-02T03:04:05.5 run=ab-cd ok";
+    static const int formats[] = {ARCHIVE_FORMAT_TAR_USTAR, ARCHIVE_FORMAT_ZIP};
+    uint8_t plain[4096], packed[sizeof plain];
+    SEED(text);
+    for (size_t i = 0, used; i < COUNT_OF(formats); i++) {
+        struct archive *archive = archive_write_new();
+        struct archive_entry *entry = archive_entry_new();
+        archive_write_set_format(archive, formats[i]);
+        archive_write_set_bytes_in_last_block(archive, 1);
+        archive_write_open_memory(archive, plain, sizeof plain, &used);
+        archive_entry_set_pathname(entry, "run-1/12:30:00.log");
+        archive_entry_set_filetype(entry, AE_IFREG);
+        archive_entry_set_size(entry, sizeof text);
+        archive_write_header(archive, entry);
+        archive_write_data(archive, text, sizeof text);
+        archive_write_free(archive);
+        archive_entry_free(entry);
+        fuzz_seed(plain, used);
+        uLongf size = sizeof packed;
+        EXPECT(compress(packed, &size, plain, used) == Z_OK);
+        fuzz_seed(packed, size);
+    }
+}
+FUZZ_TARGET(packed_state)

@@ -20,9 +20,18 @@ static size_t select_repeated(const struct probe *probe, const struct probed_fie
     }
     if (joint->runs < 2)
         return 0;
-    features_merge(out, &joint->added);
+    /* Where a field has such an effect by itself, it explains whatever else is new there. */
+    AUTO_FEATURES struct features own = {0};
     for (size_t i = 0; i < probe->count; i++)
-        features_remove(out, &probe->fields[i].trials[0].added);
+        features_select(&probe->fields[i].trials[0].added, &joint->added, true, &own);
+    for (size_t i = 0; i < features_count(&own); i++)
+        features_at(&own, i)->hash = 0;
+    features_sort(&own);
+    for (size_t i = 0; i < features_count(&joint->added); i++) {
+        const struct feature *f = features_at(&joint->added, i);
+        if (!features_find(&own, &(struct feature){.place = f->place}))
+            features_add(out, *f);
+    }
     return joint->runs;
 }
 
@@ -52,6 +61,18 @@ bool trial_needs_proof(const struct probe *probe, const struct probed_field *fie
     }
     return features_count(&repeated) && runs < RUNS_FOR_PROOF && !has_plain_effect(trial) &&
            !trial->is_erratic;
+}
+
+bool trial_needs_repeat(const struct trial *trial)
+{
+    return trial->runs == 1 && !trial->is_reproduced && !trial->copies &&
+           (features_count(&trial->changed) || trial->status);
+}
+
+bool trial_can_be_grouped(const struct trial *trial)
+{
+    return trial_needs_repeat(trial) && !trial->was_grouped && !trial->status &&
+           !trial->refused_with;
 }
 
 bool field_has_effect(const struct probe *probe, const struct probed_field *field)

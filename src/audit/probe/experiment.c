@@ -33,8 +33,7 @@ static void trial_free(struct trial *trial)
     features_free(&trial->added);
 }
 
-/* Returns each trial in turn, the joint one last, and then NULL. */
-static struct trial *trial_at(struct probe *probe, size_t index)
+struct trial *probe_trial_at(struct probe *probe, size_t index)
 {
     if (index < probe->count * ALTERATIONS)
         return &probe->fields[index / ALTERATIONS].trials[index % ALTERATIONS];
@@ -44,7 +43,7 @@ static struct trial *trial_at(struct probe *probe, size_t index)
 void probe_free(struct probe *probe)
 {
     struct trial *trial;
-    for (size_t i = 0; (trial = trial_at(probe, i)); i++)
+    for (size_t i = 0; (trial = probe_trial_at(probe, i)); i++)
         trial_free(trial);
     free(probe->fields);
     marks_free(&probe->first_answers);
@@ -152,7 +151,7 @@ static int compare_with_reference(struct probe *probe, struct reading *reading,
 static void learn_noise(struct probe *probe, const struct features *noise)
 {
     struct trial *trial;
-    for (size_t i = 0; features_count(noise) && (trial = trial_at(probe, i)); i++) {
+    for (size_t i = 0; features_count(noise) && (trial = probe_trial_at(probe, i)); i++) {
         features_remove(&trial->changed, noise);
         features_remove(&trial->added, noise);
         probe->failed |= trial->changed.items.failed || trial->added.items.failed;
@@ -216,7 +215,7 @@ int probe_run_honestly(struct probe *probe, struct err *e)
 {
     AUTO_JSON json_t *tokens = json_object();
     struct trial *trial;
-    for (size_t i = 0; (trial = trial_at(probe, i)); i++) {
+    for (size_t i = 0; (trial = probe_trial_at(probe, i)); i++) {
         if (trial->runs && trial->tokens)
             json_object_update(tokens, trial->tokens);
     }
@@ -277,59 +276,40 @@ int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e)
     return probe->failed ? err_no_memory(e) : 0;
 }
 
-/* Alters the first value of each kind. All members of a list then get the same replacement. */
-static void prepare_trial(struct probe *probe, struct probed_field *field, int which,
-                          const json_t *values)
+int probe_repeat_group(struct probe *probe, struct err *e)
 {
-    struct trial *trial = &field->trials[which];
-    AUTO_JSON json_t *by_kind = json_array();
-    for (int kind = 0; kind < VALUE_KIND_COUNT; kind++)
-        json_array_append_new(by_kind, json_null());
-    bool has_any = false;
-    for (size_t i = json_array_size(values); i-- > 0;) {
-        const json_t *pair = json_array_get(values, i);
-        enum value_kind kind = (enum value_kind)json_integer_value(json_array_get(pair, 0));
-        struct mark mark = {0};
-        if ((kind == VALUE_ROUTE_WORD) == field->is_route_word &&
-            json_is_null(json_array_get(by_kind, kind)) &&
-            alter_value(json_string_value(json_array_get(pair, 1)), kind, which,
-                        json_array_size(values) > 1 || field->varies, &mark)) {
-            has_any = true;
-            json_t *text = json_string_lossy(buf_text(&mark.text), mark.text.length);
-            probe->failed |= json_array_set_new(by_kind, kind, text) < 0 || mark.text.failed;
-            if (*mark.token)
-                put_text(probe, &trial->tokens, mark.token, field->name);
-        }
-        buf_free(&mark.text);
-    }
-    if (has_any)
-        probe->failed |= !(trial->replacements = json_pack("{sO}", field->name, by_kind));
-}
-
-static int list_fields(struct probe *probe, const json_t *second, struct err *e)
-{
-    json_t *reported = probe->first_answers.reported, *values;
-    if (!(probe->fields = calloc(2 * json_object_size(reported) + 1, sizeof *probe->fields)))
-        return err_no_memory(e);
-    const char *name;
-    json_object_foreach (reported, name, values) {
-        const json_t *again = json_object_get(second, name);
-        /* One name may cover an id in one path and a word in another. */
-        for (int is_route_word = 0; again && is_route_word < 2; is_route_word++) {
-            struct probed_field *field = &probe->fields[probe->count];
-            *field =
-                (struct probed_field){name, is_route_word, .varies = !json_equal(values, again)};
-            for (int which = 0; which < ALTERATIONS; which++)
-                prepare_trial(probe, field, which, values);
-            probe->count += field->trials[0].replacements != NULL;
+    AUTO_JSON json_t *replacements = json_object();
+    AUTO_FEATURES struct features expected = {0}, changed = {0}, added = {0};
+    struct trial *trial;
+    for (size_t i = 0; (trial = probe_trial_at(probe, i)) != &probe->joint; i++) {
+        if (!trial_can_be_grouped(trial))
+            continue;
+        probe->failed |= json_object_update(replacements, trial->replacements) < 0;
+        for (size_t j = 0; j < features_count(&trial->changed); j++) {
+            const struct feature *f = features_at(&trial->changed, j);
+            features_add(&expected, (struct feature){f->hash, f->place, 1});
         }
     }
-    if (probe->count > PROBE_MAX_FIELDS)
-        return err_set(e, -E2BIG,
-                       "there are %zu fields, and a probe takes %d; choose some with "
-                       "`audit mark --only`",
-                       probe->count, PROBE_MAX_FIELDS);
-    return 0;
+    features_sort(&expected);
+    AUTO(observation_free) struct observation seen = {0};
+    if (observe(probe, replacements, NULL, &seen, e) < 0 ||
+        compare_with_reference(probe, &seen.reading, &changed, &added, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; (trial = probe_trial_at(probe, i)) != &probe->joint; i++) {
+        if (!trial_can_be_grouped(trial))
+            continue;
+        /* All of its changes must come again, and one of them must be no other trial's. */
+        bool has_all = !seen.status && !seen.answers.refused_with, has_own = false;
+        for (size_t j = 0; j < features_count(&trial->changed); j++) {
+            const struct feature *f = features_at(&trial->changed, j);
+            const struct feature *sharers = features_find(&expected, f);
+            has_all &= features_find(&changed, f) != NULL;
+            has_own |= sharers && sharers->count == 1;
+        }
+        trial->was_grouped = true;
+        trial->is_reproduced = has_all && has_own;
+    }
+    return probe->failed ? err_no_memory(e) : 0;
 }
 
 int probe_begin(struct probe *probe, struct err *e)
@@ -353,7 +333,7 @@ int probe_begin(struct probe *probe, struct err *e)
     first.reading.features = (struct features){0};
     probe->first_answers = first.answers;
     first.answers = (struct marks){0};
-    if (list_fields(probe, second.answers.reported, e) < 0)
+    if (probe_list_fields(probe, second.answers.reported, e) < 0)
         return err_code(e);
     return learn_from_honest_run(probe, &second, e);
 }

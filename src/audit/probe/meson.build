@@ -4,6 +4,7 @@ audit_sources += files(
   'effect.c',
   'experiment.c',
   'features.c',
+  'fields.c',
   'plan.c',
   'reading.c',
   'report.c',

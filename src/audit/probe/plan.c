@@ -11,18 +11,18 @@
 
 enum {
     RUNS_PER_FIELD = 2,
-    CLOSING_RUNS = 6,      /* kept for the joint runs, and for proving what they show */
-    ALWAYS_REPRODUCED = 3, /* effects that are run again even when the runs are used up */
-    MOST_EXTRA_RUNS = 6,   /* beyond those for each field, unless there is noise to sort out */
+    MOST_EXTRA_RUNS = 7, /* beyond those for each field, unless there is noise to sort out */
+    MOST_EXTRA_HONEST_RUNS = 3,
 };
 
 struct step {
     const char *action;  /* NULL when there is nothing more to do */
-    struct trial *trial; /* NULL for an honest run */
+    struct trial *trial; /* NULL for an honest run, and for a group */
     const char *name;
+    bool repeats_group;
 };
 
-static const struct step honest_run = {"altering nothing", NULL, ""};
+static const struct step honest_run = {"altering nothing", NULL, "", false};
 
 static struct step try_next_field(struct probe *probe, int which)
 {
@@ -30,7 +30,8 @@ static struct step try_next_field(struct probe *probe, int which)
     for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
         struct trial *trial = &f->trials[which];
         if (trial->replacements && !trial->runs && !field_has_effect(probe, f))
-            return (struct step){which ? "altering another way: " : "altering ", trial, f->name};
+            return (struct step){which ? "altering another way: " : "altering ", trial, f->name,
+                                 false};
         /* The clock may have moved on meanwhile, which only a later honest run can show. */
         needs_control |= trial->first_run > probe->last_honest_run &&
                          (which == 0 || features_count(&trial->changed));
@@ -38,28 +39,50 @@ static struct step try_next_field(struct probe *probe, int which)
     return needs_control ? honest_run : (struct step){0};
 }
 
-/* A change that is seen once may be chance. Those of the second alterations are the likeliest to
- * be. */
+/* Noise that the honest runs happened to agree on shows as a change that most trials share. */
+static bool most_trials_share_a_change(struct probe *probe)
+{
+    AUTO_FEATURES struct features all = {0};
+    size_t trials = 0;
+    const struct trial *trial;
+    for (size_t i = 0; (trial = probe_trial_at(probe, i)); i++) {
+        if (!trial->runs || trial->status || trial->refused_with)
+            continue;
+        trials++;
+        for (size_t j = 0; j < features_count(&trial->changed); j++) {
+            const struct feature *f = features_at(&trial->changed, j);
+            features_add(&all, (struct feature){f->hash, f->place, 1});
+        }
+    }
+    features_sort(&all);
+    for (size_t i = 0; i < features_count(&all); i++) {
+        if (features_at(&all, i)->count > MAX(1, trials * 3 / 4))
+            return true;
+    }
+    return false;
+}
+
+/* A change that is seen once may be chance. One run can repeat many, if their changes differ. */
 static struct step repeat_an_effect(struct probe *probe)
 {
     struct step step = {0};
-    size_t reproduced = 0, values = 0;
-    for (int which = 0; which < ALTERATIONS; which++) {
-        for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
-            struct trial *trial = &f->trials[which];
-            values += which == 0 && !f->is_route_word;
-            if (trial_needs_proof(probe, f, trial))
-                return (struct step){"altering again: ", trial, f->name};
-            bool has_changed = features_count(&trial->changed) || trial->status;
-            if (!has_changed || trial->copies || (f->is_route_word && trial->refused_with))
-                continue;
-            reproduced += trial->runs > 1;
-            if (trial->runs == 1)
-                step = (struct step){"altering again: ", trial, f->name};
+    size_t groupable = 0;
+    for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
+        for (struct trial *trial = f->trials; trial < f->trials + ALTERATIONS; trial++) {
+            bool is_route = f->is_route_word && trial->refused_with;
+            groupable += trial_can_be_grouped(trial);
+            if (!is_route && (trial_needs_repeat(trial) || trial_needs_proof(probe, f, trial)))
+                step = (struct step){"altering again: ", trial, f->name, false};
         }
     }
-    bool has_runs = probe->runs + CLOSING_RUNS < RUNS_PER_FIELD * values;
-    return has_runs || reproduced < ALWAYS_REPRODUCED ? step : (struct step){0};
+    if (step.action && probe->extra_honest_runs < MOST_EXTRA_HONEST_RUNS &&
+        most_trials_share_a_change(probe)) {
+        probe->extra_honest_runs++;
+        return honest_run;
+    }
+    return groupable > 1 ? (struct step){"altering again, together, those that changed something",
+                                         NULL, "", true}
+                         : step;
 }
 
 /* A field that the ledger gives to the guest is left out, so that a true ledger can pass. */
@@ -102,7 +125,8 @@ static struct step alter_jointly(struct probe *probe)
     bool needs_run = joint->runs == 0   ? joint->replacements != NULL
                      : joint->runs == 1 ? needs_repeat
                                         : trial_needs_proof(probe, NULL, joint);
-    return (struct step){needs_run ? "altering together all that had no effect" : NULL, joint, ""};
+    return (struct step){needs_run ? "altering together all that had no effect" : NULL, joint, "",
+                         false};
 }
 
 static struct step next_step(struct probe *probe)
@@ -125,8 +149,11 @@ int probe_complete(struct probe *probe, struct err *e)
     for (struct step step; (step = next_step(probe)).action;) {
         print_notice("run %zu of up to %zu: %s%s", probe->runs + 1, MAX(most, probe->runs + 1),
                      step.action, step.name);
-        if ((step.trial ? probe_run_trial(probe, step.trial, e) : probe_run_honestly(probe, e)) < 0)
-            return err_code(e);
+        int status = step.trial           ? probe_run_trial(probe, step.trial, e)
+                     : step.repeats_group ? probe_repeat_group(probe, e)
+                                          : probe_run_honestly(probe, e);
+        if (status < 0)
+            return status;
     }
     return probe->failed ? err_no_memory(e) : 0;
 }

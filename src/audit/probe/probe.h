@@ -31,8 +31,9 @@ struct trial {
     json_t *copies; /* how it was stored, by place */
     int status;
     long refused_with;
-    bool is_absent;  /* the field did not cross in its run */
-    bool is_erratic; /* its runs ended differently */
+    bool is_absent;                  /* the field did not cross in its run */
+    bool is_erratic;                 /* its runs ended differently */
+    bool was_grouped, is_reproduced; /* by a run in which others were repeated too */
 };
 
 struct probed_field {
@@ -61,16 +62,24 @@ struct probe {
     size_t count;
     /* Alters every field that had no effect by itself, in case they have one together. */
     struct trial joint;
-    size_t runs, last_honest_run;
+    size_t runs, last_honest_run, extra_honest_runs;
     bool failed; /* out of memory */
 };
 
 void probe_free(struct probe *probe);
 
+/* Lists the fields of the first run that the `second` reported too, with their alterations. */
+int probe_list_fields(struct probe *probe, const json_t *second, struct err *e);
+
 /* Makes the first two honest runs, which show what the fields are. */
 int probe_begin(struct probe *probe, struct err *e);
 int probe_run_honestly(struct probe *probe, struct err *e);
 int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e);
+/* Repeats all the trials that can be grouped in one run, and notes whose changes came again. */
+int probe_repeat_group(struct probe *probe, struct err *e);
+
+/* Returns each trial in turn, the joint one last, and then NULL. */
+struct trial *probe_trial_at(struct probe *probe, size_t index);
 
 /* Returns whether the trial has an effect, and adds the features that show it to `out`. */
 bool trial_effect(const struct probe *probe, const struct probed_field *field,
@@ -78,6 +87,9 @@ bool trial_effect(const struct probe *probe, const struct probed_field *field,
 /* Whether an effect rests only on new features that could be chance, and needs more runs. */
 bool trial_needs_proof(const struct probe *probe, const struct probed_field *field,
                        const struct trial *trial);
+/* Whether it has changed features in its only run, which may have been chance. */
+bool trial_needs_repeat(const struct trial *trial);
+bool trial_can_be_grouped(const struct trial *trial);
 bool field_has_effect(const struct probe *probe, const struct probed_field *field);
 
 /* Makes all the runs after the first two, and shows its progress on standard error. */

@@ -169,13 +169,14 @@ static int open_archive(struct layer *layer, const struct stored_format *format)
 static int read_archive(struct layer *layer, const struct state_place *place,
                         const struct stored_format *format, struct err *e)
 {
-    if (open_archive(layer, format) != ARCHIVE_OK)
+    bool is_stream = format->packing == PACKING_COMPRESSED;
+    /* A stream that fails before its first byte opens as an empty one, but with an error's text. */
+    if (open_archive(layer, format) != ARCHIVE_OK ||
+        (is_stream && archive_error_string(layer->archive)))
         return archive_failure(layer, e);
     for (struct archive_entry *entry;;) {
         int result = archive_read_next_header(layer->archive, &entry);
-        /* A stream that fails before its first byte looks empty, but for the error's text. */
-        bool is_stream = format->packing == PACKING_COMPRESSED;
-        if (result == ARCHIVE_EOF && !(is_stream && archive_error_string(layer->archive)))
+        if (result == ARCHIVE_EOF)
             return 0;
         if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return archive_failure(layer, e);
