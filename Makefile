@@ -5,7 +5,7 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
-  test-release test-package soak fuzz bench lint format clean
+  test-luigi test-release test-package soak fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build
@@ -44,6 +44,10 @@ test:
 test-sdk test-cluster test-kvm soak: all
 	@scripts/install-deps run test $(@:test-%=%)
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
+
+test-luigi: all
+	@scripts/install-deps test luigi
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/luigi/run
 
 test-release: all
 	@scripts/install-deps run test cluster

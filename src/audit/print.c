@@ -105,8 +105,11 @@ void print_document(struct buf *out, json_t *value)
 {
     AUTO_FREE char *text = json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     json_decref(value);
-    if (text)
-        buf_format(out, "%s\n", text);
+    /* JSON allows a bare DEL, but a report is read again as YAML, which does not. */
+    for (char *rest = text; rest;) {
+        buf_add_text(out, strsep(&rest, "\x7f"));
+        buf_add_text(out, rest ? "\\u007f" : "\n");
+    }
     out->failed |= !text;
 }
 

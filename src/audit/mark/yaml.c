@@ -20,7 +20,7 @@ struct collection {
 
 struct yaml_walk {
     struct rewrite *rewrite; /* NULL in the first reading */
-    const char *at, *end;
+    const char *start, *at, *end;
     size_t characters; /* before `at` */
     struct buf name;
     struct collection open[FORMAT_MAX_DEPTH];
@@ -116,7 +116,12 @@ static void mark_scalar(struct yaml_walk *w, const yaml_event_t *event)
                            : !marker_mark(w->rewrite->marker, name, value, kind, &mark))
         return;
     bool needs_quotes = kind == VALUE_TEXT && !(is_plain && can_be_plain(buf_text(&mark)));
-    buf_format(&spelt, "%s%s", from == to ? " " : "", needs_quotes ? "\"" : "");
+    /* libyaml lets a block's header stand as far left as its key, where no other scalar may. */
+    const char *before = from;
+    while (from < to && strchr("|>", *from) && strchr(" \t", before[-1]) && before - 1 > w->start)
+        before--;
+    bool needs_space = from == to || (strchr("|>", *from) && !strchr(":-", before[-1]));
+    buf_format(&spelt, "%s%s", needs_space ? " " : "", needs_quotes ? "\"" : "");
     if (needs_quotes)
         print_escaped(&spelt, buf_text(&mark));
     else
@@ -202,7 +207,7 @@ static bool take_events(struct yaml_walk *w)
 
 static bool walk(struct rewrite *rewrite, const char *text, size_t length)
 {
-    struct yaml_walk w = {.rewrite = rewrite, .at = text, .end = text + length};
+    struct yaml_walk w = {.rewrite = rewrite, .start = text, .at = text, .end = text + length};
     bool is_whole = take_events(&w) && !w.name.failed;
     buf_free(&w.name);
     return is_whole;
