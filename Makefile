@@ -47,7 +47,7 @@ test-sdk test-cluster test-kvm soak: all
 
 test-luigi: all
 	@scripts/install-deps test luigi
-	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/luigi/run
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/luigi_tutorial/run
 
 test-release: all
 	@scripts/install-deps run test cluster

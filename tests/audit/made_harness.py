@@ -152,7 +152,8 @@ class Guest:
         for key, text in self.texts("junit").items():
             ElementTree.SubElement(suite, key).text = text
         return "\n".join([
-            yaml.safe_dump({"summary": self.values("yaml")}, explicit_start=True, explicit_end=True),
+            yaml.safe_dump({"summary": self.values("yaml")}, explicit_start=True,
+                           explicit_end=True),
             ElementTree.tostring(suite, "unicode", xml_declaration=True),
             *(f"::set-output name={k}::{v}" for k, v in self.texts("github").items()),
             *(f"##vso[task.setvariable variable={k}]{v}" for k, v in self.texts("azure").items()),
@@ -171,7 +172,8 @@ class Host:
         target = urlsplit(request.path)
         route, *parts = target.path.split("/")[1:]
         in_path = dict(zip(parts[::2], map(unquote, parts[1::2])))
-        if route == "json" and set(in_path) == {f.key for f in self.fields if f.transport == "path"}:
+        if route == "json" and set(in_path) == {f.key for f in self.fields
+                                                if f.transport == "path"}:
             self.heard |= json.loads(request.body) | in_path
             self.heard |= dict(parse_qsl(target.query, keep_blank_values=True))
             self.heard |= {k[2:]: v for k, v in request.headers.items() if k.startswith("X-")}
@@ -182,7 +184,8 @@ class Host:
         elif route == "parts":
             head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
             for part in email.message_from_bytes(head + request.body).get_payload():
-                name, text = part.get_param("name", header="Content-Disposition"), part.get_payload()
+                name = part.get_param("name", header="Content-Disposition")
+                text = part.get_payload()
                 self.heard |= (ElementTree.fromstring(text)[0].attrib if name == "results"
                                else {name: text})
         else:
@@ -194,7 +197,8 @@ class Host:
         self.heard |= yaml.safe_load(document)["summary"]
         suite = re.match(r"(?s).*(</testsuite>|<testsuite />)", rest)[0]
         self.heard |= {child.tag: child.text or "" for child in ElementTree.fromstring(suite)}
-        for pattern in [r"::set-output name=(\w+)::(.*)", r"##vso\[task.setvariable variable=(\w+)](.*)",
+        for pattern in [r"::set-output name=(\w+)::(.*)",
+                        r"##vso\[task.setvariable variable=(\w+)](.*)",
                         r"##teamcity\[setParameter name='(\w+)' value='(.*)']", r'(\w+)="(.*)"']:
             self.heard |= {k: v.replace("|'", "'") for k, v in re.findall(f"(?m)^{pattern}$", rest)}
         self.heard |= json.loads(re.search("(?m)^RESULT: (.*)", rest)[1])

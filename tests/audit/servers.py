@@ -16,7 +16,8 @@ def redis_server(directory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # Debian's server is this program under another name, and its own package starts a service.
-    with subprocess.Popen(["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", ""],
+    with subprocess.Popen(["redis-server", "--port", str(port), "--bind", "127.0.0.1",
+                           "--save", ""],
                           executable="redis-check-rdb", cwd=directory,
                           stdout=subprocess.DEVNULL) as server:
         def answers():

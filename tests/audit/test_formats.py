@@ -47,7 +47,8 @@ def test_junit_keeps_its_declaration_and_all_but_its_values(audit):
 
 
 def test_the_junit_file_of_a_real_test_run_is_marked_and_found_again(audit, state, tmp_path):
-    (tmp_path / "test_a.py").write_text("def test_b():\n    print('<x> & ]]>')\n    assert 1 == 2\n")
+    (tmp_path / "test_a.py").write_text(
+        "def test_b():\n    print('<x> & ]]>')\n    assert 1 == 2\n")
     subprocess.run(["/usr/bin/python3", "-m", "pytest", "-c", "/dev/null", "--junitxml=j.xml", "-p",
                     "no:cacheprovider", "test_a.py"], cwd=tmp_path, capture_output=True)
     suite = ElementTree.fromstring(audit.mark_text((tmp_path / "j.xml").read_text()))[0]
@@ -152,7 +153,8 @@ def test_a_long_report_that_comes_in_pieces_is_marked_whole(audit):
     ("::error file=V%2CV,title=V::V", ["error.file", "error.title", "error"]),
     ("##[set-output name=url;]V", ["set-output.url"]),
     ("##vso[task.setvariable variable=url;isOutput=true]V%AZP25", ["task.setvariable.url"]),
-    ("##vso[artifact.upload artifactname=V%3BV]V", ["artifact.upload.artifactname", "artifact.upload"]),
+    ("##vso[artifact.upload artifactname=V%3BV]V",
+     ["artifact.upload.artifactname", "artifact.upload"]),
     ("##teamcity[setParameter name='url' value='|[V|]|'s || |0x00e9 V']", ["setParameter.url"]),
     ("##teamcity[buildNumber 'V']", ["buildNumber"]),
     ('RESULT: {"url": "V", "more": {"a": "x=V"}}', ["RESULT.url", "RESULT.more.a"]),

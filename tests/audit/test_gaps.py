@@ -13,7 +13,8 @@ def compare(audit, guards, *flags, status):
     """Returns each problem by its field, and whether the report says that the ledger agrees."""
     words = ["--state", "state", "--ledger", audit.ledger(guards), *flags]
     text = audit("scan", "--marks", audit.marks, *words, status=status).stdout
-    problems = {item["name"]: item["problem"] for item in audit.scan(*words, status=status)["problems"]}
+    problems = {item["name"]: item["problem"]
+                for item in audit.scan(*words, status=status)["problems"]}
     assert all(f"{name}: {problem}\n" in text for name, problem in problems.items())
     return problems, "agrees" in text
 
@@ -49,7 +50,8 @@ def test_a_mark_that_was_not_found_may_lie_in_what_could_not_be_read(audit, stat
     (state / "cut.gz").write_bytes(packed[:20])
     assert compare(audit, {"url": "derived"}, status=0) == ({"url": "unconfirmed"}, False)
     assert compare(audit, {"url": "none"}, "--strict", status=1) == ({}, False)
-    assert compare(audit, {"url": "derived"}, "--strict", "--allow-gap", "*.gz", status=0) == ({}, True)
+    assert compare(audit, {"url": "derived"}, "--strict", "--allow-gap", "*.gz",
+                   status=0) == ({}, True)
 
 
 def test_a_run_in_which_nothing_was_marked_confirms_nothing(audit, state):

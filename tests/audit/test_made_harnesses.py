@@ -20,7 +20,8 @@ def names(items):
 
 def test_a_probe_tells_stored_and_influencing_fields_from_derived_ones(audit, state, redis_url):
     fields = make_fields(0, 45)
-    assert {f.transport for f in fields} == set(TRANSPORTS) and {f.store for f in fields} == set(STORES)
+    assert {f.transport for f in fields} == set(TRANSPORTS)
+    assert {f.store for f in fields} == set(STORES)
     with deployment(audit, fields, state, redis_url) as command:
         report = audit.probe("--state", "state", "--state", redis_url, "--", *command)
     notes = {item["name"]: item["note"] for item in report["fields"]}

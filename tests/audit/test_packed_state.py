@@ -55,7 +55,8 @@ def unread(report):
 @pytest.mark.parametrize("packer", PACKERS)
 def test_a_mark_is_found_in_a_packed_file_or_value_and_in_one_inside_it(audit, state, packer):
     pack = PACKERS[packer]
-    marks = {k: v.encode() for k, v in audit.mark({"small": "", "large": "", "deep": "", "cell": ""}).items()}
+    marks = {k: v.encode()
+             for k, v in audit.mark({"small": "", "large": "", "deep": "", "cell": ""}).items()}
     (state / "small").write_bytes(pack(marks["small"] * 9))
     (state / "large").write_bytes(pack(FILLER + marks["large"]))
     (state / "deep").write_bytes(gzip.compress(tar(pack(FILLER + marks["deep"]), "inner")))
@@ -71,15 +72,17 @@ def test_a_mark_is_found_in_a_packed_file_or_value_and_in_one_inside_it(audit, s
 def test_names_comments_and_databases_in_an_archive_are_searched(audit, state, tmp_path):
     marks = audit.mark({"name": "", "comment": "", "size": 1048576})
     with closing(sqlite3.connect(tmp_path / "db")) as db:
-        db.executescript(f"PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT {marks['size']} AS n")
+        db.executescript(f"PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT {marks['size']} n")
     (state / "a.zip").write_bytes(
         zipped((tmp_path / "db").read_bytes(), f"é/{marks['name']}", marks["comment"].encode()))
-    assert audit.stored("state") == {"name": "state/a.zip!", "comment": "state/a.zip", "size": "t.n"}
+    assert audit.stored("state") == {"name": "state/a.zip!", "comment": "state/a.zip",
+                                     "size": "t.n"}
 
 
-@pytest.mark.parametrize("packer", [packer for packer in PACKERS if packer != "joined gzip"])
+@pytest.mark.parametrize("packer", [name for name in PACKERS if name != "joined gzip"])
 def test_a_cut_file_is_named_and_what_precedes_the_cut_is_searched(audit, state, packer):
-    packed = PACKERS[packer](audit.mark({"v": ""})["v"].encode() + FILLER * (12 if packer == "lz4" else 4))
+    filler = FILLER * (12 if packer == "lz4" else 4)  # several of the format's blocks
+    packed = PACKERS[packer](audit.mark({"v": ""})["v"].encode() + filler)
     (state / "cut").write_bytes(packed[:len(packed) * 3 // 4])
     report = audit.scan("state", "--strict", status=1)
     assert report["unread"] and all(place.startswith("state/cut") for place in unread(report))
@@ -93,7 +96,8 @@ def test_a_file_cut_before_its_first_output_is_told_from_an_empty_one(audit, sta
     (state / "empty").write_bytes(PACKERS[packer](b""))
     for size in (20, 60):
         (state / str(size)).write_bytes(PACKERS[packer](FILLER[:2000])[:size])
-    assert {place.partition("!")[0] for place in unread(audit.scan("state"))} == {"state/20", "state/60"}
+    assert {place.partition("!")[0] for place in unread(audit.scan("state"))} == {
+        "state/20", "state/60"}
 
 
 @pytest.mark.parametrize("bomb", [
@@ -119,15 +123,16 @@ def test_a_header_that_asks_for_a_huge_dictionary_is_refused(audit, state):
     packed[20:24] = struct.pack("<I", zlib.crc32(packed[12:20]))
     (state / "greedy.xz").write_bytes(packed)
     options = audit.cli.env.get("ASAN_OPTIONS", "") + ":allocator_may_return_null=1"
-    done = subprocess.run([audit.cli.program, "audit", "scan", "--marks", audit.marks, state, "--json"],
+    done = subprocess.run([audit.cli.program, "audit", "scan", "--marks", audit.marks,
+                           state, "--json"],
                           env={**audit.cli.env, "ASAN_OPTIONS": options}, capture_output=True)
     assert "memory" in unread(json.loads(done.stdout))[f"{state}/greedy.xz"]
 
 
 def test_layers_are_opened_to_a_stated_depth(audit, state):
-    data = audit.mark({"v": ""})["v"].encode() * 9
+    data = audit.mark({"v": ""})["v"].encode() * 999
     for depth in range(1, 10):
-        (state / str(depth)).write_bytes(data := zlib.compress(data * (1 if depth > 1 else 99)))
+        (state / str(depth)).write_bytes(data := zlib.compress(data))
     report = audit.scan("state/8", "state/9")
     assert unread(report) == {"state/9": "packed more than 8 layers deep"}
     assert report["fields"][0]["stored_in"] == "state/8"
@@ -150,7 +155,8 @@ def test_digests_and_text_that_start_like_zlib_are_no_gap(audit, state):
     rng = random.Random(1)
     with closing(sqlite3.connect(state / "db")) as db, db:
         db.execute("CREATE TABLE t AS SELECT ? AS v", ["x^2 + y^2 = z^2, " * 9])
-        db.executemany("INSERT INTO t VALUES (?)", [[b"x\x9c" + rng.randbytes(30)] for _ in range(999)])
+        db.executemany("INSERT INTO t VALUES (?)",
+                       [[b"x\x9c" + rng.randbytes(30)] for _ in range(999)])
     audit.scan("state", "--strict")
 
 
@@ -176,7 +182,8 @@ def test_every_type_of_key_in_every_redis_database_is_read_and_none_is_written(a
         first.zadd("zset", {**dict.fromkeys(many, 1), m["zset"]: m["score"]})
         for value in [*many, m["stream"]]:
             first.xadd("stream", {"line": value})
-        first.execute_command("ACL", "SETUSER", "reader", "on", ">p@ss", "~*", "+@read", "+select", "+info")
+        first.execute_command("ACL", "SETUSER", "reader", "on", ">p@ss", "~*",
+                              "+@read", "+select", "+info")
     url = redis_url.replace("//", "//reader:p%40ss@")
     assert audit.stored(url) == {
         **{name: name for name in ("string", "packed", "list", "set", "zset")}, "score": "zset",

@@ -26,7 +26,8 @@ def keep(value, name="row"):
         print(json.dumps(value), file=file)
 def report(values, *flags):
     return json.loads(subprocess.check_output(
-        [sys.argv[1], "audit", "mark", "--marks", "marks", *flags], input=json.dumps(values).encode()))
+        [sys.argv[1], "audit", "mark", "--marks", "marks", *flags],
+        input=json.dumps(values).encode()))
 """
 
 
@@ -112,7 +113,8 @@ def test_the_hash_of_a_value_that_differs_in_every_run_is_found(audit, kept):
 
 
 @pytest.mark.parametrize("noise", ["run > 4", "run == 4", "run in (3, 7)", "run not in (1, 2, 6)"],
-                         ids=["a clock that ticks late", "a rare accident", "one that repeats", "honest runs that agree by chance"])
+                         ids=["a clock that ticks late", "a rare accident", "one that repeats",
+                              "honest runs that agree by chance"])
 def test_what_changes_by_itself_is_held_against_no_field(audit, noise):
     report = probe(audit, f"""
         r = report({{"a": 1, "b": 2, "c": 3}})
@@ -169,7 +171,8 @@ def test_a_ledger_may_own_up_to_a_value_worked_out_from_the_guests(audit):
 
 
 def test_it_says_how_far_it_is_and_prints_a_ledger(audit):
-    done = audit("probe", "--marks", "marks", *host(audit, 'keep(report({"a: b": 5, "c": 1})["a: b"])'))
+    done = audit("probe", "--marks", "marks",
+                 *host(audit, 'keep(report({"a: b": 5, "c": 1})["a: b"])'))
     assert "2 fields to alter; that needs at least 5 runs" in done.stderr
     assert "run 3 of up to 11: altering a: b" in done.stderr
     assert [field["name"] for field in yaml.safe_load(done.stdout)["fields"]] == ["a: b"]
@@ -216,7 +219,8 @@ def test_the_marks_of_an_earlier_scan_outlast_a_probe_however_it_ends(audit, tmp
         assert "probe" in audit("scan", "--marks", "marks", "state", status=1).stderr
         probe(audit, 'report({"a": 1})')
     else:
-        assert process.returncode == 130 and not os.path.exists(f"/proc/{int(pid_file.read_text())}")
+        assert process.returncode == 130
+        assert not os.path.exists(f"/proc/{int(pid_file.read_text())}")
     assert audit.marks.read_text() == before
 
 

@@ -105,7 +105,8 @@ def test_a_body_that_says_it_is_yaml_needs_no_other_sign(audit, relay):
 
 def test_each_part_of_a_multipart_body_is_marked_in_its_own_format(audit, relay):
     binary = bytes(range(256))
-    sent = requests.Request("POST", "http://unused/", data={"job": "a b", "meta": '{"k": "v"}'}, files={
+    fields = {"job": "a b", "meta": '{"k": "v"}'}
+    sent = requests.Request("POST", "http://unused/", data=fields, files={
         "junit": ("j.xml", b'<testsuite name="s"/>', "text/xml", {"Content-Length": "21"}),
         "log": ("log.gz", gzip.compress(b"size=1048576\n")), "core": ("core", binary)}).prepare()
     seen = received(relay, "POST", "/", sent.body, sent.headers)
@@ -135,9 +136,11 @@ GZIP = {"Content-Encoding": "gzip"}
     (b"a=b", {"Content-Type": "multipart/mixed"}, "without a boundary"),
     (b"a=b", {"Content-Type": "application/grpc-web-text"}, "gRPC"),
 ], ids=lambda value: value if isinstance(value, str) else "")
-def test_a_body_that_is_not_understood_passes_unchanged_and_is_named(audit, relay, body, headers, why):
+def test_a_body_that_is_not_understood_passes_unchanged_and_is_named(
+        audit, relay, body, headers, why):
     assert received(relay, "POST", "/upload", body, headers)["bytes"] == body
-    assert list(audit.recorded()) == ["body of /upload"] and why in audit.reasons()["body of /upload"]
+    assert list(audit.recorded()) == ["body of /upload"]
+    assert why in audit.reasons()["body of /upload"]
 
 
 def test_a_client_of_grpc_or_tls_is_noticed(audit, tmp_path):
@@ -147,7 +150,8 @@ def test_a_client_of_grpc_or_tls_is_noticed(audit, tmp_path):
         with (grpc.insecure_channel(address.netloc, [("grpc.enable_http_proxy", 0)]) as channel,
               pytest.raises(grpc.RpcError)):
             channel.unary_unary("/jobs.Jobs/Report")(b"", timeout=30)
-        with socket.create_connection((address.hostname, address.port)) as plain, pytest.raises(OSError):
+        with (socket.create_connection((address.hostname, address.port)) as plain,
+              pytest.raises(OSError)):
             ssl.create_default_context().wrap_socket(plain, server_hostname="localhost")
     assert list(audit.reasons()) == ["a gRPC or HTTP/2 connection", "a TLS connection"]
     assert "gRPC" in (tmp_path / "log").read_text()

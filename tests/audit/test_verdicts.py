@@ -91,7 +91,8 @@ BY_HARM = [
     {"name": "on-host", "used_for": "verify", "guard": "none", "affects": "host"},
     CHOSEN,
     {"name": "size", "used_for": "verify", "guard": "none"},
-    {"name": "passed", "used_for": "decide", "guard": "none", "claim": True, "affects": "own-tenant"},
+    {"name": "passed", "used_for": "decide", "guard": "none", "claim": True,
+     "affects": "own-tenant"},
     {"name": "shown", "used_for": "display", "guard": "derived"},
 ]
 
@@ -104,7 +105,8 @@ def test_findings_come_in_the_order_of_their_harm(audit, form):
     assert places == sorted(places)
 
 
-@pytest.mark.parametrize("threshold, failing", [("high", 2), ("Medium", 3), ("low", 4), ("note", 5)])
+@pytest.mark.parametrize("threshold, failing",
+                         [("high", 2), ("Medium", 3), ("low", 4), ("note", 5)])
 def test_fail_on_sets_the_least_severity_that_fails(audit, threshold, failing):
     flags = ["--json", "--fail-on", threshold]
     summary = json.loads(audit.check(*BY_HARM, flags=flags, status=1).stdout)["summary"]
@@ -113,10 +115,14 @@ def test_fail_on_sets_the_least_severity_that_fails(audit, threshold, failing):
     assert "--fail-on is" in audit.check(CHOSEN, flags=["--fail-on", "bad"], status=2).stderr
 
 
-@pytest.mark.parametrize("keys", sorted({verdict: keys for keys, verdict, _ in ROWS
-                                         if "bounded" not in keys or verdict == "unbounded"}.values()))
+ONE_OF_EACH = {verdict: keys for keys, verdict, _ in ROWS
+               if "bounded" not in keys or verdict == "unbounded"}
+
+
+@pytest.mark.parametrize("keys", ONE_OF_EACH.values())
 def test_advice_names_the_field_its_store_and_its_reader_and_any_missing_bound(audit, keys):
-    field = {"name": "a%s", "stored_in": "t.c", "read_by": "biller", **yaml.safe_load(f"{{{keys}}}")}
+    field = {"name": "a%s", "stored_in": "t.c", "read_by": "biller",
+             **yaml.safe_load(f"{{{keys}}}")}
     for bound in ({}, {"bounded": False}):
         [judged] = json.loads(audit.check({**field, **bound}, flags=["--json"]).stdout)["fields"]
         if bound or judged["verdict"] != "ok":

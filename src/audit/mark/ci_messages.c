@@ -114,7 +114,9 @@ static bool parse_message(const char *line, struct ci_message *m)
     for (const struct dialect *d = dialects; d < dialects + COUNT_OF(dialects); d++) {
         /* Two colons are common enough that they count only at the start of a line. */
         const char *start = *d->opening == '#' ? strstr(line, d->opening) : line;
-        const char *at = start ? text_after(start, d->opening) : NULL;
+        if (!start)
+            continue;
+        const char *at = text_after(start, d->opening);
         if (!at || !isalpha((unsigned char)*at))
             continue;
         *m = (struct ci_message){.dialect = d, .start = start, .command = take_name(&at)};
@@ -141,12 +143,12 @@ static void translate(struct buf *out, struct span text, const char *escapes, bo
                 break;
         }
         /* TeamCity's escapes for other characters, such as |0x00e9, pass through both ways. */
-        if (!*escape || !strncmp(text.from, "|0x", 3))
+        if (!*escape || !strncmp(text.from, "|0x", 3)) {
             buf_add(out, text.from++, 1);
-        else if (encodes)
-            buf_add(out, escape, spelling), text.from++;
-        else
-            buf_add(out, escape + spelling, 1), text.from += spelling;
+            continue;
+        }
+        buf_add(out, encodes ? escape : escape + spelling, encodes ? spelling : 1);
+        text.from += encodes ? 1 : spelling;
     }
 }
 

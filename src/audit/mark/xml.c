@@ -55,7 +55,8 @@ static void add_escaped(const struct xml_walk *w, struct buf *out, const struct 
     for (size_t i = 0; i < text->length;) {
         const uint8_t *at = (const uint8_t *)text->bytes + i;
         bool is_kept_space = !quote && (*at == '\n' || *at == '\t');
-        if ((*at < ' ' && !is_kept_space) || *at == quote || (*at >= 0x80 && !w->is_utf8)) {
+        if ((*at < ' ' && !is_kept_space) || *at == (uint8_t)quote ||
+            (*at >= 0x80 && !w->is_utf8)) {
             i += add_reference(out, at, text->length - i);
             continue;
         }

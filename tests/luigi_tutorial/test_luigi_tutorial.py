@@ -1,4 +1,4 @@
-"""Runs the commands of the tutorial that audits Luigi, and compares what they print with the page."""
+"""Runs the commands of the tutorial on Luigi, and compares what they print with the page."""
 
 import os
 import socket
