@@ -84,6 +84,8 @@ static const struct flag scan_flags[] = {
 static const struct flag probe_flags[] = {
     {"marks", "FILE", .help = "the file that COMMAND gives to `audit mark`"},
     {"timeout", "DURATION", .help = "for one run of COMMAND (default: 10m)"},
+    {"ignore", "PLACES", .help = "only search these for copies (commas; * matches)",
+     .repeatable = true},
     {0},
 };
 

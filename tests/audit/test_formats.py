@@ -43,7 +43,9 @@ def test_junit_keeps_its_declaration_and_all_but_its_values(audit):
     assert marked_names(audit) == {"testsuites.testsuite." + name for name in (
         "name", "testcase.classname", "testcase.name", "testcase.failure.message",
         "testcase.failure", "testcase.system-out")}
-    assert list(audit.reasons()) == ["testsuites.testsuite.tests"]
+    assert list(audit.reasons()) == ["comments", "testsuites.xmlns:xsi",
+                                     "testsuites.xsi:noNamespaceSchemaLocation",
+                                     "testsuites.testsuite.tests"]
 
 
 def test_the_junit_file_of_a_real_test_run_is_marked_and_found_again(audit, state, tmp_path):
@@ -131,7 +133,24 @@ def test_yaml_keeps_its_structure_its_types_and_its_comments(audit, text):
     assert after == before and re.search(f"name: V{WORD}  # stays", marked) and not done.stderr
     assert marked_names(audit) == {"name", "quoted key", "list.a", "list.b", "list", "text",
                                    "folded", "size", "ratio", "at"}
-    assert set(audit.reasons()) == {"list", "ok", "mode", "empty", "none"}
+    assert set(audit.reasons()) == {"comments", "list", "ok", "mode", "empty", "none"}
+
+
+@pytest.mark.parametrize("text", ['cmd: "make CC=gcc"\nn: x\n', "env: {a: x CC=gcc}\n",
+                                  "- 'make CC=gcc'\n"])
+def test_yaml_whose_first_value_looks_like_a_pair_is_still_yaml(audit, text):
+    marked = audit.mark_text(text)
+    assert yaml.safe_load(marked) != yaml.safe_load(re.sub(WORD, "", marked)) == yaml.safe_load(text)
+    assert audit.reasons() == {}
+
+
+def test_yaml_that_goes_on_after_a_pause_is_left_whole_and_named(audit):
+    with audit.cli.start("audit", "mark", "--marks", audit.marks, stdin=subprocess.PIPE,
+                         stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as process:
+        process.stdin.write(b"job:\n  a: x\n")
+        process.stdout.readline()
+        rest, _ = process.communicate(b"  env: {b: x CC=gcc}\n")
+    assert rest.endswith(b"  env: {b: x CC=gcc}\n") and "pause" in audit.reasons()["unmarked lines"]
 
 
 def test_a_report_in_yaml_is_answered_though_nothing_ends_it(audit):

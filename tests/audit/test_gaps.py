@@ -36,7 +36,8 @@ def test_strict_fails_on_a_gap_that_the_ledger_lists_until_it_is_allowed(audit, 
     assert compare(audit, guards, status=0) == ({}, True)
     assert compare(audit, guards, "--strict", status=1) == ({}, False)
     assert compare(audit, guards, "--strict", "--allow-gap", "co*", status=0) == ({}, True)
-    assert audit.scan("state", "--allow-gap", "code")["untraced"][-1]["allowed"]
+    *_, code, unseen = audit.scan("state", "--allow-gap", "code", "--ledger", "ledger.json")["untraced"]
+    assert code["allowed"] and unseen["name"] == "never.asked"
 
 
 def test_a_field_that_was_not_seen_may_lie_in_what_was_not_understood(audit, state):

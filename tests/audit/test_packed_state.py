@@ -1,11 +1,13 @@
 """Finding marks in compressed files, in archives and in Redis."""
 
+import base64
 import bz2
 import gzip
 import io
 import json
 import lzma
 import os
+import pickle
 import random
 import sqlite3
 import struct
@@ -148,6 +150,24 @@ def test_what_is_encrypted_or_in_a_format_that_is_not_opened_is_named(audit, sta
     (state / "000005.ldb").write_bytes(b"blocks")
     assert set(unread(audit.scan("state"))) == {"state/sealed", "state/locked.zip!member",
                                                 "state/000005.ldb"}
+
+
+def test_gzip_amid_other_data_and_utf16_are_named(audit, state):
+    mark = audit.mark({"v": ""})["v"]
+    packed = gzip.compress(mark.encode() * 9)
+    files = {"json": json.dumps({"log": base64.b64encode(packed).decode()}).encode(),
+             "pickle": pickle.dumps({"log": packed}), "utf16": mark.encode("utf-16"),
+             "no trailer": gzip.compress(tar(FILLER))[:-8]}
+    for name, data in files.items():
+        (state / name).write_bytes(data)
+    assert set(unread(audit.scan("state"))) == {f"state/{name}" for name in files}
+
+
+def test_a_zip_after_a_script_and_a_tar_after_another_are_read(audit, state):
+    marks = {name: mark.encode() for name, mark in audit.mark({"pyz": "", "second": ""}).items()}
+    (state / "app").write_bytes(b"#!/usr/bin/env python3\n" + zipped(marks["pyz"] * 9))
+    (state / "two").write_bytes(gzip.compress(tar(FILLER)) + gzip.compress(tar(marks["second"], "b")))
+    assert audit.stored("state") == {"pyz": "state/app!member", "second": "state/two!b"}
 
 
 def test_digests_and_text_that_start_like_zlib_are_no_gap(audit, state):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -63,6 +64,54 @@ def test_each_kind_of_value_is_altered_far_enough_to_show(audit):
     assert list(listed(report["unchanged"])) == ["unused"]
 
 
+def test_every_part_of_a_reference_is_altered_one_way_or_the_other(audit):
+    report = probe(audit, """
+        r = report({"url": "s3://ann/disks/" + "ab" * 16, "image": "hub.test/app@sha256:" + "c4" * 32,
+                    "address": "10.0.0.5:8080", "sum": "sha256:" + "ab" * 32})
+        keep([r["url"][5:8], r["image"].split("@")[0], r["address"].split(":")[1], r["sum"][:6]])
+    """)
+    assert list(notes(report)) == ["url", "image", "address", "sum"]
+
+
+def test_a_line_that_is_only_added_to_a_log_of_varying_length_is_found(audit):
+    report = probe(audit, """
+        r = report({"exempt": False, "trial": False, "credit": 5, "other": True})
+        keep(["waiting"] * (run % 7 + 1))
+        keep("billing waived") if r["exempt"] or r["trial"] else None
+        keep("out of credit") if r["credit"] < 1 else None
+    """)
+    assert list(notes(report)) == ["exempt", "trial", "credit"]
+
+
+def test_punctuation_a_files_time_and_a_queues_order_count(audit, redis_url):
+    report = probe(audit, f"""
+        r = report({{"public": False, "age": 10**9, "urgent": False}})
+        keep([os.urandom(8).hex(), "acl", "*" if r["public"] else "", os.urandom(8).hex()])
+        keep(1, "old"), os.utime("state/old", (0, r["age"]))
+        job = os.urandom(8).hex()
+        subprocess.run(["redis-cli", "-u", "{redis_url}"], check=True, text=True,
+                       input=f"FLUSHALL\\nRPUSH q a b\\n{{'L' if r['urgent'] else 'R'}}PUSH q {{job}}")
+    """, "--state", redis_url)
+    assert {field["name"]: field["stored_in"] for field in report["fields"]} == {
+        "public": "state/row", "age": "state/old", "urgent": "q"}
+
+
+def test_a_place_that_every_field_changes_can_be_left_out_but_not_its_copies(audit):
+    report = probe(audit, """
+        r = report({"a": "x", "b": "x"})
+        keep([len(str(r)), r["b"]], "access.log")
+    """, "--ignore", "*.log")
+    assert list(notes(report)) == ["b"] and "--ignore" in listed(report["not_judged"])["*.log"]
+
+
+def test_a_true_ledger_survives_noise_that_comes_twice_with_one_field(audit):
+    probe(audit, """
+        altered = report({"a": True})["a"] is False
+        open("altered", "a").write("." * altered)
+        keep("slow" if altered and os.path.getsize("altered") < 4 else "quick")
+    """, "--ledger", audit.ledger({"a": "derived"}))
+
+
 def test_a_changed_exit_status_is_a_finding_and_so_is_a_run_that_never_ends(audit):
     report = probe(audit, """
         r = report({"ok": True, "wait": 0})
@@ -107,7 +156,7 @@ def test_the_hash_of_a_value_that_differs_in_every_run_is_found(audit, kept):
         import hashlib, zlib
         r = report({{name: os.urandom(16).hex() for name in ("id", "sum", "other")}})
         keep([os.urandom(16).hex(), {kept}, hashlib.md5(r["sum"].encode()).hexdigest()])
-    """)
+    """, "--ledger", audit.ledger({"id": "none", "sum": "none", "other": "derived"}))
     assert notes(report) == dict.fromkeys(["id", "sum"], "only influenced state/row")
     assert list(listed(report["unchanged"])) == ["other"]
 
@@ -174,7 +223,7 @@ def test_it_says_how_far_it_is_and_prints_a_ledger(audit):
     done = audit("probe", "--marks", "marks",
                  *host(audit, 'keep(report({"a: b": 5, "c": 1})["a: b"])'))
     assert "2 fields to alter; that needs at least 5 runs" in done.stderr
-    assert "run 3 of up to 11: altering a: b" in done.stderr
+    assert "run 3 of up to 12: altering a: b" in done.stderr
     assert [field["name"] for field in yaml.safe_load(done.stdout)["fields"]] == ["a: b"]
     for ledger in (done.stdout, json.dumps(probe(audit, 'keep(report({"a": 5}))'))):
         assert "unanswered" in audit("check", "-", input=ledger, status=1).stdout
@@ -239,3 +288,14 @@ def test_a_word_of_a_path_is_a_value_unless_the_host_refuses_another(audit, stat
                              "path.jobs": "made the host answer 403"}
     assert list(listed(report["untraced"])) == ["path.1", "path.ann"]
     assert report["summary"]["gaps"] == 0
+
+
+def test_the_type_of_an_uploaded_file_is_a_field_if_the_host_keeps_it(audit, state):
+    def answer(request):
+        (state / "row").write_bytes(re.search(b"Content-Type: (.*)", request.body)[1])
+        return 200, b""
+
+    with servers.http_server(answer) as upstream, audit.relay(upstream) as relay:
+        report = audit.probe("state", "--", "curl", "-s", "--noproxy", "*", "-A", "", "-F",
+                             "f=@/dev/null;type=text/html", relay)
+    assert list(notes(report)) == ["f.header.content-type"]

@@ -121,7 +121,7 @@ def test_each_part_of_a_multipart_body_is_marked_in_its_own_format(audit, relay)
     assert re.fullmatch(rf"{WORD}\.xml", parts[2].get_filename())
     assert int(parts[2]["Content-Length"]) == len(junit)
     assert gzip.decompress(log).decode() == f"size={marks['log.size']}\n"
-    assert core == binary and audit.reasons() == {"core": "not text"}
+    assert core == binary and audit.reasons()["core"] == "not text"
 
 
 GZIP = {"Content-Encoding": "gzip"}

@@ -226,9 +226,13 @@ static void doubt_the_rest(struct evidence *evidence)
     }
     for (size_t i = 0; i < evidence->ledger.count; i++) {
         name = evidence->ledger.fields[i].name;
-        if (!json_object_get(crossed, name) &&
-            (evidence->unlisted_gaps || lies_in_gap(evidence, name)))
+        if (json_object_get(crossed, name) || evidence->ledger.fields[i].guard != GUARD_DERIVED)
+            continue;
+        if (evidence->unlisted_gaps || lies_in_gap(evidence, name))
             doubt_if_derived(evidence, name, "it was not seen, and may lie in what was not traced");
+        else
+            evidence_add_clear(evidence, evidence->untraced, name,
+                               "listed as derived, and no report had a field of this name");
     }
 }
 

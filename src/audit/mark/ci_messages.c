@@ -113,11 +113,11 @@ static bool parse_message(const char *line, struct ci_message *m)
 {
     for (const struct dialect *d = dialects; d < dialects + COUNT_OF(dialects); d++) {
         /* Two colons are common enough that they count only at the start of a line. */
-        const char *start = *d->opening == '#' ? strstr(line, d->opening) : line;
-        if (!start)
+        const char *start = strstr(line, d->opening);
+        if (!start || (*start == ':' && start > line))
             continue;
-        const char *at = text_after(start, d->opening);
-        if (!at || !isalpha((unsigned char)*at))
+        const char *at = start + strlen(d->opening);
+        if (!isalpha((unsigned char)*at))
             continue;
         *m = (struct ci_message){.dialect = d, .start = start, .command = take_name(&at)};
         return d->separator ? parse_separated_properties(m, at) : parse_quoted_properties(m, at);

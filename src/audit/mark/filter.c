@@ -13,7 +13,7 @@
 /* What a format makes of the text ahead, unless it returns the length of a report. */
 enum { NEEDS_MORE = 0, NOT_MINE = -1 };
 
-enum { BINARY_PROBE = 512 };
+enum { BINARY_PROBE = 512, MOST_LINES_BEFORE_YAML = 32 };
 
 /* The text that is still to be marked. */
 struct unread {
@@ -163,10 +163,11 @@ static bool may_start_yaml(const struct filter *f, const char *line)
 {
     size_t key = strspn(line, KEY_CHARACTERS);
     bool has_key = key && starts_with_word(line + key, ":");
+    bool is_bracketed = has_key && strchr("[{", line[key + 1 + strspn(line + key + 1, " ")]);
     if (is_document_start(line) || text_after(line, "%YAML "))
         return true;
-    return !f->unmarked && (has_key || starts_with_word(line, "-")) && !line_has_pair(line) &&
-           !is_log_line(line);
+    return !f->unmarked && (has_key || starts_with_word(line, "-")) &&
+           (is_bracketed || !line_has_pair(line)) && !is_log_line(line);
 }
 
 static bool may_continue_yaml(const char *line, bool is_declared)
@@ -188,7 +189,9 @@ static ptrdiff_t take_yaml(struct unread *u)
     AUTO_BUF struct buf copy = {0};
     size_t end = 0;
     bool has_begun = false, is_declared = false, awaits_start = false;
-    while (end < u->length || u->input != INPUT_ENDED) {
+    for (size_t lines = 0; end < u->length || u->input != INPUT_ENDED; lines++) {
+        if (!has_begun && lines == MOST_LINES_BEFORE_YAML)
+            return NOT_MINE;
         size_t size = line_size(u, end);
         if (!size && (u->input == INPUT_GOES_ON || end < u->length))
             return NEEDS_MORE;
@@ -206,8 +209,10 @@ static ptrdiff_t take_yaml(struct unread *u)
     }
     if (!has_begun)
         return NOT_MINE;
-    if (mark_yaml(u->rewrite, u->text, end))
+    if (mark_yaml(u->rewrite, u->text, end)) {
+        u->filter->yaml_may_go_on = u->input == INPUT_PAUSED && end == u->length;
         return (ptrdiff_t)end;
+    }
     return is_declared && memchr(u->text, ':', end) && !memchr(u->text, '=', end)
                ? leave_unmarked(u, end, "not valid YAML")
                : NOT_MINE;
@@ -246,6 +251,9 @@ static size_t take_report(struct unread *u)
         size_t size = line_size(u, 0);
         return (size_t)leave_unmarked(u, size ? size : u->length, f->why_opaque);
     }
+    if (f->yaml_may_go_on && (*u->text == ' ' || *u->text == '\t'))
+        return (size_t)leave_unmarked(u, line_size(u, 0), "YAML that went on after a pause");
+    f->yaml_may_go_on &= isspace((unsigned char)*u->text) != 0;
     if (text_after(u->text, "\xef\xbb\xbf"))
         return 3;
     if (isspace((unsigned char)*u->text) || *u->text == '\x1e')

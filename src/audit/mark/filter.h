@@ -23,7 +23,7 @@ struct filter {
     size_t lines;                    /* read so far */
     size_t unmarked, first_unmarked; /* lines that were not understood */
     const char *why_unmarked;        /* of the first of them */
-    bool has_begun, is_mid_line;
+    bool has_begun, is_mid_line, yaml_may_go_on;
     const char *why_opaque; /* all that follows passes unmarked, unless this is NULL */
     json_t *named;
 };

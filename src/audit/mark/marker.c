@@ -119,7 +119,7 @@ void marker_note_untraced(struct marker *marker, const char *name, const char *w
 void marker_note_route_word(struct marker *marker, const char *name)
 {
     add_line(marker, json_pack("{so ss sb}", "name", name_json(marker, name), "untraced",
-                               "a word of the path, taken for part of the route", "route", true));
+                               "taken for part of the format or the route", "route", true));
 }
 
 void marker_note_refusal(struct marker *marker, const char *request, long status, bool was_altered)

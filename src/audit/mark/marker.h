@@ -40,7 +40,8 @@ bool marker_mark(struct marker *marker, const char *name, const char *value, enu
                  struct buf *out);
 /* Records something that crossed and that nothing can alter. */
 void marker_note_untraced(struct marker *marker, const char *name, const char *why);
-/* Records a word of a path that nothing will alter. Reports name it, but it is no gap. */
+/* Records a word of a path, a comment or the like, which nothing alters. Reports name it, but it is
+ * no gap. */
 void marker_note_route_word(struct marker *marker, const char *name);
 /* Records that the host answered a request with a status of 400 or more. */
 void marker_note_refusal(struct marker *marker, const char *request, long status, bool was_altered);

@@ -55,10 +55,18 @@ static const char *mark_pair(struct rewrite *r, const char *key, size_t length)
     return end;
 }
 
+/* A pair inside quotation marks belongs to some other format, which a mark could break. */
+static const char *skip_quoted(const char *at)
+{
+    const char *quote = at + strspn(at, "[{(");
+    const char *end = *quote == '"' || *quote == '\'' ? value_end(quote + 1, *quote) : "";
+    return *end ? end : at;
+}
+
 bool line_has_pair(const char *line)
 {
     while (*line && !key_length(line))
-        line = next_word(line);
+        line = next_word(skip_quoted(line));
     return *line;
 }
 
@@ -68,10 +76,9 @@ bool mark_pairs(struct rewrite *r, const char *line)
         return false;
     for (const char *at = line; *at; at = next_word(at)) {
         size_t key = key_length(at);
-        if (key)
-            at = mark_pair(r, at, key);
-        else if (!text_after(at, "export "))
+        if (!key && !text_after(at, "export "))
             marker_note_untraced(r->marker, "other text", "it shares a line with key=value pairs");
+        at = key ? mark_pair(r, at, key) : skip_quoted(at);
     }
     return true;
 }

@@ -112,6 +112,15 @@ static void add_disposition(struct marker *marker, const char *disposition, stru
     rewrite_up_to(&r, disposition + strlen(disposition));
 }
 
+/* A file's type tells the host how to read it, and many hosts also keep it. */
+static void add_part_type(struct marker *marker, const struct http_head *head, struct buf *out)
+{
+    const char *type = field_of(head, "Content-Type"), *file_name;
+    find_parameter(field_of(head, "Content-Disposition"), "filename", &file_name);
+    if (!file_name || !marker_mark(marker, "header.content-type", type, VALUE_ROUTE_WORD, out))
+        buf_add_text(out, type);
+}
+
 static void add_part_head(struct marker *marker, const struct http_head *head, size_t length,
                           struct buf *out)
 {
@@ -121,6 +130,8 @@ static void add_part_head(struct marker *marker, const struct http_head *head, s
             buf_format(out, "%zu", length);
         else if (strcasecmp(f->name, "Content-Disposition") == 0)
             add_disposition(marker, f->value, out);
+        else if (strcasecmp(f->name, "Content-Type") == 0 && f->value == field_of(head, f->name))
+            add_part_type(marker, head, out);
         else if (strcasecmp(f->name, "Content-Transfer-Encoding") == 0)
             buf_add_text(out, f->value);
         else

@@ -12,7 +12,7 @@ enum value_kind {
     VALUE_NULL,
     VALUE_EMPTY_LIST,
     VALUE_EMPTY_OBJECT,
-    VALUE_ROUTE_WORD, /* a part of a path that does not look like an id; it is text */
+    VALUE_ROUTE_WORD, /* text that may only say how to read the rest, such as a word of a path */
     VALUE_KIND_COUNT,
 };
 

@@ -102,7 +102,7 @@ static const char *end_text(struct xml_walk *w)
 static bool is_about_xml_itself(const char *attribute)
 {
     return text_equal(attribute, "xmlns") || text_after(attribute, "xmlns:") ||
-           text_after(attribute, "xml:") || text_after(attribute, "xsi:");
+           text_equal(attribute, "xml:space") || text_after(attribute, "xsi:");
 }
 
 /* Expat gives the attributes in order but not their places, and only values hold quotes. */
@@ -114,8 +114,9 @@ static void mark_attributes(struct xml_walk *w, const char *tag, const char **at
         const char *quote = tag + strcspn(tag, "\"'"), *end = strchr(quote + 1, *quote);
         AUTO_BUF struct buf mark = {0}, escaped = {0};
         name_add(&w->name, attributes[i]);
-        if (!is_about_xml_itself(attributes[i]) &&
-            w->mark(w->rewrite, buf_text(&w->name), attributes[i + 1], &mark)) {
+        if (is_about_xml_itself(attributes[i])) {
+            marker_note_route_word(w->rewrite->marker, buf_text(&w->name));
+        } else if (w->mark(w->rewrite, buf_text(&w->name), attributes[i + 1], &mark)) {
             add_escaped(w, &escaped, &mark, *quote);
             rewrite_replace(w->rewrite, quote + 1, end, &escaped);
         }
@@ -160,8 +161,11 @@ static void add_text(void *context, const char *text, int length)
 
 static void pass_comment(void *context, const char *text)
 {
-    if (((struct xml_walk *)context)->rewrite)
-        end_text(context);
+    struct xml_walk *w = context;
+    if (!w->rewrite)
+        return;
+    end_text(w);
+    marker_note_route_word(w->rewrite->marker, "comments");
 }
 
 static void pass_instruction(void *context, const char *target, const char *text)

@@ -21,7 +21,8 @@ struct collection {
 struct yaml_walk {
     struct rewrite *rewrite; /* NULL in the first reading */
     const char *start, *at, *end;
-    size_t characters; /* before `at` */
+    const char *scalar_end; /* of the last one */
+    size_t characters;      /* before `at` */
     struct buf name;
     struct collection open[FORMAT_MAX_DEPTH];
     int depth;
@@ -173,6 +174,17 @@ static bool take_node(struct yaml_walk *w, const yaml_event_t *event)
     return true;
 }
 
+/* libyaml does not report comments, but outside a scalar a "#" can be nothing else. */
+static void note_comments(struct yaml_walk *w, const yaml_event_t *event)
+{
+    if (!w->rewrite || (event->type != YAML_SCALAR_EVENT && event->type != YAML_STREAM_END_EVENT))
+        return;
+    const char *start = place_of(w, event->start_mark);
+    if (start > w->scalar_end && memchr(w->scalar_end, '#', (size_t)(start - w->scalar_end)))
+        marker_note_route_word(w->rewrite->marker, "comments");
+    w->scalar_end = place_of(w, event->end_mark);
+}
+
 static bool take_events(struct yaml_walk *w)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser = {0};
@@ -185,6 +197,7 @@ static bool take_events(struct yaml_walk *w)
         AUTO(yaml_event_delete) yaml_event_t event = {0};
         if (!yaml_parser_parse(&parser, &event))
             return false;
+        note_comments(w, &event);
         switch (event.type) {
         case YAML_STREAM_END_EVENT:
             return true;
@@ -207,7 +220,8 @@ static bool take_events(struct yaml_walk *w)
 
 static bool walk(struct rewrite *rewrite, const char *text, size_t length)
 {
-    struct yaml_walk w = {.rewrite = rewrite, .start = text, .at = text, .end = text + length};
+    struct yaml_walk w = {
+        .rewrite = rewrite, .start = text, .scalar_end = text, .at = text, .end = text + length};
     bool is_whole = take_events(&w) && !w.name.failed;
     buf_free(&w.name);
     return is_whole;

@@ -113,20 +113,27 @@ static bool alter_time(const char *value, int which, struct mark *out)
     return true;
 }
 
-/* A mark changes only the end of a digest or a UUID, and hosts often go by the start. */
-static void change_every_digit(const char *value, struct buf *out)
+/* A mark changes only the end of a digest or a UUID, and hosts often go by its start or prefix. */
+static void change_every_character(const char *value, struct buf *out)
 {
-    for (const char *at = value; *at;) {
-        size_t run = strspn(at, HEX_DIGITS);
-        bool is_word = run < 4 || isalnum((unsigned char)at[run]) ||
-                       (at > value && isalnum((unsigned char)at[-1]));
-        for (const char *end = at + (run ? run : 1); at < end; at++) {
-            int first = isdigit((unsigned char)*at) ? '0' : isupper((unsigned char)*at) ? 'A' : 'a';
-            int count = first == '0' ? 10 : 6;
-            int step = 1 + (int)random_below((uint64_t)count - 1);
-            buf_add_u8(out, (uint8_t)(is_word ? *at : first + (*at - first + step) % count));
-        }
+    for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
+        int letter = isupper(*at) ? 'A' : 'a';
+        int first = isdigit(*at) ? '0' : isxdigit(*at) ? letter : letter + 6;
+        int count = isdigit(*at) ? 10 : isxdigit(*at) ? 6 : 20;
+        int step = 1 + (int)random_below((uint64_t)count - 1);
+        buf_add_u8(out, (uint8_t)(isalnum(*at) ? first + (*at - first + step) % count : *at));
     }
+}
+
+/* A mark keeps the port or the prefix's length that follows an address. */
+static void change_address_suffix(struct mark *out)
+{
+    size_t address = strlen(out->token);
+    if (address == out->text.length || out->text.failed)
+        return;
+    bool is_one = text_equal(out->text.bytes + address + 1, "1");
+    buf_truncate(&out->text, address + 1);
+    buf_add_text(&out->text, is_one ? "2" : "1");
 }
 
 static void add_word(struct mark *out, const char *before, const char *after)
@@ -144,16 +151,20 @@ static void alter_text(const char *value, int which, struct mark *out)
         add_word(out, value, "");
         return;
     }
-    bool is_address = text_after(out->token, "127.");
-    if (which == 0 || is_address)
+    if (which == 0)
         return;
-    bool is_digest = !out->token[strspn(out->token, HEX_DIGITS)];
+    if (text_after(out->token, "127.")) {
+        change_address_suffix(out);
+        return;
+    }
+    /* A scrambled URL or image name could be somebody's, so only a bare digest is scrambled. */
+    bool is_digest = !out->token[strspn(out->token, HEX_DIGITS)] && !strpbrk(value, "/ \n");
     buf_truncate(&out->text, 0);
     out->token[0] = '\0';
     if (add_opposite(value, COUNT_OF(opposites), &out->text))
         return;
     if (is_digest)
-        change_every_digit(value, &out->text);
+        change_every_character(value, &out->text);
     /* Only prose is emptied. An empty name could make a host remove a whole directory. */
     else if (!strpbrk(value, " \n") || strchr(value, '/'))
         buf_add_text(&out->text, *value == 'z' ? "a" : "z");

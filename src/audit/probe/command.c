@@ -27,9 +27,11 @@ int audit_probe(const struct call *call, struct err *e)
     struct runner runner = {
         call_value(call, "marks"), call->program, DEFAULT_TIMEOUT_MS, -1, -1, 0};
     AUTO(evidence_free) struct evidence evidence = {0};
-    AUTO(probe_free) struct probe probe = {&runner, call, .evidence = &evidence};
+    AUTO(patterns_free) struct patterns ignored = {0};
+    AUTO(probe_free)
+    struct probe probe = {&runner, call, .evidence = &evidence, .ignored = &ignored};
     if (check_call(call, &runner, e) < 0 || state_max_unpacked(call, &probe.max_unpacked, e) < 0 ||
-        evidence_begin(call, &evidence, e) < 0)
+        patterns_read(call, "ignore", &ignored, e) < 0 || evidence_begin(call, &evidence, e) < 0)
         return err_code(e);
     evidence.is_strict = evidence.has_ledger;
     interrupt_catch();

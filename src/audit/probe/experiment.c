@@ -8,6 +8,7 @@
 
 /* What one run left behind. */
 struct observation {
+    const struct probe *probe;
     int status;
     struct marks answers, sought;
     struct scan scan;
@@ -37,7 +38,8 @@ struct trial *probe_trial_at(struct probe *probe, size_t index)
 {
     if (index < probe->count * ALTERATIONS)
         return &probe->fields[index / ALTERATIONS].trials[index % ALTERATIONS];
-    return index == probe->count * ALTERATIONS ? &probe->joint : NULL;
+    index -= probe->count * ALTERATIONS;
+    return index < ALTERATIONS ? &probe->joints[index] : NULL;
 }
 
 void probe_free(struct probe *probe)
@@ -59,7 +61,8 @@ static void take_value(void *context, const struct state_place *place,
 {
     struct observation *seen = context;
     scan_value(&seen->scan, place, part);
-    reading_add(&seen->reading, place, part);
+    if (!patterns_cover(seen->probe->ignored, place->name))
+        reading_add(&seen->reading, place, part);
 }
 
 static int refuse_failed_run(const struct probe *probe, int status, struct err *e)
@@ -82,6 +85,7 @@ static int observe(struct probe *probe, json_t *replacements, json_t *tokens,
         return seen->status;
     if (seen->status && !replacements)
         return refuse_failed_run(probe, seen->status, e);
+    seen->probe = probe;
     seen->sought.names = json_incref(tokens);
     if (scan_begin(&seen->scan, &seen->sought, e) < 0)
         return err_code(e);
@@ -160,6 +164,14 @@ static void learn_noise(struct probe *probe, const struct features *noise)
     probe->failed |= probe->noise.items.failed;
 }
 
+/* These features were the same in the first two runs, so their places may hide more such noise. */
+static void learn_rare_noise(struct probe *probe, const struct features *noise)
+{
+    for (size_t i = 0; probe->runs > 2 && i < features_count(noise); i++)
+        places_at(&probe->places, features_at(noise, i)->place)->has_rare_noise = true;
+    learn_noise(probe, noise);
+}
+
 static void merge_reasons(struct probe *probe, json_t **into, json_t *reasons)
 {
     const char *name;
@@ -199,7 +211,7 @@ static int learn_from_honest_run(struct probe *probe, struct observation *seen, 
     AUTO_FEATURES struct features changed = {0}, added = {0};
     if (compare_with_reference(probe, &seen->reading, &changed, &added, e) < 0)
         return err_code(e);
-    learn_noise(probe, &changed);
+    learn_rare_noise(probe, &changed);
     learn_noise(probe, &added);
     note_gaps(probe, seen);
     json_t *first = probe->first_answers.reported, *now = seen->answers.reported;
@@ -224,30 +236,16 @@ int probe_run_honestly(struct probe *probe, struct err *e)
                                                       : learn_from_honest_run(probe, &seen, e);
 }
 
-/* A new feature that two fields both bring about is taken for chance. */
-static void drop_shared_additions(struct probe *probe, const struct trial *trial)
-{
-    AUTO_FEATURES struct features shared = {0};
-    for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
-        bool is_part = trial == &probe->joint
-                           ? f->is_joined
-                           : trial >= f->trials && trial < f->trials + ALTERATIONS;
-        for (int which = 0; which < ALTERATIONS && !is_part; which++)
-            features_select(&f->trials[which].added, &trial->added, true, &shared);
-    }
-    features_sort(&shared);
-    learn_noise(probe, &shared);
-}
-
 static void learn_from_repeat(struct probe *probe, struct trial *trial,
                               const struct features *changed, const struct features *added)
 {
-    AUTO_FEATURES struct features unsteady = {0};
+    AUTO_FEATURES struct features unsteady = {0}, random = {0};
     features_select(&trial->changed, changed, false, &unsteady);
     features_select(changed, &trial->changed, false, &unsteady);
-    features_select(&trial->added, added, false, &unsteady);
+    features_select(&trial->added, added, false, &random);
     features_sort(&unsteady);
-    learn_noise(probe, &unsteady);
+    learn_rare_noise(probe, &unsteady);
+    learn_noise(probe, &random);
 }
 
 int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e)
@@ -267,7 +265,6 @@ int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e)
         trial->is_absent = !json_object_get(seen.answers.reported, name);
         features_merge(&trial->changed, &changed);
         features_merge(&trial->added, &added);
-        drop_shared_additions(probe, trial);
     } else if (seen.status == trial->status && seen.answers.refused_with == trial->refused_with) {
         learn_from_repeat(probe, trial, &changed, &added);
     } else { /* One run failed by accident, and all that it lacks would pass for noise. */
@@ -276,38 +273,43 @@ int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e)
     return probe->failed ? err_no_memory(e) : 0;
 }
 
+/* All of its changes must come again, and one of them must be no other trial's. */
+static bool is_reproduced(const struct trial *trial, const struct features *expected,
+                          const struct features *changed)
+{
+    bool has_own = false;
+    for (size_t i = 0; i < features_count(&trial->changed); i++) {
+        const struct feature *f = features_at(&trial->changed, i);
+        const struct feature *sharers = features_find(expected, f);
+        if (!features_find(changed, f))
+            return false;
+        has_own |= sharers && sharers->count == 1;
+    }
+    return has_own;
+}
+
 int probe_repeat_group(struct probe *probe, struct err *e)
 {
     AUTO_JSON json_t *replacements = json_object();
     AUTO_FEATURES struct features expected = {0}, changed = {0}, added = {0};
-    struct trial *trial;
-    for (size_t i = 0; (trial = probe_trial_at(probe, i)) != &probe->joint; i++) {
-        if (!trial_can_be_grouped(trial))
+    struct trial *members[PROBE_MAX_FIELDS * ALTERATIONS];
+    size_t count = 0;
+    for (size_t i = 0; i < probe->count * ALTERATIONS; i++) {
+        if (!trial_can_be_grouped(probe, &probe->fields[i / ALTERATIONS], (int)(i % ALTERATIONS)))
             continue;
+        struct trial *trial = members[count++] = probe_trial_at(probe, i);
         probe->failed |= json_object_update(replacements, trial->replacements) < 0;
-        for (size_t j = 0; j < features_count(&trial->changed); j++) {
-            const struct feature *f = features_at(&trial->changed, j);
-            features_add(&expected, (struct feature){f->hash, f->place, 1});
-        }
+        features_tally(&expected, &trial->changed);
     }
     features_sort(&expected);
     AUTO(observation_free) struct observation seen = {0};
     if (observe(probe, replacements, NULL, &seen, e) < 0 ||
         compare_with_reference(probe, &seen.reading, &changed, &added, e) < 0)
         return err_code(e);
-    for (size_t i = 0; (trial = probe_trial_at(probe, i)) != &probe->joint; i++) {
-        if (!trial_can_be_grouped(trial))
-            continue;
-        /* All of its changes must come again, and one of them must be no other trial's. */
-        bool has_all = !seen.status && !seen.answers.refused_with, has_own = false;
-        for (size_t j = 0; j < features_count(&trial->changed); j++) {
-            const struct feature *f = features_at(&trial->changed, j);
-            const struct feature *sharers = features_find(&expected, f);
-            has_all &= features_find(&changed, f) != NULL;
-            has_own |= sharers && sharers->count == 1;
-        }
-        trial->was_grouped = true;
-        trial->is_reproduced = has_all && has_own;
+    for (size_t i = 0; i < count; i++) {
+        members[i]->is_ungroupable = seen.status || seen.answers.refused_with ||
+                                     !is_reproduced(members[i], &expected, &changed);
+        members[i]->group_runs += !members[i]->is_ungroupable;
     }
     return probe->failed ? err_no_memory(e) : 0;
 }

@@ -13,6 +13,13 @@ void features_add(struct features *set, struct feature feature)
     buf_add(&set->items, &feature, sizeof feature);
 }
 
+void features_tally(struct features *set, const struct features *more)
+{
+    for (size_t i = 0; i < features_count(more); i++)
+        features_add(set,
+                     (struct feature){features_at(more, i)->hash, features_at(more, i)->place, 1});
+}
+
 void features_sort(struct features *set)
 {
     size_t count = features_count(set), kept = 0;

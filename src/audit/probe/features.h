@@ -10,9 +10,9 @@
 #include "base/buf.h"
 
 enum feature_kind {
-    FEATURE_VALUES,    /* counts the values in the place, so it is there if the place is */
-    FEATURE_WHOLE,     /* a whole value, or the count of the place's words */
-    FEATURE_PIECE,     /* a word, two words in a row, or eight bytes of a binary value */
+    FEATURE_VALUES, /* counts the values in the place, so it is there if the place is */
+    FEATURE_WHOLE,  /* a whole value, or the count of the place's words */
+    FEATURE_PIECE,  /* a word, alone or with what is beside it, or eight bytes of a binary value */
     FEATURE_LONG_WORD, /* a word so long that no two runs share it by chance */
     /* A value with the one before it in its row. It shows when rows swap their values. */
     FEATURE_NEIGHBOURS,
@@ -25,12 +25,15 @@ struct feature {
     uint32_t place, count;
 };
 
-/* Zero-initialised means empty. All functions but the first two need it sorted, and keep it so. */
+/* Zero-initialised means empty. All functions but the first three need it sorted, and keep it so.
+ */
 struct features {
     struct buf items;
 };
 
 void features_add(struct features *set, struct feature feature);
+/* Adds each of `more` with a count of 1, so that sorting tells in how many sets it was. */
+void features_tally(struct features *set, const struct features *more);
 /* Sorts the set, and adds up the counts of equal features. */
 void features_sort(struct features *set);
 

@@ -11,7 +11,7 @@
 
 enum {
     RUNS_PER_FIELD = 2,
-    MOST_EXTRA_RUNS = 7, /* beyond those for each field, unless there is noise to sort out */
+    MOST_EXTRA_RUNS = 8, /* beyond those for each field, unless there is noise to sort out */
     MOST_EXTRA_HONEST_RUNS = 3,
 };
 
@@ -29,12 +29,11 @@ static struct step try_next_field(struct probe *probe, int which)
     bool needs_control = false;
     for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
         struct trial *trial = &f->trials[which];
-        if (trial->replacements && !trial->runs && !field_has_effect(probe, f))
+        if (trial->replacements && !trial->runs && !trial_has_plain_effect(&f->trials[0]))
             return (struct step){which ? "altering another way: " : "altering ", trial, f->name,
                                  false};
         /* The clock may have moved on meanwhile, which only a later honest run can show. */
-        needs_control |= trial->first_run > probe->last_honest_run &&
-                         (which == 0 || features_count(&trial->changed));
+        needs_control |= trial->first_run > probe->last_honest_run;
     }
     return needs_control ? honest_run : (struct step){0};
 }
@@ -49,10 +48,7 @@ static bool most_trials_share_a_change(struct probe *probe)
         if (!trial->runs || trial->status || trial->refused_with)
             continue;
         trials++;
-        for (size_t j = 0; j < features_count(&trial->changed); j++) {
-            const struct feature *f = features_at(&trial->changed, j);
-            features_add(&all, (struct feature){f->hash, f->place, 1});
-        }
+        features_tally(&all, &trial->changed);
     }
     features_sort(&all);
     for (size_t i = 0; i < features_count(&all); i++) {
@@ -68,11 +64,10 @@ static struct step repeat_an_effect(struct probe *probe)
     struct step step = {0};
     size_t groupable = 0;
     for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
-        for (struct trial *trial = f->trials; trial < f->trials + ALTERATIONS; trial++) {
-            bool is_route = f->is_route_word && trial->refused_with;
-            groupable += trial_can_be_grouped(trial);
-            if (!is_route && (trial_needs_repeat(trial) || trial_needs_proof(probe, f, trial)))
-                step = (struct step){"altering again: ", trial, f->name, false};
+        for (int which = 0; which < ALTERATIONS; which++) {
+            groupable += trial_can_be_grouped(probe, f, which);
+            if (trial_needs_repeat(probe, f, which))
+                step = (struct step){"altering again: ", &f->trials[which], f->name, false};
         }
     }
     if (step.action && probe->extra_honest_runs < MOST_EXTRA_HONEST_RUNS &&
@@ -85,58 +80,95 @@ static struct step repeat_an_effect(struct probe *probe)
                          : step;
 }
 
-/* A field that the ledger gives to the guest is left out, so that a true ledger can pass. */
-static bool belongs_in_joint_run(const struct probe *probe, const struct probed_field *field)
+static bool belongs_in_joint_trial(const struct probe *probe, const struct probed_field *field,
+                                   int which)
 {
-    const struct evidence *evidence = probe->evidence;
-    const struct ledger_field *listed =
-        evidence->has_ledger ? ledger_find(&evidence->ledger, field->name) : NULL;
-    bool is_admitted =
-        listed && (listed->guard != GUARD_DERIVED || listed->value_from_guest == ANSWER_YES);
-    return !is_admitted && !field->is_route_word && !field_has_effect(probe, field);
+    return field->trials[which].runs && !field->is_route_word && !field_has_effect(probe, field) &&
+           !(probe->leaves_out_admitted && field_is_admitted(probe, field));
+}
+
+static void start_joint_trial(struct probe *probe, int which)
+{
+    struct trial *joint = &probe->joints[which];
+    json_t *replacements = json_object();
+    for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
+        struct trial *trial = &f->trials[which];
+        AUTO_FEATURES struct features effect = {0};
+        /* What the earlier joint runs have proved must outlast them. */
+        if (!trial_has_plain_effect(trial) && trial_effect(probe, f, which, &effect)) {
+            features_merge(&trial->changed, &effect);
+            trial->group_runs += joint->runs;
+        }
+        trial->is_joined = belongs_in_joint_trial(probe, f, which);
+        if (trial->is_joined)
+            probe->failed |= json_object_update(replacements, trial->replacements) < 0;
+    }
+    json_decref(joint->replacements);
+    features_free(&joint->changed);
+    features_free(&joint->added);
+    *joint = (struct trial){.replacements = replacements};
+}
+
+static struct step joint_run(struct probe *probe, int which)
+{
+    return (struct step){which ? "altering together, the other way, all that had no effect"
+                               : "altering together all that had no effect",
+                         &probe->joints[which], "", false};
 }
 
 /* A field whose effect has turned out to be noise joins late, and the joint runs start over. */
-static void gather_joint_trial(struct probe *probe)
+static struct step begin_joint_trial(struct probe *probe, int which)
 {
-    struct trial *joint = &probe->joint;
-    for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
-        if (f->is_joined || !belongs_in_joint_run(probe, f))
-            continue;
-        json_t *replacements = joint->replacements ? joint->replacements : json_object();
-        probe->failed |= json_object_update(replacements, f->trials[0].replacements) < 0;
-        json_decref(joint->copies);
-        features_free(&joint->changed);
-        features_free(&joint->added);
-        *joint = (struct trial){.replacements = replacements};
-        f->is_joined = true;
+    for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
+        if (!f->trials[which].is_joined && belongs_in_joint_trial(probe, f, which))
+            start_joint_trial(probe, which);
     }
+    const struct trial *joint = &probe->joints[which];
+    return !joint->runs && json_object_size(joint->replacements) ? joint_run(probe, which)
+                                                                 : (struct step){0};
 }
 
-static struct step alter_jointly(struct probe *probe)
+/* What the host works out from several values that vary shows only in a second joint run. */
+static struct step repeat_joint_trial(struct probe *probe, int which)
 {
-    struct trial *joint = &probe->joint;
-    gather_joint_trial(probe);
-    bool needs_repeat = features_count(&joint->changed) || joint->status;
+    const struct trial *joint = &probe->joints[which];
+    size_t varying = 0;
     for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++)
-        needs_repeat |= f->is_joined && f->varies && !field_has_effect(probe, f);
-    if (joint->runs == 1 && needs_repeat && probe->last_honest_run < joint->last_run)
-        return honest_run;
-    bool needs_run = joint->runs == 0   ? joint->replacements != NULL
-                     : joint->runs == 1 ? needs_repeat
-                                        : trial_needs_proof(probe, NULL, joint);
-    return (struct step){needs_run ? "altering together all that had no effect" : NULL, joint, "",
-                         false};
+        varying += which == 0 && f->trials[0].is_joined && f->varies;
+    if (!trial_needs_repeat(probe, NULL, which) && !(joint->runs == 1 && varying > 1))
+        return (struct step){0};
+    return joint->runs == 1 && probe->last_honest_run < joint->last_run ? honest_run
+                                                                        : joint_run(probe, which);
+}
+
+/* A joint effect may be that of fields which the ledger admits, and then the ledger is true. */
+static bool leave_out_admitted(struct probe *probe)
+{
+    AUTO_FEATURES struct features effect = {0};
+    if (probe->leaves_out_admitted || !probe->evidence->has_ledger ||
+        !(trial_effect(probe, NULL, 0, &effect) || trial_effect(probe, NULL, 1, &effect)))
+        return false;
+    probe->leaves_out_admitted = true;
+    for (int which = 0; which < ALTERATIONS; which++)
+        start_joint_trial(probe, which);
+    return true;
 }
 
 static struct step next_step(struct probe *probe)
 {
-    struct step step = {0};
-    for (int which = 0; which < ALTERATIONS && !step.action; which++)
-        step = try_next_field(probe, which);
+    struct step step = try_next_field(probe, 0);
+    if (!step.action && !probe->joints[0].replacements)
+        step = begin_joint_trial(probe, 0);
+    if (!step.action)
+        step = try_next_field(probe, 1);
     if (!step.action)
         step = repeat_an_effect(probe);
-    return step.action ? step : alter_jointly(probe);
+    for (int which = 0; which < ALTERATIONS && !step.action; which++) {
+        step = begin_joint_trial(probe, which);
+        if (!step.action)
+            step = repeat_joint_trial(probe, which);
+    }
+    return !step.action && leave_out_admitted(probe) ? next_step(probe) : step;
 }
 
 int probe_complete(struct probe *probe, struct err *e)

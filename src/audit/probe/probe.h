@@ -7,8 +7,8 @@
  *
  *   - turns up in the state, as a scan would find it;
  *   - changes a feature that is not noise, or the command's exit status; or
- *   - brings about the same new feature each time, which no other run has. This finds the hash of
- *     a value that differs in every honest run, whose place is all noise.
+ *   - brings about the same new feature each time, which no honest run has. This finds the hash of
+ *     a value that differs in every honest run, and a line that is added to a log of any length.
  *
  * plan.c chooses each run, experiment.c makes it, effect.c weighs it, and report.c tells of it.
  */
@@ -31,25 +31,27 @@ struct trial {
     json_t *copies; /* how it was stored, by place */
     int status;
     long refused_with;
-    bool is_absent;                  /* the field did not cross in its run */
-    bool is_erratic;                 /* its runs ended differently */
-    bool was_grouped, is_reproduced; /* by a run in which others were repeated too */
+    bool is_absent;    /* the field did not cross in its run */
+    bool is_erratic;   /* its runs ended differently */
+    size_t group_runs; /* in which others were repeated too, and all its changes came again */
+    bool is_ungroupable;
+    bool is_joined; /* it is part of the joint trial of its kind */
 };
 
 struct probed_field {
     const char *name;
     bool is_route_word;
     bool varies; /* the guest's own value differs between honest runs */
-    bool is_joined;
     struct trial trials[ALTERATIONS];
 };
 
-/* The caller sets the first four members, and leaves the rest zero. */
+/* The caller sets the first five members, and leaves the rest zero. */
 struct probe {
     struct runner *runner;
     const struct call *call; /* names the places of the state */
     uint64_t max_unpacked;
     struct evidence *evidence;
+    const struct patterns *ignored; /* places whose changes do not count */
 
     struct marks first_answers;
     struct marks
@@ -60,8 +62,13 @@ struct probe {
 
     struct probed_field *fields;
     size_t count;
-    /* Alters every field that had no effect by itself, in case they have one together. */
-    struct trial joint;
+    /*
+     * Each joins the trials that had no effect, in case they have one together. It is also a second
+     * run of each of them, which shows the new features that come again.
+     */
+    struct trial joints[ALTERATIONS];
+    bool leaves_out_admitted; /* of the joint trials, the fields that the ledger gives to the guest
+                               */
     size_t runs, last_honest_run, extra_honest_runs;
     bool failed; /* out of memory */
 };
@@ -78,19 +85,20 @@ int probe_run_trial(struct probe *probe, struct trial *trial, struct err *e);
 /* Repeats all the trials that can be grouped in one run, and notes whose changes came again. */
 int probe_repeat_group(struct probe *probe, struct err *e);
 
-/* Returns each trial in turn, the joint one last, and then NULL. */
+/* Returns each trial in turn, the joint ones last, and then NULL. */
 struct trial *probe_trial_at(struct probe *probe, size_t index);
 
-/* Returns whether the trial has an effect, and adds the features that show it to `out`. */
-bool trial_effect(const struct probe *probe, const struct probed_field *field,
-                  const struct trial *trial, struct features *out);
-/* Whether an effect rests only on new features that could be chance, and needs more runs. */
-bool trial_needs_proof(const struct probe *probe, const struct probed_field *field,
-                       const struct trial *trial);
-/* Whether it has changed features in its only run, which may have been chance. */
-bool trial_needs_repeat(const struct trial *trial);
-bool trial_can_be_grouped(const struct trial *trial);
+/* Adds the features that show an effect to `out`. `field` is NULL for a joint trial. */
+bool trial_effect(const struct probe *probe, const struct probed_field *field, int which,
+                  struct features *out);
+bool trial_has_plain_effect(const struct trial *trial);
 bool field_has_effect(const struct probe *probe, const struct probed_field *field);
+/* Whether the ledger says that the guest chooses the field. */
+bool field_is_admitted(const struct probe *probe, const struct probed_field *field);
+
+/* Whether an effect has been seen too seldom to rule out chance. */
+bool trial_needs_repeat(const struct probe *probe, const struct probed_field *field, int which);
+bool trial_can_be_grouped(const struct probe *probe, const struct probed_field *field, int which);
 
 /* Makes all the runs after the first two, and shows its progress on standard error. */
 int probe_complete(struct probe *probe, struct err *e);

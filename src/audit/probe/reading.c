@@ -77,6 +77,15 @@ static void end_word(struct reading *r)
     r->pieces++;
 }
 
+/* It stays the same where a random word comes next, but for base64's own punctuation and padding.
+ */
+static void end_punctuation(struct reading *r)
+{
+    if (r->punctuation)
+        add_feature(r, FEATURE_PIECE, hash_number(r->punctuation, r->previous), 1);
+    r->punctuation = 0;
+}
+
 /*
  * A time or a fraction is one word, since its parts would each repeat by chance. Words are also
  * counted, but as tokens, which base64's punctuation does not split.
@@ -92,6 +101,7 @@ static void add_text(struct reading *r, const struct state_part *part)
         r->tokens += is_in_token && !r->is_in_token;
         r->is_in_token = is_in_token;
         if (is_in_word) {
+            end_punctuation(r);
             r->is_numeric =
                 (r->is_numeric || !r->word_length) && (isdigit(byte) || joins || byte == 'T');
             r->word = hash_byte(r->word_length ? r->word : HASH_START, byte);
@@ -99,6 +109,8 @@ static void add_text(struct reading *r, const struct state_part *part)
         } else {
             end_word(r);
             r->separator = byte;
+            if (!is_in_token && !isspace(byte))
+                r->punctuation = hash_byte(r->punctuation, byte);
         }
     }
 }
@@ -156,6 +168,7 @@ void reading_add(void *context, const struct state_place *place, const struct st
     if (!part->is_last)
         return;
     end_word(r);
+    end_punctuation(r);
     add_feature(r, FEATURE_VALUES, 0, 1);
     add_feature(r, FEATURE_WHOLE, r->whole, 1);
     if (place->continues_row)

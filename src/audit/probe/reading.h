@@ -17,6 +17,7 @@ struct place {
     char *name;
     uint64_t bytes, values;
     bool is_partial; /* some of it has no features but those of whole values */
+    bool has_rare_noise;
 };
 
 /* Zero-initialised means empty. */
@@ -37,6 +38,7 @@ struct reading {
     uint32_t place, tokens;
     uint64_t salt, whole, neighbour, word, previous, window, pieces;
     size_t word_length;
+    uint64_t punctuation; /* since the last word */
     uint8_t separator;
 };
 

@@ -7,7 +7,7 @@
 
 #define BLIND_SPOTS                                                                                \
     "A probe tries two other values for each field. It cannot see an effect that needs a certain " \
-    "value, a key or a member more or less, or a place that it was not given."
+    "value, another key, a member more or less, or a place that it was not given."
 
 /* A value of this size in which little repeats is no id, but something encrypted or packed. */
 enum { LARGEST_ID = 1024, LEAST_STEADY_PERCENT = 10 };
@@ -96,10 +96,11 @@ static void describe_trial(const struct probe *probe, const struct trial *trial,
 /* Returns whether the field has an effect. */
 static bool report_effect(const struct probe *probe, const struct probed_field *field)
 {
-    for (const struct trial *trial = field->trials; trial < field->trials + ALTERATIONS; trial++) {
+    for (int which = 0; which < ALTERATIONS; which++) {
+        const struct trial *trial = &field->trials[which];
         AUTO_FEATURES struct features effect = {0};
         AUTO(field_text_free) struct field_text text = {0};
-        if (!trial_effect(probe, field, trial, &effect))
+        if (!trial_effect(probe, field, which, &effect))
             continue;
         describe_trial(probe, trial, &effect, &text);
         evidence_add_field(probe->evidence, field->name,
@@ -110,9 +111,9 @@ static bool report_effect(const struct probe *probe, const struct probed_field *
     return false;
 }
 
-/* `together` is what the joint trial changed, or NULL. */
+/* `together` is what the joint trial of the alteration `joint` changed, or NULL. */
 static void report_field(const struct probe *probe, const struct probed_field *field,
-                         const char *together)
+                         const char *together, int joint)
 {
     struct evidence *evidence = probe->evidence;
     const struct trial *trials = field->trials;
@@ -121,7 +122,7 @@ static void report_field(const struct probe *probe, const struct probed_field *f
     if (field->is_route_word &&
         (trials[0].refused_with || (is_twin && field_has_effect(probe, field - 1)))) {
         evidence_add_route_word(evidence, field->name,
-                                "a word of the path; the host refuses another, as for a route");
+                                "the host refuses another value, as for a route");
     } else if (report_effect(probe, field)) {
         return;
     } else if (trials[0].is_absent || trials[1].is_absent) {
@@ -129,7 +130,7 @@ static void report_field(const struct probe *probe, const struct probed_field *f
     } else if (trials[0].is_erratic || trials[1].is_erratic) {
         evidence_add_gap(evidence, field->name,
                          "two runs with the same alteration ended differently");
-    } else if (field->is_joined && together) {
+    } else if (together && trials[joint].is_joined) {
         evidence_add_gap(evidence, field->name, together);
     } else {
         evidence_add_clear(evidence, evidence->unchanged, field->name,
@@ -196,10 +197,13 @@ json_t *probe_report(const struct probe *probe)
     AUTO_FEATURES struct features effect = {0};
     AUTO(field_text_free) struct field_text joint = {0};
     buf_add_text(&joint.note, "it has no effect alone, but is among fields that have one together");
-    bool has_joint_effect = trial_effect(probe, NULL, &probe->joint, &effect);
-    describe_trial(probe, &probe->joint, &effect, &joint);
+    int which = trial_effect(probe, NULL, 0, &effect) ? 0 : 1;
+    bool has_joint_effect = which == 0 || trial_effect(probe, NULL, 1, &effect);
+    describe_trial(probe, &probe->joints[which], &effect, &joint);
     for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++)
-        report_field(probe, f, has_joint_effect ? buf_text(&joint.note) : NULL);
+        report_field(probe, f, has_joint_effect ? buf_text(&joint.note) : NULL, which);
+    for (size_t i = 0; i < probe->ignored->count; i++)
+        evidence_add_not_judged(evidence, probe->ignored->list[i], "left out by --ignore");
     evidence_add_unmarked(evidence, &probe->unmarked);
     report_places(probe);
 
@@ -209,8 +213,8 @@ json_t *probe_report(const struct probe *probe)
     buf_format(&text, "Found an effect of %zu of %zu field%s, in %zu runs. ", found, probe->count,
                plural(probe->count), probe->runs);
     if (varying)
-        buf_format(&text, "What varies by itself, in %zu place%s, was only searched for copies. ",
-                   varying, plural(varying));
+        buf_format(&text, "Not judged, in whole or in part: %zu place%s. ", varying,
+                   plural(varying));
     buf_add_text(&text, BLIND_SPOTS);
     return json_pack("{sI sI ss}", "marked", (json_int_t)probe->count, "runs",
                      (json_int_t)probe->runs, "text", buf_text(&text));

@@ -9,8 +9,9 @@
 #include "base/text.h"
 
 #define BLIND_SPOTS                                                                                \
-    "A scan cannot see booleans, values that the host hashed or otherwise transformed, or "        \
-    "decisions that copy no bytes; `audit probe` can. It covers only what this run reported."
+    "A scan cannot see keys, booleans, values that the host hashed or otherwise transformed, or "  \
+    "decisions that copy no bytes; `audit probe` sees all but keys. It covers only what this run " \
+    "reported."
 
 static int load_marks(const char *path, struct marks *out, struct err *e)
 {

@@ -302,10 +302,13 @@ static void probe_across(const struct matcher *m, const struct text *text, size_
     size_t end = newline - (newline && text->bytes[newline - 1] == '\r');
     if (end < SIDE)
         return;
-    for (size_t i = end; i-- > end - SIDE;) {
-        if (base64_digit(text->bytes[i]) < 0)
-            return;
-    }
+    /* This has no branches, which random letters would mispredict. */
+    uint8_t is_base64 = 1;
+    for (const uint8_t *at = text->bytes + end - SIDE; at < text->bytes + end; at++)
+        is_base64 &= ((uint8_t)((*at | 0x20) - 'a') < 26) | ((uint8_t)(*at - '/') < 11) |
+                     (*at == '+') | (*at == '-') | (*at == '_');
+    if (!is_base64)
+        return;
     uint8_t joined[2 * SIDE];
     size_t after = MIN(SIDE, text->length - newline - 1);
     memcpy(joined, text->bytes + end - SIDE, SIDE);

@@ -23,16 +23,13 @@ static bool is_sqlite(int fd)
            memcmp(header, magic, sizeof magic) == 0;
 }
 
-/* A size is left out unless holes make it up, since the contents already show it. */
 static void give_attributes(struct file_walk *w, int fd, const struct stat *status)
 {
-    char text[64];
-    bool ends_in_hole = status->st_size && lseek(fd, status->st_size - 1, SEEK_DATA) < 0;
+    bool ends_in_hole = S_ISREG(status->st_mode) && status->st_size &&
+                        lseek(fd, status->st_size - 1, SEEK_DATA) < 0;
     lseek(fd, 0, SEEK_SET);
-    TEXT_FORMAT(text, "mode %o size %jd", status->st_mode,
-                ends_in_hole && S_ISREG(status->st_mode) ? (intmax_t)status->st_size : 0);
-    const struct state_place place = {.name = buf_text(&w->path), .kind = STATE_ATTRIBUTES};
-    state_give(w->reader, &place, text, strlen(text));
+    state_give_attributes(w->reader, &(struct state_place){.name = buf_text(&w->path)},
+                          status->st_mode, status->st_mtime, ends_in_hole ? status->st_size : 0);
 }
 
 /* SQLite reads a database's log and journal files itself, so they are not scanned as files. */

@@ -33,14 +33,15 @@ static const struct stored_format formats[] = {
     {"a Snappy stream", MAGIC("\xff\x06\0\0sNaPpY"), PACKING_CLOSED, 0},
     {"a SquashFS image", MAGIC("hsqs"), PACKING_CLOSED, 0},
     {"a PostgreSQL dump", MAGIC("PGDMP\x01"), PACKING_CLOSED, 0},
-    {"gzip inside base64", MAGIC("H4sIA"), PACKING_CLOSED, 0},
     {"encrypted by age", MAGIC("age-encryption.org/"), PACKING_CLOSED, 0},
     {"encrypted by OpenSSL", MAGIC("Salted__"), PACKING_CLOSED, 0},
     {"encrypted by OpenPGP", MAGIC("-----BEGIN PGP MESSAGE"), PACKING_CLOSED, 0},
 };
 
-/* These three have no magic of their own at the start. */
+/* These have no magic of their own at the start. */
 static const struct stored_format zlib = {"zlib", .packing = PACKING_DEFLATE};
+static const struct stored_format utf16 = {"UTF-16 text", .packing = PACKING_CLOSED};
+static const struct stored_format prefixed_zip = {"zip", .packing = PACKING_ARCHIVE};
 static const struct stored_format brotli = {"Brotli", .packing = PACKING_CLOSED};
 static const struct stored_format sorted_table = {"a LevelDB or RocksDB table",
                                                   .packing = PACKING_CLOSED};
@@ -75,8 +76,41 @@ const struct stored_format *format_of(const uint8_t *head, size_t length, const 
     }
     if (starts_zlib_stream(head, length))
         return &zlib;
+    if (length >= 8 && ((*head == 0xff && head[1] == 0xfe && !head[3] && !head[5] && !head[7]) ||
+                        (*head == 0xfe && head[1] == 0xff && !head[2] && !head[4] && !head[6])))
+        return &utf16;
     const char *extension = name && length ? strrchr(name, '.') : NULL;
     if (text_equal(extension, ".ldb") || text_equal(extension, ".sst"))
         return &sorted_table;
     return text_equal(extension, ".br") ? &brotli : NULL;
+}
+
+const struct stored_format *format_of_tail(const uint8_t tail[static FORMAT_TAIL])
+{
+    return memcmp(tail, "PK\x05\x06\0\0\0\0", 8) == 0 ? &prefixed_zip : NULL;
+}
+
+/* Its flags and its system must be plausible too, or random bytes would often pass. */
+static bool is_gzip_header(const uint8_t *at, size_t left)
+{
+    return left >= 10 && memcmp(at, "\x1f\x8b\x08", 3) == 0 && (at[3] & ~8) == 0 &&
+           (at[8] & ~6) == 0 && (at[9] == 0 || at[9] == 3 || at[9] == 19 || at[9] == 255);
+}
+
+bool holds_embedded_gzip(const uint8_t *bytes, size_t length, size_t from, size_t to)
+{
+    for (const uint8_t *at = bytes + from; (at = memchr(at, 0x1f, to - (size_t)(at - bytes)));
+         at++) {
+        if (is_gzip_header(at, length - (size_t)(at - bytes)))
+            return true;
+    }
+    /* This is how base64 spells the header, at the start of a word. */
+    for (const uint8_t *at = bytes + from; (at = memchr(at, 'H', to - (size_t)(at - bytes)));
+         at++) {
+        size_t position = (size_t)(at - bytes);
+        if (length - position >= 24 && at[1] == '4' && memcmp(at, "H4sI", 4) == 0 &&
+            (at[4] == 'A' || at[4] == 'C') && (!position || strchr("\"'=:, >", at[-1])))
+            return true;
+    }
+    return false;
 }

@@ -2,7 +2,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "audit/state/formats.h"
 #include "audit/state/readers.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 enum { CHUNK = 256 * 1024 };
 
@@ -23,10 +26,19 @@ int stream_fill(struct byte_stream *stream, void *out, size_t size, size_t *got,
     return 0;
 }
 
+static void give_part(struct state_reader *reader, const struct state_place *place,
+                      const struct state_part *part)
+{
+    if (place->kind == STATE_CONTENTS && part->to > part->from &&
+        holds_embedded_gzip(part->bytes, part->length, part->from, part->to))
+        state_note_unread(reader, place->name, "it holds gzip amid other data");
+    reader->visit(reader->context, place, part);
+}
+
 void state_give(struct state_reader *reader, const struct state_place *place, const void *bytes,
                 size_t length)
 {
-    reader->visit(reader->context, place, &(struct state_part){bytes, length, 0, length, true});
+    give_part(reader, place, &(struct state_part){bytes, length, 0, length, true});
 }
 
 int state_give_stream(struct state_reader *reader, const struct state_place *place,
@@ -41,13 +53,25 @@ int state_give_stream(struct state_reader *reader, const struct state_place *pla
         bool is_last = held < CHUNK;
         const struct state_part part = {chunk, held, from, is_last ? held : held - STATE_CONTEXT,
                                         is_last};
-        reader->visit(reader->context, place, &part);
+        give_part(reader, place, &part);
         if (is_last)
             return status;
         from = STATE_CONTEXT;
         held = 2 * from;
         memmove(chunk, chunk + CHUNK - held, held);
     }
+}
+
+void state_give_attributes(struct state_reader *reader, const struct state_place *of, mode_t mode,
+                           time_t modified, off_t size)
+{
+    /* A time that the host's clock gave would differ in each run, so only a distant one counts. */
+    bool is_distant = llabs((long long)modified / 60 - clock_wall_ms() / MINUTE_MS) > 24 * 60;
+    char text[96];
+    TEXT_FORMAT(text, "mode %o time %jd size %jd", mode, is_distant ? (intmax_t)modified : 0,
+                (intmax_t)size);
+    state_give(reader, &(struct state_place){of->name, of->source, STATE_ATTRIBUTES, false}, text,
+               strlen(text));
 }
 
 static void note(struct state_reader *reader, const char *place, const char *why, bool is_unopened)

@@ -21,6 +21,9 @@ void state_give(struct state_reader *reader, const struct state_place *place, co
                 size_t length);
 int state_give_stream(struct state_reader *reader, const struct state_place *place,
                       struct byte_stream *stream, struct err *e);
+/* `size` is 0 unless holes make it up, since the contents already show it. */
+void state_give_attributes(struct state_reader *reader, const struct state_place *of, mode_t mode,
+                           time_t modified, off_t size);
 
 /* The first notes what could not be unpacked, and the second what could not be read at all. */
 void state_note_unread(struct state_reader *reader, const char *place, const char *why);

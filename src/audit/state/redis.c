@@ -104,8 +104,9 @@ static int read_list(struct redis_walk *w, struct err *e)
     for (long long first = 0;; first += PAGE) {
         AUTO_REPLY redisReply *items = ask(w, REDIS_REPLY_ARRAY, e, "LRANGE %b %lld %lld",
                                            w->key->str, w->key->len, first, first + PAGE - 1);
+        /* A list counts as a row, so that its order does. */
         for (size_t i = 0; items && i < items->elements; i++)
-            give(w, NULL, items->element[i], false);
+            give(w, NULL, items->element[i], true);
         if (!items || items->elements < PAGE)
             return items ? 0 : err_code(e);
     }

@@ -23,7 +23,7 @@
 enum state_kind {
     STATE_CONTENTS,
     STATE_NAME,       /* of a file, an archive's member or a key. Its place is what holds it. */
-    STATE_ATTRIBUTES, /* a file's mode or a key's lifetime, as text */
+    STATE_ATTRIBUTES, /* a file's mode and time, or a key's lifetime, as text */
     STATE_PACKED,     /* the bytes of something whose contents were given before */
 };
 

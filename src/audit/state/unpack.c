@@ -134,6 +134,7 @@ static int read_member(struct layer *layer, const struct state_place *archive,
     place = (struct state_place){buf_text(&path), archive->source, STATE_CONTENTS, false};
     if (buf_check(&path, e) < 0 || count_unpacked(reader, MEMBER_COST + path.length, e) < 0)
         return err_code(e);
+    state_give_attributes(reader, &place, archive_entry_mode(entry), archive_entry_mtime(entry), 0);
     if (link)
         state_give(reader, &place, link, strlen(link));
     if (archive_entry_filetype(entry) == AE_IFDIR || (link && !archive_entry_size(entry)))
@@ -159,11 +160,20 @@ static int open_archive(struct layer *layer, const struct stored_format *format)
         archive_read_support_format_zip(archive);
         archive_read_support_format_7zip(archive);
         archive_read_support_format_ar(archive);
+        archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
     }
     if (packed->fd > 0)
         return archive_read_open_fd(archive, packed->fd, INPUT_SIZE);
     return packed->more ? archive_read_open(archive, layer, NULL, feed_archive, NULL)
                         : archive_read_open_memory(archive, packed->head, packed->head_length);
+}
+
+/* What follows an archive inside another layer holds that layer's checksum, and may hold more. */
+static int read_rest(struct layer *layer, const struct state_place *place, struct err *e)
+{
+    const struct state_place rest = {place->name, place->source, STATE_PACKED, false};
+    return layer->failure.code ? archive_failure(layer, e)
+                               : state_give_stream(layer->reader, &rest, layer->packed, e);
 }
 
 static int read_archive(struct layer *layer, const struct state_place *place,
@@ -177,7 +187,9 @@ static int read_archive(struct layer *layer, const struct state_place *place,
     for (struct archive_entry *entry;;) {
         int result = archive_read_next_header(layer->archive, &entry);
         if (result == ARCHIVE_EOF)
-            return 0;
+            return is_stream || !layer->packed->more || layer->packed->fd
+                       ? 0
+                       : read_rest(layer, place, e);
         if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return archive_failure(layer, e);
         struct byte_stream contents = {.more = extract_more, .context = layer};
@@ -333,6 +345,11 @@ int state_read_file(struct state_reader *reader, const char *path, int fd, struc
     if (got < 0) /* a pipe, which can be read only once */
         return read_unpacked(reader, &place, path, &stream, e);
     const struct stored_format *format = format_of(head, (size_t)got, path);
+    uint8_t tail[FORMAT_TAIL];
+    off_t size = format ? 0 : lseek(fd, 0, SEEK_END);
+    if (size > FORMAT_TAIL && pread(fd, tail, sizeof tail, size - FORMAT_TAIL) == sizeof tail)
+        format = format_of_tail(tail);
+    lseek(fd, 0, SEEK_SET);
     if (format && format->packing == PACKING_SQLITE)
         return state_read_sqlite(reader, path, head, state_read_value, e);
     if (format) {
