@@ -96,6 +96,11 @@ def test_punctuation_a_files_time_and_a_queues_order_count(audit, redis_url):
         "public": "state/row", "age": "state/old", "urgent": "q"}
 
 
+def test_a_lifetime_that_is_added_to_the_clock_is_found(audit):
+    report = probe(audit, 'keep({"expires": time.time() + report({"ttl": 60, "other": 60})["ttl"]})')
+    assert list(notes(report)) == ["ttl"]
+
+
 def test_a_place_that_every_field_changes_can_be_left_out_but_not_its_copies(audit):
     report = probe(audit, """
         r = report({"a": "x", "b": "x"})

@@ -32,15 +32,42 @@ static void select_unexplained(const struct probe *probe, int which, struct feat
     }
 }
 
+/*
+ * An effect that changes no steady feature has replaced something that varied, or has added to a
+ * place whose size varies. Anywhere else, a short new feature is part of a random value.
+ */
+static bool could_cause(const struct probe *probe, const struct probed_field *field,
+                        const struct feature *feature)
+{
+    return field->varies || feature_kind(feature) == FEATURE_LONG_WORD ||
+           places_at(&probe->places, feature->place)->size_varies;
+}
+
+static bool comes_by_chance(const struct probe *probe, const struct feature *feature)
+{
+    for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
+        for (const struct trial *t = f->trials; t < f->trials + ALTERATIONS; t++) {
+            if (!could_cause(probe, f, feature) && features_find(&t->added, feature))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Selects the new features that a trial has brought about more than once, and says how often. */
 static size_t select_repeated(const struct probe *probe, const struct probed_field *field,
                               int which, struct features *out)
 {
     const struct trial *trial = trial_of(probe, field, which), *joint = &probe->joints[which];
+    AUTO_FEATURES struct features repeated = {0};
     if (!field && joint->runs > 1)
-        select_unexplained(probe, which, out);
+        select_unexplained(probe, which, &repeated);
     else if (trial->is_joined && joint->runs)
-        features_select(&trial->added, &joint->added, true, out);
+        features_select(&trial->added, &joint->added, true, &repeated);
+    for (size_t i = 0; i < features_count(&repeated); i++) {
+        if (!comes_by_chance(probe, features_at(&repeated, i)))
+            features_add(out, *features_at(&repeated, i));
+    }
     return trial->runs + (field ? joint->runs : 0);
 }
 
@@ -56,6 +83,7 @@ bool trial_effect(const struct probe *probe, const struct probed_field *field, i
     AUTO_FEATURES struct features repeated = {0};
     select_repeated(probe, field, which, &repeated);
     features_merge(out, &trial->changed);
+    features_merge(&repeated, &trial->proven);
     features_merge(out, &repeated);
     return trial_has_plain_effect(trial) || features_count(&repeated);
 }
@@ -64,7 +92,9 @@ bool field_has_effect(const struct probe *probe, const struct probed_field *fiel
 {
     AUTO_FEATURES struct features effect = {0};
     for (int which = 0; which < ALTERATIONS; which++) {
-        if (trial_effect(probe, field, which, &effect))
+        if (trial_has_plain_effect(&field->trials[which]) ||
+            (trial_effect(probe, field, which, &effect) &&
+             !trial_needs_repeat(probe, field, which)))
             return true;
     }
     return false;
@@ -122,7 +152,9 @@ bool trial_needs_repeat(const struct probe *probe, const struct probed_field *fi
         if (feature_kind(features_at(&repeated, i)) == FEATURE_LONG_WORD)
             return runs < RUNS_FOR_LONG_WORD;
     }
-    return features_count(&repeated) && runs < RUNS_FOR_DOUBTFUL;
+    /* Another field may be what puts a short feature into every joint run, so these count as one.
+     */
+    return features_count(&repeated) && trial->runs + (field != NULL) < RUNS_FOR_DOUBTFUL;
 }
 
 bool trial_can_be_grouped(const struct probe *probe, const struct probed_field *field, int which)

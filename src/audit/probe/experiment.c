@@ -32,6 +32,7 @@ static void trial_free(struct trial *trial)
     json_decref(trial->copies);
     features_free(&trial->changed);
     features_free(&trial->added);
+    features_free(&trial->proven);
 }
 
 struct trial *probe_trial_at(struct probe *probe, size_t index)
@@ -158,7 +159,12 @@ static void learn_noise(struct probe *probe, const struct features *noise)
     for (size_t i = 0; features_count(noise) && (trial = probe_trial_at(probe, i)); i++) {
         features_remove(&trial->changed, noise);
         features_remove(&trial->added, noise);
+        features_remove(&trial->proven, noise);
         probe->failed |= trial->changed.items.failed || trial->added.items.failed;
+    }
+    for (size_t i = 0; i < features_count(noise); i++) {
+        const struct feature *f = features_at(noise, i);
+        places_at(&probe->places, f->place)->size_varies |= feature_kind(f) == FEATURE_SIZE;
     }
     features_merge(&probe->noise, noise);
     probe->failed |= probe->noise.items.failed;

@@ -11,7 +11,8 @@
 
 enum feature_kind {
     FEATURE_VALUES, /* counts the values in the place, so it is there if the place is */
-    FEATURE_WHOLE,  /* a whole value, or the count of the place's words */
+    FEATURE_SIZE,   /* counts the place's words, or its bytes if it is not text */
+    FEATURE_WHOLE,  /* a whole value */
     FEATURE_PIECE,  /* a word, alone or with what is beside it, or eight bytes of a binary value */
     FEATURE_LONG_WORD, /* a word so long that no two runs share it by chance */
     /* A value with the one before it in its row. It shows when rows swap their values. */

@@ -66,7 +66,9 @@ static struct step repeat_an_effect(struct probe *probe)
     for (struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
         for (int which = 0; which < ALTERATIONS; which++) {
             groupable += trial_can_be_grouped(probe, f, which);
-            if (trial_needs_repeat(probe, f, which))
+            bool awaits_joint_run =
+                !trial_has_plain_effect(&f->trials[which]) && probe->joints[which].runs == 1;
+            if (!awaits_joint_run && trial_needs_repeat(probe, f, which))
                 step = (struct step){"altering again: ", &f->trials[which], f->name, false};
         }
     }
@@ -95,10 +97,9 @@ static void start_joint_trial(struct probe *probe, int which)
         struct trial *trial = &f->trials[which];
         AUTO_FEATURES struct features effect = {0};
         /* What the earlier joint runs have proved must outlast them. */
-        if (!trial_has_plain_effect(trial) && trial_effect(probe, f, which, &effect)) {
-            features_merge(&trial->changed, &effect);
-            trial->group_runs += joint->runs;
-        }
+        if (!trial_has_plain_effect(trial) && !trial_needs_repeat(probe, f, which) &&
+            trial_effect(probe, f, which, &effect))
+            features_merge(&trial->proven, &effect);
         trial->is_joined = belongs_in_joint_trial(probe, f, which);
         if (trial->is_joined)
             probe->failed |= json_object_update(replacements, trial->replacements) < 0;
@@ -128,14 +129,21 @@ static struct step begin_joint_trial(struct probe *probe, int which)
                                                                  : (struct step){0};
 }
 
-/* What the host works out from several values that vary shows only in a second joint run. */
+/*
+ * One joint run repeats the new features of all its fields. What the host works out from several
+ * values that vary also shows only in a second one.
+ */
 static struct step repeat_joint_trial(struct probe *probe, int which)
 {
     const struct trial *joint = &probe->joints[which];
     size_t varying = 0;
-    for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++)
+    bool is_awaited = false;
+    for (const struct probed_field *f = probe->fields; f < probe->fields + probe->count; f++) {
         varying += which == 0 && f->trials[0].is_joined && f->varies;
-    if (!trial_needs_repeat(probe, NULL, which) && !(joint->runs == 1 && varying > 1))
+        is_awaited |= f->trials[which].is_joined && trial_needs_repeat(probe, f, which);
+    }
+    if (!trial_needs_repeat(probe, NULL, which) &&
+        !(joint->runs == 1 && (is_awaited || varying > 1)))
         return (struct step){0};
     return joint->runs == 1 && probe->last_honest_run < joint->last_run ? honest_run
                                                                         : joint_run(probe, which);

@@ -28,7 +28,8 @@ struct trial {
     json_t *tokens;       /* the field's name, by each token in them */
     size_t runs, first_run, last_run;
     struct features changed, added;
-    json_t *copies; /* how it was stored, by place */
+    struct features proven; /* those of `added` that earlier joint runs brought about too */
+    json_t *copies;         /* how it was stored, by place */
     int status;
     long refused_with;
     bool is_absent;    /* the field did not cross in its run */
@@ -92,6 +93,7 @@ struct trial *probe_trial_at(struct probe *probe, size_t index);
 bool trial_effect(const struct probe *probe, const struct probed_field *field, int which,
                   struct features *out);
 bool trial_has_plain_effect(const struct trial *trial);
+/* New features that still need a repeat do not count. */
 bool field_has_effect(const struct probe *probe, const struct probed_field *field);
 /* Whether the ledger says that the guest chooses the field. */
 bool field_is_admitted(const struct probe *probe, const struct probed_field *field);

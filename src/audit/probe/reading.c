@@ -10,7 +10,13 @@
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 #define HASH_FACTOR UINT64_C(0x100000001b3)
 
-enum { LONG_WORD = 12, TEXT_SAMPLE = 1024, NO_PLACE = UINT32_MAX };
+enum {
+    LONG_WORD = 12,
+    LARGE_NUMBER = 9,
+    LEADING_DIGITS = 3,
+    TEXT_SAMPLE = 1024,
+    NO_PLACE = UINT32_MAX
+};
 
 static uint64_t hash_byte(uint64_t hash, uint8_t byte)
 {
@@ -69,9 +75,15 @@ static void end_word(struct reading *r)
 {
     if (!r->word_length)
         return;
-    add_feature(r, r->word_length >= LONG_WORD ? FEATURE_LONG_WORD : FEATURE_PIECE, r->word, 1);
+    bool is_long = r->word_length >= LONG_WORD && !r->is_joined;
+    add_feature(r, is_long ? FEATURE_LONG_WORD : FEATURE_PIECE, r->word, 1);
     /* With its neighbour, a common word such as "true" or "0" is told from the others. */
     add_feature(r, FEATURE_PIECE, hash_byte(hash_number(r->previous, r->word), r->separator), 1);
+    /* The size of a large number is steady when its digits are not, as in the time plus a lifetime.
+     */
+    if (r->is_numeric && r->digits >= LARGE_NUMBER)
+        add_feature(r, FEATURE_LONG_WORD,
+                    hash_number(hash_number(r->previous, r->leading), r->digits), 1);
     r->previous = r->word;
     r->word_length = 0;
     r->pieces++;
@@ -84,6 +96,24 @@ static void end_punctuation(struct reading *r)
     if (r->punctuation)
         add_feature(r, FEATURE_PIECE, hash_number(r->punctuation, r->previous), 1);
     r->punctuation = 0;
+}
+
+/* `joins` says that the byte is a point or a colon between digits. */
+static void add_to_word(struct reading *r, uint8_t byte, bool joins)
+{
+    if (!r->word_length) {
+        end_punctuation(r);
+        r->word = HASH_START;
+        r->is_numeric = true;
+        r->is_joined = false;
+        r->digits = 0;
+    }
+    r->word = hash_byte(r->word, byte);
+    r->word_length++;
+    r->is_numeric &= isdigit(byte) || joins || byte == 'T';
+    r->is_joined |= joins;
+    if (!r->is_joined && ++r->digits == LEADING_DIGITS)
+        r->leading = r->word;
 }
 
 /*
@@ -101,11 +131,7 @@ static void add_text(struct reading *r, const struct state_part *part)
         r->tokens += is_in_token && !r->is_in_token;
         r->is_in_token = is_in_token;
         if (is_in_word) {
-            end_punctuation(r);
-            r->is_numeric =
-                (r->is_numeric || !r->word_length) && (isdigit(byte) || joins || byte == 'T');
-            r->word = hash_byte(r->word_length ? r->word : HASH_START, byte);
-            r->word_length = joins ? 1 : r->word_length + 1;
+            add_to_word(r, byte, joins);
         } else {
             end_word(r);
             r->separator = byte;
@@ -173,8 +199,8 @@ void reading_add(void *context, const struct state_place *place, const struct st
     add_feature(r, FEATURE_WHOLE, r->whole, 1);
     if (place->continues_row)
         add_feature(r, FEATURE_NEIGHBOURS, hash_number(r->neighbour, r->whole), 1);
-    if (r->tokens)
-        add_feature(r, FEATURE_WHOLE, 0, r->tokens);
+    if (r->tokens || r->pieces)
+        add_feature(r, FEATURE_SIZE, 0, r->is_binary ? (uint32_t)r->pieces : r->tokens);
     totals->values += place->kind != STATE_ATTRIBUTES;
     totals->is_partial |= r->pieces >= (r->is_binary ? READING_MAX_BINARY : READING_MAX_WORDS);
 }

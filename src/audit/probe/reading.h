@@ -17,7 +17,7 @@ struct place {
     char *name;
     uint64_t bytes, values;
     bool is_partial; /* some of it has no features but those of whole values */
-    bool has_rare_noise;
+    bool has_rare_noise, size_varies;
 };
 
 /* Zero-initialised means empty. */
@@ -34,11 +34,12 @@ struct reading {
     struct features features;
     bool is_full; /* READING_MAX_FEATURES was reached */
     /* The value that is being read. */
-    bool is_open, is_binary, is_in_token, is_numeric;
+    bool is_open, is_binary, is_in_token, is_numeric, is_joined;
     uint32_t place, tokens;
     uint64_t salt, whole, neighbour, word, previous, window, pieces;
-    size_t word_length;
-    uint64_t punctuation; /* since the last word */
+    size_t word_length, digits; /* the second stops at a decimal point */
+    uint64_t leading;           /* the word's first digits */
+    uint64_t punctuation;       /* since the last word */
     uint8_t separator;
 };
 
