@@ -1,6 +1,7 @@
 #include "audit/scan/matcher.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -49,6 +50,7 @@ struct text {
     size_t length;
     match_visitor *visit;
     void *context;
+    bool is_seam; /* two lines that have been joined */
 };
 
 /* Setting bit 5 of each byte makes the key blind to letter case. */
@@ -255,6 +257,18 @@ static bool needle_is_at(const struct text *text, const struct anchor *anchor,
            (!needle->ends_word || !is_in_word(byte_at(text, anchor, origin, needle->length)));
 }
 
+static void probe_across(const struct matcher *m, const struct text *text, size_t newline);
+
+/* An anchor whose needle is not around it may have lost the rest to the end of a line. */
+static void probe_across_near(const struct matcher *m, const struct text *text, size_t at)
+{
+    enum { BEFORE = 33, AFTER = 10 };
+    size_t from = at - MIN(at, BEFORE);
+    const uint8_t *newline = memchr(text->bytes + from, '\n', MIN(at + AFTER, text->length) - from);
+    if (newline && !text->is_seam)
+        probe_across(m, text, (size_t)(newline - text->bytes));
+}
+
 static void try_anchors(const struct matcher *m, const struct anchor_table *table,
                         const struct text *text, size_t at, uint64_t key)
 {
@@ -264,8 +278,12 @@ static void try_anchors(const struct matcher *m, const struct anchor_table *tabl
          i = anchors[i - 1].next) {
         const struct anchor *anchor = &anchors[i - 1];
         const struct needle *needle = &needles[anchor->needle];
-        if (anchor->key != key || !needle_is_at(text, anchor, needle, (ptrdiff_t)at - anchor->back))
+        if (anchor->key != key)
             continue;
+        if (!needle_is_at(text, anchor, needle, (ptrdiff_t)at - anchor->back)) {
+            probe_across_near(m, text, at);
+            continue;
+        }
         struct match match = needle->match;
         match.encoding = anchor->encoding;
         text->visit(text->context, &match);
@@ -302,29 +320,50 @@ static void probe_across(const struct matcher *m, const struct text *text, size_
     size_t end = newline - (newline && text->bytes[newline - 1] == '\r');
     if (end < SIDE)
         return;
-    /* This has no branches, which random letters would mispredict. */
-    uint8_t is_base64 = 1;
-    for (const uint8_t *at = text->bytes + end - SIDE; at < text->bytes + end; at++)
-        is_base64 &= ((uint8_t)((*at | 0x20) - 'a') < 26) | ((uint8_t)(*at - '/') < 11) |
-                     (*at == '+') | (*at == '-') | (*at == '_');
-    if (!is_base64)
-        return;
+    for (size_t i = end; i-- > end - SIDE;) {
+        if (base64_digit(text->bytes[i]) < 0)
+            return;
+    }
     uint8_t joined[2 * SIDE];
     size_t after = MIN(SIDE, text->length - newline - 1);
     memcpy(joined, text->bytes + end - SIDE, SIDE);
     memcpy(joined + SIDE, text->bytes + newline + 1, after);
-    struct text seam = {joined, SIDE + after, text->visit, text->context};
+    struct text seam = {joined, SIDE + after, text->visit, text->context, true};
     probe_both(m, &seam, SIDE - 8, SIDE + 32);
+}
+
+static bool is_in_filter(const struct anchor_table *table, uint64_t key)
+{
+    uint32_t hash = hash_of(key);
+    return table->filter[hash / 8] >> hash % 8 & 1;
+}
+
+/* Whether the end of this line may split an anchor. Few do, which saves joining the lines. */
+static bool may_split_anchor(const struct matcher *m, const struct text *text, size_t newline)
+{
+    size_t end = newline - (newline && text->bytes[newline - 1] == '\r');
+    if (end < 8 || text->length - newline <= 8)
+        return true;
+    uint64_t before = key_at(text->bytes + end - 8, 8),
+             after = key_at(text->bytes + newline + 1, 8);
+    bool may = false;
+    for (int shift = 8; shift < 64; shift += 8) {
+        uint64_t key = htole64(le64toh(before) >> shift | le64toh(after) << (64 - shift));
+        may |= is_in_filter(&m->wide, key) |
+               (m->narrow.anchors.length && is_in_filter(&m->narrow, key_at(&key, 4)));
+    }
+    return may;
 }
 
 void matcher_scan(const struct matcher *matcher, const void *bytes, size_t length, size_t from,
                   size_t to, match_visitor *visit, void *context)
 {
-    const struct text text = {bytes, length, visit, context};
+    const struct text text = {bytes, length, visit, context, false};
     probe_both(matcher, &text, from, to);
     for (const uint8_t *newline;
          from < to && (newline = memchr(text.bytes + from, '\n', to - from)); from++) {
         from = (size_t)(newline - text.bytes);
-        probe_across(matcher, &text, from);
+        if (may_split_anchor(matcher, &text, from))
+            probe_across(matcher, &text, from);
     }
 }
