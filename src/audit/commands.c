@@ -38,12 +38,14 @@ static int hand_over(const struct call *call, struct err *e)
     size_t count = 0;
     while (call->words[count])
         count++;
-    AUTO_FREE const char **argv = calloc(count + 3, sizeof *argv);
+    AUTO_FREE const char **argv = calloc(count + 4, sizeof *argv);
     if (!argv)
         return err_no_memory(e);
-    argv[0] = AUDIT_PROGRAM;
-    argv[1] = strchr(call->command->name, ' ') + 1;
-    memcpy(argv + 2, call->words, count * sizeof *argv);
+    /* The words stay as they were typed, for those who look for the process by them. */
+    argv[0] = program_invocation_name;
+    argv[1] = "audit";
+    argv[2] = strchr(call->command->name, ' ') + 1;
+    memcpy(argv + 3, call->words, count * sizeof *argv);
     fexecve(program, (char *const *)argv, environ);
     return err_sys(e, "starting " AUDIT_PROGRAM);
 }

@@ -2,6 +2,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "audit/run.h"
 #include "base/text.h"
@@ -18,16 +19,18 @@ static const struct {
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    setlocale(LC_CTYPE, "C.UTF-8"); /* libarchive gives names in the locale's encoding */
+    prctl(PR_SET_NAME, AUDIT_PROGRAM); /* or else it is named after a descriptor */
+    setlocale(LC_CTYPE, "C.UTF-8");    /* libarchive gives names in the locale's encoding */
     const struct command *declared;
-    for (size_t i = 0; argc > 1 && (declared = command_at(i)); i++) {
+    for (size_t i = 0; argc > 2 && text_equal(argv[1], "audit") && (declared = command_at(i));
+         i++) {
         for (size_t j = 0; j < COUNT_OF(runners); j++) {
-            if (!text_equal(runners[j].name, argv[1]) ||
-                !text_equal(text_after(declared->name, "audit "), argv[1]))
+            if (!text_equal(runners[j].name, argv[2]) ||
+                !text_equal(text_after(declared->name, "audit "), argv[2]))
                 continue;
             struct command command = *declared;
             command.run = runners[j].run;
-            return command_run(&command, argv + 2);
+            return command_run(&command, argv + 3);
         }
     }
     fputs(AUDIT_PROGRAM ": run this program through `firsthand audit`\n", stderr);

@@ -106,6 +106,17 @@ def test_each_report_is_answered_and_recorded_before_the_next(audit):
     assert process.returncode == 0
 
 
+def test_a_running_filter_notices_a_marks_file_that_was_started_over(audit):
+    with audit.cli.start("audit", "mark", "--marks", audit.marks, stdin=subprocess.PIPE,
+                         stdout=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b"a=x\n")
+        process.stdout.readline()
+        audit.marks.write_text("")
+        audit.mark({"a much longer name": "x"})
+        process.communicate(b"b=x\n")
+    assert process.returncode == 0 and list(audit.recorded()) == ["a much longer name", "b"]
+
+
 def test_input_with_nothing_to_mark_passes_through_and_fails(audit):
     text = "<report/>\n" + "[" * 1000 + "\n"
     assert audit.mark_text(text, status=1) == text
