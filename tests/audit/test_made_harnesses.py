@@ -53,6 +53,7 @@ def test_the_true_ledger_passes_and_no_false_one_does(audit, state, redis_url, s
         def problems(guards, status):
             report = audit.probe("--state", "state", "--state", redis_url, "--ledger",
                                  audit.ledger(guards), "--", *command, status=status)
+            print(report["summary"]["runs"], "runs for", len(fields), "fields")
             return {item["name"]: item["problem"] for item in report["problems"]}
 
         assert problems(truth, 0) == {}

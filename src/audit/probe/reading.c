@@ -71,14 +71,17 @@ static void add_feature(struct reading *r, enum feature_kind kind, uint64_t hash
         features_add(&r->features, (struct feature){salted | kind, r->place, count});
 }
 
-static void end_word(struct reading *r)
+/* `next` is the byte after the word, or 0. */
+static void end_word(struct reading *r, uint8_t next)
 {
     if (!r->word_length)
         return;
+    /* With the bytes on each side, a short word is seldom the same as a piece of random base64. */
+    r->word = hash_byte(hash_byte(r->word, r->separator), next);
     bool is_long = r->word_length >= LONG_WORD && !r->is_joined;
     add_feature(r, is_long ? FEATURE_LONG_WORD : FEATURE_PIECE, r->word, 1);
     /* With its neighbour, a common word such as "true" or "0" is told from the others. */
-    add_feature(r, FEATURE_PIECE, hash_byte(hash_number(r->previous, r->word), r->separator), 1);
+    add_feature(r, FEATURE_PIECE, hash_number(r->previous, r->word), 1);
     /* The size of a large number is steady when its digits are not, as in the time plus a lifetime.
      */
     if (r->is_numeric && r->digits >= LARGE_NUMBER)
@@ -133,7 +136,7 @@ static void add_text(struct reading *r, const struct state_part *part)
         if (is_in_word) {
             add_to_word(r, byte, joins);
         } else {
-            end_word(r);
+            end_word(r, byte);
             r->separator = byte;
             if (!is_in_token && !isspace(byte))
                 r->punctuation = hash_byte(r->punctuation, byte);
@@ -193,7 +196,7 @@ void reading_add(void *context, const struct state_place *place, const struct st
     totals->bytes += part->to - part->from;
     if (!part->is_last)
         return;
-    end_word(r);
+    end_word(r, 0);
     end_punctuation(r);
     add_feature(r, FEATURE_VALUES, 0, 1);
     add_feature(r, FEATURE_WHOLE, r->whole, 1);
