@@ -28,6 +28,20 @@ struct xml_walk {
 
 DEFINE_DROP(XML_Parser, XML_ParserFree)
 
+/* Expat 2.9 prefers 64-bit forms of these calls, which Debian 12 lacks and no report needs. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static const char *event_start(const struct xml_walk *w)
+{
+    return w->document + XML_GetCurrentByteIndex(w->parser);
+}
+
+static const char *event_end(const struct xml_walk *w)
+{
+    return event_start(w) + XML_GetCurrentByteCount(w->parser);
+}
+#pragma GCC diagnostic pop
+
 static void stop(struct xml_walk *w, ptrdiff_t result)
 {
     if (!w->result)
@@ -79,7 +93,7 @@ static void trim(const char **from, const char **to)
 /* Marks the text before the markup that expat is reporting. Returns where that markup starts. */
 static const char *end_text(struct xml_walk *w)
 {
-    const char *markup = w->document + XML_GetCurrentByteIndex(w->parser);
+    const char *markup = event_start(w);
     const char *from = w->text_start, *to = markup;
     const char *value = buf_text(&w->text), *value_end = value + w->text.length;
     trim(&value, &value_end);
@@ -95,7 +109,7 @@ static const char *end_text(struct xml_walk *w)
         rewrite_replace(w->rewrite, from, to, &escaped);
     }
     buf_truncate(&w->text, 0);
-    w->text_start = markup + XML_GetCurrentByteCount(w->parser);
+    w->text_start = event_end(w);
     return markup;
 }
 
@@ -149,7 +163,7 @@ static void end_element(void *context, const char *name)
         end_text(w);
     buf_truncate(&w->name, w->name_lengths[--w->depth]);
     if (w->depth == 0)
-        stop(w, XML_GetCurrentByteIndex(w->parser) + XML_GetCurrentByteCount(w->parser));
+        stop(w, event_end(w) - w->document);
 }
 
 static void add_text(void *context, const char *text, int length)
