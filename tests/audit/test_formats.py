@@ -140,7 +140,8 @@ def test_yaml_keeps_its_structure_its_types_and_its_comments(audit, text):
                                   "- 'make CC=gcc'\n"])
 def test_yaml_whose_first_value_looks_like_a_pair_is_still_yaml(audit, text):
     marked = audit.mark_text(text)
-    assert yaml.safe_load(marked) != yaml.safe_load(re.sub(WORD, "", marked)) == yaml.safe_load(text)
+    assert yaml.safe_load(re.sub(WORD, "", marked)) == yaml.safe_load(text)
+    assert yaml.safe_load(marked) != yaml.safe_load(text)
     assert audit.reasons() == {}
 
 

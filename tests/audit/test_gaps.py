@@ -36,7 +36,8 @@ def test_strict_fails_on_a_gap_that_the_ledger_lists_until_it_is_allowed(audit, 
     assert compare(audit, guards, status=0) == ({}, True)
     assert compare(audit, guards, "--strict", status=1) == ({}, False)
     assert compare(audit, guards, "--strict", "--allow-gap", "co*", status=0) == ({}, True)
-    *_, code, unseen = audit.scan("state", "--allow-gap", "code", "--ledger", "ledger.json")["untraced"]
+    report = audit.scan("state", "--allow-gap", "code", "--ledger", "ledger.json")
+    *_, code, unseen = report["untraced"]
     assert code["allowed"] and unseen["name"] == "never.asked"
 
 

@@ -166,7 +166,8 @@ def test_gzip_amid_other_data_and_utf16_are_named(audit, state):
 def test_a_zip_after_a_script_and_a_tar_after_another_are_read(audit, state):
     marks = {name: mark.encode() for name, mark in audit.mark({"pyz": "", "second": ""}).items()}
     (state / "app").write_bytes(b"#!/usr/bin/env python3\n" + zipped(marks["pyz"] * 9))
-    (state / "two").write_bytes(gzip.compress(tar(FILLER)) + gzip.compress(tar(marks["second"], "b")))
+    (state / "two").write_bytes(
+        gzip.compress(tar(FILLER)) + gzip.compress(tar(marks["second"], "b")))
     assert audit.stored("state") == {"pyz": "state/app!member", "second": "state/two!b"}
 
 

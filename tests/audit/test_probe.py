@@ -66,7 +66,8 @@ def test_each_kind_of_value_is_altered_far_enough_to_show(audit):
 
 def test_every_part_of_a_reference_is_altered_one_way_or_the_other(audit):
     report = probe(audit, """
-        r = report({"url": "s3://ann/disks/" + "ab" * 16, "image": "hub.test/app@sha256:" + "c4" * 32,
+        r = report({"url": "s3://ann/disks/" + "ab" * 16,
+                    "image": "hub.test/app@sha256:" + "c4" * 32,
                     "address": "10.0.0.5:8080", "sum": "sha256:" + "ab" * 32})
         keep([r["url"][5:8], r["image"].split("@")[0], r["address"].split(":")[1], r["sum"][:6]])
     """)
@@ -89,15 +90,18 @@ def test_punctuation_a_files_time_and_a_queues_order_count(audit, redis_url):
         keep([os.urandom(8).hex(), "acl", "*" if r["public"] else "", os.urandom(8).hex()])
         keep(1, "old"), os.utime("state/old", (0, r["age"]))
         job = os.urandom(8).hex()
+        push = "LPUSH" if r["urgent"] else "RPUSH"
         subprocess.run(["redis-cli", "-u", "{redis_url}"], check=True, text=True,
-                       input=f"FLUSHALL\\nRPUSH q a b\\n{{'L' if r['urgent'] else 'R'}}PUSH q {{job}}")
+                       input=f"FLUSHALL\\nRPUSH q a b\\n{{push}} q {{job}}")
     """, "--state", redis_url)
     assert {field["name"]: field["stored_in"] for field in report["fields"]} == {
         "public": "state/row", "age": "state/old", "urgent": "q"}
 
 
 def test_a_lifetime_that_is_added_to_the_clock_is_found(audit):
-    report = probe(audit, 'keep({"expires": time.time() + report({"ttl": 60, "other": 60})["ttl"]})')
+    report = probe(audit, """
+        keep({"expires": time.time() + report({"ttl": 60, "other": 60})["ttl"]})
+    """)
     assert list(notes(report)) == ["ttl"]
 
 

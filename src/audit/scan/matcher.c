@@ -349,7 +349,7 @@ static bool may_split_anchor(const struct matcher *m, const struct text *text, s
     bool may = false;
     for (int shift = 8; shift < 64; shift += 8) {
         uint64_t key = htole64(le64toh(before) >> shift | le64toh(after) << (64 - shift));
-        may |= is_in_filter(&m->wide, key) |
+        may |= is_in_filter(&m->wide, key) ||
                (m->narrow.anchors.length && is_in_filter(&m->narrow, key_at(&key, 4)));
     }
     return may;
