@@ -145,6 +145,11 @@ def test_yaml_whose_first_value_looks_like_a_pair_is_still_yaml(audit, text):
     assert audit.reasons() == {}
 
 
+def test_pairs_in_a_log_that_starts_like_yaml_keep_their_names(audit):
+    audit.mark_text("status: started\nworker: size=1048576 url=/a/b\n")
+    assert marked_names(audit) == {"status", "size", "url"}
+
+
 def test_yaml_that_goes_on_after_a_pause_is_left_whole_and_named(audit):
     with audit.cli.start("audit", "mark", "--marks", audit.marks, stdin=subprocess.PIPE,
                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as process:

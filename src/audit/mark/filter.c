@@ -180,6 +180,11 @@ static bool may_continue_yaml(const char *line, bool is_declared)
     const char *colon = strchr(line, ':');
     while (colon && !starts_with_word(colon, ":"))
         colon = strchr(colon + 1, ':');
+    /* A line such as "worker: size=1" is from a log, and its pairs keep their own names. */
+    const char *value = colon ? colon + 1 + strspn(colon + 1, " \t") : "";
+    if (!is_declared && *value != '=' && value[strspn(value, KEY_CHARACTERS)] == '=' &&
+        *line != '#' && *line != '-')
+        return false;
     return *line == '#' || starts_with_word(line, "-") || text_equal(line, "...") ||
            (colon && !memchr(line, '=', (size_t)(colon - line)));
 }

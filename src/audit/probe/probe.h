@@ -55,9 +55,8 @@ struct probe {
     const struct patterns *ignored; /* places whose changes do not count */
 
     struct marks first_answers;
-    struct marks
-        unmarked;   /* what any honest run named as untraced, and the fields that come and go */
-    json_t *unread; /* the reason, by the general name of each place */
+    struct marks unmarked; /* the gaps in what crossed in any honest run */
+    json_t *unread;        /* the reason, by the general name of each place */
     struct places places;
     struct features reference, noise;
 
@@ -68,8 +67,7 @@ struct probe {
      * run of each of them, which shows the new features that come again.
      */
     struct trial joints[ALTERATIONS];
-    bool leaves_out_admitted; /* of the joint trials, the fields that the ledger gives to the guest
-                               */
+    bool leaves_out_admitted; /* the fields that the ledger admits stay out of those */
     size_t runs, last_honest_run, extra_honest_runs;
     bool failed; /* out of memory */
 };
