@@ -131,8 +131,6 @@ static int ask_upstream(CURL *curl, const char *method, struct MHD_Connection *c
                         struct relayed_request *x, struct err *e)
 {
     add_header_line(x, "Expect:");
-    if (!*header(connection, "Accept"))
-        add_header_line(x, "Accept:");
     if (!*header(connection, "Content-Type"))
         add_header_line(x, "Content-Type:");
     if (!curl || x->url.failed || x->marked.failed || x->body.failed)
