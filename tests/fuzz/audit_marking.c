@@ -41,6 +41,14 @@ static json_t *alter_everything(json_t *reported, int which)
     return replacements;
 }
 
+static void expect_each_mark_in(const struct marks *marks, const struct buf *text)
+{
+    const char *token;
+    json_t *name;
+    json_object_foreach (marks->names, token, name)
+        EXPECT(memmem(text->bytes, text->length, token, strlen(token)));
+}
+
 /* An honest run changes no byte, and neither marks nor alterations make a valid text invalid. */
 static bool check_format(const uint8_t *bytes, size_t length, rewriter *rewrite, outliner *outline)
 {
@@ -62,6 +70,8 @@ static bool check_format(const uint8_t *bytes, size_t length, rewriter *rewrite,
         EXPECT(marks_parse(&saved, buf_text(&marker.unsaved), marker.unsaved.length, &fuzz_error) ==
                0);
         EXPECT(which >= 0 || json_object_size(saved.names) == marker.replaced);
+        if (!memmem(bytes, length, "\x1f\x8b\x08", 3)) /* a body is compressed again */
+            expect_each_mark_in(&saved, &marked);
         EXPECT(!is_valid || outline(&marked, &after));
         EXPECT(which >= 0 || !is_valid || same_bytes(&after, buf_text(&before), before.length));
     }
