@@ -93,9 +93,7 @@ uint32_t utf8_invisible(const uint8_t *bytes, size_t available)
     size_t length = utf8_length(bytes, available);
     if (length < 2)
         return 0;
-    uint32_t code = bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | (bytes[i] & 0x3f);
+    uint32_t code = utf8_code(bytes, length);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges && ranges[i].first <= code; i++) {
         if (code <= ranges[i].last)
             return code;

@@ -24,6 +24,14 @@ bool text_to_u64(const char *text, uint64_t *out);
 
 /* The length of the well-formed UTF-8 character at `bytes`, or 0 if there is none. */
 size_t utf8_length(const uint8_t *bytes, size_t available);
+/* Returns the code point of that character. With a length of 0 it returns the first byte. */
+static inline uint32_t utf8_code(const uint8_t *bytes, size_t length)
+{
+    uint32_t code = length > 1 ? bytes[0] & (0x7fu >> length) : bytes[0];
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | (bytes[i] & 0x3f);
+    return code;
+}
 /* Returns the character at `bytes` if it is invisible or changes the text's direction, else 0. */
 uint32_t utf8_invisible(const uint8_t *bytes, size_t available);
 

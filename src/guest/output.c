@@ -18,9 +18,7 @@ static char *put_unit(char *out, uint32_t unit)
 
 static char *put_character(char *out, const uint8_t *bytes, size_t length)
 {
-    uint32_t code = length == 1 ? bytes[0] : bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | (bytes[i] & 0x3f);
+    uint32_t code = utf8_code(bytes, length);
     if (code == '"' || code == '\\' || code == '\n') {
         *out++ = '\\';
         *out++ = (char)(code == '\n' ? 'n' : code);

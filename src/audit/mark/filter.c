@@ -106,7 +106,7 @@ static ptrdiff_t take_labelled_json(struct unread *u, const char *line)
     ptrdiff_t size = mark_json(u->rewrite, buf_text(&label), u->text + before, u->length - before);
     if (size < 0)
         return size == -EAGAIN && u->input == INPUT_GOES_ON ? NEEDS_MORE : NOT_MINE;
-    if (strspn(line, KEY_CHARACTERS ":") < label.length || !text_after(line, buf_text(&label)))
+    if (!text_after(line, buf_text(&label)))
         marker_note_untraced(u->filter->marker, "other text", "it shares a line with JSON");
     return (ptrdiff_t)before + size;
 }

@@ -8,6 +8,8 @@
 
 enum { MAX_NESTING = 4 };
 
+static span_visitor mark_value;
+
 bool mark_text(const struct rewrite *r, const char *name, const char *value, struct buf *out)
 {
     size_t length = strlen(value), before = r->marker->replaced;
@@ -17,7 +19,7 @@ bool mark_text(const struct rewrite *r, const char *name, const char *value, str
     bool may_nest = r->nesting < MAX_NESTING;
     if (may_nest && (*value == '{' || *value == '[') &&
         json_spans(value, length, "", NULL, NULL) == (ptrdiff_t)length)
-        mark_json(&inner, name, value, length);
+        json_spans(value, length, name, mark_value, &inner);
     else if (!may_nest || !text_after(value, "<?xml ") ||
              mark_xml(&inner, name, value, length, mark_text) < 0)
         return marker_mark(r->marker, name, value, VALUE_TEXT, out);

@@ -53,9 +53,7 @@ static void stop(struct xml_walk *w, ptrdiff_t result)
 static size_t add_reference(struct buf *out, const uint8_t *at, size_t left)
 {
     size_t length = utf8_length(at, left);
-    uint32_t code = length > 1 ? *at & (0x7fU >> length) : *at;
-    for (size_t i = 1; i < length; i++)
-        code = code << 6 | (at[i] & 0x3f);
+    uint32_t code = utf8_code(at, length);
     bool is_allowed = code >= ' ' || code == '\t' || code == '\n' || code == '\r';
     buf_format(out, "&#%u;", is_allowed ? code : 0xfffd);
     return length ? length : 1;

@@ -1,7 +1,7 @@
 /* Lists the fields that a probe alters, and makes their alterations. */
 #include "audit/probe/probe.h"
 
-/* Alters the first value of each kind. All members of a list then get the same replacement. */
+/* Alters the last value of each kind. All members of a list then get the same replacement. */
 static void prepare_trial(struct probe *probe, struct probed_field *field, int which,
                           const json_t *values)
 {

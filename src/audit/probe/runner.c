@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/hex.h"
 #include "base/id.h"
 #include "base/io.h"
 #include "base/process.h"
@@ -126,15 +125,13 @@ static int run_command(struct runner *runner, struct err *e)
 
 int runner_run(struct runner *runner, json_t *replacements, struct marks *answers, struct err *e)
 {
-    uint8_t random[8];
-    char id[HEX_SIZE(sizeof random)];
-    random_fill(random, sizeof random);
+    char id[ID_SIZE];
+    id_mint(id, "run");
     AUTO_BUF struct buf plan = {0};
     buf_add_text(&plan, PLAN_START);
     if (replacements)
         json_append(&plan, replacements);
-    buf_format(&plan, "%s,\"run\":\"%s\"}\n", replacements ? "" : "{}",
-               hex_encode(id, random, sizeof random));
+    buf_format(&plan, "%s,\"run\":\"%s\"}\n", replacements ? "" : "{}", id);
     if (buf_check(&plan, e) < 0 || put_lines(runner, &plan, e) < 0)
         return err_code(e);
     int status = run_command(runner, e);

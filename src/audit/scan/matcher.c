@@ -290,6 +290,12 @@ static void try_anchors(const struct matcher *m, const struct anchor_table *tabl
     }
 }
 
+static inline bool is_in_filter(const struct anchor_table *table, uint64_t key)
+{
+    uint32_t hash = hash_of(key);
+    return table->filter[hash / 8] >> hash % 8 & 1;
+}
+
 /* This is inlined, so that each width gets a loop of its own with a single load in it. */
 static inline __attribute__((always_inline)) void probe(const struct matcher *m,
                                                         const struct anchor_table *table,
@@ -301,8 +307,7 @@ static inline __attribute__((always_inline)) void probe(const struct matcher *m,
     const uint8_t *bytes = text->bytes;
     for (size_t at = from, end = MIN(to, text->length - width + 1); at < end; at++) {
         uint64_t key = key_at(bytes + at, width);
-        uint32_t hash = hash_of(key);
-        if (__builtin_expect(table->filter[hash / 8] >> hash % 8 & 1, 0))
+        if (__builtin_expect(is_in_filter(table, key), 0))
             try_anchors(m, table, text, at, key);
     }
 }
@@ -330,12 +335,6 @@ static void probe_across(const struct matcher *m, const struct text *text, size_
     memcpy(joined + SIDE, text->bytes + newline + 1, after);
     struct text seam = {joined, SIDE + after, text->visit, text->context, true};
     probe_both(m, &seam, SIDE - 8, SIDE + 32);
-}
-
-static bool is_in_filter(const struct anchor_table *table, uint64_t key)
-{
-    uint32_t hash = hash_of(key);
-    return table->filter[hash / 8] >> hash % 8 & 1;
 }
 
 /* Whether the end of this line may split an anchor. Few do, which saves joining the lines. */

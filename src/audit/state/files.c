@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "audit/state/formats.h"
 #include "audit/state/readers.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -17,10 +18,10 @@ struct file_walk {
 
 static bool is_sqlite(int fd)
 {
-    static const char magic[] = "SQLite format 3";
-    char header[sizeof magic];
-    return pread(fd, header, sizeof header, 0) == sizeof header &&
-           memcmp(header, magic, sizeof magic) == 0;
+    uint8_t head[FORMAT_HEAD];
+    ssize_t got = pread(fd, head, sizeof head, 0);
+    const struct stored_format *format = got > 0 ? format_of(head, (size_t)got, NULL) : NULL;
+    return format && format->packing == PACKING_SQLITE;
 }
 
 static void give_attributes(struct file_walk *w, int fd, const struct stat *status)
@@ -72,7 +73,7 @@ static bool is_ignored(const struct state_reader *reader, const struct stat *sta
     return false;
 }
 
-static int read_named(struct file_walk *w, int dir_fd, const char *name, struct err *e)
+static int read_named(struct file_walk *w, int dir_fd, const char *name, bool is_log, struct err *e)
 {
     struct stat status;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -86,8 +87,7 @@ static int read_named(struct file_walk *w, int dir_fd, const char *name, struct 
                    (size_t)length);
         return 0;
     }
-    bool is_wanted = S_ISREG(status.st_mode) && !is_ignored(w->reader, &status) &&
-                     !belongs_to_database(dir_fd, name);
+    bool is_wanted = S_ISREG(status.st_mode) && !is_ignored(w->reader, &status) && !is_log;
     if (!is_wanted && !S_ISDIR(status.st_mode))
         return 0;
     AUTO_FD int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -103,11 +103,12 @@ static int read_entry(void *context, int dir_fd, const char *name, struct err *e
     /* A mark in a name is reported at its directory, which is the same in every run. */
     const struct state_place place = {.name = buf_text(&w->path), .kind = STATE_NAME};
     /* A database's log comes and goes by itself. */
-    if (!belongs_to_database(dir_fd, name))
+    bool is_log = belongs_to_database(dir_fd, name);
+    if (!is_log)
         state_give(w->reader, &place, name, strlen(name));
     buf_add_text(&w->path, name);
     struct err failure = {0};
-    if (read_named(w, dir_fd, name, &failure) < 0 && failure.code != -ENOENT)
+    if (read_named(w, dir_fd, name, is_log, &failure) < 0 && failure.code != -ENOENT)
         state_note_unopened(w->reader, buf_text(&w->path), failure.text);
     buf_truncate(&w->path, parent);
     return buf_check(&w->path, e);
