@@ -65,10 +65,15 @@ helpers += executable('firsthand-audit', audit_main, audit_commands, audit_sourc
                       dependencies: core, install: true, install_dir: libexec)
 
 # The agent runs on any image, so it is static; the sanitizers' runtimes cannot be.
-foreach name : ['buf', 'clock', 'err', 'file', 'hex', 'id', 'io', 'message', 'text']
+foreach name : ['account', 'buf', 'clock', 'err', 'exclusions', 'file', 'hex', 'id', 'io', 'message',
+                'text']
   agent_sources += files('src/base' / name + '.c')
 endforeach
-agent_libraries = [dependency('threads'), dependency('zlib', static: true)]
+agent_sources += files('src/image/tar_stream.c')
+agent_libraries = [dependency('threads')]
+foreach name : ['archive', 'bz2', 'lz4', 'lzma', 'z', 'zstd']
+  agent_libraries += cc.find_library(name, static: true)
+endforeach
 agent = executable('firsthand-agent', agent_sources, include_directories: includes,
                    dependencies: agent_libraries, link_args: '-static-pie',
                    override_options: ['b_sanitize=none'], install: true, install_dir: libexec)

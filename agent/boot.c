@@ -7,6 +7,9 @@
 
 #include "agent/boot_network.h"
 #include "agent/boot_steps.h"
+#include "agent/modprobe.h"
+#include "agent/size_view.h"
+#include "agent/tree.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/scope.h"
@@ -24,9 +27,7 @@ static int mount_memory_filesystems(const struct boot_config *boot, struct err *
     if (boot_mount("tmpfs", "/dev/shm", MS_NODEV, shared, e) < 0 ||
         boot_mount("tmpfs", "/run", MS_NODEV, run, e) < 0)
         return err_code(e);
-    if (mkdir("/run/lock", 0) < 0 || chmod("/run/lock", 01777) < 0)
-        return err_sys(e, "making /run/lock");
-    return 0;
+    return mkdir(BOOT_OWN_DIR, 0755) < 0 ? err_sys(e, "making " BOOT_OWN_DIR) : 0;
 }
 
 /* `mounts` holds a container's disks, and is NULL in a VM. */
@@ -42,14 +43,25 @@ static int attach_disks(const struct boot_config *boot, const int *mounts, struc
     return 0;
 }
 
+/* The image's /run comes last, so that it cannot take the room for the agent's own files. */
+static int enter_disk(const struct boot_config *boot, bool is_vm, struct err *e)
+{
+    AUTO_FD int image_run = tree_open_directory(AT_FDCWD, "/disk0/run");
+    if ((is_vm && modprobe_set_up(e) < 0) || boot_switch_root(is_vm, e) < 0 ||
+        (!is_vm && size_view_open(boot, e) < 0) || boot_take_identity(boot, e) < 0)
+        return err_code(e);
+    boot_fill_run(image_run);
+    mkdir("/run/lock", 0);
+    chmod("/run/lock", 01777);
+    return 0;
+}
+
 static int apply_config(struct boot_config *boot, const int *mounts, struct err *e)
 {
     boot->hostname[sizeof boot->hostname - 1] = '\0';
     if (mount_memory_filesystems(boot, e) < 0 || attach_disks(boot, mounts, e) < 0)
         return err_code(e);
-    if (!boot->reader && (boot_switch_root(!mounts, e) < 0 || boot_take_identity(boot, e) < 0))
-        return err_code(e);
-    return 0;
+    return boot->reader ? 0 : enter_disk(boot, !mounts, e);
 }
 
 /*
@@ -58,9 +70,10 @@ static int apply_config(struct boot_config *boot, const int *mounts, struct err 
  */
 static int show_limits(struct err *e)
 {
-    static const char *const v1[][2] = {{"/sys/fs/cgroup/cpu", "cpu"},
-                                        {"/sys/fs/cgroup/cpu", "cpu,cpuacct"},
-                                        {"/sys/fs/cgroup/pids", "pids"}};
+    static const char *const v1[][2] = {
+        {"/sys/fs/cgroup/cpu", "cpu"},         {"/sys/fs/cgroup/cpu", "cpu,cpuacct"},
+        {"/sys/fs/cgroup/cpuacct", "cpuacct"}, {"/sys/fs/cgroup/cpuacct", "cpu,cpuacct"},
+        {"/sys/fs/cgroup/cpuset", "cpuset"},   {"/sys/fs/cgroup/pids", "pids"}};
     const unsigned long flags = MS_RDONLY | MS_NODEV | MS_NOEXEC;
     if (boot_mount("tmpfs", "/sys/fs/cgroup", MS_NODEV, "mode=755,size=4k,nr_inodes=8", e) < 0)
         return err_code(e);

@@ -10,8 +10,8 @@
 /*
  * Waits for the host to attach the disks, makes the first the root (unless this is a reader),
  * sets the hostname, clock, machine id and network, and drops the privileges that this needed.
- * Call it before any thread starts; in a container it leaves one of its own, with signals blocked.
- * Returns the channel to the host, or a negative errno. The
- * channel is a blocking, pollable byte stream: a socket or a virtio port.
+ * Call it before any thread starts; in a container it leaves two of its own, with signals blocked.
+ * Returns the channel to the host, or a negative errno. The channel is a blocking, pollable byte
+ * stream: a socket or a virtio port.
  */
 int boot(struct err *e);

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "agent/boot_steps.h"
+#include "agent/intercept.h"
 #include "base/scope.h"
 
 /* Returns the listener. CAP_SYS_ADMIN makes no-new-privileges, which breaks sudo, unnecessary. */
@@ -46,5 +47,5 @@ int boot_confine(int filter_fd, struct err *e)
     int listener = install_filter(filter_fd, e);
     if (listener < 0 || shed_capabilities(e) < 0)
         return err_code(e);
-    return boot_handle_syncs(listener, e);
+    return intercept_start(listener, e);
 }

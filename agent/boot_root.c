@@ -6,31 +6,11 @@
 #include <sys/syscall.h>
 
 #include "agent/boot_steps.h"
+#include "agent/name_files.h"
 #include "base/hex.h"
 #include "base/id.h"
-#include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "net/address_plan.h"
-
-#define IDENTITY_DIR "/run/firsthand"
-
-int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
-               struct err *e)
-{
-    mkdir(target, 0755);
-    if (mount(type, target, type, MS_NOSUID | flags, options) < 0)
-        return err_sys(e, "mounting %s", target);
-    return 0;
-}
-
-int boot_write(const char *path, const char *text, struct err *e)
-{
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-    if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
-        return err_sys(e, "writing %s", path);
-    return 0;
-}
 
 /* The disk is the tenant's, so anything may have taken the place of a mount point. */
 static int take_along(const char *path, struct err *e)
@@ -62,25 +42,6 @@ int boot_switch_root(bool from_initramfs, struct err *e)
     return switched && chdir("/") == 0 ? 0 : err_sys(e, "making the disk the root");
 }
 
-/*
- * Mounts a file in memory over `target`, so that snapshots hold none of it. A symbolic link is
- * covered, not followed. Where the tenant has left no place for the file, the file is left out.
- */
-static int cover(const char *target, const char *text, struct err *e)
-{
-    char source[64];
-    TEXT_FORMAT(source, IDENTITY_DIR "%s", strrchr(target, '/'));
-    if (boot_write(source, text, e) < 0)
-        return err_code(e);
-    AUTO_FD int file = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (file < 0)
-        return err_sys(e, "binding %s", source);
-    if (move_mount(file, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0 && errno == ENOENT &&
-        mknod(target, S_IFREG | 0644, 0) == 0)
-        move_mount(file, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH);
-    return 0;
-}
-
 /* A random UUID, as 32 digits. */
 static const char *fresh_id(char out[static HEX_SIZE(16)])
 {
@@ -93,17 +54,16 @@ static const char *fresh_id(char out[static HEX_SIZE(16)])
 
 int boot_take_identity(const struct boot_config *boot, struct err *e)
 {
-    char id[HEX_SIZE(16)], machine_id[40], boot_id[40], hostname[80], hosts[192];
+    char id[HEX_SIZE(16)], machine_id[40], boot_id[40], hostname[80];
     TEXT_FORMAT(machine_id, "%s\n", fresh_id(id));
     fresh_id(id);
     TEXT_FORMAT(boot_id, "%.8s-%.4s-%.4s-%.4s-%.12s\n", id, id + 8, id + 12, id + 16, id + 20);
     TEXT_FORMAT(hostname, "%s\n", boot->hostname);
-    TEXT_FORMAT(hosts, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s", hostname);
-    const char *resolver = boot->network ? "nameserver " ADDRESS_PLAN_GATEWAY "\n" : "";
-    if (sethostname(boot->hostname, strlen(boot->hostname)) < 0 || mkdir(IDENTITY_DIR, 0755) < 0)
+    if (sethostname(boot->hostname, strlen(boot->hostname)) < 0)
         return err_sys(e, "naming the sandbox");
-    if (cover("/etc/machine-id", machine_id, e) < 0 || cover("/etc/hostname", hostname, e) < 0 ||
-        cover("/etc/hosts", hosts, e) < 0 || cover("/etc/resolv.conf", resolver, e) < 0)
+    if (boot_cover("/etc/machine-id", machine_id, e) < 0 ||
+        boot_cover("/etc/hostname", hostname, e) < 0 ||
+        boot_cover("/proc/sys/kernel/random/boot_id", boot_id, e) < 0)
         return err_code(e);
-    return cover("/proc/sys/kernel/random/boot_id", boot_id, e);
+    return name_files_update(boot, e);
 }

@@ -13,15 +13,24 @@ int boot_vm_mount(unsigned index, const char *target, bool executable, struct er
 
 /* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
 int boot_switch_root(bool from_initramfs, struct err *e);
-/* Sets the hostname, and covers the files that must differ between copies of one disk. */
+/* Sets the hostname, and renews the files that must differ between copies of one disk. */
 int boot_take_identity(const struct boot_config *boot, struct err *e);
+/* Copies the image's own /run, which ours hides, into ours. What does not fit is left out. */
+void boot_fill_run(int image_run_fd);
 
 /* Confines a container. This cannot be undone. */
 int boot_confine(int filter_fd, struct err *e);
-/* Starts the thread that handles sync(). Takes the seccomp filter's listener. */
-int boot_handle_syncs(int listener, struct err *e);
 
 /* Makes the mount point if it is missing. */
 int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
                struct err *e);
 int boot_write(const char *path, const char *text, struct err *e);
+/*
+ * Mounts a file in memory over `target`, so that snapshots hold none of it. A symbolic link is
+ * covered, not followed. Where the tenant has left no place for the file, the file is left out.
+ */
+int boot_cover(const char *target, const char *text, struct err *e);
+/* Writes the path of that file in memory. Returns `out`. */
+const char *boot_cover_source(char out[static 64], const char *target);
+/* Writes a line to the console, which ends up in the daemon's log. */
+void boot_warn(const char *format, ...) PRINTF(1, 2);

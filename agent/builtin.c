@@ -1,6 +1,7 @@
 #include "agent/builtin.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -8,10 +9,12 @@
 #include "agent/files.h"
 #include "agent/pack.h"
 #include "agent/place.h"
+#include "agent/processes.h"
 #include "agent/spawn.h"
 #include "agent/tree.h"
 #include "agent/unpack.h"
 #include "agent/user.h"
+#include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -67,15 +70,38 @@ static int read_from_disk(const struct task *task, struct err *e)
     return send_file(fd, task->arguments[1], e);
 }
 
-/* The second argument, if there is one, replaces the name at the top of the archive. */
+/* The arguments are the path, the name at the top of the archive or "", and patterns to exclude. */
+static int pack(const struct task *task, int parent_fd, const char *name, const char *default_top,
+                struct err *e)
+{
+    const struct exclusions exclusions = {task->arguments[1], task->arguments + 3};
+    begin_output();
+    return pack_tree(parent_fd, name, *task->arguments[2] ? task->arguments[2] : default_top,
+                     &exclusions, e);
+}
+
 static int pack_from_disk(const struct task *task, struct err *e)
 {
     char name[NAME_MAX + 1];
     AUTO_FD int parent_fd = find_on_disk(task->arguments[1], name, e);
-    if (parent_fd < 0)
-        return parent_fd;
-    begin_output();
-    return pack_tree(parent_fd, name, task->arguments[2] ? task->arguments[2] : name, e);
+    return parent_fd < 0 ? parent_fd : pack(task, parent_fd, name, name, e);
+}
+
+/* In a sandbox's own tree, links on the way to the path are followed, and so is the path itself. */
+static int pack_own(const struct task *task, struct err *e)
+{
+    const char *path = task->arguments[1];
+    char real[PATH_MAX], given[PATH_MAX];
+    struct stat about;
+    if (!realpath(path, real) || access(real, R_OK) < 0 || stat(real, &about) < 0)
+        return err_sys(e, "cannot read %.300s", path);
+    if (!S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode))
+        return err_set(e, -EINVAL, "%.300s is neither a file nor a directory", path);
+    TEXT_COPY(given, path);
+    const char *top = basename(given);
+    if (text_equal(top, "/") || text_equal(top, ".."))
+        top = ".";
+    return pack(task, AT_FDCWD, real, top, e);
 }
 
 static int compare_disks(const struct task *task, struct err *e)
@@ -84,12 +110,14 @@ static int compare_disks(const struct task *task, struct err *e)
                          text_equal(task->arguments[2], "quick"), begin_output, e);
 }
 
+/* The arguments are the target, the path that was packed, and patterns to exclude. */
 static int place(const struct task *task, struct err *e)
 {
-    struct user owner;
+    struct account owner;
     user_find(task->user, &owner);
     spawn_report_start();
-    return place_archive(STDIN_FILENO, task->arguments[1], &owner, e);
+    const struct exclusions exclusions = {task->arguments[2], task->arguments + 3};
+    return place_archive(STDIN_FILENO, task->arguments[1], &owner, &exclusions, e);
 }
 
 static int make_one_directory(const struct task *task, struct err *e)
@@ -109,12 +137,18 @@ static int unpack(const struct task *task, struct err *e)
     return unpack_archive(STDIN_FILENO, task->arguments[1], e);
 }
 
-/* A failure here must not keep the sandbox from starting, or nobody could repair its cause. */
+/* The second argument is an archive that was downloaded for this, and is removed. */
+static int unpack_download(const struct task *task, struct err *e)
+{
+    AUTO_FD int fd = open(task->arguments[2], O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || unlink(task->arguments[2]) < 0)
+        return err_sys(e, "cannot read the download");
+    return unpack_archive(fd, task->arguments[1], e);
+}
+
+/* That this runs at all shows that the agent is up, and has made the session's directory. */
 static int prepare(const struct task *task, struct err *e)
 {
-    struct user user;
-    user_find(task->user, &user);
-    make_directories(task->arguments[1], give_to_user, &user, e);
     return 0;
 }
 
@@ -138,30 +172,49 @@ static int wind_down(const struct task *task, struct err *e)
     return flush(task, e);
 }
 
-static const struct {
+/* Asks every process to end, and waits for them. The host says when their time is up. */
+static int terminate(const struct task *task, struct err *e)
+{
+    enum { LOOK_EVERY_MS = 20 };
+    spawn_report_start();
+    if (!every_process_is_ours)
+        return 0;
+    kill(-1, SIGTERM);
+    kill(-1, SIGCONT);
+    while (processes_count_others() > 0)
+        clock_sleep_ms(LOOK_EVERY_MS);
+    return 0;
+}
+
+static const struct builtin {
     const char *name;
-    bool takes_path;
+    size_t least_arguments;
     int (*run)(const struct task *task, struct err *e);
 } builtins[] = {
-    {"read", true, read_file},
-    {"mkdir", true, make_one_directory},
-    {"mkdir-all", true, make_all_directories},
-    {"unpack", true, unpack},
-    {"disk-read", true, read_from_disk},
-    {"disk-pack", true, pack_from_disk},
-    {"disk-compare", true, compare_disks},
-    {"place", true, place},
-    {"prepare", true, prepare},
-    {"flush", false, flush},
-    {"wind-down", false, wind_down},
+    {"read", 1, read_file},
+    {"pack", 2, pack_own},
+    {"mkdir", 1, make_one_directory},
+    {"mkdir-all", 1, make_all_directories},
+    {"unpack", 1, unpack},
+    {"unpack-download", 2, unpack_download},
+    {"disk-read", 1, read_from_disk},
+    {"disk-pack", 2, pack_from_disk},
+    {"disk-compare", 1, compare_disks},
+    {"place", 2, place},
+    {"prepare", 0, prepare},
+    {"flush", 0, flush},
+    {"terminate", 0, terminate},
+    {"wind-down", 0, wind_down},
 };
 
 int builtin_run(const struct task *task, struct err *e)
 {
-    for (size_t i = 0; i < COUNT_OF(builtins); i++) {
-        if (text_equal(builtins[i].name, task->arguments[0]) &&
-            (task->arguments[1] || !builtins[i].takes_path))
-            return builtins[i].run(task, e);
+    size_t count = 0;
+    while (task->arguments[1 + count])
+        count++;
+    for (const struct builtin *b = builtins; b < builtins + COUNT_OF(builtins); b++) {
+        if (text_equal(b->name, task->arguments[0]) && count >= b->least_arguments)
+            return b->run(task, e);
     }
     return err_set(e, -ENOSYS, "the agent has no built-in %.100s", task->arguments[0]);
 }

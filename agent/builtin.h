@@ -10,7 +10,8 @@
 int builtin_run(const struct task *task, struct err *e);
 
 /*
- * Lets wind-down kill all that it can see. Only a sandbox's process 1 may call this: a child cannot
- * tell from its parent's id, since an orphan of an agent under test has the host's init for one.
+ * Lets terminate and wind-down signal all that they can see. Only a sandbox's process 1 may call
+ * this: a child cannot tell from its parent's id, since an orphan of an agent under test has the
+ * host's init for one.
  */
 void builtin_own_every_process(void);

@@ -6,7 +6,9 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "agent/name_files.h"
 #include "agent/tree.h"
+#include "base/file.h"
 #include "base/io.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -41,7 +43,7 @@ static void pair_close(struct pair *pair)
     }
 }
 
-/* This function and the next three return a negative number and set errno on failure. */
+/* The functions from here to `differ` return a negative number and set errno on failure. */
 static int look_at(struct side *side, const char *name)
 {
     if (side->parent_fd < 0)
@@ -81,13 +83,30 @@ static int links_differ(const struct side *old, const struct side *new, const ch
     return !text_equal(links[OLD], links[NEW]);
 }
 
+/* Each start writes lines into these files, and those are no change of the tenant's. */
+static int own_lines_differ(const struct side *old, const struct side *new, const char *name)
+{
+    AUTO_BUF struct buf old_lines = {0}, new_lines = {0};
+    for (int i = 0; i < SIDES; i++) {
+        struct err unreadable;
+        AUTO_BUF struct buf file = {0};
+        AUTO_FD int fd = tree_open_file((i == OLD ? old : new)->parent_fd, name);
+        if (fd < 0 || file_read_fd(fd, NAME_FILE_MAX_SIZE, &file, &unreadable) < 0)
+            return -1;
+        name_file_own_lines(&file, i == OLD ? &old_lines : &new_lines);
+    }
+    return old_lines.failed || new_lines.failed || old_lines.length != new_lines.length ||
+           memcmp(buf_text(&old_lines), buf_text(&new_lines), new_lines.length) != 0;
+}
+
 static bool looks_untouched(const struct stat *a, const struct stat *b)
 {
     return a->st_ino == b->st_ino && memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim) == 0 &&
            memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0;
 }
 
-static int differ(const struct side *old, const struct side *new, const char *name, bool quick)
+static int differ(const struct disk_comparison *c, const struct side *old, const struct side *new,
+                  const char *name)
 {
     const struct stat *a = &old->about, *b = &new->about;
     if (a->st_mode != b->st_mode || a->st_uid != b->st_uid || a->st_gid != b->st_gid ||
@@ -97,9 +116,11 @@ static int differ(const struct side *old, const struct side *new, const char *na
         return links_differ(old, new, name);
     if (!S_ISREG(a->st_mode))
         return 0;
+    if (is_name_file(c->trail.path) && MAX(a->st_size, b->st_size) <= NAME_FILE_MAX_SIZE)
+        return own_lines_differ(old, new, name);
     if (a->st_size != b->st_size)
         return 1;
-    return quick && looks_untouched(a, b) ? 0 : contents_differ(old, new, name);
+    return c->quick && looks_untouched(a, b) ? 0 : contents_differ(old, new, name);
 }
 
 /* Returns the next name in either listing, or NULL. */
@@ -127,8 +148,8 @@ static int compare(struct disk_comparison *c, int old_fd, int new_fd, const char
     struct side *old = &pair.sides[OLD], *new = &pair.sides[NEW];
     const char *path = *c->trail.path ? c->trail.path : "/";
     int changed = look_at(old, name) < 0 || look_at(new, name) < 0 ? -1
-                  : old->exists && new->exists ? differ(old, new, name, c->quick)
-                                               : old->exists || new->exists;
+                  : old->exists && new->exists                     ? differ(c, old, new, name)
+                                                                   : old->exists || new->exists;
     if (changed < 0)
         return err_sys(e, "cannot read %.300s", path);
     if (changed)

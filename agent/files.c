@@ -53,6 +53,6 @@ int copy_contents(int from, int to)
 
 int give_to_user(void *context, const char *path, struct err *e)
 {
-    const struct user *user = context;
+    const struct account *user = context;
     return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
 }

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 
 #include "agent/builtin.h"
+#include "agent/processes.h"
+#include "agent/size_view.h"
 #include "base/clock.h"
 
 /*
@@ -220,6 +222,8 @@ struct stream_job *job_start(struct host_link *link, uint32_t stream, const stru
                                .ends = NO_CHILD_ENDS,
                                .port = task->port,
                                .credit = WIRE_WINDOW};
+    if (task->kind == OPEN_PROGRAM)
+        size_view_refresh();
     if (task->kind == OPEN_TUNNEL)
         try_next_family(job);
     else if (spawn(task, builtin_run, &job->pid, &job->ends, &e) < 0)
@@ -230,9 +234,12 @@ struct stream_job *job_start(struct host_link *link, uint32_t stream, const stru
 
 static void send_signal(const struct stream_job *job, int number)
 {
-    /* A child that has only just been forked has no group of its own yet. */
-    if (job->pid && kill(-job->pid, number) < 0 && !job->exited)
+    if (!job->pid)
+        return;
+    /* A child that has only just been forked has no session of its own yet. */
+    if (!job->exited && getsid(job->pid) != job->pid)
         kill(job->pid, number);
+    processes_signal_command(job->pid, job->stream, number);
 }
 
 /* A built-in ends by losing its pipes, so an upload can undo itself. A terminal hangs up. */

@@ -4,10 +4,14 @@
 
 #include "agent/boot.h"
 #include "agent/builtin.h"
+#include "agent/modprobe.h"
 #include "agent/serve.h"
+#include "base/text.h"
 
-int main(void)
+int main(int count, char **words)
 {
+    if (count > 1 && text_equal(words[0], MODPROBE_PROGRAM))
+        return modprobe_main(count, words);
     if (getpid() != 1) {
         fputs("firsthand-agent runs only as the first process of a sandbox.\n", stderr);
         return 2;

@@ -13,9 +13,16 @@
 
 enum { CHUNK = 64 << 10 };
 
+struct packing {
+    struct trail trail;
+    size_t top_length;
+    const struct exclusions *exclusions;
+};
+
+/* This is for a failure before the entry's header, so one that has gone can still be left out. */
 static int cannot_read(const struct trail *trail, struct err *e)
 {
-    return err_sys(e, "cannot read %.300s", trail->path);
+    return errno == ENOENT ? 0 : err_sys(e, "cannot read %.300s", trail->path);
 }
 
 /* A failure to write sticks to the stream, and is found at the end. */
@@ -85,7 +92,9 @@ static int pack_file(int parent_fd, const char *name, const struct stat *about,
     for (uint64_t left = (uint64_t)about->st_size, length; left > 0; left -= length) {
         length = MIN(left, sizeof chunk);
         if (io_read(fd, chunk, length) < 0)
-            return cannot_read(trail, e);
+            return errno == ENODATA
+                       ? err_set(e, -EIO, "%.300s shrank while it was read", trail->path)
+                       : err_sys(e, "cannot read %.300s", trail->path);
         put(chunk, length);
     }
     put_padding((uint64_t)about->st_size);
@@ -102,9 +111,12 @@ static int pack_link(int parent_fd, const char *name, const struct stat *about,
     return 0;
 }
 
-static int pack_entry(int parent_fd, const char *name, struct trail *trail, struct err *e)
+static int pack_entry(int parent_fd, const char *name, struct packing *p, struct err *e)
 {
+    struct trail *trail = &p->trail;
     struct stat about;
+    if (exclusions_match(p->exclusions, trail->path + p->top_length))
+        return 0;
     if (fstatat(parent_fd, name, &about, AT_SYMLINK_NOFOLLOW) < 0)
         return cannot_read(trail, e);
     if (S_ISREG(about.st_mode))
@@ -121,21 +133,22 @@ static int pack_entry(int parent_fd, const char *name, struct trail *trail, stru
     put_entry('5', trail->path, "", &about);
     for (int i = 0; i < listing.count; i++) {
         const char *child = listing.entries[i]->d_name;
-        if (trail_descend(trail, child, e) < 0 || pack_entry(dir_fd, child, trail, e) < 0)
+        if (trail_descend(trail, child, e) < 0 || pack_entry(dir_fd, child, p, e) < 0)
             return err_code(e);
         trail_ascend(trail);
     }
     return 0;
 }
 
-int pack_tree(int parent_fd, const char *name, const char *top, struct err *e)
+int pack_tree(int parent_fd, const char *name, const char *top, const struct exclusions *exclusions,
+              struct err *e)
 {
     static const char end_marker[2 * TAR_BLOCK];
     static char buffer[CHUNK];
-    struct trail trail = {0};
+    struct packing p = {.top_length = strlen(top), .exclusions = exclusions};
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
-    TEXT_COPY(trail.path, top);
-    if (pack_entry(parent_fd, name, &trail, e) < 0)
+    TEXT_COPY(p.trail.path, top);
+    if (pack_entry(parent_fd, name, &p, e) < 0)
         return err_code(e);
     put(end_marker, sizeof end_marker);
     return fflush(stdout) != 0 || ferror(stdout) ? err_sys(e, "cannot send the archive") : 0;

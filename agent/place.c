@@ -1,6 +1,7 @@
 #include "agent/place.h"
 
 #include <fcntl.h>
+#include <search.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -13,7 +14,9 @@
 
 struct placing {
     struct tar *tar;
-    const struct user *owner;
+    const struct account *owner;
+    const struct exclusions *exclusions;
+    void *kept_names;         /* a search tree of the last parts of the excluded paths that stay */
     const char *target, *top; /* `top` is its last part */
     int above_fd;             /* the directory that holds it */
     const char *within;       /* the current entry: "" for the target itself, else "/a/b" */
@@ -34,6 +37,23 @@ static bool has_part(const char *path, const char *wanted)
     return false;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static bool names_what_was_kept(const struct placing *p, const char *link)
+{
+    char parts[PATH_MAX];
+    const char *within = text_after(link, p->target);
+    TEXT_COPY(parts, within ? within : link);
+    for (char *rest = parts, *part; (part = strsep(&rest, "/"));) {
+        if (tfind(part, &p->kept_names, compare_names))
+            return true;
+    }
+    return false;
+}
+
 /*
  * A link may first climb, through directories that are known to be real, and then only descend.
  * Any link that it meets on the way down follows the same rule. A ".." after a name is refused even
@@ -41,7 +61,7 @@ static bool has_part(const char *path, const char *wanted)
  */
 static bool link_stays_inside(const struct placing *p, const char *link)
 {
-    if (!*p->within)
+    if (!*p->within || names_what_was_kept(p, link))
         return false;
     if (*link == '/') {
         const char *rest = text_after(link, p->target);
@@ -72,13 +92,23 @@ static int make_file(const struct placing *p, int dir_fd, const char *name, stru
     return 0;
 }
 
+/* The directory is there already if it holds something that was kept. */
+static int make_directory(const struct placing *p, int dir_fd, const char *name, struct err *e)
+{
+    if (mkdirat(dir_fd, name, 0700) == 0)
+        return 0;
+    AUTO_FD int existing =
+        errno == EEXIST && p->kept_names ? tree_open_directory(dir_fd, name) : -1;
+    return existing < 0 ? cannot_write(p, e) : 0;
+}
+
 static int make_entry(const struct placing *p, const struct tar_entry *entry, int dir_fd,
                       const char *name, struct err *e)
 {
     if (entry->type == TAR_FILE)
         return make_file(p, dir_fd, name, e);
     if (entry->type == TAR_DIRECTORY)
-        return mkdirat(dir_fd, name, 0700) < 0 ? cannot_write(p, e) : 0;
+        return make_directory(p, dir_fd, name, e);
     if (entry->type == TAR_HARD_LINK || !link_stays_inside(p, entry->link))
         return err_set(e, -EXDEV, "the link %.150s%.150s -> %.150s may lead out of the copy",
                        p->target, p->within, entry->link);
@@ -93,7 +123,8 @@ static int place_entry(struct placing *p, struct tar_entry *entry, struct err *e
     p->within = text_after(entry->path, ".");
     /* A path must have one spelling, so that counting its slashes gives its depth. */
     if (!p->within || (*p->within && *p->within != '/') || strstr(p->within, "//") ||
-        text_ends_with(p->within, "/") || has_part(p->within, "."))
+        text_ends_with(p->within, "/") || has_part(p->within, ".") ||
+        exclusions_match(p->exclusions, p->within))
         return err_set(e, -EBADMSG, "the entry %.300s is not part of the copy", entry->path);
     TEXT_FORMAT(path, "%s%s", p->top, p->within);
     AUTO_FD int dir_fd = tree_open_parent(p->above_fd, path, name, e);
@@ -102,6 +133,38 @@ static int place_entry(struct placing *p, struct tar_entry *entry, struct err *e
     if (fchownat(dir_fd, name, p->owner->uid, p->owner->gid, AT_SYMLINK_NOFOLLOW) < 0 ||
         (entry->type != TAR_SYMLINK && fchmodat(dir_fd, name, entry->mode & 0777, 0) < 0))
         return cannot_write(p, e);
+    return 0;
+}
+
+static int note_kept(struct placing *p, const char *name, struct err *e)
+{
+    if (tfind(name, &p->kept_names, compare_names))
+        return 0;
+    char *copy = strdup(name);
+    if (copy && tsearch(copy, &p->kept_names, compare_names))
+        return 0;
+    free(copy);
+    return err_no_memory(e);
+}
+
+static int remove_unless_excluded(struct placing *p, int dir_fd, const char *name,
+                                  struct trail *trail, struct err *e)
+{
+    if (exclusions_match(p->exclusions, trail->path))
+        return note_kept(p, name, e);
+    AUTO(listing_free) struct dir_listing listing = {0};
+    AUTO_FD int fd = *p->exclusions->patterns ? tree_open_directory(dir_fd, name) : -1;
+    if (fd < 0 || listing_read(fd, &listing) < 0)
+        return file_remove_tree(dir_fd, name, e);
+    for (int i = 0; i < listing.count; i++) {
+        const char *child = listing.entries[i]->d_name;
+        if (trail_descend(trail, child, e) < 0 ||
+            remove_unless_excluded(p, fd, child, trail, e) < 0)
+            return err_code(e);
+        trail_ascend(trail);
+    }
+    if (unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY)
+        return err_sys(e, "cannot remove %.200s%.200s", p->target, trail->path);
     return 0;
 }
 
@@ -119,19 +182,25 @@ static int clear_target(struct placing *p, struct err *e)
     p->above_fd = open(above, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (p->above_fd < 0)
         return err_sys(e, "cannot enter %.300s", above);
-    return file_remove_tree(p->above_fd, p->top, e);
+    return remove_unless_excluded(p, p->above_fd, p->top, &(struct trail){0}, e);
 }
 
 static void placing_end(struct placing *p)
 {
     tar_close_drop(&p->tar);
     fd_drop(&p->above_fd);
+    tdestroy(p->kept_names, free);
 }
 
-int place_archive(int fd, const char *target, const struct user *owner, struct err *e)
+int place_archive(int fd, const char *target, const struct account *owner,
+                  const struct exclusions *exclusions, struct err *e)
 {
     AUTO(placing_end)
-    struct placing p = {.tar = tar_open(fd), .owner = owner, .target = target, .above_fd = -1};
+    struct placing p = {.tar = tar_open(fd),
+                        .owner = owner,
+                        .exclusions = exclusions,
+                        .target = target,
+                        .above_fd = -1};
     if (!p.tar)
         return err_no_memory(e);
     if (clear_target(&p, e) < 0)

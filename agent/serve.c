@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "agent/job.h"
+#include "agent/size_view.h"
 #include "agent/telemetry.h"
 #include "agent/writeback.h"
 #include "base/clock.h"
@@ -37,7 +38,7 @@ static void open_stream(struct agent *agent, struct link_request *request)
 {
     struct err e;
     struct stream_job *job;
-    AUTO(task_free) struct task task = {0};
+    AUTO(task_free) struct task task = {.stream = request->stream};
     if (task_decode(&request->payload, &task, &e) < 0) {
         link_send_failure(&agent->link, request->stream, FAULT_OTHER, e.text);
     } else if (task.kind == OPEN_TELEMETRY) {
@@ -110,6 +111,7 @@ static int await_events(struct agent *agent, struct err *e)
         buf_add(&agent->watches, own, sizeof own);
         busy |= job->pid && !job->concluded;
     }
+    size_view_tend(busy, &wake_at);
     writeback_tend(&agent->writeback, busy, &wake_at);
     if (buf_check(&agent->watches, e) < 0)
         return err_code(e);

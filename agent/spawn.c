@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "agent/files.h"
+#include "agent/processes.h"
 #include "agent/user.h"
 #include "base/io.h"
 #include "base/scope.h"
@@ -94,7 +96,7 @@ static void volunteer_for_oom_killer(void)
         io_write(fd, "500", 3);
 }
 
-static void set_account_variables(const struct user *user, const char *spare_home)
+static void set_account_variables(const struct account *user, const char *spare_home)
 {
     setenv("HOME", *user->home ? user->home : spare_home, true);
     if (*user->name) {
@@ -111,8 +113,11 @@ static void set_variables(const char **assignments)
 
 static int take_on_identity(const struct task *task, struct err *e)
 {
-    struct user user;
+    struct account user;
     user_find(task->user, &user);
+    /* A failure shows when the directory is used, and must not keep the sandbox from starting. */
+    if (task->flags & OPEN_MAKE_DIRECTORY)
+        make_directories(task->cwd, give_to_user, &user, e);
     clearenv();
     setenv("PATH", DEFAULT_PATH, true);
     set_account_variables(&user, task->cwd);
@@ -158,6 +163,7 @@ static _Noreturn void be_child(const struct task *task, builtin_runner *run_buil
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
+    processes_mark(task->stream);
     umask(022);
     adopt_ends(ends);
     volunteer_for_oom_killer();

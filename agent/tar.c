@@ -1,16 +1,13 @@
 #include "agent/tar.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
-#include "base/buf.h"
 #include "base/text.h"
 
-enum { MAX_EXTENSION = 1 << 20, READ_AHEAD = 64 << 10 };
-
 struct tar {
-    gzFile input;
+    FILE *input;
     uint64_t unread, padding; /* of the current entry */
 };
 
@@ -19,41 +16,24 @@ struct tar {
 struct tar *tar_open(int fd)
 {
     AUTO_FREE struct tar *tar = calloc(1, sizeof *tar);
-    if (!tar || !(tar->input = gzdopen(fd, "rb"))) {
+    if (!tar || !(tar->input = fdopen(fd, "r"))) {
         close(fd);
         return NULL;
     }
-    gzbuffer(tar->input, READ_AHEAD);
     return TAKE(tar);
 }
 
 void tar_close(struct tar *tar)
 {
-    gzclose(tar->input);
+    fclose(tar->input);
     free(tar);
-}
-
-static int cut_short(struct err *e)
-{
-    return err_set(e, -ENODATA, "the archive is cut short");
-}
-
-/* Returns the count, which is short only where the input has ended well. */
-static int read_up_to(struct tar *tar, void *out, size_t size, struct err *e)
-{
-    int count = gzread(tar->input, out, (unsigned)size), status;
-    if (count == (int)size)
-        return count;
-    gzerror(tar->input, &status);
-    if (status == Z_BUF_ERROR)
-        return cut_short(e);
-    return count < 0 || status != Z_OK ? err_malformed(e, "its gzip data is corrupt") : count;
 }
 
 static int read_exactly(struct tar *tar, void *out, size_t size, struct err *e)
 {
-    int count = read_up_to(tar, out, size, e);
-    return count < 0 ? count : (size_t)count < size ? cut_short(e) : 0;
+    if (fread(out, 1, size, tar->input) < size)
+        return err_set(e, -ENODATA, "the archive is cut short");
+    return 0;
 }
 
 ssize_t tar_read(struct tar *tar, void *out, size_t size, struct err *e)
@@ -112,105 +92,46 @@ uint64_t tar_checksum(const struct tar_header *header)
            sum_bytes(header->checksum, sizeof header->checksum);
 }
 
-/* Reads to the very end, where gzip's own checksum is. */
-static int finish_archive(struct tar *tar, struct err *e)
-{
-    char scrap[TAR_BLOCK];
-    int count;
-    while ((count = read_up_to(tar, scrap, sizeof scrap, e)) > 0)
-        continue;
-    return count;
-}
-
 /* Returns 1, or 0 at the end of the archive. */
 static int read_header(struct tar *tar, struct tar_header *header, struct err *e)
 {
-    int count = skip_contents(tar, e) < 0 ? err_code(e) : read_up_to(tar, header, TAR_BLOCK, e);
-    if (count < 0)
-        return count;
-    if (count == 0 && !gzdirect(tar->input))
-        return 0; /* no end marker, but gzip shows that nothing is missing */
-    if (count < TAR_BLOCK)
-        return count > 0 && gztell(tar->input) == count
-                   ? err_malformed(e, "it is not a tar file, gzipped or plain")
-                   : cut_short(e);
-    if (sum_bytes(header, TAR_BLOCK) == 0)
-        return finish_archive(tar, e);
+    if (skip_contents(tar, e) < 0 || read_exactly(tar, header, TAR_BLOCK, e) < 0)
+        return err_code(e);
+    if (sum_bytes(header, TAR_BLOCK) == 0) {
+        /* The rest is read too, so that the sender does not meet a closed pipe. */
+        while (getc(tar->input) != EOF)
+            continue;
+        return 0;
+    }
     if (tar_checksum(header) != NUMBER_IN(header->checksum))
         return err_malformed(e, "a tar header has the wrong checksum");
     expect_contents(tar, NUMBER_IN(header->size));
     return 1;
 }
 
-static int set_path(char out[static PATH_MAX], const char *path, struct err *e)
+static int read_long_name(struct tar *tar, char out[static PATH_MAX], struct err *e)
 {
-    if (!text_copy(out, PATH_MAX, path))
+    if (tar->unread > PATH_MAX)
         return err_set(e, -ENAMETOOLONG, "a path is longer than %d bytes", PATH_MAX - 1);
-    return 0;
-}
-
-static int apply_pax_record(const char *record, struct tar_entry *entry, struct err *e)
-{
-    const char *value;
-    if ((value = text_after(record, "path=")))
-        return set_path(entry->path, value, e);
-    if ((value = text_after(record, "linkpath=")))
-        return set_path(entry->link, value, e);
-    if ((value = text_after(record, "size=")) && !text_to_u64(value, &entry->size))
-        return err_malformed(e, "a PAX size is not a number");
-    if (text_after(record, "GNU.sparse."))
-        return err_set(e, -ENOTSUP, "sparse entries are not supported");
-    return 0;
-}
-
-/* Each record is "LENGTH key=value\n", and LENGTH counts all of it. */
-static int apply_pax(struct buf *records, struct tar_entry *entry, struct err *e)
-{
-    for (size_t at = 0; at < records->length;) {
-        char *record = records->bytes + at, *space;
-        size_t length = strtoul(record, &space, 10);
-        if (*space != ' ' || length > records->length - at ||
-            length < (size_t)(space - record) + 2 || record[length - 1] != '\n')
-            return err_malformed(e, "a PAX record has the wrong length");
-        record[length - 1] = '\0';
-        if (apply_pax_record(space + 1, entry, e) < 0)
-            return err_code(e);
-        at += length;
-    }
-    return 0;
-}
-
-static int read_extension(struct tar *tar, char type, struct tar_entry *entry, struct err *e)
-{
-    AUTO_BUF struct buf contents = {0};
-    if (tar->unread > MAX_EXTENSION)
-        return err_malformed(e, "an extended header is longer than 1 MiB");
-    if (!buf_extend(&contents, tar->unread))
-        return err_no_memory(e);
-    if (tar_read(tar, contents.bytes, contents.length, e) < 0)
-        return err_code(e);
-    if (type == 'x')
-        return apply_pax(&contents, entry, e);
-    return type == 'g' ? 0 : set_path(type == 'L' ? entry->path : entry->link, contents.bytes, e);
+    ssize_t length = tar_read(tar, out, PATH_MAX, e);
+    if (length < 0)
+        return (int)length;
+    return memchr(out, '\0', (size_t)length) ? 0 : err_malformed(e, "a long name has no end");
 }
 
 static int complete_entry(const struct tar_header *header, struct tar_entry *entry, struct err *e)
 {
-    bool has_prefix = memcmp(header->magic, "ustar", sizeof header->magic) == 0 && *header->prefix;
     if (!*entry->path)
-        TEXT_FORMAT(entry->path, "%.*s%s%.100s", has_prefix ? 155 : 0, header->prefix,
-                    has_prefix ? "/" : "", header->name);
+        TEXT_FORMAT(entry->path, "%.100s", header->name);
     if (!*entry->link)
         TEXT_FORMAT(entry->link, "%.100s", header->link);
-    if (!entry->size)
-        entry->size = NUMBER_IN(header->size);
+    entry->size = NUMBER_IN(header->size);
     entry->mode = NUMBER_IN(header->mode) & 07777;
-    entry->mtime = NUMBER_IN(header->mtime);
     if (!*entry->path)
         return err_malformed(e, "an entry has no name");
 
-    if (header->type == '0' || header->type == '7' || header->type == '\0')
-        entry->type = text_ends_with(entry->path, "/") ? TAR_DIRECTORY : TAR_FILE;
+    if (header->type == '0')
+        entry->type = TAR_FILE;
     else if (header->type == '5')
         entry->type = TAR_DIRECTORY;
     else if (header->type == '1' || header->type == '2')
@@ -223,20 +144,16 @@ static int complete_entry(const struct tar_header *header, struct tar_entry *ent
 int tar_next(struct tar *tar, struct tar_entry *out, struct err *e)
 {
     out->path[0] = out->link[0] = '\0';
-    out->size = 0;
     for (;;) {
         struct tar_header header;
         int found = read_header(tar, &header, e);
         if (found <= 0)
             return found;
-        if (header.type && strchr("xgLK", header.type)) {
-            if (read_extension(tar, header.type, out, e) < 0)
+        if (header.type == 'L' || header.type == 'K') {
+            if (read_long_name(tar, header.type == 'L' ? out->path : out->link, e) < 0)
                 return err_code(e);
             continue;
         }
-        if (complete_entry(&header, out, e) < 0)
-            return err_code(e);
-        expect_contents(tar, out->size);
-        return 1;
+        return complete_entry(&header, out, e) < 0 ? err_code(e) : 1;
     }
 }

@@ -1,4 +1,9 @@
-/* tar.h: reads a ustar, PAX or GNU archive, gzipped or not, in one pass. */
+/*
+ * tar.h: reads the plain GNU archives that pack.h writes, in one pass.
+ *
+ * Trust: a clean run's agent reads a stranger's bytes with this, as root. So it knows nothing of
+ *        compression or of other formats, which a tenant's own uploads get from libarchive.
+ */
 #pragma once
 
 #include <limits.h>
@@ -23,7 +28,7 @@ enum tar_type { TAR_FILE, TAR_DIRECTORY, TAR_SYMLINK, TAR_HARD_LINK };
 struct tar_entry {
     enum tar_type type;
     mode_t mode;
-    uint64_t size, mtime;
+    uint64_t size;
     char path[PATH_MAX], link[PATH_MAX];
 };
 

@@ -7,6 +7,7 @@
 
 /* The texts point into the frame; the lists end with NULL. */
 struct task {
+    uint32_t stream;
     enum wire_kind kind;
     unsigned flags;
     uint16_t port, columns, rows;

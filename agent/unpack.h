@@ -1,12 +1,11 @@
 /*
- * unpack.h: an upload's archive becomes files, all of them or none.
+ * unpack.h: the archive of an upload or a source becomes files, all of them or none.
  *
- * Each entry is written under a temporary name beside its place. Only when the archive has ended
- * whole are they renamed; after a failure they and the new directories are removed again.
+ * It is read as an image's archive is, so the same formats and compressions work everywhere.
  */
 #pragma once
 
 #include "base/err.h"
 
-/* Takes `fd`. Makes `directory` if it is missing. */
+/* Makes `directory` if it is missing. */
 int unpack_archive(int fd, const char *directory, struct err *e);

@@ -56,12 +56,12 @@ paths:
       parameters: [{name: resume, in: query, schema: &flag {type: boolean}}]
       responses: *envelope
     patch:
-      summary: Change settings; all but `ports` apply from the next session
+      summary: Change settings; all but those of ports apply from the next session
       x-access: write
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}}
       responses: &sandbox
         "200":
-          description: The sandbox, and its routes if `ports` was sent
+          description: The sandbox, and its routes if `ports` or `privatePorts` was sent
           content:
             application/json:
               schema:
@@ -268,10 +268,10 @@ paths:
   /v2/sandboxes/sessions/{session}/fs/write:
     parameters: [*sessionId]
     post:
-      summary: Unpack a tar, gzipped or not, inside the guest; all of it or nothing
+      summary: Unpack a tar, compressed or not, inside the guest; all of it or nothing
       x-access: write
       parameters: [{name: x-cwd, in: header, description: The directory to unpack in, schema: *text}]
-      requestBody: {content: {application/gzip: {}}}
+      requestBody: {content: {application/gzip: {}, application/x-tar: {}}}
       responses: &done
         "200": {description: Done, content: {application/json: {schema: {properties: {}}}}}
         default: *error
@@ -285,6 +285,24 @@ paths:
         content: {application/json: {schema: {required: [path], properties: {path: *text, cwd: *text}}}}
       responses:
         "200": {description: Its bytes, content: {application/octet-stream: {}}}
+        default: *error
+
+  /v2/sandboxes/sessions/{session}/fs/archive:
+    parameters: [*sessionId]
+    post:
+      summary: Download a file or a directory as a tar archive
+      x-access: read
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [path]
+              properties:
+                path: *text
+                cwd: *text
+                exclude: &patterns {type: array, maxItems: 256, items: {type: string, minLength: 1, maxLength: 1024}}
+      responses:
+        "200": {description: "The guest's archive; a late failure cuts the connection", content: {application/x-tar: {}}}
         default: *error
 
   /v2/sandboxes/sessions/{session}/fs/mkdir:
@@ -438,7 +456,7 @@ paths:
     get:
       summary: Read a file or a directory as a tar archive, likewise
       x-access: read
-      parameters: [*diskPath]
+      parameters: [*diskPath, {name: exclude, in: query, schema: *patterns}]
       responses:
         "200": {description: "The reader's archive; a late failure cuts the connection", content: {application/x-tar: {}}}
         default: *error
@@ -481,13 +499,21 @@ paths:
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
       responses:
         "200":
-          description: Output lines, and last the command with its receipt, or an error
+          description: Output lines, then the files of `outputs`, and last the command with its receipt, or an error
           content:
             application/x-ndjson:
               schema:
                 oneOf:
                   - required: [command, receipt]
-                    properties: {command: *Command, receipt: {$ref: "#/components/schemas/Attestation"}}
+                    properties: {command: *Command, receipt: {$ref: "#/components/schemas/Attestation"}, imageWarning: *text}
+                  - required: [stream, index]
+                    properties:
+                      stream: {const: output}
+                      index: {type: integer, description: Its place in `outputs`}
+                      type: {enum: [file, archive]}
+                      data: {type: string, contentEncoding: base64}
+                      end: {const: true, description: Its last line}
+                      error: {type: string, description: Why it is not whole}
                   - allOf: [{$ref: "#/components/schemas/StreamLine"}, {required: [stream]}]
         default: *error
 
@@ -663,6 +689,18 @@ paths:
               schema: {properties: {tokens: {type: array, items: *Token}, pagination: *Page}}
         default: *error
 
+  /operator/projects/{project}/sandboxes/{name}/stop:
+    parameters: [{name: project, in: path, required: true, schema: *text}, {name: name, in: path, required: true, schema: *text}]
+    post:
+      summary: Stop a tenant's sandbox, so that no visit wakes it
+      description: It is 409 if the sandbox runs on another host.
+      x-access: admin
+      responses:
+        "200":
+          description: It has stopped
+          content: {application/json: {schema: {properties: {name: *text, projectId: *text, status: *text}}}}
+        default: *error
+
   /operator/tokens/{token}:
     parameters: [{name: token, in: path, required: true, description: Its id, schema: *text}]
     delete: {summary: Revoke a token, x-access: admin, responses: *token}
@@ -786,7 +824,13 @@ components:
           persistent: {type: boolean, default: true, description: Snapshot it when it stops}
           autoResume: {type: boolean, default: true, description: "If false, a stopped sandbox answers 409"}
           noSudo: {type: boolean, description: No command may become root}
-          ports: {type: array, items: {type: integer, minimum: 1, maximum: 65535}, maxItems: 64}
+          ports: &ports {type: array, items: {type: integer, minimum: 1, maximum: 65535}, maxItems: 64}
+          privatePorts: {<<: *ports, description: Those of `ports` that need a token}
+          start: {type: [string, "null"], maxLength: 16384, description: "Run with `sh -c` at every boot. A failure is 400 `start_failed`."}
+          ready: {type: [string, "null"], maxLength: 16384, description: Repeated at every boot until it exits with 0}
+          readyTimeout: {type: integer, minimum: 1000, maximum: 240000, default: 60000}
+          wakeOnVisit: {type: boolean, description: A visit to a port resumes it}
+          stopGracePeriod: {type: integer, minimum: 0, maximum: 120000, default: 0, description: The time between SIGTERM and SIGKILL at a stop}
           env: &textMap {type: object, additionalProperties: *text}
           tags: *textMap
           networkPolicy: *PolicyRequest
@@ -802,7 +846,7 @@ components:
         name: &newName {type: string, pattern: "^[A-Za-z0-9_-]{1,128}$"}
         projectId: {type: string, description: "If given, it must be the token's project"}
         image: {type: string, default: default}
-        runtime: {type: string, description: "The image of this name, or else the default one"}
+        runtime: {type: string, description: "As `image`, for a stock name such as node22"}
         source:
           oneOf:
             - required: [type, snapshotId]
@@ -810,7 +854,7 @@ components:
             - required: [type, url]
               properties: {type: {const: tarball}, url: *text}
             - required: [type, url]
-              properties: {type: {const: git}, url: *text, depth: *number, revision: *text, username: *text, password: *text}
+              properties: {type: {const: git}, url: *text, depth: *number, revision: *text, username: *text, password: *text, submodules: *flag}
     Fork:
       properties: {<<: *settings, name: *newName, image: *text, live: *flag, snapshotId: {type: string, description: "Take the files from this snapshot, and only the settings from the source"}}
     Update:
@@ -836,6 +880,7 @@ components:
         session: *Session
         routes: *Routes
         resumed: *flag
+        imageWarning: {type: string, description: A stock name got another version than it names}
         filesDiscarded: {const: true, description: "It is not persistent, so the last session's changes are gone"}
         recoveredFrom:
           description: The session that this one replaces, because its host was lost
@@ -848,6 +893,13 @@ components:
         persistent: *flag
         autoResume: *flag
         noSudo: *flag
+        start: *text
+        ready: *text
+        readyTimeout: *number
+        wakeOnVisit: *flag
+        stopGracePeriod: *number
+        privatePorts: *ports
+        stoppedByOperator: {const: true, description: No visit wakes it until it has been resumed}
         sealed: {const: true, description: "It belongs to a clean run or an import, and can only be deleted"}
         currentSessionId: *text
         currentSnapshotId: *text
@@ -899,7 +951,12 @@ components:
         networkTransfer: {properties: {ingress: *number, egress: *number}}
     Route:
       required: [url, subdomain, port]
-      properties: {url: *text, subdomain: *text, port: *number}
+      properties:
+        url: *text
+        subdomain: *text
+        port: *number
+        private: {const: true}
+        token: {type: string, description: "A private port's; not shown to a read-only token"}
 
     Snapshot:
       description: The host measured or chose every field.
@@ -947,7 +1004,12 @@ components:
           maxItems: 32
           items:
             required: [snapshotId, path]
-            properties: {snapshotId: *text, path: *text, target: {type: string, description: By default `path`}}
+            properties: {snapshotId: *text, path: *text, target: {type: string, description: By default `path`}, exclude: *patterns}
+        outputs:
+          type: array
+          maxItems: 32
+          items: {required: [path], properties: {path: *text, exclude: *patterns}}
+        digests: {type: boolean, description: Put `hostReceived` in the receipt}
         command: *text
         args: *texts
         cwd: *text

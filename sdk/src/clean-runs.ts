@@ -1,5 +1,7 @@
 /** Clean runs and the files in snapshots: their types, and the decoding of their answers. */
 
+import { createHash } from "node:crypto";
+
 import type { CommandRecord, Envelope } from "./types.js";
 
 export const RECEIPT_TYPE = "urn:firsthand:clean-run";
@@ -10,6 +12,25 @@ export interface Copy {
   path: string;
   /** What it replaces in the clean sandbox. Default: `path`. */
   target?: string;
+  /** Patterns, such as ".venv". The base keeps what it has at those paths. */
+  exclude?: string[];
+}
+
+/** A file, or a directory as a tar archive, to fetch once the command has ended. */
+export interface OutputRequest {
+  /** Absolute, or from the command's directory. */
+  path: string;
+  exclude?: string[];
+}
+
+/** Its bytes are the guest's word. */
+export type Output = { type: "file" | "archive"; bytes: Uint8Array } | { error: string };
+
+/** What the host received. The guest chose those bytes, so nothing says that they are true. */
+export interface Received {
+  /** `sha256:<hex>`. */
+  digest: string;
+  bytes: number;
 }
 
 export interface CleanRunOptions {
@@ -17,6 +38,9 @@ export interface CleanRunOptions {
   snapshotId?: string;
   image?: string;
   copyFrom?: Copy[];
+  outputs?: OutputRequest[];
+  /** Puts `hostReceived` in the receipt. */
+  digests?: boolean;
   command: string;
   args?: string[];
   cwd?: string;
@@ -41,7 +65,7 @@ export interface Receipt {
   owner: string;
   sessionId: string;
   base: { id: string; checksum: string };
-  copies: (Required<Copy> & { checksum: string })[];
+  copies: (Copy & { target: string; checksum: string })[];
   command: {
     name: string;
     args: string[];
@@ -60,6 +84,13 @@ export interface Receipt {
   terminatedBy: "timeout" | "stop" | null;
   /** Submitted code can exit with 0, so score its output and not this. */
   guestReported: { exitCode: number | null };
+  /** Only with `digests`. They have been checked against the bytes that arrived here. */
+  hostReceived?: {
+    stdout: Received;
+    stderr: Received;
+    truncated: boolean;
+    outputs: (OutputRequest & (({ type: "file" | "archive" } & Received) | { digest: null }))[];
+  };
   keyId: string;
 }
 
@@ -67,6 +98,8 @@ export interface CleanRun {
   /** These two are the guest's word. */
   stdout: string;
   stderr: string;
+  /** In the order of the request. */
+  outputs: Output[];
   command: CommandRecord;
   /** Its signature has been checked. */
   receipt: Receipt;
@@ -76,8 +109,44 @@ export interface CleanRun {
 
 export type RunLine =
   | { stream: "stdout" | "stderr"; data: string }
+  | { stream: "output"; index: number; type: "file" | "archive"; data: string }
+  | { stream: "output"; index: number; type: "file" | "archive"; end: true; error?: string }
   | { stream: "error"; data: { code: string; message: string } }
   | { command: CommandRecord; receipt: Envelope };
+
+/** Gathers the lines of a run whose output comes as base64. */
+export class RunResults {
+  readonly #pieces = { stdout: [] as Buffer[], stderr: [] as Buffer[], output: [] as Buffer[] };
+  readonly outputs: Output[] = [];
+
+  add(line: Extract<RunLine, { stream: "stdout" | "stderr" | "output" }>): void {
+    if ("data" in line) {
+      this.#pieces[line.stream].push(Buffer.from(line.data, "base64"));
+      return;
+    }
+    const bytes = Buffer.concat(this.#pieces.output.splice(0));
+    this.outputs.push(line.error ? { error: line.error } : { type: line.type, bytes });
+  }
+
+  text(stream: "stdout" | "stderr"): string {
+    return Buffer.concat(this.#pieces[stream]).toString();
+  }
+
+  /** Only the notice that ends a truncated standard error lies outside the digests. */
+  matches({ stdout, stderr, truncated, outputs }: NonNullable<Receipt["hostReceived"]>): boolean {
+    const digest = (bytes: Uint8Array) =>
+      `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+    const errors = Buffer.concat(this.#pieces.stderr);
+    return (
+      digest(Buffer.concat(this.#pieces.stdout)) === stdout.digest &&
+      digest(truncated ? errors.subarray(0, stderr.bytes) : errors) === stderr.digest &&
+      outputs.length === this.outputs.length &&
+      this.outputs.every(
+        (output, i) => outputs[i]?.digest === ("bytes" in output ? digest(output.bytes) : null),
+      )
+    );
+  }
+}
 
 export interface Change {
   change: "added" | "deleted" | "modified";

@@ -8,6 +8,7 @@ import {
   RECEIPT_TYPE,
   type Receipt,
   type RunLine,
+  RunResults,
   parseChange,
   records,
 } from "./clean-runs.js";
@@ -168,9 +169,9 @@ export class Firsthand {
   async cleanRun(options: CleanRunOptions, keys?: readonly PublicKey[]): Promise<CleanRun> {
     const { stdin, signal, ...fields } = options;
     const input = stdin === undefined ? undefined : Buffer.from(stdin).toString("base64");
-    const body = JSON.stringify({ ...fields, stdin: input });
+    const body = JSON.stringify({ ...fields, stdin: input, outputEncoding: "base64" });
     const response = await this.#send("/v1/runs", { method: "POST", body, signal });
-    const output = { stdout: "", stderr: "" };
+    const results = new RunResults();
     for await (const text of records(response, "\n")) {
       const line = JSON.parse(text) as RunLine;
       if ("receipt" in line) {
@@ -179,12 +180,17 @@ export class Firsthand {
         if (predicateType !== RECEIPT_TYPE || receipt.sessionId !== line.command.sessionId) {
           throw new AttestationError("the receipt is not about this run");
         }
-        return { ...output, command: line.command, receipt, envelope: line.receipt };
+        if (receipt.hostReceived && !results.matches(receipt.hostReceived)) {
+          throw new AttestationError("the output is not what the receipt says the host received");
+        }
+        const text = { stdout: results.text("stdout"), stderr: results.text("stderr") };
+        const { outputs } = results;
+        return { ...text, outputs, command: line.command, receipt, envelope: line.receipt };
       }
       if (line.stream === "error") {
         throw new FirsthandError(response.status, line.data.code, line.data.message);
       }
-      output[line.stream] += line.data;
+      results.add(line);
     }
     throw new Error("Firsthand: the answer ended before the run did");
   }
@@ -199,6 +205,12 @@ export class Firsthand {
     return this.#send(`${snapshotPath(id)}/archive?${query({ path })}`);
   }
 
+  /** The same for a path in a running sandbox, without what the patterns match. */
+  readArchive(sandbox: SandboxHandle, path: string, exclude: string[] = []): Promise<Response> {
+    const body = JSON.stringify({ path, exclude });
+    return this.#send(`${sessionPath(sandbox)}/fs/archive`, { method: "POST", body });
+  }
+
   /** The paths at which a snapshot differs from an earlier disk, as a reader reports them. */
   async diffSnapshot(id: string, options: DiffOptions = {}): Promise<Change[]> {
     const response = await this.#send(`${snapshotPath(id)}/diff?${query(options)}`);
@@ -207,7 +219,7 @@ export class Firsthand {
     return changes;
   }
 
-  /** Has a guest unpack a plain or gzipped tar archive, and keeps its disk as a snapshot. */
+  /** Has a guest unpack a tar archive, and keeps its disk as a snapshot. */
   async importSnapshot(
     archive: Uint8Array | Blob,
     options: ImportOptions = {},

@@ -6,7 +6,10 @@ export type {
   Copy,
   DiffOptions,
   ImportOptions,
+  Output,
+  OutputRequest,
   Receipt,
+  Received,
 } from "./clean-runs.js";
 export { Firsthand, FirsthandError, domain } from "./firsthand.js";
 export type { FirsthandOptions, SandboxOptions } from "./firsthand.js";

@@ -14,6 +14,7 @@ api_sources = files(
   'operator/metrics_route.c',
   'operator/operator.c',
   'operator/project_routes.c',
+  'operator/sandbox_routes.c',
   'paging.c',
   'placements.c',
   'request_meters.c',
@@ -40,6 +41,7 @@ api_sources = files(
   'vercel/snapshot_import_route.c',
   'vercel/snapshot_routes.c',
   'vercel/snapshot_tree_route.c',
+  'vercel/stock_images.c',
   'vercel/telemetry_route.c',
   'vercel/vercel.c',
 )

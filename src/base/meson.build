@@ -1,10 +1,12 @@
 base_sources = files(
+  'account.c',
   'base64.c',
   'buf.c',
   'clock.c',
   'clock_guard.c',
   'confine.c',
   'err.c',
+  'exclusions.c',
   'fields.c',
   'file.c',
   'hex.c',

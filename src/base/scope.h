@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -52,6 +53,9 @@ static inline void memory_drop(void *pointer)
         if (*owner)                                                                                \
             release(*owner);                                                                       \
     }
+
+DEFINE_DROP(FILE *, fclose)
+#define AUTO_FILE AUTO(fclose_drop)
 
 static inline pthread_mutex_t *mutex_hold(pthread_mutex_t *mutex)
 {

@@ -28,6 +28,7 @@ static int check_config(const json_t *config, struct err *e)
         {"env", FIELD_TEXT_MAP, .max = ENV_MAX_VARIABLES},
         {"user", FIELD_TEXT, .max = 255},
         {"workdir", FIELD_TEXT, .max = CWD_SIZE - 1},
+        {"provides", FIELD_TEXT_MAP, .max = 16},
         {0},
     };
     const char *workdir = json_text(config, "workdir");
@@ -96,6 +97,29 @@ int image_find(struct service *service, const char *name, struct image_row *out,
 {
     return row_find(service->db, &image_table, "WHERE name = $1 AND name <> ''",
                     DB_ARGS(DB_STR(name)), out, e);
+}
+
+const char *image_provided_version(const struct image_row *image, const char *tool)
+{
+    return json_text(json_object_get(image->config, "provides"), tool);
+}
+
+/* The default image comes first, and then the newest. */
+int image_find_for_alias(struct service *service, const struct image_alias *alias,
+                         struct image_row *out, struct err *e)
+{
+    AUTO_ROWS struct rows images = {0};
+    if (*alias->version && rows_select(service->db, &image_table,
+                                       "WHERE name <> '' AND config LIKE '%\"provides\"%'"
+                                       " ORDER BY name = $1 DESC, created_at DESC",
+                                       DB_ARGS(DB_STR(DEFAULT_IMAGE)), &images, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < images.count; i++) {
+        const struct image_row *image = rows_at(&images, i);
+        if (text_equal(image_provided_version(image, alias->tool), alias->version))
+            return image_find(service, image->name, out, e);
+    }
+    return image_find(service, DEFAULT_IMAGE, out, e);
 }
 
 static int release_name(struct service *service, const char *name, struct err *e)

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "cleanrun/plan.h"
+#include "guest/result_file.h"
 
 enum { LOOK_EVERY_MS = 250 };
 
@@ -60,13 +60,14 @@ static int pump(struct stream *from, struct stream *to, struct copy_budget *left
     return stream_await_end(to, NULL, left->deadline, e);
 }
 
-int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
+int carry(struct guest *reader, const struct copy *copy, struct guest *sandbox,
           struct copy_budget *left, struct err *e)
 {
     AUTO_STREAM struct stream *from = NULL, *to = NULL;
-    if (open_builtin(reader, "disk-pack", OPEN_WITH_OUTPUT, json_pack("[ss]", path, "."), &from,
-                     e) < 0 ||
-        open_builtin(sandbox, "place", OPEN_WITH_INPUT, json_pack("[s]", target), &to, e) < 0)
+    if (open_builtin(reader, "disk-pack", OPEN_WITH_OUTPUT,
+                     args_with_exclusions(copy->path, ".", copy->exclude), &from, e) < 0 ||
+        open_builtin(sandbox, "place", OPEN_WITH_INPUT,
+                     args_with_exclusions(copy->target, copy->path, copy->exclude), &to, e) < 0)
         return err_code(e);
     int result = pump(from, to, left, e);
     if (result == -EAGAIN)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "guest/guest.h"
+#include "cleanrun/plan.h"
 
 /* What is left for all of a run's copies. */
 struct copy_budget {
@@ -14,6 +14,6 @@ struct copy_budget {
     int64_t deadline; /* on the steady clock */
 };
 
-/* Copies `path` to `target`. Refuses with REFUSED_COPY_FAILED. */
-int carry(struct guest *reader, const char *path, struct guest *sandbox, const char *target,
+/* Refuses with REFUSED_COPY_FAILED. */
+int carry(struct guest *reader, const struct copy *copy, struct guest *sandbox,
           struct copy_budget *left, struct err *e);

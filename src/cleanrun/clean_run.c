@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "catalog/snapshots.h"
 #include "cleanrun/carry.h"
+#include "cleanrun/outputs.h"
 #include "cleanrun/receipt.h"
 #include "sandbox/access.h"
 #include "sandbox/exclusive.h"
@@ -16,6 +17,8 @@ struct clean_run {
     struct exclusive_sandbox sandbox;
     struct command_view *command;
     uint64_t events_seen;
+    bool has_ended; /* the command has, and all of its output is sent */
+    struct output_reading outputs;
 };
 
 /* This runs before anything starts, so that a wrong id costs no sandbox. */
@@ -58,8 +61,8 @@ static int copy_from_snapshot(struct clean_run *run, size_t first, struct copy_b
         const struct copy *copy = &run->plan.copies[i];
         if (!text_equal(copy->snapshot, id))
             continue;
-        if (carry(snapshot_reader_guest(reader), copy->path, session_guest(run->sandbox.session),
-                  copy->target, left, e) < 0)
+        if (carry(snapshot_reader_guest(reader), copy, session_guest(run->sandbox.session), left,
+                  e) < 0)
             return err_wrap(e, "copying %.100s from %s", copy->path, id);
         run->facts.copied[i] = source.record;
     }
@@ -99,6 +102,7 @@ int clean_run_start(struct service *service, const char *project, struct run_pla
 
 static void remove_sandbox(struct clean_run *run)
 {
+    outputs_close(&run->outputs);
     if (run->command)
         command_view_close(TAKE(run->command));
     exclusive_close(&run->sandbox);
@@ -111,8 +115,8 @@ void clean_run_close(struct clean_run *run)
     free(run);
 }
 
-int clean_run_read_output(struct clean_run *run, struct output_format format, struct hearsay *lines,
-                          int64_t deadline, struct err *e)
+static int read_command(struct clean_run *run, struct output_format format, struct hearsay *lines,
+                        int64_t deadline, struct err *e)
 {
     struct stream *stream = command_stream(run->command);
     if (run->plan.command.attach_stdin) {
@@ -129,6 +133,38 @@ int clean_run_read_output(struct clean_run *run, struct output_format format, st
     return more;
 }
 
+int clean_run_read_output(struct clean_run *run, struct output_format format, struct hearsay *lines,
+                          int64_t deadline, struct err *e)
+{
+    if (!run->has_ended) {
+        int more = read_command(run, format, lines, deadline, e);
+        if (more != 0)
+            return more;
+        run->has_ended = true;
+    }
+    int more = outputs_read(&run->outputs, session_guest(run->sandbox.session), &run->plan, lines,
+                            deadline, e);
+    return more == -EAGAIN && hearsay_length(lines) ? 1 : more;
+}
+
+const char *clean_run_image_warning(const struct clean_run *run)
+{
+    return run->sandbox.view.image_warning;
+}
+
+static int describe_received(struct clean_run *run, const struct command_status *status,
+                             json_t **out, struct err *e)
+{
+    struct received streams[2] = {0};
+    int result = command_digest_output(run->command, streams, e);
+    *out = json_pack("{so so sb sO}", "stdout", received_describe(&streams[0]), "stderr",
+                     received_describe(&streams[1]), "truncated",
+                     status->truncation != NOT_TRUNCATED, "outputs", run->outputs.received);
+    received_free(&streams[0]);
+    received_free(&streams[1]);
+    return result < 0 || *out ? result : err_no_memory(e);
+}
+
 struct command_view *clean_run_command(const struct clean_run *run)
 {
     return run->command;
@@ -141,8 +177,11 @@ int clean_run_conclude(struct clean_run *run, json_t **receipt, struct err *e)
     if (command_get_status(run->command, &status, e) < 0 ||
         command_refuse_if_lost(&status, e) < 0 || command_get_facts(run->command, &command, e) < 0)
         return err_code(e);
-    const struct receipt_subject subject = {&run->plan, &run->facts, &run->sandbox.view, &command,
-                                            &status};
+    AUTO_JSON json_t *received = NULL;
+    if (run->plan.wants_digests && describe_received(run, &status, &received, e) < 0)
+        return err_code(e);
+    const struct receipt_subject subject = {&run->plan, &run->facts, &run->sandbox.view,
+                                            &command,   &status,     received};
     if (receipt_sign(run->service, &subject, receipt, e) < 0)
         return err_code(e);
     /* The sandbox goes before the client hears of the end, so that the next run finds room. */

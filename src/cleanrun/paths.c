@@ -31,6 +31,19 @@ int path_check(const char *path, const char *field, struct err *e)
     return 0;
 }
 
+int patterns_check(const json_t *patterns, struct err *e)
+{
+    if (json_array_size(patterns) > EXCLUSIONS_MAX)
+        return err_bad_request(e, "`exclude` may have %d patterns", EXCLUSIONS_MAX);
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        size_t length = json_string_length(json_array_get(patterns, i));
+        if (length == 0 || length > EXCLUSION_MAX_BYTES)
+            return err_bad_request(e, "each pattern in `exclude` must be a text of 1 to %d bytes",
+                                   EXCLUSION_MAX_BYTES);
+    }
+    return 0;
+}
+
 static bool lies_within(const char *inner, const char *outer)
 {
     const char *rest = text_after(inner, outer);

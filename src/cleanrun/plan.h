@@ -7,13 +7,23 @@
 #include "sandbox/spec.h"
 
 #define PLAN_MAX_COPIES 32
+#define PLAN_MAX_OUTPUTS 32
 #define PLAN_MAX_INPUT MIB
-/* For all of a run's copies together. Clients wait five minutes for a reply's headers. */
+/*
+ * These hold for all of a run's copies together, and again for its outputs. Clients wait five
+ * minutes for a reply's headers.
+ */
 #define PLAN_COPY_TIME_MS (4 * MINUTE_MS)
 #define PLAN_COPY_BYTES (4 * GIB)
 
 struct copy {
     const char *snapshot, *path, *target;
+    const json_t *exclude; /* a list of patterns, or NULL */
+};
+
+struct run_output {
+    const char *path; /* absolute, or from the command's directory */
+    const json_t *exclude;
 };
 
 struct run_plan {
@@ -21,6 +31,9 @@ struct run_plan {
     struct sandbox_spec sandbox; /* its texts are needed only until the run has started */
     struct copy copies[PLAN_MAX_COPIES];
     size_t copy_count;
+    struct run_output outputs[PLAN_MAX_OUTPUTS];
+    size_t output_count;
+    bool wants_digests;
     struct command_spec command;
     struct buf input;
     bool as_base64;

@@ -53,9 +53,10 @@ static json_t *describe_copies(const struct run_plan *plan, const struct run_fac
     AUTO_JSON json_t *copies = json_array();
     for (size_t i = 0; i < plan->copy_count; i++) {
         char checksum[CHECKSUM_SIZE];
-        json_t *copy = json_pack("{ss ss ss ss}", "snapshotId", facts->copied[i].id, "checksum",
+        json_t *copy = json_pack("{ss ss ss ss sO*}", "snapshotId", facts->copied[i].id, "checksum",
                                  record_checksum(checksum, &facts->copied[i].root), "path",
-                                 plan->copies[i].path, "target", plan->copies[i].target);
+                                 plan->copies[i].path, "target", plan->copies[i].target, "exclude",
+                                 plan->copies[i].exclude);
         if (json_array_append_new(copies, copy) < 0)
             return NULL;
     }
@@ -81,7 +82,7 @@ static json_t *describe_run(struct service *service, const struct receipt_subjec
     /* clang-format off */
     return json_pack(
         "{si ss ss s{ss ss} so s{ss sO ss sO sb ss?} s{sI sI sI} s{so sb} s{ss sb}"
-        " sI sI sI ss? s{so?} ss}",
+        " sI sI sI ss? s{so?} sO* ss}",
         "formatVersion", RECEIPT_VERSION,
         "owner", session->project_id,
         "sessionId", session->id,
@@ -103,6 +104,7 @@ static json_t *describe_run(struct service *service, const struct receipt_subjec
         "endedAt", (json_int_t)command->started_at + (json_int_t)run->status->duration_ms,
         "terminatedBy", exited ? NULL : causes[run->status->cause],
         "guestReported", "exitCode", exited ? json_integer(run->status->reported_exit_code) : NULL,
+        "hostReceived", run->received,
         "keyId", key_id);
     /* clang-format on */
 }

@@ -2,8 +2,9 @@
  * receipt.h: what the host signs about a clean run. docs/clean-runs.md gives the format.
  *
  * Trust: checksums come from signed records, limits from the session that the host started, and
- *        the rest from the request. The one value of the guest's, its exit code, stands apart under
- *        "guestReported". A receipt goes to the tenant, and is stored nowhere.
+ *        the rest from the request. The guest's exit code stands apart under "guestReported",
+ *        and digests of the bytes that it chose under "hostReceived". A receipt goes to the
+ *        tenant, and is stored nowhere.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct receipt_subject {
     const struct sandbox_view *sandbox;
     const struct command_facts *command;
     const struct command_status *status;
+    json_t *received; /* NULL unless digests were asked for */
 };
 
 /* `out` is a DSSE envelope. */

@@ -12,6 +12,7 @@
 #include "client/capacity.h"
 #include "client/download.h"
 #include "client/remote_command.h"
+#include "client/run_outputs.h"
 #include "client/settings.h"
 #include "command/interrupt.h"
 
@@ -19,7 +20,26 @@
 
 bool clean_run_is_asked_for(const struct call *call)
 {
-    return call_has(call, "copy-from") || call_has(call, "receipt") || call_has(call, "input");
+    return call_has(call, "copy-from") || call_has(call, "receipt") || call_has(call, "input") ||
+           call_has(call, "output") || call_has(call, "digests") || call_has(call, "exclude");
+}
+
+static int check_flags(const struct call *call, struct err *e)
+{
+    static const char *const lasting[] = {"private-port",  "start",         "ready",
+                                          "ready-timeout", "wake-on-visit", "stop-grace"};
+    if (call->operand_count > 0 || call_has(call, "port"))
+        return err_wrong_call(e,
+                              "nothing can reach a clean run, so it takes no NAME and no --port");
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
+        if (call_has(call, lasting[i]))
+            return err_wrong_call(e, "a clean run is one command, so it takes no --%s", lasting[i]);
+    }
+    if (call_has(call, "exclude") && !call_has(call, "copy-from") && !call_has(call, "output"))
+        return err_wrong_call(e, "--exclude applies to --copy-from and --output; give one of them");
+    if (call_has(call, "digests") && !call_has(call, "receipt") && !call_has(call, "json"))
+        return err_wrong_call(e, "the digests are in the receipt, so add --receipt or --json");
+    return 0;
 }
 
 static json_t *without_final_slashes(const char *path, size_t length)
@@ -65,10 +85,8 @@ static int read_input(const char *file, json_t *request, struct err *e)
 static int read_request(const struct call *call, json_t **out, struct err *e)
 {
     AUTO_JSON json_t *request = NULL, *settings = NULL, *copies = json_array();
-    if (call->operand_count > 0 || call_has(call, "port"))
-        return err_wrong_call(e,
-                              "nothing can reach a clean run, so it takes no NAME and no --port");
-    if (remote_command_read(call, &request, e) < 0 || settings_read(call, NULL, &settings, e) < 0 ||
+    if (check_flags(call, e) < 0 || remote_command_read(call, &request, e) < 0 ||
+        settings_read(call, NULL, &settings, e) < 0 ||
         settings_read_text(call, "snapshot", request, "snapshotId", e) < 0)
         return err_code(e);
     /* A clean run's sandbox is never kept and never resumes, whatever the flags say. */
@@ -78,13 +96,16 @@ static int read_request(const struct call *call, json_t **out, struct err *e)
 
     const char *word;
     for (size_t i = 0; (word = call_value_at(call, "copy-from", i)); i++) {
-        if (read_copy(word, copies, e) < 0)
+        if (read_copy(word, copies, e) < 0 ||
+            settings_read_exclusions(call, json_array_get(copies, i), e) < 0)
             return err_code(e);
     }
     if (json_object_update(request, settings) < 0 ||
-        json_object_set(request, "copyFrom", copies) < 0)
+        json_object_set(request, "copyFrom", copies) < 0 ||
+        (call_has(call, "digests") && json_object_set_new(request, "digests", json_true()) < 0))
         return err_no_memory(e);
-    if (call_has(call, "input") && read_input(call_value(call, "input"), request, e) < 0)
+    if (run_outputs_request(call, request, e) < 0 ||
+        (call_has(call, "input") && read_input(call_value(call, "input"), request, e) < 0))
         return err_code(e);
     *out = TAKE(request);
     return 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/exclusions.h"
 #include "base/id.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -96,6 +97,12 @@ static int spool(const char *source, struct err *e)
 static int copy_in(const struct call *call, const char *source, struct remote_place *to,
                    struct err *e)
 {
+    const char *excluded[EXCLUSIONS_MAX + 1];
+    for (size_t i = 0; (excluded[i] = call_value_at(call, "exclude", i)); i++) {
+        if (i == EXCLUSIONS_MAX || !*excluded[i] || strlen(excluded[i]) > EXCLUSION_MAX_BYTES)
+            return err_wrong_call(e, "--exclude takes up to %d patterns of 1 to %d bytes",
+                                  EXCLUSIONS_MAX, EXCLUSION_MAX_BYTES);
+    }
     struct stat about = {0};
     bool is_stdin = text_equal(source, "-");
     if (!is_stdin && stat(source, &about) < 0)
@@ -121,43 +128,67 @@ static int copy_in(const struct call *call, const char *source, struct remote_pl
     if (buf_check(&target, e) < 0)
         return err_code(e);
     return upload_tree(to->client, envelope_session_id(to->envelope),
-                       is_stream ? held_path : source, target.bytes, e);
+                       is_stream ? held_path : source, target.bytes, excluded, e);
 }
 
-static int explain_download_failure(const struct remote_place *from, struct err *e)
+static int unpack_in(const struct call *call, const char *archive, struct remote_place *to,
+                     struct err *e)
 {
-    if (!strstr(e->text, "Is a directory"))
+    char header[PATH_MAX + 16];
+    if (call_has(call, "exclude"))
+        return err_wrong_call(e, "an archive is unpacked whole, so --exclude does not apply");
+    if (strpbrk(to->path, "\r\n") || !TEXT_FORMAT(header, "x-cwd: %s", *to->path ? to->path : "."))
+        return err_wrong_call(e, "the directory's path is too long, or holds a line break");
+    if (remote_open(call, to, e) < 0)
+        return err_code(e);
+    const char *path =
+        API_PATH("/v2/sandboxes/sessions/%s/fs/write", envelope_session_id(to->envelope));
+    return upload_archive(to->client, archive, path, header, NULL, e);
+}
+
+static int explain_download_failure(const struct remote_place *from, bool as_tar, struct err *e)
+{
+    if (strstr(e->text, "Is a directory"))
+        return err_set(
+            e, e->code,
+            "%s\nAdd --tar to fetch it as an archive, or: firsthand exec %s -- tar -c %s", e->text,
+            from->name, from->path);
+    if (!as_tar || e->code != -ECONNRESET)
         return err_code(e);
     return err_set(e, e->code,
-                   "%s\nFetch it as an archive: firsthand exec %s -- tar -c %s > FILE.tar", e->text,
-                   from->name, from->path);
+                   "the sandbox gave up part of the way through %s\nA file in it may be unreadable "
+                   "to the default user, or have shrunk meanwhile. --exclude leaves one out.",
+                   from->path);
 }
 
 static int copy_out(const struct call *call, struct remote_place *from, const char *target,
                     struct err *e)
 {
+    bool as_tar = call_has(call, "tar");
     AUTO_BUF struct buf path = {0};
-    struct stat about;
-    buf_add_text(&path, target);
-    if (text_ends_with(target, "/") || (stat(target, &about) == 0 && S_ISDIR(about.st_mode)))
-        add_last_part(&path, from->path);
-
     AUTO_JSON json_t *remote_path = NULL;
     AUTO(download_close) struct client_download download = {.file.fd = -1};
-    if (buf_check(&path, e) < 0 || argument_to_json(from->path, "the path", &remote_path, e) < 0 ||
+    if (!as_tar && call_has(call, "exclude"))
+        return err_wrong_call(e, "--exclude is for a directory, so add --tar");
+    if (download_name(target, from->path, as_tar, &path, e) < 0 ||
+        argument_to_json(as_tar && !*from->path ? "." : from->path, "the path", &remote_path, e) <
+            0)
+        return err_code(e);
+    AUTO_JSON json_t *body = json_pack("{s:O}", "path", remote_path);
+    if (settings_read_exclusions(call, body, e) < 0 ||
         download_file_open(&download.file, path.bytes, e) < 0 || remote_open(call, from, e) < 0)
         return err_code(e);
     if (!download.file.in_place)
         download.progress = progress_start("Downloading", PROGRESS_BYTES, 0);
-    AUTO_JSON json_t *body = json_pack("{s:O}", "path", remote_path);
-    struct client_request request = {
-        .method = "POST",
-        .path = API_PATH("/v2/sandboxes/sessions/%s/fs/read", envelope_session_id(from->envelope)),
-        .body = body,
-        .state = &download,
-        .receive = download_receive};
+    struct client_request request = {.method = "POST",
+                                     .path = API_PATH("/v2/sandboxes/sessions/%s/fs/%s",
+                                                      envelope_session_id(from->envelope),
+                                                      as_tar ? "archive" : "read"),
+                                     .body = body,
+                                     .state = &download,
+                                     .receive = download_receive};
     if (client_perform(from->client, &request, NULL, e) < 0)
-        return explain_download_failure(from, e);
+        return explain_download_failure(from, as_tar, e);
     return download_file_commit(&download.file, e);
 }
 
@@ -168,22 +199,29 @@ static int copy(const struct call *call, struct err *e)
     if (from_remote == parse_remote(call->operands[1], &to))
         return err_wrong_call(e, "exactly one of the two must be in a sandbox, as NAME:PATH\n"
                                  "Put ./ before a local name that holds a colon.");
-    return from_remote ? copy_out(call, &from, call->operands[1], e)
-                       : copy_in(call, call->operands[0], &to, e);
+    if (from_remote)
+        return copy_out(call, &from, call->operands[1], e);
+    return (call_has(call, "tar") ? unpack_in : copy_in)(call, call->operands[0], &to, e);
 }
+
+static const struct flag copy_flags[] = {
+    {"tar", .help = "the local side is a tar archive, and PATH may be a directory"},
+    FLAG_EXCLUDE,
+    {0},
+};
 
 static const struct command copy_commands[] = {
     {
         .name = "cp",
         .operands = "SOURCE TARGET",
-        .summary = "Copy a file or a directory into a sandbox, or a file out of one",
+        .summary = "Copy a file or a directory into a sandbox, or out of one",
         .details =
             "One of the two is NAME:PATH, where a relative PATH starts at the sandbox's\n"
             "working directory. The other is a local path, or - for standard input or output.\n"
             "If TARGET is a directory, the copy goes inside it.\n\n"
             "A download writes only the one file that you name, so a sandbox cannot choose\n"
-            "names on your machine. For a directory, use `firsthand exec NAME -- tar -c DIR`.",
-        .flags = {tenant_flags},
+            "names on your machine. A directory comes out as an archive, with --tar.",
+        .flags = {copy_flags, tenant_flags},
         .min_operands = 2,
         .max_operands = 2,
         .run = copy,

@@ -28,6 +28,12 @@ static int check_guest_kernel(struct err *e)
     return guest_kernel_find(&kernel, e);
 }
 
+static int check_guest_modules(struct err *e)
+{
+    struct guest_kernel kernel;
+    return guest_kernel_find(&kernel, e) < 0 ? err_code(e) : guest_kernel_check_modules(&kernel, e);
+}
+
 static int check_qemu_confinement(struct err *e)
 {
     if (geteuid() == 0)
@@ -62,12 +68,14 @@ static const struct doctor_check {
      "root, an OCI runtime, loop devices and cgroups are available"},
     {"qemu", host_check_vm, "vm", true, "it is installed"},
     {"guest kernel", check_guest_kernel, "vm", true, "it is prepared"},
+    {"guest modules", check_guest_modules, "vm", false, "Docker and FUSE can work in microVMs"},
     {"kvm", host_check_kvm, "vm", false, "microVMs run on the hardware"},
     {"qemu confinement", check_qemu_confinement, "vm", false,
      "QEMU gets a uid, namespaces and a cgroup of its own"},
     {"landlock", host_check_landlock, NULL, false,
      "disk servers and QEMU see only their own files"},
     {"network", network_probe, NULL, false, "sandboxes can have a network, with policies"},
+    {"ping", host_check_ping, NULL, false, "sandboxes with a network can ping"},
     {"image import", check_mke2fs, NULL, false, "images' disks can be formatted"},
     {"image pull", check_skopeo, NULL, false, "images can be pulled from registries"},
 };

@@ -58,6 +58,10 @@ static const struct flag run_flags[] = {
     FLAG_SNAPSHOT,
     {"copy-from", "ID:PATH[:TARGET]", .help = "take this path from that snapshot (repeatable)",
      .repeatable = true},
+    {"output", "PATH[:FILE]", .help = "fetch this afterwards; a directory as a tar (repeatable)",
+     .repeatable = true},
+    FLAG_EXCLUDE,
+    {"digests", .help = "put digests of the output and of those files in the receipt"},
     {"receipt", "FILE", .help = "write a clean run's signed receipt there"},
     {"input", "FILE", .help = "a clean run's standard input; - for ours"},
     FLAG_WORKDIR,
@@ -90,9 +94,10 @@ static const struct command exec_commands[] = {
         .details =
             "Afterwards the sandbox is removed; with a NAME it is stopped and "
             "kept.\n\n" ABOUT_STATUS "\n\n"
-            "With --copy-from, --receipt or --input it is a clean run: only the named paths\n"
-            "come from other snapshots, nothing else can reach the sandbox, --timeout bounds\n"
-            "the command, and the host signs a receipt. Ctrl-C ends such a run at once.",
+            "With --copy-from, --output, --receipt or --input it is a clean run: only the\n"
+            "named paths come from other snapshots, nothing else can reach the sandbox,\n"
+            "--timeout bounds the command, and the host signs a receipt. Ctrl-C ends such a\n"
+            "run at once.",
         .flags = {run_flags, settings_flags, tenant_flags},
         .max_operands = 1,
         .runs_program = true,

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/account.h"
 #include "base/text.h"
 #include "catalog/images.h"
 #include "client/client.h"
@@ -29,6 +30,7 @@ static const struct column image_columns[] = {
     {"user", "config.user", CELL_PLAIN},
     {"workdir", "config.workdir", CELL_PLAIN},
     {"env", "config.env", CELL_PLAIN},
+    {"provides", "config.provides", CELL_PLAIN},
     {0},
 };
 
@@ -88,11 +90,12 @@ static int advance_writing(void *stages, uint64_t bytes, struct err *e)
 
 static int read_overrides(const struct call *call, json_t *config, struct err *e)
 {
-    static const char *const settings[] = {"user", "workdir"};
+    static const char *const settings[] = {"user", "workdir"}, *const maps[] = {"env", "provides"};
     const char *value;
-    for (size_t i = 0; (value = call_value_at(call, "env", i)); i++)
-        if (image_config_set_env(config, value, e) < 0)
-            return err_wrap(e, "--env");
+    for (const char *const *map = maps; map < maps + COUNT_OF(maps); map++)
+        for (size_t i = 0; (value = call_value_at(call, *map, i)); i++)
+            if (image_config_assign(config, *map, value, e) < 0)
+                return err_wrap(e, "--%s", *map);
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         if ((value = call_value(call, settings[i])) &&
             json_object_set_new(config, settings[i], json_string(value)) < 0)
@@ -191,6 +194,7 @@ static int add_image(const struct call *call, image_maker *make, struct err *e)
         .source = call->operands[call->operand_count - 1],
         .disk_size = IMAGE_DISK_DEFAULT,
         .overrides = overrides,
+        .keeps_ids = call_has(call, "keep-ids"),
         .reading = {&stages, advance_reading},
         .writing = {&stages, advance_writing},
     };
@@ -202,6 +206,11 @@ static int add_image(const struct call *call, image_maker *make, struct err *e)
         make(call, &recipe, &image, e) < 0)
         return err_code(e);
     stages_end(&stages);
+    if (image.folded.count)
+        print_notice("warning: a container has no user or group id above %u, so higher ones are "
+                     "folded, such as %u to %u (%zu in all). --keep-ids leaves them, for VMs.",
+                     ACCOUNT_MAX_ID, image.folded.example, account_fold_id(image.folded.example),
+                     image.folded.count);
     if (upload(client, call->operands[0], &image, &reply, e) < 0)
         return err_code(e);
     return print_result(call, image_columns, json_object_get(reply, "image"), e);
@@ -246,6 +255,9 @@ static const struct flag image_flags[] = {
      .repeatable = true},
     {"user", "USER[:GROUP]", .help = "who runs commands, by name or number"},
     {"workdir", "DIR", .help = "where commands start; made if it is missing"},
+    {"provides", "TOOL=VERSION", .help = "answer to stock names, such as node=22 (repeatable)",
+     .repeatable = true},
+    {"keep-ids", .help = "do not fold ids above 65,535, which only a VM can use"},
     FLAG_JSON,
     {0},
 };

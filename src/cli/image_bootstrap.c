@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "api/vercel/stock_images.h"
 #include "base/buf.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -28,13 +29,24 @@ static void add_word(struct buf *words, const char *word)
 
 static int bootstrap(const struct call *call, struct err *e)
 {
-    static const char *const valued[] = {"--disk-size", "--data-dir"};
+    static const char *const valued[] = {"--disk-size", "--data-dir", "--node", "--python"};
     static const char *const switches[] = {"--busybox", "--json"};
     char program[PATH_MAX], script[PATH_MAX];
     AUTO_BUF struct buf words = {0};
     if (process_own_path(program, e) < 0 || find_script(program, script, e) < 0)
         return err_code(e);
     add_word(&words, script);
+    /* A stock name says which version it needs. A flag comes later, and so overrides that. */
+    const struct image_alias alias = stock_image_alias(call->operands[0]);
+    if (*alias.version) {
+        add_word(&words, text_equal(alias.tool, "node") ? "--node" : "--python");
+        add_word(&words, alias.version);
+    }
+    const char *package;
+    for (size_t i = 0; (package = call_value_at(call, "package", i)); i++) {
+        add_word(&words, "--package");
+        add_word(&words, package);
+    }
     if (call->operand_count > 0) {
         add_word(&words, "--name");
         add_word(&words, call->operands[0]);
@@ -60,6 +72,10 @@ static int bootstrap(const struct call *call, struct err *e)
 
 static const struct flag bootstrap_flags[] = {
     {"busybox", .help = "only BusyBox, which needs no network"},
+    {"node", "VERSION", .help = "Node's major version (default 24)"},
+    {"python", "VERSION", .help = "Python's version (default 3.13)"},
+    {"package", "NAME", .help = "add a Debian package, such as docker.io (repeatable)",
+     .repeatable = true},
     {"disk-size", "SIZE", .help = "the size of each sandbox's disk (default 32G)"},
     FLAG_DATA_DIR,
     FLAG_JSON,
@@ -71,7 +87,8 @@ static const struct command bootstrap_commands[] = {
      .operands = "[NAME]",
      .summary = "Build and add the default image: Debian with Node, Python and gcc",
      .details = "It is named \"default\" unless NAME is given. mmdebstrap builds it from a Debian\n"
-                "mirror, which takes a minute or two.",
+                "mirror, which takes a minute or two. A stock name such as node22 or\n"
+                "vercel/sandbox/python:3.14 gets that version.",
      .flags = {bootstrap_flags},
      .max_operands = 1,
      .run = bootstrap},

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/fork_batch.h"
 #include "client/capacity.h"
+#include "client/operator.h"
 #include "client/settings.h"
 #include "client/tenant.h"
 #include "command/output.h"
@@ -28,6 +29,10 @@ static const struct column detail_columns[] = {
     {"allowed domains", "networkPolicy.allowedDomains", CELL_PLAIN},
     {"allowed ranges", "networkPolicy.allowedCIDRs", CELL_PLAIN},
     {"denied ranges", "networkPolicy.deniedCIDRs", CELL_PLAIN},
+    {"start", "start", CELL_PLAIN},
+    {"ready", "ready", CELL_PLAIN},
+    {"wakes on visit", "wakeOnVisit", CELL_PLAIN},
+    {"stop grace", "stopGracePeriod", CELL_DURATION},
     {"tags", "tags", CELL_PLAIN},
     {"created", "createdAt", CELL_TIME},
     {"snapshot", "currentSnapshotId", CELL_PLAIN},
@@ -74,6 +79,7 @@ static int fork_sandbox(const struct call *call, struct err *e)
     do
         result = tenant_call_slow(client, "Forking", "POST", path, settings, &envelope, e);
     while (capacity_await(&wait, client, result));
+    warn_of_image(envelope);
     return result < 0 ? result : print_new(call, envelope, e);
 }
 
@@ -138,9 +144,17 @@ static int stop_one(const struct call *call, struct client *client, const char *
     return 0;
 }
 
+static int stop_as_operator(const struct call *call, struct client *unused, const char *name,
+                            json_t **record, struct err *e)
+{
+    const char *path =
+        API_PATH("/operator/projects/%s/sandboxes/%s/stop", call_value(call, "project"), name);
+    return operator_call(call, "POST", path, NULL, record, e);
+}
+
 static int stop_sandboxes(const struct call *call, struct err *e)
 {
-    return tenant_each_operand(call, stop_one, e);
+    return tenant_each_operand(call, call_has(call, "project") ? stop_as_operator : stop_one, e);
 }
 
 static int remove_one(const struct call *call, struct client *client, const char *name,
@@ -186,6 +200,11 @@ static const struct flag fork_flags[] = {
     {0},
 };
 static const struct flag list_flags[] = {FLAG_TAG_FILTER, FLAG_JSON, {0}};
+static const struct flag stop_flags[] = {
+    {"project", "PROJECT", .help = "as the operator, in this project"},
+    FLAG_JSON,
+    {0},
+};
 static const struct flag remove_flags[] = {
     FLAG_TAG_FILTER,
     {"snapshots", .help = "also delete their snapshots that no other sandbox uses"},
@@ -240,8 +259,10 @@ static const struct command sandbox_commands[] = {
         .name = "stop",
         .operands = "NAME...",
         .summary = "Stop sandboxes, keeping their files",
-        .details = "One that was created with --ephemeral loses its files.",
-        .flags = {json_flags, tenant_flags},
+        .details = "One that was created with --ephemeral loses its files.\n\n"
+                   "With --project the operator stops a tenant's sandboxes, and no visit wakes\n"
+                   "them until that tenant has resumed them.",
+        .flags = {stop_flags, tenant_flags},
         .min_operands = 1,
         .max_operands = ANY_NUMBER,
         .run = stop_sandboxes,

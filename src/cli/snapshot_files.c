@@ -1,7 +1,5 @@
 /* The commands on the files in a snapshot: out of one, into one, and what changed. */
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/id.h"
 #include "base/text.h"
@@ -9,6 +7,7 @@
 #include "client/download.h"
 #include "client/settings.h"
 #include "client/tenant.h"
+#include "client/upload.h"
 #include "command/output.h"
 #include "command/progress.h"
 
@@ -39,36 +38,41 @@ static int explain_truncation(const struct snapshot_path *place, struct err *e)
                    place->path);
 }
 
-static int name_target(const struct snapshot_path *from, const char *target, bool as_tar,
-                       struct buf *out, struct err *e)
+/* Adds "&key=value", escaped, unless the value is NULL. */
+static void add_to_query(struct buf *path, const char *key, const char *value)
 {
-    struct stat about;
-    const char *name = strrchr(from->path, '/') + 1;
-    buf_add_text(out, target);
-    if (text_ends_with(target, "/") || (stat(target, &about) == 0 && S_ISDIR(about.st_mode)))
-        buf_format(out, "/%s%s", *name ? name : from->id, as_tar ? ".tar" : "");
-    return buf_check(out, e);
+    const char *pair = value ? API_PATH("%s=%s", key, value) : "";
+    path->failed |= !pair;
+    if (pair && *pair)
+        buf_format(path, "%c%s", strchr(buf_text(path), '?') ? '&' : '?', pair);
 }
 
 static int copy_out(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
-    AUTO_BUF struct buf target = {0};
+    AUTO_BUF struct buf target = {0}, path = {0};
     AUTO(download_close) struct client_download download = {.file.fd = -1};
     struct snapshot_path from;
     bool as_tar = call_has(call, "tar");
+    if (!as_tar && call_has(call, "exclude"))
+        return err_wrong_call(e, "--exclude is for a directory, so add --tar");
     if (read_snapshot_path(call->operands[0], NULL, &from, e) < 0 ||
-        name_target(&from, call->operands[1], as_tar, &target, e) < 0 ||
+        download_name(call->operands[1], from.path[1] ? from.path : from.id, as_tar, &target, e) <
+            0 ||
         client_open(call, &client, e) < 0 ||
         download_file_open(&download.file, target.bytes, e) < 0)
         return err_code(e);
     if (!download.file.in_place)
         download.progress = progress_start("Reading", PROGRESS_BYTES, 0);
-    struct client_request request = {
-        .method = "GET",
-        .path = API_PATH(SNAPSHOT "/%s?path=%s", from.id, as_tar ? "archive" : "file", from.path),
-        .state = &download,
-        .receive = download_receive};
+    buf_add_text(&path, API_PATH(SNAPSHOT "/%s", from.id, as_tar ? "archive" : "file"));
+    add_to_query(&path, "path", from.path);
+    const char *pattern;
+    for (size_t i = 0; (pattern = call_value_at(call, "exclude", i)); i++)
+        add_to_query(&path, "exclude", pattern);
+    struct client_request request = {.method = "GET",
+                                     .path = path.failed ? NULL : path.bytes,
+                                     .state = &download,
+                                     .receive = download_receive};
     if (client_perform(client, &request, NULL, e) == 0)
         return download_file_commit(&download.file, e);
     if (strstr(e->text, "Is a directory"))
@@ -130,15 +134,6 @@ static int receive_changes(void *state, const void *bytes, size_t length, struct
     return unparsed->length > PATH_MAX + 2 ? malformed_changes(e) : 0;
 }
 
-/* Adds "&key=value", escaped, unless the value is NULL. */
-static void add_to_query(struct buf *path, const char *key, const char *value)
-{
-    const char *pair = value ? API_PATH("%s=%s", key, value) : "";
-    path->failed |= !pair;
-    if (pair && *pair)
-        buf_format(path, "%c%s", strchr(buf_text(path), '?') ? '&' : '?', pair);
-}
-
 static int show_changes(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
@@ -170,21 +165,6 @@ static int show_changes(const struct call *call, struct err *e)
     return changes.list ? print_json(record, e) : 0;
 }
 
-struct archive_file {
-    int fd;
-    struct progress *progress;
-};
-
-static ssize_t send_archive(void *state, void *out, size_t size, struct err *e)
-{
-    struct archive_file *file = state;
-    ssize_t count = read(file->fd, out, size);
-    if (count < 0)
-        return err_sys(e, "reading the archive");
-    progress_add(file->progress, (uint64_t)count);
-    return count;
-}
-
 static int read_import_flags(const struct call *call, struct buf *path, struct err *e)
 {
     AUTO_JSON json_t *given = json_object();
@@ -205,30 +185,16 @@ static int read_import_flags(const struct call *call, struct buf *path, struct e
 
 static int import_archive(const struct call *call, struct err *e)
 {
-    static const char *const headers[] = {"Content-Type: application/x-tar", NULL};
     AUTO_CLIENT struct client *client = NULL;
     AUTO_BUF struct buf path = {0};
     AUTO_JSON json_t *reply = NULL;
     const char *name = call->operands[0];
-    struct stat about;
     if (read_import_flags(call, &path, e) < 0 || client_open(call, &client, e) < 0)
         return err_code(e);
-    AUTO_FD int fd = text_equal(name, "-") ? dup(STDIN_FILENO) : open(name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &about) < 0)
-        return err_sys(e, "cannot read %s", name);
-    if (S_ISDIR(about.st_mode))
+    int result = upload_archive(client, name, path.bytes, NULL, &reply, e);
+    if (result == -EISDIR)
         return err_wrong_call(e, "%s is a directory: tar -c %s | firsthand snapshot import -", name,
                               name);
-
-    uint64_t size = S_ISREG(about.st_mode) ? (uint64_t)about.st_size : 0;
-    struct archive_file file = {fd, progress_start("Importing", PROGRESS_BYTES, size)};
-    struct client_request request = {.method = "POST",
-                                     .path = path.bytes,
-                                     .headers = headers,
-                                     .state = &file,
-                                     .send = send_archive};
-    int result = client_perform(client, &request, &reply, e);
-    progress_end(file.progress);
     if (result < 0)
         return result;
     const json_t *snapshot = json_object_get(reply, "snapshot");
@@ -238,6 +204,7 @@ static int import_archive(const struct call *call, struct err *e)
 
 static const struct flag copy_flags[] = {
     {"tar", .help = "write a tar archive of PATH, which may be a directory"},
+    FLAG_EXCLUDE,
     {0},
 };
 static const struct flag diff_flags[] = {
@@ -282,7 +249,7 @@ static const struct command snapshot_file_commands[] = {
         .name = "snapshot import",
         .operands = "FILE",
         .summary = "Unpack a tar archive into a new snapshot, and print its id",
-        .details = "FILE is plain or gzipped; - is standard input. It is unpacked inside a guest,\n"
+        .details = "FILE may be compressed; - is standard input. It is unpacked inside a guest,\n"
                    "on top of an image or another snapshot.",
         .flags = {import_flags, tenant_flags},
         .min_operands = 1,

@@ -10,7 +10,9 @@ static int prepare(const struct call *call, struct err *e)
         {.heading = "kernel", .key = "release"}, {.heading = "kept in", .key = "directory"}, {0}};
     struct guest_kernel kernel;
     bool packaged = call_has(call, "download"), replace = packaged || call_has(call, "update");
-    if (replace || guest_kernel_find(&kernel, e) < 0)
+    bool is_there = guest_kernel_find(&kernel, e) == 0;
+    replace |= is_there && !kernel.has_optional_modules;
+    if (replace || !is_there)
         fputs("Fetching a kernel for microVMs...\n", stderr);
     if (guest_kernel_prepare(packaged ? KERNEL_PACKAGED : KERNEL_ANY, replace, &kernel, e) < 0)
         return err_code(e);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/id.h"
@@ -31,6 +32,22 @@ static int open_unnamed(struct download_file *file)
         return fd;
     choose_temporary_name(file); /* NFS and the like have no unnamed files */
     return open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+}
+
+int download_name(const char *target, const char *source, bool is_archive, struct buf *out,
+                  struct err *e)
+{
+    struct stat about;
+    char copy[PATH_MAX];
+    TEXT_COPY(copy, source);
+    const char *name = basename(copy);
+    if (is_archive && !name[strspn(name, "./")])
+        name = "archive";
+    buf_add_text(out, target);
+    if (text_ends_with(target, "/") || (stat(target, &about) == 0 && S_ISDIR(about.st_mode)))
+        buf_format(out, "%s%s%s", text_ends_with(target, "/") ? "" : "/", name,
+                   is_archive ? ".tar" : "");
+    return buf_check(out, e);
 }
 
 int download_file_open(struct download_file *out, const char *path, struct err *e)

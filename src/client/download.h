@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "base/err.h"
+#include "base/buf.h"
 #include "command/progress.h"
 
 struct download_file {
@@ -18,6 +18,13 @@ struct download_file {
     char path[PATH_MAX];
     char temporary[PATH_MAX]; /* its name until the commit, if it has one */
 };
+
+/*
+ * Appends the local path for a download of `source`. That is `target`, or if `target` is a
+ * directory, the last part of `source` inside it, with ".tar" for an archive.
+ */
+int download_name(const char *target, const char *source, bool is_archive, struct buf *out,
+                  struct err *e);
 
 /* The path "-" is standard output. Call download_file_close even after a failure. */
 int download_file_open(struct download_file *out, const char *path, struct err *e);

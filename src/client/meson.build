@@ -6,6 +6,7 @@ client_sources = files(
   'operator.c',
   'remote_command.c',
   'request.c',
+  'run_outputs.c',
   'settings.c',
   'tenant.c',
   'terminal.c',

@@ -7,7 +7,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "client/input_pump.h"
+#include "client/run_outputs.h"
 #include "client/settings.h"
+#include "client/tenant.h"
 #include "command/interrupt.h"
 #include "command/output.h"
 
@@ -23,6 +25,7 @@ struct remote_command {
     bool wants_input, collects;
     struct buf collected[2];
     int signals_passed;
+    struct run_outputs outputs; /* of a clean run */
 };
 
 int remote_command_read(const struct call *call, json_t **request, struct err *e)
@@ -49,6 +52,7 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
 static void remote_free(struct remote_command *remote)
 {
     input_pump_stop(remote->input);
+    run_outputs_close(&remote->outputs);
     client_close_drop(&remote->control);
     json_decref(remote->record);
     json_decref(remote->receipt);
@@ -117,8 +121,11 @@ static int take_line(void *state, const json_t *line, struct err *e)
     struct remote_command *remote = state;
     if (record && !remote->receipt)
         remote->receipt = json_incref(json_object_get(line, "receipt"));
+    warn_of_image(line);
     if (record)
         return take_record(remote, record, e);
+    if (text_equal(stream, "output") && remote->outputs.call)
+        return run_outputs_take(&remote->outputs, line, e);
     if (text_equal(stream, "error") && json_text(data, "message"))
         return err_set(e, -EIO, "%s", json_text(data, "message"));
     return take_output(state, text_equal(stream, "stderr"), data, e);
@@ -221,10 +228,12 @@ int remote_command_collect(struct client *client, const char *session_id, json_t
 int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
                              json_t **receipt, struct err *e)
 {
-    AUTO(remote_free) struct remote_command remote = {.collects = call_has(call, "json")};
+    AUTO(remote_free)
+    struct remote_command remote = {.collects = call_has(call, "json"), .outputs.call = call};
     int result = follow(&remote, client, "/v1/runs", request, e);
     if (result == 0 && json_object_set(remote.record, "receipt", remote.receipt) < 0)
         return err_set(e, -EBADMSG, "the daemon sent no receipt");
     *receipt = TAKE(remote.receipt);
-    return conclude(&remote, client, result, e);
+    int status = conclude(&remote, client, result, e);
+    return status == 0 && remote.outputs.missing ? EXIT_OUR_FAILURE : status;
 }

@@ -12,6 +12,13 @@ const struct flag settings_flags[] = {
     {"timeout", "DURATION", .help = "stop it after this long, such as 30s or 2h"},
     {"network", "POLICY", .help = "allow-all, deny-all, or DOMAIN,CIDR,... to allow"},
     {"port", "PORT", .help = "expose a port (repeatable)", .repeatable = true, .letter = 'p'},
+    {"private-port", "PORT", .help = "expose a port behind a token (repeatable)",
+     .repeatable = true},
+    {"start", "COMMAND", .help = "run this with sh at every boot; '' for none"},
+    {"ready", "COMMAND", .help = "repeat this at every boot until it succeeds"},
+    {"ready-timeout", "DURATION", .help = "stop it if it is not ready by then (1m)"},
+    {"wake-on-visit", .help = "resume it when one of its ports is visited"},
+    {"stop-grace", "DURATION", .help = "at a stop, send SIGTERM and wait this long"},
     {"env", "KEY=VALUE", .help = "set a variable for its commands (repeatable)", .repeatable = true,
      .letter = 'e'},
     {"tag", "KEY=VALUE", .help = "tag it (repeatable)", .repeatable = true},
@@ -120,14 +127,46 @@ static int read_resources(const struct call *call, json_t *body, struct err *e)
                json_integer((json_int_t)(bytes / MIB)), e);
 }
 
-static int read_ports(const struct call *call, json_t *body, struct err *e)
+static int read_port_list(const struct call *call, const char *flag, json_t *body, const char *key,
+                          struct err *e)
 {
     const char *text;
-    for (size_t i = 0; (text = call_value_at(call, "port", i)); i++) {
+    for (size_t i = 0; (text = call_value_at(call, flag, i)); i++) {
         json_t *port;
-        if (read_number("port", text, &port, e) < 0)
+        if (read_number(flag, text, &port, e) < 0)
             return err_code(e);
-        if (json_array_append_new(member(body, "ports", json_array), port) < 0)
+        if (json_array_append_new(member(body, key, json_array), port) < 0)
+            return err_no_memory(e);
+    }
+    return 0;
+}
+
+static int read_ports(const struct call *call, json_t *body, struct err *e)
+{
+    if (read_port_list(call, "port", body, "ports", e) < 0 ||
+        read_port_list(call, "private-port", body, "ports", e) < 0)
+        return err_code(e);
+    return read_port_list(call, "private-port", body, "privatePorts", e);
+}
+
+static int read_start_and_stop(const struct call *call, json_t *body, struct err *e)
+{
+    if (settings_read_text(call, "start", body, "start", e) < 0 ||
+        settings_read_text(call, "ready", body, "ready", e) < 0 ||
+        settings_read_duration(call, "ready-timeout", body, "readyTimeout", e) < 0 ||
+        settings_read_duration(call, "stop-grace", body, "stopGracePeriod", e) < 0)
+        return err_code(e);
+    return call_has(call, "wake-on-visit") ? put(body, "wakeOnVisit", json_true(), e) : 0;
+}
+
+int settings_read_exclusions(const struct call *call, json_t *body, struct err *e)
+{
+    const char *text;
+    for (size_t i = 0; (text = call_value_at(call, "exclude", i)); i++) {
+        json_t *pattern;
+        if (argument_to_json(text, "an --exclude", &pattern, e) < 0)
+            return err_code(e);
+        if (json_array_append_new(member(body, "exclude", json_array), pattern) < 0)
             return err_no_memory(e);
     }
     return 0;
@@ -185,7 +224,8 @@ int settings_read(const struct call *call, const char *name, json_t **out, struc
         read_origin(call, body, e) < 0 || read_resources(call, body, e) < 0 ||
         settings_read_duration(call, "timeout", body, "timeout", e) < 0 ||
         read_network(call, body, e) < 0 || read_ports(call, body, e) < 0 ||
-        settings_read_env(call, body, e) < 0 || read_pairs(call, "tag", false, body, "tags", e) < 0)
+        read_start_and_stop(call, body, e) < 0 || settings_read_env(call, body, e) < 0 ||
+        read_pairs(call, "tag", false, body, "tags", e) < 0)
         return err_code(e);
     *out = TAKE(body);
     return 0;

@@ -8,6 +8,9 @@ extern const struct flag settings_flags[];
 
 #define FLAG_IMAGE FLAG("image", "NAME", .help = "start from this image (default: \"default\")")
 #define FLAG_SNAPSHOT FLAG("snapshot", "ID", .help = "start from this snapshot")
+#define FLAG_EXCLUDE                                                                               \
+    FLAG("exclude", "PATTERN", .help = "leave out what matches, such as .venv (repeatable)",       \
+         .repeatable = true)
 
 /* Builds the body of a create or a fork, also from --image and --snapshot. `name` may be NULL. */
 int settings_read(const struct call *call, const char *name, json_t **out, struct err *e);
@@ -19,6 +22,8 @@ int settings_read_duration(const struct call *call, const char *flag, json_t *bo
                            struct err *e);
 /* Sets "env" from each --env KEY=VALUE. A bare KEY takes the value that it has in this process. */
 int settings_read_env(const struct call *call, json_t *body, struct err *e);
+/* Sets "exclude" from each --exclude. */
+int settings_read_exclusions(const struct call *call, json_t *body, struct err *e);
 
 /* Makes a JSON string, and refuses `text` if it is not UTF-8. `what` names it in the message. */
 int argument_to_json(const char *text, const char *what, json_t **out, struct err *e);

@@ -31,7 +31,15 @@ int tenant_create(const struct call *call, struct client *client, const json_t *
         result =
             tenant_call_slow(client, "Starting", "POST", "/v3/sandboxes", settings, envelope, e);
     while (capacity_await(&wait, client, result));
+    if (result == 0)
+        warn_of_image(*envelope);
     return result;
+}
+
+void warn_of_image(const json_t *reply)
+{
+    if (json_text(reply, "imageWarning"))
+        print_notice("warning: %s", json_text(reply, "imageWarning"));
 }
 
 static int get_sandbox(struct client *client, const char *name, const char *resume,
@@ -110,9 +118,11 @@ void envelope_announce_routes(const json_t *envelope)
     size_t index;
     json_t *route;
     json_array_foreach (json_object_get(envelope, "routes"), index, route) {
+        const char *token = json_text(route, "token");
         if (json_text(route, "url") && !json_flag(route, "system"))
-            print_notice("port %jd is at %s", (intmax_t)json_int(route, "port"),
-                         json_text(route, "url"));
+            print_notice("%sport %jd is at %s%s%s", json_flag(route, "private") ? "private " : "",
+                         (intmax_t)json_int(route, "port"), json_text(route, "url"),
+                         token ? "/?firsthand_port_token=" : "", token ? token : "");
     }
 }
 

@@ -26,6 +26,8 @@ const char *envelope_name(const json_t *envelope);
 const char *envelope_session_id(const json_t *envelope);
 bool envelope_is_running(const json_t *envelope);
 
+/* Says so on standard error if a stock name got another version than it names. */
+void warn_of_image(const json_t *reply);
 /* Prints the URL of each exposed port on standard error. */
 void envelope_announce_routes(const json_t *envelope);
 

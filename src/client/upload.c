@@ -2,9 +2,13 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/exclusions.h"
+#include "base/text.h"
 #include "command/output.h"
 #include "command/progress.h"
 
@@ -13,6 +17,7 @@
 /* The HTTP client pulls bytes and libarchive pushes them, so each pull takes one step at most. */
 struct tree_upload {
     const char *source, *target;
+    const struct exclusions *exclusions;
     struct archive *disk, *tar;
     struct buf pending;
     struct progress *progress;
@@ -44,6 +49,21 @@ static la_ssize_t keep_pending(struct archive *tar, void *state, const void *byt
     return upload->pending.failed ? -1 : (la_ssize_t)length;
 }
 
+/* Returns the entry's path beneath the source, without a slash before it. */
+static const char *path_within(const struct tree_upload *upload, struct archive_entry *entry)
+{
+    const char *path = archive_entry_pathname(entry);
+    path += strnlen(path, strlen(upload->source));
+    return path + strspn(path, "/");
+}
+
+static bool is_excluded(const struct tree_upload *upload, struct archive_entry *entry)
+{
+    char within[PATH_MAX];
+    TEXT_FORMAT(within, "/%s", path_within(upload, entry));
+    return within[1] && exclusions_match(upload->exclusions, within);
+}
+
 static int add_header(struct tree_upload *upload, struct archive_entry *entry, struct err *e)
 {
     const char *path = archive_entry_pathname(entry);
@@ -52,8 +72,7 @@ static int add_header(struct tree_upload *upload, struct archive_entry *entry, s
         print_notice("left out %s, which is a special file", path);
         return 0;
     }
-    const char *within = path + strnlen(path, strlen(upload->source));
-    within += strspn(within, "/");
+    const char *within = path_within(upload, entry);
     AUTO_BUF struct buf name = {0};
     buf_format(&name, ".%s%s%s", upload->target, *within ? "/" : "", within);
     archive_entry_copy_pathname(entry, buf_text(&name));
@@ -73,6 +92,8 @@ static int next_entry(struct tree_upload *upload, struct err *e)
                    ? 0
                    : archive_failure(upload->tar, upload, e);
     }
+    if (result == ARCHIVE_OK && is_excluded(upload, entry))
+        return 0;
     if (result != ARCHIVE_OK || archive_read_disk_descend(upload->disk) != ARCHIVE_OK)
         return archive_failure(upload->disk, upload, e);
     return add_header(upload, entry, e);
@@ -128,9 +149,12 @@ static int open_archives(struct tree_upload *upload, bool compress, struct err *
 }
 
 int upload_tree(struct client *client, const char *session_id, const char *source,
-                const char *target, struct err *e)
+                const char *target, const char *const *excluded, struct err *e)
 {
-    AUTO(upload_free) struct tree_upload upload = {.source = source, .target = target};
+    char top[PATH_MAX];
+    const struct exclusions exclusions = {realpath(source, top) ? top : source, excluded};
+    AUTO(upload_free)
+    struct tree_upload upload = {.source = source, .target = target, .exclusions = &exclusions};
     if (open_archives(&upload, !client_is_local(client), e) < 0)
         return err_code(e);
     struct stat about;
@@ -146,4 +170,38 @@ int upload_tree(struct client *client, const char *session_id, const char *sourc
                                      .state = &upload,
                                      .send = send_archive};
     return client_perform(client, &request, NULL, e);
+}
+
+struct archive_file {
+    int fd;
+    struct progress *progress;
+};
+
+static ssize_t send_file(void *state, void *out, size_t size, struct err *e)
+{
+    struct archive_file *file = state;
+    ssize_t count = read(file->fd, out, size);
+    if (count < 0)
+        return err_sys(e, "reading the archive");
+    progress_add(file->progress, (uint64_t)count);
+    return count;
+}
+
+int upload_archive(struct client *client, const char *name, const char *path, const char *header,
+                   json_t **reply, struct err *e)
+{
+    const char *const headers[] = {"Content-Type: application/x-tar", header, NULL};
+    struct stat about;
+    AUTO_FD int fd = text_equal(name, "-") ? dup(STDIN_FILENO) : open(name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &about) < 0)
+        return err_sys(e, "cannot read %s", name);
+    if (S_ISDIR(about.st_mode))
+        return err_set(e, -EISDIR, "%s is a directory, not an archive", name);
+    uint64_t size = S_ISREG(about.st_mode) ? (uint64_t)about.st_size : 0;
+    struct archive_file file = {fd, progress_start("Uploading", PROGRESS_BYTES, size)};
+    struct client_request request = {
+        .method = "POST", .path = path, .headers = headers, .state = &file, .send = send_file};
+    int result = client_perform(client, &request, reply, e);
+    progress_end(file.progress);
+    return result;
 }

@@ -24,6 +24,7 @@
 #include "daemon/listeners.h"
 #include "daemon/serve_options.h"
 #include "daemon/startup.h"
+#include "runtime/host.h"
 
 struct daemon {
     struct serve_options options;
@@ -143,6 +144,8 @@ static int start_privileged(struct daemon *daemon, const struct runtime_traits *
     log_info("runtime %s: %s", traits->name, runtime_traits(service->runtime)->explanation);
     if (!runtime_traits(service->runtime)->network && !options->runtime.no_network)
         log_warning("sandboxes get no network here; `firsthand doctor` says why");
+    if (runtime_traits(service->runtime)->network && host_check_ping(e) < 0)
+        log_warning("%s", e->text);
     return 0;
 }
 

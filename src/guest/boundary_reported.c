@@ -121,6 +121,33 @@ const struct crossing reported_rows[] = {
                  "missing disks", "sandboxes.status = stopped", "sandboxes.status_updated_at",
                  "missing sandboxes", "missing routes", "missing tags", "projects.sandbox_count",
                  "usage.names", "usage.sandboxes", "usage.vcpus", "usage.memoryBytes")},
+    {.name = "start.readiness",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the status of its own session, and the message of the tenant's response",
+     .read_by = "the lifecycle, and visits that wait for its own ports",
+     .protection =
+         "How the start command and the readiness check ended, and whether a port accepts "
+         "connections, end waits that have a host deadline. On a failure the host stops that "
+         "session as it stops any other, with its usage and its disk, and visits wake it less "
+         "often. The tenant gets 360 escaped bytes of the output, and a visitor none.",
+     .test = MISREPORTING "test_a_lie_about_readiness_moves_only_its_own_start",
+     .may_change = CHANGES(
+         "sessions.status = stopped", "sessions.stop_reason = start_failed",
+         "sessions.requested_stop_at", "sessions.ended_at", "sessions.snapshotted_at",
+         "missing disks", "sandboxes.status = stopped", "sandboxes.snapshot_id",
+         "sandboxes.updated_at", "sandboxes.status_updated_at", "extra snapshots", "extra records",
+         "extra activity", "usage.sandboxes", "usage.vcpus", "usage.memoryBytes")},
+    {.name = "stop.processes_ended",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "the wait for a grace period",
+     .protection = "It can only end the grace period early. The host kills the guest when the "
+                   "period is over, counts it in the session's usage, and records no outcome.",
+     .test = MISREPORTING "test_a_guest_cannot_prolong_its_grace_period"},
     {.name = "channel.closed",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -142,8 +169,29 @@ const struct crossing reported_rows[] = {
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "the tenant's response",
      .read_by = "the same tenant",
-     .protection = "Passed through under credit, unread and never stored.",
+     .protection =
+         "A file, or a directory's archive. Passed through under credit, unread and never stored.",
      .test = CHANNEL "test_a_stream_that_nobody_reads_holds_up_no_other"},
+    {.name = "run.outputs",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the tenant's response",
+     .read_by = "the same tenant",
+     .protection = "Passed through under a limit of size and time, and never stored. The request "
+                   "names each path, and the command line's caller each local file. The guest "
+                   "chooses the bytes, and whether they are a file, an archive or missing.",
+     .test = MISREPORTING "test_a_receipts_digests_are_of_what_the_host_received"},
+    {.name = "receipt.hostReceived",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the receipt in the tenant's response",
+     .read_by = "whoever the tenant shows it to",
+     .protection = "The host hashes and counts the bytes that it passed on, and the guest is asked "
+                   "for no digest. The guest chose those bytes, so the signature says that they "
+                   "were received and not that they are true. No error text of its is in there.",
+     .test = MISREPORTING "test_a_receipts_digests_are_of_what_the_host_received"},
     {.name = "reader.copy",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,

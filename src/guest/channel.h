@@ -67,8 +67,9 @@ struct guest {
     pthread_t thread;
     bool has_thread;
     int fd, wake_fd;
-    const char *gone; /* why the channel closed; NULL while it works */
-    bool stopping;    /* set by the lifecycle alone, never by anything that the guest does */
+    const char *gone;     /* why the channel closed; NULL while it works */
+    bool stopping;        /* set by the lifecycle alone, never by anything that the guest does */
+    atomic_bool in_grace; /* a thread is in guest_terminate, which has a deadline */
     int64_t end_by_announced;
     struct buf outgoing;
     struct stream *streams;

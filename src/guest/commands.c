@@ -158,6 +158,52 @@ int command_read_facts(struct command_view *view, struct hearsay *out, struct er
     return command_log_read_facts(view->log_fd, &view->summary, &view->facts_done, out, e);
 }
 
+/* Reads the records from the first on, apart from the view's own position. */
+static int replay(struct command_view *view, void *state,
+                  void (*take)(void *state, const struct command_log_record *record), struct err *e)
+{
+    struct command_log_record record = {0};
+    uint64_t position = 0;
+    int found = command_log_summarise(view->log_fd, &view->summary, e);
+    while (found >= 0 &&
+           (found = command_log_next(view->log_fd, &view->summary, &position, &record, e)) > 0)
+        take(state, &record);
+    buf_free(&record.bytes);
+    return found;
+}
+
+static void keep_tail(void *state, const struct command_log_record *record)
+{
+    struct buf *tail = state;
+    buf_add(tail, record->bytes.bytes, record->bytes.length);
+    if (tail->length > COMMAND_TAIL_SIZE)
+        buf_consume(tail, tail->length - COMMAND_TAIL_SIZE);
+}
+
+void command_escape_tail(struct command_view *view, char out[static COMMAND_TAIL_SIZE])
+{
+    struct err partial;
+    char escaped[4 * COMMAND_TAIL_SIZE + 8];
+    AUTO_BUF struct buf tail = {0};
+    replay(view, &tail, keep_tail, &partial);
+    while (tail.length && tail.bytes[tail.length - 1] == '\n')
+        buf_truncate(&tail, tail.length - 1);
+    while (!text_copy(out, COMMAND_TAIL_SIZE,
+                      text_escape(escaped, sizeof escaped, buf_text(&tail), tail.length)))
+        buf_consume(&tail, 1);
+}
+
+static void add_to_digest(void *digests, const struct command_log_record *record)
+{
+    received_add((struct received *)digests + record->is_stderr, record->bytes.bytes,
+                 record->bytes.length);
+}
+
+int command_digest_output(struct command_view *view, struct received out[static 2], struct err *e)
+{
+    return replay(view, out, add_to_digest, e);
+}
+
 /* Returns false once the deadline has passed. */
 static bool await_event(struct command_view *view, int64_t deadline)
 {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "guest/output.h"
+#include "guest/received.h"
 #include "guest/stream.h"
 
 struct command_spec {
@@ -48,6 +49,12 @@ size_t command_facts_cost(struct command_view *view);
  */
 int command_begin_facts(struct command_view *view, struct err *e);
 int command_read_facts(struct command_view *view, struct hearsay *out, struct err *e);
+
+/* Gives the end of the output so far, escaped, for a refusal to its own tenant. */
+#define COMMAND_TAIL_SIZE 360
+void command_escape_tail(struct command_view *view, char out[static COMMAND_TAIL_SIZE]);
+/* Hashes the standard output and the standard error that the log holds. */
+int command_digest_output(struct command_view *view, struct received out[static 2], struct err *e);
 
 /* Returns 0 once the command has ended, or -EAGAIN at the deadline. A lost one is refused. */
 int command_await_end(struct command_view *view, int64_t deadline, struct err *e);

@@ -12,14 +12,13 @@
 DEFINE_DROP(struct guest *, guest_free)
 
 /* Returns whether the guest reported success in time. Its error text is discarded. */
-static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
+static bool run_as_root(struct guest *guest, const char *builtin, unsigned flags,
                         int64_t timeout_ms)
 {
     struct err ignored;
     struct task_spec task = {.kind = OPEN_BUILTIN,
-                             .flags = OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
+                             .flags = flags | OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = builtin,
-                             .args = args,
                              .start_by = clock_steady_ms() + timeout_ms,
                              .for_lifecycle = true};
     return stream_run(guest, &task, &ignored) == 0;
@@ -49,12 +48,11 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
     TEXT_COPY(guest->session_id, spec->session_id);
     if (guest->logs.fd < 0)
         return err_sys(e, "holding the log directory");
-    AUTO_JSON json_t *args = json_pack("[s]", spec->cwd);
-    if (!guest->user || !guest->cwd || !guest->env || !args)
+    if (!guest->user || !guest->cwd || !guest->env)
         return err_no_memory(e);
     if (channel_start(guest, e) < 0)
         return err_code(e);
-    if (!run_as_root(guest, "prepare", args, timeout_ms))
+    if (!run_as_root(guest, "prepare", OPEN_MAKE_DIRECTORY, timeout_ms))
         return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                           "the sandbox did not come up: its agent failed, or did not answer");
     *out = TAKE(guest);
@@ -63,12 +61,12 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
 
 void guest_flush(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "flush", NULL, timeout_ms);
+    run_as_root(guest, "flush", 0, timeout_ms);
 }
 
 void guest_wind_down(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "wind-down", NULL, timeout_ms);
+    run_as_root(guest, "wind-down", 0, timeout_ms);
 }
 
 /* The channel's thread wakes the waiters, since this function must not wait for the lock. */
@@ -79,6 +77,33 @@ void guest_end_by(struct guest *guest, int64_t deadline)
         continue;
     if (deadline < before)
         channel_wake(guest);
+}
+
+/* Returns whether the caller is the first. A terminal's shell ignores SIGTERM, so it is hung up. */
+static bool begin_grace(struct guest *guest)
+{
+    LOCKED(&guest->lock);
+    if (guest->stopping)
+        return false;
+    guest->stopping = guest->in_grace = true;
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        if (stream->log)
+            command_log_note_cause(stream->log, CAUSE_STOP);
+        else if (stream->flags & OPEN_ON_TERMINAL)
+            channel_abandon(stream);
+    }
+    return true;
+}
+
+void guest_terminate(struct guest *guest, int64_t grace_ms)
+{
+    enum { LOOK_EVERY_MS = 10 };
+    if (begin_grace(guest)) {
+        run_as_root(guest, "terminate", 0, grace_ms);
+        guest->in_grace = false;
+    }
+    while (guest->in_grace)
+        clock_sleep_ms(LOOK_EVERY_MS);
 }
 
 static void end_commands(struct guest *guest)

@@ -45,15 +45,35 @@ struct fetch_spec {
     bool is_git;
     const char *url, *revision, *username, *password;
     int64_t depth; /* 0: the whole history */
+    bool with_submodules;
 };
 
 /* Asks the guest to clone or unpack it into the cwd. */
 int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t timeout_ms,
                 struct err *e);
 
+/* Two scripts for `sh -c`. Either may be NULL. */
+struct startup_spec {
+    const char *start, *ready;
+    int64_t timeout_ms;
+};
+
+/*
+ * Starts `start` as a logged command, and repeats `ready` until it succeeds. If either does not
+ * work out, it refuses as REFUSED_START_FAILED, with the end of their output.
+ */
+int guest_start_up(struct guest *guest, const struct startup_spec *spec, struct err *e);
+/* Returns once something in the guest accepts a connection to the port, or at the deadline. */
+void guest_await_port(struct guest *guest, uint16_t port, int64_t deadline);
+
 /* Asks a guest with its own kernel to write everything out. It returns no outcome. */
 void guest_flush(struct guest *guest, int64_t timeout_ms);
 
+/*
+ * Begins a stop as guest_end_commands does, but has every process sent SIGTERM, and waits up to
+ * `grace_ms` for them to end. A second caller only waits with the first.
+ */
+void guest_terminate(struct guest *guest, int64_t grace_ms);
 /*
  * Ends the commands that still run, as terminated by "stop". From here on, a tenant's call that is
  * new or that fails is refused as REFUSED_SESSION_STOPPED.
@@ -63,9 +83,8 @@ void guest_end_commands(struct guest *guest);
 void guest_wind_down(struct guest *guest, int64_t timeout_ms);
 
 /*
- * Makes every wait of guest_fetch, guest_flush and guest_wind_down end by `deadline` on the
- * steady clock, those in progress too. The earliest deadline given stands. It takes no lock, and
- * does not close the channel.
+ * Makes every wait of the functions above end by `deadline` on the steady clock, those in progress
+ * too. The earliest deadline given stands. It takes no lock, and does not close the channel.
  */
 void guest_end_by(struct guest *guest, int64_t deadline);
 

@@ -71,13 +71,13 @@ int preview_response_add(struct preview_response *response, struct hearsay *said
     return buf_check(&response->unsent, e);
 }
 
-void preview_response_refuse(struct preview_response *response, const char *status,
-                             const char *text)
+void preview_response_answer(struct preview_response *response, const char *status,
+                             const char *fields, const char *text)
 {
     buf_format(&response->unsent,
-               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+               "HTTP/1.1 %s\r\n%sContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                "Cache-Control: no-store\r\nConnection: close\r\n\r\n%s\n",
-               status, strlen(text) + 1, text);
+               status, fields, strlen(text) + 1, text);
 }
 
 bool preview_response_has_begun(const struct preview_response *response)

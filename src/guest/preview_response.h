@@ -18,9 +18,9 @@ void preview_response_free(struct preview_response *response);
 /* Takes all of `said`, which is empty once the port has closed. Refuses what is not HTTP. */
 int preview_response_add(struct preview_response *response, struct hearsay *said,
                          bool wants_websocket, struct err *e);
-/* Replies in the host's own words. `status` is such as "404 Not Found". */
-void preview_response_refuse(struct preview_response *response, const char *status,
-                             const char *text);
+/* Replies in the host's words. `status` is such as "404 Not Found"; `fields` are whole lines. */
+void preview_response_answer(struct preview_response *response, const char *status,
+                             const char *fields, const char *text);
 
 /* These say whether the final head has been queued, and whether it began a WebSocket. */
 bool preview_response_has_begun(const struct preview_response *response);

@@ -68,6 +68,12 @@ static void add_environment(struct buf *out, const json_t *env)
         add_text(out, name, json_is_string(value) ? json_string_value(value) : "");
 }
 
+static bool is_session_directory(const struct guest *guest, const char *cwd)
+{
+    const char *rest = text_after(cwd, guest->cwd);
+    return text_equal(rest, "") || text_equal(rest, "/") || text_equal(rest, "/.");
+}
+
 static int encode_task(const struct guest *guest, const struct task_spec *spec, struct buf *out,
                        struct err *e)
 {
@@ -77,8 +83,11 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
         check_variables(session_env, spec->env, e) < 0 ||
         guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
         return err_code(e);
+    unsigned flags = spec->flags | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0);
+    if (spec->kind == OPEN_PROGRAM && is_session_directory(guest, cwd))
+        flags |= OPEN_MAKE_DIRECTORY;
     buf_add_u8(out, (uint8_t)spec->kind);
-    buf_add_u8(out, (uint8_t)(spec->flags | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0)));
+    buf_add_u8(out, (uint8_t)flags);
     buf_add_u16(out, spec->port);
     buf_add_u16(out, spec->columns);
     buf_add_u16(out, spec->rows);

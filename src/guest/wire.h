@@ -33,7 +33,7 @@ enum wire_request {
     WIRE_REQUEST_INPUT_END, /* nothing */
     WIRE_REQUEST_CREDIT,    /* u32 bytes of output */
     WIRE_REQUEST_MUTE,      /* nothing: throw further output away */
-    WIRE_REQUEST_SIGNAL,    /* u32 signal, for the process group */
+    WIRE_REQUEST_SIGNAL,    /* u32 signal, for the command's processes */
     WIRE_REQUEST_RESIZE,    /* u16 columns, u16 rows */
     WIRE_REQUEST_CANCEL,    /* nothing: end it now, and reply FAILED */
 };
@@ -53,6 +53,8 @@ enum wire_flag {
     OPEN_ON_TERMINAL = 1 << 4,
     /* Ends with DONE or FAILED, not with an exit code. Standard error becomes the error text. */
     OPEN_PASS_OR_FAIL = 1 << 5,
+    /* The directory is the session's, and is made for the default user if it is missing. */
+    OPEN_MAKE_DIRECTORY = 1 << 6,
 };
 
 enum wire_reply {

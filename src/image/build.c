@@ -129,15 +129,19 @@ int image_build(const struct image_recipe *recipe, struct built_image *out, stru
         return err_code(e);
     if (!config || (recipe->overrides && json_object_update_recursive(config, recipe->overrides)))
         return err_no_memory(e);
+    struct folded_ids folded = {0};
     if (image_config_check(config, e) < 0 ||
+        (!recipe->keeps_ids && rootfs_fold_ids(&b.files, config, &folded, e) < 0) ||
         rootfs_prepare(&b.files, json_text(config, "user"), json_text(config, "workdir"), e) < 0)
         return err_code(e);
 
     AUTO_FD int disk_fd = temporary_file_open(e);
     if (disk_fd < 0 || ext4_write(&b.files, disk_fd, recipe->disk_size, &recipe->writing, e) < 0)
         return err_code(e);
-    *out = (struct built_image){
-        .disk_fd = fd_take(&disk_fd), .disk_size = recipe->disk_size, .config = TAKE(config)};
+    *out = (struct built_image){.disk_fd = fd_take(&disk_fd),
+                                .disk_size = recipe->disk_size,
+                                .config = TAKE(config),
+                                .folded = folded};
     return 0;
 }
 

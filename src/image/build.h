@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "image/fold_ids.h"
 #include "image/watcher.h"
 
 #define IMAGE_DISK_DEFAULT (32 * GIB)
@@ -20,6 +21,7 @@ struct image_recipe {
     const char *tag;    /* chooses among a source's images; may be NULL */
     uint64_t disk_size;
     json_t *overrides; /* a config whose settings win over the source's own; may be NULL */
+    bool keeps_ids;    /* those above 65,535 are not folded, so it suits only VMs */
     struct watcher reading, writing;
 };
 
@@ -27,6 +29,7 @@ struct built_image {
     int disk_fd; /* an unnamed temporary file; initialise it to -1 */
     uint64_t disk_size;
     json_t *config;
+    struct folded_ids folded;
 };
 
 int image_check_disk_size(uint64_t size, struct err *e);

@@ -8,19 +8,20 @@ static const struct field config_fields[] = {
     {.name = "env", .type = FIELD_TEXT_MAP, .max = 1024},
     {.name = "user", .type = FIELD_TEXT, .min = 1, .max = 255},
     {.name = "workdir", .type = FIELD_TEXT, .min = 1, .max = 1023},
+    {.name = "provides", .type = FIELD_TEXT_MAP, .max = 16},
     {0},
 };
 
-int image_config_set_env(json_t *config, const char *assignment, struct err *e)
+int image_config_assign(json_t *config, const char *map, const char *assignment, struct err *e)
 {
     const char *equals = assignment ? strchr(assignment, '=') : NULL;
     if (!equals || equals == assignment)
-        return err_set(e, -EINVAL, "a variable must be given as NAME=VALUE");
-    if (!json_object_get(config, "env") && json_object_set_new(config, "env", json_object()) < 0)
+        return err_set(e, -EINVAL, "it must be given as NAME=VALUE");
+    if (!json_object_get(config, map) && json_object_set_new(config, map, json_object()) < 0)
         return err_no_memory(e);
-    if (json_object_setn_new(json_object_get(config, "env"), assignment,
+    if (json_object_setn_new(json_object_get(config, map), assignment,
                              (size_t)(equals - assignment), json_string(equals + 1)) < 0)
-        return err_set(e, -EINVAL, "a variable must be UTF-8 text");
+        return err_set(e, -EINVAL, "it must be UTF-8 text");
     return 0;
 }
 
@@ -29,7 +30,7 @@ int image_config_adopt(json_t *config, const json_t *container_config, struct er
     size_t index;
     const json_t *assignment;
     json_array_foreach (json_object_get(container_config, "Env"), index, assignment)
-        if (image_config_set_env(config, json_string_value(assignment), e) < 0)
+        if (image_config_assign(config, "env", json_string_value(assignment), e) < 0)
             return err_wrap(e, "entry %zu of Env", index + 1);
 
     const char *user = json_text(container_config, "User");

@@ -1,4 +1,7 @@
-/* config.h: how commands start in an image: {"env": {...}, "user", "workdir"}, each optional. */
+/*
+ * config.h: an image's settings, each optional. "env", "user" and "workdir" say how commands start.
+ * "provides" is the operator's word on the versions that it has, such as {"node": "24"}.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -6,8 +9,8 @@
 /* The limit applies to the config as JSON text. */
 #define IMAGE_CONFIG_MAX_BYTES (256u << 10)
 
-/* `assignment` is NAME=VALUE. */
-int image_config_set_env(json_t *config, const char *assignment, struct err *e);
+/* Adds NAME=VALUE to `map`, which is "env" or "provides". */
+int image_config_assign(json_t *config, const char *map, const char *assignment, struct err *e);
 /* Takes Env, User and WorkingDir from a container image's "config" object, which may be NULL. */
 int image_config_adopt(json_t *config, const json_t *container_config, struct err *e);
 /* Refuses what no command could start with. */

@@ -7,6 +7,7 @@ image_sources = files(
   'ext4.c',
   'ext4_content.c',
   'ext4_format.c',
+  'fold_ids.c',
   'manifest.c',
   'prepare.c',
   'pull.c',

@@ -2,11 +2,8 @@
 
 #include <string.h>
 
-#include "base/io.h"
+#include "base/account.h"
 #include "base/text.h"
-#include "base/units.h"
-
-#define ACCOUNTS_MAX_BYTES (16 * MIB)
 
 static const struct {
     const char *path;
@@ -23,11 +20,6 @@ static const struct {
     {"/etc/hosts", S_IFREG | 0644},
     {"/etc/resolv.conf", S_IFREG | 0644},
     {"/etc/machine-id", S_IFREG | 0444},
-};
-
-/* A user's number and first group, or a group's number in `id`. */
-struct image_account {
-    uint64_t id, group;
 };
 
 /* `target` is NULL for all but a symbolic link. */
@@ -77,68 +69,23 @@ static int add_essentials(struct rootfs *fs, struct err *e)
     return 0;
 }
 
-static int read_accounts(struct rootfs *fs, const char *path, struct buf *out, struct err *e)
+static int find_user(struct rootfs *fs, const char *user, struct account *out, struct err *e)
 {
-    const struct node *file = rootfs_resolve(fs, path);
-    struct span content = file ? file->content : (struct span){0};
-    if (content.length == 0)
-        return 0;
-    if (content.length > ACCOUNTS_MAX_BYTES)
-        return err_set(e, -EFBIG, "the image's %s is larger than 16 MiB", path);
-    if (!buf_extend(out, content.length))
-        return err_no_memory(e);
-    if (io_read_at(content.fd, out->bytes, content.length, content.offset) < 0)
-        return err_sys(e, "reading the image's %s", path);
-    return 0;
-}
-
-/* Looks a name or a number up in the image's passwd or group file. A number need not be listed. */
-static int find_account(struct rootfs *fs, const char *path, const char *wanted,
-                        struct image_account *out, struct err *e)
-{
-    AUTO_BUF struct buf text = {0};
-    if (read_accounts(fs, path, &text, e) < 0)
+    AUTO_BUF struct buf passwd = {0}, groups = {0};
+    if (rootfs_read_small(fs, "/etc/passwd", &passwd, e) < 0 ||
+        rootfs_read_small(fs, "/etc/group", &groups, e) < 0)
         return err_code(e);
-    *out = (struct image_account){0};
-    bool is_number = text_to_u64(wanted, &out->id) && out->id < UINT32_MAX;
-    for (char *lines = text.bytes, *line; (line = strsep(&lines, "\n"));) {
-        const char *fields[4];
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            fields[i] = line ? strsep(&line, ":") : "";
-        if (text_equal(fields[is_number ? 2 : 0], wanted) && text_to_u64(fields[2], &out->id)) {
-            if (!text_to_u64(fields[3], &out->group))
-                out->group = 0;
-            return 0;
-        }
-    }
-    if (is_number)
-        return 0;
-    char shown[80];
-    return err_set(e, -ENOENT, "the image's %s has no \"%s\"; choose another with --user", path,
-                   text_escape(shown, sizeof(shown), wanted, strlen(wanted)));
-}
-
-/* `user` is USER or USER:GROUP. */
-static int find_user(struct rootfs *fs, const char *user, struct image_account *out, struct err *e)
-{
-    const char *colon = strchrnul(user, ':');
-    AUTO_FREE char *name = strndup(user, (size_t)(colon - user));
-    if (!name)
-        return err_no_memory(e);
-    if (!text_equal(name, "root") && find_account(fs, "/etc/passwd", name, out, e) < 0)
-        return err_code(e);
-    if (!colon[0])
-        return 0;
-    struct image_account group = {0};
-    if (!text_equal(colon + 1, "root") && find_account(fs, "/etc/group", colon + 1, &group, e) < 0)
-        return err_code(e);
-    out->group = group.id;
+    AUTO_FILE FILE *passwd_file = passwd.length ? fmemopen(passwd.bytes, passwd.length, "r") : NULL;
+    AUTO_FILE FILE *groups_file = groups.length ? fmemopen(groups.bytes, groups.length, "r") : NULL;
+    struct err lack;
+    if (account_resolve(passwd_file, groups_file, user, out, &lack) < 0)
+        return err_set(e, -ENOENT, "%s; choose another with --user", lack.text);
     return 0;
 }
 
 int rootfs_prepare(struct rootfs *fs, const char *user, const char *workdir, struct err *e)
 {
-    struct image_account owner = {0};
+    struct account owner = {0};
     if (add_essentials(fs, e) < 0 || (user && find_user(fs, user, &owner, e) < 0))
         return err_code(e);
     if (!workdir)
@@ -148,8 +95,8 @@ int rootfs_prepare(struct rootfs *fs, const char *user, const char *workdir, str
     if (rootfs_make_directory(fs, workdir, &directory, e) < 0)
         return err_wrap(e, "making the working directory");
     if (!existed) {
-        directory->attributes.uid = (uint32_t)owner.id;
-        directory->attributes.gid = (uint32_t)owner.group;
+        directory->attributes.uid = owner.uid;
+        directory->attributes.gid = owner.gid;
     }
     return 0;
 }

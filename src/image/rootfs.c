@@ -4,7 +4,9 @@
 #include <search.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #define MAX_SYMLINKS_FOLLOWED 40 /* as in Linux */
 
@@ -277,4 +279,19 @@ void rootfs_free(struct rootfs *fs)
 {
     if (fs->root)
         node_release(TAKE(fs->root));
+}
+
+int rootfs_read_small(struct rootfs *fs, const char *path, struct buf *out, struct err *e)
+{
+    const struct node *file = rootfs_resolve(fs, path);
+    struct span content = file ? file->content : (struct span){0};
+    if (content.length == 0)
+        return 0;
+    if (content.length > 16 * MIB)
+        return err_set(e, -EFBIG, "the image's %s is larger than 16 MiB", path);
+    if (!buf_extend(out, content.length))
+        return err_no_memory(e);
+    if (io_read_at(content.fd, out->bytes, content.length, content.offset) < 0)
+        return err_sys(e, "reading the image's %s", path);
+    return 0;
 }

@@ -81,6 +81,8 @@ int rootfs_put(struct rootfs *fs, const char *path, struct node *node, struct er
 /* These return NULL if there is no such file. rootfs_find does not follow a final link. */
 struct node *rootfs_find(struct rootfs *fs, const char *path);
 struct node *rootfs_resolve(struct rootfs *fs, const char *path);
+/* Appends the content of a file of up to 16 MiB, such as /etc/passwd. A missing one is empty. */
+int rootfs_read_small(struct rootfs *fs, const char *path, struct buf *out, struct err *e);
 /* Resolves `path` to a directory, and makes what is missing of it. */
 int rootfs_make_directory(struct rootfs *fs, const char *path, struct node **out, struct err *e);
 

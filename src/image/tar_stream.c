@@ -1,26 +1,26 @@
 #include "image/tar_stream.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
 
-#include "base/reader.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define GZIP_TRAILER_BYTES 8
+#define GZIP_MAGIC "\x1f\x8b"
 
 struct tar_stream {
     struct span input; /* what is left of it */
     struct archive *decompressor, *tar;
-    struct digest *digest;
-    bool drained;
+    struct tar_tap tap;
+    bool drained, is_undecodable;
 
-    /* libarchive skips gzip's checksum, so we keep what it takes to compare it. */
-    bool is_gzip;
-    uint32_t crc, length;
-    uint8_t input_tail[GZIP_TRAILER_BYTES];
+    /* libarchive would skip gzip's checksums, so zlib undoes that compression beforehand. */
+    enum { INPUT_UNSEEN, INPUT_PLAIN, INPUT_GZIP } kind;
+    z_stream gzip; /* its input is what is left of `buffer` */
+    int gzip_status;
 
-    uint8_t buffer[256 * KIB];
+    uint8_t buffer[128 * KIB], inflated[256 * KIB];
 };
 
 int archive_failure(struct archive *archive, struct err *e)
@@ -36,33 +36,82 @@ int archive_failure(struct archive *archive, struct err *e)
     return err_set(e, -EBADMSG, "the archive is cut short, damaged or no tar (%s)", escaped);
 }
 
-static void remember_tail(struct tar_stream *stream, size_t count)
+int archive_next_entry(struct archive *archive, struct archive_entry **entry)
 {
-    size_t fresh = MIN(count, GZIP_TRAILER_BYTES), kept = GZIP_TRAILER_BYTES - fresh;
-    memmove(stream->input_tail, stream->input_tail + fresh, kept);
-    memcpy(stream->input_tail + kept, stream->buffer + count - fresh, fresh);
+    int status = archive_read_next_header(archive, entry);
+    /* In the C locale, libarchive warns of a name that is not ASCII and keeps its bytes. */
+    if (status == ARCHIVE_OK || (status == ARCHIVE_WARN && archive_errno(archive) == EILSEQ))
+        return 1;
+    return status == ARCHIVE_EOF ? 0 : -1;
+}
+
+/* Reads on until the buffer has `least` bytes, or the input has ended. Returns their count. */
+static ssize_t refill(struct tar_stream *stream, struct archive *archive, size_t least)
+{
+    struct span *input = &stream->input;
+    size_t held = 0;
+    for (ssize_t count = 1; held < least && count > 0; held += (size_t)count) {
+        size_t wanted = MIN(sizeof(stream->buffer) - held, input->length);
+        count = TEMP_FAILURE_RETRY(
+            input->length == UNTIL_END
+                ? read(input->fd, stream->buffer + held, wanted)
+                : pread(input->fd, stream->buffer + held, wanted, (off_t)input->offset));
+        if (count < 0) {
+            archive_set_error(archive, errno, "reading it");
+            return -1;
+        }
+        if (input->length != UNTIL_END) {
+            input->offset += (uint64_t)count;
+            input->length -= (uint64_t)count;
+        }
+    }
+    stream->gzip.next_in = stream->buffer;
+    stream->gzip.avail_in = (uInt)held;
+    return (ssize_t)held;
+}
+
+/* A file may have several members. Whatever else follows one is padding, as it is to gzip. */
+static la_ssize_t read_gzip(struct tar_stream *stream, struct archive *archive)
+{
+    z_stream *gzip = &stream->gzip;
+    gzip->next_out = stream->inflated;
+    gzip->avail_out = sizeof(stream->inflated);
+    while (gzip->avail_out == sizeof(stream->inflated)) {
+        int status = stream->gzip_status;
+        if (status != Z_OK && status != Z_STREAM_END) {
+            archive_set_error(archive, EBADMSG, "its gzip data %s",
+                              status == Z_BUF_ERROR ? "ends early"
+                                                    : "is corrupt, or its checksum is wrong");
+            return -1;
+        }
+        if (gzip->avail_in == 0 && refill(stream, archive, 1) < 0)
+            return -1;
+        if (status == Z_STREAM_END && (gzip->avail_in == 0 || *gzip->next_in != GZIP_MAGIC[0]))
+            return 0;
+        if (status == Z_STREAM_END)
+            inflateReset(gzip);
+        stream->gzip_status = inflate(gzip, Z_NO_FLUSH);
+    }
+    return (la_ssize_t)(sizeof(stream->inflated) - gzip->avail_out);
 }
 
 static la_ssize_t read_input(struct archive *archive, void *state, const void **out)
 {
+    enum { GZIP_ONLY = 16, MAGIC_BYTES = 2 };
     struct tar_stream *stream = state;
-    struct span *input = &stream->input;
-    size_t wanted = MIN(sizeof(stream->buffer), input->length);
-    ssize_t count =
-        TEMP_FAILURE_RETRY(input->length == UNTIL_END
-                               ? read(input->fd, stream->buffer, wanted)
-                               : pread(input->fd, stream->buffer, wanted, (off_t)input->offset));
-    if (count < 0) {
-        archive_set_error(archive, errno, "reading it");
-        return -1;
+    if (stream->kind != INPUT_GZIP) {
+        ssize_t count = refill(stream, archive, MAGIC_BYTES);
+        *out = stream->buffer;
+        if (stream->kind == INPUT_PLAIN || count < MAGIC_BYTES ||
+            memcmp(stream->buffer, GZIP_MAGIC, MAGIC_BYTES) != 0) {
+            stream->kind = INPUT_PLAIN;
+            return count;
+        }
+        stream->kind = INPUT_GZIP;
+        stream->gzip_status = inflateInit2(&stream->gzip, MAX_WBITS + GZIP_ONLY);
     }
-    if (input->length != UNTIL_END) {
-        input->offset += (uint64_t)count;
-        input->length -= (uint64_t)count;
-    }
-    remember_tail(stream, (size_t)count);
-    *out = stream->buffer;
-    return count;
+    *out = stream->inflated;
+    return read_gzip(stream, archive);
 }
 
 static la_ssize_t read_uncompressed(struct archive *archive, void *state, const void **out)
@@ -79,14 +128,12 @@ static la_ssize_t read_uncompressed(struct archive *archive, void *state, const 
     }
     if (status != ARCHIVE_OK) {
         const char *why = archive_error_string(stream->decompressor);
+        stream->is_undecodable = true;
         archive_set_error(archive, EBADMSG, "%s", why ? why : "decompression failed");
         return -1;
     }
-    if (stream->digest)
-        digest_add(stream->digest, *out, count);
-    if (stream->is_gzip)
-        stream->crc = (uint32_t)crc32_z(stream->crc, *out, count);
-    stream->length += (uint32_t)count;
+    if (stream->tap.take)
+        stream->tap.take(stream->tap.state, *out, count);
     return (la_ssize_t)count;
 }
 
@@ -110,11 +157,10 @@ static int open_decompressor(struct tar_stream *stream, struct err *e)
     if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
         return archive_failure(archive, e);
     stream->drained = status == ARCHIVE_EOF;
-    stream->is_gzip = archive_filter_code(archive, 0) == ARCHIVE_FILTER_GZIP;
     return 0;
 }
 
-int tar_stream_open(struct span input, struct digest *uncompressed, struct tar_stream **out,
+int tar_stream_open(struct span input, const struct tar_tap *tap, struct tar_stream **out,
                     struct err *e)
 {
     AUTO(tar_stream_close_drop) struct tar_stream *stream = calloc(1, sizeof(*stream));
@@ -122,15 +168,20 @@ int tar_stream_open(struct span input, struct digest *uncompressed, struct tar_s
         !(stream->tar = archive_read_new()))
         return err_no_memory(e);
     stream->input = input;
-    stream->digest = uncompressed;
+    stream->tap = tap ? *tap : (struct tar_tap){0};
     archive_read_support_format_tar(stream->tar);
     archive_read_support_format_empty(stream->tar);
     if (open_decompressor(stream, e) < 0)
         return err_code(e);
-    if (archive_read_open(stream->tar, stream, NULL, read_uncompressed, NULL) != ARCHIVE_OK)
-        return archive_failure(stream->tar, e);
-    *out = TAKE(stream);
-    return 0;
+    if (archive_read_open(stream->tar, stream, NULL, read_uncompressed, NULL) == ARCHIVE_OK) {
+        *out = TAKE(stream);
+        return 0;
+    }
+    /* libarchive says only that it knows no such format. */
+    if (archive_errno(stream->tar) == EILSEQ)
+        archive_set_error(stream->tar, EILSEQ,
+                          "it is not a tar file, or its first header has the wrong checksum");
+    return archive_failure(stream->tar, e);
 }
 
 struct archive *tar_stream_archive(struct tar_stream *stream)
@@ -138,9 +189,17 @@ struct archive *tar_stream_archive(struct tar_stream *stream)
     return stream->tar;
 }
 
-bool tar_stream_saw_end(struct tar_stream *stream)
+bool tar_stream_is_compressed(struct tar_stream *stream)
 {
-    return archive_filter_bytes(stream->tar, 0) > archive_read_header_position(stream->tar);
+    return stream->kind == INPUT_GZIP ||
+           archive_filter_code(stream->decompressor, 0) != ARCHIVE_FILTER_NONE;
+}
+
+int tar_stream_check_end(struct tar_stream *stream, struct err *e)
+{
+    if (archive_filter_bytes(stream->tar, 0) > archive_read_header_position(stream->tar))
+        return 0;
+    return err_set(e, -EBADMSG, "the archive is cut short: it has no end marker");
 }
 
 int tar_stream_finish(struct tar_stream *stream, struct err *e)
@@ -149,18 +208,18 @@ int tar_stream_finish(struct tar_stream *stream, struct err *e)
     while (!stream->drained)
         if (read_uncompressed(stream->tar, stream, &ignored) < 0)
             return archive_failure(stream->tar, e);
-
-    /* A trailer with another length belongs to the last of several members, not to the whole. */
-    struct reader trailer = rd_over(stream->input_tail, GZIP_TRAILER_BYTES);
-    uint32_t crc = rd_u32(&trailer), length = rd_u32(&trailer);
-    if (stream->is_gzip && length == stream->length && crc != stream->crc)
-        return err_set(e, -EBADMSG, "the archive is damaged: its gzip checksum is wrong");
     return 0;
+}
+
+int tar_stream_failure(struct tar_stream *stream, struct err *e)
+{
+    return archive_failure(stream->is_undecodable ? stream->decompressor : stream->tar, e);
 }
 
 void tar_stream_close(struct tar_stream *stream)
 {
     archive_read_free(stream->tar);
     archive_read_free(stream->decompressor);
+    inflateEnd(&stream->gzip);
     free(stream);
 }

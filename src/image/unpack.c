@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "image/attributes.h"
+#include "image/digest.h"
 #include "image/tar_stream.h"
 
 #define WHITEOUT ".wh."
@@ -156,13 +157,9 @@ static int add_entry(struct rootfs_unpacking *u, struct archive_entry *entry, co
 /* Returns 1 with an entry, or 0 at the end. */
 static int next_entry(struct rootfs_unpacking *u, struct archive_entry **entry, struct err *e)
 {
-    int status = archive_read_next_header(u->archive, entry);
-    if (status == ARCHIVE_EOF)
-        return 0;
-    /* In the C locale, libarchive warns of a name that is not ASCII and keeps its bytes. */
-    bool kept_bytes = status == ARCHIVE_WARN && archive_errno(u->archive) == EILSEQ;
-    if (status != ARCHIVE_OK && !kept_bytes)
-        return read_failure(u, e);
+    int found = archive_next_entry(u->archive, entry);
+    if (found <= 0)
+        return found < 0 ? read_failure(u, e) : 0;
     if (u->links) {
         struct archive_entry *unused;
         if (archive_read_disk_descend(u->archive) != ARCHIVE_OK)
@@ -196,11 +193,14 @@ int unpack_tar(struct rootfs *fs, int fd, const struct watcher *watcher, struct 
         return err_code(e);
     struct rootfs_unpacking u = {
         .fs = fs, .archive = tar_stream_archive(stream), .watcher = watcher};
-    if (add_entries(&u, e) < 0)
+    if (add_entries(&u, e) < 0 || tar_stream_check_end(stream, e) < 0)
         return err_code(e);
-    if (!tar_stream_saw_end(stream))
-        return err_set(e, -EBADMSG, "the archive is cut short: it has no end marker");
     return tar_stream_finish(stream, e);
+}
+
+static void add_to_digest(void *digest, const void *bytes, size_t length)
+{
+    digest_add(digest, bytes, length);
 }
 
 int unpack_layer(struct rootfs *fs, struct span blob, const char *diff_id,
@@ -208,7 +208,8 @@ int unpack_layer(struct rootfs *fs, struct span blob, const char *diff_id,
 {
     AUTO_DIGEST struct digest digest = {0};
     AUTO(tar_stream_close_drop) struct tar_stream *stream = NULL;
-    if (digest_start(&digest, diff_id, e) < 0 || tar_stream_open(blob, &digest, &stream, e) < 0)
+    if (digest_start(&digest, diff_id, e) < 0 ||
+        tar_stream_open(blob, &(struct tar_tap){&digest, add_to_digest}, &stream, e) < 0)
         return err_code(e);
     fs->layer++;
     struct rootfs_unpacking u = {

@@ -12,6 +12,7 @@
 #define ACTOR_OPERATOR "operator"
 #define ACTOR_ADMIN "admin"
 #define ACTOR_HOST "host"
+#define ACTOR_VISITOR "visitor" /* of an exposed port */
 
 int activity_open(struct service *service, struct err *e);
 void activity_close(struct service *service);

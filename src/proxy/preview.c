@@ -14,7 +14,7 @@
 
 /* Some slots are always left for clients that have not yet sent their request. */
 enum { SLOTS = MAX_PORT_CONNECTIONS + 512 };
-enum { THREAD_STACK = 512 << 10, BACK_OFF_MS = 50 };
+enum { THREAD_STACK = 1 << 20, BACK_OFF_MS = 50 };
 
 struct preview_slot {
     struct preview *preview;

@@ -5,14 +5,17 @@
 
 #include "base/clock.h"
 #include "base/fields.h"
-#include "base/log.h"
+#include "base/text.h"
 #include "guest/preview_head.h"
 #include "guest/preview_response.h"
 #include "guest/share.h"
 #include "guest/stream.h"
+#include "proxy/error_page.h"
+#include "proxy/port_token.h"
 #include "proxy/preview_forward.h"
 #include "sandbox/access.h"
-#include "sandbox/ports.h"
+#include "sandbox/wake.h"
+#include "service/service.h"
 
 enum {
     HEAD_TIMEOUT_MS = 30 * SECOND_MS,
@@ -92,7 +95,8 @@ static int read_request(struct port_connection *conn, struct err *e)
 static int find_target(struct port_connection *conn, struct service *service, const char *domain,
                        struct port_target *out, struct err *e)
 {
-    char *rest = conn->request.host;
+    char host[PREVIEW_MAX_HOST], *rest = host;
+    TEXT_COPY(host, conn->request.host);
     const char *subdomain = strsep(&rest, ".");
     if (!rest || (domain && strcasecmp(rest, domain) != 0) || !name_is_valid(subdomain))
         return err_not_found(e, "no sandbox is at this address");
@@ -104,7 +108,7 @@ static int admit(struct port_connection *conn, const char *project, struct err *
     enum connection_state waiting = CONNECTION_WAITING;
     conn->share = share_take(&connections, project);
     if (!conn->share || !atomic_compare_exchange_strong(conn->state, &waiting, CONNECTION_ADMITTED))
-        return err_refuse(e, -EDQUOT, REFUSED_NO_CAPACITY,
+        return err_refuse(e, -EDQUOT, REFUSED_TOO_MANY_STREAMS,
                           "the project has its share of connections");
     return 0;
 }
@@ -191,30 +195,6 @@ static int relay(struct port_connection *conn, struct err *e)
     return 0;
 }
 
-/* A client may be anyone, so it learns only the kind of failure, in the host's words. */
-static void queue_refusal(struct port_connection *conn, const struct err *e)
-{
-    static const struct error_page {
-        int code;
-        const char *status, *text;
-    } pages[] = {
-        {-EBADMSG, "400 Bad Request", "The request is malformed, or its head is over 64 KiB."},
-        {-ENOENT, "404 Not Found", "No sandbox is at this address."},
-        {-ESTALE, "410 Gone", "The sandbox is stopped."},
-        {-EBUSY, "503 Service Unavailable", "The sandbox is stopping."},
-        {-EMFILE, "503 Service Unavailable", "The sandbox has too many connections."},
-        {-EDQUOT, "503 Service Unavailable", "The sandbox's project has too many connections."},
-        {-ETIMEDOUT, "504 Gateway Timeout", "The port did not answer."},
-        {0, "502 Bad Gateway", "Nothing in the sandbox answers in HTTP on this port."},
-    };
-    const struct error_page *page = pages;
-    while (page->code && (page->code != e->code || !e->reason))
-        page++;
-    if (!e->reason)
-        log_error("serving an exposed port: %s", e->text);
-    preview_response_refuse(conn->response, page->status, page->text);
-}
-
 /* Closing with input unread would reset the connection, and could lose the response's end. */
 static void linger(struct port_connection *conn)
 {
@@ -229,16 +209,55 @@ static void linger(struct port_connection *conn)
     }
 }
 
+static bool pause_for_wake(void *state)
+{
+    enum { PAUSE_MS = 25 };
+    struct port_connection *conn = state;
+    conn->give_up_at = INT64_MAX;
+    return await_events(conn, NULL, 0, PAUSE_MS);
+}
+
+/* Returns 1 if another host has served the connection, having woken the sandbox before we could. */
+static int wake(struct port_connection *conn, struct service *service, const char *domain,
+                struct port_target *target, struct err *e)
+{
+    const struct visitor visitor = {conn, pause_for_wake};
+    if (wake_for_visit(service, target, &visitor, e) < 0 ||
+        find_target(conn, service, domain, target, e) < 0)
+        return err_code(e);
+    target->wakes = false;
+    return forward_if_remote(conn, service, target, e);
+}
+
+/* The token comes first, so a stranger takes none of the project's share and wakes nothing. */
 static int serve(struct port_connection *conn, struct service *service, const char *domain,
                  struct err *e)
 {
     struct port_target target;
+    AUTO(port_admission_free) struct port_admission admission = {0};
+    bool is_secure = text_equal(service->config.preview_scheme, "https");
     if (read_request(conn, e) < 0 || find_target(conn, service, domain, &target, e) < 0 ||
-        admit(conn, target.project, e) < 0)
+        (*target.token &&
+         port_token_check(&conn->to_guest, target.token, is_secure, &admission, e) < 0))
+        return err_code(e);
+    if (admission.redirect.length) {
+        preview_response_answer(conn->response, "303 See Other", admission.redirect.bytes,
+                                "The token is now in a cookie.");
+        return 0;
+    }
+    if (admit(conn, target.project, e) < 0)
         return err_code(e);
     int served = domain ? forward_if_remote(conn, service, &target, e) : 0;
+    if (served == 0 && target.wakes && wake_is_needed(service, &target))
+        served = wake(conn, service, domain, &target, e);
     if (served != 0)
         return served;
+    /* Another host would have checked the token again, so it is taken out only here. */
+    if (admission.head.length) {
+        buf_free(&conn->to_guest);
+        conn->to_guest = admission.head;
+        admission.head = (struct buf){0};
+    }
     return open_tunnel(conn, service, &target, e) < 0 ? err_code(e) : relay(conn, e);
 }
 
@@ -256,6 +275,6 @@ void preview_serve(struct service *service, const char *domain, int socket, int 
     if (!conn.said || !conn.response)
         return;
     if (serve(&conn, service, domain, &e) < 0 && !preview_response_has_begun(conn.response))
-        queue_refusal(&conn, &e);
+        error_page_queue(conn.response, &e);
     linger(&conn);
 }

@@ -16,7 +16,8 @@ enum connection_state { CONNECTION_WAITING, CONNECTION_ADMITTED, CONNECTION_EVIC
 
 /*
  * Ends early once `stop_fd` is readable. The socket stays the caller's. `domain` is NULL for a
- * connection that another host has checked and forwarded, and which is never forwarded again.
+ * connection that another host has checked and forwarded, and which is forwarded again only if a
+ * third host has woken its sandbox meanwhile.
  */
 void preview_serve(struct service *service, const char *domain, int socket, int stop_fd,
                    _Atomic enum connection_state *state);

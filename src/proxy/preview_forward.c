@@ -46,7 +46,11 @@ int preview_forward(struct service *service, const struct port_target *target,
 {
     AUTO(peer_close_drop) struct peer *peer = NULL;
     struct destination destination;
-    if (placement_of_session(service, target->project, target->session, &destination, e) < 0)
+    if ((target->wakes && db_is_shared(service->db)
+             ? placement_of_sandbox(service, target->project, target->sandbox_name,
+                                    NEED_ITS_HOST_OR_ROOM, &destination, e)
+             : placement_of_session(service, target->project, target->session, &destination, e)) <
+        0)
         return err_code(e);
     if (!*destination.node)
         return 0;

@@ -47,7 +47,7 @@ const struct table image_table = TABLE("images", image_columns);
 #define ROW struct sandbox_row
 static const struct table_column sandbox_columns[] = {
     C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),
-    C(session_id), C(snapshot_id), C(snapshot_chosen),
+    C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked),
     WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
     C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
 };
@@ -56,7 +56,7 @@ const struct table sandbox_table = TABLE("sandboxes", sandbox_columns);
 
 #define ROW struct port_row
 static const struct table_column port_columns[] = {
-    C(subdomain), C(sandbox_id), C(port),
+    C(subdomain), C(sandbox_id), C(port), C(token),
 };
 const struct table port_table = TABLE("routes", port_columns);
 #undef ROW

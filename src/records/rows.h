@@ -67,6 +67,7 @@ struct sandbox_row {
     char session_id[ID_SIZE];  /* the latest */
     char snapshot_id[ID_SIZE]; /* what the next session starts from */
     bool snapshot_chosen;      /* by the tenant, so no automatic snapshot may replace it */
+    bool wake_blocked;         /* the operator has stopped it, so no visit may start it */
     /* Copies from the latest session, so that a list needs no join. */
     enum status status;
     char cwd[CWD_SIZE];
@@ -79,6 +80,7 @@ DECLARE_TABLE(sandbox)
 struct port_row {
     char subdomain[ID_SIZE], sandbox_id[ID_SIZE];
     int64_t port;
+    char token[ID_SIZE]; /* what a visitor must show; empty for a public port */
 };
 DECLARE_TABLE(port)
 

@@ -120,12 +120,18 @@ static const char *const second[] = {
     "  WHERE network_policy LIKE '%[%'",
     NULL,
 };
+
+static const char *const third[] = {
+    "ALTER TABLE routes ADD COLUMN token" TEXT " DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN wake_blocked" NUMBER " DEFAULT 0",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}};
+} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}, {third, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

@@ -35,22 +35,65 @@ static void clear_policy(void *policy)
 
 const struct column_codec policy_codec = {encode_policy, decode_policy, clear_policy};
 
+bool port_list_has(const struct port_list *list, int64_t port)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->numbers[i] == port)
+            return true;
+    }
+    return false;
+}
+
+json_t *port_list_to_json(const struct port_list *list)
+{
+    json_t *ports = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        if (json_array_append_new(ports, json_integer(list->numbers[i])) < 0)
+            json_decref(TAKE(ports));
+    }
+    return ports;
+}
+
+static bool decode_ports(const json_t *stored, struct port_list *out)
+{
+    if (json_array_size(stored) > SANDBOX_MAX_PORTS)
+        return false;
+    out->count = json_array_size(stored);
+    for (size_t i = 0; i < out->count; i++)
+        out->numbers[i] = (uint16_t)json_integer_value(json_array_get(stored, i));
+    return true;
+}
+
+/* These keys may be missing from what is stored. */
+static json_t *encode_optional(const struct sandbox_settings *s)
+{
+    return json_pack("{so sO* sO* sI sI sb}", "private_ports", port_list_to_json(&s->private_ports),
+                     "start", s->start, "ready", s->ready, "ready_timeout", s->ready_timeout,
+                     "stop_grace", s->stop_grace, "wake_on_visit", s->wake_on_visit);
+}
+
+static bool decode_optional(const json_t *stored, struct sandbox_settings *s)
+{
+    s->start = json_incref(json_object_get(stored, "start"));
+    s->ready = json_incref(json_object_get(stored, "ready"));
+    s->ready_timeout = json_int(stored, "ready_timeout");
+    s->stop_grace = json_int(stored, "stop_grace");
+    s->wake_on_visit = json_flag(stored, "wake_on_visit");
+    return decode_ports(json_object_get(stored, "private_ports"), &s->private_ports);
+}
+
 static json_t *encode(const void *member)
 {
     const struct sandbox_settings *s = member;
-    json_t *ports = json_array();
-    for (size_t i = 0; i < s->ports.count; i++) {
-        if (json_array_append_new(ports, json_integer(s->ports.numbers[i])) < 0)
-            json_decref(TAKE(ports));
-    }
-    return json_pack(LAYOUT, "version", SETTINGS_VERSION, "vcpus", s->vcpus, "memory_mb",
-                     s->memory_mb, "timeout", s->timeout, "persistent", s->persistent, "exclusive",
-                     s->exclusive, "auto_resume", s->auto_resume, "no_sudo", s->no_sudo,
-                     "snapshot_lifetime", s->snapshot_lifetime, "retention", "count",
-                     s->retention.count, "lifetime", s->retention.lifetime, "deletes_older",
-                     s->retention.deletes_older, "ports", ports, "default_cwd", s->default_cwd,
-                     "env", s->env, "tags", s->tags, "network", encode_policy(&s->network_policy),
-                     "annotations", s->annotations);
+    AUTO_JSON json_t *stored = json_pack(
+        LAYOUT, "version", SETTINGS_VERSION, "vcpus", s->vcpus, "memory_mb", s->memory_mb,
+        "timeout", s->timeout, "persistent", s->persistent, "exclusive", s->exclusive,
+        "auto_resume", s->auto_resume, "no_sudo", s->no_sudo, "snapshot_lifetime",
+        s->snapshot_lifetime, "retention", "count", s->retention.count, "lifetime",
+        s->retention.lifetime, "deletes_older", s->retention.deletes_older, "ports",
+        port_list_to_json(&s->ports), "default_cwd", s->default_cwd, "env", s->env, "tags", s->tags,
+        "network", encode_policy(&s->network_policy), "annotations", s->annotations);
+    return json_object_update_new(stored, encode_optional(s)) < 0 ? NULL : TAKE(stored);
 }
 
 static int decode(json_t *stored, void *member, struct err *e)
@@ -74,11 +117,9 @@ static int decode(json_t *stored, void *member, struct err *e)
     s->persistent = persistent;
     s->exclusive = exclusive;
     s->retention.deletes_older = deletes_older;
-    s->ports.count = json_array_size(ports);
-    if (s->ports.count > SANDBOX_MAX_PORTS || !TEXT_COPY(s->default_cwd, cwd))
+    if (!decode_ports(ports, &s->ports) || !decode_optional(stored, s) ||
+        !TEXT_COPY(s->default_cwd, cwd))
         return err_set(e, -EBADMSG, "too long");
-    for (size_t i = 0; i < s->ports.count; i++)
-        s->ports.numbers[i] = (uint16_t)json_integer_value(json_array_get(ports, i));
     return decode_policy(network, &s->network_policy, e);
 }
 
@@ -92,6 +133,8 @@ const struct column_codec settings_codec = {encode, decode, clear};
 void settings_copy(struct sandbox_settings *to, const struct sandbox_settings *from)
 {
     *to = *from;
+    json_incref(to->start);
+    json_incref(to->ready);
     json_incref(to->env);
     json_incref(to->tags);
     to->network_policy = (struct network_policy){0};
@@ -101,6 +144,8 @@ void settings_copy(struct sandbox_settings *to, const struct sandbox_settings *f
 
 void settings_clear(struct sandbox_settings *settings)
 {
+    json_decref(settings->start);
+    json_decref(settings->ready);
     json_decref(settings->env);
     json_decref(settings->tags);
     network_policy_clear(&settings->network_policy);

@@ -24,6 +24,14 @@ struct retention_rule {
     bool deletes_older;
 };
 
+struct port_list {
+    size_t count;
+    uint16_t numbers[SANDBOX_MAX_PORTS];
+};
+
+bool port_list_has(const struct port_list *list, int64_t port);
+json_t *port_list_to_json(const struct port_list *list);
+
 struct sandbox_settings {
     int64_t vcpus, memory_mb, timeout;
     bool persistent;
@@ -32,10 +40,12 @@ struct sandbox_settings {
     enum toggle no_sudo;     /* off unless set */
     int64_t snapshot_lifetime;
     struct retention_rule retention;
-    struct {
-        size_t count;
-        uint16_t numbers[SANDBOX_MAX_PORTS];
-    } ports;
+    struct port_list ports;
+    struct port_list private_ports; /* these need a token whenever they are among `ports` */
+    json_t *start, *ready;          /* scripts for every boot, as strings; either may be NULL */
+    int64_t ready_timeout;          /* 0 for the default */
+    int64_t stop_grace;             /* how long processes have between SIGTERM and SIGKILL */
+    bool wake_on_visit;
     char default_cwd[256]; /* for an image that names no working directory */
     json_t *env, *tags;    /* objects of strings */
     struct network_policy network_policy;

@@ -17,13 +17,29 @@
 
 /* In a VM's initramfs: kernel modules named 0, 1, 2, ... in the order of loading. */
 #define BOOT_MODULES "modules"
+/*
+ * Also there: the modules that are loaded only when needed, each under its name and compressed with
+ * zstd. A line of the index is a name, a space, the modules that it needs with commas between, and
+ * a space before each of its aliases.
+ */
+#define BOOT_OPTIONAL_MODULES "optional-modules"
+#define BOOT_MODULE_INDEX "modules.index"
+/* In a guest: the agent's own files, in memory. */
+#define BOOT_OWN_DIR "/run/firsthand"
 /* Every boot image has these, besides the agent. */
 #define BOOT_DIRECTORIES "proc", "sys", "dev", "run", "disk0", "disk1"
 
 struct boot_config {
     int64_t wall_ms;
-    uint32_t memory_mb, disk_count;
+    uint32_t vcpus, memory_mb, disk_count;
     uint8_t entropy[32];
     uint8_t reader, network;
     char hostname[BOOT_HOSTNAME_SIZE];
 };
+
+/* In a module's name or alias '-' and '_' are the same, and the index has only the latter. */
+static inline void module_name_normalise(char *name)
+{
+    for (; *name; name++)
+        *name = *name == '-' ? '_' : *name;
+}

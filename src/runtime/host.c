@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "runtime/protocol.h"
 
 int host_check_program(const char *name, const char *package, struct err *e)
 {
@@ -94,6 +95,24 @@ int host_check_landlock(struct err *e)
     if (landlock_version() < 1)
         return err_set(e, -ENOSYS, "the kernel has no Landlock; add it to the lsm= boot option");
     return 0;
+}
+
+/* slirp4netns sends a guest's echo requests through a socket that only these groups may make. */
+int host_check_ping(struct err *e)
+{
+    const unsigned long first = SLOT_FIRST_UID, last = first + SLOT_COUNT - 1;
+    AUTO_BUF struct buf range = {0};
+    if (file_read(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", 64, &range, e) < 0)
+        return err_code(e);
+    char *rest;
+    unsigned long low = strtoul(buf_text(&range), &rest, 10), high = strtoul(rest, NULL, 10);
+    if (low <= first && high >= last)
+        return 0;
+    return err_set(e, -EPERM,
+                   "ping from a sandbox gets no reply, since net.ipv4.ping_group_range leaves out "
+                   "the groups %lu to %lu; `sysctl -w net.ipv4.ping_group_range='0 2147483647'` "
+                   "lets it through",
+                   first, last);
 }
 
 int host_check_container(struct err *e)

@@ -17,6 +17,7 @@ int host_check_fuse(struct err *e);
 int host_check_kernel_version(struct err *e);
 /* /dev/kvm may open on a processor that cannot virtualise, and then hangs the guest. */
 int host_check_kvm(struct err *e);
+int host_check_ping(struct err *e);
 int host_check_landlock(struct err *e);
 
 /* These check all that a runtime needs, except the guest kernel of `vm`. */

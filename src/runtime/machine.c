@@ -19,6 +19,7 @@ static void describe(struct machine *m, const struct machine_spec *spec)
     };
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++)
         m->shape.disk_sizes[i] = spec->disk_sizes[i];
+    m->boot.vcpus = spec->vcpus;
     m->boot.memory_mb = spec->memory_mb;
     m->boot.disk_count = shape_disk_count(&m->shape);
     m->boot.reader = spec->reader;

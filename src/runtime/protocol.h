@@ -22,6 +22,10 @@
 #define MACHINE_MIN_MEMORY_MB 64
 #define MACHINE_MAX_MEMORY_MB (1024 * 1024)
 
+/* Neither useradd nor systemd uses ids from here to 0x7ffe0000. Helpers get the first range. */
+#define SLOT_FIRST_UID 0x70000000u
+#define SLOT_COUNT 4093u
+
 enum driver_id { DRIVER_CONTAINER, DRIVER_QEMU, DRIVER_COUNT };
 
 /* The descriptors that come with the setup. */

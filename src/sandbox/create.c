@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/hex.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "catalog/images.h"
 #include "catalog/snapshots.h"
@@ -46,14 +47,34 @@ static int draft_sandbox(struct service *service, const char *project,
     return choose_name(out, spec->name, e);
 }
 
-static int start_from_image(struct service *service, const struct sandbox_spec *spec,
-                            struct sandbox_row *sandbox, struct err *e)
+static void warn_of_other_version(const struct sandbox_spec *spec, const struct image_row *image,
+                                  struct sandbox_view *view)
 {
+    const struct image_alias *alias = &spec->alias;
+    const char *version = image_provided_version(image, alias->tool);
+    if (!*alias->version || text_equal(version, alias->version))
+        return;
+    TEXT_FORMAT(view->image_warning,
+                "no image has %s %s, so this is the default one, which %s%s; the operator builds "
+                "that version with `firsthand image bootstrap %s`",
+                alias->tool, alias->version, version ? "has " : "does not say what it has",
+                version ? version : "", spec->image);
+    log_warning("sandbox %s of project %s: %s", view->sandbox.name, view->sandbox.project_id,
+                view->image_warning);
+}
+
+static int start_from_image(struct service *service, const struct sandbox_spec *spec,
+                            struct sandbox_view *view, struct err *e)
+{
+    struct sandbox_row *sandbox = &view->sandbox;
     AUTO(image_row_clear) struct image_row image = {0};
     const char *name = spec->image ? spec->image : DEFAULT_IMAGE;
     int found = image_find(service, name, &image, e);
-    if (found == 0 && spec->image_is_alias)
-        found = image_find(service, name = DEFAULT_IMAGE, &image, e);
+    if (found == 0 && spec->alias.is_set) {
+        name = DEFAULT_IMAGE;
+        if ((found = image_find_for_alias(service, &spec->alias, &image, e)) > 0)
+            warn_of_other_version(spec, &image, view);
+    }
     if (found == 0)
         return err_refuse(e, -EINVAL, REFUSED_IMAGE_NOT_FOUND,
                           "there is no image named \"%s\"; the operator adds one with `firsthand "
@@ -103,7 +124,7 @@ int sandbox_create(struct service *service, const char *project, const struct sa
         out->sandbox.settings.auto_resume = TOGGLE_OFF;
     }
     if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
-                        : start_from_image(service, spec, &out->sandbox, e)) < 0)
+                        : start_from_image(service, spec, out, e)) < 0)
         return err_code(e);
     return start_new(service, out, spec->fetch.url ? &spec->fetch : NULL, e);
 }
@@ -204,7 +225,7 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
     TEXT_COPY(fork->image_id, source.sandbox.image_id);
     TEXT_COPY(fork->image_name, source.sandbox.image_name);
     bool live = spec->live;
-    if (spec->image && start_from_image(service, spec, fork, e) < 0)
+    if (spec->image && start_from_image(service, spec, out, e) < 0)
         return err_code(e);
     if (!text_equal(fork->image_id, source.sandbox.image_id) &&
         (live || *source.sandbox.snapshot_id))

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "sandbox/sessions.h"
 
 /* The caller holds the session's mutex. */
@@ -21,11 +22,18 @@ void halt_request(struct live_session *live, const char *reason, int64_t kill_at
     note_request(live, reason, kill_at);
 }
 
+void halt_in_good_order(struct live_session *live, const char *reason)
+{
+    int64_t to_flush = runtime_traits(live->service->runtime)->timeout_ms;
+    halt_request(live, reason, clock_steady_ms() + live->stop_grace + to_flush);
+}
+
 void halt_if_timed_out(struct live_session *live)
 {
     LOCKED(&live->mutex);
-    if (clock_steady_ms() >= live->deadline && live->kill_at > live->deadline + HALT_GRACE_MS)
-        note_request(live, STOP_TIMEOUT, live->deadline + HALT_GRACE_MS);
+    int64_t allowed = live->stop_grace + HALT_GRACE_MS;
+    if (clock_steady_ms() >= live->deadline && live->kill_at > live->deadline + allowed)
+        note_request(live, STOP_TIMEOUT, live->deadline + allowed);
 }
 
 bool halt_postpone(struct live_session *live, int64_t duration)
@@ -50,13 +58,25 @@ void halt_guest(struct live_session *live, bool flush)
 {
     const struct runtime_traits *traits = runtime_traits(live->service->runtime);
     struct guest *guest = live->guest;
+    /* The grace period must leave the time for a flush, and a halt for an error has no more. */
+    int64_t grace = MIN(live->stop_grace, live->kill_at - HALT_GRACE_MS - clock_steady_ms());
     if (guest) {
+        if (grace > 0)
+            guest_terminate(guest, grace);
         guest_end_commands(guest);
         if (flush && !traits->host_freezes_disks)
             guest_wind_down(guest, traits->timeout_ms);
         guest_close(guest);
     }
     kill_machine(live);
+}
+
+void halt_start_in_progress(struct service *service, const struct session_row *session,
+                            const char *reason)
+{
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
+    if (live && live->getting_ready && text_equal(live->project, session->project_id))
+        halt_in_good_order(live, reason);
 }
 
 void halt_if_overdue(struct live_session *live)

@@ -19,12 +19,17 @@
  * steady clock. The first reason and the earliest time stand.
  */
 void halt_request(struct live_session *live, const char *reason, int64_t kill_at);
+/* Requests a halt that leaves the guest its grace period, and time for a flush. */
+void halt_in_good_order(struct live_session *live, const char *reason);
+/* Does that to a session that is getting ready, whose start holds the lock that a stop needs. */
+void halt_start_in_progress(struct service *service, const struct session_row *session,
+                            const char *reason);
 /* Requests a halt if the session's deadline has passed. */
 void halt_if_timed_out(struct live_session *live);
 /* Moves the deadline by `duration`, which may be negative. Returns false if that is too late. */
 bool halt_postpone(struct live_session *live, int64_t duration);
 
-/* Ends the guest's commands, lets it flush its disks if `flush` is set, and kills it. */
+/* Gives the guest its grace period, ends its commands, lets it flush if asked to, and kills it. */
 void halt_guest(struct live_session *live, bool flush);
 /* Kills the guest if its time has come, in case no thread has called halt_guest yet. */
 void halt_if_overdue(struct live_session *live);

@@ -31,6 +31,8 @@ struct live_session {
     int64_t wall_offset;
     _Atomic int64_t next_checkpoint;
     atomic_bool persistent;
+    atomic_bool getting_ready; /* it runs, but its start command or readiness check is awaited */
+    _Atomic int64_t stop_grace;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
 
     const char *_Atomic halt_reason; /* only halt.c writes these three */

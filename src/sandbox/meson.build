@@ -21,5 +21,7 @@ sandbox_sources = files(
   'stop.c',
   'unsaved_disk.c',
   'usage.c',
+  'wake.c',
+  'wake_rules.c',
   'watch.c',
 )

@@ -18,6 +18,10 @@ int port_find(struct service *service, const char *subdomain, struct port_target
         return found < 0 ? found : err_not_found(e, "no sandbox exposes a port at this address");
     TEXT_COPY(out->project, sandbox.project_id);
     TEXT_COPY(out->session, sandbox.session_id);
+    TEXT_COPY(out->sandbox_id, sandbox.id);
+    TEXT_COPY(out->sandbox_name, sandbox.name);
+    TEXT_COPY(out->token, row.token);
+    out->wakes = sandbox.settings.wake_on_visit && !sandbox.wake_blocked;
     out->port = (uint16_t)row.port;
     return 0;
 }
@@ -28,11 +32,14 @@ int ports_list(struct db *db, const char *sandbox_id, struct rows *out, struct e
                        DB_ARGS(DB_STR(sandbox_id)), out, e);
 }
 
-static struct port_row port_for(const struct rows *earlier, const char *sandbox_id, int64_t port)
+/* A port that turns private gets a new origin, since a browser may still run its old scripts. */
+static struct port_row port_for(const struct rows *earlier, const struct sandbox_row *sandbox,
+                                int64_t port)
 {
+    bool is_private = port_list_has(&sandbox->settings.private_ports, port);
     for (size_t i = 0; i < earlier->count; i++) {
         const struct port_row *row = rows_at(earlier, i);
-        if (row->port == port)
+        if (row->port == port && (*row->token != '\0') == is_private)
             return *row;
     }
     struct port_row row = {.port = port};
@@ -40,7 +47,9 @@ static struct port_row port_for(const struct rows *earlier, const char *sandbox_
     char digits[HEX_SIZE(sizeof random)];
     random_fill(random, sizeof random);
     TEXT_FORMAT(row.subdomain, "sb-%s", hex_encode(digits, random, sizeof random));
-    TEXT_COPY(row.sandbox_id, sandbox_id);
+    TEXT_COPY(row.sandbox_id, sandbox->id);
+    if (is_private)
+        id_mint(row.token, "pt");
     return row;
 }
 
@@ -52,7 +61,7 @@ int ports_update(struct transaction *transaction, const struct sandbox_row *sand
                                       DB_ARGS(DB_STR(sandbox->id)), e) < 0))
         return err_code(e);
     for (size_t i = 0; i < sandbox->settings.ports.count; i++) {
-        struct port_row row = port_for(&earlier, sandbox->id, sandbox->settings.ports.numbers[i]);
+        struct port_row row = port_for(&earlier, sandbox, sandbox->settings.ports.numbers[i]);
         if (row_insert(transaction->db, &port_table, &row, e) < 0)
             return err_code(e);
     }

@@ -14,14 +14,20 @@ struct service;
 struct port_target {
     char project[ID_SIZE];
     char session[ID_SIZE]; /* the sandbox's latest, which may have stopped */
+    char sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
     uint16_t port;
+    char token[ID_SIZE]; /* empty unless the port is private */
+    bool wakes;          /* a visit may resume the sandbox */
 };
 
 /* Refuses with -ENOENT. */
 int port_find(struct service *service, const char *subdomain, struct port_target *out,
               struct err *e);
 
-/* Makes the table match the sandbox's ports. A port that stays keeps its subdomain. */
+/*
+ * Makes the table match the sandbox's ports. A port keeps its subdomain and token unless it changes
+ * between public and private.
+ */
 int ports_update(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e);
 int ports_list(struct db *db, const char *sandbox_id, struct rows *out, struct err *e);
 

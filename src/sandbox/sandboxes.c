@@ -68,10 +68,11 @@ static void halt_if_guest_is_gone(struct service *service, const char *session_i
     halt_request(live, STOP_ERROR, clock_steady_ms());
 }
 
-static int start_next_session(struct service *service, struct sandbox_view *view, struct err *e)
+static int start_next_session(struct service *service, bool by_visit, struct sandbox_view *view,
+                              struct err *e)
 {
     const struct session_row *last = &view->session;
-    struct start start = {0};
+    struct start start = {.by_visit = by_visit};
     int result = session_start(service, &view->sandbox, &start, e);
     view->admitted |= start.admitted;
     if (result < 0)
@@ -85,13 +86,14 @@ static int start_next_session(struct service *service, struct sandbox_view *view
 }
 
 static int resume_once(struct service *service, const char *project, const char *name,
-                       struct sandbox_view *view, struct err *e)
+                       bool by_visit, struct sandbox_view *view, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     if (sandbox_find(service, project, name, &view->sandbox, e) < 0 ||
         lock_and_refresh(service, &lock, view, e) < 0)
         return err_code(e);
-    halt_if_guest_is_gone(service, view->session.id);
+    if (!by_visit)
+        halt_if_guest_is_gone(service, view->session.id);
     if (stop_if_halting(service, view->session.id) && sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (view->session.status == STATUS_RUNNING)
@@ -104,20 +106,66 @@ static int resume_once(struct service *service, const char *project, const char 
     if (view->sandbox.snapshot_chosen &&
         unsaved_disk_save_any(service, &view->session, &view->admitted, e) < 0)
         return err_code(e);
-    return start_next_session(service, view, e);
+    return start_next_session(service, by_visit, view, e);
 }
 
-int sandbox_resume(struct service *service, const char *project, const char *name,
-                   struct sandbox_view *out, struct err *e)
+static int resume(struct service *service, const char *project, const char *name, bool by_visit,
+                  struct sandbox_view *out, struct err *e)
 {
     int64_t deadline = clock_steady_ms() + OTHER_HOST_TIMEOUT;
     int result;
-    while ((result = resume_once(service, project, name, out, e)) == -EALREADY) {
+    while ((result = resume_once(service, project, name, by_visit, out, e)) == -EALREADY) {
         if (clock_steady_ms() > deadline)
             return err_moved(e);
         clock_sleep_ms(OTHER_HOST_POLL_MS);
     }
     return result;
+}
+
+int sandbox_resume(struct service *service, const char *project, const char *name,
+                   struct sandbox_view *out, struct err *e)
+{
+    return resume(service, project, name, false, out, e);
+}
+
+int sandbox_wake(struct service *service, const char *project, const char *name,
+                 struct sandbox_view *out, struct err *e)
+{
+    return resume(service, project, name, true, out, e);
+}
+
+static int block_waking(struct service *service, struct sandbox_view *view, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        sandbox_view_refresh(service, view, e) < 0)
+        return err_code(e);
+    if (!view->session.ended_at && !text_equal(view->session.node_id, service->node))
+        return err_refuse(e, -EEXIST, REFUSED_CONFLICT, "sandbox %s runs on host %s; stop it there",
+                          view->sandbox.name, view->session.node_id);
+    view->sandbox.wake_blocked = true;
+    if (row_update(service->db, &sandbox_table, &view->sandbox, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+int sandbox_stop_for_operator(struct service *service, const char *project, const char *name,
+                              struct sandbox_view *out, struct err *e)
+{
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    if (sandbox_get(service, project, name, out, e) < 0)
+        return err_code(e);
+    halt_start_in_progress(service, &out->session, STOP_OPERATOR);
+    if (lock_and_refresh(service, &lock, out, e) < 0 || block_waking(service, out, e) < 0)
+        return err_code(e);
+    out->admitted = true;
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, out->session.id);
+    if (live && text_equal(live->project, project) &&
+        live_stop_as_set(live, live->halt_reason ? live->halt_reason : STOP_OPERATOR, &snapshot,
+                         e) < 0)
+        return err_code(e);
+    return sandbox_view_refresh(service, out, e);
 }
 
 int sandbox_update(struct service *service, const char *project, const char *name,
@@ -176,8 +224,10 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, st
 static bool interrupt_start(struct service *service, const struct session_row *session)
 {
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
-    if (!live || session->status != STATUS_PENDING ||
-        !text_equal(live->project, session->project_id))
+    if (!live || !text_equal(live->project, session->project_id))
+        return false;
+    live->stop_grace = 0; /* Nothing that the guest could save is kept. */
+    if (session->status != STATUS_PENDING && !live->getting_ready)
         return false;
     halt_request(live, STOP_REQUESTED, clock_steady_ms());
     return true;

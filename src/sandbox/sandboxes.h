@@ -15,6 +15,7 @@ struct sandbox_view {
     bool resumed;
     bool files_discarded; /* by the stop before this resume, since the sandbox is not persistent */
     char lost_session[ID_SIZE]; /* the one that this resume replaces, if its host was lost */
+    char image_warning[256];    /* says so if a stock name got another version than it names */
 };
 
 void sandbox_view_clear(struct sandbox_view *view);
@@ -32,6 +33,12 @@ int sandbox_get(struct service *service, const char *project, const char *name,
  */
 int sandbox_resume(struct service *service, const char *project, const char *name,
                    struct sandbox_view *out, struct err *e);
+/* The same for a visit to an exposed port, which wake_rules.h may refuse. */
+int sandbox_wake(struct service *service, const char *project, const char *name,
+                 struct sandbox_view *out, struct err *e);
+/* Stops the sandbox as its tenant could. No visit wakes it until its tenant has resumed it. */
+int sandbox_stop_for_operator(struct service *service, const char *project, const char *name,
+                              struct sandbox_view *out, struct err *e);
 /* `snapshot` becomes the one that the next session starts from, unless it is NULL. */
 int sandbox_update(struct service *service, const char *project, const char *name,
                    const struct settings_patch *patch, const char *snapshot,

@@ -77,6 +77,9 @@ int session_stop(struct service *service, const char *project, const char *id,
                  struct session_outcome *out, struct err *e)
 {
     AUTO(unlock_session) struct locked_session locked = {0};
+    if (session_find(service, project, id, &out->session, e) < 0)
+        return err_code(e);
+    halt_start_in_progress(service, &out->session, STOP_REQUESTED);
     int result = lock_with_disk(service, project, id, &locked, out, e);
     if (result > 0)
         result = locked.live ? live_stop_as_set(locked.live, STOP_REQUESTED, &out->snapshot, e)

@@ -15,6 +15,8 @@
 #define STOP_ERROR "error"
 #define STOP_SHUTDOWN "shutdown"
 #define STOP_HOST_LOST "host_lost"
+#define STOP_START_FAILED "start_failed"
+#define STOP_OPERATOR "operator"
 
 /* Another project's session is refused exactly as one that does not exist. */
 int session_find(struct service *service, const char *project, const char *id,

@@ -1,6 +1,9 @@
 #include "sandbox/spec.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#include "base/fields.h"
 
 enum { DEFAULT_VCPUS = 2, DEFAULT_MEMORY_MB = 4096 };
 
@@ -28,6 +31,27 @@ int64_t settings_memory_mb(const struct sandbox_settings *base, const struct set
     return patch->sets[SETTING_MEMORY] ? patch->values.memory_mb
            : base                      ? base->memory_mb
                                        : DEFAULT_MEMORY_MB;
+}
+
+/* The wait ends just before the session would, so that the failure is put down to the start. */
+int64_t settings_ready_timeout(const struct sandbox_settings *settings)
+{
+    enum { MARGIN_MS = 250 };
+    return MIN(settings->ready_timeout ? settings->ready_timeout : MINUTE_MS,
+               settings->timeout - MARGIN_MS);
+}
+
+static int check_together(const struct sandbox_settings *merged, const struct settings_patch *patch,
+                          struct err *e)
+{
+    for (size_t i = 0; i < patch->values.private_ports.count; i++) {
+        if (!port_list_has(&merged->ports, patch->values.private_ports.numbers[i]))
+            return err_bad_request(e, "port %u cannot be private, since it is not among `ports`",
+                                   patch->values.private_ports.numbers[i]);
+    }
+    if (merged->wake_on_visit && merged->auto_resume == TOGGLE_OFF)
+        return err_bad_request(e, "a sandbox that may not resume cannot wake on a visit");
+    return 0;
 }
 
 static struct sandbox_settings defaults(bool has_network)
@@ -61,6 +85,8 @@ int settings_apply(const struct sandbox_settings *base, const struct settings_pa
     if (patch->sets[SETTING_##id])                                                                 \
         memcpy(&merged.member, &patch->values.member, sizeof(__typeof__(merged.member)));
     PATCHABLE_SETTINGS(APPLY)
+    if (check_together(&merged, patch, e) < 0)
+        return err_code(e);
     AUTO_JSON json_t *annotations = merged.annotations = json_copy(merged.annotations);
     if (!annotations || !merged.env || !merged.tags ||
         (patch->values.annotations &&

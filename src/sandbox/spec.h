@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "catalog/images.h"
 #include "guest/guest.h"
 #include "service/service.h"
 
@@ -15,6 +16,9 @@
 #define MIN_MEMORY_MB 128
 #define MAX_MEMORY_MB (512 * 1024)
 #define MAX_TAGS 32
+#define MAX_SCRIPT_BYTES (16 * 1024)
+#define MAX_READY_TIMEOUT (4 * MINUTE_MS) /* clients wait five minutes for a reply's headers */
+#define MAX_STOP_GRACE (2 * MINUTE_MS)
 
 /* The members of struct sandbox_settings that a patch can set. */
 /* clang-format off */
@@ -22,7 +26,8 @@
     X(VCPUS, vcpus) X(MEMORY, memory_mb) X(TIMEOUT, timeout) X(PERSISTENT, persistent) \
     X(AUTO_RESUME, auto_resume) X(NO_SUDO, no_sudo) X(SNAPSHOT_LIFETIME, snapshot_lifetime) \
     X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) \
-    X(NETWORK, network_policy)
+    X(NETWORK, network_policy) X(PRIVATE_PORTS, private_ports) X(START, start) X(READY, ready) \
+    X(READY_TIMEOUT, ready_timeout) X(STOP_GRACE, stop_grace) X(WAKE_ON_VISIT, wake_on_visit)
 /* clang-format on */
 
 #define SETTING_ID(id, member) SETTING_##id,
@@ -40,12 +45,12 @@ struct settings_patch {
 void settings_patch_clear(struct settings_patch *patch);
 
 struct sandbox_spec {
-    const char *name;     /* NULL for a random one */
-    const char *image;    /* NULL for the default image, or in a fork for the source's */
-    bool image_is_alias;  /* unless the operator has an image of that name, it means the default */
-    const char *snapshot; /* to start from in place of an image, or NULL */
-    bool live;            /* a fork takes the source's disk as it is now */
-    bool exclusive;       /* only exclusive.c sets this */
+    const char *name;               /* NULL for a random one */
+    const char *image;              /* NULL for the default image, or in a fork for the source's */
+    struct image_alias alias;       /* what `image` means if the operator has none of that name */
+    const char *snapshot;           /* to start from in place of an image, or NULL */
+    bool live;                      /* a fork takes the source's disk as it is now */
+    bool exclusive;                 /* only exclusive.c sets this */
     struct fetch_spec fetch;        /* what the guest fetches first, if it has a URL */
     struct settings_patch settings; /* applied to the defaults, or in a fork to the source's */
 };
@@ -60,5 +65,7 @@ int settings_apply(const struct sandbox_settings *base, const struct settings_pa
                    bool has_network, struct sandbox_settings *out, struct err *e);
 /* Returns the memory that settings_apply would give. */
 int64_t settings_memory_mb(const struct sandbox_settings *base, const struct settings_patch *patch);
+/* Returns how long a start may take to get ready. */
+int64_t settings_ready_timeout(const struct sandbox_settings *settings);
 /* Refuses all but deny-all on a host that gives sandboxes no network. */
 int settings_check_policy(const struct network_policy *policy, bool has_network, struct err *e);

@@ -9,6 +9,7 @@
 #include "catalog/disks.h"
 #include "catalog/snapshots.h"
 #include "cluster/nodes.h"
+#include "project/activity.h"
 #include "project/projects.h"
 #include "project/quota.h"
 #include "sandbox/admission.h"
@@ -17,7 +18,10 @@
 #include "sandbox/machine_disks.h"
 #include "sandbox/sandbox_rows.h"
 #include "sandbox/sessions.h"
+#include "sandbox/spec.h"
+#include "sandbox/stop.h"
 #include "sandbox/usage.h"
+#include "sandbox/wake_rules.h"
 
 #define FETCH_TIMEOUT (4 * MINUTE_MS) /* clients wait five minutes for a reply's headers */
 
@@ -90,7 +94,7 @@ static int insert_rows(struct transaction *transaction, struct service *service,
     TEXT_COPY(session->source_snapshot, disk->parent_id);
     TEXT_COPY(sandbox->session_id, session->id);
     TEXT_COPY(sandbox->image_id, session->image_id);
-    sandbox->snapshot_chosen = false;
+    sandbox->snapshot_chosen = sandbox->wake_blocked = false;
     if (row_insert(transaction->db, &session_table, session, e) < 0 ||
         (is_new ? row_insert : row_update)(transaction->db, &disk_table, disk, e) < 0)
         return err_code(e);
@@ -113,7 +117,8 @@ static int admit(struct service *service, struct sandbox_row *sandbox, struct st
         return err_set(e, -EALREADY, "session %s still holds the disk", disk->session_id);
 
     draft_session(service, sandbox, session);
-    if (node_check_open(service, e) < 0 ||
+    if ((start->by_visit && wake_check_allowed(service, sandbox, e) < 0) ||
+        node_check_open(service, e) < 0 ||
         (start->inherits_disk
              ? check_unsaved_disk(service, disk, e)
              : take_new_disk(&transaction, service, &project, sandbox, session, disk, e)) < 0 ||
@@ -174,10 +179,12 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
         pause_point("resume-before-commit");
     int64_t started_at = clock_steady_ms();
     session->started_at = started_at + live->wall_offset;
+    live->getting_ready = sandbox->settings.start || sandbox->settings.ready;
     if (record_running(service, session, e) < 0)
         return err_code(e);
     live->exclusive = sandbox->settings.exclusive;
     live->persistent = sandbox->settings.persistent;
+    live->stop_grace = sandbox->settings.stop_grace;
     live_set_running(live, started_at, session->timeout);
     return 0;
 }
@@ -202,6 +209,29 @@ static struct final_usage take_down(struct live_session *live)
     return usage;
 }
 
+static int get_ready(struct live_session *live, const struct sandbox_row *sandbox, struct err *e)
+{
+    const struct sandbox_settings *settings = &sandbox->settings;
+    const struct startup_spec spec = {json_string_value(settings->start),
+                                      json_string_value(settings->ready),
+                                      settings_ready_timeout(settings)};
+    if (guest_start_up(live->guest, &spec, e) == 0) {
+        live->getting_ready = false;
+        return 0;
+    }
+    /* Whoever asked for a halt finishes that stop, as they would have without this failure. */
+    if (live->halt_reason)
+        return err_refuse(e, -EINVAL, REFUSED_START_FAILED,
+                          "sandbox %s was stopped (%s) before it got ready", sandbox->name,
+                          live->halt_reason);
+    struct err later;
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    activity_note(live->service, live->project, ACTOR_HOST, "session.stop", live->id);
+    if (live_stop_as_set(live, STOP_START_FAILED, &snapshot, &later) < 0)
+        session_log_failure(live->id, &later);
+    return err_wrap(e, "sandbox %.60s is stopped", sandbox->name);
+}
+
 int session_start(struct service *service, struct sandbox_row *sandbox, struct start *start,
                   struct err *e)
 {
@@ -217,7 +247,7 @@ int session_start(struct service *service, struct sandbox_row *sandbox, struct s
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
                  session.project_id);
         histogram_add_since(&service->meters.starts, started_at);
-        return 0;
+        return live->getting_ready ? get_ready(live, sandbox, e) : 0;
     }
     service->meters.failed_starts++;
 

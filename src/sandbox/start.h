@@ -7,13 +7,15 @@
 struct start {
     bool creates_sandbox; /* the row is not in the database yet, and stays out if this fails */
     const struct fetch_spec *fetch; /* what the guest fetches first, or NULL */
+    bool by_visit;                  /* wake_rules.h decides whether it may start */
     bool admitted;                  /* set once it has a session, whether that then runs or fails */
     bool inherits_disk;             /* set if it carries on with the last session's unsaved disk */
 };
 
 /*
- * The caller holds the sandbox's lock. Returns once the session runs. -EALREADY means that another
- * host has started a session meanwhile, or has the unsaved disk.
+ * The caller holds the sandbox's lock. Returns once the session runs and is ready. One that runs
+ * but does not get ready is stopped like any other, and its sandbox stays. -EALREADY means that
+ * another host has started a session meanwhile, or has the unsaved disk.
  */
 int session_start(struct service *service, struct sandbox_row *sandbox, struct start *start,
                   struct err *e);

@@ -40,7 +40,7 @@ static void request_halt_if_due(struct live_session *live)
         halt_request(live, STOP_ERROR, now + HALT_GRACE_MS);
     } else if (service_is_closing(service) || (node_is_draining(service) && live->persistent)) {
         /* A drain moves what can be moved, and lets the rest run out its time. */
-        halt_request(live, STOP_SHUTDOWN, now + runtime_traits(service->runtime)->timeout_ms);
+        halt_in_good_order(live, STOP_SHUTDOWN);
     }
 }
 

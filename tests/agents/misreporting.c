@@ -3,6 +3,7 @@
  *
  * It is honest until it is asked to run "misreport HOW TEXT", which it answers as the honest one
  * does: there is no such program. TEXT is what it then offers wherever a frame has room for bytes.
+ * Where no command can come first, the sandbox's variable MISREPORT holds "HOW TEXT".
  */
 #include "agent/job.h"
 #include "base/clock.h"
@@ -80,6 +81,13 @@ static void break_protocol(struct host_link *link, uint32_t stream)
 struct stream_job *false_job_start(struct host_link *link, uint32_t stream, const struct task *task)
 {
     const char *const *words = task->arguments;
+    for (const char **variable = task->session_env; *variable && !*how; variable++) {
+        const char *given = text_after(*variable, "MISREPORT=");
+        if (given) {
+            TEXT_FORMAT(how, "%.*s", (int)strcspn(given, " "), given);
+            TEXT_COPY(text, strchrnul(given, ' '));
+        }
+    }
     if (text_equal(words[0], "misreport") && words[1] && words[2]) {
         TEXT_COPY(how, words[1]);
         TEXT_COPY(text, words[2]);
@@ -91,7 +99,22 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
         real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
         real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
-    } else if (*how && !is("values")) {
+    } else if (is("lingers") && text_equal(words[0], "terminate")) {
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+        return NULL;
+    } else if (is("outputs") && text_equal(words[0], "read")) {
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_STDOUT, text, strlen(text));
+        if (text_ends_with(words[1], "broken"))
+            link_send_failure(link, stream, FAULT_OTHER, text);
+        else
+            real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
+        return NULL;
+    } else if (is("ready") && task->kind == OPEN_PROGRAM && (task->flags & OPEN_PASS_OR_FAIL)) {
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
+        return NULL;
+    } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import os
+import subprocess
 import tarfile
 import uuid
 
@@ -150,6 +151,61 @@ def test_a_bad_archive_names_its_cause_and_changes_nothing(folder):
         assert (refusal.status, refusal.code) == (400, "write_file_failed")
         assert words in refusal.message
     assert folder.sh(listing) == before
+
+
+LINKED = [entry("first"), entry("real", type=tarfile.DIRTYPE, mode=0o755),
+          entry("link", type=tarfile.SYMTYPE, linkname="real"), entry("link/file")]
+
+
+def test_a_file_can_be_uploaded_by_way_of_a_link_in_the_same_archive(folder):
+    folder.sh("echo old >first; mkdir other; ln -s other link")
+    folder.upload(archive_of(*LINKED)).ok()
+    assert folder.sh("cat first real/file; ls -A . other").split() == [
+        "firstlink/file.:", "first", "link", "other", "real", "other:"]
+
+
+def test_an_upload_that_fails_while_its_files_take_their_places_changes_nothing(folder):
+    folder.sh("echo old and longer >first; echo old >shared; ln shared twin; ln -s first link")
+    state = "ls -AilR .; cat first shared"
+    before = folder.sh(state)
+    refusal = folder.upload(archive_of(
+        *LINKED, entry("shared"), entry("new"), entry("clash"), entry("clash/file")))
+    assert refusal.status == 400 and "Is a directory" in refusal.message
+    assert folder.sh(state) == before
+
+
+def test_a_replaced_file_keeps_its_inode_unless_someone_else_could_tell(folder):
+    folder.sh("for name in watched shared open; do echo old >$name; done; ln shared twin")
+    reader = folder.box.start("sh", "-c", "exec 3<open; read -r _; cat <&3",
+                              cwd=folder.path, attachStdin=True)
+    wait_until(lambda: folder.sh("ls -l /proc/*/fd 2>/dev/null | grep -c /open || :") != "0\n")
+    inode = folder.sh("stat -c %i watched")
+    folder.upload(tar_gz({"watched": "new", "shared": "new", "open": "new"}, 0o755)).ok()
+    assert folder.sh("stat -c %i watched") == inode
+    assert folder.sh("cat watched shared open twin; stat -c %a watched; ls -A | wc -l") == (
+        "newnewnewold\n755\n4\n")
+    path = f"{folder.box.session_path}/cmd/{reader['id']}"
+    folder.box.client.post(f"{path}/stdin", {"close": True})
+    assert folder.box.client.request("GET", f"{path}/logs").lines()[0]["data"] == "old\n"
+
+
+@pytest.mark.parametrize("flags", ["--format=gnu", "--format=pax --zstd", "--format=pax --xz",
+                                   "--format=gnu --bzip2"])
+def test_sparse_files_and_each_compression_arrive(folder, tmp_path, flags):
+    subprocess.run(f"truncate -s 5M holes; echo middle >>holes; truncate -s 9M holes; mkfifo pipe;"
+                   f"tar -cS {flags} -f archive holes pipe", shell=True, cwd=tmp_path, check=True)
+    folder.upload((tmp_path / "archive").read_bytes()).ok()
+    digest, _, blocks = folder.sh("test -p pipe; md5sum holes; stat -c %b holes").split()
+    assert digest == hashlib.md5((tmp_path / "holes").read_bytes()).hexdigest() and int(blocks) < 99
+
+
+@pytest.mark.one_runtime
+def test_gzip_may_have_several_members_and_padding_and_each_member_is_checked(folder):
+    plain = archive_of(entry("a"), entry("b"))
+    first, second = gzip.compress(plain[:700]), gzip.compress(plain[700:])
+    assert "corrupt" in folder.upload(first[:-8] + bytes(4) + first[-4:] + second).message
+    folder.upload(first + second + bytes(999)).ok()
+    assert folder.sh("cat a b") == "ab"
 
 
 def test_an_upload_whose_client_leaves_is_undone(folder):

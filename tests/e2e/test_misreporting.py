@@ -1,11 +1,15 @@
 """Examples of an agent that lies or breaks (tests/agents/misreporting.c)."""
 
+import base64
+import json
 import os
 from pathlib import Path
 
 import pytest
 
-from harness import Daemon, in_background, tar_gz
+from harness import SMALL, Daemon, in_background, tar_gz
+from harness.clean_runs import request_run
+from harness.container_image import digest
 from harness.memory import MIB, memory_growing_less_than
 from harness.stand_ins import build_with
 
@@ -167,3 +171,39 @@ def test_what_another_project_holds_makes_no_difference(new_daemon):
 
     assert answer_for(first["id"]) == answer_for(OFFERED_ID)
     assert answer_for(first["checksum"][-64:]) == answer_for(OFFERED_DIGEST)
+
+
+def test_a_lie_about_readiness_moves_only_its_own_start(misled, bystander):
+    api = misled.api
+    assert api.create(env={"MISREPORT": "ready"}, ready="false").status() == "running"
+    log_start = misled.log_path.stat().st_size
+    for how in ("values", "failures", "death"):
+        refusal = api.request("POST", "/v3/sandboxes", {
+            "name": f"liar-{how}", "resources": SMALL, "start": "true", "ready": "false",
+            "readyTimeout": 20_000, "env": {"MISREPORT": f"{how} {OFFERED_ID}\x1b[2J"}})
+        assert (refusal.status, refusal.code) == (400, "start_failed")
+        assert "\x1b" not in refusal.message
+        stopped = api.sandbox(f"liar-{how}")
+        assert stopped.session["stopReason"] == "start_failed" and stopped.session["duration"] > 0
+        assert api.snapshot(stopped.record["currentSnapshotId"])["id"] != OFFERED_ID
+    assert OFFERED_ID not in misled.log(since=log_start) and bystander.status() == "running"
+
+
+def test_a_guest_cannot_prolong_its_grace_period(misled):
+    sandbox = misled.api.create(stopGracePeriod=1000)
+    begin_to_misreport(sandbox, "lingers")
+    stopped = in_background(sandbox.stop).result(100)
+    assert stopped["session"]["stoppedAt"] - stopped["session"]["requestedStopAt"] >= 1000
+    assert stopped["snapshot"]["status"] == "created"
+
+
+def test_a_receipts_digests_are_of_what_the_host_received(misled):
+    lines = request_run(misled.api, "echo honest | tee file >broken", digests=True,
+                        env={"MISREPORT": f"outputs sha256:{OFFERED_DIGEST}"},
+                        outputs=[{"path": "file"}, {"path": "broken"}]).ok().lines()
+    sent = base64.b64decode(lines[0]["data"])
+    receipt = json.loads(base64.b64decode(lines[-1]["receipt"]["payload"]))["predicate"]
+    assert OFFERED_DIGEST.encode() in sent and OFFERED_DIGEST in lines[-2]["error"]
+    assert receipt["hostReceived"]["outputs"] == [
+        {"path": "file", "type": "file", "digest": digest(sent), "bytes": len(sent)},
+        {"path": "broken", "digest": None}]

@@ -1,5 +1,6 @@
 """Network policies, with the daemon in a namespace that leads only to the test's own servers."""
 
+import json
 import os
 import socket
 import subprocess
@@ -358,3 +359,59 @@ def test_sources_and_packages_are_fetched_through_the_sandboxs_own_policy(create
         { apt-get update; apt-get install -y greeting; } >&2
         cat /usr/share/greeting
     """, sudo=True) == "from apt\n"
+
+
+SUBMODULES = """
+export GIT_AUTHOR_NAME=Test GIT_COMMITTER_NAME=Test EMAIL=test@one.test
+make() { git init -q -b main git/$1; echo $1 >git/$1/name; git -C git/$1 add name; }
+link() {
+    git -C git/$1 config -f .gitmodules submodule.lib.path lib
+    git -C git/$1 config -f .gitmodules submodule.lib.url $3
+    git -C git/$1 update-index --add --cacheinfo 160000,$(git -C git/$2 rev-parse HEAD),lib
+    git -C git/$1 add .gitmodules; git -C git/$1 commit -qm First
+}
+make private-lib; git -C git/private-lib commit -qm First
+make private-app; link private-app private-lib ../private-lib
+make private-lure; link private-lure private-lib http://two.test/git/private-lib
+"""
+
+
+@pytest.mark.one_runtime
+def test_submodules_are_fetched_on_request_and_no_other_server_gets_the_password(
+        create, online, internet):
+    subprocess.run(["sh", "-ec", SUBMODULES], cwd=internet.files, check=True, umask=0o022)
+    image = online.debian()
+    git = {"type": "git", "url": "http://one.test/git/private-app", "username": "a", "password": "b"}
+    assert create(image=image, source=git).sh("ls private-app/lib") == ""
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True,
+                                     cwd=f"{internet.files}/git/private-app").strip()
+    for choice in ({"depth": 1}, {"revision": "main"}, {"revision": commit}):
+        cloned = create(image=image, source={**git, **choice, "submodules": True})
+        assert cloned.sh("cat private-app/lib/name") == "private-lib\n"
+    with pytest.raises(ApiError, match="^400 .*source_failed"):
+        create(image=image, source={**git, "url": "http://one.test/git/private-lure",
+                                    "submodules": True})
+    assert {login for host, login in internet.logins if host == "two.test"} == {None}
+
+
+def test_a_source_takes_the_same_archives_as_an_upload(create, internet):
+    subprocess.run("truncate -s 3M holes; echo end >>holes; tar -cS --zstd -f holes.tzst holes",
+                   shell=True, cwd=internet.files, check=True)
+    sandbox = create(source={"type": "tarball", "url": "http://one.test/holes.tzst"})
+    assert sandbox.sh("ls -A; tail -c 4 holes") == "holes\nend\n"
+
+
+def test_ping_gets_a_reply_or_doctor_says_why_not(create, online, internet):
+    def allow(groups):
+        internet.host.call(Path("/proc/sys/net/ipv4/ping_group_range").write_text, groups)
+        done = subprocess.run([*internet.host.prefix, online.cli.program, "doctor", "--json",
+                               "--runtime", online.runtime], stdout=subprocess.PIPE, check=True)
+        return next(row for row in json.loads(done.stdout)["checks"] if row["name"] == "ping")
+
+    assert "ping_group_range" in online.log()
+    closed = allow("1 0")
+    assert closed["status"] == "warning" and "ping_group_range='0 2147483647'" in closed["detail"]
+    assert create(ALLOW_ALL).run("ping", "-c", "1", "-W", "1", ONE, sudo=True).exit_code == 1
+    assert allow("0 2147483647")["status"] == "ok"
+    create(ALLOW_ALL).sh(f"ping -c 1 -W 60 {ONE}", sudo=True)
+    assert create(ALLOW_ALL).run("ping", "-c", "1", "-W", "1", HOST_PUBLIC, sudo=True).exit_code

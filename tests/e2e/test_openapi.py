@@ -82,7 +82,9 @@ def test_answers_match_their_schemas(api, document):
     sandbox, session = "/v2/sandboxes/{name}", "/v2/sandboxes/sessions/{session}"
     command, snapshot = session + "/cmd/{command}", "/v2/sandboxes/snapshots/{snapshot}"
 
-    settings = {"resources": SMALL, "ports": [80], "tags": {"a": "b"}, "snapshotExpiration": 0}
+    settings = {"resources": SMALL, "ports": [80], "tags": {"a": "b"}, "snapshotExpiration": 0,
+                "privatePorts": [80], "start": "true", "ready": "true", "readyTimeout": 100_000,
+                "wakeOnVisit": True, "stopGracePeriod": 1000, "runtime": "node22"}
     created = call("POST", "/v3/sandboxes", {**settings, "keepLastSnapshots": {"count": 5}})
     call.ids.update(name=created["sandbox"]["name"], session=created["session"]["id"])
     call("PATCH", sandbox, {"ports": [81]})
@@ -91,6 +93,7 @@ def test_answers_match_their_schemas(api, document):
     call("POST", session + "/network-policy", {"mode": "deny-all"})
     call("POST", session + "/fs/write", data=tar_gz({"file": "content"}))
     call("POST", session + "/fs/read", {"path": "/etc/passwd"})
+    call("POST", session + "/fs/archive", {"path": "/etc", "exclude": ["group"]})
     call("POST", session + "/fs/mkdir", {"path": "a/b", "recursive": True})
     call("POST", session + "/interactive")
     call("GET", session + "/telemetry")
@@ -116,6 +119,7 @@ def test_answers_match_their_schemas(api, document):
         call("GET", snapshot + route, path="/etc/passwd")
     call("POST", "/v2/sandboxes/snapshots/import", data=tar_gz({"file": ""}), expiration=0)
     call("POST", "/v1/runs", {"command": "echo", "resources": SMALL, "stdin": "aGkK",
+                              "outputs": [{"path": "/etc/passwd"}, {"path": "no"}], "digests": True,
                               "copyFrom": [{"snapshotId": call.ids["snapshot"], "path": "/tmp"}]})
     for path in (snapshot, snapshot + "/attestation", "/v2/sandboxes", "/v2/sandboxes/sessions",
                  "/v2/sandboxes/snapshots", "/v1/keys", "/v1/boundary", "/v1/activity", "/health"):

@@ -15,7 +15,7 @@ LINK, HARD_LINK = tarfile.SYMTYPE, tarfile.LNKTYPE
 TOP = (".", DIRECTORY, "")
 
 
-def place(target, *entries):
+def place(target, *entries, excluded=()):
     """Each entry is (name, type, link). Returns the complaint, or None."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
@@ -23,8 +23,8 @@ def place(target, *entries):
             entry = tarfile.TarInfo(name)
             entry.type, entry.linkname, entry.mode = kind, link, 0o755
             archive.addfile(entry)
-    done = subprocess.run([BUILD / "tests/agents/place-archive", target], input=packed.getvalue(),
-                          capture_output=True)
+    done = subprocess.run([BUILD / "tests/agents/place-archive", target, *excluded],
+                          input=packed.getvalue(), capture_output=True)
     return done.stderr.decode() if done.returncode else None
 
 
@@ -61,3 +61,17 @@ def test_every_short_link_that_is_accepted_resolves_inside(tmp_path):
                     accepted.add((name, link))
                     assert f"{os.path.realpath(target / name)}/".startswith(f"{target}/"), link
     assert {("./d/link", "../d/up"), ("./link", f"{target}/d")} <= accepted
+
+
+@pytest.mark.parametrize("entry, complaint", [
+    (("./conftest.py", FILE, ""), "not part of the copy"),
+    (("./lib/.venv/planted", FILE, ""), "not part of the copy"),
+    (("./way", LINK, "lib/.venv/root/etc"), "may lead out"),
+    (("./lib", LINK, "."), "File exists"),
+])
+def test_a_reader_can_neither_send_nor_lead_into_what_is_excluded(tmp_path, entry, complaint):
+    kept = tmp_path / "target/lib/.venv"
+    kept.mkdir(parents=True)
+    (kept / "root").symlink_to("/")
+    assert complaint in place(tmp_path / "target", TOP, entry, excluded=[".venv", "conftest.py"])
+    assert os.listdir(kept) == ["root"]

@@ -202,7 +202,7 @@ static void add_member(struct buf *archive, char type, const char *name, const c
     char blocks[2 * TAR_BLOCK] = {0};
     text_copy(blocks, 100, name);
     text_copy(blocks + 100, 8, "0000644");
-    text_format(blocks + 124, 12, "%011zo", strlen(contents));
+    text_format(blocks + 124, 12, "%011zo", strlen(contents) + (type == 'L'));
     text_copy(blocks + 136, 12, "00000000001");
     blocks[TAR_TYPE_AT] = type;
     text_copy(blocks + TAR_TYPE_AT + 1, 100, "target");
@@ -215,7 +215,6 @@ static void seed_agent_tar(void)
 {
     static const char end[2 * TAR_BLOCK];
     AUTO_BUF struct buf archive = {0};
-    add_member(&archive, 'x', "pax", "12 path=a/b\n10 size=2\n13 mtime=1.5\n14 linkpath=c\n");
     add_member(&archive, '0', "file", "hi");
     buf_add(&archive, end, sizeof end);
     fuzz_seed_from(&archive);

@@ -3,6 +3,7 @@
 
 #include "guest/preview_head.h"
 #include "http/response_reader.h"
+#include "proxy/port_token.h"
 #include "store/xml.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -35,6 +36,32 @@ static void seed_preview_request(void)
     SEED("GET / HTTP/1.0\nhost:a\nUpgrade: websocket\nTransfer-Encoding: chunked\n\n");
 }
 FUZZ_TARGET(preview_request)
+
+/* However it is offered, a request that is let in has lost the token. */
+static bool parse_port_token(const uint8_t *bytes, size_t length)
+{
+    AUTO_BUF struct buf head = {0};
+    AUTO(port_admission_free) struct port_admission admission = {0};
+    struct preview_request request;
+    if (preview_rewrite_request(bytes, length, &request, &head) <= 0 ||
+        port_token_check(&head, "pt_secret", true, &admission, &fuzz_error) < 0)
+        return false;
+    expect_strict_lines(&admission.head);
+    EXPECT(strstr(head.bytes, "pt_secret") && !strstr(admission.head.bytes, "token=pt_secret"));
+    const char *location = text_after(buf_text(&admission.redirect), "Location: /");
+    EXPECT(!admission.redirect.length || (location && *location != '/' && *location != '\\'));
+    return true;
+}
+
+static void seed_port_token(void)
+{
+    SEED(
+        "GET /a?b&firsthand_port_token=pt_secret HTTP/1.1\r\nHost: a\r\nAccept: text/html\r\n\r\n");
+    SEED("PUT / HTTP/1.1\nHost: a\nOrigin: http://a\nCookie: b=c; "
+         "firsthand_port_token=pt_secret\n\n");
+    SEED("GET / HTTP/1.1\nHost: a\nFirsthand-Port-Token: pt_secret\n\n");
+}
+FUZZ_TARGET(port_token)
 
 static bool parse_preview_response(const uint8_t *bytes, size_t length)
 {

@@ -115,6 +115,11 @@ class Web(http.server.SimpleHTTPRequestHandler):
 
     def git(self, body):
         path, _, query = self.path.partition("?")
+        credentials = self.headers.get("Authorization")
+        self.server.internet.logins.append((self.headers["Host"], credentials))
+        if "private" in path and not credentials:
+            self.wfile.write(b"HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic\r\n\r\n")
+            return
         env = {
             "PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": self.directory,
             "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": path, "QUERY_STRING": query,
@@ -150,6 +155,7 @@ class SmallInternet(contextlib.ExitStack):
         super().__init__()
         self.files = str(files)
         self.queries = []  # each (name, type, message) that reached the DNS server
+        self.logins = []  # each (host, credentials) of a request for git; "private" ones need some
         self.host, self.outside = Namespace(), Namespace()
         self.callback(os.close, self.host.fd)
         self.callback(os.close, self.outside.fd)

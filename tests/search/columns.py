@@ -27,11 +27,11 @@ PROJECT_TABLES = {
         measured="overlay_bytes"),
     "sandboxes": columns(
         same="id project_id name image_id image_name settings session_id snapshot_id "
-             "snapshot_chosen status cwd total_ingress total_egress",
+             "snapshot_chosen wake_blocked status cwd total_ingress total_egress",
         time="created_at updated_at status_updated_at",
         measured="expires_at total_duration total_cpu"),
     "tags": columns(same="sandbox_id name value"),
-    "routes": columns(same="subdomain sandbox_id port"),
+    "routes": columns(same="subdomain sandbox_id port token"),
     "snapshots": columns(
         same="id project_id sandbox_id sandbox_name session_id parent_id image_id status method "
              "disk_size guest_written frozen lifetime",

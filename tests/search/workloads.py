@@ -86,11 +86,11 @@ def start(name, request, *rows):
     return Step(name, request, ("start.outcome", *rows), is_needed=True)
 
 
-def create(seeded, **fields):
+def create(seeded, *rows, **fields):
     """A sandbox that is named after the seed lies from its first frame."""
     return start("create", lambda tenant: tenant.ask("POST", "/v3/sandboxes", {
         "name": tenant.seed_text if seeded else "box", "resources": SMALL, "timeout": TIMEOUT_MS,
-        "ports": [3000], "tags": {"made": "here"}, **fields}))
+        "ports": [3000], "tags": {"made": "here"}, **fields}), *rows)
 
 
 def call(route, body=None, method="POST", is_needed=False, **options):
@@ -152,7 +152,8 @@ def clean_run(tenant):
     copy = {"snapshotId": tenant.snapshot_id, "path": "/home/sandbox/data", "target": "/tmp/data"}
     return tenant.ask("POST", "/v1/runs", {
         "snapshotId": tenant.snapshot_id, "copyFrom": [copy], "command": "md5sum",
-        "args": ["/tmp/data", "-"], "stdin": INPUT, "timeout": 30_000, "resources": SMALL})
+        "args": ["/tmp/data", "-"], "stdin": INPUT, "timeout": 30_000, "resources": SMALL,
+        "outputs": [{"path": "/tmp/data"}, {"path": "/etc"}], "digests": True})
 
 
 def import_archive(tenant):
@@ -189,6 +190,10 @@ AGENT_WORKLOADS = {
         call("telemetry", method="GET"), end("stop")],
     "source": [
         create(seeded=True, source={"type": "tarball", "url": FETCH}), end("snapshot")],
+    "start command": [
+        create(True, "start.readiness", start=WORK, ready="test -s data", stopGracePeriod=2000,
+               privatePorts=[3000]),
+        call("fs/archive", {"path": "."}), end("stop")],
     "input": [
         create(seeded=True, persistent=False),
         call("cmd", {"command": "cat", "attachStdin": True}, is_needed=True),

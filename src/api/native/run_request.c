@@ -17,6 +17,7 @@ static const struct field run_fields[] = {
     {"snapshotId", FIELD_TEXT, 1, 255, .required = false},
     {"image", FIELD_TEXT, 1, 255, .required = false},
     {"copyFrom", FIELD_LIST, 0, PLAN_MAX_COPIES, .required = false},
+    {"outputs", FIELD_LIST, 0, PLAN_MAX_OUTPUTS, .required = false},
     {"command", FIELD_TEXT, 1, PATH_MAX - 1, .required = true},
     {"args", FIELD_TEXT_LIST, 0, 65536, .required = false},
     {"cwd", FIELD_TEXT, 0, PATH_MAX - 1, .required = false},
@@ -25,6 +26,7 @@ static const struct field run_fields[] = {
     {"timeout", FIELD_INTEGER, 1, MAX_SESSION_TIMEOUT - HOUR_MS, .required = false},
     {"outputEncoding", FIELD_TEXT, 1, 16, .required = false},
     {"tags", FIELD_TEXT_MAP, 0, MAX_TAGS, .required = false},
+    {.name = "digests", .type = FIELD_FLAG},
     {.name = "sudo", .type = FIELD_FLAG},
     {.name = "noSudo", .type = FIELD_FLAG},
     {.name = "resources", .type = FIELD_OBJECT},
@@ -38,6 +40,7 @@ static int read_copy(const json_t *entry, struct run_plan *plan, struct err *e)
         {"snapshotId", FIELD_TEXT, 1, 255, .required = true},
         {"path", FIELD_TEXT, 1, PATH_MAX - 1, .required = true},
         {"target", FIELD_TEXT, 1, PATH_MAX - 1, .required = false},
+        FIELD_EXCLUDE,
         {0},
     };
     if (!json_is_object(entry))
@@ -45,10 +48,10 @@ static int read_copy(const json_t *entry, struct run_plan *plan, struct err *e)
     if (fields_check(entry, fields, "copyFrom", e) < 0)
         return err_code(e);
     struct copy copy = {json_text(entry, "snapshotId"), json_text(entry, "path"),
-                        json_text(entry, "target")};
+                        json_text(entry, "target"), json_object_get(entry, "exclude")};
     copy.target = copy.target ? copy.target : copy.path;
     if (path_check(copy.path, "copyFrom.path", e) < 0 ||
-        path_check(copy.target, "copyFrom.target", e) < 0)
+        path_check(copy.target, "copyFrom.target", e) < 0 || patterns_check(copy.exclude, e) < 0)
         return err_code(e);
     if (text_equal(copy.target, "/"))
         return err_bad_request(e, "a copy cannot replace the whole disk; name a path beneath /");
@@ -58,6 +61,19 @@ static int read_copy(const json_t *entry, struct run_plan *plan, struct err *e)
                                    plan->copies[i].target, copy.target);
     }
     plan->copies[plan->copy_count++] = copy;
+    return 0;
+}
+
+static int read_output(const json_t *entry, struct run_plan *plan, struct err *e)
+{
+    static const struct field fields[] = {
+        {"path", FIELD_TEXT, 1, PATH_MAX - 1, .required = true}, FIELD_EXCLUDE, {0}};
+    const struct run_output output = {json_text(entry, "path"), json_object_get(entry, "exclude")};
+    if (!json_is_object(entry))
+        return err_bad_request(e, "`outputs` must be a list of objects");
+    if (fields_check(entry, fields, "outputs", e) < 0 || patterns_check(output.exclude, e) < 0)
+        return err_code(e);
+    plan->outputs[plan->output_count++] = output;
     return 0;
 }
 
@@ -90,17 +106,19 @@ static int describe_sandbox(const json_t *body, struct run_plan *plan, struct er
 {
     if (vercel_read_settings(body, &plan->sandbox.settings, e) < 0)
         return err_code(e);
-    PATCH(&plan->sandbox.settings, TIMEOUT, timeout) = plan->command.timeout_ms + SESSION_MARGIN;
+    PATCH(&plan->sandbox.settings, TIMEOUT, timeout) =
+        plan->command.timeout_ms + SESSION_MARGIN + (plan->output_count ? PLAN_COPY_TIME_MS : 0);
     return vercel_set_source(json_text(body, "image"), json_text(body, "snapshotId"),
                              &plan->sandbox, e);
 }
 
 int run_request_read(json_t *body, struct run_plan *out, struct err *e)
 {
-    *out = (struct run_plan){.kept = json_pack("[O? O? O? O?]", json_object_get(body, "command"),
-                                               json_object_get(body, "args"),
-                                               json_object_get(body, "cwd"),
-                                               json_object_get(body, "copyFrom"))};
+    *out = (struct run_plan){
+        .kept = json_pack("[O? O? O? O? O?]", json_object_get(body, "command"),
+                          json_object_get(body, "args"), json_object_get(body, "cwd"),
+                          json_object_get(body, "copyFrom"), json_object_get(body, "outputs")),
+        .wants_digests = json_flag(body, "digests")};
     if (!out->kept)
         return err_no_memory(e);
     if (fields_check(body, run_fields, NULL, e) < 0)
@@ -109,6 +127,10 @@ int run_request_read(json_t *body, struct run_plan *out, struct err *e)
     json_t *entry;
     json_array_foreach (json_object_get(body, "copyFrom"), index, entry) {
         if (read_copy(entry, out, e) < 0)
+            return err_code(e);
+    }
+    json_array_foreach (json_object_get(body, "outputs"), index, entry) {
+        if (read_output(entry, out, e) < 0)
             return err_code(e);
     }
     return read_command(body, out, e) < 0 ? err_code(e) : describe_sandbox(body, out, e);

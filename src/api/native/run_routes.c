@@ -21,10 +21,14 @@ static int send_more(void *state, struct hearsay *body, struct err *e)
                                      clock_steady_ms() + SECOND_MS, e);
     if (more != 0)
         return more;
+    /* It is copied now, since the end of the run takes the sandbox's records with it. */
+    const char *warning = clean_run_image_warning(followed->run);
+    AUTO_JSON json_t *image_warning = *warning ? json_string(warning) : NULL;
     if (command_describe(clean_run_command(followed->run), &command, e) < 0 ||
         clean_run_conclude(followed->run, &receipt, e) < 0)
         return -EIO; /* not the cause's code, since -EAGAIN means "nothing yet" */
-    return hearsay_add_json_line(body, json_pack("{sO sO}", "command", command, "receipt", receipt))
+    return hearsay_add_json_line(body, json_pack("{sO sO sO*}", "command", command, "receipt",
+                                                 receipt, "imageWarning", image_warning))
                ? 0
                : err_no_memory(e);
 }

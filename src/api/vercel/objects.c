@@ -1,5 +1,6 @@
 #include "api/vercel/objects.h"
 
+#include "api/authentication.h"
 #include "api/shared_json.h"
 #include "api/vercel/policy.h"
 #include "api/vercel/settings.h"
@@ -33,7 +34,7 @@ static json_t *settings_json(const struct sandbox_settings *s)
     const char *region = json_text(s->annotations, "region");
     /* clang-format off */
     return json_pack(
-        "{sb sI sI sI sO so so* ss ss* so* so* so* so*}",
+        "{sb sI sI sI sO so so* ss ss* so* so* so* so* sO* sO* so* so*}",
         "persistent", s->persistent, "vcpus", s->vcpus, "memory", s->memory_mb,
         "timeout", s->timeout, "tags", s->tags,
         "networkPolicy", vercel_policy_json(&s->network_policy),
@@ -43,7 +44,9 @@ static json_t *settings_json(const struct sandbox_settings *s)
         "region", region ? region : DEFAULT_REGION, "runtime", json_text(s->annotations, "runtime"),
         "autoResume", toggle_json(s->auto_resume), "noSudo", toggle_json(s->no_sudo),
         "snapshotExpiration", lifetime_json(s->snapshot_lifetime),
-        "sealed", s->exclusive ? json_true() : NULL);
+        "sealed", s->exclusive ? json_true() : NULL, "start", s->start, "ready", s->ready,
+        "wakeOnVisit", s->wake_on_visit ? json_true() : NULL,
+        "privatePorts", s->private_ports.count ? port_list_to_json(&s->private_ports) : NULL);
     /* clang-format on */
 }
 
@@ -61,6 +64,10 @@ json_t *sandbox_json(const struct sandbox_row *sandbox)
         json_decref(TAKE(object));
     json_set_text(object, "currentSnapshotId", sandbox->snapshot_id);
     json_set_number(object, "expiresAt", sandbox->expires_at);
+    json_set_number(object, "readyTimeout", sandbox->settings.ready_timeout);
+    json_set_number(object, "stopGracePeriod", sandbox->settings.stop_grace);
+    if (sandbox->wake_blocked)
+        json_object_set_new(object, "stoppedByOperator", json_true());
     return object;
 }
 
@@ -114,8 +121,11 @@ json_t *snapshot_json(const struct snapshot_row *snapshot)
     return object;
 }
 
-int routes_json(struct service *service, const char *sandbox_id, json_t **out, struct err *e)
+int routes_json(const struct request *request, const char *sandbox_id, json_t **out, struct err *e)
 {
+    struct service *service = request_service(request);
+    /* A port's token lets its holder change things in the sandbox. */
+    bool shows_tokens = authorise_write(request, e) == 0;
     AUTO_ROWS struct rows routes = {0};
     if (ports_list(service->db, sandbox_id, &routes, e) < 0)
         return err_code(e);
@@ -123,9 +133,11 @@ int routes_json(struct service *service, const char *sandbox_id, json_t **out, s
     for (size_t i = 0; i < routes.count; i++) {
         const struct port_row *route = rows_at(&routes, i);
         char url[PORT_URL_SIZE];
-        json_array_append_new(*out, json_pack("{ss ss sI}", "url",
+        json_array_append_new(*out, json_pack("{ss ss sI so* ss*}", "url",
                                               port_url(url, service, route->subdomain), "subdomain",
-                                              route->subdomain, "port", route->port));
+                                              route->subdomain, "port", route->port, "private",
+                                              *route->token ? json_true() : NULL, "token",
+                                              *route->token && shows_tokens ? route->token : NULL));
     }
     return 0;
 }

@@ -5,10 +5,11 @@
  */
 #pragma once
 
+#include "api/route.h"
 #include "service/service.h"
 
 json_t *sandbox_json(const struct sandbox_row *sandbox);
 json_t *session_json(const struct session_row *session);
 json_t *snapshot_json(const struct snapshot_row *snapshot);
 
-int routes_json(struct service *service, const char *sandbox_id, json_t **out, struct err *e);
+int routes_json(const struct request *request, const char *sandbox_id, json_t **out, struct err *e);

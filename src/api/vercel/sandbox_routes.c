@@ -1,4 +1,5 @@
 /* Sandboxes, by name. */
+#include "api/shared_json.h"
 #include "api/vercel/objects.h"
 #include "api/vercel/settings.h"
 #include "api/vercel/vercel.h"
@@ -13,7 +14,7 @@
 static int reply_envelope(struct request *request, const struct sandbox_view *view, struct err *e)
 {
     json_t *routes;
-    if (routes_json(request_service(request), view->sandbox.id, &routes, e) < 0)
+    if (routes_json(request, view->sandbox.id, &routes, e) < 0)
         return err_code(e);
     json_t *envelope =
         json_pack("{so so so sb}", "sandbox", sandbox_json(&view->sandbox), "session",
@@ -24,6 +25,7 @@ static int reply_envelope(struct request *request, const struct sandbox_view *vi
             json_pack("{ss ss}", "sessionId", view->lost_session, "stopReason", STOP_HOST_LOST));
     if (view->files_discarded)
         json_object_set_new(envelope, "filesDiscarded", json_true());
+    json_set_text(envelope, "imageWarning", view->image_warning);
     return reply_json(request, envelope, e);
 }
 
@@ -93,8 +95,8 @@ static int update(struct request *request, struct err *e)
     if (sandbox_update(request_service(request), request_project(request),
                        request_param(request, "name"), &patch,
                        json_text(request_body(request), "currentSnapshotId"), &view, e) < 0 ||
-        (patch.sets[SETTING_PORTS] &&
-         routes_json(request_service(request), view.sandbox.id, &routes, e) < 0))
+        ((patch.sets[SETTING_PORTS] || patch.sets[SETTING_PRIVATE_PORTS]) &&
+         routes_json(request, view.sandbox.id, &routes, e) < 0))
         return err_code(e);
     return reply_json(
         request, json_pack("{so so*}", "sandbox", sandbox_json(&view.sandbox), "routes", routes),

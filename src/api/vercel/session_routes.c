@@ -20,7 +20,7 @@ static int get(struct request *request, struct err *e)
     json_t *routes;
     if (session_find(service, request_project(request), request_param(request, "session"), &session,
                      e) < 0 ||
-        routes_json(service, session.sandbox_id, &routes, e) < 0)
+        routes_json(request, session.sandbox_id, &routes, e) < 0)
         return err_code(e);
     return reply_json(request,
                       json_pack("{so so}", "session", session_json(&session), "routes", routes), e);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include "api/vercel/policy.h"
+#include "api/vercel/stock_images.h"
 
 #define DEFAULT_CWD "/vercel/sandbox"
 
@@ -23,12 +24,29 @@ static int read_plain(const char *key, json_t *value, struct settings_patch *pat
         PATCH(patch, TIMEOUT, timeout) = json_integer_value(value);
     else if (text_equal(key, "snapshotExpiration"))
         PATCH(patch, SNAPSHOT_LIFETIME, snapshot_lifetime) = json_integer_value(value);
+    else if (text_equal(key, "readyTimeout"))
+        PATCH(patch, READY_TIMEOUT, ready_timeout) = json_integer_value(value);
+    else if (text_equal(key, "stopGracePeriod"))
+        PATCH(patch, STOP_GRACE, stop_grace) = json_integer_value(value);
+    else if (text_equal(key, "wakeOnVisit"))
+        PATCH(patch, WAKE_ON_VISIT, wake_on_visit) = json_is_true(value);
     else if (text_equal(key, "persistent"))
         PATCH(patch, PERSISTENT, persistent) = json_is_true(value);
     else if (text_equal(key, "autoResume"))
         PATCH(patch, AUTO_RESUME, auto_resume) = toggle;
     else
         PATCH(patch, NO_SUDO, no_sudo) = toggle;
+    return 0;
+}
+
+/* Both null and an empty script take the setting away. */
+static int read_script(const char *key, json_t *value, struct settings_patch *patch, struct err *e)
+{
+    json_t *script = json_string_length(value) ? json_incref(value) : NULL;
+    if (text_equal(key, "start"))
+        PATCH(patch, START, start) = script;
+    else
+        PATCH(patch, READY, ready) = script;
     return 0;
 }
 
@@ -65,18 +83,17 @@ static int read_resources(const char *key, json_t *value, struct settings_patch 
 
 static int read_ports(const char *key, json_t *value, struct settings_patch *patch, struct err *e)
 {
+    struct port_list *list = text_equal(key, "ports") ? &PATCH(patch, PORTS, ports)
+                                                      : &PATCH(patch, PRIVATE_PORTS, private_ports);
     size_t index;
     json_t *port;
     json_array_foreach (value, index, port) {
         if (json_integer_value(port) < 1 || json_integer_value(port) > UINT16_MAX)
-            return err_bad_request(e, "`ports` must be whole numbers from 1 to 65535");
-        for (size_t earlier = 0; earlier < index; earlier++) {
-            if (json_equal(port, json_array_get(value, earlier)))
-                return err_bad_request(e, "`ports` lists %lld twice", json_integer_value(port));
-        }
-        patch->values.ports.numbers[index] = (uint16_t)json_integer_value(port);
+            return err_bad_request(e, "`%s` must be whole numbers from 1 to 65535", key);
+        if (port_list_has(list, json_integer_value(port)))
+            return err_bad_request(e, "`%s` lists %lld twice", key, json_integer_value(port));
+        list->numbers[list->count++] = (uint16_t)json_integer_value(port);
     }
-    PATCH(patch, PORTS, ports).count = json_array_size(value);
     return 0;
 }
 
@@ -142,7 +159,7 @@ static int check_source(const char *key, json_t *value, struct settings_patch *p
 {
     static const struct {
         const char *type;
-        struct field fields[7];
+        struct field fields[8];
     } kinds[] = {
         {"snapshot",
          {{"type", FIELD_TEXT, .max = 16},
@@ -156,7 +173,8 @@ static int check_source(const char *key, json_t *value, struct settings_patch *p
           {"depth", FIELD_INTEGER, .min = 1, .max = INT32_MAX},
           {"revision", FIELD_TEXT, .min = 1, .max = 1024},
           {"username", FIELD_TEXT, .max = 1024},
-          {"password", FIELD_TEXT, .max = 8192}}},
+          {"password", FIELD_TEXT, .max = 8192},
+          {"submodules", FIELD_FLAG, .max = 0}}},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (text_equal(json_text(value, "type"), kinds[i].type))
@@ -185,6 +203,14 @@ static const struct {
     {{"autoResume", FIELD_FLAG, .max = 0}, ANY_USE, read_plain},
     {{"noSudo", FIELD_FLAG, .max = 0}, ANY_USE, read_plain},
     {{"ports", FIELD_LIST, .max = SANDBOX_MAX_PORTS}, ANY_USE, read_ports},
+    {{"privatePorts", FIELD_LIST, .max = SANDBOX_MAX_PORTS}, ANY_USE, read_ports},
+    {{"start", FIELD_TEXT, .max = MAX_SCRIPT_BYTES, .nullable = true}, ANY_USE, read_script},
+    {{"ready", FIELD_TEXT, .max = MAX_SCRIPT_BYTES, .nullable = true}, ANY_USE, read_script},
+    {{"readyTimeout", FIELD_INTEGER, .min = SECOND_MS, .max = MAX_READY_TIMEOUT},
+     ANY_USE,
+     read_plain},
+    {{"wakeOnVisit", FIELD_FLAG, .max = 0}, ANY_USE, read_plain},
+    {{"stopGracePeriod", FIELD_INTEGER, .max = MAX_STOP_GRACE}, ANY_USE, read_plain},
     {{"env", FIELD_TEXT_MAP, .max = ENV_MAX_VARIABLES}, ANY_USE, read_env},
     {{"tags", FIELD_TEXT_MAP, .max = MAX_TAGS}, ANY_USE, read_tags},
     {{"networkPolicy", FIELD_OBJECT, .max = 0}, ANY_USE, read_policy},
@@ -236,29 +262,13 @@ static int read_name(const json_t *body, struct sandbox_spec *out, struct err *e
     return 0;
 }
 
-/* Names that SDK code uses for Vercel's stock images. Unless imported, they mean the default. */
-static bool is_stock_name(const char *name)
-{
-    static const char *const names[] = {"vercel/sandbox/universal:latest",
-                                        "vercel/sandbox/universal",
-                                        "node22",
-                                        "node24",
-                                        "node26",
-                                        "python3.13"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (text_equal(name, names[i]))
-            return true;
-    }
-    return false;
-}
-
 int vercel_set_source(const char *image, const char *snapshot, struct sandbox_spec *out,
                       struct err *e)
 {
     if (image && snapshot)
         return err_bad_request(e, "`image` cannot be given with a snapshot, which brings its own");
     out->image = image;
-    out->image_is_alias = is_stock_name(image);
+    out->alias = stock_image_alias(image);
     out->snapshot = snapshot;
     out->settings.sets[SETTING_DEFAULT_CWD] = true;
     TEXT_COPY(out->settings.values.default_cwd, DEFAULT_CWD);
@@ -279,7 +289,8 @@ int vercel_read_create(const json_t *body, struct sandbox_spec *out, struct err 
                                      json_text(source, "revision"),
                                      json_text(source, "username"),
                                      json_text(source, "password"),
-                                     json_int(source, "depth")};
+                                     json_int(source, "depth"),
+                                     json_flag(source, "submodules")};
     return vercel_set_source(image || snapshot ? image : runtime, snapshot, out, e);
 }
 
@@ -288,7 +299,7 @@ int vercel_read_fork(const json_t *body, struct sandbox_spec *out, struct err *e
     if (read_body(body, FOR_FORK, &out->settings, e) < 0 || read_name(body, out, e) < 0)
         return err_code(e);
     out->image = json_text(body, "image");
-    out->image_is_alias = is_stock_name(out->image);
+    out->alias = stock_image_alias(out->image);
     out->snapshot = json_text(body, "snapshotId");
     out->live = json_flag(body, "live");
     if (out->snapshot && (out->image || out->live))

@@ -2,9 +2,11 @@
 #include "api/transfer.h"
 #include "api/vercel/vercel.h"
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/text.h"
 #include "catalog/snapshots.h"
 #include "cleanrun/paths.h"
+#include "guest/result_file.h"
 #include "project/activity.h"
 #include "sandbox/snapshot_reader.h"
 
@@ -35,6 +37,7 @@ static ssize_t send_more(void *state, struct hearsay *body)
 
 struct reader_query {
     const char *builtin, *path, *option;
+    const json_t *exclude;
     const char *content_type;
     const struct source *snapshot, *other; /* the latter only to compare */
 };
@@ -56,7 +59,7 @@ static int reply_from_reader(struct request *request, const struct reader_query 
                   query->snapshot->record.id);
     if (snapshot_reader_open(service, query->snapshot, query->other, &reading->reader, e) < 0 ||
         transfer_start(&reading->transfer, snapshot_reader_guest(reading->reader), task,
-                       json_pack("[ss*]", query->path, query->option), e) < 0)
+                       args_with_exclusions(query->path, query->option, query->exclude), e) < 0)
         return err_code(e);
     reading->deadline = clock_steady_ms() + READING_TIME_LIMIT_MS;
     struct hearsay_source source = {TAKE(reading), send_more, reader_reply_close};
@@ -76,11 +79,21 @@ static int reply_with_path(struct request *request, const char *builtin, const c
                            struct err *e)
 {
     AUTO(source_close) struct source snapshot = {0};
+    AUTO_JSON json_t *exclude = json_array();
+    const char *pattern;
+    for (size_t i = 0; i <= EXCLUSIONS_MAX && (pattern = request_query_at(request, "exclude", i));
+         i++) {
+        if (json_array_append_new(exclude, json_string(pattern)) < 0)
+            return err_bad_request(e, "`exclude` must be UTF-8");
+    }
     const struct reader_query query = {.builtin = builtin,
                                        .path = request_query(request, "path"),
+                                       .option = "",
+                                       .exclude = exclude,
                                        .content_type = content_type,
                                        .snapshot = &snapshot};
-    if (open_snapshot(request, request_param(request, "snapshot"), &snapshot, e) < 0)
+    if (patterns_check(exclude, e) < 0 ||
+        open_snapshot(request, request_param(request, "snapshot"), &snapshot, e) < 0)
         return err_code(e);
     return reply_from_reader(request, &query, e);
 }
@@ -119,7 +132,7 @@ static int get_diff(struct request *request, struct err *e)
         return err_code(e);
     const struct reader_query query = {.builtin = "disk-compare",
                                        .path = path ? path : "/",
-                                       .option = quick ? "quick" : NULL,
+                                       .option = quick ? "quick" : "",
                                        .content_type = "application/vnd.firsthand.changes",
                                        .snapshot = &later,
                                        .other = &earlier};

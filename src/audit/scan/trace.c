@@ -142,11 +142,9 @@ void scan_trace_line(struct scan *scan, struct trace *trace, const char *line)
         note_descriptor(trace, call.arguments, false);
 }
 
-DEFINE_DROP(FILE *, fclose)
-
 int scan_trace_file(struct scan *scan, const char *path, struct err *e)
 {
-    AUTO(fclose_drop) FILE *file = fopen(path, "re");
+    AUTO_FILE FILE *file = fopen(path, "re");
     if (!file)
         return err_sys(e, "opening %s", path);
     struct trace trace = {0};

@@ -5,15 +5,16 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
+#include "base/account.h"
 #include "base/confine.h"
 
 /* Whatever is not named here fails with ENOSYS, on which programs fall back to older calls. */
 static const char *const allowed[] = {
     /* files */
-    "access cachestat chdir chmod chown chroot close close_range copy_file_range creat dup dup2 "
-    "dup3 faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 fchown "
-    "fchownat fcntl fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents "
-    "getdents64 ioctl lchown link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open "
+    "access cachestat chdir chmod chroot close close_range copy_file_range creat dup dup2 "
+    "dup3 faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 "
+    "fcntl fdatasync flock fstat fstatfs fsync ftruncate futimesat getcwd getdents "
+    "getdents64 ioctl link linkat lseek lstat mkdir mkdirat mknod mknodat newfstatat open "
     "openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead "
     "readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx "
     "symlink symlinkat sync_file_range syncfs tee truncate umask unlink unlinkat utime "
@@ -34,8 +35,8 @@ static const char *const allowed[] = {
     "getppid getpriority getrandom getrlimit getrusage getsid gettid ioprio_get ioprio_set "
     "personality pidfd_open prctl prlimit64 process_vm_readv process_vm_writev ptrace "
     "restart_syscall rseq set_robust_list set_tid_address setpgid setpriority setrlimit setsid "
-    "sysinfo times uname vfork wait4 waitid",
-    "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
+    "times uname vfork wait4 waitid",
+    "sched_get_priority_max sched_get_priority_min sched_getattr sched_getparam "
     "sched_getscheduler sched_rr_get_interval sched_setaffinity sched_setattr sched_setparam "
     "sched_setscheduler sched_yield",
     /* identity, and confining oneself further */
@@ -97,6 +98,32 @@ static void add_namespaces(struct call_filter *filter, int call, uint32_t namesp
     }
 }
 
+static void add_chown(struct call_filter *filter, int call, unsigned uid_at)
+{
+    const struct scmp_arg_cmp low_uid = SCMP_CMP(uid_at, SCMP_CMP_LE, ACCOUNT_MAX_ID, 0);
+    const struct scmp_arg_cmp low_gid = SCMP_CMP(uid_at + 1, SCMP_CMP_LE, ACCOUNT_MAX_ID, 0);
+    const struct scmp_arg_cmp high_uid = SCMP_CMP(uid_at, SCMP_CMP_GT, ACCOUNT_MAX_ID, 0);
+    const struct scmp_arg_cmp high_gid = SCMP_CMP(uid_at + 1, SCMP_CMP_GT, ACCOUNT_MAX_ID, 0);
+    const struct scmp_arg_cmp rules[][3] = {{low_uid, low_gid}, {low_uid, high_gid}, {high_uid}};
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        call_filter_add_rule(filter, i == 0 ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY, call, rules[i]);
+}
+
+/*
+ * agent/intercept.h says why the agent answers these. All but sync would be safe to allow. The C
+ * library names a thread when it asks for the affinity of each new one, which must not be slow.
+ */
+static void add_intercepted(struct call_filter *filter)
+{
+    call_filter_add(filter, SCMP_ACT_NOTIFY, "sync sysinfo");
+    call_filter_add_if(filter, SCMP_ACT_NOTIFY, sched_getaffinity, SCMP_A0(SCMP_CMP_EQ, 0, 0));
+    call_filter_add_if(filter, SCMP_ACT_ALLOW, sched_getaffinity, SCMP_A0(SCMP_CMP_NE, 0, 0));
+    add_chown(filter, SCMP_SYS(chown), 1);
+    add_chown(filter, SCMP_SYS(lchown), 1);
+    add_chown(filter, SCMP_SYS(fchown), 1);
+    add_chown(filter, SCMP_SYS(fchownat), 2);
+}
+
 int filter_compile(struct err *e)
 {
     enum { BINARY_TREE = 2 };
@@ -105,8 +132,7 @@ int filter_compile(struct err *e)
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         call_filter_add(&filter, SCMP_ACT_ALLOW, allowed[i]);
     call_filter_add(&filter, SCMP_ACT_ERRNO(EPERM), forbidden);
-    /* sync would flush every filesystem of the host, so the agent handles it instead. */
-    call_filter_add_rule(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(sync), NULL);
+    add_intercepted(&filter);
     add_namespaces(&filter, SCMP_SYS(clone), NEW_NAMESPACES);
     add_namespaces(&filter, SCMP_SYS(unshare), NEW_NAMESPACES | CLONE_NEWTIME);
     add_sockets(&filter);

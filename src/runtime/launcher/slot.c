@@ -15,9 +15,6 @@
 /* The directory keeps its name, so that what an earlier release left there is still swept. */
 #define SLOT_DIR RUN_DIR "/leases"
 #define SLOT_VERSION 1
-/* Neither useradd nor systemd uses ids from here to 0x7ffe0000. Helpers get the first range. */
-#define FIRST_UID 0x70000000u
-#define SLOT_COUNT 4093u
 #define GUEST_EXIT_TIMEOUT_MS (20 * SECOND_MS)
 #define DISK_SERVER_EXIT_TIMEOUT_MS (2 * MINUTE_MS)
 
@@ -48,8 +45,8 @@ static void slot_init(struct machine_slot *slot, uint32_t number, const char *ow
                       const struct cgroup_homes *homes)
 {
     slot->number = number;
-    slot->first_uid = FIRST_UID + (number + 1) * SLOT_UID_COUNT;
-    slot->helper_uid = FIRST_UID + number;
+    slot->first_uid = SLOT_FIRST_UID + (number + 1) * SLOT_UID_COUNT;
+    slot->helper_uid = SLOT_FIRST_UID + number;
     slot->cgroup.homes = homes;
     TEXT_FORMAT(slot->cgroup.name, "firsthand-%s-%u", owner, number);
     slot->disk_cgroup.homes = homes;

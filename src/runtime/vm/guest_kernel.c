@@ -19,6 +19,7 @@
 #define SYSTEM_CACHE "/var/cache/" CACHE_NAME
 #define IMAGE_FILE "vmlinuz"
 #define MODULES_FILE "modules.cpio"
+#define OPTIONAL_MODULES_FILE "optional-modules.cpio"
 #define RELEASE_FILE "release" /* written last */
 #define SCRATCH_DIR "scratch"
 #define MAX_FILE_SIZE (256 * MIB)
@@ -46,6 +47,8 @@ static bool is_filled(struct guest_kernel *kernel)
     struct err absent;
     char path[PATH_MAX];
     AUTO_BUF struct buf release = {0};
+    TEXT_FORMAT(path, "%s/" OPTIONAL_MODULES_FILE, kernel->directory);
+    kernel->has_optional_modules = access(path, F_OK) == 0;
     TEXT_FORMAT(path, "%s/" RELEASE_FILE, kernel->directory);
     return file_read(AT_FDCWD, path, sizeof kernel->release - 1, &release, &absent) == 0 &&
            TEXT_COPY(kernel->release, buf_text(&release));
@@ -60,6 +63,15 @@ int guest_kernel_find(struct guest_kernel *out, struct err *e)
         is_filled(out))
         return 0;
     return err_set(e, -ENOENT, "there is no kernel for microVMs yet; run `firsthand vm prepare`");
+}
+
+int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e)
+{
+    if (kernel->has_optional_modules)
+        return 0;
+    return err_set(e, -ENOENT,
+                   "the guests' kernel has no modules for Docker, FUSE or tunnels; run `firsthand "
+                   "vm prepare`, and restart the daemon");
 }
 
 static int open_locked(const char *directory, int lock, struct err *e)
@@ -121,9 +133,12 @@ int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_k
     if (!installed && download(out->directory, dir, &files, e) < 0)
         return err_code(e);
     TEXT_COPY(out->release, files.release);
+    out->has_optional_modules = true;
     if (file_remove_tree(dir, RELEASE_FILE, e) < 0 ||
         keep(dir, IMAGE_FILE, files.image.bytes, files.image.length, e) < 0 ||
         keep(dir, MODULES_FILE, files.modules.bytes, files.modules.length, e) < 0 ||
+        keep(dir, OPTIONAL_MODULES_FILE, files.optional_modules.bytes,
+             files.optional_modules.length, e) < 0 ||
         keep(dir, RELEASE_FILE, files.release, strlen(files.release), e) < 0)
         return err_wrap(e, "filling %s", out->directory);
     return 0;
@@ -147,7 +162,9 @@ int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *imag
     AUTO_BUF struct buf image = {0}, initramfs = {0}, agent = {0};
     AUTO_FD int dir = open_locked(kernel->directory, LOCK_SH, e);
     if (dir < 0 || file_read(dir, IMAGE_FILE, MAX_FILE_SIZE, &image, e) < 0 ||
-        file_read(dir, MODULES_FILE, MAX_FILE_SIZE, &initramfs, e) < 0)
+        file_read(dir, MODULES_FILE, MAX_FILE_SIZE, &initramfs, e) < 0 ||
+        (kernel->has_optional_modules &&
+         file_read(dir, OPTIONAL_MODULES_FILE, MAX_FILE_SIZE, &initramfs, e) < 0))
         return err_wrap(e, "reading the kernel (`firsthand vm prepare --update` fetches it anew)");
     if (file_read_fd(agent_fd, MAX_FILE_SIZE, &agent, e) < 0)
         return err_wrap(e, "reading the agent");

@@ -14,6 +14,7 @@
 struct guest_kernel {
     char directory[PATH_MAX];
     char release[128];
+    bool has_optional_modules; /* an earlier release kept none */
 };
 
 /* Looks in $FIRSTHAND_KERNEL_DIR; else in the user's cache and then in /var/cache/firsthand. */
@@ -24,6 +25,9 @@ enum kernel_source {
     KERNEL_ANY,       /* /boot, else a package that apt downloads; neither needs root */
     KERNEL_PACKAGED,
 };
+
+/* Fails, and says what to do, if its guests would lack the modules for Docker and FUSE. */
+int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e);
 
 /* Fills the cache, unless it is filled and `replace` is false. */
 int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_kernel *out,

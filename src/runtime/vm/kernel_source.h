@@ -6,7 +6,8 @@
 struct kernel_files {
     char release[128];
     struct buf image;
-    struct buf modules; /* a cpio archive of the drivers that a microVM needs */
+    struct buf modules;          /* a cpio archive of the drivers that a microVM needs */
+    struct buf optional_modules; /* another, of those that its programs may ask for */
 };
 
 void kernel_files_free(struct kernel_files *files);

@@ -1,11 +1,13 @@
 /* kernel_tree.c: a kernel and its drivers, from an installed system or from unpacked packages. */
 #include <archive.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <glob.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zstd.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -15,11 +17,21 @@
 #include "runtime/vm/kernel_source.h"
 
 #define MAX_FILE_SIZE (256 * MIB)
-#define MAX_MODULES 64
+#define MAX_MODULES 512
 #define MODULE_NAME_SIZE 64
 
 static const char *const drivers[] = {"virtio_mmio", "virtio_console", "virtio_blk",
                                       "virtio_net",  "virtio_rng",     "ext4"};
+
+/* What container engines, FUSE, VPNs and `ss` ask for. A kernel need not have them all. */
+static const char optional_modules[] =
+    "overlay fuse loop squashfs tun veth dummy macvlan ipvlan vxlan bridge br_netfilter xfrm_user "
+    "binfmt_misc inet_diag tcp_diag udp_diag unix_diag nf_tables nf_nat nf_conntrack "
+    "nf_conntrack_netlink nft_chain_nat nft_compat nft_counter nft_ct nft_fib* nft_limit nft_log "
+    "nft_masq nft_nat nft_redir nft_reject* ip_tables ip6_tables iptable_* ip6table_* ipt_REJECT "
+    "ip6t_REJECT xt_CHECKSUM xt_CT xt_MASQUERADE xt_REDIRECT xt_TCPMSS xt_addrtype xt_comment "
+    "xt_connmark xt_conntrack xt_mark xt_multiport xt_nat xt_owner xt_physdev xt_set xt_state "
+    "xt_statistic xt_tcpudp ip_set_hash_net";
 
 DEFINE_DROP(FTS *, fts_close)
 DEFINE_DROP(struct archive *, archive_read_free)
@@ -30,6 +42,7 @@ struct module_search {
     char seen[MAX_MODULES][MODULE_NAME_SIZE];
     unsigned seen_count, added_count;
     struct buf *archive;
+    struct buf *index; /* NULL while it gathers the drivers, which every VM loads */
 };
 
 /* Whether the file is NAME.ko, perhaps compressed. In module names '-' and '_' are the same. */
@@ -81,11 +94,51 @@ static int read_module(struct module_search *c, const char *name, struct buf *ou
     return err_set(e, -ENOENT, "%s has no module %s", c->directory, name);
 }
 
+/* Returns the value of the next "key=value" text in the module's description, or NULL. */
+static const char *next_field(const struct buf *module, const char *after, const char *key)
+{
+    const char *end = buf_text(module) + module->length;
+    for (const char *at = after ? after : buf_text(module);
+         (at = memmem(at, (size_t)(end - at), key, strlen(key))); at++) {
+        if (at > module->bytes && at[-1] == '\0')
+            return at + strlen(key);
+    }
+    return NULL;
+}
+
+static int add_optional(struct module_search *c, const char *name, const char *needs,
+                        const struct buf *module, struct err *e)
+{
+    enum { LEVEL = 15 };
+    char path[sizeof BOOT_OPTIONAL_MODULES + MODULE_NAME_SIZE];
+    AUTO_BUF struct buf packed = {0};
+    size_t line_at = c->index->length;
+    buf_format(c->index, "%s %s", name, needs);
+    for (const char *alias = NULL; (alias = next_field(module, alias, "alias="));) {
+        if (!strpbrk(alias, " \n"))
+            buf_format(c->index, " %s", alias);
+    }
+    buf_add_u8(c->index, '\n');
+    if (c->index->failed || !buf_extend(&packed, ZSTD_compressBound(module->length)))
+        return err_no_memory(e);
+    module_name_normalise(c->index->bytes + line_at);
+    size_t size = ZSTD_compress(packed.bytes, packed.length, module->bytes, module->length, LEVEL);
+    if (ZSTD_isError(size))
+        return err_set(e, -EIO, "compressing %s: %s", name, ZSTD_getErrorName(size));
+    buf_truncate(&packed, size);
+    TEXT_FORMAT(path, BOOT_OPTIONAL_MODULES "/%s", name);
+    module_name_normalise(strchr(path, '/'));
+    cpio_add(c->archive, path, S_IFREG | 0444, &packed);
+    return 0;
+}
+
 /* A package has no modules.dep until it is installed, so dependencies come from each module. */
 static int add_module(struct module_search *c, const char *name, struct err *e)
 {
+    char file[MODULE_NAME_SIZE];
+    TEXT_FORMAT(file, "%s.ko", name);
     for (unsigned i = 0; i < c->seen_count; i++) {
-        if (text_equal(c->seen[i], name))
+        if (file_is_module(file, c->seen[i]))
             return 0;
     }
     if (is_built_in(c, name))
@@ -99,14 +152,51 @@ static int add_module(struct module_search *c, const char *name, struct err *e)
         return err_code(e);
     char needs[512], path[32];
     const char *field = memmem(buf_text(&module), module.length, "depends=", strlen("depends="));
-    TEXT_COPY(needs, field ? text_after(field, "depends=") : "");
+    field = field ? text_after(field, "depends=") : "";
+    TEXT_COPY(needs, field);
     for (char *rest = needs, *need; (need = strsep(&rest, ",")) && *need;) {
         if (add_module(c, need, e) < 0)
             return err_code(e);
     }
+    if (c->index)
+        return add_optional(c, name, field, &module, e);
     TEXT_FORMAT(path, BOOT_MODULES "/%u", c->added_count++);
     cpio_add(c->archive, path, S_IFREG | 0400, &module);
     return 0;
+}
+
+static bool is_optional(const char *name)
+{
+    char patterns[sizeof optional_modules];
+    TEXT_COPY(patterns, optional_modules);
+    for (char *rest = patterns, *pattern; (pattern = strsep(&rest, " "));) {
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int collect_optional_modules(struct module_search *c, struct buf *archive, struct err *e)
+{
+    AUTO_BUF struct buf index = {0};
+    AUTO(fts_close_drop)
+    FTS *walk = fts_open((char *[]){c->directory, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    c->archive = archive;
+    c->index = &index;
+    cpio_add(archive, BOOT_OPTIONAL_MODULES, S_IFDIR | 0755, NULL);
+    int result = 0;
+    for (const FTSENT *entry; result == 0 && walk && (entry = fts_read(walk));) {
+        char name[MODULE_NAME_SIZE];
+        const char *suffix = strstr(entry->fts_name, ".ko");
+        if (entry->fts_info == FTS_F && suffix &&
+            TEXT_FORMAT(name, "%.*s", (int)(suffix - entry->fts_name), entry->fts_name) &&
+            is_optional(name))
+            result = add_module(c, name, e);
+    }
+    c->index = NULL;
+    cpio_add(archive, BOOT_OPTIONAL_MODULES "/" BOOT_MODULE_INDEX, S_IFREG | 0444, &index);
+    cpio_end(archive);
+    return result < 0 ? result : buf_check(archive, e);
 }
 
 static int collect_modules(const char *root, struct kernel_files *out, struct err *e)
@@ -124,9 +214,11 @@ static int collect_modules(const char *root, struct kernel_files *out, struct er
     /* Some kernels' ext4 loads this module at a mount, without listing it as a dependency. */
     if (result == 0 && (result = add_module(&c, "crc32c_generic", e)) == -ENOENT)
         result = 0;
+    cpio_end(&out->modules);
+    if (result == 0)
+        result = collect_optional_modules(&c, &out->optional_modules, e);
     buf_free(&c.built_in);
-    cpio_end(c.archive);
-    return result < 0 ? result : buf_check(c.archive, e);
+    return result < 0 ? result : buf_check(&out->modules, e);
 }
 
 static int best_first(const void *left, const void *right)
@@ -158,4 +250,5 @@ void kernel_files_free(struct kernel_files *files)
 {
     buf_free(&files->image);
     buf_free(&files->modules);
+    buf_free(&files->optional_modules);
 }

@@ -33,6 +33,33 @@ describe("clean runs and snapshot files", () => {
     await assert.rejects(firsthand.cleanRun({ ...request, copyFrom }), { code: "copy_failed" });
   });
 
+  test("a run's outputs come back, and are held against the receipt's digests", async (t) => {
+    const request = {
+      command: "sh",
+      args: ["-c", "echo 42 | tee answer"],
+      outputs: [{ path: "answer" }, { path: "absent" }],
+      digests: true,
+      resources,
+    };
+    const { outputs, receipt } = await firsthand.cleanRun(request);
+    assert.deepEqual(outputs[0], { type: "file", bytes: Buffer.from("42\n") });
+    assert.match(JSON.stringify(outputs[1]), /No such file/);
+    assert.equal(receipt.hostReceived?.stdout.bytes, 3);
+
+    const send = globalThis.fetch;
+    t.mock.method(globalThis, "fetch", async (...call: Parameters<typeof send>) => {
+      const text = await (await send(...call)).text();
+      return new Response(text.replace(`"file","data":"${btoa("42\n")}`, `"file","data":"AAAA`));
+    });
+    await assert.rejects(firsthand.cleanRun(request), /not what the receipt says/);
+  });
+
+  test("a directory comes out of a running sandbox", async () => {
+    await sh(sandbox(), "mkdir /tmp/out; touch /tmp/out/kept /tmp/out/dropped");
+    const archive = await (await firsthand.readArchive(sandbox(), "/tmp/out", ["dr*"])).text();
+    assert.deepEqual([archive.includes("out/kept"), archive.includes("dropped")], [true, false]);
+  });
+
   test("files come out of one snapshot and go into another", async () => {
     await sh(sandbox(), "mkdir '/tmp/a b'; echo content >'/tmp/a b/c+d'");
     const { id } = await firsthand.liveSnapshot(sandbox());
