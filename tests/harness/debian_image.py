@@ -1,23 +1,32 @@
-"""The root filesystem of the full Debian image, built once for each machine."""
+"""The root filesystems of the Debian images, built once for each machine and recipe."""
 
 import fcntl
+import hashlib
 import os
 import subprocess
 from pathlib import Path
 
 from .places import ROOT
 
-CACHED = Path(os.environ.get("FIRSTHAND_TEST_DEBIAN_TAR", "/var/tmp/firsthand-debian.tar"))
+CACHE = Path(os.environ.get("FIRSTHAND_TEST_IMAGES", "/var/tmp"))
 
 
-def debian_tar() -> Path:
-    """Builds it if it is missing, which takes a minute and the package mirror."""
-    if not CACHED.exists():
-        lock = os.open(f"{CACHED}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+def debian_tar(*flags: str) -> Path:
+    """Builds it if it is missing, which takes a minute or two and the package mirrors.
+
+    The flags are those of images/debian.
+    """
+    recipe = hashlib.sha256(" ".join(flags).encode())
+    for path in sorted((ROOT / "images").rglob("*")):
+        if path.is_file() and path.name not in ("busybox", "install-default"):
+            recipe.update(path.read_bytes())
+    cached = CACHE / f"firsthand-debian-{recipe.hexdigest()[:12]}.tar"
+    if not cached.exists():
+        lock = os.open(f"{cached}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
         with open(lock, "rb"):
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not CACHED.exists():
-                subprocess.run([ROOT / "images/debian", CACHED], check=True)
-    if CACHED.stat().st_uid not in (0, os.geteuid()):
-        raise PermissionError(f"{CACHED} is another user's: set FIRSTHAND_TEST_DEBIAN_TAR")
-    return CACHED
+            if not cached.exists():
+                subprocess.run([ROOT / "images/debian", *flags, cached], check=True)
+    if cached.stat().st_uid not in (0, os.geteuid()):
+        raise PermissionError(f"{cached} is another user's: set FIRSTHAND_TEST_IMAGES")
+    return cached
