@@ -1,0 +1,32 @@
+import pytest
+
+from harness import Daemon
+from harness.small_internet import SmallInternet
+
+from . import image
+
+
+@pytest.fixture(scope="session")
+def internet(tmp_path_factory):
+    with SmallInternet(tmp_path_factory.mktemp("files")) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def online(runtime, internet):
+    with Daemon(runtime, flags=["--resolver", internet.resolver], prefix=internet.host.prefix,
+                network=True, by_socket=True, busybox=False) as daemon:
+        image.add_to(daemon, "default")
+        yield daemon
+
+
+@pytest.fixture
+def create(online):
+    def make(vcpus=2, memory=2048, **fields):
+        return online.api.create(resources={"vcpus": vcpus, "memory": memory}, **fields)
+
+    start = online.log_path.stat().st_size
+    yield make
+    print(online.log(since=start))
+    for record in online.api.sandboxes():
+        online.api.delete(f"/v2/sandboxes/{record['name']}")
