@@ -38,10 +38,33 @@ def test_root_and_the_user_both_install_globally_and_every_shell_finds_the_resul
     box.sh("sudo -E npm install -g --offline /tmp/second.tgz")
     box.sh("npm install -g --offline /tmp/third.tgz; pnpm add -g --offline /tmp/fourth.tgz")
     assert box.sh("find ~ ! -user sandbox") == ""
-    for shell in ("sh -c", "bash -lc", "bash -ic", "sudo su - sandbox -c", "sudo -iu sandbox sh -c"):
+    for shell in ("sh -c", "bash -lc", "bash -ic", "sudo su - sandbox -c",
+                  "sudo -iu sandbox sh -c"):
         assert box.sh(f"{shell} 'first; second; third; fourth' 2>/dev/null").split() == [
             "first", "second", "third", "fourth"]
     assert box.sh("sudo first; sudo -i second") == "first\nsecond\n"
+
+
+def test_a_native_addon_builds_with_no_network(box):
+    box.write("binding.gyp", '{"targets": [{"target_name": "answer", "sources": ["answer.c"]}]}')
+    box.write("package.json", '{"name": "answer", "version": "1.0.0"}')
+    box.write("answer.c", """#include <node_api.h>
+        #include <uv.h>
+        NAPI_MODULE_INIT() { napi_create_int32(env, 42, &exports); return exports; }""")
+    box.sh("npm install --offline")
+    assert box.sh("node -p 'require(`./build/Release/answer`)'") == "42\n"
+
+
+def test_node_and_python_trust_an_authority_that_is_added_to_the_system(box):
+    assert box.sh("""
+        openssl req -x509 -newkey ed25519 -nodes -keyout key -out own.crt -subj /CN=localhost \\
+            -addext subjectAltName=DNS:localhost 2>/dev/null
+        sudo cp own.crt /usr/local/share/ca-certificates; sudo update-ca-certificates >/dev/null
+        openssl s_server -www -accept 8443 -key key -cert own.crt >/dev/null 2>&1 &
+        url=https://localhost:8443; until nc -z localhost 8443; do sleep .1; done
+        node -e "fetch('$url').then(reply => console.log(reply.status))"
+        python -c "import urllib.request; print(urllib.request.urlopen('$url').status)"
+    """).split() == ["200", "200"]
 
 
 def test_no_setting_is_in_the_way_of_a_version_manager(box):
@@ -73,7 +96,8 @@ def test_a_stock_name_gives_its_version_or_says_that_it_does_not(new_daemon, tmp
     assert image == "default" and "no image has node 22" in warning and "which has 24" in warning
     assert "`firsthand image bootstrap node22`" in warning and warning in daemon.log()
     assert request_run(api, "true", image="node22").ok().lines()[-1]["imageWarning"] == warning
-    assert warning in daemon.cli("run", "--image", "node22", "--memory", "256M", "--", "true").stderr
+    done = daemon.cli("run", "--image", "node22", "--memory", "256M", "--", "true")
+    assert warning in done.stderr
     add("node22", "node=22")
     assert answer(image="vercel/sandbox/node:22") == ("node22", None)
     for name in ("node", "nodes22", "node:22-slim", "vercel/sandbox/ruby:3"):
