@@ -1,9 +1,10 @@
-"""The commands, flags, settings and metrics that the release's manual names all still exist."""
+"""The commands, flags, settings, routes and metrics that the release's manual names all still exist."""
 
 import re
 import tarfile
 
 import pytest
+import yaml
 
 from harness import ROOT, Cli
 
@@ -31,6 +32,15 @@ def test_every_released_command_has_its_flags(flags_by_command):
 def test_every_released_setting_exists(flags_by_command):
     settings = set(re.findall(r"(?m)^#([\w-]+) = ", released("packaging/firsthand.conf")))
     assert settings and settings <= flags_by_command["serve"]
+
+
+@pytest.mark.one_runtime
+def test_every_released_route_is_served_to_the_same_callers(daemon):
+    paths = yaml.safe_load(released("docs/openapi.yaml"))["paths"]
+    routes = {(method.upper(), path, operation["x-access"]) for path, item in paths.items()
+              for method, operation in item.items() if method != "parameters"}
+    assert routes and routes <= {(route["method"], route["pattern"], route["access"])
+                                 for route in daemon.operator.get("/operator/routes")["routes"]}
 
 
 @pytest.mark.one_runtime
