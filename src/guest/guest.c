@@ -85,7 +85,8 @@ static bool begin_grace(struct guest *guest)
     LOCKED(&guest->lock);
     if (guest->stopping)
         return false;
-    guest->stopping = guest->in_grace = true;
+    guest->stopping = true;
+    guest->in_grace = true;
     for (struct stream *stream = guest->streams; stream; stream = stream->next) {
         if (stream->log)
             command_log_note_cause(stream->log, CAUSE_STOP);

@@ -107,6 +107,7 @@ static int child_add(struct rootfs *fs, struct node *directory, const char *name
 /* Takes the next name off `*path`, past any "." and slashes. It is "" at the end. */
 static int next_name(const char **path, char name[static NAME_MAX + 1], struct err *e)
 {
+    name[0] = '\0';
     do {
         *path += strspn(*path, "/");
         size_t length = strcspn(*path, "/");

@@ -40,6 +40,8 @@ struct boot_config {
 /* In a module's name or alias '-' and '_' are the same, and the index has only the latter. */
 static inline void module_name_normalise(char *name)
 {
-    for (; *name; name++)
-        *name = *name == '-' ? '_' : *name;
+    for (; *name; name++) {
+        if (*name == '-')
+            *name = '_';
+    }
 }

@@ -95,7 +95,8 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
     } else if (is("failures")) {
         link_send_failure(link, stream, stream % (FAULT_NO_PROGRAM + 1), text);
         return NULL;
-    } else if (is("values") && text_equal(words[0], "flush")) {
+    } else if ((is("values") && text_equal(words[0], "flush")) ||
+               (is("ready") && task->kind == OPEN_PROGRAM && (task->flags & OPEN_PASS_OR_FAIL))) {
         real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
         real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
@@ -109,10 +110,6 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             link_send_failure(link, stream, FAULT_OTHER, text);
         else
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
-        return NULL;
-    } else if (is("ready") && task->kind == OPEN_PROGRAM && (task->flags & OPEN_PASS_OR_FAIL)) {
-        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
-        real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready")) {
         break_protocol(link, stream);

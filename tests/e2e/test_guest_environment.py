@@ -64,7 +64,8 @@ def test_nothing_of_a_killed_command_is_left(api, debian, ending):
     def running():
         return sandbox.sh("pgrep -xa sleep | cut -d' ' -f3 | sort").split()
 
-    command = sandbox.start("bash", "-c", script, **{"timeout": 4000} if ending == "timeout" else {})
+    limit = {"timeout": 4000} if ending == "timeout" else {}
+    command = sandbox.start("bash", "-c", script, **limit)
     path = f"{sandbox.session_path}/cmd/{command['id']}"
     if ending == "kill":
         wait_until(lambda: len(running()) == 5)
@@ -90,7 +91,8 @@ def test_edits_of_the_name_files_work_and_last(api, cli):
                sudo=True)
     edited = sandbox.stop()["snapshot"]["id"]
     for box in (sandbox.resume(), sandbox.fork()):
-        lines = [line.split()[:2] for line in box.sh("cat /etc/hosts /etc/resolv.conf").splitlines()]
+        text = box.sh("cat /etc/hosts /etc/resolv.conf")
+        lines = [line.split()[:2] for line in text.splitlines()]
         assert lines == [["127.0.0.1", "localhost"], ["::1", "localhost"], ["127.0.1.1", box.name],
                          ["10.0.0.1", "new.test"], ["search", "corp.test"]]
 
@@ -121,7 +123,8 @@ def test_a_sandbox_whose_disk_is_full_still_starts_with_its_names(api, daemon):
 
 def test_run_starts_with_what_the_image_has_there(api, image_of):
     image, _ = image_of(
-        directory("run/db", 0o2770, uid=70, gid=71), file("run/db/conf", b"a=1", uid=70, mode=0o640),
+        directory("run/db", 0o2770, uid=70, gid=71),
+        file("run/db/conf", b"a=1", uid=70, mode=0o640),
         symlink("run/link", "db"), file("run/firsthand/hostname", b"forged"), User="70")
     sandbox = api.create(image=image)
     assert sandbox.sh("echo 1 >/run/link/lock; stat -c '%a %u:%g' /run/db; cat /run/db/conf") == (
@@ -145,7 +148,8 @@ def test_a_user_with_no_account_is_in_group_0(api, image_of):
 
 def test_an_images_high_ids_are_folded_alike_everywhere(api, image_of):
     image, warning = image_of(
-        file("etc/passwd", b"root:x:0:0::/root:/bin/sh\ndev:x:%d:%d::/work:/bin/sh\n" % (HIGH, HIGH)),
+        file("etc/passwd",
+             b"root:x:0:0::/root:/bin/sh\ndev:x:%d:%d::/work:/bin/sh\n" % (HIGH, HIGH)),
         file("etc/group", b"root:x:0:\ndev:x:%d:\n" % HIGH),
         directory("work", 0o700, uid=HIGH, gid=HIGH), file("work/own", uid=HIGH, gid=HIGH),
         User=str(HIGH), WorkingDir="/work")
@@ -176,10 +180,11 @@ def test_root_unpacks_an_archive_with_high_ids(api, debian, runtime):
     sandbox.write("windows.tar", packed.getvalue())
     unpacked = sandbox.run("tar", "-xf", "windows.tar", sudo=True)
     owner = f"33781:{FOLDED}" if runtime == "container" else f"197609:{HIGH}"
-    assert (unpacked.exit_code, unpacked.stderr.count("is folded to")) == (0, runtime == "container")
+    assert unpacked.exit_code == 0
+    assert unpacked.stderr.count("is folded to") == (runtime == "container")
     assert sandbox.sh("stat -c %u:%g d d/file d/link").split() == [owner] * 3
-    assert sandbox.sh("chown 197609 $PWD/windows.tar; chgrp 5 windows.tar; stat -c %u:%g windows.tar",
-                      sudo=True) == owner.split(":")[0] + ":5\n"
+    sandbox.sh("chown 197609 $PWD/windows.tar; chgrp 5 windows.tar", sudo=True)
+    assert sandbox.sh("stat -c %u:%g windows.tar") == owner.split(":")[0] + ":5\n"
     assert "not permitted" in sandbox.run("chown", "197609", "/etc/passwd").stderr
 
 

@@ -381,7 +381,8 @@ def test_submodules_are_fetched_on_request_and_no_other_server_gets_the_password
         create, online, internet):
     subprocess.run(["sh", "-ec", SUBMODULES], cwd=internet.files, check=True, umask=0o022)
     image = online.debian()
-    git = {"type": "git", "url": "http://one.test/git/private-app", "username": "a", "password": "b"}
+    git = {"type": "git", "url": "http://one.test/git/private-app", "username": "a",
+           "password": "b"}
     assert create(image=image, source=git).sh("ls private-app/lib") == ""
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True,
                                      cwd=f"{internet.files}/git/private-app").strip()

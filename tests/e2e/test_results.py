@@ -66,7 +66,8 @@ def test_a_pattern_means_the_same_in_every_copy(sandbox, cli, tmp_path_factory, 
     local = tmp_path_factory.mktemp("local")
     sandbox.sh(TREE)
     snapshot = sandbox.snapshot(keep_running=True)["id"]
-    for words in (["cp", f"{sandbox.name}:app"], ["snapshot", "cp", f"{snapshot}:/home/sandbox/app"]):
+    for words in (["cp", f"{sandbox.name}:app"],
+                  ["snapshot", "cp", f"{snapshot}:/home/sandbox/app"]):
         cli(*words, local / "out.tar", "--tar", *flags)
         assert names_in((local / "out.tar").read_bytes()) == EVERYTHING - left_out
 
@@ -75,7 +76,8 @@ def test_a_pattern_means_the_same_in_every_copy(sandbox, cli, tmp_path_factory, 
         archive.extractall(local)
     flags = [flag.replace("/*/*/*/", f"{local}/app/") for flag in flags]
     cli("cp", local / "app", f"{sandbox.name}:again", *flags)
-    assert set(sandbox.sh("cd again; find . -mindepth 1 | cut -c3-").split()) == EVERYTHING - left_out
+    arrived = sandbox.sh("cd again; find . -mindepth 1 | cut -c3-").split()
+    assert set(arrived) == EVERYTHING - left_out
 
 
 def test_an_excluded_path_comes_from_the_base_and_the_receipt_says_so(api, sandbox):
@@ -83,7 +85,8 @@ def test_an_excluded_path_comes_from_the_base_and_the_receipt_says_so(api, sandb
     base = sandbox.snapshot(keep_running=True)
     sandbox.sh("cd app; echo rigged >.venv/mark; echo new >src/main.py; rm -r build")
     copy = copy_of(sandbox.snapshot(), "/home/sandbox/app")
-    assert "may lead out" in request_run(api, "true", snapshotId=base["id"], copyFrom=[copy]).message
+    refusal = request_run(api, "true", snapshotId=base["id"], copyFrom=[copy])
+    assert "may lead out" in refusal.message
     run = clean_run(api, "cd app; test -x .venv/bin/python && cat .venv/mark src/main.py; ls",
                     snapshotId=base["id"], copyFrom=[{**copy, "exclude": [".venv"]}])
     assert run.result.stdout == "trusted\nnew\nsrc\n"
@@ -116,14 +119,17 @@ def test_a_runs_outputs_come_back_and_the_receipt_has_the_hosts_digests(api):
 
 @one_runtime
 def test_the_command_line_writes_each_output_where_it_is_told(cli, tmp_path):
-    cli("run", *SIZE, "--output", "app", "--output", "app/src/main.py:renamed", "--exclude", "*uild",
-        "--digests", "--receipt", "receipt", "--", "sh", "-c", TREE, cwd=tmp_path)
+    cli("run", *SIZE, "--output", "app", "--output", "app/src/main.py:renamed",
+        "--exclude", "*uild", "--digests", "--receipt", "receipt", "--", "sh", "-c", TREE,
+        cwd=tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["app.tar", "receipt", "renamed"]
     assert not any("build" in name for name in names_in((tmp_path / "app.tar").read_bytes()))
     statement = base64.b64decode(json.loads((tmp_path / "receipt").read_text())["payload"]).decode()
-    assert all(digest((tmp_path / name).read_bytes()) in statement for name in ("app.tar", "renamed"))
+    for name in ("app.tar", "renamed"):
+        assert digest((tmp_path / name).read_bytes()) in statement
 
-    missing = cli("run", *SIZE, "--output", "absent:renamed", "--", "true", cwd=tmp_path, status=125)
+    missing = cli("run", *SIZE, "--output", "absent:renamed", "--", "true", cwd=tmp_path,
+                  status=125)
     assert "is missing" in missing.stderr and (tmp_path / "renamed").read_text() == "code\n"
     cli("run", *SIZE, "--timeout", "2s", "--output", "partial", "--", "sh", "-c",
         "echo half >partial; sleep 600", cwd=tmp_path, status=137)

@@ -147,7 +147,8 @@ def test_the_guest_never_sees_the_token(mirror):
     _, route = mirror
     token = route["token"]
     for path, headers, kept in [
-        ("/a?x=1", {HEADER.lower(): token, "Authorization": "own"}, ["/a?x=1 ", "Authorization: own"]),
+        ("/a?x=1", {HEADER.lower(): token, "Authorization": "own"},
+         ["/a?x=1 ", "Authorization: own"]),
         (f"/a?x=1&{PAIR}{token}&y=2", {"X-Original-Uri": f"/a?{PAIR}{token}"}, ["GET /a?x=1&y=2 "]),
         (f"/a?{PAIR}{token}", {}, ["GET /a HTTP/1.1"]),
         ("/", {"Cookie": f"a=1; {PAIR}stale; {PAIR}{token}; b=2"}, ["Cookie: a=1; b=2\r"]),

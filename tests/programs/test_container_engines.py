@@ -16,7 +16,8 @@ REGISTRY = "one.test:5000"
 IMAGE = f"{REGISTRY}/busybox"
 COMPOSE = {"services": {
     "back": {"image": IMAGE, "command": [
-        "sh", "-c", "mkdir /www; wget -qO /www/index.html http://two.test/; exec httpd -f -h /www"]},
+        "sh", "-c", "mkdir /www; wget -qO /www/index.html http://two.test/; "
+                    "exec httpd -f -h /www"]},
     "front": {"image": IMAGE, "ports": ["8080:80"], "command": [
         "sh", "-c", "mkdir /www; until wget -qO /www/index.html http://back/; do sleep 1; done; "
                     "exec httpd -f -h /www"]},
