@@ -1,6 +1,7 @@
 """Getting results out: archives of a directory, a clean run's outputs, and exclusions."""
 
 import base64
+import collections
 import io
 import json
 import os
@@ -115,6 +116,18 @@ def test_a_runs_outputs_come_back_and_the_receipt_has_the_hosts_digests(api):
         "outputs": [{**outputs[0], "type": "file", **facts(blob)},
                     {**outputs[1], "type": "archive", **facts(archive)},
                     {**outputs[2], "digest": None}, {**outputs[3], "type": "file", **facts(empty)}]}
+
+
+@one_runtime
+def test_an_output_over_the_limit_is_cut_off_and_gets_no_digest(api):
+    body = {"command": "truncate", "args": ["-s", "5G", "huge"], "digests": True,
+            "outputs": [{"path": "huge"}], "resources": {"vcpus": 1, "memory": 256}}
+    with api.stream("POST", "/v1/runs", body) as response:
+        blocks = collections.deque(iter(lambda: response.read(1 << 20), b""), maxlen=2)
+    output, last = map(json.loads, b"".join(blocks).splitlines()[-2:])
+    receipt = json.loads(base64.b64decode(last["receipt"]["payload"]))["predicate"]
+    assert "may hold 4" in output["error"]
+    assert receipt["hostReceived"]["outputs"] == [{"path": "huge", "digest": None}]
 
 
 @one_runtime
