@@ -1,4 +1,4 @@
-"""The commands, flags, settings, routes and metrics that the release's manual names all still exist."""
+"""The commands, flags, settings, routes and metrics in the release's manual all still exist."""
 
 import re
 import tarfile
