@@ -123,7 +123,7 @@ int port_token_check(const struct buf *bytes, const char *token, bool is_secure,
     if (!search.in_header && !search.in_query && !search.in_cookie)
         return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED, "the port is private");
     /* A service worker would see the next URL that has the token, before the host could. */
-    if (*field_or_empty(&head, "Service-Worker") || strstr(buf_text(&target), token) ||
+    if (*field_or_empty(&head, "Service-Worker") || strstr(buf_text(&out->head), token) ||
         (!search.in_header && !search.in_query && is_from_another_origin(&head)))
         return err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "a private port takes no such request");
     if (search.in_query && text_equal(method, "GET") && *buf_text(&target) == '/' &&

@@ -158,6 +158,7 @@ def test_the_guest_never_sees_the_token(mirror):
         assert token not in heard and "firsthand_port" not in heard and HEADER not in heard
         assert all(part in heard for part in kept), heard
     assert visit(route, f"/?token={token}", {HEADER: token}).status == 403
+    assert visit(route, headers={HEADER: token, token: "as a name"}).status == 403
     assert visit(route, "/worker.js", {HEADER: token, "Service-Worker": "script"}).status == 403
 
 

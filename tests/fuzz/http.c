@@ -47,7 +47,7 @@ static bool parse_port_token(const uint8_t *bytes, size_t length)
         port_token_check(&head, "pt_secret", true, &admission, &fuzz_error) < 0)
         return false;
     expect_strict_lines(&admission.head);
-    EXPECT(strstr(head.bytes, "pt_secret") && !strstr(admission.head.bytes, "token=pt_secret"));
+    EXPECT(strstr(head.bytes, "pt_secret") && !strstr(admission.head.bytes, "pt_secret"));
     const char *location = text_after(buf_text(&admission.redirect), "Location: /");
     EXPECT(!admission.redirect.length || (location && *location != '/' && *location != '\\'));
     return true;
