@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Optional, Sequence
 
-from harness import BUILD, ROOT, Api, Daemon, Sandbox
+from harness import BUILD, Api, Daemon, Sandbox
 from harness.debian_image import debian_tar
 
 from .results import Results
@@ -149,8 +149,9 @@ class Rig:
         with Daemon(self.runtime, flags=flags, env=env, build=self.build, local=True,
                     busybox=not debian) as daemon:
             if debian:
-                shell(f"{ROOT}/images/install-default --from {debian_tar()}",
-                      env={**daemon.cli.env, "FIRSTHAND": str(daemon.cli.program)})
+                # images/install-default uses flags that an older build under comparison lacks.
+                daemon.cli("image", "import", "default", debian_tar(), "--user", "sandbox",
+                           "--workdir", "/vercel/sandbox", timeout=600)
             api = daemon.new_project()
             quiesce()
             yield daemon, api
