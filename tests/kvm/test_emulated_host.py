@@ -70,6 +70,10 @@ def test_containers_are_limited_by_cgroup_v2(new_daemon, program, delegated):
     assert ("Delegate=yes" in daemon.log()) != delegated
     limits = restored.sh("cd /sys/fs/cgroup; cat memory.max pids.max cpu.max").split()
     assert limits == [str(SMALL["memory"] * 2**20), "4096", "100000", "100000"]
+    assert restored.sh("nproc; grep -c ^processor /proc/cpuinfo").split() == ["1", "1"]
+    sizes = restored.sh("awk '/^Mem(Total|Free)/ { print $2 }' /proc/meminfo")
+    total, free = map(int, sizes.split())
+    assert 0 < free < total == SMALL["memory"] * 1024
     server = only_disk_server(daemon)
     assert cgroup_of(server, "memory").parent == home
     assert limit_of(server, "cpu", "cpu.max") == SMALL["vcpus"] * 100_000
