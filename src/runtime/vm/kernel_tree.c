@@ -151,8 +151,8 @@ static int add_module(struct module_search *c, const char *name, struct err *e)
     if (read_module(c, name, &module, e) < 0)
         return err_code(e);
     char needs[512], path[32];
-    const char *field = memmem(buf_text(&module), module.length, "depends=", strlen("depends="));
-    field = field ? text_after(field, "depends=") : "";
+    const char *field = next_field(&module, NULL, "depends=");
+    field = field ? field : "";
     TEXT_COPY(needs, field);
     for (char *rest = needs, *need; (need = strsep(&rest, ",")) && *need;) {
         if (add_module(c, need, e) < 0)
