@@ -17,7 +17,7 @@ static const struct error_page {
      "?firsthand_port_token=TOKEN to the address."},
     {0, REFUSED_FORBIDDEN, "403 Forbidden", "",
      "A private port serves no service worker, no page of another origin that has only the "
-     "cookie, and no address that holds its token under another name."},
+     "cookie, and no request that repeats its token where that cannot be taken out."},
     {-EAGAIN, REFUSED_START_FAILED, UNAVAILABLE, RETRY,
      "The sandbox failed to start a moment ago, and is not tried again yet."},
     {0, REFUSED_START_FAILED, "502 Bad Gateway", "", "The sandbox failed to start."},
