@@ -75,6 +75,7 @@ static bool parse_marks(const uint8_t *bytes, size_t length)
 static void seed_marks(void)
 {
     SEED(MARKS "{\"version\":1,\"name\":\"d\",\"untraced\":\"a boolean\"}\n");
+    SEED(MARK("long number", "123456789012345678901234567890"));
     SEED(
         "{\"version\":2,\"alter\":{},\"run\":\"1\"}\n{\"version\":2,\"status\":404,\"run\":\"1\"}\n"
         "{\"version\":2,\"name\":\"a\",\"kind\":1,\"value\":\"7\",\"run\":\"1\"}\n");

@@ -162,7 +162,8 @@ int matcher_add(struct matcher *matcher, const char *token, size_t owner, struct
         bool is_word = is_number || length < SHORTEST_UNBOUNDED;
         struct needle needle = {
             .starts_word = is_word,
-            .ends_word = is_word && !strchr(token, '.'),
+            /* A longer token is known by its start, which the rest of its digits follow. */
+            .ends_word = is_word && !strchr(token, '.') && length <= LONGEST_NEEDLE,
             .match = {.owner = owner, .is_short = is_number && length < SHORTEST_SURE_NUMBER}};
         add_needle(matcher, needle, token, length);
     }
