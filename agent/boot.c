@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "agent/bare_disk.h"
 #include "agent/boot_network.h"
 #include "agent/boot_steps.h"
 #include "agent/modprobe.h"
@@ -47,6 +48,7 @@ static int attach_disks(const struct boot_config *boot, const int *mounts, struc
 static int enter_disk(const struct boot_config *boot, bool is_vm, struct err *e)
 {
     AUTO_FD int image_run = tree_open_directory(AT_FDCWD, "/disk0/run");
+    bare_disk_keep("/disk0");
     if ((is_vm && modprobe_set_up(e) < 0) || boot_switch_root(is_vm, e) < 0 ||
         (!is_vm && size_view_open(boot, e) < 0) || boot_take_identity(boot, e) < 0)
         return err_code(e);

@@ -1,4 +1,5 @@
 agent_sources = files(
+  'bare_disk.c',
   'boot.c',
   'boot_confine.c',
   'boot_files.c',

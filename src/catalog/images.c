@@ -8,6 +8,7 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "guest/guest.h"
+#include "image/config.h"
 #include "service/service.h"
 #include "snapshot/content.h"
 #include "snapshot/layout.h"
@@ -24,18 +25,15 @@ int image_check_name(const char *name, struct err *e)
 
 static int check_config(const json_t *config, struct err *e)
 {
-    static const struct field fields[] = {
-        {"env", FIELD_TEXT_MAP, .max = ENV_MAX_VARIABLES},
-        {"user", FIELD_TEXT, .max = 255},
-        {"workdir", FIELD_TEXT, .max = CWD_SIZE - 1},
-        {"provides", FIELD_TEXT_MAP, .max = 16},
-        {0},
-    };
-    const char *workdir = json_text(config, "workdir");
-    if (fields_check(config, fields, "config", e) < 0)
+    if (image_config_check(config, e) < 0)
         return err_code(e);
-    if (workdir && *workdir && *workdir != '/')
-        return err_bad_request(e, "the image's working directory must be an absolute path");
+    return guest_check_env(json_object_get(config, "env"), e);
+}
+
+int image_check_settings(const json_t *config, struct err *e)
+{
+    if (image_config_check_own(config, e) < 0)
+        return err_code(e);
     return guest_check_env(json_object_get(config, "env"), e);
 }
 
@@ -93,7 +91,18 @@ static int store_content(struct service *service, struct image_row *image, int d
                       &image->stored_bytes, e);
 }
 
+bool image_is_listed(const struct image_row *image)
+{
+    return *image->name && !text_after(image->name, IMAGE_HIDDEN_PREFIX);
+}
+
 int image_find(struct service *service, const char *name, struct image_row *out, struct err *e)
+{
+    return text_after(name, IMAGE_HIDDEN_PREFIX) ? 0 : image_find_hidden(service, name, out, e);
+}
+
+int image_find_hidden(struct service *service, const char *name, struct image_row *out,
+                      struct err *e)
 {
     return row_find(service->db, &image_table, "WHERE name = $1 AND name <> ''",
                     DB_ARGS(DB_STR(name)), out, e);
@@ -150,37 +159,53 @@ static int publish(struct service *service, struct image_row *image, const char 
     return 0;
 }
 
+static int add_image(struct service *service, const char *name, int disk_fd,
+                     struct image_row *image, struct err *e)
+{
+    AUTO_BUF struct buf wrapped = {0};
+    image->created_at = clock_wall_ms();
+    id_mint(image->id, ID_IMAGE);
+    TEXT_COPY(image->node_id, service->node);
+    if (keyring_add_data_key(service->keyring, image->id, NULL, &wrapped, e) < 0)
+        return err_code(e);
+    image->wrapped_keys = TAKE(wrapped.bytes);
+
+    /* The row comes first: while it names this host, collection leaves the new packs alone. */
+    if (row_insert(service->db, &image_table, image, e) < 0)
+        return err_code(e);
+    if (store_content(service, image, disk_fd, e) < 0 || publish(service, image, name, e) < 0) {
+        struct err ignored;
+        db_exec(service->db, "UPDATE images SET node_id = '' WHERE id = $1",
+                DB_ARGS(DB_STR(image->id)), &ignored);
+        return err_wrap(e, "storing image %s", name);
+    }
+    return 0;
+}
+
 int image_register(struct service *service, const char *name, int disk_fd, const json_t *config,
                    json_t **out, struct err *e)
 {
-    AUTO(image_row_clear) struct image_row image = {.created_at = clock_wall_ms()};
-    AUTO_BUF struct buf wrapped = {0};
-    id_mint(image.id, ID_IMAGE);
-    TEXT_COPY(image.node_id, service->node);
+    AUTO(image_row_clear) struct image_row image = {0};
     image.config = config ? json_deep_copy(config) : json_object();
     if (image_check_name(name, e) < 0 || check_config(image.config, e) < 0 ||
-        keyring_add_data_key(service->keyring, image.id, NULL, &wrapped, e) < 0)
+        add_image(service, name, disk_fd, &image, e) < 0)
         return err_code(e);
-    image.wrapped_keys = TAKE(wrapped.bytes);
-
-    /* The row comes first: while it names this host, collection leaves the new packs alone. */
-    if (row_insert(service->db, &image_table, &image, e) < 0)
-        return err_code(e);
-    if (store_content(service, &image, disk_fd, e) < 0 || publish(service, &image, name, e) < 0) {
-        struct err ignored;
-        db_exec(service->db, "UPDATE images SET node_id = '' WHERE id = $1",
-                DB_ARGS(DB_STR(image.id)), &ignored);
-        return err_wrap(e, "storing image %s", name);
-    }
     return describe(service, &image, out, e);
+}
+
+int image_register_hidden(struct service *service, const char *name, int disk_fd, struct err *e)
+{
+    AUTO(image_row_clear) struct image_row image = {.config = json_object()};
+    return add_image(service, name, disk_fd, &image, e);
 }
 
 int images_list(struct service *service, json_t **out, struct err *e)
 {
     AUTO_ROWS struct rows images = {0};
     AUTO_JSON json_t *list = json_array();
-    if (rows_select(service->db, &image_table, "WHERE name <> '' ORDER BY name", NULL, &images, e) <
-        0)
+    if (rows_select(service->db, &image_table,
+                    "WHERE name <> '' AND name NOT LIKE '" IMAGE_HIDDEN_PREFIX "%' ORDER BY name",
+                    NULL, &images, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < images.count; i++) {
         json_t *image;

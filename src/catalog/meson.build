@@ -1,10 +1,13 @@
 catalog_sources = files(
+  'blank_image.c',
+  'build_cache.c',
   'disk_quota.c',
   'disk_servers.c',
   'disk_storing.c',
   'disks.c',
   'images.c',
   'intent_marker.c',
+  'project_images.c',
   'retention.c',
   'snapshots.c',
   'source.c',

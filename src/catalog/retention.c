@@ -77,6 +77,7 @@ int retention_add_snapshot(struct transaction *transaction, struct snapshot_row 
         lifetime = rule->lifetime;
     snapshot_set_lifetime(
         snapshot, lifetime == LIFETIME_UNSET ? ordinary_lifetime(&sandbox.settings) : lifetime);
+    TEXT_COPY(snapshot->project_image_id, sandbox.project_image_id);
     if (place_last(transaction, snapshot, e) < 0 ||
         row_insert(transaction->db, &snapshot_table, snapshot, e) < 0)
         return err_code(e);

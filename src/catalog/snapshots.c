@@ -17,7 +17,8 @@ void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now)
 void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime)
 {
     snapshot->lifetime = lifetime;
-    snapshot->expires_at = lifetime ? snapshot->last_used_at + clock_max_lag_ms() + lifetime : 0;
+    snapshot->expires_at =
+        lifetime && !snapshot->pinned ? snapshot->last_used_at + clock_max_lag_ms() + lifetime : 0;
 }
 
 int snapshot_find(struct service *service, const char *project, const char *id,
@@ -90,15 +91,40 @@ static int remove_record(struct service *service, const struct snapshot_row *sna
     return 0;
 }
 
-int snapshot_delete(struct service *service, const char *project, const char *id,
-                    struct snapshot_row *out, struct err *e)
+static int refuse_if_image(struct transaction *transaction, const char *id, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row image = {0};
+    int found = row_find(transaction->db, &project_image_table,
+                         "WHERE snapshot_id = $1 AND name <> '' ORDER BY name LIMIT 1",
+                         DB_ARGS(DB_STR(id)), &image, e);
+    if (found > 0)
+        return err_refuse(e, -EEXIST, REFUSED_CONFLICT,
+                          "snapshot %s is the image %s; remove the image first", id, image.name);
+    return found;
+}
+
+static int delete_one(struct service *service, const char *project, const char *id,
+                      bool spares_images, struct snapshot_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        snapshot_find(service, project, id, out, e) < 0 || mark_deleted(&transaction, out, e) < 0 ||
-        transaction_commit(&transaction, e) < 0)
+        snapshot_find(service, project, id, out, e) < 0 ||
+        (spares_images && out->pinned && refuse_if_image(&transaction, out->id, e) < 0) ||
+        mark_deleted(&transaction, out, e) < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
     return remove_record(service, out, e);
+}
+
+int snapshot_delete(struct service *service, const char *project, const char *id,
+                    struct snapshot_row *out, struct err *e)
+{
+    return delete_one(service, project, id, true, out, e);
+}
+
+int snapshot_delete_lost(struct service *service, const char *project, const char *id,
+                         struct snapshot_row *out, struct err *e)
+{
+    return delete_one(service, project, id, false, out, e);
 }
 
 int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e)

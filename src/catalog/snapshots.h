@@ -34,6 +34,9 @@ void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
 /* Marks the row, then removes the record from the store. Its blocks go at the next collection. */
 int snapshot_delete(struct service *service, const char *project, const char *id,
                     struct snapshot_row *out, struct err *e);
+/* The same for one that the store has lost, which goes even if it is a project's image. */
+int snapshot_delete_lost(struct service *service, const char *project, const char *id,
+                         struct snapshot_row *out, struct err *e);
 
 /* These two delete many snapshots. Call the second after the first one's commit. */
 int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e);
@@ -42,8 +45,9 @@ int snapshots_remove_records(struct service *service, const struct rows *snapsho
 int snapshots_delete_where(struct service *service, const char *condition,
                            const struct db_value *args, struct err *e);
 
-/* An SQL condition that holds for a snapshot that no sandbox would start from. */
-#define SNAPSHOT_IS_UNUSED "NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)"
+/* An SQL condition that holds for a snapshot that is no image, and that no sandbox starts from. */
+#define SNAPSHOT_IS_UNUSED                                                                         \
+    "pinned = 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)"
 
 /* The row of a snapshot that never expires. Takes `envelope`. */
 void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,

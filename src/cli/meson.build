@@ -5,6 +5,7 @@ cli_sources = files(
   'credentials.c',
   'doctor.c',
   'doctor_trial.c',
+  'drive.c',
   'exec.c',
   'fork_batch.c',
   'gc.c',

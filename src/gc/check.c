@@ -49,7 +49,7 @@ static int handle_missing(struct check *check, const char *id, struct err *e)
     if (!check->options.drop_missing)
         return err_set(e, -ENOENT,
                        "the store does not hold its record; put that back, or use --drop-missing");
-    if (snapshot_delete(check->service, check->owner, id, &row, e) < 0)
+    if (snapshot_delete_lost(check->service, check->owner, id, &row, e) < 0)
         return err_code(e);
     activity_note(check->service, check->owner, ACTOR_OPERATOR, "snapshot.delete", id);
     add_to(check, check->notes, id, "the store did not hold its record, so it is now deleted");

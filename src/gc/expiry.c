@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "catalog/project_images.h"
 #include "catalog/snapshots.h"
 #include "project/tenant.h"
 #include "records/purge.h"
@@ -25,7 +26,8 @@ struct expiry_times {
 
 int expiry_delete_snapshots(struct service *service, struct err *e)
 {
-    if (snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
+    if (project_images_sweep(service, e) < 0 ||
+        snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
                                DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
         return err_code(e);
 #ifdef FIRSTHAND_TEST_HOOKS

@@ -38,6 +38,9 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
     right.method = old.method;
     right.updated_at = old.updated_at;
     right.last_used_at = old.last_used_at;
+    right.pinned = old.pinned;
+    TEXT_COPY(right.project_image_id, old.project_image_id);
+    TEXT_COPY(right.build_key, old.build_key);
     snapshot_set_lifetime(&right, old.lifetime);
     if (row_update(service->db, &snapshot_table, &right, e) < 0)
         return err_code(e);

@@ -52,9 +52,9 @@ struct fetch_spec {
 int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t timeout_ms,
                 struct err *e);
 
-/* Two scripts for `sh -c`. Either may be NULL. */
+/* Each command is a script for `sh -c`, a list of a program and its arguments, or NULL. */
 struct startup_spec {
-    const char *start, *ready;
+    json_t *start, *ready;
     int64_t timeout_ms;
 };
 

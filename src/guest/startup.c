@@ -27,6 +27,18 @@ static void startup_end(struct startup *s)
     command_view_close_drop(&s->command);
 }
 
+/* Returns the arguments, or NULL for want of memory. */
+static json_t *split_command(json_t *command, const char **program)
+{
+    *program = "sh";
+    if (!json_is_array(command))
+        return json_pack("[sO?]", "-c", command);
+    *program = json_string_value(json_array_get(command, 0));
+    json_t *args = json_copy(command);
+    json_array_remove(args, 0);
+    return args;
+}
+
 /* `what` is the host's account of the failure. */
 static int refuse(const struct startup *s, const char *what, struct err *e)
 {
@@ -55,11 +67,11 @@ static int watch_command(const struct startup *s, int64_t until, struct err *e)
 }
 
 /* Returns 1 if the check has succeeded. */
-static int check_once(struct startup *s, const json_t *args, struct err *e)
+static int check_once(struct startup *s, const char *program, const json_t *args, struct err *e)
 {
     const struct task_spec task = {.kind = OPEN_PROGRAM,
                                    .flags = OPEN_PASS_OR_FAIL,
-                                   .program = "sh",
+                                   .program = program,
                                    .args = args,
                                    .start_by = s->deadline,
                                    .failure_reason = REFUSED_START_FAILED};
@@ -81,13 +93,14 @@ static int check_once(struct startup *s, const json_t *args, struct err *e)
 
 static int await_readiness(struct startup *s, const struct startup_spec *spec, struct err *e)
 {
-    AUTO_JSON json_t *args = json_pack("[ss]", "-c", spec->ready);
+    const char *program;
+    AUTO_JSON json_t *args = split_command(spec->ready, &program);
     if (!args)
         return err_no_memory(e);
     TEXT_COPY(s->last_check.text, "it has not ended");
     for (int pause = FIRST_PAUSE_MS; clock_steady_ms() < s->deadline;
          pause = MIN(pause * 3 / 2, LONGEST_PAUSE_MS)) {
-        int is_ready = check_once(s, args, e);
+        int is_ready = check_once(s, program, args, e);
         if (is_ready != 0)
             return is_ready < 0 ? is_ready : 0;
         clock_sleep_ms(pause);
@@ -102,8 +115,9 @@ int guest_start_up(struct guest *guest, const struct startup_spec *spec, struct 
 {
     AUTO(startup_end)
     struct startup s = {.guest = guest, .deadline = clock_steady_ms() + spec->timeout_ms};
-    AUTO_JSON json_t *args = json_pack("[ss?]", "-c", spec->start);
-    const struct command_spec command = {.program = "sh", .args = args};
+    const char *program;
+    AUTO_JSON json_t *args = split_command(spec->start, &program);
+    const struct command_spec command = {.program = program, .args = args};
     struct err failure;
     if (!args)
         return err_no_memory(e);

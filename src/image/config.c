@@ -4,13 +4,14 @@
 
 #include "base/fields.h"
 
-static const struct field config_fields[] = {
-    {.name = "env", .type = FIELD_TEXT_MAP, .max = 1024},
-    {.name = "user", .type = FIELD_TEXT, .min = 1, .max = 255},
-    {.name = "workdir", .type = FIELD_TEXT, .min = 1, .max = 1023},
-    {.name = "provides", .type = FIELD_TEXT_MAP, .max = 16},
-    {0},
-};
+enum { MAX_ITEMS = 1024, MAX_SCRIPT = 16 << 10 };
+
+/* clang-format off */
+#define COMMON_FIELDS \
+    {"env", FIELD_TEXT_MAP, .max = MAX_ITEMS}, \
+    {"user", FIELD_TEXT, .min = 1, .max = 255}, \
+    {"workdir", FIELD_TEXT, .min = 1, .max = 1023}
+/* clang-format on */
 
 int image_config_assign(json_t *config, const char *map, const char *assignment, struct err *e)
 {
@@ -43,9 +44,9 @@ int image_config_adopt(json_t *config, const json_t *container_config, struct er
     return json_object_set_new(config, "workdir", absolute) < 0 ? err_no_memory(e) : 0;
 }
 
-int image_config_check(const json_t *config, struct err *e)
+static int check(const json_t *config, const struct field *fields, struct err *e)
 {
-    if (fields_check(config, config_fields, "config", e) < 0)
+    if (fields_check(config, fields, "config", e) < 0)
         return err_code(e);
     const char *workdir = json_text(config, "workdir");
     if (workdir && workdir[0] != '/')
@@ -56,4 +57,37 @@ int image_config_check(const json_t *config, struct err *e)
         return err_bad_request(e, "the image's settings take more than %u bytes",
                                IMAGE_CONFIG_MAX_BYTES);
     return buf_check(&text, e);
+}
+
+int image_config_check(const json_t *config, struct err *e)
+{
+    static const struct field fields[] = {
+        COMMON_FIELDS, {"provides", FIELD_TEXT_MAP, .max = 16}, {0}};
+    return check(config, fields, e);
+}
+
+static struct field command_field(const json_t *config, const char *key)
+{
+    return json_is_array(json_object_get(config, key))
+               ? (struct field){key, FIELD_TEXT_LIST, .min = 1, .max = MAX_ITEMS}
+               : (struct field){key, FIELD_TEXT, .min = 1, .max = MAX_SCRIPT};
+}
+
+int image_config_check_own(const json_t *config, struct err *e)
+{
+    const struct field fields[] = {
+        COMMON_FIELDS,
+        command_field(config, "start"),
+        command_field(config, "ready"),
+        {"entrypoint", FIELD_TEXT_LIST, .max = MAX_ITEMS},
+        {"cmd", FIELD_TEXT_LIST, .max = MAX_ITEMS},
+        {"shell", FIELD_TEXT_LIST, .min = 1, .max = MAX_ITEMS},
+        {"labels", FIELD_TEXT_MAP, .max = MAX_ITEMS},
+        {"ports", FIELD_TEXT_LIST, .max = MAX_ITEMS},
+        {"volumes", FIELD_TEXT_LIST, .max = MAX_ITEMS},
+        {"stopSignal", FIELD_TEXT, .min = 1, .max = 32},
+        {"onBuild", FIELD_TEXT_LIST, .max = MAX_ITEMS},
+        {0},
+    };
+    return check(config, fields, e);
 }

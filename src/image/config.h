@@ -1,6 +1,11 @@
 /*
  * config.h: an image's settings, each optional. "env", "user" and "workdir" say how commands start.
  * "provides" is the operator's word on the versions that it has, such as {"node": "24"}.
+ *
+ * A project's own image has no "provides". It may have "start" and "ready", each a script or a list
+ * of a program and its arguments. It also keeps what a Dockerfile says for later builds and for
+ * people to read: "entrypoint", "cmd", "shell", "labels", "ports", "volumes", "stopSignal" and
+ * "onBuild".
  */
 #pragma once
 
@@ -15,3 +20,5 @@ int image_config_assign(json_t *config, const char *map, const char *assignment,
 int image_config_adopt(json_t *config, const json_t *container_config, struct err *e);
 /* Refuses what no command could start with. */
 int image_config_check(const json_t *config, struct err *e);
+/* The same, for a project's own image. */
+int image_config_check_own(const json_t *config, struct err *e);

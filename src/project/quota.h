@@ -14,6 +14,10 @@
     X(VCPUS, "vcpus", "vcpus", "vCPUs", false, 4096)                                               \
     X(MEMORY, "memoryBytes", "memory", "memory", true, 4 * TIB)                                    \
     X(NAMES, "names", "names", "sandboxes, running or stopped", false, 100000)                     \
+    X(IMAGES, "images", "images", "the project's own images", false, 10000)                        \
+    X(DRIVES, "drives", "drives", "drives", false, 10000)                                          \
+    X(BUILDS, "builds", "builds", "running builds", false, 16)                                     \
+    X(BUILD_BYTES, "buildBytes", "build-size", "running builds' files", true, 64 * GIB)            \
     X(STORED, "storedBytes", "stored", "stored snapshots", true, TIB)                              \
     X(OVERLAY, "overlayBytes", "overlay", "writes that are in no snapshot yet", true, 256 * GIB)   \
     X(LOGS, "logBytes", "logs", "command logs", true, 8 * GIB)                                     \

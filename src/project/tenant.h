@@ -12,6 +12,7 @@ struct tenant {
     char project[ID_SIZE];
     struct log_budget logs;
     struct memory_pools memory, peer_memory; /* the latter for requests from other hosts */
+    _Atomic int64_t builds, build_bytes;
     /* These are tenant.c's, under its lock. */
     double request_credit;
     int64_t credited_at;

@@ -4,8 +4,8 @@ const char *const status_words[] = {"pending", "running", "stopping", "snapshott
                                     "stopped", "failed",  NULL};
 const char *const disk_role_words[] = {"root", NULL};
 const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
-const char *const snapshot_method_words[] = {"manual",     "automatic", "fork",
-                                             "checkpoint", "recovered", NULL};
+const char *const snapshot_method_words[] = {"manual",    "automatic", "fork", "checkpoint",
+                                             "recovered", "build",     NULL};
 
 /* The column's type follows from the member's, so the two cannot disagree. */
 // clang-format off
@@ -44,10 +44,18 @@ static const struct table_column image_columns[] = {
 const struct table image_table = TABLE("images", image_columns);
 #undef ROW
 
+#define ROW struct project_image_row
+static const struct table_column project_image_columns[] = {
+    C(id), C(project_id), C(name), C(snapshot_id), C(checksum), C(disk_size), C(config),
+    C(created_at),
+};
+const struct table project_image_table = TABLE("project_images", project_image_columns);
+#undef ROW
+
 #define ROW struct sandbox_row
 static const struct table_column sandbox_columns[] = {
     C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),
-    C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked),
+    C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked), C(project_image_id),
     WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
     C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
 };
@@ -85,7 +93,8 @@ static const struct table_column snapshot_columns[] = {
     C(id), C(project_id), C(sandbox_id), C(sandbox_name), C(session_id), C(parent_id), C(image_id),
     WORD(status, snapshot_status_words), WORD(method, snapshot_method_words), C(envelope),
     C(checksum), C(size_bytes), C(disk_size), C(guest_written), C(frozen), C(created_at),
-    C(updated_at), C(last_used_at), C(lifetime), C(expires_at),
+    C(updated_at), C(last_used_at), C(lifetime), C(expires_at), C(project_image_id), C(pinned),
+    C(build_key),
 };
 const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
 #undef ROW

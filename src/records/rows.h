@@ -50,6 +50,17 @@ struct image_row {
 };
 DECLARE_TABLE(image)
 
+struct project_image_row {
+    char id[ID_SIZE], project_id[ID_SIZE];
+    char name[IMAGE_NAME_SIZE]; /* empty once it is removed or replaced */
+    char snapshot_id[ID_SIZE];
+    char checksum[96]; /* this and the size are the snapshot's, so that a list needs no join */
+    int64_t disk_size;
+    json_t *config;
+    int64_t created_at;
+};
+DECLARE_TABLE(project_image)
+
 enum status {
     STATUS_PENDING,
     STATUS_RUNNING,
@@ -63,6 +74,7 @@ extern const char *const status_words[];
 struct sandbox_row {
     char id[ID_SIZE], project_id[ID_SIZE], name[NAME_SIZE];
     char image_id[ID_SIZE], image_name[IMAGE_NAME_SIZE];
+    char project_image_id[ID_SIZE]; /* whose settings replace the base image's, if any */
     struct sandbox_settings settings;
     char session_id[ID_SIZE];  /* the latest */
     char snapshot_id[ID_SIZE]; /* what the next session starts from */
@@ -131,6 +143,7 @@ enum snapshot_method {
     METHOD_FORK,       /* for a live fork; dropped once no sandbox starts from it */
     METHOD_CHECKPOINT, /* likewise, on the operator's schedule */
     METHOD_RECOVERED,  /* found in the store with no row */
+    METHOD_BUILD,      /* a step of an image's build; in no list */
 };
 extern const char *const snapshot_method_words[];
 
@@ -144,7 +157,10 @@ struct snapshot_row {
     int64_t size_bytes, disk_size;
     bool guest_written, frozen;
     int64_t created_at, updated_at, last_used_at;
-    int64_t lifetime, expires_at; /* counted from the last use */
+    int64_t lifetime, expires_at;   /* counted from the last use */
+    char project_image_id[ID_SIZE]; /* as its sandbox had it */
+    bool pinned;                    /* it is a project's image, so it does not expire */
+    char build_key[65];             /* under which the build cache finds it */
 };
 DECLARE_TABLE(snapshot)
 

@@ -124,6 +124,26 @@ static const char *const second[] = {
 static const char *const third[] = {
     "ALTER TABLE routes ADD COLUMN token" TEXT " DEFAULT '';"
     "ALTER TABLE sandboxes ADD COLUMN wake_blocked" NUMBER " DEFAULT 0",
+
+    "CREATE TABLE project_images (id" TEXT " PRIMARY KEY, project_id" TEXT ", name" TEXT ","
+    "  snapshot_id" TEXT ", checksum" TEXT ", disk_size" NUMBER ", config" TEXT ","
+    "  created_at" NUMBER ");"
+    "CREATE UNIQUE INDEX project_images_by_name ON project_images (project_id, name)"
+    "  WHERE name <> '';"
+    "CREATE INDEX project_images_by_project ON project_images (project_id);"
+    "CREATE INDEX project_images_by_snapshot ON project_images (snapshot_id);"
+    "CREATE INDEX unnamed_project_images ON project_images (id) WHERE name = ''",
+
+    "ALTER TABLE sandboxes ADD COLUMN project_image_id" TEXT " DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN project_image_id" TEXT " DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN pinned" NUMBER " DEFAULT 0;"
+    "ALTER TABLE snapshots ADD COLUMN build_key" TEXT " DEFAULT '';"
+    "CREATE INDEX sandboxes_by_project_image ON sandboxes (project_image_id)"
+    "  WHERE project_image_id <> '';"
+    "CREATE INDEX snapshots_by_project_image ON snapshots (project_image_id)"
+    "  WHERE project_image_id <> '';"
+    "CREATE INDEX snapshots_by_build_key ON snapshots (project_id, build_key)"
+    "  WHERE build_key <> ''",
     NULL,
 };
 // clang-format on

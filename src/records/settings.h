@@ -42,7 +42,7 @@ struct sandbox_settings {
     struct retention_rule retention;
     struct port_list ports;
     struct port_list private_ports; /* these need a token whenever they are among `ports` */
-    json_t *start, *ready;          /* scripts for every boot, as strings; either may be NULL */
+    json_t *start, *ready;          /* for every boot: a script, a list of arguments, or NULL */
     int64_t ready_timeout;          /* 0 for the default */
     int64_t stop_grace;             /* how long processes have between SIGTERM and SIGKILL */
     bool wake_on_visit;

@@ -60,7 +60,7 @@ static int connect_to_agent(struct live_session *live, const struct project_row 
 
 int boot_session(struct live_session *live, struct session_row *session,
                  const struct disk_row *disk, const struct sandbox_settings *settings,
-                 struct err *e)
+                 const json_t *image_config, struct err *e)
 {
     struct service *service = live->service;
     AUTO(project_row_clear) struct project_row project = {0};
@@ -75,12 +75,12 @@ int boot_session(struct live_session *live, struct session_row *session,
         machine_check_source(service, &project, &source, e) < 0)
         return err_code(e);
 
-    const char *workdir = json_text(source.image_config, "workdir");
+    image_config = image_config ? image_config : source.image_config;
+    const char *workdir = json_text(image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
     if (start_machine(live, &wanted, &channel_fd, e) < 0)
         return err_code(e);
-    if (connect_to_agent(live, &project, session, source.image_config, settings, &channel_fd, e) <
-        0)
+    if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0)
         return err_wrap(e, "starting from %s", source.content.name);
     return 0;
 }

@@ -3,7 +3,10 @@
 
 #include "sandbox/live.h"
 
-/* Fills in the live session's parts and the row's `cwd`. live_remove frees them, on failure too. */
+/*
+ * Fills in the live session's parts and the row's `cwd`. live_remove frees them, on failure too.
+ * `image_config` is NULL for the settings of the base image.
+ */
 int boot_session(struct live_session *live, struct session_row *session,
                  const struct disk_row *disk, const struct sandbox_settings *settings,
-                 struct err *e);
+                 const json_t *image_config, struct err *e);

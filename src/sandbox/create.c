@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/images.h"
+#include "catalog/project_images.h"
 #include "catalog/snapshots.h"
 #include "project/projects.h"
 #include "sandbox/admission.h"
@@ -63,13 +64,64 @@ static void warn_of_other_version(const struct sandbox_spec *spec, const struct 
                 view->image_warning);
 }
 
+static int start_from_snapshot(struct service *service, const char *id, struct sandbox_row *sandbox,
+                               struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    AUTO(image_row_clear) struct image_row image = {0};
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    if (snapshot_find_usable(service, sandbox->project_id, id, &snapshot, e) < 0 ||
+        row_get(service->db, &image_table, snapshot.image_id, &image, e) < 0 ||
+        (*snapshot.project_image_id &&
+         row_get(service->db, &project_image_table, snapshot.project_image_id, &own, e) < 0))
+        return err_code(e);
+    TEXT_COPY(sandbox->snapshot_id, snapshot.id);
+    TEXT_COPY(sandbox->image_id, snapshot.image_id);
+    TEXT_COPY(sandbox->project_image_id, own.id);
+    TEXT_COPY(sandbox->image_name, *own.name                             ? own.name
+                                   : !*own.id && image_is_listed(&image) ? image.name
+                                                                         : snapshot.image_id);
+    return 0;
+}
+
+/* A start command of the request's own replaces the image's, and so does its readiness check. */
+static void adopt_start_command(const struct sandbox_spec *spec, const json_t *config,
+                                struct sandbox_settings *settings)
+{
+    if (spec->exclusive || spec->settings.sets[SETTING_START] || settings->start)
+        return;
+    settings->start = json_incref(json_object_get(config, "start"));
+    if (!spec->settings.sets[SETTING_READY] && !settings->ready)
+        settings->ready = json_incref(json_object_get(config, "ready"));
+}
+
+/* Returns 1, or 0 if the project has no image of that name. */
+static int start_from_project_image(struct service *service, const struct sandbox_spec *spec,
+                                    const char *name, struct sandbox_row *sandbox, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    int found = project_image_find(service, sandbox->project_id, name, &own, e);
+    if (found <= 0)
+        return found;
+    if (start_from_snapshot(service, own.snapshot_id, sandbox, e) < 0)
+        return err_wrap(e, "image %s", own.name);
+    TEXT_COPY(sandbox->project_image_id, own.id);
+    TEXT_COPY(sandbox->image_name, own.name);
+    adopt_start_command(spec, own.config, &sandbox->settings);
+    return 1;
+}
+
 static int start_from_image(struct service *service, const struct sandbox_spec *spec,
                             struct sandbox_view *view, struct err *e)
 {
     struct sandbox_row *sandbox = &view->sandbox;
     AUTO(image_row_clear) struct image_row image = {0};
     const char *name = spec->image ? spec->image : DEFAULT_IMAGE;
-    int found = image_find(service, name, &image, e);
+    int found = start_from_project_image(service, spec, name, sandbox, e);
+    if (found != 0)
+        return found < 0 ? found : 0;
+    *sandbox->project_image_id = '\0';
+    found = image_find(service, name, &image, e);
     if (found == 0 && spec->alias.is_set) {
         name = DEFAULT_IMAGE;
         if ((found = image_find_for_alias(service, &spec->alias, &image, e)) > 0)
@@ -77,33 +129,21 @@ static int start_from_image(struct service *service, const struct sandbox_spec *
     }
     if (found == 0)
         return err_refuse(e, -EINVAL, REFUSED_IMAGE_NOT_FOUND,
-                          "there is no image named \"%s\"; the operator adds one with `firsthand "
-                          "image %s`",
+                          "there is no image named \"%s\"; build or pull one, or the operator adds "
+                          "one with `firsthand image %s`",
                           name, text_equal(name, DEFAULT_IMAGE) ? "bootstrap" : "import");
     TEXT_COPY(sandbox->image_id, image.id);
     TEXT_COPY(sandbox->image_name, image.name);
     return found < 0 ? found : 0;
 }
 
-static int start_from_snapshot(struct service *service, const char *id, struct sandbox_row *sandbox,
-                               struct err *e)
-{
-    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    AUTO(image_row_clear) struct image_row image = {0};
-    if (snapshot_find_usable(service, sandbox->project_id, id, &snapshot, e) < 0 ||
-        row_get(service->db, &image_table, snapshot.image_id, &image, e) < 0)
-        return err_code(e);
-    TEXT_COPY(sandbox->snapshot_id, snapshot.id);
-    TEXT_COPY(sandbox->image_id, snapshot.image_id);
-    TEXT_COPY(sandbox->image_name, *image.name ? image.name : snapshot.image_id);
-    return 0;
-}
-
 static int start_new(struct service *service, struct sandbox_view *view,
-                     const struct fetch_spec *fetch, struct err *e)
+                     const struct sandbox_spec *spec, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
-    struct start start = {.creates_sandbox = true, .fetch = fetch};
+    struct start start = {.creates_sandbox = true,
+                          .fetch = spec->fetch.url ? &spec->fetch : NULL,
+                          .image_config = spec->image_config};
     if (sandbox_lock(&lock, service, view->sandbox.id, e) < 0)
         return err_code(e);
     int result = session_start(service, &view->sandbox, &start, e);
@@ -123,10 +163,17 @@ int sandbox_create(struct service *service, const char *project, const struct sa
         out->sandbox.settings.persistent = false;
         out->sandbox.settings.auto_resume = TOGGLE_OFF;
     }
-    if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
-                        : start_from_image(service, spec, out, e)) < 0)
+    if (spec->base_image) {
+        TEXT_COPY(out->sandbox.image_id, spec->base_image);
+        TEXT_COPY(out->sandbox.image_name, spec->base_image);
+    } else if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
+                               : start_from_image(service, spec, out, e)) < 0) {
         return err_code(e);
-    return start_new(service, out, spec->fetch.url ? &spec->fetch : NULL, e);
+    }
+    /* A build's snapshots must not keep its base's row, whose settings they do not use. */
+    if (spec->image_config)
+        *out->sandbox.project_image_id = '\0';
+    return start_new(service, out, spec, e);
 }
 
 /* Orders the arrival of live forks against the cuts that could serve them. */
@@ -188,7 +235,8 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
     int saved = unsaved_disk_save_any(service, &source->session, &source->admitted, e);
     if (saved < 0 || (saved && sandbox_view_refresh(service, source, e) < 0))
         return err_code(e);
-    TEXT_COPY(fork->snapshot_id, source->sandbox.snapshot_id);
+    if (*source->sandbox.snapshot_id)
+        TEXT_COPY(fork->snapshot_id, source->sandbox.snapshot_id);
     return 0;
 }
 
@@ -207,7 +255,7 @@ static int fork_at_snapshot(struct service *service, const struct sandbox_spec *
     if (start_from_snapshot(service, spec->snapshot, &out->sandbox, e) < 0 ||
         snapshot_prolong_temporary(service->db, out->sandbox.snapshot_id, e) < 0)
         return err_code(e);
-    return start_new(service, out, NULL, e);
+    return start_new(service, out, spec, e);
 }
 
 int sandbox_fork(struct service *service, const char *project, const char *name,
@@ -224,15 +272,17 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
         return fork_at_snapshot(service, spec, out, e);
     TEXT_COPY(fork->image_id, source.sandbox.image_id);
     TEXT_COPY(fork->image_name, source.sandbox.image_name);
+    TEXT_COPY(fork->project_image_id, source.sandbox.project_image_id);
     bool live = spec->live;
     if (spec->image && start_from_image(service, spec, out, e) < 0)
         return err_code(e);
-    if (!text_equal(fork->image_id, source.sandbox.image_id) &&
+    if ((!text_equal(fork->image_id, source.sandbox.image_id) ||
+         !text_equal(fork->project_image_id, source.sandbox.project_image_id)) &&
         (live || *source.sandbox.snapshot_id))
         return err_bad_request(e, "`image` cannot change in a fork that takes over files");
     if (live && check_room(service, fork, e) < 0)
         return err_code(e);
     int chosen = choose_fork_point(service, &source, live, fork, e);
     out->admitted = live || source.admitted;
-    return chosen < 0 ? chosen : start_new(service, out, NULL, e);
+    return chosen < 0 ? chosen : start_new(service, out, spec, e);
 }

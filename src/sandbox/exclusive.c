@@ -16,12 +16,12 @@ int exclusive_open(struct service *service, const char *project, const struct sa
     return out->session ? 0 : session_refuse(STATUS_STOPPED, e);
 }
 
-int exclusive_snapshot(struct exclusive_sandbox *exclusive, int64_t lifetime,
-                       struct snapshot_row *out, struct err *e)
+int exclusive_snapshot(struct exclusive_sandbox *exclusive, enum snapshot_method method,
+                       int64_t lifetime, struct snapshot_row *out, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     struct live_session *live = exclusive->session;
-    const struct capture capture = {.method = METHOD_MANUAL, .lifetime = lifetime};
+    const struct capture capture = {.method = method, .lifetime = lifetime};
     if (sandbox_lock(&lock, live->service, live->sandbox_id, e) < 0)
         return err_code(e);
     if (!live_is_running(live) || live->halt_reason)

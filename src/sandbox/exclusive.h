@@ -10,8 +10,9 @@
 #include "sandbox/sandboxes.h"
 
 #define err_exclusive(e)                                                                           \
-    err_refuse(e, -EEXIST, REFUSED_EXCLUSIVE,                                                      \
-               "this sandbox belongs to a clean run or an import; it can only be deleted")
+    err_refuse(                                                                                    \
+        e, -EEXIST, REFUSED_EXCLUSIVE,                                                             \
+        "this sandbox belongs to a clean run, an import or a build; it can only be deleted")
 
 struct exclusive_sandbox {
     struct sandbox_view view; /* as it was when it started */
@@ -22,7 +23,7 @@ struct exclusive_sandbox {
 int exclusive_open(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct exclusive_sandbox *out, struct err *e);
 /* Stops the sandbox, and makes a snapshot of its disk. `lifetime` may be LIFETIME_UNSET. */
-int exclusive_snapshot(struct exclusive_sandbox *exclusive, int64_t lifetime,
-                       struct snapshot_row *out, struct err *e);
+int exclusive_snapshot(struct exclusive_sandbox *exclusive, enum snapshot_method method,
+                       int64_t lifetime, struct snapshot_row *out, struct err *e);
 /* Deletes the sandbox. Close the streams to its guest first. It may be called twice. */
 void exclusive_close(struct exclusive_sandbox *exclusive);

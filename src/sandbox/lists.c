@@ -19,6 +19,8 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
                          struct buf *sql)
 {
     buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
+    if (query->kind == LIST_SNAPSHOTS)
+        buf_add_text(sql, " AND method <> 'build'");
     if (query->sandbox_name)
         buf_format(sql, " AND sandbox_name = $%zu", add_arg(filter, query->sandbox_name));
     if (query->name_prefix) {

@@ -48,7 +48,7 @@ static void draft_session(struct service *service, const struct sandbox_row *san
 }
 
 static int take_new_disk(struct transaction *transaction, struct service *service,
-                         const struct project_row *project, const struct sandbox_row *sandbox,
+                         const struct project_row *project, struct sandbox_row *sandbox,
                          struct session_row *session, struct disk_row *disk, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
@@ -70,6 +70,8 @@ static int take_new_disk(struct transaction *transaction, struct service *servic
         return err_code(e);
     }
     TEXT_COPY(session->image_id, snapshot.image_id);
+    if (sandbox->snapshot_chosen)
+        TEXT_COPY(sandbox->project_image_id, snapshot.project_image_id);
     return 0;
 }
 
@@ -172,7 +174,11 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
                     const struct disk_row *disk, struct err *e)
 {
     struct service *service = live->service;
-    if (boot_session(live, session, disk, &sandbox->settings, e) < 0 ||
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    if ((*sandbox->project_image_id &&
+         row_get(service->db, &project_image_table, sandbox->project_image_id, &own, e) < 0) ||
+        boot_session(live, session, disk, &sandbox->settings,
+                     start->image_config ? start->image_config : own.config, e) < 0 ||
         (start->fetch && guest_fetch(live->guest, start->fetch, FETCH_TIMEOUT, e) < 0))
         return err_code(e);
     if (!start->creates_sandbox)
@@ -212,8 +218,7 @@ static struct final_usage take_down(struct live_session *live)
 static int get_ready(struct live_session *live, const struct sandbox_row *sandbox, struct err *e)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
-    const struct startup_spec spec = {json_string_value(settings->start),
-                                      json_string_value(settings->ready),
+    const struct startup_spec spec = {settings->start, settings->ready,
                                       settings_ready_timeout(settings)};
     if (guest_start_up(live->guest, &spec, e) == 0) {
         live->getting_ready = false;

@@ -7,6 +7,7 @@
 struct start {
     bool creates_sandbox; /* the row is not in the database yet, and stays out if this fails */
     const struct fetch_spec *fetch; /* what the guest fetches first, or NULL */
+    const json_t *image_config;     /* in place of its image's settings, or NULL */
     bool by_visit;                  /* wake_rules.h decides whether it may start */
     bool admitted;                  /* set once it has a session, whether that then runs or fails */
     bool inherits_disk;             /* set if it carries on with the last session's unsaved disk */

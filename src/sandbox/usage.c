@@ -114,5 +114,8 @@ int usage_of_project(struct service *service, const struct project_row *project,
         return err_code(e);
     used[QUOTA_STORED] += disk_servers_total(service, project->id).open_pack_bytes;
     used[QUOTA_LOGS] = (int64_t)tenant->logs.used;
-    return 0;
+    used[QUOTA_BUILDS] = tenant->builds;
+    used[QUOTA_BUILD_BYTES] = tenant->build_bytes;
+    return db_numbers(service->db, "SELECT COUNT(*) FROM project_images WHERE project_id = $1",
+                      DB_ARGS(DB_STR(project->id)), &used[QUOTA_IMAGES], e);
 }

@@ -50,6 +50,7 @@ struct service {
     struct sandbox_locks *sandbox_locks;
     struct live_index *live;
     struct reader_list *readers;
+    struct step_claims *step_claims;
     struct gc_state *gc;
     struct expiry_times *expiry;
 };

@@ -4,6 +4,7 @@
 #include "api/vercel/settings.h"
 #include "api/vercel/vercel.h"
 #include "base/text.h"
+#include "catalog/project_images.h"
 #include "project/activity.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/sessions.h"
@@ -119,6 +120,10 @@ static int host_for_create(const struct request *request, struct host_choice *ou
     AUTO_SPEC struct sandbox_spec spec = {0};
     if (vercel_read_create(request_body(request), &spec, e) < 0)
         return 0;
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    if (!spec.snapshot && project_image_find(request_service(request), request_project(request),
+                                             spec.image ? spec.image : DEFAULT_IMAGE, &own, e) > 0)
+        spec.snapshot = own.snapshot_id;
     return choose_with_room(request, &spec.snapshot, 1, settings_memory_mb(NULL, &spec.settings),
                             out, e);
 }

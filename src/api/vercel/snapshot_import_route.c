@@ -35,7 +35,8 @@ static int finish_import(void *state, struct request *request, struct err *e)
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     int result = transfer_finish(&import->transfer, request, e);
     if (result == 0)
-        result = exclusive_snapshot(&import->exclusive, import->lifetime, &snapshot, e);
+        result =
+            exclusive_snapshot(&import->exclusive, METHOD_MANUAL, import->lifetime, &snapshot, e);
     /* The sandbox goes before the reply, so that the client's next call finds room. */
     transfer_end(&import->transfer);
     exclusive_close(&import->exclusive);

@@ -1,0 +1,171 @@
+#include "catalog/project_images.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "catalog/images.h"
+#include "catalog/snapshots.h"
+#include "project/projects.h"
+#include "project/quota.h"
+
+#define FORGOTTEN                                                                                  \
+    "WHERE name = ''"                                                                              \
+    " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE project_image_id = project_images.id"          \
+    "  AND project_image_id <> '')"                                                                \
+    " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE project_image_id = project_images.id"          \
+    "  AND project_image_id <> '' AND status = 'created') LIMIT 256"
+
+int project_image_name(const char *name, char out[static IMAGE_NAME_SIZE], struct err *e)
+{
+    static const char latest[] = ":latest";
+    if (image_check_name(name, e) < 0)
+        return err_code(e);
+    size_t length = strlen(name);
+    if (length > strlen(latest) && text_ends_with(name, latest))
+        length -= strlen(latest);
+    text_format(out, IMAGE_NAME_SIZE, "%.*s", (int)length, name);
+    return 0;
+}
+
+int project_image_find(struct service *service, const char *project, const char *name,
+                       struct project_image_row *out, struct err *e)
+{
+    char stored[IMAGE_NAME_SIZE];
+    struct err malformed;
+    if (project_image_name(name, stored, &malformed) < 0)
+        return 0;
+    return row_find(service->db, &project_image_table,
+                    "WHERE project_id = $1 AND name = $2 AND name <> ''",
+                    DB_ARGS(DB_STR(project), DB_STR(stored)), out, e);
+}
+
+int project_image_config_of(struct service *service, const struct snapshot_row *snapshot,
+                            json_t **out, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    AUTO(image_row_clear) struct image_row base = {0};
+    if (row_get(service->db, &project_image_table, snapshot->project_image_id, &own, e) < 0 ||
+        row_get(service->db, &image_table, snapshot->image_id, &base, e) < 0)
+        return err_code(e);
+    *out = own.config ? TAKE(own.config) : base.config ? TAKE(base.config) : json_object();
+    json_object_del(*out, "provides");
+    return *out ? 0 : err_no_memory(e);
+}
+
+/* The lifetime starts again when the last image lets go, so that nothing expires at that moment. */
+static int update_pin(struct transaction *transaction, const char *snapshot_id, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    int users = db_exec(transaction->db, "SELECT 1 FROM project_images WHERE snapshot_id = $1",
+                        DB_ARGS(DB_STR(snapshot_id)), e);
+    int found =
+        users < 0 ? users : row_get(transaction->db, &snapshot_table, snapshot_id, &snapshot, e);
+    if (found <= 0)
+        return found;
+    snapshot.pinned = users > 0;
+    snapshot.last_used_at = clock_wall_ms();
+    snapshot_set_lifetime(&snapshot, snapshot.lifetime);
+    return row_update(transaction->db, &snapshot_table, &snapshot, e);
+}
+
+static int forget_unused(struct transaction *transaction, struct err *e)
+{
+    AUTO_ROWS struct rows unused = {0};
+    if (rows_select(transaction->db, &project_image_table, FORGOTTEN, NULL, &unused, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < unused.count; i++) {
+        const struct project_image_row *image = rows_at(&unused, i);
+        if (db_exec(transaction->db, "DELETE FROM project_images WHERE id = $1",
+                    DB_ARGS(DB_STR(image->id)), e) < 0 ||
+            update_pin(transaction, image->snapshot_id, e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+int project_images_sweep(struct service *service, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    /* Mostly there is none, and finding that out need not hold up the writers. */
+    int any = db_exec(service->db, "SELECT 1 FROM project_images " FORGOTTEN, NULL, e);
+    if (any <= 0)
+        return any;
+    if (transaction_begin(&transaction, service->db, e) < 0 || forget_unused(&transaction, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+/* Returns 1, or 0 if there was no such name. */
+static int release_name(struct transaction *transaction, const char *project, const char *name,
+                        struct err *e)
+{
+    int released = db_exec(
+        transaction->db,
+        "UPDATE project_images SET name = '' WHERE project_id = $1 AND name = $2 AND name <> ''",
+        DB_ARGS(DB_STR(project), DB_STR(name)), e);
+    return released > 0 && forget_unused(transaction, e) < 0 ? err_code(e) : released;
+}
+
+static int insert(struct transaction *transaction, struct service *service,
+                  const struct project_image_row *image, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    int64_t count = 0;
+    if (project_find(service, image->project_id, &project, e) < 0 ||
+        release_name(transaction, project.id, image->name, e) < 0 ||
+        db_numbers(transaction->db, "SELECT COUNT(*) FROM project_images WHERE project_id = $1",
+                   DB_ARGS(DB_STR(project.id)), &count, e) < 0 ||
+        quota_check(&project, QUOTA_IMAGES, count + 1, e) < 0 ||
+        row_insert(transaction->db, &project_image_table, image, e) < 0)
+        return err_code(e);
+    return update_pin(transaction, image->snapshot_id, e);
+}
+
+int project_image_put(struct service *service, const char *project, const char *name,
+                      const char *snapshot_id, json_t *config, struct project_image_row *out,
+                      struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
+    if (image_check_settings(config, e) < 0 ||
+        transaction_begin(&transaction, service->db, e) < 0 ||
+        snapshot_find_usable(service, project, snapshot_id, &snapshot, e) < 0 ||
+        project_image_find(service, project, name, out, e) < 0)
+        return err_code(e);
+    if (text_equal(out->snapshot_id, snapshot.id) && json_equal(out->config, config))
+        return 0;
+    project_image_row_clear(out);
+    *out = (struct project_image_row){.config = json_incref(config), .created_at = clock_wall_ms()};
+    id_mint(out->id, ID_IMAGE);
+    TEXT_COPY(out->project_id, project);
+    TEXT_COPY(out->snapshot_id, snapshot.id);
+    TEXT_COPY(out->checksum, snapshot.checksum);
+    out->disk_size = snapshot.disk_size;
+    if (project_image_name(name, out->name, e) < 0 || insert(&transaction, service, out, e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+int project_image_remove(struct service *service, const char *project, const char *name,
+                         struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    char stored[IMAGE_NAME_SIZE];
+    if (project_image_name(name, stored, e) < 0 ||
+        transaction_begin(&transaction, service->db, e) < 0)
+        return err_code(e);
+    int released = release_name(&transaction, project, stored, e);
+    if (released == 0)
+        return err_not_found(e, "this project has no image named %s", name);
+    return released < 0 ? released : transaction_commit(&transaction, e);
+}
+
+int project_images_list(struct service *service, const char *project,
+                        const struct page_request *page, struct buf *next, struct err *e)
+{
+    const struct page_query query = {&project_image_table, "name", "project_id = $1 AND name <> ''",
+                                     DB_ARGS(DB_STR(project))};
+    return page_visit(service->db, &query, page, next, e);
+}

@@ -1,0 +1,36 @@
+/*
+ * project_images.h: a project's own images, each a name for one of its snapshots, with settings.
+ *
+ * Removing or replacing one changes only what its name means. Its row stays, and keeps its snapshot
+ * from expiring, while a sandbox or a snapshot still takes its settings from it.
+ *
+ * Trust: the settings come from a tenant's request, a Dockerfile's text or a configuration whose
+ *        digest the host has checked. Every lookup names the project.
+ */
+#pragma once
+
+#include "records/page.h"
+#include "service/service.h"
+
+/* Gives `name` as it is stored, which is without ":latest". Refuses one that is malformed. */
+int project_image_name(const char *name, char out[static IMAGE_NAME_SIZE], struct err *e);
+
+/* Returns 1, or 0 if the project has no image of that name. */
+int project_image_find(struct service *service, const char *project, const char *name,
+                       struct project_image_row *out, struct err *e);
+/* Gives the settings that a snapshot's sandboxes have: its project image's, or its base image's. */
+int project_image_config_of(struct service *service, const struct snapshot_row *snapshot,
+                            json_t **out, struct err *e);
+
+/* Makes `name` mean the snapshot, with settings as image/config.h describes them. */
+int project_image_put(struct service *service, const char *project, const char *name,
+                      const char *snapshot, json_t *config, struct project_image_row *out,
+                      struct err *e);
+int project_image_remove(struct service *service, const char *project, const char *name,
+                         struct err *e);
+/* Visits the project's named images, in the order of their names. */
+int project_images_list(struct service *service, const char *project,
+                        const struct page_request *page, struct buf *next, struct err *e);
+
+/* Forgets the images that have no name and no user, so that their snapshots can expire again. */
+int project_images_sweep(struct service *service, struct err *e);

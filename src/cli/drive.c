@@ -1,0 +1,2 @@
+/* firsthand drive create | ls | fork | rm */
+#include "command/command.h"
