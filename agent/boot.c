@@ -16,8 +16,6 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-#define MAX_DISKS 2
-
 /* These filesystems must leave room for the agent, since killing a process frees none of them. */
 static int mount_memory_filesystems(const struct boot_config *boot, struct err *e)
 {
@@ -34,14 +32,10 @@ static int mount_memory_filesystems(const struct boot_config *boot, struct err *
 /* `mounts` holds a container's disks, and is NULL in a VM. */
 static int attach_disks(const struct boot_config *boot, const int *mounts, struct err *e)
 {
-    static const char *const targets[MAX_DISKS] = {"/disk0", "/disk1"};
-    for (unsigned i = 0; i < boot->disk_count && i < MAX_DISKS; i++) {
-        if (!mounts && boot_vm_mount(i, targets[i], !boot->reader, e) < 0)
-            return err_code(e);
-        if (mounts && move_mount(mounts[i], "", AT_FDCWD, targets[i], MOVE_MOUNT_F_EMPTY_PATH) < 0)
-            return err_sys(e, "attaching %s", targets[i]);
-    }
-    return 0;
+    unsigned long flags = boot->reader ? MS_NOEXEC | MS_NOSUID : 0;
+    if (boot_attach(0, mounts, "/disk0", flags, e) < 0)
+        return err_code(e);
+    return boot->reader && boot->disk_count > 1 ? boot_attach(1, mounts, "/disk1", flags, e) : 0;
 }
 
 /* The image's /run comes last, so that it cannot take the room for the agent's own files. */
@@ -63,7 +57,9 @@ static int apply_config(struct boot_config *boot, const int *mounts, struct err 
     boot->hostname[sizeof boot->hostname - 1] = '\0';
     if (mount_memory_filesystems(boot, e) < 0 || attach_disks(boot, mounts, e) < 0)
         return err_code(e);
-    return boot->reader ? 0 : enter_disk(boot, !mounts, e);
+    if (boot->reader)
+        return 0;
+    return enter_disk(boot, !mounts, e) < 0 ? err_code(e) : boot_mount_drives(boot, mounts, e);
 }
 
 /*

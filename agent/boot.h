@@ -15,3 +15,6 @@
  * stream: a socket or a virtio port.
  */
 int boot(struct err *e);
+
+/* Writes back the root disk and each drive that can be written to, and no other filesystem. */
+void boot_sync_disks(void);

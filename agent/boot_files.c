@@ -20,6 +20,19 @@ int boot_mount(const char *type, const char *target, unsigned long flags, const 
     return 0;
 }
 
+int boot_attach(unsigned index, const int *mounts, const char *target, unsigned long flags,
+                struct err *e)
+{
+    char device[16];
+    TEXT_FORMAT(device, "/dev/vd%c", 'a' + index);
+    int result =
+        mounts ? move_mount(mounts[index], "", AT_FDCWD, target,
+                            MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS)
+               : mount(device, target, "ext4", MS_NOATIME | MS_NODEV | flags,
+                       "discard,noinit_itable,no_prefetch_block_bitmaps,inode_readahead_blks=4");
+    return result < 0 ? err_sys(e, "mounting disk %u at %s", index, target) : 0;
+}
+
 int boot_write(const char *path, const char *text, struct err *e)
 {
     AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);

@@ -1,12 +1,14 @@
-/* boot_root.c: moving onto the sandbox's disk, and giving this copy of it an identity. */
+/* boot_root.c: moving onto the sandbox's disk, giving it an identity, and mounting its drives. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "agent/boot.h"
 #include "agent/boot_steps.h"
 #include "agent/name_files.h"
+#include "agent/user.h"
 #include "base/hex.h"
 #include "base/id.h"
 #include "base/scope.h"
@@ -66,4 +68,63 @@ int boot_take_identity(const struct boot_config *boot, struct err *e)
         boot_cover("/proc/sys/kernel/random/boot_id", boot_id, e) < 0)
         return err_code(e);
     return name_files_update(boot, e);
+}
+
+/* These are set during the boot, before there is a second thread. */
+static struct boot_drive mounted[BOOT_MAX_DRIVES];
+
+/* Each new directory gets the owner of the one above, so that a user's home stays the user's. */
+static int make_mount_point(const char *path, struct err *e)
+{
+    char part[sizeof mounted->path];
+    struct stat above = {0};
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        TEXT_FORMAT(part, "%.*s", (int)(end - path), path);
+        if ((mkdir(part, 0755) == 0 && chown(part, above.st_uid, above.st_gid) < 0) ||
+            stat(part, &above) < 0)
+            return err_sys(e, "making the mount point %s", part);
+    }
+    return 0;
+}
+
+/* Programs such as git want a directory that is empty, and that belongs to whoever runs them. */
+static void hand_over(const char *path, const char *user)
+{
+    struct account owner;
+    user_find(user, &owner);
+    AUTO_FD int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    unlinkat(root, "lost+found", AT_REMOVEDIR);
+    if (fchown(root, owner.uid, owner.gid) < 0)
+        boot_warn("the new drive at %s stays root's", path);
+}
+
+int boot_mount_drives(const struct boot_config *boot, const int *mounts, struct err *e)
+{
+    for (unsigned i = 0; i + 1 < boot->disk_count && i < BOOT_MAX_DRIVES; i++) {
+        const struct boot_drive *drive = &boot->drives[i];
+        if (make_mount_point(drive->path, e) < 0 ||
+            boot_attach(i + 1, mounts, drive->path, drive->read_only ? MS_RDONLY : 0, e) < 0)
+            return err_code(e);
+        if (drive->is_new)
+            hand_over(drive->path, boot->user);
+        mounted[i] = *drive;
+    }
+    return 0;
+}
+
+static void sync_filesystem(const char *path)
+{
+    AUTO_FD int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root >= 0)
+        syncfs(root);
+}
+
+void boot_sync_disks(void)
+{
+    sync_filesystem("/");
+    for (size_t i = 0; i < BOOT_MAX_DRIVES; i++) {
+        if (*mounted[i].path && !mounted[i].read_only)
+            sync_filesystem(mounted[i].path);
+    }
 }

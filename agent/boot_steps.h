@@ -8,8 +8,6 @@
 int boot_vm_begin(struct err *e);
 /* Sets a VM's entropy and clock, since it may be one of many resumed from the same memory. */
 int boot_vm_wake(const struct boot_config *boot, struct err *e);
-/* Mounts a VM's disk `index` at `target`. */
-int boot_vm_mount(unsigned index, const char *target, bool executable, struct err *e);
 
 /* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
 int boot_switch_root(bool from_initramfs, struct err *e);
@@ -17,10 +15,18 @@ int boot_switch_root(bool from_initramfs, struct err *e);
 int boot_take_identity(const struct boot_config *boot, struct err *e);
 /* Copies the image's own /run, which ours hides, into ours. What does not fit is left out. */
 void boot_fill_run(int image_run_fd);
+/* Mounts each drive at its path. `mounts` is as for boot_attach. */
+int boot_mount_drives(const struct boot_config *boot, const int *mounts, struct err *e);
 
 /* Confines a container. This cannot be undone. */
 int boot_confine(int filter_fd, struct err *e);
 
+/*
+ * Puts disk `index` at `target`. `mounts` holds a container's disks, which the host has mounted
+ * with flags of its own choice. It is NULL in a VM.
+ */
+int boot_attach(unsigned index, const int *mounts, const char *target, unsigned long flags,
+                struct err *e);
 /* Makes the mount point if it is missing. */
 int boot_mount(const char *type, const char *target, unsigned long flags, const char *options,
                struct err *e);

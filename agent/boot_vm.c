@@ -104,14 +104,3 @@ int boot_vm_wake(const struct boot_config *boot, struct err *e)
                            .tv_nsec = boot->wall_ms % 1000 * 1000000};
     return clock_settime(CLOCK_REALTIME, &now) < 0 ? err_sys(e, "setting the clock") : 0;
 }
-
-int boot_vm_mount(unsigned index, const char *target, bool executable, struct err *e)
-{
-    char device[16];
-    TEXT_FORMAT(device, "/dev/vd%c", 'a' + index);
-    unsigned long flags = MS_NOATIME | MS_NODEV | (executable ? 0 : MS_NOEXEC | MS_NOSUID);
-    if (mount(device, target, "ext4", flags,
-              "discard,noinit_itable,no_prefetch_block_bitmaps,inode_readahead_blks=4") < 0)
-        return err_sys(e, "mounting %s", device);
-    return 0;
-}

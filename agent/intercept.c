@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "agent/boot.h"
 #include "agent/fold_owner.h"
 #include "agent/size_view.h"
 #include "base/io.h"
@@ -61,18 +62,16 @@ static void answer_affinity(const struct seccomp_notif *call)
         leave_to_kernel(call);
 }
 
-static long flush_root(void)
+static long flush_disks(void)
 {
-    AUTO_FD int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root >= 0)
-        syncfs(root);
+    boot_sync_disks();
     return 0;
 }
 
 static void *answer_slow_calls(void *unused)
 {
     for (struct seccomp_notif call; io_read(slow_calls[0], &call, sizeof call) == 0;)
-        answer(&call, call.data.nr == SYS_sync ? flush_root() : fold_owner(&call));
+        answer(&call, call.data.nr == SYS_sync ? flush_disks() : fold_owner(&call));
     return NULL;
 }
 

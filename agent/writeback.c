@@ -1,10 +1,10 @@
 #include "agent/writeback.h"
 
-#include <fcntl.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "agent/boot.h"
 #include "base/clock.h"
 
 enum { INTERVAL_MS = 2000, LOOK_EVERY_MS = 200, LARGE_GROWTH = 32 << 20 };
@@ -23,7 +23,8 @@ static pid_t start_syncing(void)
     if (child != 0)
         return child < 0 ? 0 : child;
     closefrom(STDERR_FILENO + 1);
-    _exit(syncfs(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0);
+    boot_sync_disks();
+    _exit(0);
 }
 
 /* A large write is flushed early, so that the host can store it while the rest is written. */

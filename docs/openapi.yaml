@@ -608,16 +608,71 @@ paths:
         default: *error
 
   /v1/drives: &drives
-    get: &noDrives
-      summary: Always 400 `unsupported`, since Firsthand has no drives
+    get:
+      summary: List drives
       x-access: read
-      responses: {"400": *error}
+      parameters:
+        - *limit
+        - *cursor
+        - *order
+        - {name: sortBy, in: query, schema: {enum: [createdAt, updatedAt, name]}}
+        - {name: namePrefix, in: query, schema: *text}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [drives, pagination]
+                properties:
+                  drives: {type: array, items: &Drive {$ref: "#/components/schemas/Drive"}}
+                  pagination: *Page
+        default: *error
+
   /v1/drives/{drive}: &drive
-    parameters: [&driveName {name: drive, in: path, required: true, schema: *text}]
-    get: *noDrives
-    post: *noDrives
-    delete: *noDrives
-  /v1/drives/{drive}/fork: &driveFork {parameters: [*driveName], post: *noDrives}
+    parameters: [&driveName {name: drive, in: path, required: true, description: "A name, or except in a create an id", schema: *text}]
+    get:
+      summary: Get a drive
+      x-access: read
+      responses:
+        "200": &driveReply
+          description: The drive
+          content: {application/json: {schema: {required: [drive], properties: {drive: *Drive}}}}
+        default: *error
+    post:
+      summary: Get a drive, or create it
+      description: A value that differs from an existing drive's is 409 `conflict`.
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties:
+                projectId: *text
+                region: {type: string, maxLength: 64, default: iad1, description: Kept as a label}
+                maxSizeBytes: {type: integer, multipleOf: 4096, minimum: 67108864, maximum: 4398046511104, description: "By default 1 TiB, or the `diskBytes` quota if that is less"}
+      responses:
+        "200": *driveReply
+        "201": &newDrive {<<: *driveReply, description: This call made it}
+        default: *error
+    delete:
+      summary: Delete a drive and its files
+      description: It is 409 `drive_attached` while a session has it read-write.
+      x-access: write
+      responses: {"200": *driveReply, default: *error}
+
+  /v1/drives/{drive}/fork: &driveFork
+    parameters: [*driveName]
+    post:
+      summary: Make a copy of a drive's last saved state
+      description: It is 409 `drive_not_initialized` if the drive has never been saved.
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [name], properties: {name: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}, projectId: *text}}
+      responses: {"201": *newDrive, default: *error}
+
   /v2/sandboxes/drives: *drives
   /v2/sandboxes/drives/{drive}: *drive
   /v2/sandboxes/drives/{drive}/fork: *driveFork
@@ -843,6 +898,15 @@ components:
               expiration: *lifetime
               deleteEvicted: {type: boolean, default: true}
           region: {type: string, description: Kept as a label}
+          mounts: &mounts
+            description: Drives, by absolute path. A fork does not get its source's, and an update replaces them all.
+            type: [object, "null"]
+            maxProperties: 4
+            additionalProperties:
+              required: [drive]
+              properties:
+                drive: *text
+                mode: {enum: [read-write, snapshot, read-only], default: read-write, description: "`read-only` means `snapshot`"}
         name: &newName {type: string, pattern: "^[A-Za-z0-9_-]{1,128}$"}
         projectId: {type: string, description: "If given, it must be the token's project"}
         image: {type: string, default: default}
@@ -899,6 +963,7 @@ components:
         wakeOnVisit: *flag
         stopGracePeriod: *number
         privatePorts: *ports
+        mounts: *mounts
         stoppedByOperator: {const: true, description: No visit wakes it until it has been resumed}
         sealed: {const: true, description: "It belongs to a clean run or an import, and can only be deleted"}
         currentSessionId: *text
@@ -981,6 +1046,23 @@ components:
         updatedAt: *number
         lastUsedAt: *number
         expiresAt: *number
+    Drive:
+      required: [id, name, projectId, region, maxSizeBytes, sizeBytes, createdAt, updatedAt]
+      properties:
+        id: *text
+        name: *text
+        projectId: *text
+        region: *text
+        maxSizeBytes: *number
+        sizeBytes: {type: integer, description: "Of its last saved state, counted as for a snapshot"}
+        checksum: {type: string, description: Of its last saved state}
+        writer: {enum: [host-kernel, guest-kernel], description: Of its last saved state}
+        parentDriveId: {type: string, description: The drive that it is a fork of}
+        rootDriveId: {type: string, description: The first drive in that chain of forks}
+        currentSessionId: {type: string, description: The session that has it read-write}
+        currentSandboxName: *text
+        createdAt: *number
+        updatedAt: {type: integer, description: When it was last saved}
     TreeNode:
       required: [snapshot, siblings, count]
       properties:
@@ -1079,6 +1161,10 @@ components:
         vcpus: *quota
         memoryBytes: *quota
         names: *quota
+        images: *quota
+        drives: *quota
+        builds: *quota
+        buildBytes: *quota
         storedBytes: *quota
         overlayBytes: *quota
         logBytes: *quota

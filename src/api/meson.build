@@ -25,6 +25,7 @@ api_sources = files(
   'transfer.c',
   'vercel/command_json.c',
   'vercel/command_routes.c',
+  'vercel/drive_routes.c',
   'vercel/errors.c',
   'vercel/file_routes.c',
   'vercel/follow.c',

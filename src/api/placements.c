@@ -26,6 +26,14 @@ int sandbox_host(const struct request *request, struct host_choice *out, struct 
     return choose_for_sandbox(request, NEED_ITS_HOST, out, e);
 }
 
+int choose_for_start(const struct request *request, const struct start_needs *needs,
+                     struct host_choice *out, struct err *e)
+{
+    out->may_run_here = true;
+    return placement_for_start(request_service(request), request_project(request), needs,
+                               &out->destination, e);
+}
+
 int choose_with_room(const struct request *request, const char *const *snapshots, size_t count,
                      int64_t memory_mb, struct host_choice *out, struct err *e)
 {
@@ -39,7 +47,5 @@ int choose_with_room(const struct request *request, const char *const *snapshots
             (row.guest_written || !*deciding))
             deciding = snapshots[i];
     }
-    out->may_run_here = true;
-    return placement_for_start(request_service(request), request_project(request), deciding,
-                               memory_mb, &out->destination, e);
+    return choose_for_start(request, &(struct start_needs){deciding, memory_mb, NULL}, out, e);
 }

@@ -15,6 +15,9 @@ placement sandbox_host;
 /* For an API's own placements: chooses for the sandbox that the path's {name} names. */
 int choose_for_sandbox(const struct request *request, enum sandbox_need need,
                        struct host_choice *out, struct err *e);
+/* Chooses a host for a new session. */
+int choose_for_start(const struct request *request, const struct start_needs *needs,
+                     struct host_choice *out, struct err *e);
 /* Chooses a host with room whose runtime can mount all of the snapshots. Any may be NULL. */
 int choose_with_room(const struct request *request, const char *const *snapshots, size_t count,
                      int64_t memory_mb, struct host_choice *out, struct err *e);

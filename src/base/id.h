@@ -18,6 +18,7 @@
 #define ID_SANDBOX "box"
 #define ID_SESSION "sbx"
 #define ID_SNAPSHOT "snap"
+#define ID_DRIVE "drv"
 #define ID_COMMAND "cmd"
 #define ID_READER "read"
 #define ID_NODE "node"

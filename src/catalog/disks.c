@@ -1,12 +1,36 @@
 #include "catalog/disks.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/text.h"
+
+void disk_draft(struct disk_row *out, const struct session_row *session, size_t role)
+{
+    *out = (struct disk_row){0};
+    if (role == DISK_ROOT)
+        TEXT_COPY(out->id, session->id);
+    else
+        TEXT_FORMAT(out->id, "%s-%zu", session->id, role);
+    TEXT_COPY(out->project_id, session->project_id);
+    TEXT_COPY(out->node_id, session->node_id);
+}
+
+bool disk_is_inherited(const struct disk_row *disk)
+{
+    return !text_after(disk->id, disk->session_id);
+}
+
+bool disk_id_is_valid(const char *name)
+{
+    char session[ID_SIZE];
+    return TEXT_FORMAT(session, "%.*s", (int)strcspn(name, "-"), name) &&
+           id_is_valid(session, ID_SESSION);
+}
 
 int disk_find(struct db *db, const char *session_id, struct disk_row *out, struct err *e)
 {
@@ -26,7 +50,8 @@ int disk_find_unsaved_here(struct service *service, const char *session_id, stru
 
 int disks_of_node(struct db *db, const char *node, struct rows *out, struct err *e)
 {
-    return rows_select(db, &disk_table, "WHERE node_id = $1", DB_ARGS(DB_STR(node)), out, e);
+    return rows_select(db, &disk_table, "WHERE node_id = $1 ORDER BY session_id",
+                       DB_ARGS(DB_STR(node)), out, e);
 }
 
 struct pack_tag disk_renew_tag(struct disk_row *disk)
@@ -37,39 +62,44 @@ struct pack_tag disk_renew_tag(struct disk_row *disk)
     return tag;
 }
 
-static int disks_of_session(struct db *db, const char *session_id, struct rows *out, struct err *e)
+int disks_of_session(struct db *db, const char *session_id, struct rows *out, struct err *e)
 {
     return rows_select(db, &disk_table, "WHERE session_id = $1", DB_ARGS(DB_STR(session_id)), out,
                        e);
 }
 
-int disks_leave_unsaved(struct transaction *transaction, struct service *service,
-                        const char *session_id, struct err *e)
+int disk_drop(struct transaction *transaction, const char *id, struct err *e)
 {
-    AUTO_ROWS struct rows disks = {0};
-    int result = disks_of_session(transaction->db, session_id, &disks, e);
-    for (size_t i = 0; result >= 0 && i < disks.count; i++) {
-        struct disk_row *disk = rows_at(&disks, i);
-        disk->unsaved = true;
-        disk->overlay_bytes = overlays_measure(service, disk->id);
-        result = row_update(transaction->db, &disk_table, disk, e);
-    }
-    return result;
+    return db_exec(transaction->db, "DELETE FROM disks WHERE id = $1", DB_ARGS(DB_STR(id)), e);
 }
 
-int disks_drop(struct transaction *transaction, const char *session_id, struct rows *dropped,
-               struct err *e)
+int disks_drop(struct transaction *transaction, const char *session_id, struct err *e)
 {
-    if (dropped && disks_of_session(transaction->db, session_id, dropped, e) < 0)
-        return err_code(e);
     return db_exec(transaction->db, "DELETE FROM disks WHERE session_id = $1",
                    DB_ARGS(DB_STR(session_id)), e);
 }
 
-void disks_remove_overlays(struct service *service, const struct rows *dropped)
+int disks_release(struct transaction *transaction, struct service *service, const char *session_id,
+                  disk_set kept, struct rows *released, struct err *e)
 {
-    for (size_t i = 0; i < dropped->count; i++)
-        overlays_remove(service, ((const struct disk_row *)rows_at(dropped, i))->id);
+    int result = disks_of_session(transaction->db, session_id, released, e);
+    for (size_t i = 0; result >= 0 && i < released->count; i++) {
+        struct disk_row *disk = rows_at(released, i);
+        disk->unsaved = kept & DISK_BIT(disk->role);
+        disk->overlay_bytes = disk->unsaved ? overlays_measure(service, disk->id) : 0;
+        result = disk->unsaved ? row_update(transaction->db, &disk_table, disk, e)
+                               : disk_drop(transaction, disk->id, e);
+    }
+    return result;
+}
+
+void disks_remove_overlays(struct service *service, const struct rows *released)
+{
+    for (size_t i = 0; i < released->count; i++) {
+        const struct disk_row *disk = rows_at(released, i);
+        if (!disk->unsaved)
+            overlays_remove(service, disk->id);
+    }
 }
 
 static int add_file_size(void *total, int dir_fd, const char *name, struct err *e)

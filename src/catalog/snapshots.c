@@ -4,9 +4,13 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "project/activity.h"
+#include "project/projects.h"
+#include "project/quota.h"
 #include "snapshot/layout.h"
 
 enum { DELETE_BATCH = 256 };
+
+#define OF_PROJECT "WHERE id = $1 AND project_id = $2"
 
 void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now)
 {
@@ -21,15 +25,21 @@ void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime)
         lifetime && !snapshot->pinned ? snapshot->last_used_at + clock_max_lag_ms() + lifetime : 0;
 }
 
-int snapshot_find(struct service *service, const char *project, const char *id,
-                  struct snapshot_row *out, struct err *e)
+static int find_where(struct service *service, const char *tail, const char *project,
+                      const char *id, struct snapshot_row *out, struct err *e)
 {
-    int found = row_find(service->db, &snapshot_table, "WHERE id = $1 AND project_id = $2",
-                         DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
+    int found =
+        row_find(service->db, &snapshot_table, tail, DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found <= 0)
         return found < 0 ? found : err_not_found(e, "this project has no snapshot %.64s", id);
     snapshot_apply_expiry(out, clock_earliest_ms());
     return 0;
+}
+
+int snapshot_find(struct service *service, const char *project, const char *id,
+                  struct snapshot_row *out, struct err *e)
+{
+    return find_where(service, OF_PROJECT " AND method <> 'drive'", project, id, out, e);
 }
 
 int snapshot_find_usable(struct service *service, const char *project, const char *id,
@@ -103,13 +113,14 @@ static int refuse_if_image(struct transaction *transaction, const char *id, stru
     return found;
 }
 
-static int delete_one(struct service *service, const char *project, const char *id,
-                      bool spares_images, struct snapshot_row *out, struct err *e)
+static int delete_one(struct service *service, const char *project, const char *id, bool is_lost,
+                      struct snapshot_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        snapshot_find(service, project, id, out, e) < 0 ||
-        (spares_images && out->pinned && refuse_if_image(&transaction, out->id, e) < 0) ||
+        (is_lost ? find_where(service, OF_PROJECT, project, id, out, e)
+                 : snapshot_find(service, project, id, out, e)) < 0 ||
+        (!is_lost && out->pinned && refuse_if_image(&transaction, out->id, e) < 0) ||
         mark_deleted(&transaction, out, e) < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
     return remove_record(service, out, e);
@@ -118,13 +129,13 @@ static int delete_one(struct service *service, const char *project, const char *
 int snapshot_delete(struct service *service, const char *project, const char *id,
                     struct snapshot_row *out, struct err *e)
 {
-    return delete_one(service, project, id, true, out, e);
+    return delete_one(service, project, id, false, out, e);
 }
 
 int snapshot_delete_lost(struct service *service, const char *project, const char *id,
                          struct snapshot_row *out, struct err *e)
 {
-    return delete_one(service, project, id, false, out, e);
+    return delete_one(service, project, id, true, out, e);
 }
 
 int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e)
@@ -140,7 +151,9 @@ int snapshots_remove_records(struct service *service, const struct rows *snapsho
 {
     for (size_t i = 0; i < snapshots->count; i++) {
         const struct snapshot_row *snapshot = rows_at(snapshots, i);
-        activity_note(service, snapshot->project_id, ACTOR_HOST, "snapshot.delete", snapshot->id);
+        if (snapshot->method != METHOD_DRIVE)
+            activity_note(service, snapshot->project_id, ACTOR_HOST, "snapshot.delete",
+                          snapshot->id);
         if (remove_record(service, snapshot, e) < 0)
             return err_code(e);
     }
@@ -191,11 +204,39 @@ int snapshot_step(struct service *service, struct snapshot_row *at, bool to_chil
                     e);
 }
 
+int snapshot_publish(struct service *service, struct snapshot_record *record,
+                     enum snapshot_method method, struct intent_marker *marker,
+                     struct snapshot_row *out, struct err *e)
+{
+    AUTO_BUF struct buf envelope = {0};
+    char key[STORE_KEY_SIZE];
+    id_mint(record->id, ID_SNAPSHOT);
+    record->created_at = clock_wall_ms();
+    if (record_sign(service->keyring, record, &envelope, e) < 0 ||
+        intent_marker_begin(marker, service, record->owner, record->id, e) < 0)
+        return err_code(e);
+    snapshot_row_from_record(out, record, method, TAKE(envelope.bytes));
+    return store_put(service->store, layout_record_key(key, record->owner, record->id),
+                     out->envelope, envelope.length, e);
+}
+
+int snapshots_charge(struct transaction *transaction, struct service *service,
+                     const char *project_id, int64_t cost, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (project_find(service, project_id, &project, e) < 0 ||
+        quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0)
+        return err_code(e);
+    return db_exec(transaction->db,
+                   "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
+                   DB_ARGS(DB_STR(project.id), DB_INT(cost)), e);
+}
+
 void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,
                               enum snapshot_method method, char *envelope)
 {
     *row = (struct snapshot_row){.status = SNAPSHOT_CREATED,
-                                 .method = method,
+                                 .method = record_is_of_drive(record) ? METHOD_DRIVE : method,
                                  .envelope = envelope,
                                  .size_bytes = (int64_t)record->root.own_bytes,
                                  .disk_size = (int64_t)record->root.disk_size,

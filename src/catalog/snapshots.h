@@ -1,10 +1,12 @@
 /*
  * snapshots.h: a project's catalogue of snapshots.
  *
- * Another project's snapshot is refused exactly as one that does not exist.
+ * Another project's snapshot is refused exactly as one that does not exist, and so is a drive's
+ * state.
  */
 #pragma once
 
+#include "catalog/intent_marker.h"
 #include "service/service.h"
 #include "snapshot/record.h"
 
@@ -34,7 +36,7 @@ void snapshot_set_lifetime(struct snapshot_row *snapshot, int64_t lifetime);
 /* Marks the row, then removes the record from the store. Its blocks go at the next collection. */
 int snapshot_delete(struct service *service, const char *project, const char *id,
                     struct snapshot_row *out, struct err *e);
-/* The same for one that the store has lost, which goes even if it is a project's image. */
+/* The same for one that the store has lost, which goes even if it is an image or a drive's. */
 int snapshot_delete_lost(struct service *service, const char *project, const char *id,
                          struct snapshot_row *out, struct err *e);
 
@@ -48,6 +50,17 @@ int snapshots_delete_where(struct service *service, const char *condition,
 /* An SQL condition that holds for a snapshot that is no image, and that no sandbox starts from. */
 #define SNAPSHOT_IS_UNUSED                                                                         \
     "pinned = 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)"
+
+/*
+ * Gives the record an id and the time, signs it and puts it in the store. The caller commits `out`
+ * and then the marker.
+ */
+int snapshot_publish(struct service *service, struct snapshot_record *record,
+                     enum snapshot_method method, struct intent_marker *marker,
+                     struct snapshot_row *out, struct err *e);
+/* Adds `cost` to what the project stores, or refuses if its quota has no room for that. */
+int snapshots_charge(struct transaction *transaction, struct service *service, const char *project,
+                     int64_t cost, struct err *e);
 
 /* The row of a snapshot that never expires. Takes `envelope`. */
 void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,

@@ -79,12 +79,35 @@ static int open_parts(struct service *service, const char *project_id, const cha
     return 0;
 }
 
+/* `drive_id` is NULL for anything but a drive. */
+static int check_binding(const struct snapshot_record *record, const char *drive_id, struct err *e)
+{
+    if (drive_id ? text_equal(record->sandbox_id, drive_id) : !record_is_of_drive(record))
+        return 0;
+    return err_set(e, -EBADMSG, "%s was signed for %s", record->id, record->sandbox_id);
+}
+
 int source_open(struct service *service, const char *project, const char *snapshot_id,
                 const char *image_id, enum source_need need, struct source *out, struct err *e)
 {
     TEXT_COPY(out->content.name, *snapshot_id ? snapshot_id : image_id);
-    if (open_parts(service, project, snapshot_id, image_id, need, out, e) < 0)
+    if (open_parts(service, project, snapshot_id, image_id, need, out, e) < 0 ||
+        check_binding(&out->record, NULL, e) < 0)
         return source_explain_failure(out->content.name, e);
+    out->content.root = out->record.root;
+    TEXT_COPY(out->shown_as, out->content.name);
+    return 0;
+}
+
+int source_open_drive(struct service *service, const struct drive_row *drive, enum source_need need,
+                      struct source *out, struct err *e)
+{
+    const char *state = drive->snapshot_id;
+    TEXT_COPY(out->content.name, *state ? state : drive->image_id);
+    TEXT_FORMAT(out->shown_as, "drive %s", drive->name);
+    if (open_parts(service, drive->project_id, state, drive->image_id, need, out, e) < 0 ||
+        (*state && check_binding(&out->record, drive->id, e) < 0))
+        return source_explain_failure(out->shown_as, e);
     out->content.root = out->record.root;
     return 0;
 }

@@ -15,6 +15,7 @@ struct source {
     struct content_source content;
     struct snapshot_record record; /* the snapshot's, or the image's if there is no snapshot */
     json_t *image_config;
+    char shown_as[NAME_SIZE]; /* in messages for the tenant */
 };
 
 enum source_need {
@@ -25,6 +26,9 @@ enum source_need {
 /* `snapshot_id` is "" to start from `image_id`. Damage is a refusal that names the snapshot. */
 int source_open(struct service *service, const char *project, const char *snapshot_id,
                 const char *image_id, enum source_need need, struct source *out, struct err *e);
+/* The same for the drive's `snapshot_id` or `image_id`. A state must have been signed for it. */
+int source_open_drive(struct service *service, const struct drive_row *drive, enum source_need need,
+                      struct source *out, struct err *e);
 void source_close(struct source *source);
 
 /* Turns a failure to read a snapshot or an image into what its tenant is told. */

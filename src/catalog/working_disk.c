@@ -6,14 +6,13 @@
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "catalog/disk_quota.h"
 #include "catalog/disk_storing.h"
 #include "catalog/disks.h"
-#include "catalog/intent_marker.h"
+#include "catalog/drive_states.h"
 #include "catalog/retention.h"
 #include "catalog/snapshots.h"
-#include "project/projects.h"
-#include "project/quota.h"
 #include "snapshot/layout.h"
 
 /* A session may write this much past the overlay quota, so that it can mount and remove files. */
@@ -31,7 +30,7 @@ static int describe_server(struct service *service, const struct working_disk_sp
     *out = (struct disk_spec){
         .parent = &wanted->parent->content,
         .writer = guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL,
-        .overlay_limit = row ? UINT64_MAX : READER_OVERLAY_LIMIT,
+        .overlay_limit = row && !row->read_only ? UINT64_MAX : READER_OVERLAY_LIMIT,
         /* A project that is past its quota can still read its snapshots. */
         .overdraft = row ? SESSION_OVERDRAFT : INT64_MAX,
         .no_store_ahead = !wanted->stores_ahead,
@@ -49,8 +48,9 @@ static void prepare_next_record(struct working_disk *disk, const struct working_
     disk->next = spec->parent->record;
     TEXT_COPY(disk->next.owner, spec->session->project_id);
     TEXT_COPY(disk->next.parent, spec->row->parent_id);
-    TEXT_COPY(disk->next.sandbox_id, spec->session->sandbox_id);
-    TEXT_COPY(disk->next.sandbox_name, spec->session->sandbox_name);
+    bool is_drive = *spec->row->drive_id;
+    TEXT_COPY(disk->next.sandbox_id, is_drive ? spec->row->drive_id : spec->session->sandbox_id);
+    TEXT_COPY(disk->next.sandbox_name, is_drive ? spec->drive_name : spec->session->sandbox_name);
     TEXT_COPY(disk->next.session, spec->session->id);
 }
 
@@ -69,7 +69,8 @@ int working_disk_open(struct service *service, const struct working_disk_spec *w
     if (disk_server_register(service, folder, &spec, &listed, e) < 0 ||
         (listed->account->budget.budget->reviews == 0 && disk_quota_review(listed, e) < 0) ||
         disk_server_start(listed, &spec, e) < 0)
-        return e->code == -EBADMSG ? source_explain_failure(parent->name, e) : err_code(e);
+        return e->code == -EBADMSG ? source_explain_failure(wanted->parent->shown_as, e)
+                                   : err_code(e);
     *out = (struct working_disk){.server = listed->disk, .parent = *parent};
     out->listed = TAKE(listed);
     if (wanted->row)
@@ -132,19 +133,10 @@ static int store_snapshot(struct service *service, struct working_disk *disk,
         return err_code(e);
 
     struct snapshot_record record = disk->next;
-    id_mint(record.id, ID_SNAPSHOT);
     record.root = stored->root;
     record.writer = stored->writer;
     record.frozen = capture->frozen;
-    record.created_at = clock_wall_ms();
-    AUTO_BUF struct buf envelope = {0};
-    char key[STORE_KEY_SIZE];
-    if (record_sign(service->keyring, &record, &envelope, e) < 0 ||
-        intent_marker_begin(marker, service, record.owner, record.id, e) < 0)
-        return err_code(e);
-    snapshot_row_from_record(row, &record, capture->method, TAKE(envelope.bytes));
-    return store_put(service->store, layout_record_key(key, record.owner, record.id), row->envelope,
-                     envelope.length, e);
+    return snapshot_publish(service, &record, capture->method, marker, row, e);
 }
 
 /* Moves the disk's row on to the new snapshot, and charges the project for it. */
@@ -152,7 +144,6 @@ static int write_rows(struct transaction *transaction, struct service *service,
                       const struct working_disk *disk, const struct snapshot_row *snapshot,
                       int64_t cost, struct disk_row *row, struct pack_tag *next_tag, struct err *e)
 {
-    AUTO(project_row_clear) struct project_row project = {0};
     struct db *db = transaction->db;
     if (row_get(db, &disk_table, disk->row.id, row, e) < 0)
         return err_code(e);
@@ -160,17 +151,15 @@ static int write_rows(struct transaction *transaction, struct service *service,
         return err_set(e, -ESTALE, "this host no longer holds the disk of session %s",
                        disk->next.session);
     /* The budget knows only this host's disks, and only an honest server keeps to it. */
-    if (project_find(service, row->project_id, &project, e) < 0 ||
-        quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0)
+    if (snapshots_charge(transaction, service, row->project_id, cost, e) < 0)
         return err_code(e);
     *next_tag = disk_renew_tag(row);
     TEXT_COPY(row->parent_id, snapshot->id);
-    if (row_update(db, &disk_table, row, e) < 0 ||
-        db_exec(db, "UPDATE sessions SET snapshotted_at = $2, updated_at = $2 WHERE id = $1",
-                DB_ARGS(DB_STR(row->session_id), DB_INT(snapshot->created_at)), e) < 0)
-        return err_code(e);
-    return db_exec(db, "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",
-                   DB_ARGS(DB_STR(snapshot->project_id), DB_INT(cost)), e);
+    int result = row_update(db, &disk_table, row, e);
+    if (result < 0 || *row->drive_id)
+        return result;
+    return db_exec(db, "UPDATE sessions SET snapshotted_at = $2, updated_at = $2 WHERE id = $1",
+                   DB_ARGS(DB_STR(row->session_id), DB_INT(snapshot->created_at)), e);
 }
 
 static int commit_and_settle(struct transaction *transaction, struct working_disk *disk,
@@ -209,7 +198,9 @@ static int try_commit(struct service *service, struct working_disk *disk,
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         write_rows(&transaction, service, disk, out, stored.cost + RECORD_COST, &row, &next_tag,
                    e) < 0 ||
-        retention_add_snapshot(&transaction, out, capture->lifetime, &evicted, e) < 0 ||
+        (*row.drive_id
+             ? drive_state_add(&transaction, out, &evicted, e)
+             : retention_add_snapshot(&transaction, out, capture->lifetime, &evicted, e)) < 0 ||
         commit_and_settle(&transaction, disk, out->id, next_tag, e) < 0)
         return err_code(e);
     intent_marker_commit(&marker);
@@ -262,18 +253,25 @@ static const char *cause_for_tenant(int code)
     }
 }
 
+/* Returns the refusal's code. Both tell a client to repeat the call, which is right. */
+static int note_failure(struct service *service, const char *session_id, const struct err *e)
+{
+    /* A full quota is the tenant's own doing, and must not look like a fault of the host's. */
+    bool by_tenant = e->code == OVER_QUOTA;
+    service->meters.failed_snapshots += !by_tenant;
+    if (by_tenant)
+        log_info("snapshotting session %s: %s", session_id, e->text);
+    else
+        log_error("snapshotting session %s: %s", session_id, e->text);
+    return by_tenant ? -EDQUOT : -EAGAIN;
+}
+
 int snapshot_report_failure(struct service *service, const struct session_row *session,
                             enum snapshot_method method, struct err *e)
 {
     if (e->reason)
         return err_wrap(e, "no snapshot was made, and the disk is kept for another try");
-    /* A full quota is the tenant's own doing, and must not look like a fault of the host's. */
-    bool by_tenant = e->code == OVER_QUOTA;
-    service->meters.failed_snapshots += !by_tenant;
-    if (by_tenant)
-        log_info("snapshotting session %s: %s", session->id, e->text);
-    else
-        log_error("snapshotting session %s: %s", session->id, e->text);
+    int code = note_failure(service, session->id, e);
     struct snapshot_row row = {.status = SNAPSHOT_FAILED, .method = method};
     struct err ignored;
     id_mint(row.id, ID_SNAPSHOT);
@@ -283,8 +281,19 @@ int snapshot_report_failure(struct service *service, const struct session_row *s
     TEXT_COPY(row.session_id, session->id);
     row.created_at = row.updated_at = clock_wall_ms();
     row_insert(service->db, &snapshot_table, &row, &ignored);
-    /* Both codes tell a client to repeat the call, which is the right thing to do. */
-    return err_refuse(e, by_tenant ? -EDQUOT : -EAGAIN, REFUSED_SNAPSHOT_FAILED,
+    return err_refuse(e, code, REFUSED_SNAPSHOT_FAILED,
                       "snapshot %s failed%s; the disk is kept for another try", row.id,
                       cause_for_tenant(e->code));
+}
+
+int drive_report_failure(struct service *service, const char *session_id, const char *name,
+                         struct err *e)
+{
+    if (e->reason)
+        return err_wrap(e, "drive %s was not saved, and its writes are kept for another try", name);
+    const char *cause = cause_for_tenant(e->code);
+    err_prefix(e, "drive %s", name);
+    int code = note_failure(service, session_id, e);
+    return err_refuse(e, code, REFUSED_SNAPSHOT_FAILED,
+                      "saving drive %s failed%s; its writes are kept for another try", name, cause);
 }

@@ -31,6 +31,7 @@ struct working_disk_spec {
     const struct source *parent;
     const struct disk_row *row;
     const struct session_row *session;
+    const char *drive_name; /* if the row is of a drive */
     /* A reader's disk has neither row nor session. Its overlays go here, under disks/. */
     const char *scratch_folder;
     bool stores_ahead; /* a snapshot is likely, so it pays to store blocks before it is asked for */
@@ -58,10 +59,13 @@ bool working_disk_has_failed(struct working_disk *disk);
 /* Fixes the snapshot's content. It clears `capture->frozen` if writes have been refused. */
 int working_disk_cut(struct working_disk *disk, struct capture *capture, struct err *e);
 
-/* Stores everything up to the last cut, and commits it as a snapshot. */
+/* Stores everything up to the last cut, and commits it as a snapshot or as its drive's state. */
 int working_disk_commit(struct service *service, struct working_disk *disk,
                         const struct capture *capture, struct snapshot_row *out, struct err *e);
 
 /* Notes a failed attempt in the catalogue, and turns `e` into what the tenant is told. */
 int snapshot_report_failure(struct service *service, const struct session_row *session,
                             enum snapshot_method method, struct err *e);
+/* The same for a drive, of whose failures the catalogue keeps no note. */
+int drive_report_failure(struct service *service, const char *session_id, const char *name,
+                         struct err *e);

@@ -33,6 +33,7 @@ static const struct column detail_columns[] = {
     {"ready", "ready", CELL_PLAIN},
     {"wakes on visit", "wakeOnVisit", CELL_PLAIN},
     {"stop grace", "stopGracePeriod", CELL_DURATION},
+    {"mounts", "mounts", CELL_PLAIN},
     {"tags", "tags", CELL_PLAIN},
     {"created", "createdAt", CELL_TIME},
     {"snapshot", "currentSnapshotId", CELL_PLAIN},
@@ -230,7 +231,8 @@ static const struct command sandbox_commands[] = {
         .summary = "Start a copy of a sandbox, and print its name",
         .details =
             "The copy has the source's files as they are now, but none of its processes. A\n"
-            "running source goes on running. Settings are copied unless a flag replaces them.\n\n"
+            "running source goes on running. Settings are copied unless a flag replaces them;\n"
+            "mounts are not.\n\n"
             "With --count, the copies of a NAME are NAME-1, NAME-2 and so on. A COMMAND runs\n"
             "in each, with its number in FIRSTHAND_INDEX; the copy is then removed, or with a\n"
             "NAME stopped and kept. The status is 1 if any copy or any command failed.",
@@ -271,7 +273,8 @@ static const struct command sandbox_commands[] = {
         .name = "rm",
         .operands = "[NAME...]",
         .summary = "Remove sandboxes, running or not",
-        .details = "Changes since a sandbox's last snapshot are lost. Its snapshots stay.",
+        .details = "Changes since a sandbox's last snapshot are lost. Its snapshots stay, and its\n"
+                   "drives are saved.",
         .flags = {remove_flags, tenant_flags},
         .max_operands = ANY_NUMBER,
         .run = remove_sandboxes,

@@ -22,6 +22,7 @@ const struct flag settings_flags[] = {
     {"env", "KEY=VALUE", .help = "set a variable for its commands (repeatable)", .repeatable = true,
      .letter = 'e'},
     {"tag", "KEY=VALUE", .help = "tag it (repeatable)", .repeatable = true},
+    {"mount", "DRIVE:PATH[:ro]", .help = "mount a drive (repeatable)", .repeatable = true},
     {"ephemeral", .help = "discard its files when it stops"},
     {"no-sudo", .help = "let no command become root"},
     {"no-auto-resume", .help = "once it has stopped, refuse commands instead of resuming"},
@@ -199,6 +200,36 @@ static int read_network(const struct call *call, json_t *body, struct err *e)
     return 0;
 }
 
+static int read_mount(const char *text, json_t *mounts, struct err *e)
+{
+    const char *colon = strchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/')
+        return err_wrong_call(
+            e, "--mount takes DRIVE:PATH or DRIVE:PATH:ro, with an absolute path, not \"%s\"",
+            text);
+    const char *path = colon + 1, *mode = strchrnul(path, ':');
+    size_t length = (size_t)(mode - path);
+    if (*mode && !text_equal(mode, ":ro") && !text_equal(mode, ":rw"))
+        return err_wrong_call(e, "--mount takes :ro or :rw after the path, not \"%s\"", mode);
+    if (json_object_getn(mounts, path, length))
+        return err_wrong_call(e, "--mount names the path %.*s twice", (int)length, path);
+    json_t *mount = json_pack("{ss% ss}", "drive", text, (size_t)(colon - text), "mode",
+                              text_equal(mode, ":ro") ? "snapshot" : "read-write");
+    if (json_object_setn_new(mounts, path, length, mount) < 0)
+        return err_wrong_call(e, "a --mount is not valid UTF-8");
+    return 0;
+}
+
+static int read_mounts(const struct call *call, json_t *body, struct err *e)
+{
+    const char *text;
+    for (size_t i = 0; (text = call_value_at(call, "mount", i)); i++) {
+        if (read_mount(text, member(body, "mounts", json_object), e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
 static int read_origin(const struct call *call, json_t *body, struct err *e)
 {
     const char *snapshot = call_value(call, "snapshot");
@@ -225,7 +256,7 @@ int settings_read(const struct call *call, const char *name, json_t **out, struc
         settings_read_duration(call, "timeout", body, "timeout", e) < 0 ||
         read_network(call, body, e) < 0 || read_ports(call, body, e) < 0 ||
         read_start_and_stop(call, body, e) < 0 || settings_read_env(call, body, e) < 0 ||
-        read_pairs(call, "tag", false, body, "tags", e) < 0)
+        read_mounts(call, body, e) < 0 || read_pairs(call, "tag", false, body, "tags", e) < 0)
         return err_code(e);
     *out = TAKE(body);
     return 0;

@@ -27,6 +27,17 @@ enum sandbox_need {
 
 int placement_of_sandbox(struct service *service, const char *project, const char *name,
                          enum sandbox_need need, struct destination *out, struct err *e);
-/* Chooses a host with room whose runtime fits the snapshot, which is "" for none. */
-int placement_for_start(struct service *service, const char *project, const char *snapshot_id,
-                        int64_t memory_mb, struct destination *out, struct err *e);
+/* The same with `mounts` in place of the sandbox's own, which a fork does not get. */
+int placement_of_fork(struct service *service, const char *project, const char *name,
+                      enum sandbox_need need, const struct mount_list *mounts,
+                      struct destination *out, struct err *e);
+
+struct start_needs {
+    const char *snapshot_id; /* "" for none */
+    int64_t memory_mb;
+    const struct mount_list *mounts; /* NULL for none */
+};
+
+/* Chooses a host with room whose runtime fits the snapshot and the drives. */
+int placement_for_start(struct service *service, const char *project,
+                        const struct start_needs *needs, struct destination *out, struct err *e);

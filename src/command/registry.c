@@ -12,7 +12,7 @@ static const struct section {
     const char *title, *first_words[16];
 } sections[] = {
     {"Sandboxes", {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "rm"}},
-    {"Snapshots", {"snapshot"}},
+    {"Snapshots and drives", {"snapshot", "drive"}},
     {"Your project", {"usage", "activity", "telemetry"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
     {"Upkeep", {"gc", "fsck", "key", "node", "migrate"}},

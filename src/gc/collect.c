@@ -197,6 +197,7 @@ static int compact(struct collector *gc, struct survey *survey, struct err *e)
 #define IMAGE_IS_UNUSED                                                                            \
     "name = '' AND node_id = ''"                                                                   \
     " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE image_id = images.id)"                         \
+    " AND NOT EXISTS (SELECT 1 FROM drives WHERE image_id = images.id)"                            \
     " AND NOT EXISTS (SELECT 1 FROM disks CROSS JOIN sessions"                                     \
     "  WHERE sessions.id = session_id AND image_id = images.id)"                                   \
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_id = images.id AND status = 'created')"

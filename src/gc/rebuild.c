@@ -1,7 +1,10 @@
 #include "gc/rebuild.h"
 
 #include "base/text.h"
+#include "catalog/drive_states.h"
+#include "catalog/drives.h"
 #include "catalog/snapshots.h"
+#include "snapshot/layout.h"
 
 /* The row borrows the envelope, and is not to be cleared. */
 static struct snapshot_row row_of(const struct snapshot_record *record, const char *envelope)
@@ -22,7 +25,8 @@ bool rebuild_row_matches(const struct snapshot_row *row, const struct snapshot_r
            text_equal(row->sandbox_id, right.sandbox_id) &&
            text_equal(row->session_id, right.session_id) && row->size_bytes == right.size_bytes &&
            row->disk_size == right.disk_size && row->guest_written == right.guest_written &&
-           row->frozen == right.frozen;
+           row->frozen == right.frozen &&
+           (row->method == METHOD_DRIVE) == (right.method == METHOD_DRIVE);
 }
 
 int rebuild_mend_row(struct service *service, const struct snapshot_record *record,
@@ -35,7 +39,8 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
         row_get(service->db, &snapshot_table, record->id, &old, e) < 0)
         return err_code(e);
     right.status = old.status;
-    right.method = old.method;
+    if (right.method != METHOD_DRIVE && old.method != METHOD_DRIVE)
+        right.method = old.method;
     right.updated_at = old.updated_at;
     right.last_used_at = old.last_used_at;
     right.pinned = old.pinned;
@@ -47,11 +52,69 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
     return transaction_commit(&transaction, e);
 }
 
+/*
+ * Returns whether the record's drive has no state that the store still holds, and gives the state
+ * that its row names. Saving a drive removes the record before, so that is what an old backup
+ * shows.
+ */
+static int lacks_state(struct service *service, const struct snapshot_record *record,
+                       char named[static ID_SIZE], struct err *e)
+{
+    AUTO_BUF struct buf stored = {0};
+    struct drive_row drive = {0};
+    char key[STORE_KEY_SIZE];
+    if (row_get(service->db, &drive_table, record->sandbox_id, &drive, e) < 0)
+        return err_code(e);
+    text_copy(named, ID_SIZE, drive.snapshot_id);
+    if (!*named)
+        return true;
+    int result = store_get(service->store, layout_record_key(key, record->owner, named),
+                           ENVELOPE_LIMIT, &stored, e);
+    return result == -ENOENT ? true : result < 0 ? result : false;
+}
+
+/* If another drive has its name by now, it gets one that is made from its id. */
+static int add_drive(struct transaction *transaction, const struct snapshot_row *state,
+                     struct err *e)
+{
+    struct drive_row drive = {.max_size = state->disk_size, .created_at = state->created_at};
+    int taken = db_exec(transaction->db, "SELECT 1 FROM drives WHERE project_id = $1 AND name = $2",
+                        DB_ARGS(DB_STR(state->project_id), DB_STR(state->sandbox_name)), e);
+    TEXT_COPY(drive.id, state->sandbox_id);
+    TEXT_COPY(drive.project_id, state->project_id);
+    TEXT_COPY(drive.image_id, state->image_id);
+    if (taken)
+        TEXT_FORMAT(drive.name, "recovered-%s", drive.id);
+    else
+        TEXT_COPY(drive.name, state->sandbox_name);
+    return taken < 0 ? taken : row_insert(transaction->db, &drive_table, &drive, e);
+}
+
+/* Returns 0 if the drive has a holder, or if its state is no longer `replaced`. */
+static int add_state(struct transaction *transaction, const struct snapshot_row *state,
+                     const char *replaced, struct err *e)
+{
+    AUTO_ROWS struct rows retired = {0};
+    struct drive_row drive = {0};
+    struct disk_row holder = {0};
+    int known = row_get(transaction->db, &drive_table, state->sandbox_id, &drive, e);
+    int held = known <= 0 ? known : drive_find_holder(transaction->db, drive.id, &holder, e);
+    if (held != 0 || !text_equal(drive.snapshot_id, replaced))
+        return held < 0 ? held : 0;
+    if (!known && add_drive(transaction, state, e) < 0)
+        return err_code(e);
+    return drive_state_add(transaction, state, &retired, e);
+}
+
 int rebuild_add_row(struct service *service, const struct snapshot_record *record,
                     const char *envelope, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     const struct snapshot_row row = row_of(record, envelope);
+    char replaced[ID_SIZE] = "";
+    int wanted = row.method == METHOD_DRIVE ? lacks_state(service, record, replaced, e) : 1;
+    if (wanted <= 0)
+        return wanted;
     if (transaction_begin(&transaction, service->db, e) < 0)
         return err_code(e);
     int spoken_for =
@@ -61,8 +124,7 @@ int rebuild_add_row(struct service *service, const struct snapshot_record *recor
                 DB_ARGS(DB_STR(record->id), DB_STR(record->session), DB_STR(record->parent)), e);
     if (spoken_for != 0)
         return spoken_for < 0 ? spoken_for : 0;
-    if (row_insert(service->db, &snapshot_table, &row, e) < 0 ||
-        transaction_commit(&transaction, e) < 0)
-        return err_code(e);
-    return 1;
+    int added = row.method == METHOD_DRIVE ? add_state(&transaction, &row, replaced, e)
+                                           : row_insert(service->db, &snapshot_table, &row, e);
+    return added <= 0 ? added : transaction_commit(&transaction, e) < 0 ? err_code(e) : 1;
 }

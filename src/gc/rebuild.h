@@ -12,6 +12,9 @@ bool rebuild_row_matches(const struct snapshot_row *row, const struct snapshot_r
 int rebuild_mend_row(struct service *service, const struct snapshot_record *record,
                      const char *envelope, struct err *e);
 
-/* Returns 1, or 0 if it has a row by now or its own session may be about to commit it. */
+/*
+ * Returns 1, or 0 if it has a row by now or its own session may be about to commit it. A drive's
+ * state brings its drive back, but never replaces a state that the store still holds.
+ */
 int rebuild_add_row(struct service *service, const struct snapshot_record *record,
                     const char *envelope, struct err *e);

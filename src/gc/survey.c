@@ -28,7 +28,8 @@ static int read_tags(struct survey *survey, const char *project, struct err *e)
 
 /*
  * A disk server reads its old parent until it is told of the commit. On this host the list of
- * servers names that parent; for a disk on another, it counts as needed for a while.
+ * servers names that parent; for a disk on another, it counts as needed for a while. A drive's old
+ * state is always deleted, so there every host waits, or one would free what another looks for.
  */
 static int read_needed(struct survey *survey, const char *project, struct err *e)
 {
@@ -37,12 +38,13 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
     int result = db_run(service->db,
                         "SELECT id FROM snapshots WHERE project_id = $1 AND status = 'created'"
                         " UNION ALL SELECT parent_id FROM disks WHERE project_id = $1"
-                        " UNION ALL SELECT snapshots.parent_id FROM disks, sessions, snapshots"
-                        "  WHERE disks.project_id = $1 AND disks.node_id <> $2"
-                        "  AND sessions.id = disks.session_id AND snapshotted_at > $3"
-                        "  AND snapshots.id = disks.parent_id",
+                        " UNION ALL SELECT snapshots.parent_id FROM disks, snapshots"
+                        "  WHERE disks.project_id = $1 AND snapshots.id = disks.parent_id"
+                        "  AND (disks.node_id <> $2 OR (disks.drive_id <> '' AND $4 = 1))"
+                        "  AND snapshots.session_id = disks.session_id AND created_at > $3",
                         DB_ARGS(DB_STR(project), DB_STR(service->node),
-                                DB_INT(clock_earliest_ms() - SETTLE_MARGIN)),
+                                DB_INT(clock_earliest_ms() - SETTLE_MARGIN),
+                                DB_INT(db_is_shared(service->db))),
                         db_collect_keys, survey->needed, e);
     json_object_del(survey->needed, "");
     return result < 0 ? result : disk_servers_old_parents(service, project, survey->needed, e);

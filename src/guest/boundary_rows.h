@@ -8,6 +8,7 @@
 #define CLEAN_RUNS "tests/e2e/test_clean_runs.py::"
 #define COMMANDS "tests/e2e/test_commands.py::"
 #define DEADLINES "tests/e2e/test_deadlines.py::"
+#define DRIVES "tests/e2e/test_drives.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
 #define NETWORK "tests/e2e/test_network.py::"
 #define PORTS "tests/e2e/test_ports.py::"

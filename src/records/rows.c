@@ -2,10 +2,11 @@
 
 const char *const status_words[] = {"pending", "running", "stopping", "snapshotting",
                                     "stopped", "failed",  NULL};
-const char *const disk_role_words[] = {"root", NULL};
+const char *const disk_role_words[] = {"root", "mount1", "mount2", "mount3", "mount4", NULL};
+_Static_assert(COUNT_OF(disk_role_words) == SESSION_MAX_DISKS + 1, "each role has a word");
 const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
-const char *const snapshot_method_words[] = {"manual",    "automatic", "fork", "checkpoint",
-                                             "recovered", "build",     NULL};
+const char *const snapshot_method_words[] = {"manual",    "automatic", "fork",  "checkpoint",
+                                             "recovered", "build",     "drive", NULL};
 
 /* The column's type follows from the member's, so the two cannot disagree. */
 // clang-format off
@@ -83,9 +84,30 @@ const struct table session_table = TABLE("sessions", session_columns);
 #define ROW struct disk_row
 static const struct table_column disk_columns[] = {
     C(id), C(project_id), C(node_id), C(session_id), WORD(role, disk_role_words), C(parent_id),
-    C(open_tag), C(guest_written), C(unsaved), C(overlay_bytes),
+    C(open_tag), C(guest_written), C(unsaved), C(overlay_bytes), C(drive_id), C(read_only),
 };
 const struct table disk_table = TABLE("disks", disk_columns);
+#undef ROW
+
+#define ROW struct drive_row
+#define DRIVE_COLUMNS                                                                              \
+    C(id), C(project_id), C(name), C(region), C(max_size), C(image_id), C(snapshot_id),            \
+    C(parent_id), C(root_id), C(created_at), C(updated_at)
+static const struct table_column drive_columns[] = {DRIVE_COLUMNS};
+const struct table drive_table = TABLE("drives", drive_columns);
+
+static const struct table_column drive_view_columns[] = {
+    DRIVE_COLUMNS, C(session_id), C(sandbox_name), C(checksum), C(size_bytes), C(guest_written),
+};
+const struct table drive_view = TABLE(
+    "(SELECT drives.*, disks.session_id, sessions.sandbox_name, state.checksum, state.size_bytes,"
+    "  COALESCE(state.guest_written, 0) AS guest_written FROM drives"
+    " LEFT JOIN disks ON disks.drive_id = drives.id AND disks.drive_id <> ''"
+    "  AND disks.read_only = 0 AND disks.unsaved = 0"
+    " LEFT JOIN sessions ON sessions.id = disks.session_id"
+    " LEFT JOIN snapshots AS state ON state.id = drives.snapshot_id"
+    "  AND state.status = 'created') AS drives",
+    drive_view_columns);
 #undef ROW
 
 #define ROW struct snapshot_row

@@ -11,6 +11,7 @@
 #include "records/settings.h"
 
 #define IMAGE_NAME_SIZE 256
+#define DRIVE_REGION_SIZE 65
 
 #define ADDRESS_SIZE 256
 
@@ -112,17 +113,19 @@ struct session_row {
 };
 DECLARE_TABLE(session)
 
-enum disk_role { DISK_ROOT };
+/* A role is also the disk's place in its machine: mount n of the settings is DISK_MOUNT + n. */
+enum disk_role { DISK_ROOT, DISK_MOUNT };
+#define SESSION_MAX_DISKS (DISK_MOUNT + SANDBOX_MAX_MOUNTS)
 extern const char *const disk_role_words[];
 
 /*
  * A disk is a snapshot or an image, plus overlays that lie in disks/<id> on one host. Its row lasts
  * as long as the overlays do. One whose session has ended is unsaved: it holds work that no
  * snapshot has yet. Collection keeps each disk's parent, even if that was deleted, and its open
- * tag's packs.
+ * tag's packs. A drive has at most one disk that is not read-only, and that row is its holder.
  */
 struct disk_row {
-    char id[ID_SIZE]; /* that of the session that it was made for */
+    char id[ID_SIZE]; /* starts with that of the session that it was made for */
     char project_id[ID_SIZE], node_id[ID_SIZE];
     char session_id[ID_SIZE]; /* the session that holds it */
     enum disk_role role;
@@ -130,9 +133,28 @@ struct disk_row {
     char open_tag[ID_SIZE];  /* in hex; it marks the packs that are in no snapshot yet */
     bool guest_written;
     bool unsaved;
-    int64_t overlay_bytes; /* measured when it became unsaved */
+    int64_t overlay_bytes;  /* measured when it became unsaved */
+    char drive_id[ID_SIZE]; /* empty for a root disk */
+    bool read_only;         /* whatever is written to it is thrown away */
 };
 DECLARE_TABLE(disk)
+
+struct drive_row {
+    char id[ID_SIZE], project_id[ID_SIZE], name[DRIVE_NAME_SIZE];
+    char region[DRIVE_REGION_SIZE]; /* a label that an API keeps here; empty if none was given */
+    int64_t max_size;               /* as it was asked for */
+    char image_id[ID_SIZE];         /* the blank disk that it began as */
+    char snapshot_id[ID_SIZE];      /* its state; empty until it is first saved */
+    char parent_id[ID_SIZE], root_id[ID_SIZE]; /* for a fork: its source, and the first source */
+    int64_t created_at, updated_at;
+    /* Only drive_view reads these, from the rows of its holder and of its state. */
+    char session_id[ID_SIZE], sandbox_name[NAME_SIZE], checksum[96];
+    int64_t size_bytes;
+    bool guest_written;
+};
+DECLARE_TABLE(drive)
+/* It cannot be written to. */
+extern const struct table drive_view;
 
 enum snapshot_status { SNAPSHOT_CREATED, SNAPSHOT_DELETED, SNAPSHOT_FAILED };
 extern const char *const snapshot_status_words[];
@@ -144,6 +166,7 @@ enum snapshot_method {
     METHOD_CHECKPOINT, /* likewise, on the operator's schedule */
     METHOD_RECOVERED,  /* found in the store with no row */
     METHOD_BUILD,      /* a step of an image's build; in no list */
+    METHOD_DRIVE,      /* a drive's state, whose `sandbox_id` and `sandbox_name` are the drive's */
 };
 extern const char *const snapshot_method_words[];
 

@@ -144,6 +144,15 @@ static const char *const third[] = {
     "  WHERE project_image_id <> '';"
     "CREATE INDEX snapshots_by_build_key ON snapshots (project_id, build_key)"
     "  WHERE build_key <> ''",
+
+    "CREATE TABLE drives (id" TEXT " PRIMARY KEY, project_id" TEXT ", name" TEXT ","
+    "  region" TEXT ", max_size" NUMBER ", image_id" TEXT ", snapshot_id" TEXT ","
+    "  parent_id" TEXT ", root_id" TEXT ", created_at" NUMBER ", updated_at" NUMBER ","
+    "  UNIQUE (project_id, name));"
+    "CREATE INDEX drives_by_age ON drives (project_id, created_at, id);"
+    "ALTER TABLE disks ADD COLUMN drive_id" TEXT " DEFAULT '';"
+    "ALTER TABLE disks ADD COLUMN read_only" NUMBER " DEFAULT 0;"
+    "CREATE UNIQUE INDEX one_writer ON disks (drive_id) WHERE drive_id <> '' AND read_only = 0",
     NULL,
 };
 // clang-format on

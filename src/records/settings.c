@@ -64,12 +64,40 @@ static bool decode_ports(const json_t *stored, struct port_list *out)
     return true;
 }
 
+static json_t *encode_mounts(const struct mount_list *list)
+{
+    json_t *stored = json_array();
+    for (const struct drive_mount *m = list->at; m < list->at + list->count; m++) {
+        if (json_array_append_new(stored, json_pack("{ss ss sb}", "path", m->path, "drive",
+                                                    m->drive, "read_only", m->read_only)) < 0)
+            json_decref(TAKE(stored));
+    }
+    return stored;
+}
+
+static bool decode_mounts(const json_t *stored, struct mount_list *out)
+{
+    if (json_array_size(stored) > SANDBOX_MAX_MOUNTS)
+        return false;
+    out->count = json_array_size(stored);
+    for (size_t i = 0; i < out->count; i++) {
+        const json_t *mount = json_array_get(stored, i);
+        const char *path = json_text(mount, "path"), *drive = json_text(mount, "drive");
+        if (!path || !drive || !TEXT_COPY(out->at[i].path, path) ||
+            !TEXT_COPY(out->at[i].drive, drive))
+            return false;
+        out->at[i].read_only = json_flag(mount, "read_only");
+    }
+    return true;
+}
+
 /* These keys may be missing from what is stored. */
 static json_t *encode_optional(const struct sandbox_settings *s)
 {
-    return json_pack("{so sO* sO* sI sI sb}", "private_ports", port_list_to_json(&s->private_ports),
-                     "start", s->start, "ready", s->ready, "ready_timeout", s->ready_timeout,
-                     "stop_grace", s->stop_grace, "wake_on_visit", s->wake_on_visit);
+    return json_pack("{so sO* sO* sI sI sb so}", "private_ports",
+                     port_list_to_json(&s->private_ports), "start", s->start, "ready", s->ready,
+                     "ready_timeout", s->ready_timeout, "stop_grace", s->stop_grace,
+                     "wake_on_visit", s->wake_on_visit, "mounts", encode_mounts(&s->mounts));
 }
 
 static bool decode_optional(const json_t *stored, struct sandbox_settings *s)
@@ -79,7 +107,8 @@ static bool decode_optional(const json_t *stored, struct sandbox_settings *s)
     s->ready_timeout = json_int(stored, "ready_timeout");
     s->stop_grace = json_int(stored, "stop_grace");
     s->wake_on_visit = json_flag(stored, "wake_on_visit");
-    return decode_ports(json_object_get(stored, "private_ports"), &s->private_ports);
+    return decode_ports(json_object_get(stored, "private_ports"), &s->private_ports) &&
+           decode_mounts(json_object_get(stored, "mounts"), &s->mounts);
 }
 
 static json_t *encode(const void *member)

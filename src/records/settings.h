@@ -11,6 +11,9 @@
 
 #define CWD_SIZE 1024
 #define SANDBOX_MAX_PORTS 64
+#define SANDBOX_MAX_MOUNTS 4
+#define MOUNT_PATH_SIZE 257
+#define DRIVE_NAME_SIZE 65
 /* For a lifetime that the tenant has left to the default. A lifetime of 0 is for ever. */
 #define LIFETIME_UNSET (-1)
 
@@ -32,6 +35,15 @@ struct port_list {
 bool port_list_has(const struct port_list *list, int64_t port);
 json_t *port_list_to_json(const struct port_list *list);
 
+/* Fill it with mounts_add (sandbox/mounts.h), which checks each entry. */
+struct mount_list {
+    size_t count;
+    struct drive_mount {
+        char path[MOUNT_PATH_SIZE], drive[DRIVE_NAME_SIZE];
+        bool read_only;
+    } at[SANDBOX_MAX_MOUNTS];
+};
+
 struct sandbox_settings {
     int64_t vcpus, memory_mb, timeout;
     bool persistent;
@@ -46,6 +58,7 @@ struct sandbox_settings {
     int64_t ready_timeout;          /* 0 for the default */
     int64_t stop_grace;             /* how long processes have between SIGTERM and SIGKILL */
     bool wake_on_visit;
+    struct mount_list mounts;
     char default_cwd[256]; /* for an image that names no working directory */
     json_t *env, *tags;    /* objects of strings */
     struct network_policy network_policy;

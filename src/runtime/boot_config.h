@@ -29,12 +29,23 @@
 /* Every boot image has these, besides the agent. */
 #define BOOT_DIRECTORIES "proc", "sys", "dev", "run", "disk0", "disk1"
 
+#define BOOT_MAX_DRIVES 4
+
+/* Drive n is disk n + 1. A reader has none. */
+struct boot_drive {
+    char path[257];
+    uint8_t read_only;
+    uint8_t is_new; /* nothing has written to it since the host formatted it */
+};
+
 struct boot_config {
     int64_t wall_ms;
     uint32_t vcpus, memory_mb, disk_count;
     uint8_t entropy[32];
     uint8_t reader, network;
     char hostname[BOOT_HOSTNAME_SIZE];
+    char user[256]; /* the image's, to whom a new drive is given */
+    struct boot_drive drives[BOOT_MAX_DRIVES];
 };
 
 /* In a module's name or alias '-' and '_' are the same, and the index has only the latter. */

@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -26,6 +27,8 @@ static void describe(struct machine *m, const struct machine_spec *spec)
     m->boot.network = (uint8_t)m->shape.network;
     /* A name may be longer than the kernel lets a hostname be. */
     TEXT_COPY(m->boot.hostname, spec->hostname);
+    TEXT_COPY(m->boot.user, spec->user ? spec->user : "");
+    memcpy(m->boot.drives, spec->drives, sizeof m->boot.drives);
 }
 
 int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
@@ -112,10 +115,11 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     return result;
 }
 
-int machine_freeze(struct machine *m, struct err *e)
+int machine_freeze(struct machine *m, size_t index, struct err *e)
 {
+    struct supervisor_call call = {.request = {.type = REQUEST_FREEZE, .disk = (uint32_t)index}};
     LOCKED(&m->mutex);
-    int result = supervisor_ask(&m->supervisor, REQUEST_FREEZE, e);
+    int result = supervisor_call(&m->supervisor, &call, e);
     pause_point("filesystem-frozen");
     return result;
 }

@@ -60,9 +60,9 @@ enum request_type {
     REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
     REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
     REQUEST_REWIND,  /* ends a VM that failed to resume, so that it can be started again */
-    REQUEST_FREEZE,
+    REQUEST_FREEZE,  /* takes `disk` */
     REQUEST_THAW,
-    REQUEST_COMPARE, /* succeeds only if the disk is as the last freeze left it */
+    REQUEST_COMPARE, /* succeeds only if the disks are as the last freeze left them */
     REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
     REQUEST_BOOST,   /* takes `boost` */
     REQUEST_MEASURE, /* gives `usage` */
@@ -88,6 +88,7 @@ struct supervisor_request {
     uint32_t type;
     uint32_t start_mode;
     uint32_t boost;
+    uint32_t disk;
     struct machine_shape shape;
     struct boot_config boot; /* for a container, whose supervisor adds the descriptors */
 };

@@ -22,6 +22,7 @@
 
 #include "base/json.h"
 #include "net/policy.h"
+#include "runtime/boot_config.h"
 
 struct runtime_options {
     const char *wanted; /* "vm", "container", or NULL to pick the strongest that works here */
@@ -74,7 +75,7 @@ void runtime_renew_lease(struct runtime *runtime, int64_t steady_deadline_ms);
 /* Drops what is kept for a deleted project, such as its saved VMs. */
 void runtime_forget_project(struct runtime *runtime, const char *project);
 
-#define MACHINE_MAX_DISKS 2
+#define MACHINE_MAX_DISKS (1 + BOOT_MAX_DRIVES)
 
 struct machine_spec {
     const char *project;
@@ -83,9 +84,12 @@ struct machine_spec {
     uint64_t disk_sizes[MACHINE_MAX_DISKS]; /* 0 where there is no disk */
     /*
      * A reader never leaves the boot image, which holds only the agent. Its disks appear at
-     * /disk0 and /disk1, where nothing can be executed. Otherwise disk 0 becomes the root.
+     * /disk0 and /disk1, where nothing can be executed. Otherwise disk 0 becomes the root, and
+     * the others are drives.
      */
     bool reader;
+    struct boot_drive drives[BOOT_MAX_DRIVES];
+    const char *user;                            /* to whom a new drive is given; NULL for root */
     const struct network_policy *network_policy; /* NULL for no network at all */
 };
 
@@ -106,10 +110,11 @@ void machine_boost_disks(struct machine *machine, bool boost);
 /* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */
 int machine_start(struct machine *machine, int *channel_fd, struct err *e);
 
-/* Flushes and freezes disk 0's filesystem, also after a halt. It needs `host_freezes_disks`. */
-int machine_freeze(struct machine *machine, struct err *e);
+/* Flushes and freezes a disk's filesystem, also after a halt. It needs `host_freezes_disks`. */
+int machine_freeze(struct machine *machine, size_t index, struct err *e);
+/* Thaws every disk. */
 void machine_thaw(struct machine *machine);
-/* Whether disk 0's filesystem has been frozen, and the host has seen no write to it since. */
+/* Whether each writable disk has been frozen, and the host has seen no write to it since. */
 bool machine_is_as_last_frozen(struct machine *machine);
 
 /* The new policy applies at once, to open connections too. */

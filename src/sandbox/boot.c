@@ -6,11 +6,70 @@
 #include "project/projects.h"
 #include "project/tenant.h"
 #include "sandbox/machine_disks.h"
+#include "sandbox/session_drives.h"
 
-static int start_machine(struct live_session *live, const struct working_disk_spec *disk,
+_Static_assert(SESSION_MAX_DISKS <= MACHINE_MAX_DISKS, "a machine takes every disk of a session");
+_Static_assert(MOUNT_PATH_SIZE <= sizeof((struct boot_drive *)NULL)->path, "and every path");
+
+/* A session's disks, by role, and what lies beneath each. */
+struct boot_disks {
+    size_t count;
+    struct source parents[SESSION_MAX_DISKS];
+    struct working_disk_spec wanted[SESSION_MAX_DISKS];
+};
+
+static void boot_disks_close(struct boot_disks *disks)
+{
+    for (size_t i = 0; i < COUNT_OF(disks->parents); i++)
+        source_close(&disks->parents[i]);
+}
+
+static int open_parent(struct service *service, const struct working_disk_spec *wanted,
+                       struct source *out, struct err *e)
+{
+    const struct disk_row *row = wanted->row;
+    if (wanted->drive_name)
+        return session_drive_open_parent(service, row, wanted->drive_name, out, e);
+    return source_open(service, row->project_id, row->parent_id, wanted->session->image_id,
+                       disk_is_inherited(row) ? SOURCE_OF_DISK : SOURCE_PUBLISHED, out, e);
+}
+
+static int open_disks(struct service *service, const struct project_row *project,
+                      const struct session_row *session, const struct disk_row *rows,
+                      const struct sandbox_settings *settings, struct boot_disks *out,
+                      struct err *e)
+{
+    out->count = DISK_MOUNT + settings->mounts.count;
+    for (size_t i = 0; i < out->count; i++) {
+        const struct drive_mount *mount =
+            i == DISK_ROOT ? NULL : &settings->mounts.at[i - DISK_MOUNT];
+        out->wanted[i] = (struct working_disk_spec){
+            &out->parents[i], &rows[i], session, .drive_name = mount ? mount->drive : NULL,
+            .stores_ahead = mount ? !mount->read_only : settings->persistent};
+        if (open_parent(service, &out->wanted[i], &out->parents[i], e) < 0 ||
+            machine_check_source(service, project, &out->parents[i], e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static void describe_drives(struct live_session *live, const struct boot_disks *disks,
+                            const struct mount_list *mounts, struct machine_spec *spec)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct disk_row *row = disks->wanted[DISK_MOUNT + i].row;
+        TEXT_COPY(spec->drives[i].path, mounts->at[i].path);
+        spec->drives[i].read_only = row->read_only;
+        spec->drives[i].is_new = !*row->parent_id && !disk_is_inherited(row);
+        live->written_drives |= row->read_only ? 0 : DISK_BIT(row->role);
+    }
+}
+
+static int start_machine(struct live_session *live, const struct boot_disks *disks,
+                         const struct mount_list *mounts, const json_t *image_config,
                          int *channel_fd, struct err *e)
 {
-    const struct session_row *session = disk->session;
+    const struct session_row *session = disks->wanted[DISK_ROOT].session;
     char hostname[64];
     TEXT_COPY(hostname, session->sandbox_name);
     for (char *underscore; (underscore = strchr(hostname, '_'));)
@@ -18,14 +77,18 @@ static int start_machine(struct live_session *live, const struct working_disk_sp
     struct machine_spec spec = {.project = session->project_id,
                                 .hostname = hostname,
                                 .vcpus = (uint32_t)session->vcpus,
-                                .memory_mb = (uint32_t)session->memory_mb};
+                                .memory_mb = (uint32_t)session->memory_mb,
+                                .user = json_text(image_config, "user")};
     if (runtime_traits(live->service->runtime)->network)
         spec.network_policy = &session->network_policy;
+    describe_drives(live, disks, mounts, &spec);
 
-    if (machine_assemble(live->service, &spec, disk, 1, &live->machine, &live->disk, e) < 0)
+    live->disk_count = disks->count;
+    if (machine_assemble(live->service, &spec, disks->wanted, disks->count, &live->machine,
+                         live->disks, e) < 0)
         return err_code(e);
     live_publish_parts(live);
-    return machine_boot(live->machine, disk->parent, channel_fd, e);
+    return machine_boot(live->machine, &disks->parents[DISK_ROOT], channel_fd, e);
 }
 
 static int connect_to_agent(struct live_session *live, const struct project_row *project,
@@ -58,29 +121,39 @@ static int connect_to_agent(struct live_session *live, const struct project_row 
     return 0;
 }
 
+/* The guest is not asked why it failed, so the host can only say what may be the cause. */
+static int blame_mounts(const struct mount_list *mounts, struct err *e)
+{
+    if (mounts->count == 0 ||
+        (e->reason != REFUSED_GUEST_UNAVAILABLE && e->reason != REFUSED_SNAPSHOT_DAMAGED))
+        return err_code(e);
+    const struct err cause = *e;
+    return err_refuse(e, cause.code, cause.reason,
+                      "%.300s. Or one of its drives does not mount, or has a file at its path",
+                      cause.text);
+}
+
 int boot_session(struct live_session *live, struct session_row *session,
-                 const struct disk_row *disk, const struct sandbox_settings *settings,
+                 const struct disk_row *rows, const struct sandbox_settings *settings,
                  const json_t *image_config, struct err *e)
 {
     struct service *service = live->service;
     AUTO(project_row_clear) struct project_row project = {0};
-    AUTO(source_close) struct source source = {0};
+    AUTO(boot_disks_close) struct boot_disks disks = {0};
     AUTO_FD int channel_fd = -1;
-    bool new_disk = text_equal(disk->id, session->id);
-    const struct working_disk_spec wanted = {&source, disk, session,
-                                             .stores_ahead = settings->persistent};
     if (project_find(service, session->project_id, &project, e) < 0 ||
-        source_open(service, project.id, disk->parent_id, session->image_id,
-                    new_disk ? SOURCE_PUBLISHED : SOURCE_OF_DISK, &source, e) < 0 ||
-        machine_check_source(service, &project, &source, e) < 0)
+        open_disks(service, &project, session, rows, settings, &disks, e) < 0)
         return err_code(e);
 
-    image_config = image_config ? image_config : source.image_config;
+    const struct source *root = &disks.parents[DISK_ROOT];
+    image_config = image_config ? image_config : root->image_config;
     const char *workdir = json_text(image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
-    if (start_machine(live, &wanted, &channel_fd, e) < 0)
-        return err_code(e);
-    if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0)
-        return err_wrap(e, "starting from %s", source.content.name);
+    if (start_machine(live, &disks, &settings->mounts, image_config, &channel_fd, e) < 0)
+        return blame_mounts(&settings->mounts, e);
+    if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0) {
+        err_prefix(e, "starting from %s", root->content.name);
+        return blame_mounts(&settings->mounts, e);
+    }
     return 0;
 }

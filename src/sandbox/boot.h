@@ -5,8 +5,9 @@
 
 /*
  * Fills in the live session's parts and the row's `cwd`. live_remove frees them, on failure too.
- * `image_config` is NULL for the settings of the base image.
+ * `rows` has the root and then one for each mount. `image_config` is NULL for the settings of the
+ * base image.
  */
 int boot_session(struct live_session *live, struct session_row *session,
-                 const struct disk_row *disk, const struct sandbox_settings *settings,
+                 const struct disk_row *rows, const struct sandbox_settings *settings,
                  const json_t *image_config, struct err *e);

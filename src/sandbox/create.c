@@ -45,6 +45,8 @@ static int draft_sandbox(struct service *service, const char *project,
     if (settings_apply(base, &spec->settings, runtime_traits(service->runtime)->network,
                        &out->settings, e) < 0)
         return err_code(e);
+    /* A fork does not get its source's mounts, since a drive has only one writer. */
+    out->settings.mounts = spec->settings.values.mounts;
     return choose_name(out, spec->name, e);
 }
 

@@ -22,8 +22,8 @@ struct exclusive_sandbox {
 /* Call exclusive_close even after a failure. */
 int exclusive_open(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct exclusive_sandbox *out, struct err *e);
-/* Stops the sandbox, and makes a snapshot of its disk. `lifetime` may be LIFETIME_UNSET. */
+/* Stops it, saves its drives, and snapshots its disk. `lifetime` may be LIFETIME_UNSET. */
 int exclusive_snapshot(struct exclusive_sandbox *exclusive, enum snapshot_method method,
                        int64_t lifetime, struct snapshot_row *out, struct err *e);
-/* Deletes the sandbox. Close the streams to its guest first. It may be called twice. */
+/* Saves its drives and deletes it. Close the streams to its guest first. It may be called twice. */
 void exclusive_close(struct exclusive_sandbox *exclusive);

@@ -20,7 +20,7 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
 {
     buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
     if (query->kind == LIST_SNAPSHOTS)
-        buf_add_text(sql, " AND method <> 'build'");
+        buf_add_text(sql, " AND method NOT IN ('build', 'drive')");
     if (query->sandbox_name)
         buf_format(sql, " AND sandbox_name = $%zu", add_arg(filter, query->sandbox_name));
     if (query->name_prefix) {
@@ -43,11 +43,13 @@ int list_visit(struct service *service, const struct list_query *query,
     static const struct table *const tables[] = {[LIST_SANDBOXES] = &sandbox_table,
                                                  [LIST_SESSIONS] = &session_table,
                                                  [LIST_SNAPSHOTS] = &snapshot_table,
+                                                 [LIST_DRIVES] = &drive_view,
                                                  [LIST_ACTIVITY] = &activity_table};
     static const char *const columns[] = {[BY_CREATION] = "created_at",
                                           [BY_NAME] = "name",
                                           [BY_STATUS_CHANGE] = "status_updated_at",
-                                          [BY_SNAPSHOT] = "snapshot_id"};
+                                          [BY_SNAPSHOT] = "snapshot_id",
+                                          [BY_UPDATE] = "updated_at"};
     struct list_filter filter = {0};
     AUTO_BUF struct buf sql = {0};
     write_filter(query, &filter, &sql);

@@ -1,4 +1,4 @@
-/* lists.h: pages of a project's sandboxes, sessions, snapshots and activity. */
+/* lists.h: pages of a project's sandboxes, sessions, snapshots, drives and activity. */
 #pragma once
 
 #include "records/page.h"
@@ -6,15 +6,15 @@
 
 #define LIST_MAX_TAGS 5
 
-enum list_kind { LIST_SANDBOXES, LIST_SESSIONS, LIST_SNAPSHOTS, LIST_ACTIVITY };
-enum list_order { BY_CREATION, BY_NAME, BY_STATUS_CHANGE, BY_SNAPSHOT };
+enum list_kind { LIST_SANDBOXES, LIST_SESSIONS, LIST_SNAPSHOTS, LIST_DRIVES, LIST_ACTIVITY };
+enum list_order { BY_CREATION, BY_NAME, BY_STATUS_CHANGE, BY_SNAPSHOT, BY_UPDATE };
 
 struct list_query {
     enum list_kind kind;
     const char *project;
     const char *sandbox_name; /* for sessions and snapshots, or NULL for all */
 
-    /* The rest is for sandboxes. */
+    /* The rest is for sandboxes, and but for the tags for drives. */
     enum list_order order;
     const char *name_prefix;
     struct {

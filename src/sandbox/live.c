@@ -77,7 +77,7 @@ void live_remove(struct live_session *live)
     withdraw_parts(live);
     if (live->guest)
         guest_close(live->guest);
-    machine_take_apart(&live->machine, &live->disk, 1);
+    machine_take_apart(&live->machine, live->disks, COUNT_OF(live->disks));
     live_set_status(live, STATUS_STOPPED);
 
     LOCKED(&service->live->lock);

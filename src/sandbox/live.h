@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "catalog/disks.h"
 #include "catalog/working_disk.h"
 #include "sandbox/access.h"
 
@@ -17,7 +18,9 @@ struct live_session {
     char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE];
 
     struct machine *machine;
-    struct working_disk disk;
+    struct working_disk disks[SESSION_MAX_DISKS]; /* by role */
+    size_t disk_count;
+    _Atomic disk_set written_drives; /* the disks of its read-write mounts */
     struct guest *_Atomic guest;
 
     pthread_mutex_t mutex;
@@ -68,10 +71,10 @@ int live_hold_running(struct service *service, const char *project, const char *
 /* Returns whether it is still running. Ask with the sandbox's lock, before using its parts. */
 bool live_is_running(struct live_session *live);
 
-/* Says that `machine` and `disk` are there. `guest` follows later. */
+/* Says that `machine` and `disks` are there. `guest` follows later. */
 void live_publish_parts(struct live_session *live);
 /*
- * Keeps `machine` and `disk` from being taken apart, so that a thread without the sandbox's lock
+ * Keeps `machine` and `disks` from being taken apart, so that a thread without the sandbox's lock
  * can make calls on them that do not block. Returns false if they are not there, yet or any more.
  */
 bool live_pin_parts(struct live_session *live);

@@ -17,7 +17,7 @@ int machine_check_source(struct service *service, const struct project_row *proj
 {
     if (source->record.writer == WRITER_GUEST_KERNEL &&
         !runtime_traits(service->runtime)->guest_writes_disks)
-        return refuse_guest_written(source->content.name, e);
+        return refuse_guest_written(source->shown_as, e);
     return quota_check(project, QUOTA_DISK_SIZE, (int64_t)source->record.root.disk_size, e);
 }
 

@@ -18,6 +18,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM routes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
         "DELETE FROM sandboxes WHERE project_id = $1",
         "DELETE FROM disks WHERE project_id = $1",
+        "DELETE FROM drives WHERE project_id = $1",
         "DELETE FROM sessions WHERE project_id = $1",
         "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM project_images WHERE project_id = $1",

@@ -1,8 +1,5 @@
 #include "sandbox/recovery.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -18,22 +15,33 @@
 #include "sandbox/unsaved_disk.h"
 #include "service/jobs.h"
 
-/* Returns whether the disk of a session that ended without a stop holds work that is wanted. */
-static int is_worth_saving(struct service *service, const struct session_row *session,
-                           const struct sandbox_settings *settings, struct err *e)
+/* Returns whether a disk of a session that ended without a stop holds work that is wanted. */
+static bool is_worth_saving(const struct disk_row *disk, const struct session_row *session,
+                            const struct sandbox_settings *settings)
 {
-    struct disk_row disk;
-    int found = disk_find(service->db, session->id, &disk, e);
-    if (found <= 0)
-        return found;
-    AUTO_FD int overlays_fd = dir_open(service->disks_fd, disk.id, e);
-    if (overlays_fd < 0)
-        return overlays_fd == -ENOENT ? 0 : overlays_fd;
-    if (settings->exclusive)
+    bool is_root = disk->role == DISK_ROOT;
+    if (disk->read_only || (is_root && settings->exclusive))
         return false;
     if (session->status == STATUS_PENDING)
-        return !text_equal(disk.id, session->id);
-    return session->status == STATUS_SNAPSHOTTING || settings->persistent;
+        return disk_is_inherited(disk);
+    return !is_root || session->status == STATUS_SNAPSHOTTING || settings->persistent;
+}
+
+static int choose_kept(struct service *service, const struct session_row *session,
+                       const struct sandbox_settings *settings, disk_set *kept, struct err *e)
+{
+    AUTO_ROWS struct rows disks = {0};
+    if (disks_of_session(service->db, session->id, &disks, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < disks.count; i++) {
+        const struct disk_row *disk = rows_at(&disks, i);
+        AUTO_FD int overlays_fd = dir_open(service->disks_fd, disk->id, e);
+        if (overlays_fd < 0 && overlays_fd != -ENOENT)
+            return overlays_fd;
+        if (overlays_fd >= 0 && is_worth_saving(disk, session, settings))
+            *kept |= DISK_BIT(disk->role);
+    }
+    return 0;
 }
 
 static int end_unseen(struct transaction *transaction, struct session_row *session,
@@ -54,35 +62,33 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
 
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    AUTO_ROWS struct rows released = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         session_find(service, session->project_id, session->id, session, e) < 0 ||
         row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
         return err_code(e);
     if (session->ended_at)
         return 1;
-    int saves = is_worth_saving(service, session, &sandbox.settings, e);
-    if (saves < 0)
-        return saves;
+    disk_set kept = 0;
+    if (choose_kept(service, session, &sandbox.settings, &kept, e) < 0)
+        return err_code(e);
     AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, false, e);
     session->log_bytes = (int64_t)guest_measure_logs(logs_fd);
-    if ((saves ? disks_leave_unsaved(&transaction, service, session->id, e)
-               : disks_drop(&transaction, session->id, NULL, e)) < 0 ||
+    if (disks_release(&transaction, service, session->id, kept, &released, e) < 0 ||
         end_unseen(&transaction, session, STOP_ERROR, e) < 0 ||
         (sandbox.settings.exclusive && sandbox_erase(&transaction, &sandbox, e) < 0) ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
     activity_note(service, session->project_id, ACTOR_HOST, "session.stop", session->id);
-    log_warning("session %s ended without a stop%s", session->id,
-                saves ? "; its disk is kept" : "");
+    log_warning("session %s ended without a stop%s", session->id, kept ? "; its disk is kept" : "");
     return 1;
 }
 
-static int recover_disk(struct service *service, const struct disk_row *listed, struct err *e)
+static int recover_session(struct service *service, const struct disk_row *listed, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     AUTO(session_row_clear) struct session_row session = {0};
-    AUTO(snapshot_row_clear) struct snapshot_row saved = {0};
-    struct disk_row disk;
+    bool had_root;
     if (session_find(service, listed->project_id, listed->session_id, &session, e) < 0)
         return err_code(e);
     if (!sandbox_try_lock(&lock, service, session.sandbox_id))
@@ -90,13 +96,14 @@ static int recover_disk(struct service *service, const struct disk_row *listed, 
     if (session_find(service, session.project_id, session.id, &session, e) < 0 ||
         recovery_mend_session(service, &session, e) < 0)
         return err_code(e);
-    int unsaved = session.ended_at ? disk_find_unsaved_here(service, session.id, &disk, e) : 0;
-    if (unsaved <= 0)
-        return unsaved;
+    if (!session.ended_at)
+        return 0;
     /* A database restored from a backup may name overlays that the backup did not hold. */
-    if (faccessat(service->disks_fd, disk.id, F_OK, 0) < 0 && errno == ENOENT)
-        return unsaved_disk_discard(service, session.id, e);
-    return unsaved_disk_save(service, &session, CAPTURE_BY(METHOD_AUTOMATIC), &saved, e);
+    if (unsaved_disks_drop_lost(service, session.id, e) < 0)
+        return err_code(e);
+    if (unsaved_drives_save(service, &session, e) < 0)
+        session_log_failure(session.id, e);
+    return unsaved_disk_save_any(service, &session, &had_root, e);
 }
 
 static int note_name(void *names, int dir_fd, const char *name, struct err *e)
@@ -117,7 +124,7 @@ int recovery_remove_unnamed_disks(struct service *service, struct err *e)
     const char *name;
     json_t *unused;
     json_object_foreach (unnamed, name, unused) {
-        if (id_is_valid(name, ID_SESSION) ||
+        if (disk_id_is_valid(name) ||
             (id_is_valid(name, ID_READER) && !snapshot_reader_is_open(service, name)))
             overlays_remove(service, name);
     }
@@ -133,7 +140,9 @@ static int recover(struct service *service, struct err *e)
         return err_code(e);
     for (size_t i = 0; i < disks.count && !service_is_closing(service); i++) {
         const struct disk_row *disk = rows_at(&disks, i);
-        if (recover_disk(service, disk, e) < 0)
+        const struct disk_row *last = i > 0 ? rows_at(&disks, i - 1) : NULL;
+        if ((!last || !text_equal(last->session_id, disk->session_id)) &&
+            recover_session(service, disk, e) < 0)
             session_log_failure(disk->session_id, e);
     }
     return recovery_remove_unnamed_disks(service, e);
@@ -169,7 +178,7 @@ int recovery_end_sessions_of(struct transaction *transaction, const char *node, 
                              DB_ARGS(DB_STR(node)), &sessions, e);
     for (size_t i = 0; result >= 0 && i < sessions.count; i++) {
         struct session_row *session = rows_at(&sessions, i);
-        result = disks_drop(transaction, session->id, NULL, e) < 0
+        result = disks_drop(transaction, session->id, e) < 0
                      ? err_code(e)
                      : end_unseen(transaction, session, STOP_HOST_LOST, e);
     }

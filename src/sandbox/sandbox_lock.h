@@ -4,6 +4,9 @@
  * Starting, stopping, snapshotting, updating and deleting all take the sandbox's lock. Commands and
  * file transfers do not. Between hosts, transactions on the session's row do the same job.
  * Operations get the lock in the order of their arrival, so one that repeats cannot starve another.
+ *
+ * A drive's unsaved disk belongs to no sandbox, so it has a lock of the same kind under its own id.
+ * That one is taken after a sandbox's, and one at a time.
  */
 #pragma once
 

@@ -11,6 +11,7 @@
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandbox_rows.h"
+#include "sandbox/session_drives.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
 #include "sandbox/start.h"
@@ -185,6 +186,8 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         return err_code(e);
     if (sandbox->settings.exclusive)
         return err_exclusive(e);
+    if (mounts_check_drives(service, project, &patch->values.mounts, e) < 0)
+        return err_code(e);
     sandbox->updated_at = clock_wall_ms();
 
     if (chosen) {
@@ -210,13 +213,15 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, st
         return err_code(e);
     if (!view->session.ended_at)
         return err_moved(e);
-    AUTO_ROWS struct rows dropped = {0};
-    if (disks_drop(&transaction, view->session.id, &dropped, e) < 0 ||
+    /* A drive's unsaved disk stays, since its work is the drive's. */
+    struct disk_row root;
+    if (disk_find(service->db, view->session.id, &root, e) < 0 ||
+        (*root.id && disk_drop(&transaction, root.id, e) < 0) ||
         snapshot_prolong_temporary(service->db, view->sandbox.snapshot_id, e) < 0 ||
         sandbox_erase(&transaction, &view->sandbox, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
-    disks_remove_overlays(service, &dropped);
+    overlays_remove(service, root.id);
     return 0;
 }
 
@@ -226,10 +231,16 @@ static bool interrupt_start(struct service *service, const struct session_row *s
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session->id);
     if (!live || !text_equal(live->project, session->project_id))
         return false;
-    live->stop_grace = 0; /* Nothing that the guest could save is kept. */
+    /* Nothing that the guest could save is kept, unless it is on a drive. */
+    bool keeps_work = live->written_drives && session->status != STATUS_PENDING;
+    if (!keeps_work)
+        live->stop_grace = 0;
     if (session->status != STATUS_PENDING && !live->getting_ready)
         return false;
-    halt_request(live, STOP_REQUESTED, clock_steady_ms());
+    if (keeps_work)
+        halt_in_good_order(live, STOP_REQUESTED);
+    else
+        halt_request(live, STOP_REQUESTED, clock_steady_ms());
     return true;
 }
 

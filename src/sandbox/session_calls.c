@@ -85,6 +85,10 @@ int session_stop(struct service *service, const char *project, const char *id,
         result = locked.live ? live_stop_as_set(locked.live, STOP_REQUESTED, &out->snapshot, e)
                              : unsaved_disk_save(service, &out->session,
                                                  CAPTURE_BY(METHOD_AUTOMATIC), &out->snapshot, e);
+    if (result >= 0 && !locked.live) {
+        result = unsaved_drives_save(service, &out->session, e);
+        out->admitted |= result != 0;
+    }
     if (result < 0 || session_find(service, project, id, &out->session, e) < 0)
         return err_code(e);
     return row_find(service->db, &sandbox_table, "WHERE id = $1 AND project_id = $2",

@@ -27,7 +27,8 @@
     X(AUTO_RESUME, auto_resume) X(NO_SUDO, no_sudo) X(SNAPSHOT_LIFETIME, snapshot_lifetime) \
     X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) \
     X(NETWORK, network_policy) X(PRIVATE_PORTS, private_ports) X(START, start) X(READY, ready) \
-    X(READY_TIMEOUT, ready_timeout) X(STOP_GRACE, stop_grace) X(WAKE_ON_VISIT, wake_on_visit)
+    X(READY_TIMEOUT, ready_timeout) X(STOP_GRACE, stop_grace) X(WAKE_ON_VISIT, wake_on_visit) \
+    X(MOUNTS, mounts)
 /* clang-format on */
 
 #define SETTING_ID(id, member) SETTING_##id,

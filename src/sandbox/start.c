@@ -17,6 +17,7 @@
 #include "sandbox/halt.h"
 #include "sandbox/machine_disks.h"
 #include "sandbox/sandbox_rows.h"
+#include "sandbox/session_drives.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
 #include "sandbox/stop.h"
@@ -53,9 +54,7 @@ static int take_new_disk(struct transaction *transaction, struct service *servic
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     int64_t overlay_bytes;
-    TEXT_COPY(disk->id, session->id);
-    TEXT_COPY(disk->project_id, project->id);
-    TEXT_COPY(disk->node_id, service->node);
+    disk_draft(disk, session, DISK_ROOT);
     TEXT_COPY(disk->parent_id, sandbox->snapshot_id);
     if (disk_quota_measure_overlays(service, project->id, &overlay_bytes, e) < 0 ||
         quota_check(project, QUOTA_OVERLAY, overlay_bytes + 1, e) < 0)
@@ -75,59 +74,85 @@ static int take_new_disk(struct transaction *transaction, struct service *servic
     return 0;
 }
 
-/* The last session's work is in no snapshot yet, so the new one carries on with its overlays. */
-static int check_unsaved_disk(struct service *service, const struct disk_row *disk, struct err *e)
-{
-    if (disk->guest_written && !runtime_traits(service->runtime)->guest_writes_disks)
-        return refuse_guest_written("the sandbox's recovered disk", e);
-    return 0;
-}
-
-static int insert_rows(struct transaction *transaction, struct service *service,
-                       struct sandbox_row *sandbox, struct session_row *session,
-                       struct disk_row *disk, struct err *e)
+/* An unsaved disk has work that is in no snapshot yet, so the session carries on with it. */
+static int hold_disk(struct transaction *transaction, struct service *service,
+                     const struct session_row *session, size_t role, struct disk_row *disk,
+                     struct err *e)
 {
     bool is_new = !disk->unsaved;
+    bool guest_writes = runtime_traits(service->runtime)->guest_writes_disks;
+    if (disk->guest_written && !guest_writes)
+        return refuse_guest_written(
+            role == DISK_ROOT ? "the sandbox's recovered disk" : "a drive's recovered disk", e);
     TEXT_COPY(disk->session_id, session->id);
-    disk->guest_written = runtime_traits(service->runtime)->guest_writes_disks;
+    disk->role = (enum disk_role)role;
+    disk->guest_written = guest_writes;
     disk->unsaved = false;
     disk->overlay_bytes = 0;
     disk_renew_tag(disk);
-    TEXT_COPY(session->source_snapshot, disk->parent_id);
+    return (is_new ? row_insert : row_update)(transaction->db, &disk_table, disk, e);
+}
+
+static int hold_disks(struct transaction *transaction, struct service *service,
+                      const struct mount_list *mounts, const struct session_row *session,
+                      struct disk_row *disks, struct err *e)
+{
+    for (size_t role = 0; role < DISK_MOUNT + mounts->count; role++) {
+        if ((role != DISK_ROOT &&
+             session_drive_take(transaction, service, session, &mounts->at[role - DISK_MOUNT], role,
+                                &disks[role], e) < 0) ||
+            hold_disk(transaction, service, session, role, &disks[role], e) < 0)
+            return err_code(e);
+    }
+    return 0;
+}
+
+static int insert_rows(struct transaction *transaction, struct sandbox_row *sandbox,
+                       struct session_row *session, const struct disk_row *root, struct err *e)
+{
+    TEXT_COPY(session->source_snapshot, root->parent_id);
     TEXT_COPY(sandbox->session_id, session->id);
     TEXT_COPY(sandbox->image_id, session->image_id);
     sandbox->snapshot_chosen = sandbox->wake_blocked = false;
-    if (row_insert(transaction->db, &session_table, session, e) < 0 ||
-        (is_new ? row_insert : row_update)(transaction->db, &disk_table, disk, e) < 0)
+    if (row_insert(transaction->db, &session_table, session, e) < 0)
         return err_code(e);
     return row_update(transaction->db, &sandbox_table, sandbox, e);
 }
 
 static int admit(struct service *service, struct sandbox_row *sandbox, struct start *start,
-                 struct session_row *session, struct disk_row *disk, struct err *e)
+                 struct session_row *session, struct disk_row *disks, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(project_row_clear) struct project_row project = {0};
+    struct disk_row *root = &disks[DISK_ROOT];
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         project_find(service, sandbox->project_id, &project, e) < 0 ||
         (start->creates_sandbox ? sandbox_insert(&transaction, &project, sandbox, e)
                                 : sandbox_reload(service, sandbox, e)) < 0 ||
-        (!start->creates_sandbox && disk_find(service->db, sandbox->session_id, disk, e) < 0))
+        (!start->creates_sandbox && disk_find(service->db, sandbox->session_id, root, e) < 0))
         return err_code(e);
-    start->inherits_disk = *disk->id != '\0';
-    if (start->inherits_disk && (!disk->unsaved || !text_equal(disk->node_id, service->node)))
-        return err_set(e, -EALREADY, "session %s still holds the disk", disk->session_id);
+    start->inherits_disk = *root->id != '\0';
+    if (start->inherits_disk && (!root->unsaved || !text_equal(root->node_id, service->node)))
+        return err_set(e, -EALREADY, "session %s still holds the disk", root->session_id);
 
     draft_session(service, sandbox, session);
     if ((start->by_visit && wake_check_allowed(service, sandbox, e) < 0) ||
         node_check_open(service, e) < 0 ||
-        (start->inherits_disk
-             ? check_unsaved_disk(service, disk, e)
-             : take_new_disk(&transaction, service, &project, sandbox, session, disk, e)) < 0 ||
+        (!start->inherits_disk &&
+         take_new_disk(&transaction, service, &project, sandbox, session, root, e) < 0) ||
+        hold_disks(&transaction, service, &sandbox->settings.mounts, session, disks, e) < 0 ||
         admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0 ||
-        insert_rows(&transaction, service, sandbox, session, disk, e) < 0)
+        insert_rows(&transaction, sandbox, session, root, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
+}
+
+static disk_set inherited_among(const struct disk_row disks[static SESSION_MAX_DISKS])
+{
+    disk_set inherited = 0;
+    for (size_t i = 0; i < SESSION_MAX_DISKS; i++)
+        inherited |= *disks[i].id && disk_is_inherited(&disks[i]) ? DISK_BIT(i) : 0;
+    return inherited;
 }
 
 static int record_running(struct service *service, struct session_row *session, struct err *e)
@@ -146,11 +171,11 @@ static int record_running(struct service *service, struct session_row *session, 
 
 /* A new sandbox that fails to start is erased, but the session's row stays, with what it used. */
 static int record_failure(struct service *service, const struct sandbox_row *sandbox,
-                          const struct start *start, const struct final_usage *usage,
+                          const struct start *start, const struct final_usage *usage, disk_set kept,
                           struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    AUTO_ROWS struct rows dropped = {0};
+    AUTO_ROWS struct rows released = {0};
     char cwd[CWD_SIZE];
     TEXT_COPY(cwd, session->cwd);
     if (transaction_begin(&transaction, service->db, e) < 0 ||
@@ -159,25 +184,24 @@ static int record_failure(struct service *service, const struct sandbox_row *san
     TEXT_COPY(session->cwd, cwd);
     TEXT_COPY(session->stop_reason, STOP_ERROR);
     usage_fill_row(usage, session);
-    if ((start->inherits_disk ? disks_leave_unsaved(&transaction, service, session->id, e)
-                              : disks_drop(&transaction, session->id, &dropped, e)) < 0 ||
+    if (disks_release(&transaction, service, session->id, kept, &released, e) < 0 ||
         session_move(&transaction, session, STATUS_FAILED, e) < 0 ||
         (start->creates_sandbox && sandbox_erase(&transaction, sandbox, e) < 0) ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
-    disks_remove_overlays(service, &dropped);
+    disks_remove_overlays(service, &released);
     return 0;
 }
 
 static int bring_up(struct live_session *live, const struct sandbox_row *sandbox,
                     const struct start *start, struct session_row *session,
-                    const struct disk_row *disk, struct err *e)
+                    const struct disk_row *disks, struct err *e)
 {
     struct service *service = live->service;
     AUTO(project_image_row_clear) struct project_image_row own = {0};
     if ((*sandbox->project_image_id &&
          row_get(service->db, &project_image_table, sandbox->project_image_id, &own, e) < 0) ||
-        boot_session(live, session, disk, &sandbox->settings,
+        boot_session(live, session, disks, &sandbox->settings,
                      start->image_config ? start->image_config : own.config, e) < 0 ||
         (start->fetch && guest_fetch(live->guest, start->fetch, FETCH_TIMEOUT, e) < 0))
         return err_code(e);
@@ -207,7 +231,8 @@ static void explain_halt(const struct live_session *live, struct err *e)
 static struct final_usage take_down(struct live_session *live)
 {
     halt_guest(live, false);
-    working_disk_abandon(&live->disk);
+    for (size_t i = 0; i < live->disk_count; i++)
+        working_disk_abandon(&live->disks[i]);
     if (live->machine)
         machine_halt(live->machine);
     struct final_usage usage = usage_measure_final(live);
@@ -242,13 +267,13 @@ int session_start(struct service *service, struct sandbox_row *sandbox, struct s
 {
     AUTO(session_row_clear) struct session_row session = {0};
     AUTO(session_release_drop) struct live_session *live = NULL;
-    struct disk_row disk = {0};
+    struct disk_row disks[SESSION_MAX_DISKS] = {0};
     int64_t started_at = clock_steady_ms();
-    if (admit(service, sandbox, start, &session, &disk, e) < 0)
+    if (admit(service, sandbox, start, &session, disks, e) < 0)
         return err_code(e);
     start->admitted = true;
     if (live_add(service, &session, &live, e) == 0 &&
-        bring_up(live, sandbox, start, &session, &disk, e) == 0) {
+        bring_up(live, sandbox, start, &session, disks, e) == 0) {
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
                  session.project_id);
         histogram_add_since(&service->meters.starts, started_at);
@@ -262,7 +287,8 @@ int session_start(struct service *service, struct sandbox_row *sandbox, struct s
         explain_halt(live, e);
         usage = take_down(live);
     }
-    if (record_failure(service, sandbox, start, &usage, &session, &later) < 0)
+    if (record_failure(service, sandbox, start, &usage, inherited_among(disks), &session, &later) <
+        0)
         log_error("recording that session %s failed: %s", session.id, later.text);
     return err_code(e);
 }

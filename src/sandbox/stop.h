@@ -8,17 +8,23 @@
 
 #include "sandbox/live.h"
 
-/* Makes a snapshot, and lets the session go on. */
+/* Saves its drives, makes a snapshot, and lets the session go on. */
 int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
                   struct err *e);
+/* The same, without the snapshot. */
+int live_save_drives(struct live_session *live, struct err *e);
 
 /*
- * Ends the session, whatever else fails. With a `capture`, the disk becomes a snapshot, or is left
- * unsaved if that fails; without one it is thrown away.
+ * Ends the session, whatever else fails. With a `capture`, the root disk becomes a snapshot, or is
+ * left unsaved if that fails; without one it is thrown away. Its drives are always saved. One that
+ * fails is left unsaved too, which is logged and not returned.
  */
 int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
               struct snapshot_row *out, struct err *e);
-/* Stops the session as live_stop does, with an automatic snapshot if the sandbox is persistent. */
+/*
+ * Stops the session as live_stop does, with an automatic snapshot if the sandbox is persistent. It
+ * returns a drive's failure too.
+ */
 int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
                      struct err *e);
 

@@ -11,12 +11,21 @@
 
 enum { LOOK_EVERY_MS = 200 };
 
+static bool has_failed_disk(struct live_session *live)
+{
+    for (size_t i = 0; i < live->disk_count; i++) {
+        if (working_disk_has_failed(&live->disks[i]))
+            return true;
+    }
+    return false;
+}
+
 /* Returns which of the host's own parts of a running session has failed, or NULL. */
 static const char *failed_part(struct live_session *live)
 {
     if (!live_is_running(live) || !live_pin_parts(live))
         return NULL;
-    const char *part = working_disk_has_failed(&live->disk) ? "disk"
+    const char *part = has_failed_disk(live)                ? "disk"
                        : !machine_is_held(live->machine)    ? "supervisor"
                        : machine_has_crashed(live->machine) ? "virtual machine"
                                                             : NULL;
@@ -44,9 +53,14 @@ static void request_halt_if_due(struct live_session *live)
     }
 }
 
+static bool has_work_to_keep(const struct live_session *live)
+{
+    return live->persistent || live->written_drives;
+}
+
 static bool checkpoint_is_due(const struct live_session *live)
 {
-    return live->service->config.checkpoint_every && live->persistent &&
+    return live->service->config.checkpoint_every && has_work_to_keep(live) &&
            clock_steady_ms() >= live->next_checkpoint;
 }
 
@@ -59,7 +73,8 @@ static int stop_or_checkpoint(struct live_session *live, struct err *e)
     if (stop_if_halting(live->service, live->id) || !live_is_running(live) ||
         !checkpoint_is_due(live))
         return 0;
-    int result = live_snapshot(live, CAPTURE_BY(METHOD_CHECKPOINT), &snapshot, e);
+    int result = live->persistent ? live_snapshot(live, CAPTURE_BY(METHOD_CHECKPOINT), &snapshot, e)
+                                  : live_save_drives(live, e);
     live->next_checkpoint = clock_steady_ms() + live->service->config.checkpoint_every;
     return result;
 }
@@ -89,7 +104,7 @@ static void send_task(struct live_session *live, atomic_bool *sent, const char *
 static void run_halt_task(void *argument)
 {
     AUTO(session_release_drop) struct live_session *live = argument;
-    halt_guest(live, live->persistent);
+    halt_guest(live, has_work_to_keep(live));
     send_task(live, &live->has_locking_task, live->project, run_locking_task);
 }
 

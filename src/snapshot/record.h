@@ -18,8 +18,8 @@
 struct snapshot_record {
     char owner[ID_SIZE];
     char id[ID_SIZE];
-    char parent[ID_SIZE]; /* empty if it was made straight from the image */
-    char sandbox_id[ID_SIZE];
+    char parent[ID_SIZE];     /* empty if it was made straight from the image */
+    char sandbox_id[ID_SIZE]; /* for a drive's state, this and the name are the drive's */
     char sandbox_name[NAME_SIZE];
     char session[ID_SIZE];
     char image[ID_SIZE];
@@ -29,6 +29,11 @@ struct snapshot_record {
     bool frozen; /* the host itself froze the filesystem; otherwise it is crash-consistent */
     int64_t created_at;
 };
+
+static inline bool record_is_of_drive(const struct snapshot_record *record)
+{
+    return id_is_valid(record->sandbox_id, ID_DRIVE);
+}
 
 /* "host-kernel" or "guest-kernel". */
 const char *writer_name(enum writer writer);

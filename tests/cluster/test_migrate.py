@@ -10,6 +10,7 @@ from cluster.hosts import Cluster
 from cluster.proxy import Proxy
 from cluster.servers import psql
 from harness import Daemon, wait_until
+from harness.drives import filled_drive, get_drive, read_file, writing
 
 
 @pytest.fixture
@@ -55,6 +56,22 @@ def test_everything_arrives_and_the_source_is_left_alone(single, cluster):
         assert sandbox.client.snapshots() == listed
         single.cli_for(sandbox.client)("snapshot", "verify", snapshot)
         assert sandbox.resume().sh("sha256sum file; echo $GREETING") == f"{digest}héllo\n"
+
+
+def test_drives_arrive_with_what_a_crash_had_left_unsaved(single, cluster):
+    api = single.api
+    saved, held = filled_drive(api, "saved"), filled_drive(api, "old")
+    listed = get_drive(api, saved)
+    api.create(mounts=writing(held), persistent=False).sh("printf new > /data/file; sync")
+    single.kill()
+    wait_until(lambda: not subprocess.run(["flock", "-n", single.data_dir, "true"]).returncode)
+    single.cli("migrate", *cluster.flags)
+    (single.data_dir / "store").rename(single.scratch / "old-store")
+    single.flags += cluster.flags
+    single.start()
+    single.cli("fsck")
+    assert get_drive(api, saved) == listed
+    assert [read_file(api, saved), read_file(api, held)] == ["saved", "new"]
 
 
 def test_a_move_that_was_cut_short_goes_on_where_it_was(single, cluster):

@@ -151,7 +151,6 @@ def test_restore_fork_and_resume_obey_the_projects_present_limits(daemon, new_pr
 
 @any_runtime
 @pytest.mark.parametrize("fields, feature", [
-    ({"mounts": {"/data": {"drive": "d", "mode": "read-write"}}}, "drives"),
     ({"networkId": "net_1"}, "private networks"),
     ({"expiryNotificationLeadTime": 60_000}, "webhooks"),
     ({"failoverRegions": ["fra1"]}, "failover"),
@@ -167,16 +166,6 @@ def test_unsupported_features_are_refused_by_name(api, shared_sandbox, fields, f
         response = api.request(method, path, fields)
         assert response.status == 400 and feature in response.message
     assert api.sandboxes() == before
-
-
-@any_runtime
-def test_drive_routes_say_that_there_are_no_drives(api):
-    for method, path in [
-        ("GET", "/v1/drives"), ("POST", "/v1/drives/d"), ("POST", "/v1/drives/d/fork"),
-        ("GET", "/v2/sandboxes/drives"), ("DELETE", "/v2/sandboxes/drives/d"),
-    ]:
-        response = api.request(method, path)
-        assert response.status == 400 and "drives" in response.message
 
 
 @any_runtime

@@ -128,6 +128,22 @@ def test_answers_match_their_schemas(api, document):
     call("DELETE", sandbox)
 
 
+def test_answers_about_drives_match_their_schemas(new_project, document):
+    call = CheckedClient(new_project(), document)
+    drive = "/v1/drives/{drive}"
+    call.ids["drive"] = "documented"
+    call("POST", drive, {"maxSizeBytes": 1 << 30, "region": "fra1"}, status=201)
+    mounts = {"/data": {"drive": "documented", "mode": "read-write"}}
+    created = call("POST", "/v3/sandboxes", {"resources": SMALL, "mounts": mounts})
+    call.ids["session"] = created["session"]["id"]
+    call("POST", drive, {})
+    call("POST", "/v2/sandboxes/sessions/{session}/stop")
+    call("POST", drive + "/fork", {"name": "copy"}, status=201)
+    call("GET", drive)
+    call("GET", "/v1/drives", sortBy="name", namePrefix="co")
+    call("DELETE", drive)
+
+
 def test_the_operators_answers_match_their_schemas(daemon, document):
     call = CheckedClient(daemon.operator, document)
     project = "/operator/projects/{project}"

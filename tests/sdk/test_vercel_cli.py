@@ -99,6 +99,18 @@ def test_settings_can_be_changed(vercel, node):
     assert "8080" in vercel("config", "list", sandbox.name).stdout
 
 
-@pytest.mark.one_runtime
-def test_drives_are_refused_by_name(vercel):
-    assert "not support drives" in everything(vercel("drives", "ls", status=1))
+def test_drives_can_be_made_mounted_listed_and_deleted(vercel, node):
+    size = str(1 << 30)
+    assert "1 GiB" in everything(vercel("drives", "get-or-create", "cli-work", "--max-size", size))
+    vercel("create", "--name", "writer", "--mount", "cli-work:/data")
+    vercel("exec", "writer", "--", "sh", "-c", "echo hello > /data/file")
+    listed = vercel("drives", "ls", "--name-prefix", "cli-").stdout
+    assert "cli-work" in listed and "writer" in listed
+    assert "attached" in everything(vercel("drives", "rm", "cli-work", status=1))
+
+    vercel("stop", "writer")
+    vercel("config", "mounts", "writer", "--mount", "cli-work:/ref:snapshot")
+    assert "cli-work:/ref:snapshot" in vercel("config", "list", "writer").stdout
+    assert vercel("exec", "writer", "--", "cat", "/ref/file").stdout == "hello\n"
+    vercel("drives", "rm", "cli-work")
+    assert node.api.get("/v1/drives", namePrefix="cli-")["drives"] == []

@@ -23,18 +23,24 @@ PROJECT_TABLES = {
         time="created_at started_at requested_stop_at ended_at snapshotted_at",
         measured="updated_at seen_at cpu log_bytes"),
     "disks": columns(
-        same="id project_id node_id session_id role parent_id open_tag guest_written unsaved",
+        same="id project_id node_id session_id role parent_id open_tag guest_written unsaved "
+             "drive_id read_only",
         measured="overlay_bytes"),
     "sandboxes": columns(
         same="id project_id name image_id image_name settings session_id snapshot_id "
-             "snapshot_chosen wake_blocked status cwd total_ingress total_egress",
+             "snapshot_chosen wake_blocked project_image_id status cwd total_ingress total_egress",
         time="created_at updated_at status_updated_at",
         measured="expires_at total_duration total_cpu"),
+    "drives": columns(
+        same="id project_id name region max_size image_id snapshot_id parent_id root_id",
+        time="created_at updated_at"),
+    "project_images": columns(
+        same="id project_id name snapshot_id checksum disk_size config", time="created_at"),
     "tags": columns(same="sandbox_id name value"),
     "routes": columns(same="subdomain sandbox_id port token"),
     "snapshots": columns(
         same="id project_id sandbox_id sandbox_name session_id parent_id image_id status method "
-             "disk_size guest_written frozen lifetime",
+             "disk_size guest_written frozen lifetime project_image_id pinned build_key",
         time="created_at updated_at last_used_at",
         measured="envelope checksum size_bytes expires_at"),
     "activity": columns(same="id project_id actor verb object times", time="created_at"),
@@ -50,7 +56,8 @@ OTHER_TABLES = {
         time="createdAt", measured="subject.digest checksum sizeBytes root"),
     "objects": columns(same="key"),
     "usage": columns(
-        same="sandboxes vcpus memoryBytes names", measured="storedBytes overlayBytes logBytes"),
+        same="sandboxes vcpus memoryBytes names images drives builds buildBytes",
+        measured="storedBytes overlayBytes logBytes"),
 }
 
 # These belong to no project, and a search must leave them as they were, but for the heartbeat.

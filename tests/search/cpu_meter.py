@@ -68,16 +68,16 @@ class CpuMeter:
 
     def find(self, session):
         """A disk server's cgroup is named after its guest's."""
-        pid = disk_server_of(self.disks / session["disk_id"])
-        if pid and (cgroup := cgroup_of(pid)).name.endswith("-disk"):
-            self.parts[session["id"]] = pid, cgroup.with_name(cgroup.name.removesuffix("-disk"))
+        pids = [disk_server_of(self.disks / disk) for disk in session["disk_ids"].split(",")]
+        if all(pids) and (cgroup := cgroup_of(pids[0])).name.endswith("-disk"):
+            self.parts[session["id"]] = pids, cgroup.with_name(cgroup.name.removesuffix("-disk"))
 
     def sample_one(self, session):
-        pid, cgroup = self.parts[session["id"]]
+        pids, cgroup = self.parts[session["id"]]
         last = self.samples.get(session["id"], Sample(0))
         is_running = session["status"] == "running"
         self.samples[session["id"]] = Sample(
-            now_ms(), charged_ms(cgroup), process_ms(pid),
+            now_ms(), charged_ms(cgroup), sum(map(process_ms, pids)),
             last.disk_server_ms if is_running else last.disk_server_before_stop_ms)
 
     def sample(self, sessions):

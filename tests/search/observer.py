@@ -78,9 +78,9 @@ class Observer:
 
     def sample_cpu(self):
         with database(self.daemon) as select:
-            live = select("SELECT sessions.*, disks.id AS disk_id FROM sessions JOIN disks"
-                          " ON session_id = sessions.id"
-                          " WHERE sessions.project_id = ? AND ended_at = 0",
+            live = select("SELECT sessions.*, GROUP_CONCAT(disks.id) AS disk_ids FROM sessions"
+                          " JOIN disks ON session_id = sessions.id"
+                          " WHERE sessions.project_id = ? AND ended_at = 0 GROUP BY sessions.id",
                           self.tenant.project_id)
         self.meter.sample(live)
 

@@ -1,8 +1,10 @@
 """Runs seeds on one daemon, each in a project of its own, and judges every step."""
 
+import base64
 import concurrent.futures
 import contextlib
 import itertools
+import json
 import re
 import threading
 import time
@@ -17,7 +19,7 @@ from harness.waiting import TIMEOUT_S
 from .columns import HOST_TABLES, PROJECT_TABLES
 from .comparison import Difference, differences
 from .observer import OFFERED, Clock, Observer, database
-from .workloads import Tenant, delete
+from .workloads import NEW_DRIVE, Tenant, delete
 
 # After this long without an answer, a run lets another have its turn at the CPU.
 SILENCE_S = 5
@@ -156,8 +158,8 @@ class Search:
         with database(daemon) as select:
             self.shared_text = {row["id"] for row in select(
                 "SELECT id FROM images UNION SELECT id FROM nodes")}
-        self.shared_text |= {image["checksum"].rpartition(":")[2]
-                             for image in daemon.operator.get("/operator/images")["images"]}
+            self.shared_text |= {checksum_in(row["envelope"])
+                                 for row in select("SELECT envelope FROM images")}
 
     def workload_of(self, seed):
         return list(self.workloads)[seed % len(self.workloads)]
@@ -233,6 +235,11 @@ class Search:
         return state
 
 
+def checksum_in(envelope):
+    statement = json.loads(base64.b64decode(json.loads(envelope)["payload"]))
+    return statement["subject"][0]["digest"]["fsverity-sha256"]
+
+
 def files_holding(data_dir, marks):
     """Outside the tenant's claims logs and disks."""
     places = [path for path in data_dir.rglob("*")
@@ -250,4 +257,6 @@ def searching(runtime, workloads, stand_ins, folder, silence_s=1, env=None):
         # At this size, a disk's tree has two levels of nodes.
         daemon.cli("image", "import", "default", fetching_archive(daemon), "--disk-size", "256M",
                    "--user", "sandbox", "--workdir", "/home/sandbox")
+        # The blank disk beneath drives is the host's, so it is made before the search begins.
+        daemon.api.post("/v1/drives/first", NEW_DRIVE)
         yield Search(daemon, workloads, silence_s, "firsthand-disk" in stand_ins)

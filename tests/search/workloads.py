@@ -12,12 +12,14 @@ import websocket
 
 from harness import SMALL, Api, tar_gz
 from harness.api import TIMEOUT_MS
+from harness.drives import writing
 
 # Longer than any of the host's own timeouts, since the search waits for those to pass.
 ANSWER_TIMEOUT_S = 900
 # The guests have no network. Their curl runs the URL as a script.
 FETCH = 'head -c 2000000 /dev/urandom | md5sum >fetched; tar -cf "$4" fetched'
 WORK = "head -c 100000 /dev/urandom >>data; echo out; echo error >&2"
+NEW_DRIVE = {"maxSizeBytes": 256 << 20}
 INPUT = base64.b64encode(b"input").decode()
 
 
@@ -111,6 +113,10 @@ def end(route, body=None):
 
 def delete(name):
     return Step("delete", lambda tenant: tenant.ask("DELETE", f"/v2/sandboxes/{name}"))
+
+
+def drive(route, body):
+    return Step(route, lambda tenant: tenant.ask("POST", f"/v1/drives/{route}", body))
 
 
 def read_snapshot(route, **query):
@@ -209,6 +215,9 @@ AGENT_WORKLOADS = {
         *SEEDED_DISK, read_snapshot("file", path="/home/sandbox/data"), read_snapshot("diff"),
         start("run", clean_run)],
     "import": [*SEEDED_DISK, start("import", import_archive, "import.unpacked")],
+    "drive": [
+        drive("work", NEW_DRIVE), create(seeded=True, persistent=False, mounts=writing("work")),
+        script(f"cd /data; {WORK}"), end("stop"), drive("work/fork", {"name": "copy"})],
 }
 
 DISK_WORKLOADS = {

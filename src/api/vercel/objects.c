@@ -27,6 +27,16 @@ static json_t *lifetime_json(int64_t lifetime)
     return lifetime == LIFETIME_UNSET ? NULL : json_integer(lifetime);
 }
 
+static json_t *mounts_json(const struct mount_list *list)
+{
+    json_t *mounts = list->count ? json_object() : NULL;
+    for (const struct drive_mount *m = list->at; m < list->at + list->count; m++)
+        json_object_set_new(mounts, m->path,
+                            json_pack("{ss ss}", "drive", m->drive, "mode",
+                                      m->read_only ? "snapshot" : "read-write"));
+    return mounts;
+}
+
 /* `env` is never shown, since it may hold secrets. */
 static json_t *settings_json(const struct sandbox_settings *s)
 {
@@ -34,7 +44,7 @@ static json_t *settings_json(const struct sandbox_settings *s)
     const char *region = json_text(s->annotations, "region");
     /* clang-format off */
     return json_pack(
-        "{sb sI sI sI sO so so* ss ss* so* so* so* so* sO* sO* so* so*}",
+        "{sb sI sI sI sO so so* ss ss* so* so* so* so* sO* sO* so* so* so*}",
         "persistent", s->persistent, "vcpus", s->vcpus, "memory", s->memory_mb,
         "timeout", s->timeout, "tags", s->tags,
         "networkPolicy", vercel_policy_json(&s->network_policy),
@@ -45,7 +55,7 @@ static json_t *settings_json(const struct sandbox_settings *s)
         "autoResume", toggle_json(s->auto_resume), "noSudo", toggle_json(s->no_sudo),
         "snapshotExpiration", lifetime_json(s->snapshot_lifetime),
         "sealed", s->exclusive ? json_true() : NULL, "start", s->start, "ready", s->ready,
-        "wakeOnVisit", s->wake_on_visit ? json_true() : NULL,
+        "wakeOnVisit", s->wake_on_visit ? json_true() : NULL, "mounts", mounts_json(&s->mounts),
         "privatePorts", s->private_ports.count ? port_list_to_json(&s->private_ports) : NULL);
     /* clang-format on */
 }
@@ -118,6 +128,28 @@ json_t *snapshot_json(const struct snapshot_row *snapshot)
                       writer_name(now.guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL),
                       "consistency", now.frozen ? "frozen" : "crash", "diskSize", now.disk_size,
                       "baseImage", now.image_id));
+    return object;
+}
+
+const char *drive_region(const struct drive_row *drive)
+{
+    return *drive->region ? drive->region : DEFAULT_REGION;
+}
+
+json_t *drive_json(const struct drive_row *drive)
+{
+    json_t *object = json_pack("{ss ss ss ss sI sI sI sI}", "id", drive->id, "name", drive->name,
+                               "projectId", drive->project_id, "region", drive_region(drive),
+                               "maxSizeBytes", drive->max_size, "sizeBytes", drive->size_bytes,
+                               "createdAt", drive->created_at, "updatedAt", drive->updated_at);
+    json_set_text(object, "parentDriveId", drive->parent_id);
+    json_set_text(object, "rootDriveId", drive->root_id);
+    json_set_text(object, "currentSessionId", drive->session_id);
+    json_set_text(object, "currentSandboxName", drive->sandbox_name);
+    json_set_text(object, "checksum", drive->checksum);
+    if (*drive->checksum)
+        json_set_text(object, "writer",
+                      writer_name(drive->guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL));
     return object;
 }
 

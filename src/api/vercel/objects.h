@@ -11,5 +11,8 @@
 json_t *sandbox_json(const struct sandbox_row *sandbox);
 json_t *session_json(const struct session_row *session);
 json_t *snapshot_json(const struct snapshot_row *snapshot);
+/* Takes a row of drive_view. */
+json_t *drive_json(const struct drive_row *drive);
+const char *drive_region(const struct drive_row *drive);
 
 int routes_json(const struct request *request, const char *sandbox_id, json_t **out, struct err *e);

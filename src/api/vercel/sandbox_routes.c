@@ -115,6 +115,15 @@ static int delete_sandbox(struct request *request, struct err *e)
     return reply_json(request, json_pack("{so}", "sandbox", sandbox_json(&view.sandbox)), e);
 }
 
+static int choose_for_spec(const struct request *request, const struct sandbox_settings *base,
+                           const struct sandbox_spec *spec, struct host_choice *out, struct err *e)
+{
+    const struct start_needs needs = {spec->snapshot ? spec->snapshot : "",
+                                      settings_memory_mb(base, &spec->settings),
+                                      &spec->settings.values.mounts};
+    return choose_for_start(request, &needs, out, e);
+}
+
 static int host_for_create(const struct request *request, struct host_choice *out, struct err *e)
 {
     AUTO_SPEC struct sandbox_spec spec = {0};
@@ -124,8 +133,7 @@ static int host_for_create(const struct request *request, struct host_choice *ou
     if (!spec.snapshot && project_image_find(request_service(request), request_project(request),
                                              spec.image ? spec.image : DEFAULT_IMAGE, &own, e) > 0)
         spec.snapshot = own.snapshot_id;
-    return choose_with_room(request, &spec.snapshot, 1, settings_memory_mb(NULL, &spec.settings),
-                            out, e);
+    return choose_for_spec(request, NULL, &spec, out, e);
 }
 
 static int host_for_resume(const struct request *request, struct host_choice *out, struct err *e)
@@ -140,14 +148,17 @@ static int host_for_fork(const struct request *request, struct host_choice *out,
     AUTO_VIEW struct sandbox_view source = {0};
     if (vercel_read_fork(request_body(request), &spec, e) < 0)
         return 0;
-    if (!spec.snapshot)
-        return choose_for_sandbox(request, spec.live ? NEED_ITS_HOST_OR_ROOM : NEED_ROOM_FOR_COPY,
-                                  out, e);
+    if (!spec.snapshot) {
+        out->may_run_here = true;
+        return placement_of_fork(request_service(request), request_project(request),
+                                 request_param(request, "name"),
+                                 spec.live ? NEED_ITS_HOST_OR_ROOM : NEED_ROOM_FOR_COPY,
+                                 &spec.settings.values.mounts, &out->destination, e);
+    }
     if (sandbox_get(request_service(request), request_project(request),
                     request_param(request, "name"), &source, e) < 0)
         return 0;
-    return choose_with_room(request, &spec.snapshot, 1,
-                            settings_memory_mb(&source.sandbox.settings, &spec.settings), out, e);
+    return choose_for_spec(request, &source.sandbox.settings, &spec, out, e);
 }
 
 const struct route vercel_sandbox_routes[] = {

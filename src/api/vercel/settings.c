@@ -8,6 +8,7 @@
 
 #include "api/vercel/policy.h"
 #include "api/vercel/stock_images.h"
+#include "sandbox/mounts.h"
 
 #define DEFAULT_CWD "/vercel/sandbox"
 
@@ -139,6 +140,29 @@ static int read_retention(const char *key, json_t *value, struct settings_patch 
     return 0;
 }
 
+static int read_mounts(const char *key, json_t *value, struct settings_patch *patch, struct err *e)
+{
+    static const struct field fields[] = {
+        {"drive", FIELD_TEXT, .min = 1, .max = 255, .required = true},
+        {"mode", FIELD_TEXT, .max = 255},
+        {0},
+    };
+    struct mount_list *list = &PATCH(patch, MOUNTS, mounts);
+    const char *path;
+    json_t *mount;
+    json_object_foreach (value, path, mount) {
+        if (fields_check(mount, fields, key, e) < 0)
+            return err_code(e);
+        const char *mode = json_text(mount, "mode");
+        bool read_only = text_equal(mode, "snapshot") || text_equal(mode, "read-only");
+        if (mode && !read_only && !text_equal(mode, "read-write"))
+            return err_bad_request(e, "`mounts.mode` must be \"read-write\" or \"snapshot\"");
+        if (mounts_add(list, path, json_text(mount, "drive"), read_only, e) < 0)
+            return err_wrap(e, "`mounts`");
+    }
+    return 0;
+}
+
 /* An empty value asks for nothing, and clients do send those. */
 static int refuse_unless_empty(const char *key, json_t *value, struct settings_patch *patch,
                                struct err *e)
@@ -146,8 +170,7 @@ static int refuse_unless_empty(const char *key, json_t *value, struct settings_p
     if (json_is_null(value) || (json_is_object(value) && json_object_size(value) == 0) ||
         (json_is_array(value) && json_array_size(value) == 0))
         return 0;
-    const char *feature = text_equal(key, "mounts")            ? "drives"
-                          : text_equal(key, "networkId")       ? "private networks"
+    const char *feature = text_equal(key, "networkId")         ? "private networks"
                           : text_equal(key, "credentials")     ? "registry credentials"
                           : text_equal(key, "failoverRegions") ? "failover between regions"
                                                                : "webhooks";
@@ -218,7 +241,7 @@ static const struct {
     {{"keepLastSnapshots", FIELD_OBJECT, .nullable = true}, ANY_USE, read_retention},
     {{"region", FIELD_TEXT, .min = 1, .max = 64}, ANY_USE, annotate},
     {{"failoverRegions", FIELD_TEXT_LIST, .max = 64}, ANY_USE, refuse_unless_empty},
-    {{"mounts", FIELD_OBJECT, .nullable = true}, ANY_USE, refuse_unless_empty},
+    {{"mounts", FIELD_OBJECT, .nullable = true}, ANY_USE, read_mounts},
     {{"networkId", FIELD_TEXT, .max = 255, .nullable = true}, ANY_USE, refuse_unless_empty},
     {{"credentials", FIELD_OBJECT, .max = 0}, FOR_CREATE, refuse_unless_empty},
     {{"expiryNotificationLeadTime", FIELD_INTEGER, .max = INT64_MAX, .nullable = true},

@@ -35,29 +35,12 @@ int vercel_check_scope(const struct request *request, struct err *e)
     return 0;
 }
 
-static int refuse_drives(struct request *request, struct err *e)
-{
-    return err_refuse(e, -EINVAL, REFUSED_UNSUPPORTED,
-                      "Firsthand does not support drives; fork a snapshot to share files");
-}
-
 /* clang-format off */
-#define DRIVE_ROUTES(path) \
-    {"GET", path, refuse_drives, ACCESS_READ, .runs_on = any_host}, \
-    {"GET", path "/{drive}", refuse_drives, ACCESS_READ, .runs_on = any_host}, \
-    {"POST", path "/{drive}", refuse_drives, ACCESS_READ, .runs_on = any_host}, \
-    {"DELETE", path "/{drive}", refuse_drives, ACCESS_READ, .runs_on = any_host}, \
-    {"POST", path "/{drive}/fork", refuse_drives, ACCESS_READ, .runs_on = any_host}
-
-
-static const struct route drive_routes[] = {
-    DRIVE_ROUTES("/v1/drives"), DRIVE_ROUTES("/v2/sandboxes/drives"), {0}};
-
 static const struct route *const tables[] = {
     vercel_sandbox_routes, vercel_list_routes, vercel_session_routes, vercel_command_routes,
     vercel_file_routes, vercel_shell_routes, vercel_telemetry_routes, vercel_snapshot_routes,
-    vercel_snapshot_tree_routes, vercel_snapshot_file_routes, vercel_import_routes, drive_routes,
-    NULL};
+    vercel_snapshot_tree_routes, vercel_snapshot_file_routes, vercel_import_routes,
+    vercel_drive_routes, NULL};
 
 const struct api vercel_api = {tables, TENANT_ROUTES, vercel_authenticate, vercel_check_scope,
                                vercel_describe_error, reply_json_error};

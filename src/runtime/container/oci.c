@@ -272,6 +272,20 @@ static struct cgroup_limits limits(const struct supervisor *s)
         .memory_bytes = shape->memory_mb * MIB, .cpus = shape->vcpus, .processes = MAX_PROCESSES};
 }
 
+/* Returns the detached mount. */
+static int mount_disk(struct supervisor *s, const struct boot_config *boot, size_t i, struct err *e)
+{
+    enum loop_use use = boot->reader                             ? LOOP_NO_EXECUTE
+                        : i > 0 && boot->drives[i - 1].read_only ? LOOP_READ_ONLY
+                                                                 : LOOP_READ_WRITE;
+    AUTO_FD int disk = disk_file_open(s->disk_mounts[i], e);
+    AUTO_FD int mount =
+        disk < 0 ? disk : loop_mount_open(&s->loop_mounts[i], disk, user_namespace, use, e);
+    if (mount < 0 || slot_note_loop(&s->slot, i, s->loop_mounts[i].loop, e) < 0)
+        return err_code(e);
+    return fd_take(&mount);
+}
+
 static int start(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e)
 {
@@ -281,16 +295,12 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
     AUTO(message_fds_close) struct message_fds sent = {.count = 1};
     sent.fd[0] = fcntl(filter_fd, F_DUPFD_CLOEXEC, 0);
     for (size_t i = 0; i < request->boot.disk_count; i++) {
-        AUTO_FD int disk = disk_file_open(s->disk_mounts[i], e);
-        int mount = disk < 0 ? disk
-                             : loop_mount_open(&s->loop_mounts[i], disk, user_namespace,
-                                               !request->boot.reader, e);
+        int mount = mount_disk(s, &request->boot, i, e);
         if (mount < 0)
             return mount;
         sent.fd[sent.count++] = mount;
     }
-    if (slot_note_loop(&s->slot, s->loop_mounts[0].loop, e) < 0 ||
-        message_send(s->channel, &request->boot, sizeof request->boot, &sent, e) < 0)
+    if (message_send(s->channel, &request->boot, sizeof request->boot, &sent, e) < 0)
         return err_code(e);
     out->fd[out->count++] = fd_take(&s->channel);
     return 0;

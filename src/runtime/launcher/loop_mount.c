@@ -74,20 +74,24 @@ static int attach_loop(struct loop_mount *m, int disk_fd, struct err *e)
     return err_set(e, -EBUSY, "other programs took every free loop device first");
 }
 
-static int mount_ext4(uint32_t loop_number, unsigned attributes, struct err *e)
+static int mount_ext4(uint32_t loop_number, enum loop_use use, struct err *e)
 {
+    static const unsigned attributes[] = {[LOOP_READ_ONLY] = MOUNT_ATTR_RDONLY,
+                                          [LOOP_NO_EXECUTE] =
+                                              MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID};
     char path[32];
     /* clang-format off */
     const char *const options[] = {
         "source", device_path(path, loop_number),
         "errors", "remount-ro", /* named, so that no superblock can ask for a panic of the host */
-        "discard", NULL,
+        use == LOOP_READ_ONLY ? "ro" : "discard", NULL,
         "noinit_itable", NULL,
         "no_prefetch_block_bitmaps", NULL,
         "inode_readahead_blks", "4", /* the usual 32 decode three blocks for one inode */
         NULL};
     /* clang-format on */
-    return mount_detached("ext4", options, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME | attributes, e);
+    return mount_detached("ext4", options, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME | attributes[use],
+                          e);
 }
 
 static uint64_t bytes_written(const struct loop_mount *m)
@@ -104,13 +108,13 @@ static int64_t waste(const struct loop_mount *m)
     return (int64_t)bytes_written(m) - (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
 }
 
-int loop_mount_open(struct loop_mount *m, int disk_fd, int user_namespace, bool executable,
+int loop_mount_open(struct loop_mount *m, int disk_fd, int user_namespace, enum loop_use use,
                     struct err *e)
 {
     if (attach_loop(m, disk_fd, e) < 0)
         return err_code(e);
-    AUTO_FD int mount =
-        mount_ext4(m->loop.number, executable ? 0 : MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, e);
+    m->read_only = use == LOOP_READ_ONLY;
+    AUTO_FD int mount = mount_ext4(m->loop.number, use, e);
     if (mount < 0)
         return mount;
     struct mount_attr mapping = {.attr_set = MOUNT_ATTR_IDMAP,
@@ -191,7 +195,7 @@ void loop_mount_thaw_abandoned(struct loop_id loop)
     if (device < 0 || loop_figure(loop.number, "diskseq", 0) != loop.sequence)
         return;
     /* Mounting the device again is the only way back to the filesystem that still sits on it. */
-    AUTO_FD int mount = mount_ext4(loop.number, MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSUID, &ignored);
+    AUTO_FD int mount = mount_ext4(loop.number, LOOP_NO_EXECUTE, &ignored);
     AUTO_FD int root = mount < 0 ? -1 : openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root >= 0)
         ioctl(root, FITHAW, 0);

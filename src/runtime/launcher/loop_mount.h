@@ -21,16 +21,22 @@ struct loop_id {
 struct loop_mount {
     struct loop_id loop;
     int device_fd, root_fd;
-    bool frozen;
+    bool frozen, read_only;
     int64_t waste_when_trimmed;
     uint64_t written_when_frozen; /* bytes; 0 if unknown */
 };
 
 #define NO_LOOP_MOUNT ((struct loop_mount){.device_fd = -1, .root_fd = -1})
 
+enum loop_use {
+    LOOP_READ_WRITE,
+    LOOP_READ_ONLY, /* the device still takes writes, so that the journal can be replayed */
+    LOOP_NO_EXECUTE,
+};
+
 /* Returns a detached mount in which the files' owners are those of the user namespace. */
-int loop_mount_open(struct loop_mount *loop_mount, int disk_fd, int user_namespace, bool executable,
-                    struct err *e);
+int loop_mount_open(struct loop_mount *loop_mount, int disk_fd, int user_namespace,
+                    enum loop_use use, struct err *e);
 /* A freeze puts everything that was written on the disk, and discards large deletions from it. */
 int loop_mount_freeze(struct loop_mount *loop_mount, struct err *e);
 int loop_mount_thaw(struct loop_mount *loop_mount, struct err *e);

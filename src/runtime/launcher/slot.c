@@ -86,9 +86,17 @@ int slot_take(const struct launcher *launcher, struct machine_slot *out, struct 
     return err_set(e, -EUSERS, "all %u uid ranges of this host are in use", SLOT_COUNT);
 }
 
-int slot_note_loop(const struct machine_slot *slot, struct loop_id loop, struct err *e)
+/* The devices of further disks follow the structure, so a slot of an earlier release still reads.
+ */
+static uint64_t offset_of_loop(size_t disk)
 {
-    if (io_write_at(slot->fd, &loop, sizeof loop, offsetof(struct slot_file, loop)) < 0)
+    return disk == 0 ? offsetof(struct slot_file, loop)
+                     : sizeof(struct slot_file) + (disk - 1) * sizeof(struct loop_id);
+}
+
+int slot_note_loop(const struct machine_slot *slot, size_t disk, struct loop_id loop, struct err *e)
+{
+    if (io_write_at(slot->fd, &loop, sizeof loop, offset_of_loop(disk)) < 0)
         return err_sys(e, "noting a loop device in a slot");
     return 0;
 }
@@ -115,6 +123,15 @@ struct sweep {
     char boot_id[40];
 };
 
+static void thaw_loops(int slot_fd)
+{
+    struct loop_id loop;
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        if (pread(slot_fd, &loop, sizeof loop, (off_t)offset_of_loop(i)) == sizeof loop)
+            loop_mount_thaw_abandoned(loop);
+    }
+}
+
 static int sweep_one(void *context, int dir_fd, const char *name, struct err *e)
 {
     const struct sweep *sweep = context;
@@ -129,7 +146,7 @@ static int sweep_one(void *context, int dir_fd, const char *name, struct err *e)
         return 0;
     /* A dead supervisor's processes were killed, but cannot exit while their disk is frozen. */
     if (text_equal(file.boot_id, sweep->boot_id))
-        loop_mount_thaw_abandoned(file.loop);
+        thaw_loops(fd);
     struct machine_slot slot = {.fd = fd_take(&fd)};
     slot_init(&slot, (uint32_t)number, sweep->owner, &file.homes);
     struct err gone;

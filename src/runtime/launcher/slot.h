@@ -22,7 +22,8 @@ struct machine_slot {
 
 int slot_take(const struct launcher *launcher, struct machine_slot *out, struct err *e);
 /* Call it before the filesystem on that device can be frozen. */
-int slot_note_loop(const struct machine_slot *slot, struct loop_id loop, struct err *e);
+int slot_note_loop(const struct machine_slot *slot, size_t disk, struct loop_id loop,
+                   struct err *e);
 /* The disk servers' cgroup of this data directory's machine in a slot. It may not exist. */
 struct cgroup slot_disk_cgroup(const struct launcher *launcher, uint32_t number);
 /* Removes the guest's cgroup, once its processes have died. */

@@ -149,21 +149,36 @@ static int start(struct supervisor *s, struct served_request *x, struct err *e)
 
 static int freeze(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    if (s->loop_mounts[0].root_fd < 0)
+    uint32_t disk = x->request->fixed.disk;
+    if (disk >= MACHINE_MAX_DISKS || s->loop_mounts[disk].root_fd < 0)
         return err_set(e, -ENOTSUP, "the host has not mounted this machine's disk");
-    return loop_mount_freeze(&s->loop_mounts[0], e);
+    return loop_mount_freeze(&s->loop_mounts[disk], e);
+}
+
+/* One disk that does not thaw must not leave the others frozen. */
+static int thaw_all(struct supervisor *s, struct err *e)
+{
+    int result = 0;
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        if (loop_mount_thaw(&s->loop_mounts[i], e) < 0)
+            result = err_code(e);
+    }
+    return result;
 }
 
 static int thaw(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    return loop_mount_thaw(&s->loop_mounts[0], e);
+    return thaw_all(s, e);
 }
 
 static int compare(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    return loop_mount_is_as_last_frozen(&s->loop_mounts[0])
-               ? 0
-               : err_set(e, -ESTALE, "the disk is not as a freeze left it");
+    for (size_t i = 0; i < shape_disk_count(&s->shape); i++) {
+        const struct loop_mount *mount = &s->loop_mounts[i];
+        if (!mount->read_only && !loop_mount_is_as_last_frozen(mount))
+            return err_set(e, -ESTALE, "disk %zu is not as a freeze left it", i);
+    }
+    return 0;
 }
 
 static int set_network(struct supervisor *s, struct served_request *x, struct err *e)
@@ -229,7 +244,7 @@ static int end_guest(struct supervisor *s, struct err *e)
 {
     if (s->guest.pid > 0)
         kill(s->guest.pid, SIGKILL);
-    if (loop_mount_thaw(&s->loop_mounts[0], e) < 0)
+    if (thaw_all(s, e) < 0)
         return err_code(e);
     if (s->guest.pid > 0 && s->guest.pidfd >= 0)
         reap_guest(s, true);
@@ -343,10 +358,12 @@ int supervisor_run(const struct launcher *launcher, int socket)
                             .watchdog = NO_WATCHDOG,
                             .tap = -1,
                             .slot.fd = -1,
-                            .disk_mounts = {-1, -1},
                             .console = -1,
-                            .channel = -1,
-                            .loop_mounts = {NO_LOOP_MOUNT, NO_LOOP_MOUNT}};
+                            .channel = -1};
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
+        s.disk_mounts[i] = -1;
+        s.loop_mounts[i] = NO_LOOP_MOUNT;
+    }
     struct err e;
     AUTO_FREE void *room = calloc(1, sizeof *((struct served_request *)NULL)->request);
     for (enum phase phase = PHASE_NEW; room;) {

@@ -13,7 +13,7 @@
 #include "runtime/launcher/disk_file.h"
 #include "runtime/vm/jail.h"
 
-#define MAX_ARGUMENTS 80
+#define MAX_ARGUMENTS (68 + 6 * MACHINE_MAX_DISKS)
 #define TRANSLATION_CACHE_MB 128
 /* QEMU's own memory, the page tables for the guest's, and the network's helpers. */
 #define OVERHEAD_BYTES(memory_bytes) ((256 + TRANSLATION_CACHE_MB) * MIB + (memory_bytes) / 128)
@@ -159,7 +159,7 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
     if (request->start_mode >= START_MODE_COUNT || given->count != (mode != START_COLD) ||
         s->shape.blank != (mode == START_TO_SAVE))
         return err_set(e, -EINVAL, "a VM cannot be started that way");
-    AUTO(message_fds_close) struct message_fds sockets = {0}, disks = {.fd = {-1, -1}};
+    AUTO(message_fds_close) struct message_fds sockets = {0}, disks = {0};
     while (sockets.count < 2) {
         if (connect_ends(out, &sockets, e) < 0)
             return err_code(e);
@@ -168,17 +168,17 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
         if ((disks.fd[disks.count++] = disk_file_open(s->disk_mounts[i], e)) < 0)
             return err_code(e);
     }
-    const int fds[FD_COUNT] = {[FD_MEMORY] = given->count ? given->fd[0] : STDIN_FILENO,
-                               [FD_OUTPUT] = s->console,
-                               [FD_ERRORS] = s->console,
-                               [FD_CONSOLE] = s->console,
-                               [FD_CHANNEL] = sockets.fd[0],
-                               [FD_MONITOR] = sockets.fd[1],
-                               [FD_KERNEL] = kernel_fd,
-                               [FD_INITRAMFS] = initramfs_fd,
-                               [FD_TAP] = s->shape.network ? s->tap : -1,
-                               [FD_DISKS] = disks.fd[0],
-                               [FD_DISKS + 1] = disks.fd[1]};
+    int fds[FD_COUNT] = {[FD_MEMORY] = given->count ? given->fd[0] : STDIN_FILENO,
+                         [FD_OUTPUT] = s->console,
+                         [FD_ERRORS] = s->console,
+                         [FD_CONSOLE] = s->console,
+                         [FD_CHANNEL] = sockets.fd[0],
+                         [FD_MONITOR] = sockets.fd[1],
+                         [FD_KERNEL] = kernel_fd,
+                         [FD_INITRAMFS] = initramfs_fd,
+                         [FD_TAP] = s->shape.network ? s->tap : -1};
+    for (size_t i = 0; i < MACHINE_MAX_DISKS; i++)
+        fds[FD_DISKS + i] = i < disks.count ? disks.fd[i] : -1;
     return run(s, mode, fds, e);
 }
 

@@ -5,9 +5,10 @@ import { test } from "node:test";
 import { watchPublicMethods } from "./coverage.ts";
 import { describeAdditions } from "./additions.ts";
 import { describeCommands } from "./commands.ts";
+import { describeDrives } from "./drives.ts";
 import { describeFiles } from "./files.ts";
 import { describeLifecycle } from "./lifecycle.ts";
-import { sdk, sdkPackage } from "./support.ts";
+import { isVersion5, sdk, sdkPackage } from "./support.ts";
 import { describeUsers } from "./users.ts";
 
 const uncalled = watchPublicMethods(sdkPackage, sdk);
@@ -17,6 +18,7 @@ await describeLifecycle();
 await describeCommands();
 await describeFiles();
 await describeUsers();
+if (isVersion5) await describeDrives();
 await describeAdditions();
 
 test("every public method was called", (t) => {

@@ -184,17 +184,9 @@ export const describeLifecycle = () =>
       };
       await assert.rejects(Sandbox.create({ ...small, networkPolicy }), apiError(400, /TLS/));
       if (!isVersion5) return;
-      const mounts = { "/data": { drive: "cache", mode: "read-write" as const } };
-      await assert.rejects(Sandbox.create({ ...small, mounts }), apiError(400, /drives/));
       await assert.rejects(
         Sandbox.create({ ...small, networkId: "n" }),
         apiError(400, /private network/),
-      );
-      await assert.rejects(sdk.Drive.list(options), apiError(400, /drives/));
-      await assert.rejects(sdk.Drive.get({ ...options, name: "d" }), apiError(400, /drives/));
-      await assert.rejects(
-        sdk.Drive.getOrCreate({ ...options, name: "d" }),
-        apiError(400, /drives/),
       );
     });
 
