@@ -88,15 +88,18 @@ static int make_mount_point(const char *path, struct err *e)
     return 0;
 }
 
-/* Programs such as git want a directory that is empty, and that belongs to whoever runs them. */
+/*
+ * Programs such as git want a directory that is empty, and that belongs to whoever runs them. It is
+ * synced, because a drive is saved after a crash too, and is then new no more.
+ */
 static void hand_over(const char *path, const char *user)
 {
     struct account owner;
     user_find(user, &owner);
     AUTO_FD int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     unlinkat(root, "lost+found", AT_REMOVEDIR);
-    if (fchown(root, owner.uid, owner.gid) < 0)
-        boot_warn("the new drive at %s stays root's", path);
+    if (fchown(root, owner.uid, owner.gid) < 0 || fsync(root) < 0)
+        boot_warn("the new drive at %s may stay root's", path);
 }
 
 int boot_mount_drives(const struct boot_config *boot, const int *mounts, struct err *e)
