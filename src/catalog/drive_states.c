@@ -2,12 +2,13 @@
 
 #include "catalog/snapshots.h"
 
+/* One that expires is a stray that `fsck --rebuild` has copied, and it must live out its time. */
 int drive_states_retire(struct transaction *transaction, const char *drive_id, struct rows *retired,
                         struct err *e)
 {
     if (rows_select(transaction->db, &snapshot_table,
-                    "WHERE sandbox_id = $1 AND status = 'created'", DB_ARGS(DB_STR(drive_id)),
-                    retired, e) < 0)
+                    "WHERE sandbox_id = $1 AND status = 'created' AND expires_at = 0",
+                    DB_ARGS(DB_STR(drive_id)), retired, e) < 0)
         return err_code(e);
     return snapshots_mark_deleted(transaction, retired, e);
 }

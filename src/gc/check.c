@@ -129,12 +129,10 @@ static int check_unaccounted(struct check *check, struct survey *survey, const c
     if (result > 0)
         json_array_append_new(check->recovered, json_string(id));
     else if (result == 0)
-        add_to(
-            check, check->notes, id,
-            record_is_of_drive(&record)
-                ? "a drive's whole, signed state with no row; --rebuild gives it to the drive, if "
-                  "that has no other state and no writer"
-                : "a whole, signed snapshot with no row; --rebuild lists it");
+        add_to(check, check->notes, id,
+               record_is_of_drive(&record)
+                   ? "a drive's whole, signed state with no row; --rebuild brings it back"
+                   : "a whole, signed snapshot with no row; --rebuild lists it");
     return result;
 }
 

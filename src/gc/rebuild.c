@@ -1,5 +1,6 @@
 #include "gc/rebuild.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "catalog/drive_states.h"
 #include "catalog/drives.h"
@@ -106,25 +107,68 @@ static int add_state(struct transaction *transaction, const struct snapshot_row 
     return drive_state_add(transaction, state, &retired, e);
 }
 
+static int is_spoken_for(struct transaction *transaction, const struct snapshot_row *row,
+                         struct err *e)
+{
+    return db_exec(transaction->db,
+                   "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM disks"
+                   " WHERE session_id = $2 AND parent_id = $3",
+                   DB_ARGS(DB_STR(row->id), DB_STR(row->session_id), DB_STR(row->parent_id)), e);
+}
+
+static int add_row(struct service *service, const struct snapshot_row *row, const char *replaced,
+                   struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0)
+        return err_code(e);
+    int spoken_for = is_spoken_for(&transaction, row, e);
+    if (spoken_for != 0)
+        return spoken_for < 0 ? spoken_for : 0;
+    int added = row->method == METHOD_DRIVE ? add_state(&transaction, row, replaced, e)
+                                            : row_insert(service->db, &snapshot_table, row, e);
+    return added <= 0 ? added : transaction_commit(&transaction, e) < 0 ? err_code(e) : 1;
+}
+
+/*
+ * Only the tenant can say which of two states is wanted, so the stray becomes a drive of its own,
+ * under a record that is signed for that one. The stray's row then expires. It is not deleted at
+ * once, since a collection on another host may have listed the stray and not yet its copy.
+ */
+static int add_as_new_drive(struct service *service, const struct snapshot_record *record,
+                            struct snapshot_row stray, struct err *e)
+{
+    AUTO(snapshot_row_clear) struct snapshot_row state = {0};
+    AUTO(intent_marker_end) struct intent_marker marker = {0}; /* ends after the rollback */
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    struct snapshot_record copy = *record;
+    id_mint(copy.sandbox_id, ID_DRIVE);
+    TEXT_FORMAT(copy.sandbox_name, "recovered-%s", record->id);
+    TEXT_COPY(copy.parent, record->id);
+    if (snapshot_publish(service, &copy, METHOD_DRIVE, &marker, &state, e) < 0 ||
+        transaction_begin(&transaction, service->db, e) < 0)
+        return err_code(e);
+    int spoken_for = is_spoken_for(&transaction, &stray, e);
+    if (spoken_for != 0)
+        return spoken_for < 0 ? spoken_for : 0;
+    stray.last_used_at = copy.created_at;
+    snapshot_set_lifetime(&stray, DAY_MS);
+    if (row_insert(service->db, &snapshot_table, &stray, e) < 0 ||
+        add_state(&transaction, &state, "", e) < 0 || transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    intent_marker_commit(&marker);
+    return 1;
+}
+
 int rebuild_add_row(struct service *service, const struct snapshot_record *record,
                     const char *envelope, struct err *e)
 {
-    AUTO_ROLLBACK struct transaction transaction = {0};
     const struct snapshot_row row = row_of(record, envelope);
     char replaced[ID_SIZE] = "";
-    int wanted = row.method == METHOD_DRIVE ? lacks_state(service, record, replaced, e) : 1;
-    if (wanted <= 0)
-        return wanted;
-    if (transaction_begin(&transaction, service->db, e) < 0)
-        return err_code(e);
-    int spoken_for =
-        db_exec(service->db,
-                "SELECT 1 FROM snapshots WHERE id = $1 UNION ALL SELECT 1 FROM disks"
-                " WHERE session_id = $2 AND parent_id = $3",
-                DB_ARGS(DB_STR(record->id), DB_STR(record->session), DB_STR(record->parent)), e);
-    if (spoken_for != 0)
-        return spoken_for < 0 ? spoken_for : 0;
-    int added = row.method == METHOD_DRIVE ? add_state(&transaction, &row, replaced, e)
-                                           : row_insert(service->db, &snapshot_table, &row, e);
-    return added <= 0 ? added : transaction_commit(&transaction, e) < 0 ? err_code(e) : 1;
+    if (row.method != METHOD_DRIVE)
+        return add_row(service, &row, replaced, e);
+    int result = lacks_state(service, record, replaced, e);
+    if (result > 0)
+        result = add_row(service, &row, replaced, e);
+    return result != 0 ? result : add_as_new_drive(service, record, row, e);
 }

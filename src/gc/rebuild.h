@@ -14,7 +14,8 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
 
 /*
  * Returns 1, or 0 if it has a row by now or its own session may be about to commit it. A drive's
- * state brings its drive back, but never replaces a state that the store still holds.
+ * state brings its drive back. If that has a writer, or a state that the store still holds, it
+ * becomes a new drive instead.
  */
 int rebuild_add_row(struct service *service, const struct snapshot_record *record,
                     const char *envelope, struct err *e);
