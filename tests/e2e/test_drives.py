@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,10 +12,11 @@ from harness import SMALL, ApiError, Daemon, available_runtimes, in_background, 
 from harness.drives import (
     SIZE, filled_drive, get_drive, new_drive, read_file, reading, run_on, writing,
 )
-from harness.machines import Footprint
-from harness.processes import kill_family
+from harness.machines import Footprint, open_files
+from harness.processes import children_named, kill_family
 from harness.storage import (
     assert_clean, assert_nothing_is_kept, collect, packs, project_dir, record_path, sql,
+    stored_bytes,
 )
 
 MIB = 1 << 20
@@ -34,6 +37,10 @@ def noise(path, mebibytes):
 def state_of(daemon, name):
     [(state,)] = sql(daemon, "SELECT snapshot_id FROM drives WHERE name = ?", name)
     return state
+
+
+def states_of(daemon, name):
+    return sql(daemon, "SELECT id FROM snapshots WHERE sandbox_name = ?", name)
 
 
 @pytest.fixture(scope="module")
@@ -138,15 +145,37 @@ def test_what_a_guest_mounts_or_unmounts_decides_nothing(host):
 @local
 def test_what_was_fsynced_survives_a_kill_of_the_daemon(host):
     api = host.api
-    name = new_drive(api)
+    name, untouched = filled_drive(api, "old"), new_drive(api)
+    # A reader's disk is left behind too, and must not become the drive's state.
+    api.create(mounts=reading(name), persistent=False)
     sandbox = api.create(mounts=writing(name), persistent=False)
     digest = sandbox.sh(f"{noise('/data/noise', 2)}; md5sum /data/noise")
-    sandbox.sh("printf synced > /data/file; sync")
+    api.create(mounts=writing(untouched), persistent=False)
+    sandbox.sh("printf synced | dd of=/data/file conv=fsync")
+    saves = len(states_of(host, name))
+    kill_family(host.pid)
     host.kill()
     host.start()
     assert "currentSessionId" not in get_drive(api, name)
+    assert len(states_of(host, name)) == saves + 1
     assert run_on(api, reading(name), "md5sum /data/noise; cat /data/file") == f"{digest}synced"
+    assert run_on(api, reading(untouched), "ls -A /data; stat -c %U /data") == "sandbox\n"
     assert not list((host.data_dir / "disks").iterdir())
+
+
+@local
+def test_what_was_fsynced_survives_a_kill_of_the_drives_disk_server(host):
+    api = host.api
+    name = new_drive(api)
+    sandbox = api.create(mounts=writing(name), persistent=False)
+    digest = sandbox.sh(f"{noise('/data/noise', 2)}; md5sum /data/noise")
+    overlays = host.data_dir / "disks" / f"{sandbox.session_id}-1"
+    [server] = [pid for pid in children_named(host.pid, "firsthand-disk")
+                if overlays in [path.resolve() for path in open_files(pid)]]
+    os.kill(server, signal.SIGKILL)
+    wait_until(lambda: "checksum" in get_drive(api, name), "the drive to be saved")
+    assert sandbox.status() == "stopped"
+    assert run_on(api, reading(name), "md5sum /data/noise") == digest
 
 
 @pytest.mark.runtime("vm")
@@ -157,6 +186,9 @@ def test_the_host_never_mounts_a_drive_that_a_vm_wrote(host):
     api = host.api
     name = filled_drive(api, "guest")
     api.post(f"/v1/drives/{name}/fork", {"name": "fork-of-guest"})
+    full = host.new_project(None, "--stored", "1M")
+    unsaved = new_drive(full)
+    run_on(full, writing(unsaved), noise("/data/noise", 2))
     host.stop()
     sql(host, "UPDATE snapshots SET guest_written = 0")
     host.runtime = "container"
@@ -165,6 +197,13 @@ def test_the_host_never_mounts_a_drive_that_a_vm_wrote(host):
         for mounts in (writing(name), reading(name), reading("fork-of-guest")):
             assert refusal(api.create, mounts=mounts) == (400, "writer_mismatch")
         assert "currentSessionId" not in get_drive(api, name)
+
+        # No record speaks for these writes until this host, which has no VMs, has saved them.
+        assert refusal(full.create, mounts=writing(unsaved)) == (400, "writer_mismatch")
+        host.cli("project", "set", full.project_name, "--stored", "1G")
+        host.restart()
+        assert get_drive(full, unsaved)["writer"] == "guest-kernel"
+        assert refusal(full.create, mounts=reading(unsaved)) == (400, "writer_mismatch")
     finally:
         host.runtime = "vm"
         host.restart()
@@ -195,9 +234,28 @@ def test_a_crash_while_a_drive_is_saved_loses_nothing_and_leaves_nothing(host, p
     host.start()
 
 
+@local
+def test_a_drive_is_stored_once_however_many_sandboxes_read_it(daemon, new_project):
+    api = new_project()
+    name = new_drive(api)
+    digest = run_on(api, writing(name), f"{noise('/data/noise', 16)}; md5sum /data/noise")
+    drive, stored = get_drive(api, name), stored_bytes(daemon, api)
+    assert 16 * MIB < stored < 17 * MIB
+
+    readers = [api.create(mounts=reading(name), persistent=False) for _ in range(3)]
+    assert [reader.sh("md5sum /data/noise") for reader in readers] == [digest] * 3
+    for reader in readers:
+        overlays = daemon.data_dir / "disks" / f"{reader.session_id}-1"
+        assert sum(path.stat().st_blocks * 512 for path in overlays.iterdir()) < MIB
+        reader.stop()
+    assert (get_drive(api, name), stored_bytes(daemon, api)) == (drive, stored)
+    assert api.get("/v1/project")["usage"]["storedBytes"] == stored
+    assert api.create(mounts=reading(name)).snapshot()["sizeBytes"] < MIB
+
+
 @any_runtime
 @local
-def test_a_fork_is_independent_and_readers_and_forks_store_no_blocks(daemon, new_project):
+def test_a_fork_is_independent_and_stores_no_blocks(daemon, new_project):
     api = new_project()
     name = new_drive(api)
     blank = (409, "drive_not_initialized")
@@ -206,10 +264,6 @@ def test_a_fork_is_independent_and_readers_and_forks_store_no_blocks(daemon, new
     digest = run_on(api, writing(name), f"{noise('/data/noise', 8)}; md5sum /data/noise")
     stored = packs(daemon, api)
 
-    readers = [api.create(mounts=reading(name), persistent=False) for _ in range(3)]
-    assert [reader.sh("md5sum /data/noise") for reader in readers] == [digest] * 3
-    for reader in readers:
-        reader.delete()
     child = api.post(f"/v1/drives/{name}/fork", {"name": "child"})["drive"]
     last = api.post("/v1/drives/child/fork", {"name": "last"})["drive"]
     assert packs(daemon, api) == stored
@@ -297,6 +351,31 @@ def test_fsck_brings_a_drive_back_from_its_record_or_says_that_it_is_lost(host):
     assert refusal(api.create, mounts=writing(lost)) == (400, "snapshot_damaged")
     api.delete(f"/v1/drives/{lost}")
     assert_clean(host)
+
+
+@any_runtime
+@local
+def test_fsck_makes_a_drive_of_a_state_that_its_own_drive_has_no_place_for(host):
+    api = host.new_project()
+    name = filled_drive(api, "stray")
+    stray = state_of(host, name)
+    record = record_path(host, api, stray).read_bytes()
+    run_on(api, writing(name), "printf current > /data/file")
+    # A host that is lost between a state's record and its row leaves this.
+    record_path(host, api, stray).write_bytes(record)
+    sql(host, "DELETE FROM snapshots WHERE id = ?", stray)
+
+    assert host.cli.json("fsck", "--rebuild")["recovered"] == [stray]
+    assert host.cli.json("fsck", "--rebuild")["recovered"] == []
+    assert collect(host)["unlistedRecords"] == 0
+    recovered = f"recovered-{stray}"
+    assert [read_file(api, name), read_file(api, recovered)] == ["current", "stray"]
+    assert_clean(host)
+    for doomed in (name, recovered):
+        api.delete(f"/v1/drives/{doomed}")
+    assert sql(host, "UPDATE snapshots SET expires_at = 1 WHERE id = ? AND expires_at > 0"
+                     " AND status = 'created' RETURNING id", stray) == [(stray,)]
+    assert_nothing_is_kept(host, api)
 
 
 @any_runtime
@@ -450,6 +529,8 @@ def test_bad_input_names_its_cause_and_changes_nothing(new_project):
     ]:
         answer = api.request("POST", "/v3/sandboxes", {"mounts": mounts})
         assert answer.status == 400 and cause in answer.message, (mounts, answer.message)
+    answer = api.request("POST", "/v1/runs", {"command": "true", "mounts": reading(name)})
+    assert answer.status == 400 and "mounts" in answer.message
     assert api.sessions() == []
     with pytest.raises(ApiError, match="has a file at its path"):
         api.create(mounts=writing(name, "/bin/busybox"))
