@@ -1,4 +1,4 @@
-"""The commands, flags, settings, routes and metrics in the release's manual all still exist."""
+"""The commands, flags, settings, routes, fields and metrics in the release's manual still exist."""
 
 import re
 import tarfile
@@ -37,10 +37,27 @@ def test_every_released_setting_exists(flags_by_command):
 @pytest.mark.one_runtime
 def test_every_released_route_is_served_to_the_same_callers(daemon):
     paths = yaml.safe_load(released("docs/openapi.yaml"))["paths"]
-    routes = {(method.upper(), path, operation["x-access"]) for path, item in paths.items()
-              for method, operation in item.items() if method != "parameters"}
-    assert routes and routes <= {(route["method"], route["pattern"], route["access"])
-                                 for route in daemon.operator.get("/operator/routes")["routes"]}
+    served = {(route["method"], route["pattern"]): route["access"]
+              for route in daemon.operator.get("/operator/routes")["routes"]}
+    assert paths
+    for path, item in paths.items():
+        for method in item.keys() - {"parameters"}:
+            access = served[method.upper(), path]
+            # A route that refused every call served nobody, so it may now ask for more.
+            if list(item[method]["responses"]) != ["400"]:
+                assert access == item[method]["x-access"], (method, path)
+
+
+def test_every_released_field_is_documented_with_its_type():
+    """tests/e2e/test_openapi.py holds today's document against the daemon's answers."""
+    then, now = (yaml.safe_load(text)["components"]["schemas"] for text in (
+        released("docs/openapi.yaml"), (ROOT / "docs/openapi.yaml").read_text()))
+    assert then
+    for name, schema in then.items():
+        assert set(schema.get("required", [])) == set(now[name].get("required", [])), name
+        for key, field in schema.get("properties", {}).items():
+            kept = now[name]["properties"][key]
+            assert all(kept.get(word) == field.get(word) for word in ("type", "$ref")), (name, key)
 
 
 @pytest.mark.one_runtime
