@@ -40,7 +40,7 @@ static int open_disks(struct service *service, const struct project_row *project
                       struct err *e)
 {
     out->count = DISK_MOUNT + settings->mounts.count;
-    for (size_t i = 0; i < out->count; i++) {
+    for (size_t i = 0; i <= settings->mounts.count; i++) {
         const struct drive_mount *mount =
             i == DISK_ROOT ? NULL : &settings->mounts.at[i - DISK_MOUNT];
         out->wanted[i] = (struct working_disk_spec){
