@@ -30,9 +30,10 @@ foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 
   libraries += dependency(name, include_type: 'system')
 endforeach
 
-foreach layer : ['base', 'http', 'store', 'snapshot', 'disk', 'records', 'image', 'net', 'runtime',
-                 'guest', 'audit', 'service', 'project', 'catalog', 'cluster', 'sandbox', 'gc',
-                 'cleanrun', 'proxy', 'api', 'command', 'client', 'daemon', 'cli']
+foreach layer : ['base', 'http', 'store', 'snapshot', 'disk', 'records', 'image', 'dockerfile',
+                 'net', 'runtime', 'guest', 'audit', 'service', 'project', 'catalog', 'cluster',
+                 'sandbox', 'gc', 'fetch', 'build', 'cleanrun', 'proxy', 'api', 'command', 'client',
+                 'daemon', 'cli']
   subdir('src' / layer)
 endforeach
 subdir('agent')
@@ -42,11 +43,12 @@ no_hearsay = '-DFIRSTHAND_PLATFORM_STATE'
 platform = static_library('platform',
   base_sources, store_sources, snapshot_sources, disk_sources, records_sources, image_sources,
   net_sources, runtime_sources, service_sources, project_sources, catalog_sources, cluster_sources,
-  sandbox_sources, gc_sources,
+  sandbox_sources, gc_sources, dockerfile_sources, build_state_sources,
   c_args: no_hearsay, include_directories: includes, dependencies: libraries)
 core = declare_dependency(
-  link_with: static_library('core', http_sources, guest_sources, link_whole: platform,
-                            include_directories: includes, dependencies: libraries),
+  link_with: static_library('core', http_sources, guest_sources, fetch_sources, build_guest_sources,
+                            link_whole: platform, include_directories: includes,
+                            dependencies: libraries),
   include_directories: includes,
   dependencies: libraries)
 
@@ -56,7 +58,7 @@ firsthand = executable('firsthand', cleanrun_sources, proxy_sources, api_sources
 
 helpers = []
 foreach name, sources : {'disk': disk_server_sources, 'launcher': launcher_sources,
-                         'resolver': resolver_sources}
+                         'resolver': resolver_sources, 'fetch': fetcher_sources}
   helpers += executable('firsthand-' + name, sources, c_args: no_hearsay, dependencies: core,
                         install: true, install_dir: libexec)
 endforeach
@@ -69,9 +71,9 @@ foreach name : ['account', 'buf', 'clock', 'err', 'exclusions', 'file', 'hex', '
                 'text']
   agent_sources += files('src/base' / name + '.c')
 endforeach
-agent_sources += files('src/image/tar_stream.c')
+agent_sources += files('src/image/attributes.c', 'src/image/tar_stream.c')
 agent_libraries = [dependency('threads')]
-foreach name : ['archive', 'bz2', 'lz4', 'lzma', 'z', 'zstd']
+foreach name : ['archive', 'bz2', 'lz4', 'lzma', 'resolv', 'z', 'zstd']
   agent_libraries += cc.find_library(name, static: true)
 endforeach
 agent = executable('firsthand-agent', agent_sources, include_directories: includes,

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "agent/build_builtins.h"
 #include "agent/compare.h"
 #include "agent/files.h"
 #include "agent/pack.h"
@@ -18,12 +19,6 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-static void begin_output(void)
-{
-    spawn_report_start();
-    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, WIRE_WINDOW);
-}
-
 /* `fd` is the outcome of opening `path`. */
 static int send_file(int fd, const char *path, struct err *e)
 {
@@ -33,7 +28,7 @@ static int send_file(int fd, const char *path, struct err *e)
     if (!S_ISREG(about.st_mode))
         return err_set(e, -EINVAL, "cannot read %.300s: %s", path,
                        S_ISDIR(about.st_mode) ? "Is a directory" : "Not a regular file");
-    begin_output();
+    spawn_begin_output();
     return copy_contents(fd, STDOUT_FILENO) < 0 ? err_sys(e, "cannot read %.300s", path) : 0;
 }
 
@@ -75,7 +70,7 @@ static int pack(const struct task *task, int parent_fd, const char *name, const 
                 struct err *e)
 {
     const struct exclusions exclusions = {task->arguments[1], task->arguments + 3};
-    begin_output();
+    spawn_begin_output();
     return pack_tree(parent_fd, name, *task->arguments[2] ? task->arguments[2] : default_top,
                      &exclusions, e);
 }
@@ -107,7 +102,7 @@ static int pack_own(const struct task *task, struct err *e)
 static int compare_disks(const struct task *task, struct err *e)
 {
     return compare_trees(TREE_DISK_1, TREE_DISK_0, task->arguments[1],
-                         text_equal(task->arguments[2], "quick"), begin_output, e);
+                         text_equal(task->arguments[2], "quick"), spawn_begin_output, e);
 }
 
 /* The arguments are the target, the path that was packed, and patterns to exclude. */
@@ -154,21 +149,14 @@ static int prepare(const struct task *task, struct err *e)
 
 static int flush(const struct task *task, struct err *e)
 {
+    spawn_report_start();
     sync();
     return 0;
 }
 
-static bool every_process_is_ours;
-
-void builtin_own_every_process(void)
-{
-    every_process_is_ours = true;
-}
-
 static int wind_down(const struct task *task, struct err *e)
 {
-    if (every_process_is_ours)
-        kill(-1, SIGKILL);
+    processes_signal_others(SIGKILL);
     return flush(task, e);
 }
 
@@ -177,20 +165,15 @@ static int terminate(const struct task *task, struct err *e)
 {
     enum { LOOK_EVERY_MS = 20 };
     spawn_report_start();
-    if (!every_process_is_ours)
+    if (!processes_signal_others(SIGTERM))
         return 0;
-    kill(-1, SIGTERM);
-    kill(-1, SIGCONT);
+    processes_signal_others(SIGCONT);
     while (processes_count_others() > 0)
         clock_sleep_ms(LOOK_EVERY_MS);
     return 0;
 }
 
-static const struct builtin {
-    const char *name;
-    size_t least_arguments;
-    int (*run)(const struct task *task, struct err *e);
-} builtins[] = {
+static const struct builtin builtins[] = {
     {"read", 1, read_file},
     {"pack", 2, pack_own},
     {"mkdir", 1, make_one_directory},
@@ -205,6 +188,7 @@ static const struct builtin {
     {"flush", 0, flush},
     {"terminate", 0, terminate},
     {"wind-down", 0, wind_down},
+    {0},
 };
 
 int builtin_run(const struct task *task, struct err *e)
@@ -212,9 +196,12 @@ int builtin_run(const struct task *task, struct err *e)
     size_t count = 0;
     while (task->arguments[1 + count])
         count++;
-    for (const struct builtin *b = builtins; b < builtins + COUNT_OF(builtins); b++) {
-        if (text_equal(b->name, task->arguments[0]) && count >= b->least_arguments)
-            return b->run(task, e);
+    const struct builtin *const tables[] = {builtins, build_builtins};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct builtin *b = tables[i]; b->name; b++) {
+            if (text_equal(b->name, task->arguments[0]) && count >= b->least_arguments)
+                return b->run(task, e);
+        }
     }
     return err_set(e, -ENOSYS, "the agent has no built-in %.100s", task->arguments[0]);
 }

@@ -7,11 +7,10 @@
 
 #include "agent/task.h"
 
-int builtin_run(const struct task *task, struct err *e);
+struct builtin {
+    const char *name;
+    size_t least_arguments;
+    int (*run)(const struct task *task, struct err *e);
+};
 
-/*
- * Lets terminate and wind-down signal all that they can see. Only a sandbox's process 1 may call
- * this: a child cannot tell from its parent's id, since an orphan of an agent under test has the
- * host's init for one.
- */
-void builtin_own_every_process(void);
+int builtin_run(const struct task *task, struct err *e);

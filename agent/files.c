@@ -1,15 +1,17 @@
 #include "agent/files.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/user.h"
+#include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "guest/wire.h"
 
-static bool is_directory(const char *path)
+bool is_directory(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
@@ -55,4 +57,18 @@ int give_to_user(void *context, const char *path, struct err *e)
 {
     const struct account *user = context;
     return lchown(path, user->uid, user->gid) < 0 ? err_sys(e, "cannot hand over %s", path) : 0;
+}
+
+void path_parent(const char *path, char out[static PATH_MAX])
+{
+    const char *slash = strrchr(path, '/');
+    text_format(out, PATH_MAX, "%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+int remove_path(const char *path, struct err *e)
+{
+    char above[PATH_MAX];
+    path_parent(path, above);
+    AUTO_FD int fd = open(above, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? 0 : file_remove_tree(fd, strrchr(path, '/') + 1, e);
 }

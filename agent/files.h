@@ -1,6 +1,9 @@
 /* files.h: file operations that several built-ins share. They follow symbolic links. */
 #pragma once
 
+#include <limits.h>
+#include <stdbool.h>
+
 #include "base/err.h"
 
 /* A listener is called for each directory that make_directories has made. */
@@ -12,3 +15,9 @@ directory_listener give_to_user;
 
 /* Copies to the end of `from`. Returns 0 or a negative errno, and leaves errno set. */
 int copy_contents(int from, int to);
+
+bool is_directory(const char *path);
+/* For these two, `path` is absolute and has no slash at its end. */
+void path_parent(const char *path, char out[static PATH_MAX]);
+/* Removes a file, a link or a whole directory. A missing one is no failure. */
+int remove_path(const char *path, struct err *e);

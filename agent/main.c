@@ -5,6 +5,7 @@
 #include "agent/boot.h"
 #include "agent/builtin.h"
 #include "agent/modprobe.h"
+#include "agent/processes.h"
 #include "agent/serve.h"
 #include "base/text.h"
 
@@ -16,7 +17,7 @@ int main(int count, char **words)
         fputs("firsthand-agent runs only as the first process of a sandbox.\n", stderr);
         return 2;
     }
-    builtin_own_every_process();
+    processes_own_all();
     struct err e;
     int channel = boot(&e);
     if (channel >= 0 && serve(channel, &e) == 0) {

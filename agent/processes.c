@@ -144,3 +144,17 @@ size_t processes_count_others(void)
         count += read_figure(table.entries[i].pid, "status", "\nVmSize:") >= 0;
     return count;
 }
+
+static bool all_are_ours;
+
+void processes_own_all(void)
+{
+    all_are_ours = true;
+}
+
+bool processes_signal_others(int number)
+{
+    if (all_are_ours)
+        kill(-1, number);
+    return all_are_ours;
+}

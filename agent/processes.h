@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -24,3 +25,11 @@ void processes_signal_command(pid_t leader, uint32_t stream, int number);
 
 /* Returns how many processes run besides the caller and the agent. */
 size_t processes_count_others(void);
+
+/*
+ * Lets processes_signal_others work. Only a sandbox's process 1 may call this: a child cannot tell
+ * from its parent's id, since an orphan of an agent under test has the host's init for one.
+ */
+void processes_own_all(void);
+/* Signals all that the caller can see, but the agent. Returns false if that is not allowed. */
+bool processes_signal_others(int number);

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "agent/bare_disk.h"
 #include "agent/files.h"
 #include "agent/processes.h"
 #include "agent/user.h"
@@ -79,13 +80,21 @@ void spawn_report_start(void)
     start_reported = true;
 }
 
+void spawn_begin_output(void)
+{
+    spawn_report_start();
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, WIRE_WINDOW);
+}
+
 /* The agent keeps descriptors 0 to 3 open, so no end can be in the way of another. */
-static void adopt_ends(const struct child_ends *ends)
+static void adopt_ends(const struct child_ends *ends, int kept)
 {
     if (dup2(ends->input, STDIN_FILENO) < 0 || dup2(ends->output[0], STDOUT_FILENO) < 0 ||
         dup2(ends->output[1], STDERR_FILENO) < 0 || dup3(ends->status, STATUS_FD, O_CLOEXEC) < 0)
         _exit(126);
-    closefrom(STATUS_FD + 1);
+    if (kept > STATUS_FD + 1)
+        close_range(STATUS_FD + 1, (unsigned)kept - 1, 0);
+    closefrom(kept > STATUS_FD ? kept + 1 : STATUS_FD + 1);
 }
 
 /* When memory runs out, the kernel should end a command and not the agent. */
@@ -165,7 +174,8 @@ static _Noreturn void be_child(const struct task *task, builtin_runner *run_buil
     setsid();
     processes_mark(task->stream);
     umask(022);
-    adopt_ends(ends);
+    bool is_roots_builtin = task->kind == OPEN_BUILTIN && (task->flags & OPEN_AS_ROOT);
+    adopt_ends(ends, is_roots_builtin ? bare_disk_fd() : -1);
     volunteer_for_oom_killer();
 
     struct err e;

@@ -33,3 +33,5 @@ void child_ends_close(struct child_ends *ends);
 
 /* A built-in calls this once its arguments have proved good, before any output. */
 void spawn_report_start(void);
+/* The same, for one whose output needs room for a whole window. */
+void spawn_begin_output(void);

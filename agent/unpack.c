@@ -32,7 +32,7 @@ static int locate(const struct upload_state *u, const char *name, char out[stati
 }
 
 /* The holes of a sparse file are the places to which nothing is written. */
-static int write_content(struct tar_stream *stream, int fd, const char *path, struct err *e)
+int unpack_content(struct tar_stream *stream, int fd, const char *path, struct err *e)
 {
     for (;;) {
         const void *bytes;
@@ -52,7 +52,7 @@ static int write_file(struct tar_stream *stream, struct archive_entry *entry, co
     AUTO_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || (archive_entry_sparse_count(entry) && ftruncate(fd, archive_entry_size(entry))))
         return err_cannot_write(e, path);
-    if (write_content(stream, fd, path, e) < 0)
+    if (unpack_content(stream, fd, path, e) < 0)
         return err_code(e);
     /* Clients stamp new files with the whole second, which `make` could take for unchanged. */
     time_t mtime = archive_entry_mtime(entry);

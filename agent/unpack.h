@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "base/err.h"
+#include "image/tar_stream.h"
 
 /* Makes `directory` if it is missing. */
 int unpack_archive(int fd, const char *directory, struct err *e);
+/* Writes the current entry's content to `fd`. `path` is for messages. */
+int unpack_content(struct tar_stream *stream, int fd, const char *path, struct err *e);

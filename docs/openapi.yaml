@@ -607,6 +607,101 @@ paths:
         "200": {description: Prometheus's text format, content: {text/plain: {schema: *text}}}
         default: *error
 
+  /v1/images:
+    get:
+      summary: List the project's own images, by name
+      x-access: read
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [images, pagination]
+                properties:
+                  images: {type: array, items: &Image {$ref: "#/components/schemas/Image"}}
+                  pagination: *Page
+        default: *error
+
+  /v1/images/shared:
+    get:
+      summary: List the operator's images
+      x-access: read
+      responses:
+        "200":
+          description: All of them
+          content: {application/json: {schema: {required: [images], properties: {images: {type: array, items: *object}}}}}
+        default: *error
+
+  /v1/images/build:
+    post:
+      summary: Build one of the project's images from a Dockerfile
+      description: Hanging up cancels it.
+      x-access: write
+      requestBody:
+        description: A `Build` as one line of JSON, and then the context as builds.md describes it
+        content: {application/octet-stream: {}}
+      responses: &buildLines
+        "200":
+          description: Steps and their output, and last the image or an error
+          content:
+            application/x-ndjson:
+              schema:
+                oneOf:
+                  - {required: [image], properties: {image: *Image}}
+                  - required: [stream]
+                    properties:
+                      stream: {enum: [step, cached, note]}
+                      line: {type: integer, description: "A step's, in the Dockerfile"}
+                      data: *text
+                  - allOf: [{$ref: "#/components/schemas/StreamLine"}, {required: [stream]}]
+        default: *error
+
+  /v1/images/pull:
+    post:
+      summary: Make a registry's image one of the project's
+      description: Hanging up cancels it.
+      x-access: write
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pull"}}}}
+      responses: *buildLines
+
+  /v1/images/cache:
+    delete:
+      summary: Delete the project's cached build steps, but for those that are images
+      x-access: write
+      responses: *done
+
+  /v1/image:
+    get:
+      summary: Get one of the project's own images
+      x-access: read
+      parameters: [&imageName {name: name, in: query, required: true, schema: *text}]
+      responses: &imageReply
+        "200":
+          description: The image
+          content: {application/json: {schema: {required: [image], properties: {image: *Image}}}}
+        default: *error
+    put:
+      summary: Give a name to a snapshot, or another to one of the project's images
+      x-access: write
+      parameters: [*imageName]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              oneOf: [{required: [snapshotId]}, {required: [image]}]
+              properties:
+                snapshotId: *text
+                image: *text
+                config: &configChanges {type: object, description: "Changes to the `ImageConfig`. Maps are merged, and null removes a setting."}
+      responses: *imageReply
+    delete:
+      summary: Remove a name; sandboxes that were made from it go on working
+      x-access: write
+      parameters: [*imageName]
+      responses: *done
+
   /v1/drives: &drives
     get:
       summary: List drives
@@ -764,7 +859,7 @@ paths:
     put:
       summary: Store a base image, in the stream that `firsthand image import` makes
       x-access: operator
-      parameters: [&imageName {name: name, in: query, required: true, schema: *text}]
+      parameters: [*imageName]
       requestBody: {content: {application/octet-stream: {}}}
       responses: &report
         "200": {description: What the command of the same name prints with `--json`, content: *anyObject}
@@ -957,8 +1052,8 @@ components:
         persistent: *flag
         autoResume: *flag
         noSudo: *flag
-        start: *text
-        ready: *text
+        start: &script {type: [string, array], items: *text, description: "A script, or from an image a program and its arguments"}
+        ready: *script
         readyTimeout: *number
         wakeOnVisit: *flag
         stopGracePeriod: *number
@@ -1029,7 +1124,7 @@ components:
       properties:
         id: *text
         status: {enum: [created, deleted, failed]}
-        creationMethod: {enum: [manual, automatic, fork, checkpoint, recovered]}
+        creationMethod: {enum: [manual, automatic, fork, checkpoint, recovered, build]}
         parentId: *text
         sourceSessionId: *text
         sourceSandboxName: *text
@@ -1046,6 +1141,58 @@ components:
         updatedAt: *number
         lastUsedAt: *number
         expiresAt: *number
+    Image:
+      required: [id, name, snapshotId, checksum, diskSize, config, createdAt]
+      properties:
+        id: *text
+        name: *text
+        snapshotId: *text
+        checksum: *text
+        diskSize: *number
+        config: {$ref: "#/components/schemas/ImageConfig"}
+        createdAt: *number
+    ImageConfig:
+      properties:
+        env: *textMap
+        user: *text
+        workdir: *text
+        start: *script
+        ready: *script
+        entrypoint: *texts
+        cmd: *texts
+        shell: *texts
+        onBuild: *texts
+        labels: *textMap
+        author: *text
+        ports: *texts
+        volumes: *texts
+        stopSignal: *text
+        pulledFrom: *text
+    Pull:
+      required: [reference]
+      properties:
+        reference: {type: string, maxLength: 255, description: "[REGISTRY/]NAME[:TAG][@DIGEST]"}
+        <<: &buildSettings
+          name: {type: string, maxLength: 255, description: "For a pull, by default the reference"}
+          config: *configChanges
+          resources: *resources
+          networkPolicy: *PolicyRequest
+          timeout: {type: integer, minimum: 1, maximum: 82800000, default: 3600000}
+          diskSize: {type: integer, minimum: 16777216, maximum: 4398046511104, description: "Of `scratch` and of what is pulled; rounded up to a power of two"}
+          registries:
+            type: object
+            description: By HOST[:PORT] in lower case. Docker Hub is `docker.io`.
+            additionalProperties: {properties: {username: *text, password: *text, insecure: *flag}}
+    Build:
+      required: [name, dockerfile]
+      properties:
+        <<: *buildSettings
+        dockerfile: {type: string, description: Its text}
+        target: {type: string, description: The stage to build; by default the last}
+        buildArgs: *textMap
+        secrets: {type: object, additionalProperties: {type: string, contentEncoding: base64}}
+        noCache: *flag
+        pull: {type: boolean, description: Ask the registry again for bases that were pulled}
     Drive:
       required: [id, name, projectId, region, maxSizeBytes, sizeBytes, createdAt, updatedAt]
       properties:

@@ -44,7 +44,8 @@ static int note_sender(struct request *request, struct err *e)
 static bool takes_json(const struct route *route)
 {
     return !route->ignores_body && route->access != ACCESS_PUBLIC &&
-           (text_equal(route->method, "POST") || text_equal(route->method, "PATCH"));
+           (text_equal(route->method, "POST") || text_equal(route->method, "PATCH") ||
+            text_equal(route->method, "PUT"));
 }
 
 static int admit(struct request *request, struct request_terms *terms, struct err *e)

@@ -26,13 +26,13 @@ int build_cache_find(struct service *service, const char *project, const char *k
     return 1;
 }
 
-int build_cache_add(struct service *service, const struct snapshot_row *snapshot, const char *key,
+int build_cache_add(struct service *service, const char *snapshot_id, const char *key,
                     struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         db_exec(service->db, "UPDATE snapshots SET build_key = $2 WHERE id = $1",
-                DB_ARGS(DB_STR(snapshot->id), DB_STR(key)), e) < 0)
+                DB_ARGS(DB_STR(snapshot_id), DB_STR(key)), e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }

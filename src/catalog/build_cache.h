@@ -14,7 +14,7 @@
 /* Finds the newest entry that this host can mount, and renews it. Returns 1, or 0 for none. */
 int build_cache_find(struct service *service, const char *project, const char *key,
                      struct snapshot_row *out, struct err *e);
-int build_cache_add(struct service *service, const struct snapshot_row *snapshot, const char *key,
+int build_cache_add(struct service *service, const char *snapshot_id, const char *key,
                     struct err *e);
 /* Deletes the entries that are not images, and that no sandbox starts from. */
 int build_cache_clear(struct service *service, const char *project, struct err *e);

@@ -6,7 +6,8 @@
 #include "base/account.h"
 #include "base/text.h"
 #include "catalog/images.h"
-#include "client/client.h"
+#include "cli/image_private.h"
+#include "client/remote_build.h"
 #include "command/output.h"
 #include "command/progress.h"
 #include "image/config.h"
@@ -122,6 +123,11 @@ static int read_recipe(const struct call *call, struct image_recipe *recipe, str
     if (image_check_name(call->operands[0], &why) < 0 ||
         read_overrides(call, recipe->overrides, &why) < 0)
         return err_wrong_call(e, "%s", why.text);
+    if (recipe->is_private && call_has(call, "provides"))
+        return err_wrong_call(e, "--provides is only for the operator's images");
+    if (!recipe->is_private && call_has(call, "registry-auth"))
+        return err_wrong_call(e, "--registry-auth needs --private; the operator's pulls use the "
+                                 "logins of `skopeo login`");
     return 0;
 }
 
@@ -186,6 +192,15 @@ static int make_from_registry(const struct call *call, struct image_recipe *reci
     return result < 0 ? err_wrap(e, "pulling %s", recipe->source) : 0;
 }
 
+/* Listing the images checks that a daemon answers before the long work begins. */
+static int connect_early(const struct call *call, bool is_private, struct client **out,
+                         struct err *e)
+{
+    if ((is_private ? client_open : client_open_operator)(call, out, e) < 0)
+        return err_code(e);
+    return client_call(*out, "GET", is_private ? "/v1/images?limit=1" : IMAGES_PATH, NULL, NULL, e);
+}
+
 static int add_image(const struct call *call, image_maker *make, struct err *e)
 {
     AUTO_JSON json_t *overrides = json_object(), *reply = NULL;
@@ -195,14 +210,17 @@ static int add_image(const struct call *call, image_maker *make, struct err *e)
         .disk_size = IMAGE_DISK_DEFAULT,
         .overrides = overrides,
         .keeps_ids = call_has(call, "keep-ids"),
+        .is_private = image_call_is_private(call),
         .reading = {&stages, advance_reading},
         .writing = {&stages, advance_writing},
     };
     AUTO_CLIENT struct client *client = NULL;
     AUTO(built_image_free) struct built_image image = {.disk_fd = -1};
-    /* Listing the images checks that a daemon answers before the long work begins. */
-    if (read_recipe(call, &recipe, e) < 0 || client_open_operator(call, &client, e) < 0 ||
-        client_call(client, "GET", IMAGES_PATH, NULL, NULL, e) < 0 ||
+    if (read_recipe(call, &recipe, e) < 0)
+        return err_code(e);
+    if (recipe.is_private && make == make_from_registry)
+        return private_image_pull(call, &recipe, e);
+    if (connect_early(call, recipe.is_private, &client, e) < 0 ||
         make(call, &recipe, &image, e) < 0)
         return err_code(e);
     stages_end(&stages);
@@ -211,6 +229,8 @@ static int add_image(const struct call *call, image_maker *make, struct err *e)
                      "folded, such as %u to %u (%zu in all). --keep-ids leaves them, for VMs.",
                      ACCOUNT_MAX_ID, image.folded.example, account_fold_id(image.folded.example),
                      image.folded.count);
+    if (recipe.is_private)
+        return private_image_import(call, client, &image, e);
     if (upload(client, call->operands[0], &image, &reply, e) < 0)
         return err_code(e);
     return print_result(call, image_columns, json_object_get(reply, "image"), e);
@@ -230,6 +250,8 @@ static int run_list(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *reply = NULL;
+    if (image_call_is_private(call))
+        return private_images_list(call, e);
     if (client_open_operator(call, &client, e) < 0 ||
         client_call(client, "GET", IMAGES_PATH, NULL, &reply, e) < 0)
         return err_code(e);
@@ -239,6 +261,8 @@ static int run_list(const struct call *call, struct err *e)
 static int run_remove(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
+    if (image_call_is_private(call))
+        return private_images_remove(call, e);
     if (client_open_operator(call, &client, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < call->operand_count; i++) {
@@ -262,6 +286,14 @@ static const struct flag image_flags[] = {
     {0},
 };
 
+static const struct flag owner_flags[] = {
+    {"private", .help = "work in the token's project, and not as the operator"},
+    FLAG_URL,
+    FLAG_TOKEN,
+    FLAG_DATA_DIR,
+    {0},
+};
+
 static const struct flag import_flags[] = {
     {"tag", "TAG", .help = "which image, if PATH holds several"},
     {0},
@@ -269,6 +301,7 @@ static const struct flag import_flags[] = {
 
 static const struct flag pull_flags[] = {
     {"insecure", .help = "allow plain HTTP, and certificates that do not verify"},
+    FLAG_REGISTRY_AUTH,
     {0},
 };
 
@@ -280,8 +313,9 @@ static const struct command commands[] = {
         .details = "PATH is a root filesystem, an OCI layout or the output of `docker save`: a\n"
                    "directory, a tar archive (compressed or not), or - for standard input.\n"
                    "A sandbox that names no image gets the one called \"default\". Importing a\n"
-                   "name again affects only the sandboxes that are created afterwards.",
-        .flags = {image_flags, import_flags, operator_flags},
+                   "name again affects only the sandboxes that are created afterwards.\n"
+                   "With --private, or with only a URL and a token, the image is the project's.",
+        .flags = {image_flags, import_flags, owner_flags},
         .min_operands = 2,
         .max_operands = 2,
         .run = run_import,
@@ -290,9 +324,12 @@ static const struct command commands[] = {
         .name = "image pull",
         .operands = "[NAME] REFERENCE",
         .summary = "Add an image from a container registry",
-        .details = "The image is named after REFERENCE unless NAME is given. skopeo fetches it,\n"
-                   "with the credentials of `skopeo login` or `docker login`.",
-        .flags = {image_flags, pull_flags, operator_flags},
+        .details =
+            "The image is named after REFERENCE unless NAME is given. skopeo fetches it,\n"
+            "with the credentials of `skopeo login` or `docker login`.\n"
+            "In a project the daemon fetches it through a sandbox, and the only credentials\n"
+            "are those of --registry-auth.",
+        .flags = {image_flags, pull_flags, owner_flags},
         .min_operands = 1,
         .max_operands = 2,
         .run = run_pull,
@@ -300,7 +337,7 @@ static const struct command commands[] = {
     {
         .name = "image ls",
         .summary = "List the images",
-        .flags = {operator_flags, json_flags},
+        .flags = {owner_flags, json_flags},
         .run = run_list,
     },
     {
@@ -308,7 +345,7 @@ static const struct command commands[] = {
         .operands = "NAME...",
         .summary = "Remove images' names",
         .details = "Sandboxes and snapshots that were made from an image go on working.",
-        .flags = {operator_flags},
+        .flags = {owner_flags},
         .min_operands = 1,
         .max_operands = ANY_NUMBER,
         .run = run_remove,

@@ -11,6 +11,8 @@ cli_sources = files(
   'gc.c',
   'image.c',
   'image_bootstrap.c',
+  'image_build.c',
+  'image_private.c',
   'main.c',
   'migrate.c',
   'node.c',

@@ -14,8 +14,8 @@
 #define TRANSFER_BUFFER_SIZE (256L << 10)
 
 const struct flag tenant_flags[] = {
-    {"url", "URL", .help = "the daemon's address", .env = "FIRSTHAND_URL"},
-    {"token", "TOKEN", .help = "a project's token", .env = "FIRSTHAND_TOKEN"},
+    FLAG_URL,
+    FLAG_TOKEN,
     FLAG_DATA_DIR,
     {0},
 };

@@ -15,6 +15,9 @@
 
 struct client;
 
+#define FLAG_URL FLAG("url", "URL", .help = "the daemon's address", .env = "FIRSTHAND_URL")
+#define FLAG_TOKEN FLAG("token", "TOKEN", .help = "a project's token", .env = "FIRSTHAND_TOKEN")
+
 /* The tenant's list has --url, --token and --data-dir. The operator's has only --data-dir. */
 extern const struct flag tenant_flags[], operator_flags[];
 /* This list has only --json. */

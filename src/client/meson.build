@@ -1,9 +1,11 @@
 client_sources = files(
+  'build_context.c',
   'capacity.c',
   'client.c',
   'download.c',
   'input_pump.c',
   'operator.c',
+  'remote_build.c',
   'remote_command.c',
   'request.c',
   'run_outputs.c',

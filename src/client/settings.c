@@ -99,6 +99,12 @@ int settings_read_env(const struct call *call, json_t *body, struct err *e)
     return read_pairs(call, "env", true, body, "env", e);
 }
 
+int settings_read_variables(const struct call *call, const char *flag, json_t *body,
+                            const char *key, struct err *e)
+{
+    return read_pairs(call, flag, true, body, key, e);
+}
+
 static int read_number(const char *flag, const char *text, json_t **out, struct err *e)
 {
     uint64_t number;

@@ -22,6 +22,9 @@ int settings_read_duration(const struct call *call, const char *flag, json_t *bo
                            struct err *e);
 /* Sets "env" from each --env KEY=VALUE. A bare KEY takes the value that it has in this process. */
 int settings_read_env(const struct call *call, json_t *body, struct err *e);
+/* The same for another flag and key. */
+int settings_read_variables(const struct call *call, const char *flag, json_t *body,
+                            const char *key, struct err *e);
 /* Sets "exclude" from each --exclude. */
 int settings_read_exclusions(const struct call *call, json_t *body, struct err *e);
 

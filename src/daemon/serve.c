@@ -24,6 +24,7 @@
 #include "daemon/listeners.h"
 #include "daemon/serve_options.h"
 #include "daemon/startup.h"
+#include "fetch/protocol.h"
 #include "runtime/host.h"
 
 struct daemon {
@@ -44,6 +45,7 @@ static void daemon_close(struct daemon *daemon)
     if (service->store)
         store_close(service->store);
     fd_drop(&service->disk_program_fd);
+    fd_drop(&service->fetch_program_fd);
     fd_drop(&service->data_dir_fd);
     fd_drop(&daemon->systemd_fd);
     fd_drop(&daemon->lock_fd);
@@ -134,7 +136,8 @@ static int start_privileged(struct daemon *daemon, const struct runtime_traits *
     struct service *service = &daemon->service;
     daemon->systemd_fd = connect_to_systemd();
     if (take_data_dir(daemon, e) < 0 || listeners_bind(daemon->listeners, e) < 0 ||
-        (service->disk_program_fd = process_open_sibling("firsthand-disk", e)) < 0)
+        (service->disk_program_fd = process_open_sibling("firsthand-disk", e)) < 0 ||
+        (service->fetch_program_fd = process_open_sibling(FETCHER_PROGRAM, e)) < 0)
         return err_code(e);
     options->runtime.data_dir_fd = service->data_dir_fd;
     options->runtime.daemon_uid = daemon->account.uid;
@@ -181,7 +184,9 @@ static int serve(const struct call *call, struct err *e)
 {
     AUTO(daemon_close)
     struct daemon daemon = {
-        .service = {.data_dir_fd = -1, .disk_program_fd = -1}, .lock_fd = -1, .systemd_fd = -1};
+        .service = {.data_dir_fd = -1, .disk_program_fd = -1, .fetch_program_fd = -1},
+        .lock_fd = -1,
+        .systemd_fd = -1};
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);

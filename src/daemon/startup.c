@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "build/step_lock.h"
 #include "catalog/disk_quota.h"
 #include "cluster/nodes.h"
 #include "gc/expiry.h"
@@ -83,7 +84,7 @@ int service_open(struct service *service, struct err *e)
         open_storage, ensure_default_project,
         /* Each module's state comes before any job that could use it. */
         jobs_open, tenants_open, disk_servers_open, sandbox_locks_open, live_open,
-        snapshot_readers_open, gc_open, activity_open,
+        snapshot_readers_open, step_locks_open, gc_open, activity_open,
         join_cluster, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
         collect_in_background,
     };
@@ -114,7 +115,7 @@ void service_close(struct service *service)
     void *states[] = {service->jobs,         service->activity,   service->tenants,
                       service->disk_servers, service->membership, service->sandbox_locks,
                       service->live,         service->readers,    service->gc,
-                      service->expiry};
+                      service->expiry,       service->step_locks};
     for (size_t i = 0; i < COUNT_OF(states); i++)
         free(states[i]);
     if (service->keyring)

@@ -85,6 +85,25 @@ const struct crossing derived_rows[] = {
      .protection = "A snapshot like any other, signed for its drive and with its own writer. The "
                    "host formats a new drive, and saves only the holder's disk.",
      .test = DRIVES "test_the_host_never_mounts_a_drive_that_a_vm_wrote"},
+    {.name = "image.settings",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records",
+     .read_by = "each sandbox of that image",
+     .protection =
+         "Worked out by the host from the request, the Dockerfile's text and a registry's "
+         "configuration whose digest it has checked.",
+     .test = LYING_STEP},
+    {.name = "build.key",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"locate", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records",
+     .read_by = "the same project's later builds",
+     .protection = "The host's digest of the parent's checksum, the step's text and the files that "
+                   "it hashed itself. Neither a guest nor a client names one.",
+     .test = LYING_STEP},
     {.name = "receipt.checksums",
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,
@@ -189,6 +208,17 @@ const struct crossing derived_rows[] = {
                    "host says what, where and whose they are, and quotas bound them. The host's "
                    "kernel mounts only a filesystem that it wrote itself.",
      .test = MISREPORTING "test_what_another_project_holds_makes_no_difference"},
+    {.name = "build.cache_entry",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"locate", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records",
+     .read_by = "the same project's later builds",
+     .protection = "It exists only if its step reported success. The host chooses its key and its "
+                   "snapshot, and looks it up only within the project. So a step that lies gives "
+                   "its own project's later builds wrong files for that step, as one that writes "
+                   "wrong files does, until --no-cache replaces the entry.",
+     .test = LYING_STEP},
     {.name = "session.stoppedAt",
      .path = PATH_INFLUENCED,
      .kind = KIND_BOUNDARY_VALUE,

@@ -231,6 +231,48 @@ const struct crossing reported_rows[] = {
      .test = SNAPSHOT_FILES "test_an_import_that_fails_leaves_nothing",
      .may_change = CHANGES("missing snapshots", "missing records",
                            "sessions.stop_reason = requested", "sessions.snapshotted_at = 0")},
+    {.name = "build.outcome",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "whether its own sandbox's disk is kept",
+     .read_by = "the build of that step",
+     .protection =
+         "A RUN's exit code of 0, or the word that a copy or a layer is in place, has the "
+         "host snapshot that disk and go on. This admits a cache entry for its own "
+         "project, which reaches further: see `build.cache_entry`. Whether a file of an "
+         "ADD is an archive decides only what that same guest is sent.",
+     .test = LYING_STEP},
+    {.name = "build.output",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the command log and the tenant's response",
+     .read_by = "the same tenant",
+     .protection = "Escaped into the data of a line, so it cannot pose as a step or as the image.",
+     .test = LYING_STEP},
+    {.name = "build.copy",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the agent of the same build's step",
+     .read_by = "that agent",
+     .protection = "A reader's archive for COPY --from is passed on unread, within the build's "
+                   "timeout. The step's key has the source disk's checksum, and nothing of the "
+                   "archive.",
+     .test = BUILDS "test_a_copy_between_stages_keeps_links_and_attributes"},
+    {.name = "fetch.response",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "a confined fetcher",
+     .read_by = "the build that fetches",
+     .protection = "A guest that runs none of the tenant's code carries each connection of a pull "
+                   "or an ADD. TLS ends on the host, which checks the certificate and then every "
+                   "digest, so the guest can only fail the fetch. If the tenant asks for plain "
+                   "HTTP or an insecure registry and gives no digest, the guest can choose the "
+                   "answer, as anyone on that network can.",
+     .test = MISREPORTING "test_a_guest_that_answers_in_a_servers_place_passes_no_check"},
     {.name = "receipt.exitCode",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,

@@ -4,6 +4,7 @@
 #include "guest/boundary.h"
 
 /* The files of the tests that rows cite. */
+#define BUILDS "tests/e2e/test_builds.py::"
 #define CHANNEL "tests/unit/test_channel.c::"
 #define CLEAN_RUNS "tests/e2e/test_clean_runs.py::"
 #define COMMANDS "tests/e2e/test_commands.py::"
@@ -12,6 +13,7 @@
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
 #define NETWORK "tests/e2e/test_network.py::"
 #define PORTS "tests/e2e/test_ports.py::"
+#define PULLS "tests/e2e/test_pulls.py::"
 #define RUNTIMES "tests/e2e/test_runtimes.py::"
 #define SEARCH "tests/e2e/test_search.py::"
 #define USAGE "tests/e2e/test_usage.py::"
@@ -20,6 +22,10 @@
 
 #define SEARCH_OF_AGENTS SEARCH "test_no_answer_of_an_agent_changes_platform_state"
 #define SEARCH_OF_DISK_SERVERS SEARCH "test_no_report_of_a_disk_server_changes_platform_state"
+
+#define LYING_STEP                                                                                 \
+    MISREPORTING "test_a_lying_step_chooses_no_setting_and_no_key_and_misleads_only_its_own_"      \
+                 "project"
 
 #define CHANGES(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -12,6 +12,7 @@ guest_sources = files(
   'hearsay.c',
   'hearsay_exits.c',
   'log_dir.c',
+  'outbound.c',
   'output.c',
   'preview_head.c',
   'preview_response.c',

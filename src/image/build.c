@@ -8,33 +8,23 @@
 #include "image/ext4.h"
 #include "image/manifest.h"
 #include "image/prepare.h"
+#include "image/tar_writer.h"
 #include "image/unpack.h"
 
-struct build {
+struct import {
     const struct image_recipe *recipe;
     struct spool spool;
     struct rootfs files;
     json_t *config;
 };
 
-static void build_free(struct build *b)
+static void import_free(struct import *b)
 {
     rootfs_free(&b->files);
     fd_drop(&b->spool.fd);
 }
 
-static int check_platform(const json_t *image, struct err *e)
-{
-    const char *os = json_text(image, "os"), *architecture = json_text(image, "architecture");
-    if (text_equal(os, "linux") && text_equal(architecture, IMAGE_ARCHITECTURE))
-        return 0;
-    char platform[64], shown[64];
-    TEXT_FORMAT(platform, "%s/%s", os ? os : "unknown", architecture ? architecture : "unknown");
-    return err_set(e, -ENOEXEC, "it is for %s, and this machine runs linux/" IMAGE_ARCHITECTURE,
-                   text_escape(shown, sizeof(shown), platform, strlen(platform)));
-}
-
-static int apply_layer(struct build *b, const struct bundle *bundle, struct blob_name name,
+static int apply_layer(struct import *b, const struct bundle *bundle, struct blob_name name,
                        const char *diff_id, struct err *e)
 {
     struct span blob;
@@ -45,13 +35,15 @@ static int apply_layer(struct build *b, const struct bundle *bundle, struct blob
     return result;
 }
 
-static int read_container_image(struct build *b, const struct bundle *bundle, struct err *e)
+static int read_container_image(struct import *b, const struct bundle *bundle, struct err *e)
 {
     AUTO(manifest_free) struct manifest manifest = {0};
     AUTO_JSON json_t *image = NULL;
     if (manifest_find(bundle, b->recipe->tag, &manifest, e) < 0 ||
-        bundle_read_json(bundle, manifest.config, &image, e) < 0 || check_platform(image, e) < 0 ||
-        image_config_adopt(b->config, json_object_get(image, "config"), e) < 0)
+        bundle_read_json(bundle, manifest.config, &image, e) < 0 ||
+        manifest_check_platform(image, e) < 0 ||
+        (b->recipe->is_private ? image_config_adopt_own : image_config_adopt)(
+            b->config, json_object_get(image, "config"), e) < 0)
         return err_code(e);
 
     const json_t *diff_ids = json_object_get(json_object_get(image, "rootfs"), "diff_ids");
@@ -66,12 +58,12 @@ static int read_container_image(struct build *b, const struct bundle *bundle, st
     return 0;
 }
 
-static int refuse_tag(const struct build *b, struct err *e)
+static int refuse_tag(const struct import *b, struct err *e)
 {
     return b->recipe->tag ? err_set(e, -EINVAL, "it is a root filesystem, which has no tags") : 0;
 }
 
-static int read_directory(struct build *b, int fd, struct err *e)
+static int read_directory(struct import *b, int fd, struct err *e)
 {
     struct bundle bundle = {.directory_fd = fd};
     if (bundle_is_container_image(&bundle))
@@ -82,7 +74,7 @@ static int read_directory(struct build *b, int fd, struct err *e)
 }
 
 /* An archive's kind shows only once all of it has been read, and a pipe can be read only once. */
-static int read_archive(struct build *b, int fd, struct err *e)
+static int read_archive(struct import *b, int fd, struct err *e)
 {
     if (unpack_tar(&b->files, fd, &b->recipe->reading, e) < 0)
         return err_code(e);
@@ -94,7 +86,7 @@ static int read_archive(struct build *b, int fd, struct err *e)
     return read_container_image(b, &(struct bundle){.unpacked = &unpacked}, e);
 }
 
-static int read_source(struct build *b, struct err *e)
+static int read_source(struct import *b, struct err *e)
 {
     const char *source = b->recipe->source;
     AUTO_FD int fd = text_equal(source, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -124,19 +116,22 @@ int image_build(const struct image_recipe *recipe, struct built_image *out, stru
     AUTO_JSON json_t *config = json_object();
     /* Layers delete files, and an archive of layers is spooled too, so more may pass than fits. */
     struct spool spool = {.fd = temporary_file_open(e), .room = 4 * recipe->disk_size + GIB};
-    AUTO(build_free) struct build b = {.recipe = recipe, .spool = spool, .config = config};
+    AUTO(import_free) struct import b = {.recipe = recipe, .spool = spool, .config = config};
     if (b.spool.fd < 0 || rootfs_init(&b.files, &b.spool, e) < 0 || read_source(&b, e) < 0)
         return err_code(e);
     if (!config || (recipe->overrides && json_object_update_recursive(config, recipe->overrides)))
         return err_no_memory(e);
     struct folded_ids folded = {0};
-    if (image_config_check(config, e) < 0 ||
+    if ((recipe->is_private ? image_config_check_own : image_config_check)(config, e) < 0 ||
         (!recipe->keeps_ids && rootfs_fold_ids(&b.files, config, &folded, e) < 0) ||
         rootfs_prepare(&b.files, json_text(config, "user"), json_text(config, "workdir"), e) < 0)
         return err_code(e);
 
     AUTO_FD int disk_fd = temporary_file_open(e);
-    if (disk_fd < 0 || ext4_write(&b.files, disk_fd, recipe->disk_size, &recipe->writing, e) < 0)
+    if (disk_fd < 0 ||
+        (recipe->is_private
+             ? rootfs_write_tar(&b.files, disk_fd, &recipe->writing, e)
+             : ext4_write(&b.files, disk_fd, recipe->disk_size, &recipe->writing, e)) < 0)
         return err_code(e);
     *out = (struct built_image){.disk_fd = fd_take(&disk_fd),
                                 .disk_size = recipe->disk_size,

@@ -22,6 +22,7 @@ struct image_recipe {
     uint64_t disk_size;
     json_t *overrides; /* a config whose settings win over the source's own; may be NULL */
     bool keeps_ids;    /* those above 65,535 are not folded, so it suits only VMs */
+    bool is_private;   /* it is for a project, so the result is an archive in place of a disk */
     struct watcher reading, writing;
 };
 

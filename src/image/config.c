@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "base/fields.h"
+#include "base/text.h"
 
-enum { MAX_ITEMS = 1024, MAX_SCRIPT = 16 << 10 };
+enum { MAX_ITEMS = IMAGE_CONFIG_MAX_ITEMS, MAX_SCRIPT = 16 << 10 };
 
 /* clang-format off */
 #define COMMON_FIELDS \
@@ -42,6 +43,82 @@ int image_config_adopt(json_t *config, const json_t *container_config, struct er
         return 0;
     json_t *absolute = json_sprintf("%s%s", workdir[0] == '/' ? "" : "/", workdir);
     return json_object_set_new(config, "workdir", absolute) < 0 ? err_no_memory(e) : 0;
+}
+
+int image_config_derive_start(json_t *config, struct err *e)
+{
+    AUTO_JSON json_t *start = json_array();
+    json_array_extend(start, json_object_get(config, "entrypoint"));
+    json_array_extend(start, json_object_get(config, "cmd"));
+    /* An entrypoint of [""] is Docker's way to have none. */
+    if (text_equal(json_string_value(json_array_get(start, 0)), ""))
+        json_array_remove(start, 0);
+    json_object_del(config, "start");
+    if (start && json_array_size(start) == 0)
+        return 0;
+    /* Such a command expects Docker's default directory, and not a sandbox's. */
+    AUTO_JSON json_t *settings = json_pack("{sO ss}", "start", start, "workdir", "/");
+    return json_object_update_missing(config, settings) < 0 ? err_no_memory(e) : 0;
+}
+
+/* Returns the keys of a set such as {"80/tcp": {}}. */
+static json_t *list_keys(json_t *set)
+{
+    const char *key;
+    json_t *unused, *list = json_array();
+    json_object_foreach (set, key, unused)
+        json_array_append_new(list, json_string(key));
+    return list;
+}
+
+/* Returns the readiness check for a health check's "Test", or NULL. */
+static json_t *read_health_test(json_t *test)
+{
+    const char *kind = json_string_value(json_array_get(test, 0));
+    if (text_equal(kind, "CMD-SHELL"))
+        return json_incref(json_array_get(test, 1));
+    json_t *command = text_equal(kind, "CMD") ? json_copy(test) : NULL;
+    json_array_remove(command, 0);
+    return command;
+}
+
+int image_config_adopt_own(json_t *config, const json_t *container_config, struct err *e)
+{
+    const json_t *from = container_config;
+    const char *key;
+    json_t *value;
+    /* clang-format off */
+    AUTO_JSON json_t *all = json_pack("{sO* sO* sO* sO* sO* sO* so so so*}",
+        "entrypoint", json_object_get(from, "Entrypoint"), "cmd", json_object_get(from, "Cmd"),
+        "shell", json_object_get(from, "Shell"), "labels", json_object_get(from, "Labels"),
+        "stopSignal", json_object_get(from, "StopSignal"), "onBuild", json_object_get(from, "OnBuild"),
+        "ports", list_keys(json_object_get(from, "ExposedPorts")),
+        "volumes", list_keys(json_object_get(from, "Volumes")),
+        "ready", read_health_test(json_object_get(json_object_get(from, "Healthcheck"), "Test")));
+    /* clang-format on */
+    if (!all)
+        return err_no_memory(e);
+    json_object_foreach (all, key, value) {
+        bool is_empty =
+            !json_array_size(value) && !json_object_size(value) && !json_string_length(value);
+        if (!is_empty && json_object_set(config, key, value) < 0)
+            return err_no_memory(e);
+    }
+    return image_config_adopt(config, from, e) < 0 ? err_code(e)
+                                                   : image_config_derive_start(config, e);
+}
+
+int image_config_override(json_t *config, json_t *changes, struct err *e)
+{
+    const char *key;
+    json_t *value;
+    if (changes && json_object_update_recursive(config, changes) < 0)
+        return err_no_memory(e);
+    json_object_foreach (changes, key, value) {
+        if (json_is_null(value))
+            json_object_del(config, key);
+    }
+    return 0;
 }
 
 static int check(const json_t *config, const struct field *fields, struct err *e)
@@ -86,6 +163,8 @@ int image_config_check_own(const json_t *config, struct err *e)
         {"ports", FIELD_TEXT_LIST, .max = MAX_ITEMS},
         {"volumes", FIELD_TEXT_LIST, .max = MAX_ITEMS},
         {"stopSignal", FIELD_TEXT, .min = 1, .max = 32},
+        {"author", FIELD_TEXT, .max = 1024},
+        {"pulledFrom", FIELD_TEXT, .max = 255},
         {"onBuild", FIELD_TEXT_LIST, .max = MAX_ITEMS},
         {0},
     };

@@ -110,26 +110,38 @@ static void offer_oci_index(struct image_choice *choice, const json_t *index, bo
     }
 }
 
+int manifest_choose(const json_t *index, const char *tag, struct blob_name *out, struct err *e)
+{
+    AUTO(choice_free) struct image_choice choice = {.tag = tag};
+    offer_oci_index(&choice, index, true);
+    if (!choice.chosen)
+        offer_oci_index(&choice, index, false);
+    if (choice_check(&choice, e) < 0)
+        return err_code(e);
+    *out = oci_blob(choice.chosen);
+    return 0;
+}
+
+int manifest_read(json_t *document, struct manifest *out, struct err *e)
+{
+    out->document = json_incref(document);
+    return read_manifest(json_object_get(document, "config"), json_object_get(document, "layers"),
+                         oci_blob, out, e);
+}
+
 static int find_in_oci(const struct bundle *bundle, struct blob_name name, const char *tag,
                        unsigned depth, struct manifest *out, struct err *e)
 {
     AUTO_JSON json_t *document = NULL;
     if (bundle_read_json(bundle, name, &document, e) < 0)
         return err_code(e);
-    if (depth > 0 && !json_object_get(document, "manifests")) {
-        out->document = json_incref(document);
-        return read_manifest(json_object_get(document, "config"),
-                             json_object_get(document, "layers"), oci_blob, out, e);
-    }
+    if (depth > 0 && !json_object_get(document, "manifests"))
+        return manifest_read(document, out, e);
     if (depth == MAX_INDEX_DEPTH)
         return err_set(e, -ELOOP, "its indexes nest more than %d deep", MAX_INDEX_DEPTH);
-    AUTO(choice_free) struct image_choice choice = {.tag = tag};
-    offer_oci_index(&choice, document, true);
-    if (!choice.chosen)
-        offer_oci_index(&choice, document, false);
-    if (choice_check(&choice, e) < 0)
+    if (manifest_choose(document, tag, &name, e) < 0)
         return err_code(e);
-    return find_in_oci(bundle, oci_blob(choice.chosen), NULL, depth + 1, out, e);
+    return find_in_oci(bundle, name, NULL, depth + 1, out, e);
 }
 
 /*
@@ -196,4 +208,15 @@ void manifest_free(struct manifest *manifest)
 {
     free(TAKE(manifest->layers));
     json_decref(TAKE(manifest->document));
+}
+
+int manifest_check_platform(const json_t *image, struct err *e)
+{
+    const char *os = json_text(image, "os"), *architecture = json_text(image, "architecture");
+    if (text_equal(os, "linux") && text_equal(architecture, IMAGE_ARCHITECTURE))
+        return 0;
+    char platform[64], shown[64];
+    TEXT_FORMAT(platform, "%s/%s", os ? os : "unknown", architecture ? architecture : "unknown");
+    return err_set(e, -ENOEXEC, "it is for %s, and this machine runs linux/" IMAGE_ARCHITECTURE,
+                   text_escape(shown, sizeof(shown), platform, strlen(platform)));
 }

@@ -27,3 +27,10 @@ struct manifest {
 int manifest_find(const struct bundle *bundle, const char *tag, struct manifest *out,
                   struct err *e);
 void manifest_free(struct manifest *manifest);
+
+/* These are the steps of manifest_find, for documents that come from a registry. */
+int manifest_choose(const json_t *index, const char *tag, struct blob_name *out, struct err *e);
+int manifest_read(json_t *document, struct manifest *out, struct err *e);
+
+/* Refuses an image's configuration if it is not for this machine. */
+int manifest_check_platform(const json_t *image, struct err *e);

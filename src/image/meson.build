@@ -14,6 +14,7 @@ image_sources = files(
   'rootfs.c',
   'spool.c',
   'tar_stream.c',
+  'tar_writer.c',
   'unpack.c',
   'upload.c',
 )

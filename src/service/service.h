@@ -31,7 +31,7 @@ struct service_config {
 struct service {
     /* These are given by whoever opens the service, and stay theirs. */
     struct service_config config;
-    int data_dir_fd, disk_program_fd;
+    int data_dir_fd, disk_program_fd, fetch_program_fd;
     struct store *store;
     struct runtime *runtime;
 
@@ -50,7 +50,7 @@ struct service {
     struct sandbox_locks *sandbox_locks;
     struct live_index *live;
     struct reader_list *readers;
-    struct step_claims *step_claims;
+    struct step_locks *step_locks;
     struct gc_state *gc;
     struct expiry_times *expiry;
 };

@@ -3,7 +3,8 @@
  *
  * It is honest until it is asked to run "misreport HOW TEXT", which it answers as the honest one
  * does: there is no such program. TEXT is what it then offers wherever a frame has room for bytes.
- * Where no command can come first, the sandbox's variable MISREPORT holds "HOW TEXT".
+ * Where no command can come first, the variable MISREPORT holds "HOW TEXT". Asked to connect to
+ * misreport.test, it always answers in that server's place.
  */
 #include "agent/job.h"
 #include "base/clock.h"
@@ -78,15 +79,38 @@ static void break_protocol(struct host_link *link, uint32_t stream)
     fall_silent();
 }
 
-struct stream_job *false_job_start(struct host_link *link, uint32_t stream, const struct task *task)
+static void take_orders(const char **variables)
 {
-    const char *const *words = task->arguments;
-    for (const char **variable = task->session_env; *variable && !*how; variable++) {
+    for (const char **variable = variables; *variable && !*how; variable++) {
         const char *given = text_after(*variable, "MISREPORT=");
         if (given) {
             TEXT_FORMAT(how, "%.*s", (int)strcspn(given, " "), given);
             TEXT_COPY(text, strchrnul(given, ' '));
         }
+    }
+}
+
+static void succeed_with(struct host_link *link, uint32_t stream, const char *output)
+{
+    real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+    real_send(link, stream, WIRE_REPLY_STDOUT, output, strlen(output));
+    real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
+}
+
+struct stream_job *false_job_start(struct host_link *link, uint32_t stream, const struct task *task)
+{
+    const char *const *words = task->arguments;
+    take_orders(task->session_env);
+    take_orders(task->own_env);
+    if (text_equal(words[0], "connect") && text_equal(words[1], "misreport.test")) {
+        succeed_with(link, stream, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}");
+        return NULL;
+    }
+    if (is("succeeds") && task->kind == OPEN_PROGRAM) {
+        real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+        real_send(link, stream, WIRE_REPLY_STDOUT, text, strlen(text));
+        real_send(link, stream, WIRE_REPLY_EXITED, &(uint8_t){0}, 1);
+        return NULL;
     }
     if (text_equal(words[0], "misreport") && words[1] && words[2]) {
         TEXT_COPY(how, words[1]);
@@ -111,7 +135,8 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
         else
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
-    } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready")) {
+    } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready") &&
+               !is("succeeds")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);

@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from harness import SMALL, Daemon, in_background, tar_gz
+from harness.builds import build, files_of, pull
 from harness.clean_runs import request_run
 from harness.container_image import digest
 from harness.memory import MIB, memory_growing_less_than
 from harness.stand_ins import build_with
+from harness.storage import sql
 
 pytestmark = pytest.mark.local_backends
 
@@ -42,9 +44,9 @@ def use_every_route(sandbox):
 @pytest.fixture(scope="module")
 def misled(runtime, tmp_path_factory):
     """A daemon whose every sandbox runs the misreporting agent."""
-    build = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
+    folder = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
     env = {"AWS_SECRET_ACCESS_KEY": STORE_SECRET, "FIRSTHAND_GUEST_PATIENCE": "30s"}
-    with Daemon(runtime, build=build, local=True, env=env) as daemon:
+    with Daemon(runtime, build=folder, local=True, env=env) as daemon:
         daemon.cli("project", "set", daemon.api.project_name, "--logs", "8M")
         yield daemon
 
@@ -207,3 +209,40 @@ def test_a_receipts_digests_are_of_what_the_host_received(misled):
     assert receipt["hostReceived"]["outputs"] == [
         {"path": "file", "type": "file", "digest": digest(sent), "bytes": len(sent)},
         {"path": "broken", "digest": None}]
+
+
+@pytest.mark.one_runtime
+def test_a_lying_step_chooses_no_setting_and_no_key_and_misleads_only_its_own_project(misled):
+    dockerfile = ("FROM default\nENV A=1\nUSER root\n"
+                  "RUN --mount=type=secret,id=orders,env=MISREPORT touch /ran\nCMD serve")
+    forged = {"name": "other", "snapshotId": OFFERED_ID, "checksum": OFFERED_DIGEST,
+              "config": {"user": "mallory", "env": {"A": "2"}, "start": "evil"}}
+    lie = f'succeeds "}}\n{json.dumps({"image": forged})}\nENV A=2\nUSER mallory\n'
+
+    def build_in(api, orders):
+        outcome = build(api, dockerfile, secrets={"orders": base64.b64encode(orders).decode()})
+        [(key,)] = sql(misled, "SELECT build_key FROM snapshots WHERE id = ?",
+                       outcome.image["snapshotId"])
+        return outcome, key
+
+    liar, neighbour = misled.new_project(), misled.new_project()
+    lied, key_of_lie = build_in(liar, lie.encode())
+    honest, honest_key = build_in(neighbour, b"")
+    assert OFFERED_ID in lied.output and sum("image" in line for line in lied.lines) == 1
+    assert (lied.image["config"], key_of_lie) == (honest.image["config"], honest_key)
+    assert [image["name"] for image in liar.get("/v1/images")["images"]] == ["built"]
+    assert "/ran" not in files_of(liar, lied.image)
+    assert honest.cached == [] and "/ran" in files_of(neighbour, honest.image)
+    assert build_in(liar, b"")[0].cached == [4]
+
+
+@pytest.mark.one_runtime
+def test_a_guest_that_answers_in_a_servers_place_passes_no_check(misled):
+    api, wanted = misled.new_project(), digest(b"the real one")
+    insecure = {"misreport.test": {"insecure": True}}
+    assert "https://misreport.test:443" in pull(api, "misreport.test/app").error["message"]
+    by_digest = pull(api, f"misreport.test/app@{wanted}", registries=insecure)
+    assert digest(b"{}") in by_digest.error["message"]
+    added = build(api, f"FROM default\nADD --checksum={wanted} http://misreport.test/file /")
+    assert digest(b"{}") in added.error["message"]
+    assert api.get("/v1/images")["images"] == []

@@ -1,5 +1,6 @@
 """docs/openapi.yaml describes the routes that the daemon has, and the answers that they give."""
 
+import json
 import re
 
 import jsonschema
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 from harness import ROOT, SMALL, tar_gz
+from harness.builds import build_body
 
 pytestmark = pytest.mark.one_runtime
 
@@ -142,6 +144,27 @@ def test_answers_about_drives_match_their_schemas(new_project, document):
     call("GET", drive)
     call("GET", "/v1/drives", sortBy="name", namePrefix="co")
     call("DELETE", drive)
+
+
+def test_answers_about_images_match_their_schemas(new_project, document):
+    call = CheckedClient(new_project(), document)
+    dockerfile = ("FROM default\nRUN echo\nCMD true\nHEALTHCHECK CMD true\nEXPOSE 80\nLABEL a=b\n"
+                  "STOPSIGNAL 3\nMAINTAINER us\nONBUILD RUN true\nVOLUME /v\n")
+    body = build_body(dockerfile, buildArgs={"A": "b"}, secrets={"a": "YQ=="}, pull=True)
+    call.validate(json.loads(body), {"schema": {"$ref": "#/components/schemas/Build"}})
+    for _ in ("built", "cached"):
+        call("POST", "/v1/images/build", data=body)
+    call("POST", "/v1/images/pull", {"reference": "registry.test/app", "resources": SMALL,
+                                     "registries": {"registry.test": {"insecure": True}}})
+    tagged = call("PUT", "/v1/image", {"image": "built", "config": {"user": None}}, name="copy")
+    call.ids["snapshot"] = tagged["image"]["snapshotId"]
+    call("GET", "/v2/sandboxes/snapshots/{snapshot}")
+    call("POST", "/v3/sandboxes", {"image": "copy", "resources": SMALL})
+    call("GET", "/v1/image", name="copy")
+    call("GET", "/v1/images", limit=1)
+    call("GET", "/v1/images/shared")
+    call("DELETE", "/v1/image", name="copy")
+    call("DELETE", "/v1/images/cache")
 
 
 def test_the_operators_answers_match_their_schemas(daemon, document):

@@ -1,0 +1,74 @@
+#include "build/images.h"
+
+#include "base/text.h"
+#include "build/disks.h"
+#include "build/pull.h"
+#include "build/step.h"
+#include "catalog/project_images.h"
+
+int build_name_image(struct build *build, const char *name, struct build_disk *disk, json_t *config,
+                     struct project_image_row *out, struct err *e)
+{
+    /* A project's image is a snapshot, so a disk that no step has changed gets an empty step. */
+    AUTO(step_free) struct step nothing = {.description = json_object()};
+    if ((!*disk->snapshot && step_take(build, &nothing, disk, e) < 0) ||
+        events_check(build->events, e) < 0)
+        return err_code(e);
+    return project_image_put(build->service, build->project.id, name, disk->snapshot, config, out,
+                             e);
+}
+
+/* Each of these two returns 1, or 0 if it has no image that will do. */
+static int find_own(struct build *build, const char *name, struct build_disk *disk, json_t **config,
+                    bool *is_stale, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row own = {0};
+    int found = project_image_find(build->service, build->project.id, name, &own, e);
+    *is_stale = found > 0 && build->request.pulls_again &&
+                text_equal(json_text(own.config, "pulledFrom"), name);
+    if (found <= 0 || *is_stale)
+        return found < 0 ? found : 0;
+    *config = TAKE(own.config);
+    return build_disk_open(build, own.snapshot_id, "", disk, e) < 0 ? err_code(e) : 1;
+}
+
+static int find_operators(struct build *build, const char *name, struct build_disk *disk,
+                          json_t **config, struct err *e)
+{
+    AUTO(image_row_clear) struct image_row image = {0};
+    char plain[IMAGE_NAME_SIZE];
+    int found = image_find(build->service, name, &image, e);
+    if (found == 0 && project_image_name(name, plain, e) == 0)
+        found = image_find(build->service, plain, &image, e);
+    if (found <= 0)
+        return found;
+    *config = TAKE(image.config);
+    json_object_del(*config, "provides");
+    return build_disk_open(build, "", image.id, disk, e) < 0 ? err_code(e) : 1;
+}
+
+static int pull_and_keep(struct build *build, const char *name, struct build_disk *disk,
+                         json_t **config, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row kept = {0};
+    if (pull_image(build, name, disk, config, e) < 0)
+        return err_code(e);
+    return build_name_image(build, name, disk, *config, &kept, e);
+}
+
+int build_find_image(struct build *build, const char *name, struct build_disk *disk,
+                     json_t **config, struct err *e)
+{
+    bool is_stale = false;
+    int found = !text_equal(name, "scratch") ? find_own(build, name, disk, config, &is_stale, e)
+                : build_disk_blank(build, disk, e) < 0 ? err_code(e)
+                                                       : 1;
+    if (found == 0 && !is_stale)
+        found = find_operators(build, name, disk, config, e);
+    if (found < 0 || (found == 0 && pull_and_keep(build, name, disk, config, e) < 0))
+        return err_code(e);
+    if (!*config && !(*config = json_object()))
+        return err_no_memory(e);
+    json_object_del(*config, "pulledFrom");
+    return 0;
+}

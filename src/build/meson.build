@@ -1,0 +1,21 @@
+# These decide an image's settings and the cache's keys, so they are compiled without hearsay.
+build_state_sources = files(
+  'build.c',
+  'context.c',
+  'copy.c',
+  'disks.c',
+  'fetching.c',
+  'images.c',
+  'pull.c',
+  'run.c',
+  'run_mounts.c',
+  'scratch.c',
+  'selection.c',
+  'settings.c',
+  'sources.c',
+  'stage.c',
+  'stages.c',
+  'step.c',
+  'step_lock.c',
+)
+build_guest_sources = files('events.c', 'tasks.c')

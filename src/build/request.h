@@ -1,0 +1,35 @@
+/* request.h: a request for a build or a pull, whose fields the API has checked. */
+#pragma once
+
+#include "base/units.h"
+#include "guest/output.h"
+#include "sandbox/spec.h"
+
+#define BUILD_DEFAULT_TIMEOUT HOUR_MS
+#define BUILD_MAX_TIMEOUT (MAX_SESSION_TIMEOUT - HOUR_MS)
+#define BUILD_MAX_SECRET (512u << 10)
+
+struct build_request {
+    json_t *kept;           /* what the members below point into */
+    const char *name;       /* of the image that results */
+    const char *dockerfile; /* its text; NULL for a pull */
+    const char *reference;  /* what a pull fetches */
+    const char *target;     /* the stage to build; NULL for the last */
+    /* Each of these four is an object, or NULL. */
+    const json_t *args;
+    const json_t *secrets;    /* in base64 */
+    const json_t *registries; /* the `access` of fetch/registry.h, by each registry's name */
+    json_t *overrides;        /* for image_config_override */
+    bool ignores_cache;
+    bool pulls_again; /* a base that was pulled before is looked up in its registry */
+    int64_t timeout_ms;
+    uint64_t disk_size;            /* of `scratch` and of what is pulled; 0 for the default */
+    struct settings_patch sandbox; /* the size and the network policy of each step */
+    struct output_format format;
+};
+
+static inline void build_request_free(struct build_request *request)
+{
+    json_decref(TAKE(request->kept));
+    settings_patch_clear(&request->sandbox);
+}

@@ -1,0 +1,6 @@
+dockerfile_sources = files(
+  'dockerfile.c',
+  'flags.c',
+  'ignore.c',
+  'words.c',
+)
