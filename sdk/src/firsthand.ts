@@ -12,6 +12,14 @@ import {
   parseChange,
   records,
 } from "./clean-runs.js";
+import {
+  type BuildLine,
+  type BuildOptions,
+  type ConfigChanges,
+  type Image,
+  type PullOptions,
+  buildBody,
+} from "./images.js";
 import { type Fetch, type StandIn, parseDaemonUrl, reroute } from "./reroute.js";
 import type {
   BoundaryField,
@@ -51,6 +59,7 @@ const STAND_IN: StandIn = { token: "firsthand", teamId: "firsthand", projectId: 
 
 const escape = encodeURIComponent;
 const snapshotPath = (id: string) => `/v2/sandboxes/snapshots/${escape(id)}`;
+const imagePath = (name: string) => `/v1/image?name=${escape(name)}`;
 const sessionPath = (sandbox: SandboxHandle) =>
   `/v2/sandboxes/sessions/${escape(sandbox.currentSession().sessionId)}`;
 
@@ -63,6 +72,18 @@ const refuse: Fetch = async (input) => {
   const { origin } = new URL(input instanceof Request ? input.url : input);
   throw new Error(`Firsthand: refusing a request to ${origin}, which is not the daemon`);
 };
+
+async function followBuild(response: Response, onEvent: PullOptions["onEvent"]): Promise<Image> {
+  for await (const text of records(response, "\n")) {
+    const line = JSON.parse(text) as BuildLine;
+    if ("image" in line) return line.image;
+    if (line.stream === "error") {
+      throw new FirsthandError(response.status, line.data.code, line.data.message);
+    }
+    onEvent?.(line);
+  }
+  throw new Error("Firsthand: the answer ended before the build did");
+}
 
 /** The URL of an exposed port. The SDK's own `domain()` always names a host of Vercel's. */
 export function domain(sandbox: Pick<SandboxHandle, "routes">, port: number): string {
@@ -227,6 +248,53 @@ export class Firsthand {
     const path = `${snapshotPath("import")}?${query(options)}`;
     const response = await this.#send(path, { method: "POST", body: archive }, "application/x-tar");
     return ((await response.json()) as { snapshot: SnapshotRecord }).snapshot;
+  }
+
+  /** Builds one of the project's images from a Dockerfile. A failed step throws `build_failed`. */
+  async buildImage({ onEvent, signal, ...options }: BuildOptions): Promise<Image> {
+    const init = { method: "POST", body: await buildBody(options), duplex: "half", signal } as const;
+    const response = await this.#send("/v1/images/build", init, "application/octet-stream");
+    return followBuild(response, onEvent);
+  }
+
+  /** Makes a registry's image one of the project's, by default under the same name. */
+  async pullImage(reference: string, options: PullOptions = {}): Promise<Image> {
+    const { onEvent, signal, ...fields } = options;
+    const init = { method: "POST", body: JSON.stringify({ ...fields, reference }), signal };
+    return followBuild(await this.#send("/v1/images/pull", init), onEvent);
+  }
+
+  /** Gives a name to a snapshot, or another name to one of the project's images. */
+  async tagImage(
+    name: string,
+    source: { snapshotId: string } | { image: string },
+    config?: ConfigChanges,
+  ): Promise<Image> {
+    const body = { ...source, config };
+    return (await this.request<{ image: Image }>("PUT", imagePath(name), body)).image;
+  }
+
+  async getImage(name: string): Promise<Image> {
+    return (await this.request<{ image: Image }>("GET", imagePath(name))).image;
+  }
+
+  /** All of the project's own images, by name. */
+  async listImages(): Promise<Image[]> {
+    type Page = { images: Image[]; pagination: { next: string | null } };
+    const images = [];
+    let cursor: string | undefined;
+    do {
+      const path = `/v1/images?${query({ limit: 1000, sortOrder: "asc", cursor })}`;
+      const page = await this.request<Page>("GET", path);
+      images.push(...page.images);
+      cursor = page.pagination.next ?? undefined;
+    } while (cursor);
+    return images;
+  }
+
+  /** Removes the name. Sandboxes that were made from the image go on working. */
+  async deleteImage(name: string): Promise<void> {
+    await this.request("DELETE", imagePath(name));
   }
 
   /** A command of the sandbox's current session, with `guestReported` and `terminatedBy`. */

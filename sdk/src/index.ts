@@ -13,4 +13,12 @@ export type {
 } from "./clean-runs.js";
 export { Firsthand, FirsthandError, domain } from "./firsthand.js";
 export type { FirsthandOptions, SandboxOptions } from "./firsthand.js";
+export type {
+  BuildEvent,
+  BuildOptions,
+  ConfigChanges,
+  Image,
+  ImageConfig,
+  PullOptions,
+} from "./images.js";
 export type * from "./types.js";

@@ -7,6 +7,7 @@ import { describeAdditions } from "./additions.ts";
 import { describeCommands } from "./commands.ts";
 import { describeDrives } from "./drives.ts";
 import { describeFiles } from "./files.ts";
+import { describeImages } from "./images.ts";
 import { describeLifecycle } from "./lifecycle.ts";
 import { isVersion5, sdk, sdkPackage } from "./support.ts";
 import { describeUsers } from "./users.ts";
@@ -20,6 +21,7 @@ await describeFiles();
 await describeUsers();
 if (isVersion5) await describeDrives();
 await describeAdditions();
+await describeImages();
 
 test("every public method was called", (t) => {
   t.diagnostic(`${methodCount} public methods`);
