@@ -51,8 +51,9 @@ ARCHIVERS = [
 
 def versions() -> str:
     script = ("zstd -qV; restic version | cut -d' ' -f2; borg -V | cut -d' ' -f2;"
-              " qemu-img -V | awk 'NR == 1 {print $3}'; runc -v | awk 'NR == 1 {print $3}'")
-    names = ["zstd", "restic", "borg", "qemu-img", "runc"]
+              " qemu-img -V | awk 'NR == 1 {print $3}'; runc -v | awk 'NR == 1 {print $3}';"
+              " buildah -v | cut -d' ' -f3")
+    names = ["zstd", "restic", "borg", "qemu-img", "runc", "buildah"]
     return ", ".join(map(" ".join, zip(names, shell(script).split())))
 
 

@@ -50,6 +50,13 @@ GROUPS = {
         "remote-read": Row("S3, cold: read a whole snapshot"),
         "remote-read-link": Row("The same, over 1 Gbit/s"),
     },
+    "builds": {
+        "build-first": Row("First build, on a pulled base"),
+        "build-and-pull": Row("The same, with the pull"),
+        "build-last-copy": Row("Rebuild after a change to the last `COPY`"),
+        "build-unchanged": Row("Rebuild with no change"),
+        "images-stored": Row("Stored for 100 images on one base", "bytes"),
+    },
     "audit": {
         "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks"),
         "audit-memory": Row("Peak memory of that scan", "bytes"),
@@ -72,7 +79,8 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
-    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "audit", "floors"],
+    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "audit",
+                  "floors"],
     "vm": ["boot", "exec", "scale", "forks", "tree"],
 }
 

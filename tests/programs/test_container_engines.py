@@ -1,18 +1,17 @@
 """Docker and Podman inside a VM, with their default storage and network."""
 
 import json
-import subprocess
 
 import pytest
 
 from harness import wait_until
 from harness.container_image import busybox_layer, layout_of
-from harness.small_internet import ONE, TWO
+from harness.registry import REGISTRY, running_registry
+from harness.small_internet import TWO
 from harness.visits import route_of, visit
 
 pytestmark = pytest.mark.runtime("vm")
 
-REGISTRY = "one.test:5000"
 IMAGE = f"{REGISTRY}/busybox"
 COMPOSE = {"services": {
     "back": {"image": IMAGE, "command": [
@@ -27,20 +26,9 @@ COMPOSE = {"services": {
 @pytest.fixture(scope="module", autouse=True)
 def registry(internet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("registry")
-    (folder / "settings.yml").write_text(json.dumps({
-        "version": "0.1", "log": {"level": "error", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},
-        "http": {"addr": f"{ONE}:5000"}}))
-    inside = internet.outside.prefix
-    with subprocess.Popen([*inside, "docker-registry", "serve", folder / "settings.yml"]) as server:
-        try:
-            push = [*inside, "skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false",
-                    f"oci:{layout_of(folder / 'layout', [busybox_layer()])}",
-                    f"docker://{ONE}:5000/busybox"]
-            wait_until(lambda: subprocess.run(push, capture_output=True).returncode == 0)
-            yield
-        finally:
-            server.kill()
+    with running_registry(internet, folder) as push:
+        push(f"oci:{layout_of(folder / 'layout', [busybox_layer()])}", "busybox")
+        yield
 
 
 def test_compose_runs_two_services_and_one_is_reached_through_a_port(create, internet):
