@@ -102,9 +102,9 @@ static int write_entry(struct exporting *x, const char *path, const char *name,
         return write_file(x, path, name, about, e);
     if (type == S_IFLNK && tree_read_link(AT_FDCWD, path, target) < 0)
         return err_sys(e, "cannot read %.300s", path);
-    tar_put_entry(type == S_IFLNK   ? '2'
-                  : type == S_IFDIR ? '5'
-                                    : '6',
+    tar_put_entry((char)(type == S_IFLNK   ? '2'
+                         : type == S_IFDIR ? '5'
+                                           : '6'),
                   name, type == S_IFLNK ? target : "", about);
     return 0;
 }

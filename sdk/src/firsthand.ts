@@ -252,7 +252,12 @@ export class Firsthand {
 
   /** Builds one of the project's images from a Dockerfile. A failed step throws `build_failed`. */
   async buildImage({ onEvent, signal, ...options }: BuildOptions): Promise<Image> {
-    const init = { method: "POST", body: await buildBody(options), duplex: "half", signal } as const;
+    const init = {
+      method: "POST",
+      body: await buildBody(options),
+      duplex: "half",
+      signal,
+    } as const;
     const response = await this.#send("/v1/images/build", init, "application/octet-stream");
     return followBuild(response, onEvent);
   }

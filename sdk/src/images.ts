@@ -49,9 +49,7 @@ export type BuildEvent =
   | { stream: "stdout" | "stderr"; data: string };
 
 export type BuildLine =
-  | BuildEvent
-  | { stream: "error"; data: { code: string; message: string } }
-  | { image: Image };
+  BuildEvent | { stream: "error"; data: { code: string; message: string } } | { image: Image };
 
 export interface PullOptions {
   name?: string;
@@ -161,5 +159,9 @@ export async function buildBody(
   const encoded = Object.entries(secrets).map(
     ([id, value]) => [id, Buffer.from(value).toString("base64")] as const,
   );
-  return pieces({ ...fields, dockerfile, secrets: Object.fromEntries(encoded) }, context ?? "", entries);
+  return pieces(
+    { ...fields, dockerfile, secrets: Object.fromEntries(encoded) },
+    context ?? "",
+    entries,
+  );
 }

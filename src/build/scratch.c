@@ -31,8 +31,8 @@ int scratch_write(void *state, const void *bytes, size_t length, struct err *e)
     struct scratch *scratch = state;
     uint64_t at = scratch->end;
     scratch->end += length;
-    if (quota_check(scratch->project, QUOTA_BUILD_BYTES,
-                    scratch->tenant->build_bytes += (int64_t)length, e) < 0)
+    scratch->tenant->build_bytes += (int64_t)length;
+    if (quota_check(scratch->project, QUOTA_BUILD_BYTES, scratch->tenant->build_bytes, e) < 0)
         return err_code(e);
     if (io_write_at(scratch->fd, bytes, length, at) < 0)
         return err_sys(e, "keeping a build's files");

@@ -84,14 +84,10 @@ static bool matches_start(const char *pattern, const char *path)
     return !*pattern;
 }
 
-#define EACH_RULE(rule, all)                                                                       \
-    for (const char *rule = buf_text(&(all)->rules); *(rule); (rule) += strlen(rule) + 1)
-
 bool ignore_rules_exclude(const struct ignore_rules *rules, const char *path)
 {
     bool is_excluded = false;
-    EACH_RULE(rule, rules)
-    {
+    for (const char *rule = buf_text(&rules->rules); *rule; rule += strlen(rule) + 1) {
         if ((*rule == '!') == is_excluded && matches_start(rule + 1, path))
             is_excluded = !is_excluded;
     }
@@ -110,8 +106,7 @@ static bool may_match_beneath(const char *pattern, const char *directory)
 
 bool ignore_rules_reach_into(const struct ignore_rules *rules, const char *directory)
 {
-    EACH_RULE(rule, rules)
-    {
+    for (const char *rule = buf_text(&rules->rules); *rule; rule += strlen(rule) + 1) {
         if (*rule == '!' && may_match_beneath(rule + 1, directory))
             return true;
     }

@@ -88,7 +88,8 @@ static bool pass_to_guest(struct outbound *o)
 void outbound_pump(struct outbound *o, int other_fd, int timeout_ms)
 {
     bool to_fetcher = pass_to_fetcher(o), to_guest = pass_to_guest(o);
-    short events = (o->request.length ? 0 : POLLIN) | (hearsay_length(o->said) ? POLLOUT : 0);
+    short events =
+        (short)((o->request.length ? 0 : POLLIN) | (hearsay_length(o->said) ? POLLOUT : 0));
     struct pollfd watched[] = {{.fd = o->fetcher_ended ? -1 : o->socket, .events = events},
                                {.fd = other_fd, .events = POLLIN}};
     stream_poll(o->stream, watched, COUNT_OF(watched), to_fetcher || to_guest ? 0 : timeout_ms);

@@ -9,7 +9,9 @@ import subprocess
 import pytest
 
 from harness import in_background, wait_until
-from harness.builds import BUILD_PATH, Link, Mode, Outcome, build, build_body, files_of, write_context
+from harness.builds import (
+    BUILD_PATH, Link, Mode, Outcome, build, build_body, files_of, write_context,
+)
 from harness.container_image import directory, file, hard_link, symlink, tar
 from harness.storage import assert_clean, assert_nothing_is_kept, sql
 from harness.visits import route_of, visit
@@ -123,7 +125,7 @@ def test_what_no_build_could_honour_is_refused_before_anything_runs(api, text, m
     ("COPY --chmod=u+x a /", "COPY: the mode u+x is not supported"),
     ("COPY --chown=stranger a /", "stranger"),
     ("COPY --from=later a /\nFROM default AS later\nCOPY --from=0 a /", "later is no stage before"),
-    ("COPY --from=default /missing /", "COPY: from default: the sandbox reports: it has no /missing"),
+    ("COPY --from=default /gone /", "COPY: from default: the sandbox reports: it has no /gone"),
     ("ADD https://example.test/app.git#main /", "ADD: a git repository is not supported"),
     ("RUN --mount=type=secret,id=key,required true", 'RUN: it needs the secret "key"'),
     ("RUN --mount=type=cache,target=/c,from=x true", "from is not supported in --mount=type=cache"),
@@ -166,11 +168,12 @@ def test_a_malformed_context_is_refused(api, entries, message):
 @one_runtime
 def test_a_link_in_the_context_never_reaches_a_file_outside_it(cli, tmp_path):
     context = write_context(tmp_path / "context", {
-        "up": Link("../outside"), "absolute": Link(str(tmp_path / "outside")), "loop": Link("loop")})
+        "up": Link("../outside"), "absolute": Link(str(tmp_path / "outside")),
+        "loop": Link("loop")})
     (tmp_path / "outside").write_text("the client's own")
     for name in ("up", "absolute", "loop"):
-        refused = cli("image", "build", "x", context, "-f", "-", input=f"FROM default\nCOPY {name} /",
-                      status=1)
+        refused = cli("image", "build", "x", context, "-f", "-", status=1,
+                      input=f"FROM default\nCOPY {name} /")
         assert f"the context has no {name}" in refused.stderr
 
 
@@ -185,14 +188,15 @@ def test_an_archive_that_leads_out_is_refused(api, entry, message):
 
 def test_a_copy_between_stages_keeps_links_and_attributes(api):
     long_name = "n" * 150
-    archive = tar(directory("d"), file(f"d/{long_name}", b"x", {"user.note": b"an=attribute\n\0of a file"}, uid=7),
+    note = b"an=attribute\n\0of a file"
+    archive = tar(directory("d"), file(f"d/{long_name}", b"x", {"user.note": note}, uid=7),
                   hard_link("d/twin", f"d/{long_name}"), file("d/far", uid=100_000))
     image = build(api, "FROM scratch AS files\nADD a.tar /\n" + ROOT + "COPY --from=files /d /d\n",
                   {"a.tar": archive}, diskSize=64 << 20).image
     sandbox = api.create(image=image["name"])
     assert sandbox.sh("stat -c '%h %u' /d/twin") == "2 7\n"
     assert int(sandbox.sh("stat -c %u /d/far")) > 1000
-    assert b"an=attribute\n\0of a file" in raw_disk(api, image)
+    assert note in raw_disk(api, image)
 
 
 @one_runtime
@@ -215,7 +219,7 @@ def test_a_secret_reaches_its_step_and_nothing_that_is_kept(daemon, api, cli, tm
 @one_runtime
 def test_a_cache_mount_outlasts_builds_and_a_busy_one_holds_up_only_a_locked_step(new_project):
     api = new_project()
-    counting = ROOT + "RUN --mount=type=cache,target=/cache{} echo run >> /cache/runs; cat /cache/runs"
+    counting = ROOT + "RUN --mount=type=cache,target=/cache{} echo run >>/cache/runs; cat /cache/*"
     for runs in (1, 2):
         outcome = build(api, counting.format(""), noCache=True)
         assert outcome.output.split() == ["run"] * runs
@@ -223,7 +227,8 @@ def test_a_cache_mount_outlasts_builds_and_a_busy_one_holds_up_only_a_locked_ste
     [drive] = api.get("/v1/drives")["drives"]
     holder = api.create(mounts={"/held": {"drive": drive["name"], "mode": "read-write"}})
     assert build(api, counting.format(""), noCache=True).output.split() == ["run"]
-    with api.stream("POST", BUILD_PATH, data=build_body(counting.format(",sharing=locked"))) as reply:
+    locked = build_body(counting.format(",sharing=locked"))
+    with api.stream("POST", BUILD_PATH, data=locked) as reply:
         follow_until(reply, b"RUN")
         holder.delete()
         assert reply.read().count(b"run\\n") == 3
@@ -324,6 +329,7 @@ def test_files_are_read_as_people_save_them_or_refused_by_their_line(cli, api, t
     assert set(files_of(api, json.loads(built.stdout), "/all")) == {"/", "/kept", "/logs"}
 
     write_context(tmp_path, {".dockerignore": ".env\r\n".encode("utf-16")})
-    assert ".dockerignore: line 1 is not UTF-8" in cli("image", "build", "x", tmp_path, status=1).stderr
+    again = "image", "build", "saved", tmp_path
+    assert ".dockerignore: line 1 is not UTF-8" in cli(*again, status=1).stderr
     write_context(tmp_path, {"Dockerfile": "FROM default\n# café\n".encode("latin-1")})
-    assert "Dockerfile: line 2 is not UTF-8" in cli("image", "build", "x", tmp_path, status=1).stderr
+    assert "Dockerfile: line 2 is not UTF-8" in cli(*again, status=1).stderr

@@ -32,13 +32,15 @@ def test_any_snapshot_can_be_named_with_settings_and_tags(daemon, new_project):
     image = cli.json("image", "tag", "team/tool:latest", snapshot_with(api, "one"), "--env", "A=1",
                      "--start", "touch /tmp/up", "--ready", "test -e /tmp/up")
     assert (image["name"], image["config"]["user"]) == ("team/tool", "sandbox")
-    cli("image", "tag", "team/tool:root", "team/tool", "--user", "root", "--start", "", "--ready", "")
+    cli("image", "tag", "team/tool:root", "team/tool", "--user", "root", "--start", "",
+        "--ready", "")
     assert api.create(image="team/tool").sh("cat mark; echo $A; ls /tmp") == "one1\nup\n"
     assert api.create(image="team/tool:root").sh("id -un; echo $A; ls /tmp") == "root\n1\n"
     assert [(one["name"], one["owner"]) for one in cli.json("image", "ls", "--private")][:3] == [
         ("team/tool", "project"), ("team/tool:root", "project"), ("default", "operator")]
     assert tag(api, "bad name", image="team/tool").status == 400
-    assert "workdir" not in tag(api, "x", image="team/tool", config={"workdir": None}).json()
+    without = tag(api, "x", image="team/tool", config={"workdir": None}).json()["image"]
+    assert without["config"].keys() == image["config"].keys() - {"workdir"}
     assert tag(api, "x", image="team/tool", config={"workdir": "relative"}).status == 400
 
 

@@ -114,7 +114,8 @@ def test_a_base_is_fetched_and_stored_once_for_all_that_is_built_on_it(api, regi
     (symlink("link", "../../etc/shadow"), "leads out"),
     (hard_link("twin", "../../etc/shadow"), "hard link"), (file(".wh..."), "whiteout"),
 ], ids=["dots", "inner dots", "symlink", "hard link", "whiteout"])
-def test_a_layer_that_leads_out_is_refused_and_leaves_nothing(online, api, registry, entry, message):
+def test_a_layer_that_leads_out_is_refused_and_leaves_nothing(
+        online, api, registry, entry, message):
     registry.publish("bad", [SMALL_LAYER, tar(file("first"), entry)])
     error = pull(api, "one.test/bad").error
     assert error["code"] == "build_failed" and "layer 2" in error["message"]
@@ -148,7 +149,8 @@ def test_no_fetch_reaches_a_closed_address_by_name_redirect_or_token_service(
     for host in closed:
         anything = {name: {"insecure": True} for name in (host, "one.test")}
         registry.answers.update({
-            ("one.test", "/v2/moved/manifests/latest"): (307, {"Location": f"https://{host}/"}, b""),
+            ("one.test", "/v2/moved/manifests/latest"): (
+                307, {"Location": f"https://{host}/"}, b""),
             ("one.test", "/v2/locked/manifests/latest"): (
                 401, {"WWW-Authenticate": f'Bearer realm="https://{host}/token"'}, b"")})
         outcomes = [pull(api, name, registries=anything)

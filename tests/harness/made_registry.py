@@ -36,9 +36,9 @@ class MadeRegistry:
         self.certificate, key = folder / "certificate.pem", folder / "key.pem"
         self.answers, self.requests = {}, []
         subprocess.run([
-            "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext",
-            "subjectAltName=" + ",".join(f"DNS:{name}" for name in CERTIFIED), "-keyout", key,
-            "-out", self.certificate], check=True, capture_output=True)
+            "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+            "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in CERTIFIED),
+            "-keyout", key, "-out", self.certificate], check=True, capture_output=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.certificate, key)
         for namespace in (internet.outside, internet.host):
@@ -62,7 +62,8 @@ class MadeRegistry:
                                 gzip.compress(layer, 1, mtime=0)) for layer in layers]}
         ours = self.put(repository, "manifests", "manifest.v1+json", json.dumps(manifest).encode())
         index = {"manifests": [
-            {**ours, "digest": digest(b"absent"), "platform": {"os": "linux", "architecture": "s390x"}},
+            {**ours, "digest": digest(b"absent"),
+             "platform": {"os": "linux", "architecture": "s390x"}},
             {**ours, "platform": {"os": "linux", "architecture": config["architecture"]}}]}
         self.answers["one.test", f"/v2/{repository}/manifests/latest"] = (
             200, {}, json.dumps(index).encode())

@@ -13,8 +13,11 @@ import struct
 import subprocess
 import threading
 from pathlib import Path
+from typing import Any, Callable, Optional, Sequence, TypeVar
 
 from .waiting import in_background
+
+T = TypeVar("T")
 
 CLONE_NEWNET = 0x40000000
 A, TXT, AAAA, PTR, CNAME = 1, 16, 28, 12, 5
@@ -41,15 +44,15 @@ ALIASES = {"alias.test": "two.test"}
 LONG_TEXT = [letter * 200 for letter in "abcd"]  # too long for a datagram
 
 
-def wire_name(name):
+def wire_name(name: str) -> bytes:
     return b"".join(bytes([len(label)]) + label.encode() for label in name.split(".")) + b"\0"
 
 
-def record(name, kind, data):
+def record(name: str, kind: int, data: bytes) -> bytes:
     return wire_name(name) + struct.pack(">HHIH", kind, 1, 300, len(data)) + data
 
 
-def dns_message(name, kind, records=(), flags=0x0100):
+def dns_message(name: str, kind: int, records: Sequence[bytes] = (), flags: int = 0x0100) -> bytes:
     header = struct.pack(">6H", 1, flags, 1, len(records), 0, 0)
     return header + wire_name(name) + struct.pack(">HH", kind, 1) + b"".join(records)
 
@@ -57,8 +60,8 @@ def dns_message(name, kind, records=(), flags=0x0100):
 class Namespace:
     """Held by a descriptor, so that it goes with this process."""
 
-    def __init__(self):
-        def make():
+    def __init__(self) -> None:
+        def make() -> int:
             self._check(ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET))
             return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
@@ -68,19 +71,19 @@ class Namespace:
         self.ip("link set lo up")
 
     @staticmethod
-    def _check(status):
+    def _check(status: int) -> None:
         if status != 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
-    def call(self, function, *args):
+    def call(self, function: Callable[..., T], *args: Any) -> T:
         """Runs it on a thread inside the namespace. The sockets that it makes stay there."""
-        def inside():
+        def inside() -> T:
             self._check(ctypes.CDLL(None, use_errno=True).setns(self.fd, CLONE_NEWNET))
             return function(*args)
 
         return in_background(inside).result()
 
-    def ip(self, *commands):
+    def ip(self, *commands: str) -> None:
         subprocess.run([*self.prefix, "ip", "-batch", "-"], input="\n".join(commands) + "\n",
                        text=True, check=True)
 
@@ -88,17 +91,20 @@ class Namespace:
 class Web(http.server.SimpleHTTPRequestHandler):
     """/ names the address that was dialled. /git/ and the other paths are the internet's files."""
 
-    def __init__(self, request, client, server):
+    server: Any
+    directory: str
+
+    def __init__(self, request: Any, client: Any, server: Any) -> None:
         super().__init__(request, client, server, directory=server.internet.files)
 
-    def log_message(self, *args):
+    def log_message(self, *args: Any, **keywords: Any) -> None:
         pass
 
-    def reply(self, body, headers=b""):
+    def reply(self, body: bytes, headers: bytes = b"") -> None:
         self.wfile.write(b"HTTP/1.0 200 OK\r\n%bContent-Length: %d\r\n\r\n%b"
                          % (headers, len(body), body))
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         if self.path == "/":
             self.reply(self.connection.getsockname()[0].encode())
         elif self.path.startswith("/git/"):
@@ -106,14 +112,14 @@ class Web(http.server.SimpleHTTPRequestHandler):
         else:
             super().do_GET()
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.path.startswith("/git/"):
             self.git(body)
         else:
             self.reply(b"%d" % len(body))
 
-    def git(self, body):
+    def git(self, body: bytes) -> None:
         path, _, query = self.path.partition("?")
         credentials = self.headers.get("Authorization")
         self.server.internet.logins.append((self.headers["Host"], credentials))
@@ -131,7 +137,9 @@ class Web(http.server.SimpleHTTPRequestHandler):
 
 
 class DnsOverUdp(socketserver.BaseRequestHandler):
-    def handle(self):
+    server: Any
+
+    def handle(self) -> None:
         query, channel = self.request
         answer = self.server.internet.answer(query)
         if len(answer) > 512:
@@ -140,7 +148,9 @@ class DnsOverUdp(socketserver.BaseRequestHandler):
 
 
 class DnsOverTcp(socketserver.StreamRequestHandler):
-    def handle(self):
+    server: Any
+
+    def handle(self) -> None:
         length = int.from_bytes(self.rfile.read(2), "big")
         answer = self.server.internet.answer(self.rfile.read(length))
         self.wfile.write(len(answer).to_bytes(2, "big") + answer)
@@ -151,11 +161,13 @@ class SmallInternet(contextlib.ExitStack):
 
     resolver = f"{ROUTER}:53"
 
-    def __init__(self, files: Path):
+    def __init__(self, files: Path) -> None:
         super().__init__()
         self.files = str(files)
-        self.queries = []  # each (name, type, message) that reached the DNS server
-        self.logins = []  # each (host, credentials) of a request for git; "private" ones need some
+        # Each (name, type, message) that reached the DNS server.
+        self.queries: list[tuple[str, int, bytes]] = []
+        # Each (host, credentials) of a request for git; "private" ones need some.
+        self.logins: list[tuple[str, Optional[str]]] = []
         self.host, self.outside = Namespace(), Namespace()
         self.callback(os.close, self.host.fd)
         self.callback(os.close, self.outside.fd)
@@ -173,13 +185,13 @@ class SmallInternet(contextlib.ExitStack):
         self._serve(self.outside, socketserver.UDPServer, (ROUTER, 53), DnsOverUdp)
         self._serve(self.outside, socketserver.TCPServer, (ROUTER, 53), DnsOverTcp)
 
-    def _serve(self, namespace, kind, address, handler):
+    def _serve(self, namespace: Namespace, kind: type, address: object, handler: type) -> None:
         server = self.enter_context(namespace.call(kind, address, handler))
         server.internet, server.daemon_threads = self, True
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         self.callback(server.shutdown)
 
-    def answer(self, query):
+    def answer(self, query: bytes) -> bytes:
         labels, at = [], 12
         while query[at]:
             labels.append(query[at + 1:at + 1 + query[at]].decode())
@@ -195,7 +207,7 @@ class SmallInternet(contextlib.ExitStack):
         flags = 0x8180 if target in ZONE else 0x8183
         return query[:2] + dns_message(name, kind, records, flags)[2:]
 
-    def host_reaches(self, address):
+    def host_reaches(self, address: str) -> bool:
         """Shows that a sandbox's failure to reach it is the firewall's doing."""
         with self.host.call(socket.create_connection, (address, 80), 60) as stream:
             stream.sendall(b"GET / HTTP/1.0\r\n\r\n")

@@ -59,10 +59,13 @@ export const describeImages = () =>
 
     test("a failure names its line, and a signal cancels", async () => {
       const options = { name: uniqueName("never"), resources };
-      await assert.rejects(firsthand.buildImage({ ...options, dockerfile: "FROM default\nRUN false" }), {
-        code: "build_failed",
-        message: "line 2: RUN: it exited with 1",
-      });
+      await assert.rejects(
+        firsthand.buildImage({ ...options, dockerfile: "FROM default\nRUN false" }),
+        {
+          code: "build_failed",
+          message: "line 2: RUN: it exited with 1",
+        },
+      );
       await assert.rejects(firsthand.pullImage("registry.test/app", options), /cannot connect/);
       const cancel = new AbortController();
       const slow = firsthand.buildImage({
