@@ -271,8 +271,9 @@ RUN --mount=type=secret,id=token,target=/home/sandbox/.npmrc,uid=1000,mode=0440 
 RUN test ! -s /run/secrets/token && test ! -s /home/sandbox/.npmrc
 """, {"token.txt": "s3cret"}, flags=("--secret", "id=token,src=CONTEXT/token.txt")),
     "cache mounts": Case("""FROM BASE
-RUN --mount=type=cache,target=/var/tmp echo kept > /var/tmp/file && ls /var/tmp > /seen
-RUN --mount=type=cache,target=/var/tmp cat /var/tmp/file >> /seen
+RUN --mount=type=cache,target=/cache echo kept > /cache/file && ls /cache > /seen
+RUN --mount=type=cache,target=/cache cat /cache/file >> /seen
+RUN mkdir -p /cache && rmdir /cache
 """),
     "bind and tmpfs mounts": Case("""FROM BASE AS tools
 RUN mkdir /tools && echo tool > /tools/one

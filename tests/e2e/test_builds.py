@@ -204,11 +204,11 @@ def test_a_secret_reaches_its_step_and_nothing_that_is_kept(daemon, api, cli, tm
     value = b"only-for-one-step-" + os.urandom(8).hex().encode()
     dockerfile = ROOT + f"""RUN mkdir /etc/app && echo own > /etc/app/key # {tmp_path.name}
         RUN --mount=type=secret,id=key --mount=type=secret,id=key,target=/etc/app/key \\
-            --mount=type=secret,id=key,env=KEY sync; cat /run/secrets/key /etc/app/key | wc -c; \\
-            echo ${{#KEY}}
+            --mount=type=secret,id=key,env=KEY cat /run/secrets/key /etc/app/key | wc -c; \\
+            echo ${{#KEY}}; stat -Lfc %T /run/secrets/key /etc/app/key; true
     """
     outcome = build(api, dockerfile, secrets=encoded(key=value))
-    assert outcome.output.split() == [str(2 * len(value)), str(len(value))]
+    assert outcome.output.split() == [str(2 * len(value)), str(len(value)), "tmpfs", "tmpfs"]
     assert content_of(api, outcome.image, "/etc/app/key") == "own\n"
     assert value not in raw_disk(api, outcome.image)
     assert build(api, dockerfile, secrets=encoded(key=b"another")).cached == [3, 4]
@@ -236,7 +236,8 @@ def test_a_cache_mount_outlasts_builds_and_a_busy_one_holds_up_only_a_locked_ste
 
 @one_runtime
 def test_files_that_a_step_leaves_in_run_are_kept_and_its_daemons_end(api):
-    image = build(api, ROOT + "RUN mkdir /run/app && chown 5 /run/app; sleep 600 &\nVOLUME /v").image
+    dockerfile = ROOT + "RUN mkdir /run/app && chown 5 /run/app; sleep 600 &\nVOLUME /v"
+    image = build(api, dockerfile).image
     assert api.create(image=image["name"]).sh("stat -c %u /run/app /v").split() == ["5", "0"]
 
 
