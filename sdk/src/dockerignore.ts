@@ -48,7 +48,7 @@ export class IgnoreRules {
   readonly #rules: Rule[];
 
   constructor(text: string) {
-    const lines = text.split("\n").filter((line) => !line.startsWith("#"));
+    const lines = text.split(/[\r\n]/).filter((line) => !line.startsWith("#"));
     this.#rules = lines.map((line) => parseRule(line.trim())).filter((rule) => rule.parts.length);
   }
 

@@ -118,7 +118,8 @@ static int read_document(struct lines *lines, const char *marker, bool strips_ta
         return err_bad_request(e, "it has more than %d here-documents", INSTRUCTION_MAX_PARTS);
     for (bool ended = false; !ended;) {
         if (!next_line(lines))
-            return err_bad_request(e, "the here-document %.60s does not end", buf_text(&name));
+            return err_bad_request(e, "the here-document does not end: no line holds only %.60s",
+                                   buf_text(&name));
         const char *line = buf_text(&lines->current);
         buf_format(&source, "%s\n", line);
         line += strips_tabs ? strspn(line, "\t") : 0;
@@ -261,6 +262,8 @@ int dockerfile_parse(const char *text, struct dockerfile *out, struct err *e)
     *out = (struct dockerfile){.escape = '\\'};
     if (strlen(text) > DOCKERFILE_MAX_BYTES)
         return err_bad_request(e, "a Dockerfile may have 1 MiB");
+    if (strchr(text, '\r') && !strchr(text, '\n'))
+        return err_bad_request(e, "the Dockerfile's lines end with CR alone; use LF or CRLF");
     text += text_after(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     if (read_directives(text, &out->escape, e) < 0 || read_instructions(text, out, e) < 0)
         return err_code(e);

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-#define SPACES " \t\r"
+#define SPACES " \t"
 
 /* Appends the pattern with a slash after each part, and with its "." and ".." worked out. */
 static void add_pattern(struct buf *out, char *pattern)
@@ -31,7 +31,7 @@ int ignore_rules_parse(const char *text, struct ignore_rules *out, struct err *e
 {
     const char *after_mark = text_after(text, "\xef\xbb\xbf");
     AUTO_FREE char *copy = strdup(after_mark ? after_mark : text);
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+    for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));) {
         if (*line == '#' || !*(line += strspn(line, SPACES)))
             continue;
         for (char *end = line + strlen(line); strchr(SPACES, end[-1]);)

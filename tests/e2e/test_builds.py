@@ -108,7 +108,8 @@ def test_a_failed_step_names_its_line_and_is_not_cached(new_project):
     ("FROM default\nRUN --network=host true", "line 2: RUN: --network=host is not supported"),
     ("FROM default\nRUN --security=insecure true", "line 2: RUN: --security=insecure is not"),
     ("FROM default\n\nCOPY --parents a/b /", "line 3: COPY: --parents is not supported"),
-    ("FROM default\nRUN <<EOF\ntrue", "line 2: RUN: the here-document EOF does not end"),
+    ("FROM default\nRUN <<EOF\ntrue\nEOF ", "line 2: RUN: the here-document does not end"),
+    ("FROM default\rRUN true\r", "lines end with CR alone"),
     ("FROM default\nONBUILD FROM a", "line 2: ONBUILD: FROM cannot follow it"),
     ("FROM default\n" + "ENV A=1\n" * 2048, "line 2049: a Dockerfile may have 2048 instructions"),
 ], ids=lambda value: value[-24:])
@@ -323,7 +324,7 @@ def test_a_crash_or_a_shutdown_keeps_the_finished_steps_and_nothing_else(new_dae
 @one_runtime
 def test_files_are_read_as_people_save_them_or_refused_by_their_line(cli, api, tmp_path):
     files = {"Dockerfile": "\ufeffFROM default\r\nCOPY . /all/\r\n", "kept": "", ".env": "secret",
-             "logs/a.log": "", ".dockerignore": "\ufeff.env \r\n**.log\r\nDockerfile\r\n.docker*"}
+             "logs/a.log": "", ".dockerignore": "\ufeff.env \r\n**.log\rDockerfile\r\n.docker*"}
     os.mkfifo(write_context(tmp_path, files) / "pipe")
     built = cli("image", "build", "saved", tmp_path, *SMALL_FLAGS, "--json")
     assert "pipe is left out" in built.stderr
