@@ -1,7 +1,7 @@
 /*
  * bare_disk.h: the root filesystem as it lies on the disk, with nothing mounted over it.
  *
- * A build's files go there, so that an image keeps its own /run and no layer reaches /proc or /dev.
+ * A build's files go there, so that no layer reaches /proc, /dev or the agent's own files.
  */
 #pragma once
 

@@ -42,10 +42,13 @@ static int attach_disks(const struct boot_config *boot, const int *mounts, struc
 static int enter_disk(const struct boot_config *boot, bool is_vm, struct err *e)
 {
     AUTO_FD int image_run = tree_open_directory(AT_FDCWD, "/disk0/run");
-    bare_disk_keep("/disk0");
-    if ((is_vm && modprobe_set_up(e) < 0) || boot_switch_root(is_vm, e) < 0 ||
+    if (boot->build_step)
+        bare_disk_keep("/disk0");
+    if ((is_vm && modprobe_set_up(e) < 0) || boot_switch_root(is_vm, !boot->build_step, e) < 0 ||
         (!is_vm && size_view_open(boot, e) < 0) || boot_take_identity(boot, e) < 0)
         return err_code(e);
+    if (boot->build_step)
+        return 0;
     boot_fill_run(image_run);
     mkdir("/run/lock", 0);
     chmod("/run/lock", 01777);

@@ -15,28 +15,44 @@
 #include "base/text.h"
 
 /* The disk is the tenant's, so anything may have taken the place of a mount point. */
-static int take_along(const char *path, struct err *e)
+static void make_way(const char *name)
 {
-    const char *name = path + 1;
     struct stat status;
     if (lstat(name, &status) < 0 || !S_ISDIR(status.st_mode)) {
         unlink(name);
         mkdir(name, 0755);
     }
-    if (move_mount(AT_FDCWD, path, AT_FDCWD, name, 0) < 0)
+}
+
+static int take_along(const char *path, struct err *e)
+{
+    make_way(path + 1);
+    if (move_mount(AT_FDCWD, path, AT_FDCWD, path + 1, 0) < 0)
         return err_sys(e, "moving %s onto the disk", path);
     return 0;
 }
 
-int boot_switch_root(bool from_initramfs, struct err *e)
+static int take_own_directory_along(struct err *e)
 {
-    static const char *const kept[] = {"/proc", "/sys", "/dev", "/run"};
+    const char *path = BOOT_OWN_DIR;
+    make_way("run");
+    make_way(path + 1);
+    if (mount(path, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return err_sys(e, "binding %s onto the disk", path);
+    return 0;
+}
+
+int boot_switch_root(bool from_initramfs, bool with_all_of_run, struct err *e)
+{
+    static const char *const kept[] = {"/proc", "/sys", "/dev"};
     if (chdir("/disk0") < 0)
         return err_sys(e, "entering the disk");
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         if (take_along(kept[i], e) < 0)
             return err_code(e);
     }
+    if ((with_all_of_run ? take_along("/run", e) : take_own_directory_along(e)) < 0)
+        return err_code(e);
     /* An initramfs cannot be unmounted, only covered. */
     bool switched = from_initramfs
                         ? mount(".", "/", NULL, MS_MOVE, NULL) == 0 && chroot(".") == 0
@@ -63,7 +79,8 @@ int boot_take_identity(const struct boot_config *boot, struct err *e)
     TEXT_FORMAT(hostname, "%s\n", boot->hostname);
     if (sethostname(boot->hostname, strlen(boot->hostname)) < 0)
         return err_sys(e, "naming the sandbox");
-    if (boot_cover("/etc/machine-id", machine_id, e) < 0 ||
+    /* Dockerfiles remove or empty the machine id, so a build step sees the disk's own. */
+    if ((!boot->build_step && boot_cover("/etc/machine-id", machine_id, e) < 0) ||
         boot_cover("/etc/hostname", hostname, e) < 0 ||
         boot_cover("/proc/sys/kernel/random/boot_id", boot_id, e) < 0)
         return err_code(e);

@@ -3,12 +3,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/boot_run.h"
 #include "agent/boot_steps.h"
 #include "agent/files.h"
 #include "agent/tree.h"
 #include "base/file.h"
-#include "base/text.h"
 
 struct run_copy {
     int to_fd;
@@ -89,26 +87,4 @@ void boot_fill_run(int image_run_fd)
     AUTO_FD int run = tree_open_directory(AT_FDCWD, "/run");
     if (fstat(image_run_fd, &about) == 0 && copy_children(image_run_fd, run, 0, &e) == 0)
         copy_attributes(AT_FDCWD, "/run", &about);
-}
-
-static int remove_entry(void *unused, int dir_fd, const char *name, struct err *e)
-{
-    return file_remove_tree(dir_fd, name, e);
-}
-
-static int keep_entry(void *copy, int from_fd, const char *name, struct err *e)
-{
-    return text_equal(name, strrchr(BOOT_OWN_DIR, '/') + 1) ? 0
-                                                            : copy_entry(copy, from_fd, name, e);
-}
-
-int boot_keep_run(int bare_disk_fd, struct err *e)
-{
-    AUTO_FD int run = tree_open_directory(AT_FDCWD, "/run");
-    AUTO_FD int on_disk = tree_open_directory(bare_disk_fd, "run");
-    if (run < 0 || on_disk < 0)
-        return err_sys(e, "cannot open /run");
-    if (dir_each(on_disk, remove_entry, NULL, e) < 0)
-        return err_code(e);
-    return dir_each(run, keep_entry, &(struct run_copy){on_disk, 0}, e);
 }

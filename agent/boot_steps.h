@@ -9,8 +9,8 @@ int boot_vm_begin(struct err *e);
 /* Sets a VM's entropy and clock, since it may be one of many resumed from the same memory. */
 int boot_vm_wake(const struct boot_config *boot, struct err *e);
 
-/* Makes /disk0 the root, and takes /proc, /sys, /dev and /run along. */
-int boot_switch_root(bool from_initramfs, struct err *e);
+/* Makes /disk0 the root, and takes along /proc, /sys, /dev, and /run or only our part of it. */
+int boot_switch_root(bool from_initramfs, bool with_all_of_run, struct err *e);
 /* Sets the hostname, and renews the files that must differ between copies of one disk. */
 int boot_take_identity(const struct boot_config *boot, struct err *e);
 /* Copies the image's own /run, which ours hides, into ours. What does not fit is left out. */

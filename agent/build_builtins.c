@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "agent/bare_disk.h"
-#include "agent/boot_run.h"
 #include "agent/connect.h"
 #include "agent/covers.h"
 #include "agent/export.h"
@@ -86,6 +85,11 @@ static int cover_memory(const struct task *task, struct err *e)
     return cover_with_memory(task->arguments[1], e);
 }
 
+static int cover_link(const struct task *task, struct err *e)
+{
+    return cover_with_link(task->arguments[1], task->arguments[2], e);
+}
+
 static int make_all(const struct task *task, struct err *e)
 {
     struct account owner = {0};
@@ -121,7 +125,7 @@ static int end_step(const struct task *task, struct err *e)
 {
     spawn_report_start();
     processes_signal_others(SIGKILL);
-    return covers_remove(e) < 0 ? err_code(e) : boot_keep_run(bare_disk_fd(), e);
+    return covers_remove(e);
 }
 
 static int connect_out(const struct task *task, struct err *e)
@@ -137,6 +141,7 @@ const struct builtin build_builtins[] = {
     {"is-archive", 0, is_archive},
     {"cover", 1, cover},
     {"cover-secret", 3, cover_secret},
+    {"cover-link", 2, cover_link},
     {"cover-memory", 1, cover_memory},
     {"own-directory", 3, own_directory},
     {"make-directories", 2, make_all},

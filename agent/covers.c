@@ -47,41 +47,42 @@ int cover_clear(const char *target, struct err *e)
         return err_code(e);
     TEXT_FORMAT(aside, ASIDE, count_changes());
     mkdir("/lost+found", 0700);
-    if (lstat(target, &about) == 0 && rename(target, aside) < 0)
-        return err_sys(e, "cannot mount over %.300s", target);
+    if (lstat(target, &about) == 0 && rename(target, aside) < 0) {
+        if (errno != EXDEV)
+            return err_sys(e, "cannot mount over %.300s", target);
+        /* What is on another filesystem is in a cache or in memory, and so no part of the image. */
+        if (remove_path(target, e) < 0)
+            return err_code(e);
+    }
     return note(false, target, e);
+}
+
+int cover_with_link(const char *target, const char *path, struct err *e)
+{
+    if (cover_clear(target, e) < 0)
+        return err_code(e);
+    return symlink(path, target) < 0 ? err_sys(e, "cannot make %.300s", target) : 0;
 }
 
 int cover_with_secret(const char *target, int fd, const struct account *owner, mode_t mode,
                       struct err *e)
 {
-    char in_memory[PATH_MAX];
-    if (cover_clear(target, e) < 0)
-        return err_code(e);
+    char in_memory[64];
     TEXT_FORMAT(in_memory, BOOT_OWN_DIR "/secret-%zu", count_changes());
-    /* A file can lie at the target itself if that is in memory, as the usual one is. */
-    char above[PATH_MAX];
-    struct stat ours, theirs;
-    path_parent(target, above);
-    bool in_place =
-        stat(BOOT_OWN_DIR, &ours) == 0 && stat(above, &theirs) == 0 && ours.st_dev == theirs.st_dev;
-    AUTO_FD int file =
-        open(in_place ? target : in_memory, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FD int file = open(in_memory, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0 || copy_contents(fd, file) < 0 || fchown(file, owner->uid, owner->gid) < 0 ||
-        fchmod(file, mode) < 0 || (!in_place && symlink(in_memory, target) < 0))
+        fchmod(file, mode) < 0)
         return err_sys(e, "cannot write %.300s", target);
-    return 0;
+    return cover_with_link(target, in_memory, e);
 }
 
 int cover_with_memory(const char *target, struct err *e)
 {
     char in_memory[64];
-    if (cover_clear(target, e) < 0)
-        return err_code(e);
     TEXT_FORMAT(in_memory, "/dev/shm/mount-%zu", count_changes());
-    if (mkdir(in_memory, 0) < 0 || chmod(in_memory, 01777) < 0 || symlink(in_memory, target) < 0)
+    if (mkdir(in_memory, 0) < 0 || chmod(in_memory, 01777) < 0)
         return err_sys(e, "cannot make %.300s", target);
-    return 0;
+    return cover_with_link(target, in_memory, e);
 }
 
 /* A directory in which the command has left files of its own stays. */

@@ -12,6 +12,7 @@
 
 /* Leaves nothing at `target`, and makes the directories above it. */
 int cover_clear(const char *target, struct err *e);
+int cover_with_link(const char *target, const char *path, struct err *e);
 /* Puts the bytes of `fd` at the target. */
 int cover_with_secret(const char *target, int fd, const struct account *owner, mode_t mode,
                       struct err *e);

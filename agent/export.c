@@ -138,7 +138,10 @@ static int write_source(struct exporting *x, const char *source, struct err *e)
     char name[NAME_MAX + sizeof COPY_WITHIN];
     struct trail real = {0};
     struct stat about;
-    if (!realpath(*source ? source : "/", real.path) || stat(real.path, &about) < 0)
+    /* A link that leads nowhere is copied as it is. */
+    if (!realpath(*source ? source : "/", real.path))
+        TEXT_COPY(real.path, source);
+    if (lstat(real.path, &about) < 0)
         return err_sys(e, "cannot read %.300s", source);
     if (text_equal(real.path, "/"))
         *real.path = '\0';
@@ -155,8 +158,7 @@ static int find_sources(struct exporting *x, const char *const *patterns, struct
         size_t before = x->source_count;
         if (find_matches(x, &(struct trail){0}, *pattern, e) < 0)
             return err_code(e);
-        /* A wildcard may match nothing, as long as the copy has some source. */
-        if (x->source_count == before && (!strpbrk(*pattern, "*?[") || (!before && !pattern[1])))
+        if (x->source_count == before && !strpbrk(*pattern, "*?["))
             return err_set(e, -ENOENT, "it has no %.300s", *pattern);
     }
     return 0;

@@ -193,8 +193,9 @@ static int extract_entry(struct extraction *x, struct archive_entry *entry, cons
         return make_parents(x, *top ? top : "/", e);
     if (!*path)
         return err_set(e, -EINVAL, "it would replace the root");
-    /* An image's own file names the DNS server of the machine that built it. */
-    if (x->options->kind != EXTRACT_COPY && text_equal(path, "/etc/resolv.conf"))
+    /* Two sources of a copy may both have one file, under the same name. */
+    const char *twin = archive_entry_hardlink(entry);
+    if (twin && x->options->kind == EXTRACT_COPY && text_equal(twin, name))
         return 0;
     int is_whiteout = x->options->kind == EXTRACT_LAYER ? layer_take(&x->written, path, e) : 0;
     if (is_whiteout)

@@ -116,7 +116,7 @@ static int update_hosts(const struct boot_config *boot, struct err *e)
     if (!load(HOSTS, &old))
         return 0;
     compose_hosts(&old, boot->hostname, &new);
-    return store(HOSTS, &old, &new, e);
+    return boot->build_step ? boot_cover(HOSTS, buf_text(&new), e) : store(HOSTS, &old, &new, e);
 }
 
 static int update_resolver(const struct boot_config *boot, struct err *e)
@@ -126,11 +126,12 @@ static int update_resolver(const struct boot_config *boot, struct err *e)
         return 0;
     if (getxattr("/etc", STARTED_BEFORE, NULL, 0) >= 0)
         buf_add(&new, buf_text(&old), old.length);
-    else
+    else if (!boot->build_step)
         setxattr("/etc", STARTED_BEFORE, "", 0, 0);
     if (boot->network && !mentions(&new, "nameserver"))
         append(&new, NAMESERVER);
-    return store(RESOLVER, &old, &new, e);
+    return boot->build_step ? boot_cover(RESOLVER, buf_text(&new), e)
+                            : store(RESOLVER, &old, &new, e);
 }
 
 int name_files_update(const struct boot_config *boot, struct err *e)

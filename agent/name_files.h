@@ -10,7 +10,10 @@
 
 #define NAME_FILE_MAX_SIZE (32 << 20)
 
-/* Brings our lines up to date. Where the disk takes no write, it covers the file instead. */
+/*
+ * Brings our lines up to date. In a build step, and where the disk takes no write, it covers the
+ * file instead.
+ */
 int name_files_update(const struct boot_config *boot, struct err *e);
 
 bool is_name_file(const char *path);

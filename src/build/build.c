@@ -64,6 +64,7 @@ int build_describe(struct build *build, struct build_request *request, struct er
     if (request->reference && reference_parse(request->reference, &(struct reference){0}, e) < 0)
         return err_code(e);
     if (project_image_name(request->name, name, e) < 0 ||
+        project_image_check_room(build->service, &build->project, name, e) < 0 ||
         image_config_override(trial, request->overrides, e) < 0 ||
         image_check_settings(trial, e) < 0)
         return err_code(e);

@@ -123,8 +123,12 @@ int copy_files(struct stage *stage, const struct instruction *instruction, struc
     AUTO(copy_free) struct copy copy = {0};
     AUTO(step_free) struct step step = {.state = &copy, .prepare = fetch_pending, .act = place};
     json_t *sources;
-    if (read_copy(&copy, stage, instruction, e) < 0 ||
-        sources_describe(&copy.sources, &sources, e) < 0)
+    if (read_copy(&copy, stage, instruction, e) < 0)
+        return err_code(e);
+    /* A wildcard is the usual way to copy a file that may be missing. */
+    if (!copy.sources.patterns && copy.sources.selection.count == 0)
+        return events_note(stage->build->events, e, "Nothing in the context matches");
+    if (sources_describe(&copy.sources, &sources, e) < 0)
         return err_code(e);
     copy.placing =
         (struct placing){"copy", copy.destination, json_string_value(copy.owner),

@@ -9,6 +9,9 @@
 
 enum { MAX_QUEUED = 256 << 10, MAX_SHOWN_OF_STEP = 2000 };
 
+/* Other builds may be waiting for the step that a stalled client holds up. */
+#define STALL_TIMEOUT_MS MINUTE_MS
+
 struct build_events {
     struct service *service;
     int64_t deadline;
@@ -58,8 +61,12 @@ int events_check(void *state, struct err *e)
 
 static int enqueue(struct build_events *events, struct hearsay *lines, struct err *e)
 {
+    int64_t give_up_at = clock_steady_ms() + STALL_TIMEOUT_MS;
     LOCKED(&events->lock);
     while (hearsay_length(events->queue) > MAX_QUEUED) {
+        if (clock_steady_ms() > give_up_at)
+            return err_refuse(e, -ETIMEDOUT, REFUSED_TIMEOUT,
+                              "the client has read nothing for a minute");
         if (events_check(events, e) < 0)
             return err_code(e);
         clock_wait_until(&events->changed, &events->lock, clock_steady_ms() + BUILD_LOOK_EVERY_MS);

@@ -18,16 +18,27 @@ int build_name_image(struct build *build, const char *name, struct build_disk *d
                              e);
 }
 
+static bool was_pulled_by_its_name(const struct project_image_row *image)
+{
+    char plain[IMAGE_NAME_SIZE];
+    struct err malformed;
+    const char *reference = json_text(image->config, "pulledFrom");
+    return reference && project_image_name(reference, plain, &malformed) == 0 &&
+           text_equal(plain, image->name);
+}
+
 /* Each of these two returns 1, or 0 if it has no image that will do. */
 static int find_own(struct build *build, const char *name, struct build_disk *disk, json_t **config,
                     bool *is_stale, struct err *e)
 {
     AUTO(project_image_row_clear) struct project_image_row own = {0};
     int found = project_image_find(build->service, build->project.id, name, &own, e);
-    *is_stale = found > 0 && build->request.pulls_again &&
-                text_equal(json_text(own.config, "pulledFrom"), name);
+    *is_stale = found > 0 && build->request.pulls_again && was_pulled_by_its_name(&own);
     if (found <= 0 || *is_stale)
         return found < 0 ? found : 0;
+    if (build->request.disk_size > (uint64_t)own.disk_size &&
+        events_note(build->events, e, "The disk of %s has a size already, which stays", name) < 0)
+        return err_code(e);
     *config = TAKE(own.config);
     return build_disk_open(build, own.snapshot_id, "", disk, e) < 0 ? err_code(e) : 1;
 }
@@ -51,7 +62,8 @@ static int pull_and_keep(struct build *build, const char *name, struct build_dis
                          json_t **config, struct err *e)
 {
     AUTO(project_image_row_clear) struct project_image_row kept = {0};
-    if (pull_image(build, name, disk, config, e) < 0)
+    if (project_image_check_room(build->service, &build->project, name, e) < 0 ||
+        pull_image(build, name, disk, config, e) < 0)
         return err_code(e);
     return build_name_image(build, name, disk, *config, &kept, e);
 }

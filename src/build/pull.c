@@ -66,7 +66,7 @@ static int find_key(struct pull *pull, size_t index, const struct build_disk *pa
     AUTO(step_free)
     struct step step = {.description =
                             json_pack("{ss}", "layer", pull->manifest.layers[index].digest)};
-    return step_key(&step, parent, pull->layers[index].key, e);
+    return step_key(pull->build, &step, parent, pull->layers[index].key, e);
 }
 
 static int skip_cached(struct pull *pull, struct build_disk *disk, struct err *e)
@@ -134,7 +134,8 @@ static int add_missing(struct pull *pull, struct build_disk *disk, struct err *e
     }
     for (const struct layer *at = pull->layers + pull->first_missing; at < pull->layers + count;
          at++) {
-        if (build_cache_add(pull->build->service, at->snapshot, at->key, e) < 0)
+        if (build_cache_add(pull->build->service, pull->build->project.id, at->snapshot, at->key,
+                            e) < 0)
             return err_code(e);
     }
     return 0;

@@ -36,6 +36,15 @@ bool is_proxy_variable(const char *name)
     return false;
 }
 
+/* Whether the words are only such as `<<EOF` or `<< EOF`, and perhaps a comment. */
+static bool is_only_marker(const json_t *words)
+{
+    const char *first = list_text(words, 0);
+    bool name_is_apart = text_equal(first, "<<") || text_equal(first, "<<-");
+    const char *next = list_text(words, 1 + name_is_apart);
+    return word_begins_document(first) && (!next || *next == '#');
+}
+
 /* A here-document with no command is the script itself. Any other is left to the shell. */
 static json_t *read_command(struct run *run, const struct stage *stage,
                             const struct instruction *instruction)
@@ -45,7 +54,7 @@ static json_t *read_command(struct run *run, const struct stage *stage,
     const json_t *documents = instruction->documents;
     if (instruction->list)
         return TAKE(words);
-    if (json_array_size(documents) == 1 && json_array_size(words) == 1) {
+    if (json_array_size(documents) == 1 && words && is_only_marker(words)) {
         const char *body = json_text(json_array_get(documents, 0), "body");
         if (!text_after(body, "#!"))
             return stage_shell_command(stage, body);
@@ -60,7 +69,7 @@ static json_t *read_command(struct run *run, const struct stage *stage,
 
 static int add_drives(struct build *build, struct step *step, struct err *e)
 {
-    return run_mounts_add_drives(&((struct run *)step->state)->mounts, build, step, e);
+    return run_mounts_choose_drives(&((struct run *)step->state)->mounts, build, &step->drives, e);
 }
 
 static int add_proxies(const struct build *build, const struct run *run, json_t *env, struct err *e)
@@ -81,14 +90,27 @@ static int execute(struct build *build, struct step *step, struct guest *guest, 
     const struct run *run = step->state;
     const char *user = json_text(run->config, "user");
     AUTO_JSON json_t *env = json_object();
+    struct err later;
     if (add_proxies(build, run, env, e) < 0 ||
         (user && task_run(build, guest, "check-user", json_pack("[s]", user), e) < 0) ||
-        run_mounts_place(&run->mounts, build, step, guest, env, e) < 0 ||
+        run_mounts_place(&run->mounts, build, guest, env, e) < 0 ||
         (run->script.length &&
-         run_place_file(build, guest, SCRIPT_PATH, "0:0", "0755", &run->script, e) < 0) ||
-        task_run_command(build, guest, run->argv, env, e) < 0)
+         run_place_file(build, guest, SCRIPT_PATH, "0:0", "0755", &run->script, e) < 0))
         return err_code(e);
-    return task_run(build, guest, "end-step", json_array(), e);
+    int result = task_run_command(build, guest, run->argv, env, e);
+    /* A cache is saved after a failure too, and another mount may lie within it. */
+    int ended = task_run(build, guest, "end-step", json_array(), result < 0 ? &later : e);
+    return result < 0 ? result : ended;
+}
+
+/* What a command made with the network open must not stand for a build that has closed it. */
+static json_t *describe_network(const struct build *build, bool uses_network)
+{
+    static const char *const keys[] = {"domains", "allowed", "denied"};
+    const struct settings_patch *wanted = &build->request.sandbox;
+    return uses_network && wanted->sets[SETTING_NETWORK]
+               ? network_policy_to_json(&wanted->values.network_policy, keys)
+               : json_boolean(uses_network);
 }
 
 int run_command(struct stage *stage, const struct instruction *instruction, struct err *e)
@@ -106,9 +128,9 @@ int run_command(struct stage *stage, const struct instruction *instruction, stru
         return err_code(e);
     bool uses_network = !text_equal(instruction_flag(instruction, "network"), "none");
     AUTO(step_free)
-    struct step step = {json_pack("{sO ss sO sO sb}", "RUN", run.argv, "script",
+    struct step step = {json_pack("{sO ss sO sO so}", "RUN", run.argv, "script",
                                   buf_text(&run.script), "config", run.config, "mounts", mounts,
-                                  "network", uses_network),
+                                  "network", describe_network(stage->build, uses_network)),
                         run.config,
                         uses_network,
                         .state = &run,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "build/tasks.h"
 #include "catalog/drives.h"
+#include "runtime/boot_config.h"
 #include "sandbox/mounts.h"
 
 #define CACHE_DRIVE_PREFIX "build-cache-"
@@ -159,20 +160,70 @@ static int find_drive(const struct run_mount *mount, struct build *build, struct
                                &(struct drive_spec){.name = name}, out, e);
 }
 
-int run_mounts_add_drives(const struct run_mounts *mounts, struct build *build, struct step *step,
-                          struct err *e)
+/* Returns 1 if the step should mount the drive, or wait until it can. */
+static int is_worth_mounting(const struct run_mount *mount, struct build *build,
+                             const struct drive_row *drive, struct err *e)
 {
-    for (const struct run_mount *mount = mounts->all; mount < mounts->all + mounts->count;
-         mount++) {
+    struct disk_row holder = {0};
+    if (drive->guest_written && !runtime_traits(build->service->runtime)->guest_writes_disks)
+        return 0;
+    if (text_equal(json_text(mount->options, "sharing"), "locked"))
+        return 1;
+    int is_held = drive_find_holder(build->service->db, drive->id, &holder, e);
+    return is_held < 0 ? is_held : !is_held;
+}
+
+static bool lies_within_another(const struct run_mounts *mounts, const struct run_mount *inner)
+{
+    for (const struct run_mount *outer = mounts->all; outer < mounts->all + mounts->count;
+         outer++) {
+        const char *rest = *outer->target ? text_after(inner->target, outer->target) : NULL;
+        if (rest && *rest == '/')
+            return true;
+    }
+    return false;
+}
+
+/* A drive is mounted at boot, so one that another mount would hide goes elsewhere, behind a link.
+ */
+static void add_drive(const struct run_mounts *mounts, struct run_mount *mount, const char *name,
+                      struct mount_list *list)
+{
+    struct err unfit;
+    size_t at = 0;
+    while (at < list->count && !text_equal(list->at[at].drive, name))
+        at++;
+    if (at == COUNT_OF(list->at))
+        return;
+    if (at == list->count && (lies_within_another(mounts, mount) ||
+                              mounts_add(list, mount->target, name, false, &unfit) < 0)) {
+        struct drive_mount *added = &list->at[list->count++];
+        *added = (struct drive_mount){0};
+        TEXT_FORMAT(added->path, BOOT_OWN_DIR "/cache-%zu", at);
+        TEXT_COPY(added->drive, name);
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        if (text_equal(list->at[i].drive, name))
+            TEXT_COPY(mount->mounted_at, list->at[i].path);
+    }
+}
+
+int run_mounts_choose_drives(struct run_mounts *mounts, struct build *build, struct mount_list *out,
+                             struct err *e)
+{
+    out->count = 0;
+    for (struct run_mount *mount = mounts->all; mount < mounts->all + mounts->count; mount++) {
         struct drive_row drive = {0};
-        struct err no_room;
+        *mount->mounted_at = '\0';
         if (mount->type != MOUNT_CACHE)
             continue;
-        if (find_drive(mount, build, &drive, e) < 0)
-            return err_code(e);
-        /* One that cannot be mounted, such as a fifth, is an empty directory for this step. */
-        if (mounts_add(&step->drives, mount->target, drive.name, false, &no_room) == 0)
-            step->waits_for_drives |= text_equal(json_text(mount->options, "sharing"), "locked");
+        int is_wanted = find_drive(mount, build, &drive, e) < 0
+                            ? err_code(e)
+                            : is_worth_mounting(mount, build, &drive, e);
+        if (is_wanted < 0)
+            return is_wanted;
+        if (is_wanted)
+            add_drive(mounts, mount, drive.name, out);
     }
     return 0;
 }
@@ -211,23 +262,24 @@ static int place_secret(const struct run_mount *mount, const char *owner, struct
 }
 
 static int place_cache(const struct run_mount *mount, const char *owner, struct build *build,
-                       const struct step *step, struct guest *guest, struct err *e)
+                       struct guest *guest, struct err *e)
 {
-    bool is_mounted = false;
-    for (size_t i = 0; i < step->drives.count; i++)
-        is_mounted |= text_equal(step->drives.at[i].path, mount->target);
-    if (!is_mounted &&
-        (events_note(build->events, e,
-                     "The cache at %.200s is not free, so this step gets an empty one",
-                     mount->target) < 0 ||
-         task_run(build, guest, "cover", json_pack("[s]", mount->target), e) < 0))
+    const char *target = mount->target, *real = mount->mounted_at;
+    if (!*real && (events_note(build->events, e,
+                               "The cache at %.200s is busy or one too many, so this step "
+                               "gets an empty one",
+                               target) < 0 ||
+                   task_run(build, guest, "cover", json_pack("[s]", target), e) < 0))
         return err_code(e);
-    json_t *args = json_pack("[sss]", mount->target, owner, option_or(mount, "mode", "0755"));
+    if (*real && !text_equal(real, target) &&
+        task_run(build, guest, "cover-link", json_pack("[ss]", target, real), e) < 0)
+        return err_code(e);
+    json_t *args = json_pack("[sss]", target, owner, option_or(mount, "mode", "0755"));
     return task_run(build, guest, "own-directory", args, e);
 }
 
-static int place_mount(const struct run_mount *mount, struct build *build, const struct step *step,
-                       struct guest *guest, json_t *env, struct err *e)
+static int place_mount(const struct run_mount *mount, struct build *build, struct guest *guest,
+                       json_t *env, struct err *e)
 {
     char owner[128];
     TEXT_FORMAT(owner, "%.60s:%.60s", option_or(mount, "uid", "0"), option_or(mount, "gid", "0"));
@@ -235,7 +287,7 @@ static int place_mount(const struct run_mount *mount, struct build *build, const
     case MOUNT_SECRET:
         return place_secret(mount, owner, build, guest, env, e);
     case MOUNT_CACHE:
-        return place_cache(mount, owner, build, step, guest, e);
+        return place_cache(mount, owner, build, guest, e);
     case MOUNT_TMPFS:
         return task_run(build, guest, "cover-memory", json_pack("[s]", mount->target), e);
     default:
@@ -253,15 +305,15 @@ static int compare_targets(const void *a, const void *b)
                   (*(const struct run_mount *const *)b)->target);
 }
 
-int run_mounts_place(const struct run_mounts *mounts, struct build *build, const struct step *step,
-                     struct guest *guest, json_t *env, struct err *e)
+int run_mounts_place(const struct run_mounts *mounts, struct build *build, struct guest *guest,
+                     json_t *env, struct err *e)
 {
     const struct run_mount *ordered[INSTRUCTION_MAX_PARTS];
     for (size_t i = 0; i < mounts->count; i++)
         ordered[i] = &mounts->all[i];
     qsort(ordered, mounts->count, sizeof(const struct run_mount *), compare_targets);
     for (size_t i = 0; i < mounts->count; i++) {
-        if (place_mount(ordered[i], build, step, guest, env, e) < 0)
+        if (place_mount(ordered[i], build, guest, env, e) < 0)
             return err_wrap(e, "--mount=type=%s", types[ordered[i]->type].name);
     }
     return 0;

@@ -16,6 +16,7 @@ struct run_mount {
     json_t *options;       /* strings, under the usual one of each option's names */
     char target[PATH_MAX]; /* empty for a secret that is only a variable */
     struct sources sources;
+    char mounted_at[MOUNT_PATH_SIZE]; /* a cache's drive; empty if the step does without */
 };
 
 struct run_mounts {
@@ -28,12 +29,12 @@ int run_mounts_read(struct run_mounts *mounts, struct stage *stage,
                     const struct instruction *instruction, json_t *described, struct err *e);
 void run_mounts_free(struct run_mounts *mounts);
 
-/* Finds or makes the caches' drives, and adds them to the step. */
-int run_mounts_add_drives(const struct run_mounts *mounts, struct build *build, struct step *step,
-                          struct err *e);
+/* Finds or makes the caches' drives. One that is busy is left out, unless its sharing is locked. */
+int run_mounts_choose_drives(struct run_mounts *mounts, struct build *build, struct mount_list *out,
+                             struct err *e);
 /* Sets the rest up in the guest, and adds to `env` the secrets that are variables. */
-int run_mounts_place(const struct run_mounts *mounts, struct build *build, const struct step *step,
-                     struct guest *guest, json_t *env, struct err *e);
+int run_mounts_place(const struct run_mounts *mounts, struct build *build, struct guest *guest,
+                     json_t *env, struct err *e);
 
 /* Puts a file in the guest's memory for the length of the step. */
 int run_place_file(struct build *build, struct guest *guest, const char *target, const char *owner,

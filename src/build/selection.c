@@ -38,6 +38,7 @@ struct search {
     struct selection *selection;
     const struct context *context;
     int64_t *budget;
+    bool has_wildcard;
 };
 
 static int spend(const struct search *search, size_t work, struct err *e)
@@ -55,6 +56,9 @@ static int search_from(const struct search *search, const struct context_entry *
     const struct context_entry *at =
         found->target ? context_resolve(search->context, directory, name) : found;
     rest += strspn(rest, "/");
+    /* A wildcard takes a link that leads nowhere in the context as it is. */
+    if (!at && !*rest && search->has_wildcard)
+        at = found;
     if (!at || !*rest) {
         if (spend(search, COST_OF_ENTRY * (at ? 1 + at->descendants : 1), e) < 0)
             return err_code(e);
@@ -80,10 +84,10 @@ int selection_match(struct selection *selection, const struct context *context, 
                     int64_t *budget, struct err *e)
 {
     size_t before = selection->count;
-    const struct search search = {selection, context, budget};
+    const struct search search = {selection, context, budget, strpbrk(pattern, WILDCARDS) != NULL};
     if (search_from(&search, context->entries, context->entries, pattern, e) < 0)
         return err_code(e);
-    if (selection->count == before && !strpbrk(pattern, WILDCARDS))
+    if (selection->count == before && !search.has_wildcard)
         return err_bad_request(e, "the context has no %.300s, or .dockerignore leaves it out",
                                pattern + (*pattern == '/'));
     return 0;
@@ -135,6 +139,9 @@ int selection_digest(const struct selection *selection, char out[static SELECTIO
     if (!hash || !EVP_DigestInit_ex(hash, EVP_sha256(), NULL))
         return err_no_memory(e);
     for (size_t i = 0; i < selection->count; i++) {
+        /* ADD treats a source and what lies within one differently, so each begins with a mark. */
+        if (!EVP_DigestUpdate(hash, "", 1))
+            return err_no_memory(e);
         if (visit_source(selection, i, hash_entry, hash, e) < 0)
             return err_code(e);
     }

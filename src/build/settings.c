@@ -110,9 +110,7 @@ static int set_arg(struct stage *stage, const char *word, const json_t *defaults
     if (!value && *equals && stage_expand(stage, equals + 1, &own_default, e) < 0)
         return err_code(e);
     value = value ? value : own_default ? own_default : json_object_get(defaults, name);
-    if (!value || json_object_get(json_object_get(stage->config, "env"), name))
-        return 0;
-    return set(stage->variables, name, json_incref(value), e);
+    return value ? set(stage->variables, name, json_incref(value), e) : 0;
 }
 
 int set_args(struct stage *stage, const struct instruction *instruction, const json_t *defaults,
@@ -184,12 +182,9 @@ static int add_ports(struct stage *stage, const char *word, struct err *e)
         first > last || last > UINT16_MAX ||
         (strcasecmp(protocol, "tcp") != 0 && strcasecmp(protocol, "udp") != 0))
         return err_bad_request(e, "\"%.60s\" is no port, such as 80, 53/udp or 8000-8005", word);
-    for (uint64_t port = first; port <= last; port++) {
-        TEXT_FORMAT(item, "%u/%s", (unsigned)port, strcasecmp(protocol, "tcp") ? "udp" : "tcp");
-        if (settings_add_once(stage, "ports", item, e) < 0)
-            return err_code(e);
-    }
-    return 0;
+    TEXT_FORMAT(item, "%s%s%s/%s", start, end ? "-" : "", end ? end : "",
+                strcasecmp(protocol, "tcp") == 0 ? "tcp" : "udp");
+    return settings_add_once(stage, "ports", item, e);
 }
 
 int set_ports(struct stage *stage, const struct instruction *instruction, struct err *e)

@@ -1,5 +1,6 @@
 #include "build/sources.h"
 
+#include <curl/curl.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -47,8 +48,8 @@ int sources_add_pattern(struct sources *sources, struct stage *stage, const char
     return selection_match(&sources->selection, &build->context, clean, &build->budget, e);
 }
 
-static struct own_file *add_own(struct sources *sources, const char *name, size_t length,
-                                mode_t mode, struct err *e)
+static struct own_file *add_own(struct sources *sources, const char *name, mode_t mode,
+                                struct err *e)
 {
     if (sources->own_count == COUNT_OF(sources->own_files)) {
         (void)err_bad_request(e, "it has more than %d URLs and here-documents",
@@ -61,7 +62,7 @@ static struct own_file *add_own(struct sources *sources, const char *name, size_
         return NULL;
     }
     sources->own_files[sources->own_count++] = file;
-    TEXT_FORMAT(file->name, "%.*s", (int)length, name);
+    TEXT_COPY(file->name, name);
     file->entry = (struct context_entry){
         .path = file->name, .mode = S_IFREG | mode, .modified = clock_wall_ms() / SECOND_MS};
     return selection_add(&sources->selection, &file->entry, file->name, e) < 0 ? NULL : file;
@@ -78,21 +79,31 @@ int sources_add_document(struct sources *sources, struct stage *stage, const jso
     if (json_flag(document, "expands") && stage_expand_document(stage, body, &expanded, e) < 0)
         return err_code(e);
     body = expanded ? json_string_value(expanded) : body;
-    struct own_file *file = add_own(sources, name, strlen(name), 0644, e);
+    struct own_file *file = add_own(sources, name, 0644, e);
     if (!file || scratch_write(scratch, body, strlen(body), e) < 0)
         return err_code(e);
     return scratch_end_file(scratch, &file->entry.content, e);
 }
 
+DEFINE_DROP(char *, curl_free)
+
+/* Gives the last part of the URL's path, decoded. */
+static void name_after_url(const char *url, char out[static NAME_MAX + 1])
+{
+    const char *path = strchrnul(strstr(url, "//") + 2, '/');
+    size_t length = strcspn(path, "?#");
+    AUTO(curl_free_drop)
+    char *decoded = length ? curl_easy_unescape(NULL, path, (int)length, NULL) : NULL;
+    const char *name = decoded ? strrchr(decoded, '/') + 1 : "";
+    text_copy(out, NAME_MAX + 1, name[strspn(name, ".")] ? name : "download");
+}
+
 int sources_add_url(struct sources *sources, struct stage *stage, const char *url,
                     const char *checksum, struct err *e)
 {
-    const char *path = strchrnul(strstr(url, "//") + 2, '/'), *end = path + strcspn(path, "?#");
-    const char *slash = memrchr(path, '/', (size_t)(end - path));
-    bool has_name = slash && slash + 1 + strspn(slash + 1, ".") < end;
-    const char *name = has_name ? slash + 1 : "download";
-    struct own_file *file =
-        add_own(sources, name, has_name ? (size_t)(end - name) : strlen(name), 0600, e);
+    char name[NAME_MAX + 1];
+    name_after_url(url, name);
+    struct own_file *file = add_own(sources, name, 0600, e);
     if (!file)
         return err_code(e);
     if (!*checksum)
@@ -106,8 +117,6 @@ int sources_add_url(struct sources *sources, struct stage *stage, const char *ur
 int sources_describe(const struct sources *sources, json_t **out, struct err *e)
 {
     char digest[SELECTION_DIGEST_SIZE];
-    if (!sources->patterns && sources->selection.count == 0)
-        return err_bad_request(e, "nothing in the context matches, or .dockerignore leaves it out");
     if (!sources->patterns && selection_digest(&sources->selection, digest, e) < 0)
         return err_code(e);
     /* ADD unpacks a file of the context, and never the same bytes from a URL. */

@@ -38,7 +38,7 @@ int sources_add_document(struct sources *sources, struct stage *stage, const jso
 int sources_add_url(struct sources *sources, struct stage *stage, const char *url,
                     const char *checksum, struct err *e);
 
-/* Gives their part of a step's description. Refuses if nothing has matched. */
+/* Gives their part of a step's description. */
 int sources_describe(const struct sources *sources, json_t **out, struct err *e);
 int sources_fetch_pending(struct sources *sources, struct build *build, struct err *e);
 

@@ -9,7 +9,7 @@ struct stage {
     struct build *build;
     struct build_disk disk;
     json_t *config;    /* as image/config.h describes a project's own */
-    json_t *variables; /* those of ARG, and over them those of ENV */
+    json_t *variables; /* those of ARG and ENV, of which the later counts */
     bool has_own_cmd;
     size_t expanded; /* the bytes that the current instruction's words have come to */
     /* Gives the disk of an earlier stage or of an image, and builds or pulls it if need be. */

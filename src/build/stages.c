@@ -130,14 +130,29 @@ static int run_triggers(struct planned_stage *planned, struct err *e)
     return 0;
 }
 
+/* Takes such as "linux/amd64/v2", "linux/x86_64" or "amd64". */
+static bool is_our_platform(const char *platform)
+{
+    static const char *const names[][2] = {{"", IMAGE_ARCHITECTURE}, {"linux", IMAGE_ARCHITECTURE},
+                                           {"amd64", "amd64"},       {"x86_64", "amd64"},
+                                           {"x86-64", "amd64"},      {"arm64", "arm64"},
+                                           {"aarch64", "arm64"}};
+    platform += strncasecmp(platform, "linux/", strlen("linux/")) == 0 ? strlen("linux/") : 0;
+    size_t length = strcspn(platform, "/");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strlen(names[i][0]) == length && strncasecmp(names[i][0], platform, length) == 0)
+            return text_equal(names[i][1], IMAGE_ARCHITECTURE);
+    }
+    return false;
+}
+
 static int check_platform(struct planned_stage *planned, struct err *e)
 {
     AUTO_JSON json_t *flag = NULL;
     if (stage_expand_flag(&planned->list->preamble, planned->from, "platform", &flag, e) < 0)
         return err_code(e);
     const char *platform = json_string_value(flag);
-    if (*platform && !text_equal(platform, PLATFORM) && !text_after(platform, PLATFORM "/") &&
-        !text_equal(platform, IMAGE_ARCHITECTURE) && !text_equal(platform, "linux"))
+    if (!is_our_platform(platform))
         return err_bad_request(e, "--platform=%.60s is not supported; this host is " PLATFORM,
                                platform);
     return 0;

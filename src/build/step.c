@@ -12,11 +12,14 @@
 /* Raise this when a step with the same description would give other files. */
 enum { KEY_VERSION = 1 };
 
-int step_key(const struct step *step, const struct build_disk *parent,
+/* The runtime counts, since a container folds ids, and cannot mount what a VM has written. */
+int step_key(const struct build *build, const struct step *step, const struct build_disk *parent,
              char out[static STEP_KEY_SIZE], struct err *e)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
-    AUTO_JSON json_t *all = json_pack("[i s O]", KEY_VERSION, parent->checksum, step->description);
+    AUTO_JSON json_t *all =
+        json_pack("[i s s O]", KEY_VERSION, runtime_traits(build->service->runtime)->name,
+                  parent->checksum, step->description);
     AUTO_FREE char *text = json_dumps(all, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text || !SHA256((const uint8_t *)text, strlen(text), digest))
         return err_no_memory(e);
@@ -47,8 +50,8 @@ int step_find_or_lock(struct build *build, const char *key, struct build_disk *d
     return found;
 }
 
-static int open_once(struct build *build, const struct step *step, const struct build_disk *disk,
-                     struct exclusive_sandbox *out, struct err *e)
+int step_open_sandbox(struct build *build, const struct step *step, const struct build_disk *disk,
+                      struct exclusive_sandbox *out, struct err *e)
 {
     AUTO_JSON json_t *no_settings = json_object();
     /* The settings are only borrowed from the request, so this spec is not cleared. */
@@ -67,20 +70,19 @@ static int open_once(struct build *build, const struct step *step, const struct 
     return exclusive_open(build->service, build->project.id, &spec, out, e);
 }
 
-int step_open_sandbox(struct build *build, struct step *step, const struct build_disk *disk,
-                      struct exclusive_sandbox *out, struct err *e)
+/* Another sandbox may take a drive at any time, so the step chooses its drives again at each try.
+ */
+static int prepare_and_open(struct build *build, struct step *step, const struct build_disk *disk,
+                            struct exclusive_sandbox *out, struct err *e)
 {
     while (events_check(build->events, e) == 0) {
-        int result = open_once(build, step, disk, out, e);
-        bool is_busy = result < 0 && e->reason == REFUSED_DRIVE_ATTACHED;
-        if (result == 0 || !step->drives.count ||
-            (!is_busy && e->reason != REFUSED_WRITER_MISMATCH))
+        if (step->prepare && step->prepare(build, step, e) < 0)
+            return err_code(e);
+        int result = step_open_sandbox(build, step, disk, out, e);
+        if (result == 0 || e->reason != REFUSED_DRIVE_ATTACHED)
             return result;
         exclusive_close(out);
-        if (is_busy && step->waits_for_drives)
-            clock_sleep_ms(BUILD_LOOK_EVERY_MS);
-        else
-            step->drives.count = 0;
+        clock_sleep_ms(BUILD_LOOK_EVERY_MS);
     }
     return err_code(e);
 }
@@ -91,8 +93,7 @@ int step_execute(struct build *build, struct step *step, struct build_disk *disk
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     if (events_announce(build->events, e) < 0 ||
         admission_check_store(build->service, build->project.id, e) < 0 ||
-        (step->prepare && step->prepare(build, step, e) < 0) ||
-        step_open_sandbox(build, step, disk, &sandbox, e) < 0)
+        prepare_and_open(build, step, disk, &sandbox, e) < 0)
         return err_code(e);
     struct guest *guest = session_guest(sandbox.session);
     /* A stop gives a VM only a short time to write, and half a step must not be cached. */
@@ -109,7 +110,7 @@ int step_take(struct build *build, struct step *step, struct build_disk *disk, s
 {
     char key[STEP_KEY_SIZE];
     AUTO(step_lock_release) struct step_lock lock = {0};
-    if (step_key(step, disk, key, e) < 0)
+    if (step_key(build, step, disk, key, e) < 0)
         return err_code(e);
     int found = build->request.ignores_cache ? 0 : step_find_or_lock(build, key, disk, &lock, e);
     if (found != 0)
@@ -117,5 +118,5 @@ int step_take(struct build *build, struct step *step, struct build_disk *disk, s
                          : events_add(build->events, json_pack("{ss}", "stream", "cached"), e);
     if (step_execute(build, step, disk, e) < 0)
         return err_code(e);
-    return build_cache_add(build->service, disk->snapshot, key, e);
+    return build_cache_add(build->service, build->project.id, disk->snapshot, key, e);
 }

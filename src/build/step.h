@@ -16,10 +16,12 @@ struct step {
     json_t *description;  /* all that the result depends on, apart from the parent */
     const json_t *config; /* the "env", "user" and "workdir" of its commands; may be NULL */
     bool uses_network;
-    struct mount_list drives; /* this is emptied if one is busy, unless the step waits for them */
-    bool waits_for_drives;
+    struct mount_list drives;
     void *state;
-    /* These run only if the step is not cached, and may be NULL. The first has no sandbox yet. */
+    /*
+     * These run only if the step is not cached, and may be NULL. The first has no sandbox yet, and
+     * runs again while one of the drives is busy.
+     */
     int (*prepare)(struct build *build, struct step *step, struct err *e);
     int (*act)(struct build *build, struct step *step, struct guest *guest, struct err *e);
 };
@@ -33,7 +35,7 @@ static inline void step_free(struct step *step)
 int step_take(struct build *build, struct step *step, struct build_disk *disk, struct err *e);
 
 /* These are the parts of step_take, for a pull, which caches its steps together. */
-int step_key(const struct step *step, const struct build_disk *parent,
+int step_key(const struct build *build, const struct step *step, const struct build_disk *parent,
              char out[static STEP_KEY_SIZE], struct err *e);
 /* Returns 1 if it has moved `disk` on. Otherwise it returns 0, and holds the lock on the key. */
 int step_find_or_lock(struct build *build, const char *key, struct build_disk *disk,
@@ -41,5 +43,5 @@ int step_find_or_lock(struct build *build, const char *key, struct build_disk *d
 int step_execute(struct build *build, struct step *step, struct build_disk *disk, struct err *e);
 
 /* Call exclusive_close even after a failure. */
-int step_open_sandbox(struct build *build, struct step *step, const struct build_disk *disk,
+int step_open_sandbox(struct build *build, const struct step *step, const struct build_disk *disk,
                       struct exclusive_sandbox *out, struct err *e);

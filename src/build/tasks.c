@@ -1,5 +1,6 @@
 #include "build/tasks.h"
 
+#include "catalog/snapshots.h"
 #include "guest/commands.h"
 #include "sandbox/snapshot_reader.h"
 
@@ -94,16 +95,33 @@ static int pump(struct stream *from, struct guest_task *task, struct err *e)
     return err_code(e);
 }
 
+/* A project may have more builds than readers, so this waits for as long as the build may. */
+static int open_reader(struct build *build, const struct build_disk *disk,
+                       struct snapshot_reader **out, struct err *e)
+{
+    AUTO(source_close) struct source source = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row row = {0};
+    const char *project = build->project.id;
+    if ((*disk->snapshot &&
+         snapshot_find_usable(build->service, project, disk->snapshot, &row, e) < 0) ||
+        source_open(build->service, project, disk->snapshot, disk->image, SOURCE_PUBLISHED, &source,
+                    e) < 0)
+        return err_code(e);
+    while (snapshot_reader_open(build->service, &source, NULL, out, e) < 0) {
+        if (e->reason != REFUSED_NO_CAPACITY || events_check(build->events, e) < 0)
+            return err_code(e);
+        clock_sleep_ms(BUILD_LOOK_EVERY_MS);
+    }
+    return 0;
+}
+
 int task_write_from_disk(struct guest_task *task, const struct build_disk *disk, json_t *patterns,
                          struct err *e)
 {
     struct build *build = task->build;
-    AUTO(source_close) struct source source = {0};
     AUTO(snapshot_reader_close_drop) struct snapshot_reader *reader = NULL;
     AUTO_STREAM struct stream *from = NULL;
-    if (source_open(build->service, build->project.id, disk->snapshot, disk->image,
-                    SOURCE_PUBLISHED, &source, e) < 0 ||
-        snapshot_reader_open(build->service, &source, NULL, &reader, e) < 0 ||
+    if (open_reader(build, disk, &reader, e) < 0 ||
         open_builtin(snapshot_reader_guest(reader), "export", OPEN_WITH_OUTPUT,
                      json_incref(patterns), &from, e) < 0)
         return err_code(e);

@@ -108,16 +108,30 @@ static int release_name(struct transaction *transaction, const char *project, co
     return released > 0 && forget_unused(transaction, e) < 0 ? err_code(e) : released;
 }
 
+static int check_room(struct db *db, const struct project_row *project, struct err *e)
+{
+    int64_t count = 0;
+    if (db_numbers(db, "SELECT COUNT(*) FROM project_images WHERE project_id = $1",
+                   DB_ARGS(DB_STR(project->id)), &count, e) < 0)
+        return err_code(e);
+    return quota_check(project, QUOTA_IMAGES, count + 1, e);
+}
+
+int project_image_check_room(struct service *service, const struct project_row *project,
+                             const char *name, struct err *e)
+{
+    AUTO(project_image_row_clear) struct project_image_row existing = {0};
+    int found = project_image_find(service, project->id, name, &existing, e);
+    return found == 0 ? check_room(service->db, project, e) : found < 0 ? found : 0;
+}
+
 static int insert(struct transaction *transaction, struct service *service,
                   const struct project_image_row *image, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
-    int64_t count = 0;
     if (project_find(service, image->project_id, &project, e) < 0 ||
         release_name(transaction, project.id, image->name, e) < 0 ||
-        db_numbers(transaction->db, "SELECT COUNT(*) FROM project_images WHERE project_id = $1",
-                   DB_ARGS(DB_STR(project.id)), &count, e) < 0 ||
-        quota_check(&project, QUOTA_IMAGES, count + 1, e) < 0 ||
+        check_room(transaction->db, &project, e) < 0 ||
         row_insert(transaction->db, &project_image_table, image, e) < 0)
         return err_code(e);
     return update_pin(transaction, image->snapshot_id, e);

@@ -22,6 +22,9 @@ int project_image_find(struct service *service, const char *project, const char 
 int project_image_config_of(struct service *service, const struct snapshot_row *snapshot,
                             json_t **out, struct err *e);
 
+/* Refuses a new name if the quota is full. This only saves work: project_image_put decides. */
+int project_image_check_room(struct service *service, const struct project_row *project,
+                             const char *name, struct err *e);
 /* Makes `name` mean the snapshot, with settings as image/config.h describes them. */
 int project_image_put(struct service *service, const char *project, const char *name,
                       const char *snapshot, json_t *config, struct project_image_row *out,

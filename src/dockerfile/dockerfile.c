@@ -134,15 +134,25 @@ static int read_document(struct lines *lines, const char *marker, bool strips_ta
                : 0;
 }
 
+/* Within "$(( ))" a "<<" is a shift. Returns how many parentheses are open there after the word. */
+static int arithmetic_depth(const char *word, int depth)
+{
+    for (const char *at = word; *at; at++) {
+        if (depth > 0 || text_after(at, "(("))
+            depth += (*at == '(') - (*at == ')');
+    }
+    return depth;
+}
+
 static int read_documents(struct lines *lines, struct instruction *instruction, char escape,
                           struct err *e)
 {
     AUTO_JSON json_t *words = words_split(instruction->rest, escape);
-    bool in_arithmetic = false;
+    int depth = 0;
     for (size_t i = 0; i < json_array_size(words); i++) {
         const char *word = json_string_value(json_array_get(words, i));
-        const char *marker = in_arithmetic ? NULL : after_redirection(word);
-        in_arithmetic = (in_arithmetic || strstr(word, "((")) && !strstr(word, "))");
+        const char *marker = depth > 0 ? NULL : after_redirection(word);
+        depth = arithmetic_depth(word, depth);
         bool strips_tabs = marker && *marker == '-';
         if (marker && !*(marker += strips_tabs))
             marker = json_string_value(json_array_get(words, ++i));

@@ -5,13 +5,14 @@
  *                                        KIND is layer, archive, copy or mount.
  *   export PATTERN...                    in a reader: gives those sources as an archive
  *   is-archive                           fails unless its input begins as an archive
- *   cover TARGET                         these three set up the mounts of a RUN
+ *   cover TARGET                         these four set up the mounts of a RUN
  *   cover-secret TARGET OWNER MODE
+ *   cover-link TARGET PATH
  *   cover-memory TARGET
  *   own-directory PATH OWNER MODE        for a cache's mount; it is made if it is missing
  *   make-directories USER PATH...        those that are missing become that user's, or root's
  *   check-user USER                      fails if the image has no such account
- *   end-step                             ends all processes, undoes the mounts and keeps /run
+ *   end-step                             ends all processes, and undoes the mounts
  *   connect HOST PORT                    joins its input and output to a TCP connection
  */
 #pragma once

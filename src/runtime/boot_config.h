@@ -42,7 +42,7 @@ struct boot_config {
     int64_t wall_ms;
     uint32_t vcpus, memory_mb, disk_count;
     uint8_t entropy[32];
-    uint8_t reader, network;
+    uint8_t reader, network, build_step;
     char hostname[BOOT_HOSTNAME_SIZE];
     char user[256]; /* the image's, to whom a new drive is given */
     struct boot_drive drives[BOOT_MAX_DRIVES];

@@ -24,6 +24,7 @@ static void describe(struct machine *m, const struct machine_spec *spec)
     m->boot.memory_mb = spec->memory_mb;
     m->boot.disk_count = shape_disk_count(&m->shape);
     m->boot.reader = spec->reader;
+    m->boot.build_step = spec->build_step;
     m->boot.network = (uint8_t)m->shape.network;
     /* A name may be longer than the kernel lets a hostname be. */
     TEXT_COPY(m->boot.hostname, spec->hostname);

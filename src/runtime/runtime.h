@@ -88,6 +88,9 @@ struct machine_spec {
      * the others are drives.
      */
     bool reader;
+    /* A build step has /run on its disk, and its edits to /etc/hosts and resolv.conf do not last.
+     */
+    bool build_step;
     struct boot_drive drives[BOOT_MAX_DRIVES];
     const char *user;                            /* to whom a new drive is given; NULL for root */
     const struct network_policy *network_policy; /* NULL for no network at all */

@@ -67,7 +67,7 @@ static void describe_drives(struct live_session *live, const struct boot_disks *
 
 static int start_machine(struct live_session *live, const struct boot_disks *disks,
                          const struct mount_list *mounts, const json_t *image_config,
-                         int *channel_fd, struct err *e)
+                         bool is_build_step, int *channel_fd, struct err *e)
 {
     const struct session_row *session = disks->wanted[DISK_ROOT].session;
     char hostname[64];
@@ -78,7 +78,8 @@ static int start_machine(struct live_session *live, const struct boot_disks *dis
                                 .hostname = hostname,
                                 .vcpus = (uint32_t)session->vcpus,
                                 .memory_mb = (uint32_t)session->memory_mb,
-                                .user = json_text(image_config, "user")};
+                                .user = json_text(image_config, "user"),
+                                .build_step = is_build_step};
     if (runtime_traits(live->service->runtime)->network)
         spec.network_policy = &session->network_policy;
     describe_drives(live, disks, mounts, &spec);
@@ -146,10 +147,12 @@ int boot_session(struct live_session *live, struct session_row *session,
         return err_code(e);
 
     const struct source *root = &disks.parents[DISK_ROOT];
+    bool is_build_step = image_config != NULL; /* no other session brings settings of its own */
     image_config = image_config ? image_config : root->image_config;
     const char *workdir = json_text(image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
-    if (start_machine(live, &disks, &settings->mounts, image_config, &channel_fd, e) < 0)
+    if (start_machine(live, &disks, &settings->mounts, image_config, is_build_step, &channel_fd,
+                      e) < 0)
         return blame_mounts(&settings->mounts, e);
     if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0) {
         err_prefix(e, "starting from %s", root->content.name);

@@ -12,7 +12,8 @@ from harness.small_internet import TWO
 from .cases import CASES
 
 # Each tool makes these for its own sandboxes. Whatever lies beneath them is still compared.
-MOUNT_POINTS = {"/", "/dev", "/proc", "/sys", "/run", "/tmp", "/etc", "/lost+found", "/run/lock"}
+MOUNT_POINTS = {"/", "/dev", "/proc", "/sys", "/run", "/tmp", "/etc", "/lost+found",
+                "/run/firsthand"}
 WRITTEN_AT_BOOT = {"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id"}
 # buildah leaves an empty file or directory wherever it has mounted something.
 LEFT_BY_BUILDAH = {"/run/.containerenv", "/run/secrets", "/run/secrets/token",

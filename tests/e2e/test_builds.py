@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import platform
 import signal
 import subprocess
 
@@ -121,7 +122,6 @@ def test_what_no_build_could_honour_is_refused_before_anything_runs(api, text, m
 @one_runtime
 @pytest.mark.parametrize("text, message", [
     ("COPY missing /", "COPY: the context has no missing"),
-    ("COPY *.none /", "COPY: nothing in the context matches"),
     ("COPY ../a /", "COPY: ../a lies outside the context"),
     ("COPY --chmod=u+x a /", "COPY: the mode u+x is not supported"),
     ("COPY --chown=stranger a /", "stranger"),
@@ -227,7 +227,9 @@ def test_a_cache_mount_outlasts_builds_and_a_busy_one_holds_up_only_a_locked_ste
     assert "/runs" not in files_of(api, outcome.image, "/cache")
     [drive] = api.get("/v1/drives")["drives"]
     holder = api.create(mounts={"/held": {"drive": drive["name"], "mode": "read-write"}})
-    assert build(api, counting.format(""), noCache=True).output.split() == ["run"]
+    beside = build(api, counting.format(" --mount=type=cache,target=/free"))
+    assert beside.output.split() == ["run"]
+    assert [note["data"].split()[3] for note in beside.of_stream("note")] == ["/cache"]
     locked = build_body(counting.format(",sharing=locked"))
     with api.stream("POST", BUILD_PATH, data=locked) as reply:
         follow_until(reply, b"RUN")
@@ -235,11 +237,77 @@ def test_a_cache_mount_outlasts_builds_and_a_busy_one_holds_up_only_a_locked_ste
         assert reply.read().count(b"run\\n") == 3
 
 
-@one_runtime
-def test_files_that_a_step_leaves_in_run_are_kept_and_its_daemons_end(api):
-    dockerfile = ROOT + "RUN mkdir /run/app && chown 5 /run/app; sleep 600 &\nVOLUME /v"
-    image = build(api, dockerfile).image
+def test_a_step_keeps_what_it_leaves_in_run_but_not_its_name_files_or_daemons(api):
+    image = build(api, ROOT + """VOLUME /v
+        RUN mkdir /run/app && chown 5 /run/app && truncate -s 300M /run/large; sleep 600 &
+        RUN echo edited | tee -a /etc/hosts > /etc/resolv.conf && rm /etc/machine-id
+        RUN test -s /run/large && rm /run/large && ! grep edited /etc/hosts /etc/resolv.conf
+    """).image
+    assert set(files_of(api, image, "/run")) == {"/", "/app", "/firsthand"}
     assert api.create(image=image["name"]).sh("stat -c %u /run/app /v").split() == ["5", "0"]
+
+
+@one_runtime
+def test_forms_that_buildkit_takes_mean_what_they_mean_there(api):
+    outcome = build(api, f"""FROM --platform=linux/{platform.machine()} default AS first
+USER root
+RUN mkdir /d /e && touch /d/a && ln /d/a /e/a && ln -s nowhere /d/broken
+FROM first
+ENV VERSION=1
+ARG VERSION=2
+COPY .npmrc* ./
+COPY --from=first /optional* ./
+COPY --from=first /d/b* /d /e /out/
+EXPOSE 10000-20000/udp
+RUN << EOF
+echo $VERSION $(ls /out)
+EOF
+RUN <<EOF # a comment
+echo second
+EOF
+RUN echo $(( (1+(1)) << 3 ))
+""", buildArgs={"VERSION": "3"})
+    assert outcome.output.split() == ["3", "a", "broken", "second", "16"]
+    config = outcome.image["config"]
+    assert (config["env"]["VERSION"], config["ports"]) == ("1", ["10000-20000/udp"])
+
+
+@one_runtime
+def test_a_key_tells_a_source_from_a_file_within_one_and_one_policy_from_another(cli, api, tmp_path):
+    def add(sources, archive_at):
+        folder = write_context(tmp_path / str(len(sources)), {"conf/a": "", archive_at: tar(file("in"))})
+        image = cli.json("image", "build", "added", folder, "-f", "-", *SMALL_FLAGS,
+                         input=f"FROM default\nADD {sources} /d/")
+        return set(files_of(api, image, "/d")) - {"/", "/a"}
+
+    assert add("conf vendor.tar", "vendor.tar") == {"/in"}
+    assert add("conf", "conf/vendor.tar") == {"/vendor.tar"}
+    dockerfile = f"FROM default\nRUN echo {tmp_path.name}"
+    assert build(api, dockerfile).cached == []
+    assert build(api, dockerfile, networkPolicy={"mode": "deny-all"}).cached == []
+
+
+@one_runtime
+def test_mounts_may_lie_within_each_other(new_project):
+    api = new_project()
+    dockerfile = ROOT + """WORKDIR /src
+        RUN --mount=target=.,rw --mount=type=cache,target=/src/target \\
+            --mount=type=cache,target=/m2 --mount=type=secret,id=s,target=/m2/settings \\
+            cat given /m2/settings >> target/log; cat target/log; test -e last"""
+    assert build(api, dockerfile, {"given": "a"}, secrets=encoded(s=b"1")).output == "a1"
+    outcome = build(api, dockerfile, {"given": "b", "last": ""}, secrets=encoded(s=b"2"))
+    assert outcome.output == "a1b2" and set(files_of(api, outcome.image, "/src")) == {"/"}
+
+
+@one_runtime
+def test_a_prune_beside_a_build_is_no_damage(new_project):
+    api = new_project()
+    dockerfile = "FROM default AS a\nRUN touch a\nFROM default\nCOPY --from=a /tmp /tmp\n"
+    waiting = "RUN echo began; sleep 1\nCOPY --from=a /home /tmp"
+    with api.stream("POST", BUILD_PATH, data=build_body(dockerfile + waiting)) as reply:
+        follow_until(reply, b'"stdout"')
+        api.delete("/v1/images/cache")
+        assert b"snapshot_damaged" not in reply.read()
 
 
 @one_runtime
@@ -289,7 +357,8 @@ def test_builds_count_against_the_projects_quotas(daemon, new_project):
     assert build(api, ROOT + "RUN true").error["code"] == "quota_exceeded"
     occupant.delete()
     assert build(api, ROOT + "RUN true").image
-    assert "own images" in build(api, ROOT + "RUN true", name="second").error["message"]
+    second = build(api, ROOT + "RUN true", name="second")
+    assert second.status == 429 and "own images" in second.error["message"]
     usage = api.get("/v1/project")["usage"]
     assert (usage["builds"], usage["buildBytes"], usage["images"]) == (0, 0, 1)
 

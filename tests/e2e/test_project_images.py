@@ -79,6 +79,16 @@ def test_pruning_frees_the_cache_and_spares_the_images(daemon, new_project):
     assert_nothing_is_kept(daemon, api)
 
 
+@pytest.mark.local_backends
+def test_an_entry_that_is_replaced_expires_in_a_day(daemon, new_project):
+    api = new_project()
+    for _ in range(2):
+        build(api, "FROM default\nRUN true\nRUN date", noCache=True)
+    lifetimes = sql(daemon, "SELECT lifetime / 86400000 FROM snapshots WHERE project_id = ?"
+                            " ORDER BY created_at", api.project_id)
+    assert lifetimes[0] == (1,) and lifetimes[2:] == [(14,), (14,)]
+
+
 def test_a_name_hides_the_operators_for_its_project_alone_and_no_other_can_detect_it(new_project):
     owner, other = new_project(), new_project()
 

@@ -104,7 +104,7 @@ def test_a_base_is_fetched_and_stored_once_for_all_that_is_built_on_it(api, regi
 
     registry.publish("base", [SMALL_LAYER])
     assert "/large" in files_of(api, build(api, "FROM one.test/base").image)
-    assert "/large" not in files_of(api, build(api, "FROM one.test/base", pull=True).image)
+    assert "/large" not in files_of(api, build(api, "FROM one.test/base:latest", pull=True).image)
     assert pull(api, f"one.test/base@{manifest['digest']}").image
 
 
@@ -227,6 +227,8 @@ def test_an_add_is_fetched_for_each_build_unless_its_checksum_is_cached(api, reg
     for content in (b"one", b"two"):
         registry.answers["two.test", "/a%20b"] = 200, {}, content
         assert files_of(api, build(api, dockerfile.format("")).image)["/got"][-1] == content
+    named = build(api, "FROM default\nADD https://two.test/a%20b /named/").image
+    assert "/a b" in files_of(api, named, "/named")
     registry.requests.clear()
     assert build(api, dockerfile.format(f"--checksum={digest(b'one')}")).cached == [2]
     assert registry.requests == []
