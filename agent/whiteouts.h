@@ -3,7 +3,8 @@
 
 #include "base/err.h"
 
-/* The paths that one layer has written, which its own whiteouts leave alone. Zeroed, it is empty.
+/*
+ * The paths that one layer has written, which its own whiteouts leave alone. Zeroed, it is empty.
  */
 struct layer_names {
     void *tree;

@@ -38,7 +38,8 @@ int events_pass_on(struct build_events *events, struct hearsay *lines, struct er
 /* `failure` is NULL after a success. */
 void events_end(struct build_events *events, const struct err *failure);
 
-/* Returns 1 with more lines, 0 or the build's failure after the last, or -EAGAIN at the deadline.
+/*
+ * Returns 1 with more lines, 0 or the build's failure after the last, or -EAGAIN at the deadline.
  */
 int events_read(struct build_events *events, struct hearsay *out, int64_t deadline, struct err *e);
 void events_cancel(struct build_events *events);

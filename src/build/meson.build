@@ -1,6 +1,7 @@
 # These decide an image's settings and the cache's keys, so they are compiled without hearsay.
 build_state_sources = files(
   'build.c',
+  'cache_mounts.c',
   'context.c',
   'copy.c',
   'disks.c',

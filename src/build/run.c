@@ -5,7 +5,7 @@
 
 #include "base/fields.h"
 #include "base/text.h"
-#include "build/run_mounts.h"
+#include "build/cache_mounts.h"
 #include "build/tasks.h"
 #include "runtime/boot_config.h"
 
@@ -69,7 +69,7 @@ static json_t *read_command(struct run *run, const struct stage *stage,
 
 static int add_drives(struct build *build, struct step *step, struct err *e)
 {
-    return run_mounts_choose_drives(&((struct run *)step->state)->mounts, build, &step->drives, e);
+    return cache_mounts_choose(&((struct run *)step->state)->mounts, build, &step->drives, e);
 }
 
 static int add_proxies(const struct build *build, const struct run *run, json_t *env, struct err *e)

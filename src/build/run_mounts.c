@@ -6,11 +6,6 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "build/tasks.h"
-#include "catalog/drives.h"
-#include "runtime/boot_config.h"
-#include "sandbox/mounts.h"
-
-#define CACHE_DRIVE_PREFIX "build-cache-"
 
 static const struct {
     const char *name, *options; /* each option is between spaces */
@@ -35,16 +30,10 @@ static const char *usual_name(const char *option)
     return option;
 }
 
-static const char *option_or(const struct run_mount *mount, const char *name, const char *otherwise)
-{
-    const char *value = json_text(mount->options, name);
-    return value ? value : otherwise;
-}
-
 static int check_options(struct run_mount *mount, struct err *e)
 {
     char spaced[32];
-    const char *name, *type = option_or(mount, "type", "bind");
+    const char *name, *type = mount_option(mount, "type", "bind");
     json_t *value;
     for (mount->type = 0; !text_equal(type, types[mount->type].name); mount->type++) {
         if (mount->type == COUNT_OF(types) - 1)
@@ -54,7 +43,7 @@ static int check_options(struct run_mount *mount, struct err *e)
         if (!TEXT_FORMAT(spaced, " %s ", name) || !strstr(types[mount->type].options, spaced))
             return err_bad_request(e, "%.40s is not supported in --mount=type=%s", name, type);
     }
-    return mode_check(option_or(mount, "mode", ""), e);
+    return mode_check(mount_option(mount, "mode", ""), e);
 }
 
 static int read_options(struct run_mount *mount, struct stage *stage, const char *flag,
@@ -78,7 +67,7 @@ static int read_options(struct run_mount *mount, struct stage *stage, const char
 static const char *secret_id(const struct run_mount *mount)
 {
     const char *slash = strrchr(mount->target, '/');
-    return option_or(mount, "id", option_or(mount, "source", slash ? slash + 1 : ""));
+    return mount_option(mount, "id", mount_option(mount, "source", slash ? slash + 1 : ""));
 }
 
 static int read_target(struct run_mount *mount, const struct stage *stage, struct err *e)
@@ -107,13 +96,13 @@ static int read_mount(struct run_mount *mount, struct stage *stage, const char *
         return err_code(e);
     if (mount->type == MOUNT_BIND &&
         (sources_choose_disk(sources, stage, json_text(mount->options, "from"), e) < 0 ||
-         sources_add_pattern(sources, stage, option_or(mount, "source", "/"), e) < 0 ||
+         sources_add_pattern(sources, stage, mount_option(mount, "source", "/"), e) < 0 ||
          sources_describe(sources, &content, e) < 0))
         return err_code(e);
     /* A step that ran without a secret must not stand for one that has it. */
     if (mount->type == MOUNT_SECRET)
         content = json_boolean(json_text(stage->build->request.secrets, secret_id(mount)));
-    if (json_is_false(content) && !text_equal(option_or(mount, "required", "false"), "false"))
+    if (json_is_false(content) && !text_equal(mount_option(mount, "required", "false"), "false"))
         return err_bad_request(e, "it needs the secret \"%.100s\"", secret_id(mount));
     return json_array_append_new(described, json_pack("[O o?]", mount->options, content)) < 0
                ? err_no_memory(e)
@@ -142,90 +131,6 @@ void run_mounts_free(struct run_mounts *mounts)
         sources_free(&mounts->all[i].sources);
     }
     free(mounts->all);
-}
-
-/* Each owner has a cache of its own, since one could not replace another's files. */
-static int find_drive(const struct run_mount *mount, struct build *build, struct drive_row *out,
-                      struct err *e)
-{
-    char name[DRIVE_NAME_SIZE], digits[HEX_SIZE(8)];
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    AUTO_BUF struct buf identity = {0};
-    buf_format(&identity, "%s:%s", option_or(mount, "uid", "0"),
-               option_or(mount, "id", mount->target));
-    if (identity.failed || !SHA256((const uint8_t *)identity.bytes, identity.length, digest))
-        return err_no_memory(e);
-    TEXT_FORMAT(name, CACHE_DRIVE_PREFIX "%s", hex_encode(digits, digest, 8));
-    return drive_get_or_create(build->service, build->project.id,
-                               &(struct drive_spec){.name = name}, out, e);
-}
-
-/* Returns 1 if the step should mount the drive, or wait until it can. */
-static int is_worth_mounting(const struct run_mount *mount, struct build *build,
-                             const struct drive_row *drive, struct err *e)
-{
-    struct disk_row holder = {0};
-    if (drive->guest_written && !runtime_traits(build->service->runtime)->guest_writes_disks)
-        return 0;
-    if (text_equal(json_text(mount->options, "sharing"), "locked"))
-        return 1;
-    int is_held = drive_find_holder(build->service->db, drive->id, &holder, e);
-    return is_held < 0 ? is_held : !is_held;
-}
-
-static bool lies_within_another(const struct run_mounts *mounts, const struct run_mount *inner)
-{
-    for (const struct run_mount *outer = mounts->all; outer < mounts->all + mounts->count;
-         outer++) {
-        const char *rest = *outer->target ? text_after(inner->target, outer->target) : NULL;
-        if (rest && *rest == '/')
-            return true;
-    }
-    return false;
-}
-
-/* A drive is mounted at boot, so one that another mount would hide goes elsewhere, behind a link.
- */
-static void add_drive(const struct run_mounts *mounts, struct run_mount *mount, const char *name,
-                      struct mount_list *list)
-{
-    struct err unfit;
-    size_t at = 0;
-    while (at < list->count && !text_equal(list->at[at].drive, name))
-        at++;
-    if (at == COUNT_OF(list->at))
-        return;
-    if (at == list->count && (lies_within_another(mounts, mount) ||
-                              mounts_add(list, mount->target, name, false, &unfit) < 0)) {
-        struct drive_mount *added = &list->at[list->count++];
-        *added = (struct drive_mount){0};
-        TEXT_FORMAT(added->path, BOOT_OWN_DIR "/cache-%zu", at);
-        TEXT_COPY(added->drive, name);
-    }
-    for (size_t i = 0; i < list->count; i++) {
-        if (text_equal(list->at[i].drive, name))
-            TEXT_COPY(mount->mounted_at, list->at[i].path);
-    }
-}
-
-int run_mounts_choose_drives(struct run_mounts *mounts, struct build *build, struct mount_list *out,
-                             struct err *e)
-{
-    out->count = 0;
-    for (struct run_mount *mount = mounts->all; mount < mounts->all + mounts->count; mount++) {
-        struct drive_row drive = {0};
-        *mount->mounted_at = '\0';
-        if (mount->type != MOUNT_CACHE)
-            continue;
-        int is_wanted = find_drive(mount, build, &drive, e) < 0
-                            ? err_code(e)
-                            : is_worth_mounting(mount, build, &drive, e);
-        if (is_wanted < 0)
-            return is_wanted;
-        if (is_wanted)
-            add_drive(mounts, mount, drive.name, out);
-    }
-    return 0;
 }
 
 int run_place_file(struct build *build, struct guest *guest, const char *target, const char *owner,
@@ -257,7 +162,7 @@ static int place_secret(const struct run_mount *mount, const char *owner, struct
                                secret_id(mount));
     if (!*mount->target)
         return 0;
-    return run_place_file(build, guest, mount->target, owner, option_or(mount, "mode", "0400"),
+    return run_place_file(build, guest, mount->target, owner, mount_option(mount, "mode", "0400"),
                           &value, e);
 }
 
@@ -274,7 +179,7 @@ static int place_cache(const struct run_mount *mount, const char *owner, struct 
     if (*real && !text_equal(real, target) &&
         task_run(build, guest, "cover-link", json_pack("[ss]", target, real), e) < 0)
         return err_code(e);
-    json_t *args = json_pack("[sss]", target, owner, option_or(mount, "mode", "0755"));
+    json_t *args = json_pack("[sss]", target, owner, mount_option(mount, "mode", "0755"));
     return task_run(build, guest, "own-directory", args, e);
 }
 
@@ -282,7 +187,8 @@ static int place_mount(const struct run_mount *mount, struct build *build, struc
                        json_t *env, struct err *e)
 {
     char owner[128];
-    TEXT_FORMAT(owner, "%.60s:%.60s", option_or(mount, "uid", "0"), option_or(mount, "gid", "0"));
+    TEXT_FORMAT(owner, "%.60s:%.60s", mount_option(mount, "uid", "0"),
+                mount_option(mount, "gid", "0"));
     switch (mount->type) {
     case MOUNT_SECRET:
         return place_secret(mount, owner, build, guest, env, e);

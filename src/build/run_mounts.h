@@ -19,6 +19,13 @@ struct run_mount {
     char mounted_at[MOUNT_PATH_SIZE]; /* a cache's drive; empty if the step does without */
 };
 
+static inline const char *mount_option(const struct run_mount *mount, const char *name,
+                                       const char *otherwise)
+{
+    const char *value = json_text(mount->options, name);
+    return value ? value : otherwise;
+}
+
 struct run_mounts {
     struct run_mount *all;
     size_t count;
@@ -29,10 +36,7 @@ int run_mounts_read(struct run_mounts *mounts, struct stage *stage,
                     const struct instruction *instruction, json_t *described, struct err *e);
 void run_mounts_free(struct run_mounts *mounts);
 
-/* Finds or makes the caches' drives. One that is busy is left out, unless its sharing is locked. */
-int run_mounts_choose_drives(struct run_mounts *mounts, struct build *build, struct mount_list *out,
-                             struct err *e);
-/* Sets the rest up in the guest, and adds to `env` the secrets that are variables. */
+/* Sets them up in the guest, and adds to `env` the secrets that are variables. */
 int run_mounts_place(const struct run_mounts *mounts, struct build *build, struct guest *guest,
                      json_t *env, struct err *e);
 

@@ -9,7 +9,8 @@
 #include "build/fetching.h"
 #include "build/tasks.h"
 
-/* An archive shows its first entry within this many bytes, since bzip2's blocks hold up to 900 kB.
+/*
+ * An archive shows its first entry within this many bytes, since bzip2's blocks hold up to 900 kB.
  */
 #define ARCHIVE_SAMPLE (2 * MIB)
 

@@ -70,7 +70,8 @@ int step_open_sandbox(struct build *build, const struct step *step, const struct
     return exclusive_open(build->service, build->project.id, &spec, out, e);
 }
 
-/* Another sandbox may take a drive at any time, so the step chooses its drives again at each try.
+/*
+ * Another sandbox may take a drive at any time, so the step chooses its drives again at each try.
  */
 static int prepare_and_open(struct build *build, struct step *step, const struct build_disk *disk,
                             struct exclusive_sandbox *out, struct err *e)

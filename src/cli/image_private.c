@@ -21,7 +21,8 @@ bool image_call_is_private(const struct call *call)
            client_call(client, "GET", "/operator/images", NULL, NULL, &no_socket) < 0;
 }
 
-/* The daemon takes no filesystem from a tenant, so an import is a build that unpacks one archive.
+/*
+ * The daemon takes no filesystem from a tenant, so an import is a build that unpacks one archive.
  */
 int private_image_import(const struct call *call, struct client *client, struct built_image *image,
                          struct err *e)

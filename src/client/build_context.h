@@ -17,7 +17,8 @@ struct build_body {
 };
 
 int build_body_begin(struct build_body *body, json_t *options, struct err *e);
-/* Lists a directory, without following the links in it. Special files are left out with a notice.
+/*
+ * Lists a directory, without following the links in it. Special files are left out with a notice.
  */
 int build_body_add_directory(struct build_body *body, const char *path,
                              const struct ignore_rules *ignored, struct err *e);

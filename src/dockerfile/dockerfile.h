@@ -30,7 +30,8 @@ struct instruction {
     const char *rest; /* the part of `text` after the keyword and the flags */
     json_t *flags;    /* a list of [name, value], without the dashes; the value may be "" */
     json_t *list;     /* the strings of the JSON form, or NULL */
-    /* A list of {"name", "body", "expands", "source"}; the last is its lines as they were written.
+    /*
+     * A list of {"name", "body", "expands", "source"}; the last is its lines as they were written.
      */
     json_t *documents;
 };

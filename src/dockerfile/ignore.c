@@ -62,8 +62,10 @@ static bool first_parts_match(const char *pattern, const char *path)
            fnmatch(wanted, name, 0) == 0;
 }
 
-/* Whether the pattern matches the path's first parts. After a mismatch the last "**" takes one
- * more. */
+/*
+ * Whether the pattern matches the path's first parts. After a mismatch the last "**" takes one
+ * more.
+ */
 static bool matches_start(const char *pattern, const char *path)
 {
     const char *after_stars = NULL, *tried = NULL;

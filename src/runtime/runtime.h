@@ -88,7 +88,8 @@ struct machine_spec {
      * the others are drives.
      */
     bool reader;
-    /* A build step has /run on its disk, and its edits to /etc/hosts and resolv.conf do not last.
+    /*
+     * A build step has /run on its disk, and its edits to /etc/hosts and resolv.conf do not last.
      */
     bool build_step;
     struct boot_drive drives[BOOT_MAX_DRIVES];

@@ -273,9 +273,11 @@ RUN echo $(( (1+(1)) << 3 ))
 
 
 @one_runtime
-def test_a_key_tells_a_source_from_a_file_within_one_and_one_policy_from_another(cli, api, tmp_path):
+def test_a_key_tells_a_source_from_a_file_within_one_and_one_policy_from_another(
+        cli, api, tmp_path):
     def add(sources, archive_at):
-        folder = write_context(tmp_path / str(len(sources)), {"conf/a": "", archive_at: tar(file("in"))})
+        folder = write_context(tmp_path / str(len(sources)),
+                               {"conf/a": "", archive_at: tar(file("in"))})
         image = cli.json("image", "build", "added", folder, "-f", "-", *SMALL_FLAGS,
                          input=f"FROM default\nADD {sources} /d/")
         return set(files_of(api, image, "/d")) - {"/", "/a"}

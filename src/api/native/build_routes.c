@@ -26,7 +26,8 @@ static void close_build(void *state)
     build_close(state);
 }
 
-/* Takes `*build` once it has started. The entry comes before any guest can prevent it by failing.
+/*
+ * Takes `*build` once it has started. The entry comes before any guest can prevent it by failing.
  */
 static int start_and_follow(struct request *request, const char *verb, struct build **build,
                             struct err *e)
