@@ -22,6 +22,17 @@ ROOT = "FROM default\nUSER root\n"
 SMALL_FLAGS = ["--vcpus", "1", "--memory", "256M"]
 
 
+@pytest.fixture
+def api(api, daemon):
+    """A name that stayed in the shared project could hide an image of another test's.
+
+    pytest does not look for parameters behind an overridden fixture, so `daemon` is asked for here.
+    """
+    yield api
+    for image in api.all_pages("/v1/images", "images"):
+        api.delete("/v1/image", name=image["name"])
+
+
 def content_of(api, image, path):
     folder, _, name = path.rpartition("/")
     return files_of(api, image, folder or "/")[f"/{name}"][-1].decode()

@@ -36,8 +36,9 @@ def test_any_snapshot_can_be_named_with_settings_and_tags(daemon, new_project):
         "--ready", "")
     assert api.create(image="team/tool").sh("cat mark; echo $A; ls /tmp") == "one1\nup\n"
     assert api.create(image="team/tool:root").sh("id -un; echo $A; ls /tmp") == "root\n1\n"
-    assert [(one["name"], one["owner"]) for one in cli.json("image", "ls", "--private")][:3] == [
-        ("team/tool", "project"), ("team/tool:root", "project"), ("default", "operator")]
+    listed = [(one["name"], one["owner"]) for one in cli.json("image", "ls", "--private")]
+    assert listed[:2] == [("team/tool", "project"), ("team/tool:root", "project")]
+    assert ("default", "operator") in listed[2:]
     assert tag(api, "bad name", image="team/tool").status == 400
     without = tag(api, "x", image="team/tool", config={"workdir": None}).json()["image"]
     assert without["config"].keys() == image["config"].keys() - {"workdir"}
