@@ -11,6 +11,7 @@
 #include "agent/modprobe.h"
 #include "agent/size_view.h"
 #include "agent/tree.h"
+#include "agent/trim.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/scope.h"
@@ -62,7 +63,9 @@ static int apply_config(struct boot_config *boot, const int *mounts, struct err 
         return err_code(e);
     if (boot->reader)
         return 0;
-    return enter_disk(boot, !mounts, e) < 0 ? err_code(e) : boot_mount_drives(boot, mounts, e);
+    if (enter_disk(boot, !mounts, e) < 0 || boot_mount_drives(boot, mounts, e) < 0)
+        return err_code(e);
+    return mounts ? 0 : trim_set_up(boot, e);
 }
 
 /*

@@ -13,6 +13,7 @@
 #include "agent/processes.h"
 #include "agent/spawn.h"
 #include "agent/tree.h"
+#include "agent/trim.h"
 #include "agent/unpack.h"
 #include "agent/user.h"
 #include "base/clock.h"
@@ -151,6 +152,7 @@ static int flush(const struct task *task, struct err *e)
 {
     spawn_report_start();
     sync();
+    trim_disks();
     return 0;
 }
 

@@ -34,6 +34,7 @@ agent_sources = files(
   'task.c',
   'telemetry.c',
   'tree.c',
+  'trim.c',
   'unpack.c',
   'user.c',
   'whiteouts.c',

@@ -85,6 +85,14 @@ def test_every_end_of_a_sandbox_that_is_not_persistent_saves_its_drive(api, end)
     assert read_file(api, name) == "kept"
 
 
+def test_deleted_files_leave_a_drive_at_a_stop(api):
+    name = new_drive(api)
+    run_on(api, writing(name), "cd /data; head -c 262144 /dev/urandom | tee $(seq 200) > /dev/null")
+    full = get_drive(api, name)["sizeBytes"]
+    run_on(api, writing(name), "rm /data/*[02468]")
+    assert get_drive(api, name)["sizeBytes"] < full - 15 * MIB
+
+
 @any_runtime
 def test_a_reader_keeps_the_state_that_it_mounted(daemon, api):
     name = filled_drive(api, "first")

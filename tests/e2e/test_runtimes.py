@@ -156,6 +156,15 @@ def test_deleted_files_leave_the_snapshot(sandbox):
     assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - 20 * 2**20
 
 
+def test_many_scattered_deletions_leave_the_snapshot(sandbox):
+    """ext4 discards them one by one in the background, which takes longer than a snapshot."""
+    sandbox.sh("head -c 262144 /dev/urandom > piece; mkdir mixed; cd mixed; "
+               "tee $(seq 400) < ../piece > /dev/null")
+    full = sandbox.snapshot(keep_running=True)
+    sandbox.sh("rm mixed/*[02468]")
+    assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - 35 * 2**20
+
+
 def expect_recovery(api, sandbox):
     assert sandbox.status() == "running"
     snapshot = sandbox.snapshot(keep_running=True)
