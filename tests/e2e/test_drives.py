@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import SMALL, ApiError, Daemon, available_runtimes, in_background, wait_until
+from harness.deletions import DELETE_HALF, FREED_AT_LEAST, WRITE_MANY
 from harness.drives import (
     SIZE, filled_drive, get_drive, new_drive, read_file, reading, run_on, writing,
 )
@@ -87,10 +88,10 @@ def test_every_end_of_a_sandbox_that_is_not_persistent_saves_its_drive(api, end)
 
 def test_deleted_files_leave_a_drive_at_a_stop(api):
     name = new_drive(api)
-    run_on(api, writing(name), "cd /data; head -c 262144 /dev/urandom | tee $(seq 200) > /dev/null")
+    run_on(api, writing(name), f"cd /data; {WRITE_MANY}")
     full = get_drive(api, name)["sizeBytes"]
-    run_on(api, writing(name), "rm /data/*[02468]")
-    assert get_drive(api, name)["sizeBytes"] < full - 15 * MIB
+    run_on(api, writing(name), f"cd /data; {DELETE_HALF}")
+    assert get_drive(api, name)["sizeBytes"] < full - FREED_AT_LEAST
 
 
 @any_runtime

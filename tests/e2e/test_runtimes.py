@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, tar_gz, wait_until
 from harness.api import SMALL
+from harness.deletions import DELETE_HALF, FREED_AT_LEAST, WRITE_MANY
 from harness.machines import guest_process, is_running
 from harness.restores import check_snapshots_end_streams, check_time_after_a_restore
 
@@ -157,12 +158,10 @@ def test_deleted_files_leave_the_snapshot(sandbox):
 
 
 def test_many_scattered_deletions_leave_the_snapshot(sandbox):
-    """ext4 discards them one by one in the background, which takes longer than a snapshot."""
-    sandbox.sh("head -c 262144 /dev/urandom > piece; mkdir mixed; cd mixed; "
-               "tee $(seq 400) < ../piece > /dev/null")
+    sandbox.sh(WRITE_MANY)
     full = sandbox.snapshot(keep_running=True)
-    sandbox.sh("rm mixed/*[02468]")
-    assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - 35 * 2**20
+    sandbox.sh(DELETE_HALF)
+    assert sandbox.snapshot(keep_running=True)["sizeBytes"] < full["sizeBytes"] - FREED_AT_LEAST
 
 
 def expect_recovery(api, sandbox):
