@@ -1,20 +1,16 @@
 #include "agent/trim.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/statvfs.h>
 
 #include "base/file.h"
+#include "base/filesystem.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #define DISK_COUNT (1 + BOOT_MAX_DRIVES)
-#define TRIM_THRESHOLD ((int64_t)(4 * MIB))
-#define SMALLEST_TRIM (64 * KIB) /* a snapshot's block */
 
 struct writable_disk {
     char path[sizeof((struct boot_drive){0}.path)]; /* empty if there is none at this index */
@@ -24,14 +20,12 @@ struct writable_disk {
 /* Each flush runs in a child of its own, so this is in memory that they share. */
 static struct writable_disk *disks;
 
-static int64_t bytes_in_use(const char *path)
+static int open_root(const struct writable_disk *disk)
 {
-    struct statvfs space = {0};
-    statvfs(path, &space);
-    return (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+    return open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int64_t bytes_written_since_mount(unsigned index)
+static uint64_t bytes_written_since_mount(unsigned index)
 {
     struct err ignored;
     char path[64];
@@ -39,13 +33,14 @@ static int64_t bytes_written_since_mount(unsigned index)
     TEXT_FORMAT(path, "/sys/fs/ext4/vd%c/session_write_kbytes", 'a' + index);
     if (file_read(AT_FDCWD, path, 4 * KIB, &text, &ignored) < 0)
         return 0;
-    return strtoll(buf_text(&text), NULL, 10) * (int64_t)KIB;
+    return strtoull(buf_text(&text), NULL, 10) * KIB;
 }
 
 static void watch(unsigned index, const char *path)
 {
     TEXT_COPY(disks[index].path, path);
-    disks[index].waste_when_trimmed = -bytes_in_use(path);
+    AUTO_FD int root = open_root(&disks[index]);
+    disks[index].waste_when_trimmed = filesystem_waste(root, 0);
 }
 
 int trim_set_up(const struct boot_config *boot, struct err *e)
@@ -63,17 +58,12 @@ int trim_set_up(const struct boot_config *boot, struct err *e)
     return 0;
 }
 
-/* Bytes written less bytes in use grows with every deletion, of old data or new. */
 static void trim_if_wasteful(unsigned index)
 {
     struct writable_disk *disk = &disks[index];
-    int64_t waste = bytes_written_since_mount(index) - bytes_in_use(disk->path);
-    if (waste - disk->waste_when_trimmed < TRIM_THRESHOLD)
-        return;
-    /* If this fails the snapshot is larger than it need be, and no worse. */
-    struct fstrim_range everything = {.len = UINT64_MAX, .minlen = SMALLEST_TRIM};
-    AUTO_FD int root = open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root >= 0 && ioctl(root, FITRIM, &everything) == 0)
+    AUTO_FD int root = open_root(disk);
+    int64_t waste = filesystem_waste(root, bytes_written_since_mount(index));
+    if (filesystem_trim_is_due(waste, disk->waste_when_trimmed) && filesystem_trim(root))
         disk->waste_when_trimmed = waste;
 }
 

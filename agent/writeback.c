@@ -1,20 +1,20 @@
 #include "agent/writeback.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "agent/boot.h"
 #include "base/clock.h"
+#include "base/filesystem.h"
+#include "base/scope.h"
 
 enum { INTERVAL_MS = 2000, LOOK_EVERY_MS = 200, LARGE_GROWTH = 32 << 20 };
 
-/* ext4 counts what is still in the page cache too. */
 static int64_t used_bytes(void)
 {
-    struct statvfs space = {0};
-    statvfs("/", &space);
-    return (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    return filesystem_bytes_in_use(root);
 }
 
 static pid_t start_syncing(void)

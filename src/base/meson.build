@@ -9,6 +9,7 @@ base_sources = files(
   'exclusions.c',
   'fields.c',
   'file.c',
+  'filesystem.c',
   'hex.c',
   'histogram.c',
   'id.c',

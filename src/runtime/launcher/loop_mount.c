@@ -5,13 +5,13 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 /* These come after <sys/mount.h>, whose names they would otherwise define first. */
 #include <linux/fs.h>
 #include <linux/loop.h>
 
 #include "base/clock.h"
+#include "base/filesystem.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -22,8 +22,6 @@
 #define FILESYSTEM_BLOCK (4 * KIB)
 #define LOOP_ATTEMPTS 1000
 #define LOOP_LOCK_PAUSE_MS 10
-#define TRIM_THRESHOLD ((int64_t)(4 * MIB))
-#define SMALLEST_TRIM (64 * KIB) /* a snapshot's block */
 
 static const char *device_path(char out[static 32], uint32_t number)
 {
@@ -100,12 +98,9 @@ static uint64_t bytes_written(const struct loop_mount *m)
     return loop_figure(m->loop.number, "stat", SECTORS_WRITTEN) * SECTOR_SIZE;
 }
 
-/* Returns bytes written less bytes in use, which grows with every deletion, of old data or new. */
 static int64_t waste(const struct loop_mount *m)
 {
-    struct statvfs space = {0};
-    fstatvfs(m->root_fd, &space);
-    return (int64_t)bytes_written(m) - (int64_t)((space.f_blocks - space.f_bfree) * space.f_frsize);
+    return filesystem_waste(m->root_fd, bytes_written(m));
 }
 
 int loop_mount_open(struct loop_mount *m, int disk_fd, int user_namespace, enum loop_use use,
@@ -147,13 +142,11 @@ int loop_mount_freeze(struct loop_mount *m, struct err *e)
     if (freeze(m, e) < 0)
         return err_code(e);
     int64_t now = waste(m);
-    if (now - m->waste_when_trimmed < TRIM_THRESHOLD)
+    if (!filesystem_trim_is_due(now, m->waste_when_trimmed))
         return 0;
     if (loop_mount_thaw(m, e) < 0)
         return err_code(e);
-    /* If this fails the snapshot is larger than it need be, and no worse. */
-    struct fstrim_range everything = {.len = UINT64_MAX, .minlen = SMALLEST_TRIM};
-    if (ioctl(m->root_fd, FITRIM, &everything) == 0)
+    if (filesystem_trim(m->root_fd))
         m->waste_when_trimmed = now;
     return freeze(m, e);
 }
