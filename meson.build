@@ -1,8 +1,9 @@
-project('firsthand', 'c',
+project('firsthand', 'c', 'cpp',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
+  default_options: ['c_std=gnu11', 'cpp_std=c++17', 'warning_level=2', 'buildtype=debugoptimized',
+                    'b_pie=true'])
 
 cc = meson.get_compiler('c')
 
@@ -17,7 +18,7 @@ add_project_arguments(
 if get_option('b_sanitize') == 'none' and get_option('optimization') != '0'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: ['c', 'cpp'])
 
 includes = include_directories('src', '.')
 libexec = get_option('libexecdir') / 'firsthand'
@@ -26,9 +27,19 @@ libexec = get_option('libexecdir') / 'firsthand'
 libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('wslay')]
 foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 'zlib', 'sqlite3',
                 'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp',
-                'libmnl', 'expat', 'hiredis']
+                'libmnl', 'expat', 'hiredis', 'libssl', 're2']
   libraries += dependency(name, include_type: 'system')
 endforeach
+
+llhttp = dependency('libllhttp', include_type: 'system', required: false)
+if not llhttp.found()
+  # Debian 12 has llhttp only as the sources of node-llhttp, whose strict mode is a build option.
+  llhttp_flags = ['-isystem/usr/share/include/llhttp', '-DLLHTTP_STRICT_MODE=1']
+  llhttp = declare_dependency(
+    compile_args: llhttp_flags,
+    link_with: static_library('llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c',
+                              '/usr/share/llhttp/llhttp.c', c_args: [llhttp_flags, '-w']))
+endif
 
 foreach layer : ['base', 'http', 'store', 'snapshot', 'disk', 'records', 'image', 'dockerfile',
                  'net', 'runtime', 'guest', 'audit', 'service', 'project', 'catalog', 'cluster',
@@ -63,6 +74,9 @@ foreach name, sources : {'disk': disk_server_sources, 'launcher': launcher_sourc
                         install: true, install_dir: libexec)
 endforeach
 
+helpers += executable('firsthand-proxy', sandbox_proxy_sources, c_args: no_hearsay,
+                      dependencies: [core, llhttp], install: true, install_dir: libexec)
+
 helpers += executable('firsthand-audit', audit_main, audit_commands, audit_sources, command_sources,
                       dependencies: core, install: true, install_dir: libexec)
 
@@ -85,7 +99,8 @@ cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('tests/unit')
   support = static_library('unit_support', unit_support_sources, 'src/base/hex.c',
-                           'src/api/vercel/policy.c', 'src/daemon/listen.c',
+                           'src/api/vercel/policy.c', 'src/api/vercel/policy_rules.c',
+                           'src/daemon/listen.c',
                            dependencies: [core, cmocka], build_by_default: false)
   foreach name : unit_tests
     test(name, executable(name, 'tests/unit' / name + '.c', link_with: support,

@@ -14,6 +14,7 @@
 #include "agent/spawn.h"
 #include "agent/tree.h"
 #include "agent/trim.h"
+#include "agent/trust.h"
 #include "agent/unpack.h"
 #include "agent/user.h"
 #include "base/clock.h"
@@ -148,6 +149,11 @@ static int prepare(const struct task *task, struct err *e)
     return 0;
 }
 
+static int trust(const struct task *task, struct err *e)
+{
+    return trust_install(task->arguments[1], text_equal(task->arguments[2], "disk"), e);
+}
+
 static int flush(const struct task *task, struct err *e)
 {
     spawn_report_start();
@@ -187,6 +193,7 @@ static const struct builtin builtins[] = {
     {"disk-compare", 1, compare_disks},
     {"place", 2, place},
     {"prepare", 0, prepare},
+    {"trust", 2, trust},
     {"flush", 0, flush},
     {"terminate", 0, terminate},
     {"wind-down", 0, wind_down},

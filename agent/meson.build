@@ -35,6 +35,7 @@ agent_sources = files(
   'telemetry.c',
   'tree.c',
   'trim.c',
+  'trust.c',
   'unpack.c',
   'user.c',
   'whiteouts.c',

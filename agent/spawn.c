@@ -11,6 +11,7 @@
 #include "agent/bare_disk.h"
 #include "agent/files.h"
 #include "agent/processes.h"
+#include "agent/trust.h"
 #include "agent/user.h"
 #include "base/io.h"
 #include "base/scope.h"
@@ -130,6 +131,7 @@ static int take_on_identity(const struct task *task, struct err *e)
     clearenv();
     setenv("PATH", DEFAULT_PATH, true);
     set_account_variables(&user, task->cwd);
+    trust_set_variables();
     set_variables(task->session_env);
     if (task->flags & OPEN_AS_ROOT) {
         if (*user.name)

@@ -19,6 +19,7 @@
 #define ID_SESSION "sbx"
 #define ID_SNAPSHOT "snap"
 #define ID_DRIVE "drv"
+#define ID_SECRET "sec"
 #define ID_COMMAND "cmd"
 #define ID_READER "read"
 #define ID_NODE "node"

@@ -106,10 +106,9 @@ static int execute(struct build *build, struct step *step, struct guest *guest, 
 /* What a command made with the network open must not stand for a build that has closed it. */
 static json_t *describe_network(const struct build *build, bool uses_network)
 {
-    static const char *const keys[] = {"domains", "allowed", "denied"};
     const struct settings_patch *wanted = &build->request.sandbox;
     return uses_network && wanted->sets[SETTING_NETWORK]
-               ? network_policy_to_json(&wanted->values.network_policy, keys)
+               ? network_policy_to_json(&wanted->values.network_policy, policy_own_keys)
                : json_boolean(uses_network);
 }
 

@@ -87,6 +87,7 @@ static int read_request(const struct call *call, json_t **out, struct err *e)
     AUTO_JSON json_t *request = NULL, *settings = NULL, *copies = json_array();
     if (check_flags(call, e) < 0 || remote_command_read(call, &request, e) < 0 ||
         settings_read(call, NULL, &settings, e) < 0 ||
+        settings_read_secrets(call, false, settings, e) < 0 ||
         settings_read_text(call, "snapshot", request, "snapshotId", e) < 0)
         return err_code(e);
     /* A clean run's sandbox is never kept and never resumes, whatever the flags say. */

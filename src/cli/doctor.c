@@ -14,7 +14,7 @@
 static int check_programs(struct err *e)
 {
     static const char *const names[] = {"firsthand-launcher", "firsthand-disk", "firsthand-fetch",
-                                        "firsthand-agent"};
+                                        "firsthand-proxy", "firsthand-agent"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FD int program = process_open_sibling(names[i], e);
         if (program < 0)

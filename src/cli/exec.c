@@ -27,7 +27,7 @@ static int run_in_new_sandbox(const struct call *call, struct err *e)
     if (clean_run_is_asked_for(call))
         return clean_run(call, e);
     if (remote_command_read(call, &request, e) < 0 || settings_read(call, name, &settings, e) < 0 ||
-        client_open(call, &client, e) < 0)
+        settings_read_secrets(call, true, settings, e) < 0 || client_open(call, &client, e) < 0)
         return err_code(e);
     if (!name && json_object_set_new(settings, "persistent", json_false()) < 0)
         return err_no_memory(e);

@@ -57,7 +57,7 @@ static int create_sandbox(const struct call *call, struct err *e)
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *settings = NULL, *envelope = NULL;
     if (settings_read(call, call->operands[0], &settings, e) < 0 ||
-        client_open(call, &client, e) < 0 ||
+        settings_read_secrets(call, true, settings, e) < 0 || client_open(call, &client, e) < 0 ||
         tenant_create(call, client, settings, &envelope, e) < 0)
         return err_code(e);
     return print_new(call, envelope, e);
@@ -68,7 +68,8 @@ static int fork_sandbox(const struct call *call, struct err *e)
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *settings = NULL, *source = NULL, *envelope = NULL;
     if (settings_read(call, call->operands[1], &settings, e) < 0 ||
-        client_open(call, &client, e) < 0 || tenant_find(client, call->operands[0], &source, e) < 0)
+        settings_read_secrets(call, false, settings, e) < 0 || client_open(call, &client, e) < 0 ||
+        tenant_find(client, call->operands[0], &source, e) < 0)
         return err_code(e);
     if (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0)
         return err_no_memory(e);

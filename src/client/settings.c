@@ -11,6 +11,8 @@ const struct flag settings_flags[] = {
     {"memory", "SIZE", .help = "how much memory it gets, such as 512M or 4G"},
     {"timeout", "DURATION", .help = "stop it after this long, such as 30s or 2h"},
     {"network", "POLICY", .help = "allow-all, deny-all, or DOMAIN,CIDR,... to allow"},
+    {"strict-domains", .help = "let only TLS that names an allowed domain reach it"},
+    {"secret", "NAME", .help = "add this secret to its requests (repeatable)", .repeatable = true},
     {"port", "PORT", .help = "expose a port (repeatable)", .repeatable = true, .letter = 'p'},
     {"private-port", "PORT", .help = "expose a port behind a token (repeatable)",
      .repeatable = true},
@@ -166,17 +168,23 @@ static int read_start_and_stop(const struct call *call, json_t *body, struct err
     return call_has(call, "wake-on-visit") ? put(body, "wakeOnVisit", json_true(), e) : 0;
 }
 
-int settings_read_exclusions(const struct call *call, json_t *body, struct err *e)
+int settings_read_list(const struct call *call, const char *flag, json_t *body, const char *key,
+                       struct err *e)
 {
     const char *text;
-    for (size_t i = 0; (text = call_value_at(call, "exclude", i)); i++) {
-        json_t *pattern;
-        if (argument_to_json(text, "an --exclude", &pattern, e) < 0)
-            return err_code(e);
-        if (json_array_append_new(member(body, "exclude", json_array), pattern) < 0)
+    for (size_t i = 0; (text = call_value_at(call, flag, i)); i++) {
+        json_t *value = json_string(text);
+        if (!value)
+            return err_wrong_call(e, "a value of --%s is not valid UTF-8", flag);
+        if (json_array_append_new(member(body, key, json_array), value) < 0)
             return err_no_memory(e);
     }
     return 0;
+}
+
+int settings_read_exclusions(const struct call *call, json_t *body, struct err *e)
+{
+    return settings_read_list(call, "exclude", body, "exclude", e);
 }
 
 static int allow_each(json_t *policy, const char *list, struct err *e)
@@ -204,6 +212,23 @@ static int read_network(const struct call *call, json_t *body, struct err *e)
             return err_code(e);
     }
     return 0;
+}
+
+/* The flags make one policy, so without --network it would replace a fork's or a clean run's. */
+int settings_read_secrets(const struct call *call, bool network_is_open, json_t *body,
+                          struct err *e)
+{
+    if (!call_has(call, "secret") && !call_has(call, "strict-domains"))
+        return 0;
+    if (!call_has(call, "network") && call_has(call, "strict-domains"))
+        return err_wrong_call(e, "--strict-domains needs the domains of a --network");
+    if (!call_has(call, "network") && !network_is_open)
+        return err_wrong_call(e, "--secret is a part of the network policy, so give --network too");
+    json_t *policy = member(body, "networkPolicy", json_object);
+    if ((!call_has(call, "network") && put_text(policy, "mode", "allow-all", e) < 0) ||
+        (call_has(call, "strict-domains") && put(policy, "strictDomains", json_true(), e) < 0))
+        return err_code(e);
+    return settings_read_list(call, "secret", policy, "secrets", e);
 }
 
 static int read_mount(const char *text, json_t *mounts, struct err *e)

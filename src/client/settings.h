@@ -14,12 +14,20 @@ extern const struct flag settings_flags[];
 
 /* Builds the body of a create or a fork, also from --image and --snapshot. `name` may be NULL. */
 int settings_read(const struct call *call, const char *name, json_t **out, struct err *e);
+/*
+ * Adds --secret and --strict-domains to such a body. `network_is_open` says that a sandbox without
+ * --network would be allowed everything.
+ */
+int settings_read_secrets(const struct call *call, bool network_is_open, json_t *body,
+                          struct err *e);
 
 /* Each of these sets `key` in `body`, if the flag was given. */
 int settings_read_text(const struct call *call, const char *flag, json_t *body, const char *key,
                        struct err *e);
 int settings_read_duration(const struct call *call, const char *flag, json_t *body, const char *key,
                            struct err *e);
+int settings_read_list(const struct call *call, const char *flag, json_t *body, const char *key,
+                       struct err *e);
 /* Sets "env" from each --env KEY=VALUE. A bare KEY takes the value that it has in this process. */
 int settings_read_env(const struct call *call, json_t *body, struct err *e);
 /* The same for another flag and key. */

@@ -152,6 +152,7 @@ int listeners_plan(const struct call *call, const struct runtime_traits *runtime
                        "weaker isolation, say so with --runtime %s",
                        runtime->name);
     config->address = call_has(call, "advertise") ? call_value(call, "advertise") : listeners->url;
+    config->issuer = call_has(call, "issuer") ? call_value(call, "issuer") : config->address;
     return plan_preview(listeners, call, config, e);
 }
 

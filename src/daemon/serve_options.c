@@ -53,6 +53,7 @@ const struct flag serve_settings[] = {
     VALUE("collect-every", "TIME", "free unused storage this often; 0 for never (1h)"),
     VALUE("cache-size", "SIZE", "local cache for an S3 store (10G)"),
     VALUE("advertise", "URL", "where other hosts reach this one (the listener)"),
+    VALUE("issuer", "URL", "where tenants' proxies fetch tokens' keys (--advertise)"),
     VALUE("lease", "TIME", "how long a host may be silent before it is lost (30s)"),
     {0},
 };

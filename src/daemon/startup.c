@@ -14,6 +14,7 @@
 #include "sandbox/live.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
+#include "sandbox/session_network.h"
 #include "sandbox/snapshot_reader.h"
 #include "sandbox/usage.h"
 #include "sandbox/watch.h"
@@ -86,7 +87,7 @@ int service_open(struct service *service, struct err *e)
         jobs_open, tenants_open, disk_servers_open, sandbox_locks_open, live_open,
         snapshot_readers_open, step_locks_open, gc_open, activity_open,
         join_cluster, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
-        collect_in_background,
+        session_network_start, collect_in_background,
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(steps); i++) {

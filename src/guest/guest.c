@@ -12,13 +12,14 @@
 DEFINE_DROP(struct guest *, guest_free)
 
 /* Returns whether the guest reported success in time. Its error text is discarded. */
-static bool run_as_root(struct guest *guest, const char *builtin, unsigned flags,
-                        int64_t timeout_ms)
+static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
+                        unsigned flags, int64_t timeout_ms)
 {
     struct err ignored;
     struct task_spec task = {.kind = OPEN_BUILTIN,
                              .flags = flags | OPEN_AS_ROOT | OPEN_PASS_OR_FAIL,
                              .program = builtin,
+                             .args = args,
                              .start_by = clock_steady_ms() + timeout_ms,
                              .for_lifecycle = true};
     return stream_run(guest, &task, &ignored) == 0;
@@ -52,21 +53,27 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
         return err_no_memory(e);
     if (channel_start(guest, e) < 0)
         return err_code(e);
-    if (!run_as_root(guest, "prepare", OPEN_MAKE_DIRECTORY, timeout_ms))
+    if (!run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
         return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                           "the sandbox did not come up: its agent failed, or did not answer");
     *out = TAKE(guest);
     return 0;
 }
 
+void guest_trust(struct guest *guest, const json_t *authority, bool on_disk)
+{
+    AUTO_JSON json_t *args = json_pack("[Os]", authority, on_disk ? "disk" : "memory");
+    run_as_root(guest, "trust", args, 0, guest->timeout_ms);
+}
+
 void guest_flush(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "flush", 0, timeout_ms);
+    run_as_root(guest, "flush", NULL, 0, timeout_ms);
 }
 
 void guest_wind_down(struct guest *guest, int64_t timeout_ms)
 {
-    run_as_root(guest, "wind-down", 0, timeout_ms);
+    run_as_root(guest, "wind-down", NULL, 0, timeout_ms);
 }
 
 /* The channel's thread wakes the waiters, since this function must not wait for the lock. */
@@ -100,7 +107,7 @@ void guest_terminate(struct guest *guest, int64_t grace_ms)
 {
     enum { LOOK_EVERY_MS = 10 };
     if (begin_grace(guest)) {
-        run_as_root(guest, "terminate", 0, grace_ms);
+        run_as_root(guest, "terminate", NULL, 0, grace_ms);
         guest->in_grace = false;
     }
     while (guest->in_grace)

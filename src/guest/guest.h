@@ -66,6 +66,12 @@ int guest_start_up(struct guest *guest, const struct startup_spec *spec, struct 
 /* Returns once something in the guest accepts a connection to the port, or at the deadline. */
 void guest_await_port(struct guest *guest, uint16_t port, int64_t deadline);
 
+/*
+ * Asks the guest to trust a certificate authority, given as PEM, and with `on_disk` to add it to
+ * its system's own list. It returns no outcome.
+ */
+void guest_trust(struct guest *guest, const json_t *authority, bool on_disk);
+
 /* Asks a guest with its own kernel to write everything out. It returns no outcome. */
 void guest_flush(struct guest *guest, int64_t timeout_ms);
 

@@ -31,7 +31,8 @@ uint64_t log_cost(uint64_t size)
 static int add_cost(void *total, int dir_fd, const char *name, struct err *e)
 {
     struct stat status;
-    if (id_is_valid(name, ID_COMMAND) && fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+    if ((id_is_valid(name, ID_COMMAND) || text_equal(name, NETWORK_LOG_NAME)) &&
+        fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         *(uint64_t *)total += log_cost((uint64_t)status.st_size);
     return 0;
 }
@@ -85,6 +86,16 @@ static int create_on_disk(int dir_fd, const char *id, const struct buf *bytes, s
     if (fd >= 0)
         unlinkat(dir_fd, id, 0);
     return result;
+}
+
+int log_dir_add_file(struct log_dir *dir, const char *name, const struct buf *bytes, struct err *e)
+{
+    if (!log_dir_pay(dir, log_cost(bytes->length), true))
+        return err_set(e, -EDQUOT, "the project's logs are at their quota");
+    AUTO_FD int fd = create_on_disk(dir->fd, name, bytes, e);
+    if (fd < 0)
+        log_dir_refund(dir, log_cost(bytes->length));
+    return fd < 0 ? fd : 0;
 }
 
 /* The file is opened anew, since a duplicated descriptor would share its lock. */

@@ -3,7 +3,8 @@
  *
  * It holds a file for each command, named by the command's id, and the file "index.1": the ids in
  * the order in which the commands started, each padded with NULs to 40 bytes. The index only makes
- * a list cheap. A directory without one is listed by opening every log.
+ * a list cheap. A directory without one is listed by opening every log. Once the session has
+ * ended, "network.1" is its network log.
  *
  * A file costs whole blocks, and a fixed amount for its inode and its name. While the disk is full,
  * new logs are kept in memory, so that a tenant can still run the command that makes room.
@@ -18,6 +19,7 @@
 
 #define LOG_BLOCK_SIZE (4 * KIB)
 #define LOG_INODE_COST KIB
+#define NETWORK_LOG_NAME "network.1"
 enum { MAX_LOGS_IN_MEMORY = 32, MAX_LOG_IN_MEMORY = 128 << 10 };
 
 struct log_dir {
@@ -47,6 +49,8 @@ void log_dir_refund(struct log_dir *dir, uint64_t cost);
 /* Makes a log that holds `start`. Returns a descriptor for writing, which has the writer's lock. */
 int log_dir_create(struct log_dir *dir, const char *id, const struct buf *start, bool *in_memory,
                    struct err *e);
+/* Writes a whole file, if the budget or the reserve has room for it. */
+int log_dir_add_file(struct log_dir *dir, const char *name, const struct buf *bytes, struct err *e);
 void log_dir_remove(struct log_dir *dir, const char *id);
 void log_dir_add_to_index(struct log_dir *dir, const char *id);
 /* Writes out what a full disk has kept in memory, as far as there is room by now. */

@@ -12,6 +12,7 @@ guest_sources = files(
   'hearsay.c',
   'hearsay_exits.c',
   'log_dir.c',
+  'network_log.c',
   'outbound.c',
   'output.c',
   'preview_head.c',

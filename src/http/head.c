@@ -28,27 +28,35 @@ bool http_head_may_end(const struct buf *bytes, size_t seen)
     return bytes->length >= HTTP_MAX_HEAD || measure(buf_text(bytes), bytes->length, seen) > 0;
 }
 
+bool http_is_token(const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        if (!isalnum((unsigned char)*at) && !strchr(TOKEN_MARKS, *at))
+            return false;
+    }
+    return *text != '\0';
+}
+
+bool http_has_control(const char *text)
+{
+    while (*text == '\t' || !iscntrl((unsigned char)*text))
+        text++;
+    return *text != '\0';
+}
+
 /* Returns the next line, or NULL if it holds a control character. */
 static char *take_line(char **rest)
 {
     char *line = strsep(rest, "\n"), *end = line + strlen(line);
     if (end > line && end[-1] == '\r')
-        *--end = '\0';
-    for (const char *at = line; at < end; at++) {
-        if (iscntrl((unsigned char)*at) && *at != '\t')
-            return NULL;
-    }
-    return line;
+        end[-1] = '\0';
+    return http_has_control(line) ? NULL : line;
 }
 
 static bool split_field(char *line, struct http_field *out)
 {
     out->name = strsep(&line, ":");
-    for (const char *at = out->name; *at; at++) {
-        if (!isalnum((unsigned char)*at) && !strchr(TOKEN_MARKS, *at))
-            return false;
-    }
-    if (!line || !*out->name)
+    if (!line || !http_is_token(out->name))
         return false;
     out->value = line + strspn(line, " \t");
     for (char *end = strchr(line, '\0'); end > out->value && isblank((unsigned char)end[-1]);)

@@ -38,6 +38,11 @@ bool http_head_may_end(const struct buf *bytes, size_t seen);
 ssize_t http_parse_request(const void *bytes, size_t length, struct http_head *out);
 ssize_t http_parse_response(const void *bytes, size_t length, struct http_head *out);
 
+/* Whether the text may be a field's name. */
+bool http_is_token(const char *text);
+/* Whether the text has a control character that no line of a head may hold. */
+bool http_has_control(const char *text);
+
 /* Returns how many fields have this name, and sets `value` to that of the last. */
 size_t http_head_find(const struct http_head *head, const char *name, const char **value);
 /*

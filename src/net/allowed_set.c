@@ -32,7 +32,16 @@ static int enforce(const struct allowed_set *allowed, const struct rules *rules,
         if (!is_denied(allowed, rules, one->address) && rules_allow_name(rules, one->name))
             addresses[count++] = one->address;
     }
-    return firewall_update(allowed->firewall, &ranges, addresses, count, e);
+    struct diversion diversion = {.is_on = rules->has_proxy, .is_strict = rules->is_strict};
+    if (rules->has_proxy) {
+        range_set_add(&diversion.reachable, cidr_range(0, 0));
+        range_set_remove_all(&diversion.reachable, &rules->denied);
+        range_set_remove_all(&diversion.reachable, &allowed->closed);
+    }
+    int result = firewall_replace(allowed->firewall, &ranges, addresses, count,
+                                  allowed->can_divert ? &diversion : NULL, e);
+    range_set_free(&diversion.reachable);
+    return result;
 }
 
 int allowed_set_follow_host(struct allowed_set *allowed, const struct network_config *config,
@@ -47,15 +56,13 @@ int allowed_set_follow_host(struct allowed_set *allowed, const struct network_co
     return enforce(allowed, &allowed->rules, e);
 }
 
-int allowed_set_apply_rules(struct allowed_set *allowed, const void *packed, size_t length,
-                            struct err *e)
+int allowed_set_apply_rules(struct allowed_set *allowed, struct rules *rules, struct err *e)
 {
-    AUTO(rules_free) struct rules rules = {0};
-    if (rules_unpack(packed, length, &rules, e) < 0 || enforce(allowed, &rules, e) < 0)
+    if (enforce(allowed, rules, e) < 0)
         return err_code(e);
     struct rules earlier = allowed->rules;
-    allowed->rules = rules;
-    rules = earlier;
+    allowed->rules = *rules;
+    *rules = earlier;
     return 0;
 }
 
@@ -91,6 +98,17 @@ static int remember(struct allowed_set *allowed, const char *name, uint32_t addr
     return 0;
 }
 
+/* The proxy may also ask for the host of a forwardURL, so its lookups open nothing to the guest. */
+static void answer_proxy(const struct allowed_set *allowed, const struct lookup *lookup,
+                         struct lookup_reply *out)
+{
+    out->allowed = allowed->rules.has_proxy;
+    for (size_t i = 0; out->allowed && i < lookup->count; i++) {
+        if (!is_denied(allowed, &allowed->rules, lookup->addresses[i]))
+            out->addresses[out->count++] = lookup->addresses[i];
+    }
+}
+
 int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *lookup,
                               struct lookup_reply *out, struct err *e)
 {
@@ -99,7 +117,9 @@ int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *
     if (!memchr(lookup->name, '\0', sizeof lookup->name) || !domain_is_valid(lookup->name) ||
         lookup->count > LOOKUP_MAX_ADDRESSES)
         return err_set(e, -EBADMSG, "the resolver sent a malformed lookup");
-    if (!rules_allow_name(&allowed->rules, lookup->name))
+    if (lookup->for_proxy)
+        answer_proxy(allowed, lookup, out);
+    if (lookup->for_proxy || !rules_allow_name(&allowed->rules, lookup->name))
         return 0;
     if (allowed->resolved_count + lookup->count > ALLOWED_SET_MAX_RESOLVED) {
         forget(allowed, 0, ALLOWED_SET_MAX_RESOLVED / 2);
@@ -113,8 +133,7 @@ int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *
             return err_code(e);
         reply.addresses[reply.count++] = lookup->addresses[i];
     }
-    if (reply.count > 0 &&
-        firewall_update(allowed->firewall, NULL, reply.addresses, reply.count, e) < 0)
+    if (reply.count > 0 && firewall_add(allowed->firewall, reply.addresses, reply.count, e) < 0)
         return err_code(e);
     *out = reply;
     return 0;

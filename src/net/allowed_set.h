@@ -18,6 +18,7 @@
 /* Zero-initialise it and set `firewall`; then call allowed_set_follow_host before anything else. */
 struct allowed_set {
     int firewall;
+    bool can_divert; /* the firewall has the rules for a proxy */
     struct rules rules;
     struct range_set closed;
     struct resolved *resolved;
@@ -27,9 +28,8 @@ struct allowed_set {
 /* After a failure, the firewall may admit an address that the host has just been given. */
 int allowed_set_follow_host(struct allowed_set *allowed, const struct network_config *config,
                             struct err *e);
-/* A failure changes nothing. */
-int allowed_set_apply_rules(struct allowed_set *allowed, const void *packed, size_t length,
-                            struct err *e);
+/* Exchanges `rules` for those that were in force. A failure changes nothing. */
+int allowed_set_apply_rules(struct allowed_set *allowed, struct rules *rules, struct err *e);
 /* `lookup` is checked here. Even after a failure, `out` lists only what the firewall allows. */
 int allowed_set_handle_lookup(struct allowed_set *allowed, const struct lookup *lookup,
                               struct lookup_reply *out, struct err *e);

@@ -1,6 +1,7 @@
 #include "net/dns.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #include "base/reader.h"
 #include "base/text.h"
@@ -62,6 +63,20 @@ int dns_read_query(const void *bytes, size_t length, struct dns_query *out)
     if (class != ns_c_in)
         return ns_r_notimpl;
     return valid ? ns_r_noerror : ns_r_nxdomain;
+}
+
+void dns_write_query(struct buf *out, const char *name)
+{
+    const uint16_t header[] = {0, FLAG_RECURSION_DESIRED, 1, 0, 0, 0};
+    for (size_t i = 0; i < COUNT_OF(header); i++)
+        buf_add_be16(out, header[i]);
+    for (size_t length; (length = strcspn(name, ".")) > 0; name += length + (name[length] == '.')) {
+        buf_add_u8(out, (uint8_t)length);
+        buf_add(out, name, length);
+    }
+    buf_add_u8(out, 0);
+    buf_add_be16(out, ns_t_a);
+    buf_add_be16(out, ns_c_in);
 }
 
 /* A pointer ends a name, and is never followed. */

@@ -19,6 +19,9 @@ struct dns_query {
  */
 int dns_read_query(const void *bytes, size_t length, struct dns_query *out);
 
+/* Appends a query for the addresses of a valid name in lower case. */
+void dns_write_query(struct buf *out, const char *name);
+
 struct dns_answer {
     ns_rcode code;
     const uint8_t *records; /* the answer section, inside the bytes that were read */

@@ -6,13 +6,13 @@
 
 #define LABEL_MAX 63
 
-bool domain_is_valid(const char *name)
+static bool has_valid_labels(const char *name, bool may_have_wildcards)
 {
-    if (strlen(name) >= DOMAIN_SIZE)
-        return false;
     for (;; name++) {
         size_t length =
-            strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
+            may_have_wildcards && *name == '*'
+                ? 1
+                : strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
         if (length == 0 || length > LABEL_MAX)
             return false;
         name += length;
@@ -21,17 +21,54 @@ bool domain_is_valid(const char *name)
     }
 }
 
+bool domain_is_valid(const char *name)
+{
+    return strlen(name) < DOMAIN_SIZE && has_valid_labels(name, false);
+}
+
 bool domain_pattern_is_valid(const char *pattern)
 {
     const char *parent = text_after(pattern, "*.");
-    return text_equal(pattern, "*") || domain_is_valid(parent ? parent : pattern);
+    return strlen(parent ? parent : pattern) < DOMAIN_SIZE && has_valid_labels(pattern, true);
+}
+
+static const char *label_before(const char *text, const char *end)
+{
+    const char *dot = memrchr(text, '.', (size_t)(end - text));
+    return dot ? dot + 1 : text;
 }
 
 bool domain_matches(const char *pattern, const char *name)
 {
-    const char *suffix = text_after(pattern, "*");
-    if (!suffix)
-        return strcasecmp(pattern, name) == 0;
-    size_t length = strlen(name), suffix_length = strlen(suffix);
-    return length > suffix_length && strcasecmp(name + length - suffix_length, suffix) == 0;
+    const char *pattern_end = strchr(pattern, '\0'), *name_end = strchr(name, '\0');
+    for (;;) {
+        const char *wanted = label_before(pattern, pattern_end),
+                   *label = label_before(name, name_end);
+        size_t length = (size_t)(name_end - label);
+        bool is_wildcard = *wanted == '*';
+        if (length == 0 || (!is_wildcard && ((size_t)(pattern_end - wanted) != length ||
+                                             strncasecmp(wanted, label, length) != 0)))
+            return false;
+        if (wanted == pattern || label == name)
+            return wanted == pattern && (is_wildcard || label == name);
+        pattern_end = wanted - 1;
+        name_end = label - 1;
+    }
+}
+
+bool domain_list_matches(const json_t *patterns, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        if (domain_matches(json_string_value(json_array_get(patterns, i)), name))
+            return true;
+    }
+    return false;
+}
+
+size_t domain_pattern_weight(const char *pattern)
+{
+    size_t weight = 0;
+    for (; *pattern; pattern++)
+        weight += *pattern != '*';
+    return weight;
 }

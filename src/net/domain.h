@@ -1,13 +1,20 @@
 /* domain.h: DNS names as text, and the patterns that policies match them with. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 
 #define DOMAIN_SIZE 254 /* room for the longest name and its NUL */
 
 /* A valid name has labels of 1 to 63 letters, digits, '-' and '_', separated by dots. */
 bool domain_is_valid(const char *name);
-/* A pattern is a name, "*." followed by a name, or "*". */
+/* A pattern is a name in which any whole label may be "*". */
 bool domain_pattern_is_valid(const char *pattern);
-/* Ignores case. "*.a.example" matches the names below a.example, at any depth, but not itself. */
+/*
+ * Ignores case. A "*" stands for one label, and at the start for one or more. So "*.a.example"
+ * matches the names below a.example, at any depth, but not itself.
+ */
 bool domain_matches(const char *pattern, const char *name);
+bool domain_list_matches(const json_t *patterns, const char *name);
+/* Of two patterns that match a name, the one of greater weight spells out more of it. */
+size_t domain_pattern_weight(const char *pattern);

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/fib_rules.h>
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
@@ -21,10 +22,14 @@
 
 #define CREATE (NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK)
 #define QUEUED_FRAMES 256
+#define DIVERTED_TABLE 100
+#define DIVERTED_BACKLOG 1024
 
 /* A new namespace inherits some of the host's settings, so all that matter are spelled out. */
 static const char *const settings[][2] = {
     {"conf/all/rp_filter", "1"},
+    {"conf/all/src_valid_mark", "0"},
+    {"conf/default/src_valid_mark", "0"},
     {"conf/all/accept_source_route", "0"},
     {"conf/all/ignore_routes_with_linkdown", "0"},
     {"conf/" UPLINK "/ignore_routes_with_linkdown", "0"},
@@ -179,7 +184,7 @@ static int add_uplink(const struct gateway *gateway, struct err *e)
     if (ioctl(tap, TUNSETPERSIST, 1) < 0)
         return err_sys(e, "keeping the uplink");
     fd_drop(&tap);
-    if (raise_link(gateway, UPLINK, "192.0.0.129", 25, e) < 0 || add_default_route(gateway, e) < 0)
+    if (raise_link(gateway, UPLINK, UPLINK_ADDRESS, 25, e) < 0 || add_default_route(gateway, e) < 0)
         return err_code(e);
     AUTO_FD int ipv4 = open("/proc/sys/net/ipv4", O_PATH | O_CLOEXEC);
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
@@ -207,15 +212,16 @@ static int open_sockets(struct gateway *gateway, struct err *e)
         netlink_watch(RTMGRP_NEIGH, offsetof(struct nlmsghdr, nlmsg_type), RTM_GETNEIGH, e);
     gateway->dns_udp = listen_for_dns(SOCK_DGRAM, e);
     gateway->dns_tcp = listen_for_dns(SOCK_STREAM, e);
-    if (gateway->links < 0 || gateway->uplink_wanted < 0 || gateway->dns_udp < 0 ||
-        gateway->dns_tcp < 0)
+    gateway->log = event_log_create(e);
+    if (gateway->log < 0 || gateway->links < 0 || gateway->uplink_wanted < 0 ||
+        gateway->dns_udp < 0 || gateway->dns_tcp < 0)
         return err_code(e);
     return 0;
 }
 
 int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
 {
-    *gateway = (struct gateway){-1, -1, -1, -1, -1, -1, -1};
+    *gateway = (struct gateway){-1, -1, -1, -1, -1, -1, -1, -1, -1};
     if (make_namespaces(gateway, uid, gid, e) < 0)
         return err_code(e);
     AUTO(leave) int home = enter(gateway, e);
@@ -232,6 +238,8 @@ int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
 
 void gateway_close(struct gateway *gateway)
 {
+    fd_drop(&gateway->diverted);
+    fd_drop(&gateway->log);
     fd_drop(&gateway->dns_tcp);
     fd_drop(&gateway->dns_udp);
     fd_drop(&gateway->uplink_wanted);
@@ -270,6 +278,40 @@ int gateway_add_tap(const struct gateway *gateway, struct err *e)
     if (tap < 0 || raise_link(gateway, GUEST_LINK, ADDRESS_PLAN_GATEWAY, 30, e) < 0)
         return err_code(e);
     return fd_take(&tap);
+}
+
+/* Packets with the mark are delivered to the gateway itself, whatever their address. */
+static int route_diverted(const struct gateway *gateway, struct err *e)
+{
+    const struct ifinfomsg up = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    const struct fib_rule_hdr rule = {AF_INET, .table = DIVERTED_TABLE, .action = FR_ACT_TO_TBL};
+    const struct rtmsg route = {AF_INET, .rtm_table = DIVERTED_TABLE, .rtm_protocol = RTPROT_STATIC,
+                                .rtm_scope = RT_SCOPE_HOST, .rtm_type = RTN_LOCAL};
+    struct netlink_request request = NETLINK_SMALL_REQUEST;
+    add_link(&request, RTM_SETLINK, NLM_F_ACK, "lo", up);
+    mnl_attr_put_u32(netlink_add(&request, RTM_NEWRULE, CREATE, &rule, sizeof rule), FRA_FWMARK,
+                     DIVERTED_MARK);
+    mnl_attr_put_u32(netlink_add(&request, RTM_NEWROUTE, CREATE, &route, sizeof route), RTA_OIF,
+                     if_nametoindex("lo"));
+    if (netlink_call(gateway->links, &request, NULL, NULL, e) < 0)
+        return err_wrap(e, "routing connections to the proxy");
+    return 0;
+}
+
+int gateway_add_diversion(struct gateway *gateway, struct err *e)
+{
+    const struct sockaddr_in address = {AF_INET, htons(DIVERTED_PORT),
+                                        .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO(leave) int home = enter(gateway, e);
+    if (home < 0 || route_diverted(gateway, e) < 0 || firewall_add_diversion(e) < 0)
+        return err_code(e);
+    AUTO_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, IPPROTO_IP, IP_TRANSPARENT, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, DIVERTED_BACKLOG) < 0)
+        return err_sys(e, "listening for the proxy's connections");
+    gateway->diverted = fd_take(&fd);
+    return 0;
 }
 
 static void note_counters(void *counters, const struct nlmsghdr *reply)

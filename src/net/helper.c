@@ -14,10 +14,12 @@
 #include "base/text.h"
 #include "net/address_plan.h"
 #include "net/firewall.h"
+#include "net/proxy_protocol.h"
 
 /* Each of a guest's connections is a socket of slirp4netns, and takes one of the host's ports. */
 #define UPLINK_MAX_FILES 4096
-#define PASSED_FDS 7
+#define PROXY_MAX_FILES (3 * PROXY_MAX_CONNECTIONS + 16)
+#define PASSED_FDS 8
 
 bool helper_become(uid_t uid, gid_t gid)
 {
@@ -103,7 +105,7 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
                 getppid() == supervisor,
             "give up root");
     /* A guest can make slirp4netns print, so its output is discarded. */
-    pass_fds((int[]){-1, -1, -1, gateway->namespace, ready_fd, -1, -1});
+    pass_fds((int[]){-1, -1, -1, gateway->namespace, ready_fd, -1, -1, -1});
     require(limit_files(UPLINK_MAX_FILES), "limit its sockets");
     execle(program, "slirp4netns", "--enable-sandbox", "--enable-seccomp",
            "--disable-host-loopback", "--disable-dns", "--cidr", UPLINK_NETWORK, "--mtu", mtu,
@@ -111,7 +113,18 @@ int helper_start_uplink(const struct helper_setting *setting, const struct gatew
     _exit(127);
 }
 
-/* The resolver gives up root itself, since its program file may be closed to other users. */
+/*
+ * Our own programs give up root themselves, since their files may be closed to other users. The
+ * program is the last of the descriptors.
+ */
+static _Noreturn void run_own_program(char *name, int fds[static PASSED_FDS])
+{
+    pass_fds(fds);
+    fcntl(PASSED_FDS - 1, F_SETFD, FD_CLOEXEC);
+    fexecve(PASSED_FDS - 1, (char *[]){name, NULL}, (char *[]){NULL});
+    _exit(127);
+}
+
 int helper_start_resolver(const struct helper_setting *setting, const struct gateway *gateway,
                           int supervisor_fd, struct process *out, struct err *e)
 {
@@ -119,9 +132,20 @@ int helper_start_resolver(const struct helper_setting *setting, const struct gat
     pid_t pid = program < 0 ? program : fork_helper(setting, out, e);
     if (pid != 0)
         return pid < 0 ? pid : 0;
-    pass_fds(
-        (int[]){-1, -1, STDERR_FILENO, supervisor_fd, gateway->dns_udp, gateway->dns_tcp, program});
-    fcntl(PASSED_FDS - 1, F_SETFD, FD_CLOEXEC);
-    fexecve(PASSED_FDS - 1, (char *[]){NETWORK_RESOLVER_PROGRAM, NULL}, (char *[]){NULL});
-    _exit(127);
+    run_own_program(NETWORK_RESOLVER_PROGRAM,
+                    (int[]){-1, -1, STDERR_FILENO, supervisor_fd, gateway->dns_udp,
+                            gateway->dns_tcp, gateway->log, program});
+}
+
+int helper_start_proxy(const struct helper_setting *setting, const struct gateway *gateway,
+                       int supervisor_fd, struct process *out, struct err *e)
+{
+    AUTO_FD int program = process_open_sibling(PROXY_PROGRAM, e);
+    pid_t pid = program < 0 ? program : fork_helper(setting, out, e);
+    if (pid != 0)
+        return pid < 0 ? pid : 0;
+    require(setns(gateway->namespace, CLONE_NEWNET) == 0, "enter the gateway");
+    require(limit_files(PROXY_MAX_FILES), "limit its sockets");
+    run_own_program(PROXY_PROGRAM, (int[]){-1, -1, STDERR_FILENO, supervisor_fd, gateway->diverted,
+                                           gateway->log, -1, program});
 }

@@ -11,7 +11,7 @@
 
 #include "net/domain.h"
 
-enum { LOOKUP_SUPERVISOR_FD = 3, LOOKUP_UDP_FD, LOOKUP_TCP_FD };
+enum { LOOKUP_SUPERVISOR_FD = 3, LOOKUP_UDP_FD, LOOKUP_TCP_FD, LOOKUP_LOG_FD };
 
 #define LOOKUP_MAX_ADDRESSES 32
 
@@ -24,6 +24,7 @@ struct lookup_setup {
 /* A lookup is sent without addresses before the name goes upstream, and again with those found. */
 struct lookup {
     char name[DOMAIN_SIZE];
+    uint8_t for_proxy;
     uint16_t count;
     uint32_t addresses[LOOKUP_MAX_ADDRESSES];
 };

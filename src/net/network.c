@@ -10,9 +10,10 @@
 #include "base/log.h"
 #include "base/message.h"
 #include "net/allowed_set.h"
-#include "net/helper.h"
+#include "net/firewall.h"
 #include "net/host.h"
 #include "net/netlink.h"
+#include "net/proxy_process.h"
 
 /* A guest that can crash a helper must not be able to keep root forking. */
 #define HELPER_MAX_FAILURES 10
@@ -25,6 +26,8 @@ enum event {
     RESOLVER_WANTED,
     RESOLVER_ASKS,
     RESOLVER_ENDED,
+    PROXY_WANTED,
+    PROXY_ENDED,
 };
 
 struct network {
@@ -34,7 +37,8 @@ struct network {
     struct allowed_set allowed;
     int events, host_watch, resolver_fd;
     struct process uplink, resolver;
-    unsigned uplink_failures, resolver_failures;
+    struct proxy_process proxy;
+    unsigned uplink_failures, resolver_failures, proxy_failures;
     bool is_shut_off;
 };
 
@@ -88,6 +92,7 @@ int network_open(const struct network_options *options, struct network **out, st
         .events = -1,
         .host_watch = -1,
         .resolver_fd = -1,
+        .proxy = NO_PROXY_PROCESS,
     };
     if (gateway_open(&network->gateway, options->helper_uid, options->helper_gid, e) < 0)
         return err_code(e);
@@ -100,8 +105,11 @@ int network_open(const struct network_options *options, struct network **out, st
 
 void network_close(struct network *network)
 {
+    struct err never;
     process_end(&network->uplink);
     process_end(&network->resolver);
+    proxy_process_end(&network->proxy);
+    proxy_process_set_files(&network->proxy, NULL, &never);
     fd_drop(&network->resolver_fd);
     fd_drop(&network->host_watch);
     fd_drop(&network->events);
@@ -134,17 +142,23 @@ int network_charge_to(struct network *network, int procs_fd, struct err *e)
     return 0;
 }
 
-int network_set_policy(struct network *network, const void *packed, size_t length, struct err *e)
-{
-    if (network->is_shut_off)
-        return err_set(e, -ENETDOWN, "the sandbox's network has failed, and is shut off");
-    return allowed_set_apply_rules(&network->allowed, packed, length, e);
-}
-
 int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
                     struct err *e)
 {
     return gateway_measure(&network->gateway, ingress_bytes, egress_bytes, e);
+}
+
+int network_open_log(struct network *network, struct err *e)
+{
+    static struct firewall_refusals refusals;
+    if (firewall_list_refusals(network->gateway.firewall, &refusals, e) < 0)
+        return err_code(e);
+    size_t size = offsetof(struct firewall_refusals, all) + refusals.count * sizeof *refusals.all;
+    if (io_write_at(network->gateway.log, &refusals, size, offsetof(struct event_log, refusals)) <
+        0)
+        return err_sys(e, "writing the network's log");
+    int copy = fcntl(network->gateway.log, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? err_sys(e, "sharing the network's log") : copy;
 }
 
 int network_fd(const struct network *network)
@@ -238,6 +252,38 @@ static int reap_resolver(struct network *network, struct err *e)
     return await_queries(network, e);
 }
 
+static int start_proxy(struct network *network, struct err *e)
+{
+    unwatch(network, network->gateway.diverted);
+    if (proxy_process_start(&network->proxy, &network->helpers, &network->gateway, e) < 0)
+        return err_code(e);
+    return watch(network, network->proxy.process.pidfd, PROXY_ENDED, e);
+}
+
+static void end_proxy(struct network *network)
+{
+    unwatch(network, network->gateway.diverted);
+    if (network->proxy.process.pid)
+        unwatch(network, network->proxy.process.pidfd);
+    proxy_process_end(&network->proxy);
+}
+
+/* Connections wait at the listener for the next proxy. */
+static int await_connections(struct network *network, struct err *e)
+{
+    end_proxy(network);
+    return network->allowed.rules.has_proxy
+               ? watch(network, network->gateway.diverted, PROXY_WANTED, e)
+               : 0;
+}
+
+static int reap_proxy(struct network *network, struct err *e)
+{
+    if (reap(network, &network->proxy.process, "proxy", &network->proxy_failures, e) < 0)
+        return err_code(e);
+    return await_connections(network, e);
+}
+
 /* Any failure shuts the network off, since a firewall that may be stale must carry nothing. */
 static void shut_off(struct network *network, struct err *e)
 {
@@ -253,7 +299,39 @@ static void shut_off(struct network *network, struct err *e)
         unwatch(network, watched[i]);
     process_end(&network->uplink);
     process_end(&network->resolver);
+    end_proxy(network);
     network->is_shut_off = true;
+}
+
+/* A proxy that does not confirm the change is ended, so that none goes on with the old settings. */
+static int update_proxy(struct network *network, const struct proxy_files *files, struct err *e)
+{
+    if (proxy_process_set_files(&network->proxy, files, e) < 0)
+        return err_code(e);
+    if (files && network->proxy.process.pid && proxy_process_update(&network->proxy, e) == 0)
+        return 0;
+    return await_connections(network, e);
+}
+
+int network_set_policy(struct network *network, const void *packed, size_t length,
+                       const struct proxy_files *files, struct err *e)
+{
+    AUTO(rules_free) struct rules rules = {0};
+    if (network->is_shut_off)
+        return err_set(e, -ENETDOWN, "the sandbox's network has failed, and is shut off");
+    if (rules_unpack(packed, length, &rules, e) < 0)
+        return err_code(e);
+    if (rules.has_proxy != (files != NULL))
+        return err_set(e, -EBADMSG, "a policy comes with a proxy's settings only if it needs them");
+    if (files && !network->allowed.can_divert && gateway_add_diversion(&network->gateway, e) < 0)
+        return err_code(e);
+    network->allowed.can_divert |= files != NULL;
+    if (allowed_set_apply_rules(&network->allowed, &rules, e) < 0)
+        return err_code(e);
+    if (update_proxy(network, files, e) == 0)
+        return 0;
+    shut_off(network, e);
+    return err_code(e);
 }
 
 void network_serve(struct network *network)
@@ -262,6 +340,7 @@ void network_serve(struct network *network)
         [HOST_CHANGED] = follow_host,    [UPLINK_WANTED] = start_uplink,
         [UPLINK_ENDED] = replace_uplink, [RESOLVER_WANTED] = start_resolver,
         [RESOLVER_ASKS] = handle_lookup, [RESOLVER_ENDED] = reap_resolver,
+        [PROXY_WANTED] = start_proxy,    [PROXY_ENDED] = reap_proxy,
     };
     /* Events are taken singly, so none is stale and a guest cannot hold the supervisor here. */
     struct epoll_event event;

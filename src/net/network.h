@@ -2,10 +2,10 @@
  * network.h: one sandbox's network, held by its machine's supervisor, which is root.
  *
  *   guest --veth or tap-- gateway namespace (nftables) --tap-- slirp4netns --sockets-- the host
- *                              |
- *                      firsthand-resolver
+ *                          |             |
+ *              firsthand-resolver     firsthand-proxy
  *
- * A new network lets nothing through. Both helpers are unprivileged, and start only when the first
+ * A new network lets nothing through. The helpers are unprivileged, and start only when the first
  * packet needs them. Everything is held by the supervisor's descriptors and goes when the
  * supervisor does.
  *
@@ -18,6 +18,7 @@
 
 #include "base/buf.h"
 #include "net/config.h"
+#include "net/proxy_protocol.h"
 
 #define NETWORK_RESOLVER_PROGRAM "firsthand-resolver"
 #define NETWORK_MAX_CGROUPS 4
@@ -51,9 +52,11 @@ int network_charge_to(struct network *network, int procs_fd, struct err *e);
 
 /*
  * Takes the output of network_policy_pack. It applies in one step, to open connections too. After
- * a failure the earlier policy holds, or else nothing gets through.
+ * a failure the earlier policy holds, or else nothing gets through. `files` stay the caller's, and
+ * are NULL unless the policy needs a proxy.
  */
-int network_set_policy(struct network *network, const void *packed, size_t length, struct err *e);
+int network_set_policy(struct network *network, const void *packed, size_t length,
+                       const struct proxy_files *files, struct err *e);
 
 /* Poll this descriptor, and call network_serve whenever it is readable. That never waits. */
 int network_fd(const struct network *network);
@@ -62,3 +65,6 @@ void network_serve(struct network *network);
 /* Counts the bytes of the frames that have passed between the gateway and the outside. */
 int network_measure(struct network *network, uint64_t *ingress_bytes, uint64_t *egress_bytes,
                     struct err *e);
+
+/* Brings the log's refusals up to date, and returns a new descriptor for it (event_log.h). */
+int network_open_log(struct network *network, struct err *e);

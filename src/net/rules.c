@@ -1,11 +1,14 @@
-/* A packed policy is the allowed and the denied ranges (a count and pairs each), then domains. */
+/* A packed policy is its flags, the allowed and denied ranges (a count and pairs), and domains. */
 #include "net/rules.h"
 
 #include "base/reader.h"
 #include "net/domain.h"
 #include "net/policy.h"
 
-_Static_assert(2 * (2 + 8 * POLICY_MAX_ENTRIES) + POLICY_MAX_DOMAIN_BYTES + POLICY_MAX_ENTRIES <=
+enum { WITHOUT_PROXY, WITH_PROXY, WITH_STRICT_PROXY };
+
+_Static_assert(1 + 2 * (2 + 8 * POLICY_MAX_ENTRIES) + POLICY_MAX_DOMAIN_BYTES +
+                       POLICY_MAX_ENTRIES <=
                    NETWORK_PACKED_MAX,
                "the largest policy fits");
 
@@ -35,6 +38,9 @@ int network_policy_pack(const struct network_policy *policy, struct buf *out, st
     if (!all_names || !all_addresses)
         return err_no_memory(e);
     bool is_open = policy->mode == NETWORK_ALLOW_ALL;
+    buf_add_u8(out, network_policy_is_strict(policy)     ? WITH_STRICT_PROXY
+                    : network_policy_needs_proxy(policy) ? WITH_PROXY
+                                                         : WITHOUT_PROXY);
     pack_ranges(is_open ? all_addresses : policy->lists[POLICY_ALLOWED], out);
     pack_ranges(policy->lists[POLICY_DENIED], out);
     const json_t *domains = is_open ? all_names : policy->lists[POLICY_DOMAINS];
@@ -73,7 +79,10 @@ int rules_unpack(const void *bytes, size_t length, struct rules *out, struct err
 {
     AUTO(rules_free) struct rules rules = {0};
     struct reader r = rd_over(bytes, length);
-    r.failed = length > NETWORK_PACKED_MAX;
+    unsigned flags = rd_u8(&r);
+    r.failed |= length > NETWORK_PACKED_MAX || flags > WITH_STRICT_PROXY;
+    rules.has_proxy = flags != WITHOUT_PROXY;
+    rules.is_strict = flags == WITH_STRICT_PROXY;
     unpack_ranges(&r, &rules.allowed);
     unpack_ranges(&r, &rules.denied);
     unpack_domains(&r, &rules.domains);

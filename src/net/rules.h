@@ -14,6 +14,7 @@ int network_policy_pack(const struct network_policy *policy, struct buf *out, st
 struct rules {
     struct range_set allowed, denied;
     struct buf domains; /* patterns, each followed by a NUL */
+    bool has_proxy, is_strict;
 };
 
 /* The bytes are untrusted, and are checked in full. */

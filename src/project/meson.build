@@ -1,7 +1,10 @@
 project_sources = files(
   'activity.c',
+  'project_keys.c',
   'projects.c',
   'quota.c',
+  'sealed.c',
+  'secrets.c',
   'tenant.c',
   'token_text.c',
   'tokens.c',

@@ -16,6 +16,7 @@
     X(NAMES, "names", "names", "sandboxes, running or stopped", false, 100000)                     \
     X(IMAGES, "images", "images", "the project's own images", false, 10000)                        \
     X(DRIVES, "drives", "drives", "drives", false, 10000)                                          \
+    X(SECRETS, "secrets", "secrets", "secrets", false, 1000)                                       \
     X(BUILDS, "builds", "builds", "running builds", false, 16)                                     \
     X(BUILD_BYTES, "buildBytes", "build-size", "running builds' files", true, 64 * GIB)            \
     X(STORED, "storedBytes", "stored", "stored snapshots", true, TIB)                              \

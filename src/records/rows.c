@@ -25,7 +25,7 @@ const char *const snapshot_method_words[] = {"manual",    "automatic", "fork",  
 #define ROW struct project_row
 static const struct table_column project_columns[] = {
     C(id), C(name), C(team_id), C(wrapped_keys), C(limits), C(stored_bytes), C(sandbox_count),
-    C(created_at), C(deleted_at),
+    C(secret_changes), C(created_at), C(deleted_at),
 };
 const struct table project_table = TABLE("projects", project_columns);
 #undef ROW
@@ -35,6 +35,13 @@ static const struct table_column token_columns[] = {
     C(id), C(project_id), C(label), C(read_only), C(created_at), C(expires_at), C(revoked_at),
 };
 const struct table token_table = TABLE("tokens", token_columns);
+#undef ROW
+
+#define ROW struct secret_row
+static const struct table_column secret_columns[] = {
+    C(id), C(project_id), C(name), C(domains), C(header), C(sealed), C(created_at), C(updated_at),
+};
+const struct table secret_table = TABLE("secrets", secret_columns);
 #undef ROW
 
 #define ROW struct image_row

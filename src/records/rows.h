@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/id.h"
+#include "net/request_rules.h"
 #include "records/settings.h"
 
 #define IMAGE_NAME_SIZE 256
@@ -29,6 +30,7 @@ struct project_row {
     char *wrapped_keys;
     json_t *limits; /* only those that the operator has set */
     int64_t stored_bytes, sandbox_count;
+    int64_t secret_changes; /* how often a secret has been set or removed */
     int64_t created_at, deleted_at;
 };
 DECLARE_TABLE(project)
@@ -40,6 +42,16 @@ struct token_row {
     int64_t created_at, expires_at, revoked_at;
 };
 DECLARE_TABLE(token)
+
+/* Only `sealed` is acted on. The domains and the header repeat a part of it, for lists. */
+struct secret_row {
+    char id[ID_SIZE], project_id[ID_SIZE], name[NAME_SIZE];
+    json_t *domains;
+    char header[RULE_MAX_HEADER_NAME + 1];
+    char *sealed;
+    int64_t created_at, updated_at;
+};
+DECLARE_TABLE(secret)
 
 struct image_row {
     char id[ID_SIZE];

@@ -155,12 +155,23 @@ static const char *const third[] = {
     "CREATE UNIQUE INDEX one_writer ON disks (drive_id) WHERE drive_id <> '' AND read_only = 0",
     NULL,
 };
+
+static const char *const fourth[] = {
+    "ALTER TABLE projects ADD COLUMN secret_changes" NUMBER " DEFAULT 0;"
+    "CREATE TABLE secrets (id" TEXT " PRIMARY KEY, project_id" TEXT ", name" TEXT ","
+    "  domains" TEXT ", header" TEXT ", sealed" TEXT ", created_at" NUMBER ","
+    "  updated_at" NUMBER ", UNIQUE (project_id, name));"
+    "CREATE INDEX secrets_by_age ON secrets (project_id, created_at, id);"
+    "CREATE TABLE project_keys (project_id" TEXT ", purpose" TEXT ", sealed" TEXT ","
+    "  PRIMARY KEY (project_id, purpose))",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}, {third, NULL}};
+} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}, {third, NULL}, {fourth, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

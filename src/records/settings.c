@@ -4,27 +4,39 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "net/request_rules.h"
 
 enum { SETTINGS_VERSION = 2 };
 
 #define LAYOUT "{si sI sI sI sb sb si si sI s{sI sI sb} so ss sO sO so sO}"
 
-static const char *const policy_keys[] = {"domains", "allowed", "denied"};
-
-static json_t *encode_policy(const void *policy)
+/* Rules that are still open are not written, and neither is the policy without them. */
+static json_t *encode_policy(const void *member)
 {
-    return network_policy_to_json(policy, policy_keys);
+    const struct network_policy *policy = member;
+    AUTO_JSON json_t *stored = network_policy_to_json(policy, policy_own_keys);
+    if (policy->open_rules ||
+        (policy->sealed_rules && json_object_set(stored, "sealedRules", policy->sealed_rules) < 0))
+        return NULL;
+    return TAKE(stored);
 }
 
 /* A key that is not understood is an error, since an unread denial would fail open. */
-static int decode_policy(json_t *stored, void *policy, struct err *e)
+static int decode_policy(json_t *stored, void *member, struct err *e)
 {
-    struct field fields[POLICY_LISTS + 2] = {{"mode", FIELD_TEXT, .max = 16}};
+    struct network_policy *policy = member;
+    struct field fields[POLICY_LISTS + 6] = {
+        [POLICY_LISTS] = {"mode", FIELD_TEXT, .max = 16},
+        {"strictDomains", .type = FIELD_FLAG},
+        {"secrets", FIELD_TEXT_LIST, .min = 1, .max = POLICY_MAX_SECRETS},
+        {"rules", FIELD_LIST, .max = REQUEST_RULES_MAX},
+        {"sealedRules", FIELD_TEXT, .max = INT64_MAX}};
     for (size_t i = 0; i < POLICY_LISTS; i++)
-        fields[i + 1] = (struct field){policy_keys[i], FIELD_TEXT_LIST, .max = POLICY_MAX_ENTRIES};
+        fields[i] = (struct field){policy_own_keys[i], FIELD_TEXT_LIST, .max = POLICY_MAX_ENTRIES};
     if (fields_check(stored, fields, NULL, e) < 0 ||
-        !network_policy_from_json(stored, policy_keys, policy))
+        !network_policy_from_json(stored, policy_own_keys, policy))
         return err_set(e, -EBADMSG, "the network policy is malformed");
+    policy->sealed_rules = json_incref(json_object_get(stored, "sealedRules"));
     return 0;
 }
 

@@ -1,12 +1,14 @@
 #include "runtime/runtime.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
+#include "net/authorities.h"
 #include "net/rules.h"
 #include "runtime/driver.h"
 
@@ -49,7 +51,7 @@ int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, st
         supervisor_call(&m->supervisor, &call, e) < 0)
         return err_code(e);
     m->disks = call.received;
-    if (m->shape.network && machine_set_network(m, spec->network_policy, e) < 0)
+    if (m->shape.network && machine_set_network(m, spec->network_policy, NULL, e) < 0)
         return err_code(e);
     *out = TAKE(m);
     return 0;
@@ -152,7 +154,17 @@ void machine_halt(struct machine *m)
     ask_or_warn(m, REQUEST_HALT, "halting");
 }
 
-int machine_set_network(struct machine *m, const struct network_policy *policy, struct err *e)
+static int open_proxy_files(const json_t *settings, struct message_fds *out, struct err *e)
+{
+    *out = (struct message_fds){{memfd_create("proxy-settings", MFD_CLOEXEC), -1}, 2};
+    if (out->fd[0] < 0 || json_dumpfd(settings, out->fd[0], JSON_COMPACT) < 0)
+        return err_sys(e, "writing the proxy's settings");
+    out->fd[1] = authorities_open(e);
+    return out->fd[1] < 0 ? err_code(e) : 0;
+}
+
+int machine_set_network(struct machine *m, const struct network_policy *policy,
+                        const json_t *proxy_settings, struct err *e)
 {
     /* A machine with no network already denies everything, and can do nothing else. */
     if (!m->shape.network)
@@ -160,11 +172,27 @@ int machine_set_network(struct machine *m, const struct network_policy *policy, 
                    ? 0
                    : err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST, "this sandbox has no network");
     AUTO_BUF struct buf packed = {0};
-    if (network_policy_pack(policy, &packed, e) < 0)
+    AUTO(message_fds_close) struct message_fds files = {0};
+    if (network_policy_pack(policy, &packed, e) < 0 ||
+        (proxy_settings && open_proxy_files(proxy_settings, &files, e) < 0))
         return err_code(e);
-    struct supervisor_call call = {.request.type = REQUEST_NETWORK, .payload = &packed};
+    struct supervisor_call call = {
+        .request.type = REQUEST_NETWORK, .payload = &packed, .fds = &files};
     LOCKED(&m->mutex);
     return supervisor_call(&m->supervisor, &call, e);
+}
+
+int machine_open_network_log(struct machine *m, int *log_fd, struct err *e)
+{
+    struct supervisor_call call = {.request.type = REQUEST_NETWORK_LOG, .wanted_fds = 1};
+    *log_fd = -1;
+    if (!m->shape.network)
+        return 0;
+    LOCKED(&m->mutex);
+    if (supervisor_call(&m->supervisor, &call, e) < 0)
+        return err_code(e);
+    *log_fd = call.received.fd[0];
+    return 0;
 }
 
 /* The CPU clock is named by a pid, which is still the server's if the pidfd can be signalled. */

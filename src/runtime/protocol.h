@@ -63,10 +63,12 @@ enum request_type {
     REQUEST_FREEZE,  /* takes `disk` */
     REQUEST_THAW,
     REQUEST_COMPARE, /* succeeds only if the disks are as the last freeze left them */
-    REQUEST_NETWORK, /* is followed, in the same message, by a packed policy */
-    REQUEST_BOOST,   /* takes `boost` */
-    REQUEST_MEASURE, /* gives `usage` */
-    REQUEST_HALT,    /* gives `usage` */
+    REQUEST_NETWORK, /* is followed, in the same message, by a packed policy; may bring proxy_files
+                      */
+    REQUEST_NETWORK_LOG, /* gives the network's log */
+    REQUEST_BOOST,       /* takes `boost` */
+    REQUEST_MEASURE,     /* gives `usage` */
+    REQUEST_HALT,        /* gives `usage` */
     REQUEST_COUNT,
 };
 

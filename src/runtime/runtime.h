@@ -8,7 +8,7 @@
  * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk, and adopt
  *                    it), machine_start, ..., machine_halt, machine_destroy, (stop disk servers).
  *
- * Trust:   nothing that these functions return comes from the guest.
+ * Trust:   nothing that these functions return comes from the guest, but for the network's log.
  * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
  *          machine_kill, machine_measure, machine_has_crashed and machine_is_held, which wait for
  *          no other call. No call may overlap machine_destroy.
@@ -94,7 +94,7 @@ struct machine_spec {
     bool build_step;
     struct boot_drive drives[BOOT_MAX_DRIVES];
     const char *user;                            /* to whom a new drive is given; NULL for root */
-    const struct network_policy *network_policy; /* NULL for no network at all */
+    const struct network_policy *network_policy; /* one that needs no proxy; NULL for no network */
 };
 
 struct machine;
@@ -121,9 +121,14 @@ void machine_thaw(struct machine *machine);
 /* Whether each writable disk has been frozen, and the host has seen no write to it since. */
 bool machine_is_as_last_frozen(struct machine *machine);
 
-/* The new policy applies at once, to open connections too. */
+/*
+ * The new policy applies at once, to open connections too. `proxy_settings` are as
+ * net/proxy_protocol.h says, and NULL unless the policy needs a proxy.
+ */
 int machine_set_network(struct machine *machine, const struct network_policy *policy,
-                        struct err *e);
+                        const json_t *proxy_settings, struct err *e);
+/* Gives a descriptor for the log of net/event_log.h, or -1 if the machine has no network. */
+int machine_open_network_log(struct machine *machine, int *log_fd, struct err *e);
 
 struct machine_usage {
     int64_t cpu_ms;

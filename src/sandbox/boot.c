@@ -7,6 +7,7 @@
 #include "project/tenant.h"
 #include "sandbox/machine_disks.h"
 #include "sandbox/session_drives.h"
+#include "sandbox/session_network.h"
 
 _Static_assert(SESSION_MAX_DISKS <= MACHINE_MAX_DISKS, "a machine takes every disk of a session");
 _Static_assert(MOUNT_PATH_SIZE <= sizeof((struct boot_drive *)NULL)->path, "and every path");
@@ -67,7 +68,7 @@ static void describe_drives(struct live_session *live, const struct boot_disks *
 
 static int start_machine(struct live_session *live, const struct boot_disks *disks,
                          const struct mount_list *mounts, const json_t *image_config,
-                         bool is_build_step, int *channel_fd, struct err *e)
+                         int *channel_fd, struct err *e)
 {
     const struct session_row *session = disks->wanted[DISK_ROOT].session;
     char hostname[64];
@@ -79,9 +80,13 @@ static int start_machine(struct live_session *live, const struct boot_disks *dis
                                 .vcpus = (uint32_t)session->vcpus,
                                 .memory_mb = (uint32_t)session->memory_mb,
                                 .user = json_text(image_config, "user"),
-                                .build_step = is_build_step};
+                                .build_step = live->is_build_step};
+    /* A policy that needs a proxy comes once the agent is up, and until then nothing passes. */
+    static const struct network_policy deny_all;
     if (runtime_traits(live->service->runtime)->network)
-        spec.network_policy = &session->network_policy;
+        spec.network_policy = network_policy_needs_proxy(&session->network_policy)
+                                  ? &deny_all
+                                  : &session->network_policy;
     describe_drives(live, disks, mounts, &spec);
 
     live->disk_count = disks->count;
@@ -122,6 +127,20 @@ static int connect_to_agent(struct live_session *live, const struct project_row 
     return 0;
 }
 
+static int start_proxy(struct live_session *live, const struct network_policy *policy,
+                       struct err *e)
+{
+    AUTO(proxy_grant_clear) struct proxy_grant grant = {0};
+    {
+        LOCKED(&live->network.lock);
+        if (session_network_prepare(live, policy, &grant, e) < 0 ||
+            session_network_apply(live, policy, &grant, e) < 0)
+            return err_code(e);
+    }
+    session_network_introduce(live, &grant);
+    return 0;
+}
+
 /* The guest is not asked why it failed, so the host can only say what may be the cause. */
 static int blame_mounts(const struct mount_list *mounts, struct err *e)
 {
@@ -147,16 +166,17 @@ int boot_session(struct live_session *live, struct session_row *session,
         return err_code(e);
 
     const struct source *root = &disks.parents[DISK_ROOT];
-    bool is_build_step = image_config != NULL; /* no other session brings settings of its own */
+    live->is_build_step = image_config != NULL; /* no other session brings settings of its own */
     image_config = image_config ? image_config : root->image_config;
     const char *workdir = json_text(image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
-    if (start_machine(live, &disks, &settings->mounts, image_config, is_build_step, &channel_fd,
-                      e) < 0)
+    if (start_machine(live, &disks, &settings->mounts, image_config, &channel_fd, e) < 0)
         return blame_mounts(&settings->mounts, e);
     if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0) {
         err_prefix(e, "starting from %s", root->content.name);
         return blame_mounts(&settings->mounts, e);
     }
-    return 0;
+    return network_policy_needs_proxy(&session->network_policy)
+               ? start_proxy(live, &session->network_policy, e)
+               : 0;
 }

@@ -6,6 +6,7 @@
 #include "sandbox/exclusive.h"
 #include "sandbox/machine_disks.h"
 #include "sandbox/sessions.h"
+#include "service/jobs.h"
 
 struct live_index {
     pthread_mutex_t lock;
@@ -34,6 +35,7 @@ int live_add(struct service *service, const struct session_row *session, struct 
     TEXT_COPY(live->id, session->id);
     TEXT_COPY(live->project, session->project_id);
     TEXT_COPY(live->sandbox_id, session->sandbox_id);
+    TEXT_COPY(live->sandbox_name, session->sandbox_name);
 
     LOCKED(&service->live->lock);
     if (service->closing)
@@ -131,7 +133,20 @@ void session_release(struct live_session *session)
         return;
     if (session->guest)
         guest_free(session->guest);
+    network_policy_clear(&session->network.policy);
     free(session);
+}
+
+void live_send_task(struct live_session *live, atomic_bool *sent, const char *share,
+                    void (*run)(void *argument))
+{
+    if (atomic_exchange(sent, true))
+        return;
+    live->holders++;
+    if (!task_start(live->service, share, run, live)) {
+        *sent = false;
+        session_release(live);
+    }
 }
 
 int live_hold_all(struct service *service, struct live_list *out, struct err *e)

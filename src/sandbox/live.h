@@ -10,18 +10,28 @@
 #include "catalog/working_disk.h"
 #include "sandbox/access.h"
 
+/* See session_network.h. The atomic members may be read without the lock. */
+struct live_network {
+    pthread_mutex_t lock;
+    struct network_policy policy; /* the latest that was applied there */
+    atomic_bool may_use_secrets, has_task;
+    _Atomic int64_t secret_changes, renew_at; /* the latter on the wall clock, or 0 */
+};
+
 struct live_session {
     struct service *service;
     struct live_session *next;
     atomic_uint holders;
     bool exclusive; /* see exclusive.h */
-    char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE];
+    bool is_build_step;
+    char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
 
     struct machine *machine;
     struct working_disk disks[SESSION_MAX_DISKS]; /* by role */
     size_t disk_count;
     _Atomic disk_set written_drives; /* the disks of its read-write mounts */
     struct guest *_Atomic guest;
+    struct live_network network;
 
     pthread_mutex_t mutex;
     pthread_cond_t unpinned;
@@ -75,10 +85,18 @@ bool live_is_running(struct live_session *live);
 void live_publish_parts(struct live_session *live);
 /*
  * Keeps `machine` and `disks` from being taken apart, so that a thread without the sandbox's lock
- * can make calls on them that do not block. Returns false if they are not there, yet or any more.
+ * can make calls on them that do not wait for the guest. Returns false if they are not there, yet
+ * or any more.
  */
 bool live_pin_parts(struct live_session *live);
 void live_unpin_parts(struct live_session *live);
+
+/*
+ * Starts a task that is given a hold on the session, unless `sent` says that it runs. `share` is as
+ * for task_start. If there is no room, a later call tries again.
+ */
+void live_send_task(struct live_session *live, atomic_bool *sent, const char *share,
+                    void (*run)(void *argument));
 
 struct live_list {
     struct live_session **sessions;

@@ -22,6 +22,8 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM sessions WHERE project_id = $1",
         "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM project_images WHERE project_id = $1",
+        "DELETE FROM secrets WHERE project_id = $1",
+        "DELETE FROM project_keys WHERE project_id = $1",
         "DELETE FROM tokens WHERE project_id = $1",
     };
     AUTO_ROLLBACK struct transaction transaction = {0};

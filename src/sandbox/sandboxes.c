@@ -181,8 +181,7 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         lock_and_refresh(service, &lock, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||
-        settings_apply(&sandbox->settings, patch, runtime_traits(service->runtime)->network,
-                       &sandbox->settings, e) < 0)
+        settings_apply(service, project, &sandbox->settings, patch, &sandbox->settings, e) < 0)
         return err_code(e);
     if (sandbox->settings.exclusive)
         return err_exclusive(e);

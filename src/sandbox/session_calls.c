@@ -9,6 +9,7 @@
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/session_network.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
 #include "sandbox/stop.h"
@@ -170,20 +171,34 @@ static int record_policy(struct service *service, struct session_row *session,
     return transaction_commit(&transaction, e);
 }
 
-int session_set_network(struct service *service, const char *project, const char *id,
-                        const struct network_policy *policy, struct session_row *out, struct err *e)
+static int change_policy(struct live_session *live, struct session_row *session,
+                         const struct network_policy *policy, struct proxy_grant *grant,
+                         struct err *e)
 {
-    AUTO(unlock_session) struct locked_session locked = {0};
-
-    bool has_network = runtime_traits(service->runtime)->network;
-    if (lock_running_session(service, project, id, &locked, out, e) < 0 ||
-        settings_check_policy(policy, has_network, e) < 0 ||
-        record_policy(service, out, policy, e) < 0)
+    LOCKED(&live->network.lock);
+    if (session_network_prepare(live, policy, grant, e) < 0 ||
+        record_policy(live->service, session, policy, e) < 0)
         return err_code(e);
     /* A guest must not run on under a policy other than the one that its row shows. */
-    if (has_network && machine_set_network(locked.live->machine, policy, e) < 0) {
-        halt_request(locked.live, STOP_ERROR, clock_steady_ms());
+    if (session_network_apply(live, policy, grant, e) < 0) {
+        halt_request(live, STOP_ERROR, clock_steady_ms());
         return err_wrap(e, "the session is stopped, because its new policy could not be applied");
     }
+    return 0;
+}
+
+int session_set_network(struct service *service, const char *project, const char *id,
+                        struct network_policy *policy, struct session_row *out, struct err *e)
+{
+    AUTO(unlock_session) struct locked_session locked = {0};
+    AUTO(proxy_grant_clear) struct proxy_grant grant = {0};
+    if (lock_running_session(service, project, id, &locked, out, e) < 0 ||
+        settings_check_policy(policy, runtime_traits(service->runtime)->network, e) < 0 ||
+        policy_seal(service, project, policy, e) < 0 ||
+        change_policy(locked.live, out, policy, &grant, e) < 0)
+        return err_code(e);
+    /* A guest that is slow to answer must not keep its sandbox from being stopped. */
+    sandbox_unlock(&locked.lock);
+    session_network_introduce(locked.live, &grant);
     return 0;
 }

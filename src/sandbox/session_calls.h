@@ -29,7 +29,6 @@ int session_snapshot(struct service *service, const char *project, const char *i
 int session_extend(struct service *service, const char *project, const char *id, int64_t duration,
                    struct session_row *out, struct err *e);
 
-/* The sandbox keeps the policy for later sessions too. */
+/* The sandbox keeps the policy for later sessions too. This seals its rules. */
 int session_set_network(struct service *service, const char *project, const char *id,
-                        const struct network_policy *policy, struct session_row *out,
-                        struct err *e);
+                        struct network_policy *policy, struct session_row *out, struct err *e);

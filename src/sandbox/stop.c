@@ -8,6 +8,7 @@
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
 #include "sandbox/saving.h"
+#include "sandbox/session_network.h"
 #include "sandbox/sessions.h"
 #include "sandbox/unsaved_disk.h"
 #include "sandbox/usage.h"
@@ -122,6 +123,7 @@ static int end_session(struct saving *saving, const char *reason, enum status st
         saving_commit_drives(saving);
         saving_commit_root(saving, out);
     }
+    session_network_keep_log(live);
     struct final_usage usage = usage_measure_final(live);
     live_remove(live);
     /* The overlays stay; recovery puts the row right, or finds that it is no longer ours. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "catalog/disk_quota.h"
 #include "catalog/drives.h"
+#include "project/secrets.h"
 #include "project/tenant.h"
 #include "service/jobs.h"
 
@@ -112,6 +113,7 @@ int usage_of_project(struct service *service, const struct project_row *project,
     if (quota_measure_running(service, project, used, e) < 0 ||
         disk_quota_measure_overlays(service, project->id, &used[QUOTA_OVERLAY], e) < 0 ||
         drives_count(service->db, project->id, &used[QUOTA_DRIVES], e) < 0 ||
+        secrets_count(service->db, project->id, &used[QUOTA_SECRETS], e) < 0 ||
         tenant_get(service, project, &tenant, e) < 0)
         return err_code(e);
     used[QUOTA_STORED] += disk_servers_total(service, project->id).open_pack_bytes;

@@ -88,24 +88,11 @@ static void run_locking_task(void *argument)
     live->has_locking_task = false;
 }
 
-/* Starts the task unless `sent` says that it runs. If there is no room, a later round tries. */
-static void send_task(struct live_session *live, atomic_bool *sent, const char *share,
-                      void (*run)(void *argument))
-{
-    if (atomic_exchange(sent, true))
-        return;
-    live->holders++;
-    if (!task_start(live->service, share, run, live)) {
-        *sent = false;
-        session_release(live);
-    }
-}
-
 static void run_halt_task(void *argument)
 {
     AUTO(session_release_drop) struct live_session *live = argument;
     halt_guest(live, has_work_to_keep(live));
-    send_task(live, &live->has_locking_task, live->project, run_locking_task);
+    live_send_task(live, &live->has_locking_task, live->project, run_locking_task);
 }
 
 static void look_at(struct live_session *live)
@@ -114,9 +101,9 @@ static void look_at(struct live_session *live)
     /* A session that is starting or stopping has a thread that will halt it, unless it is late. */
     if (live_is_running(live)) {
         if (live->halt_reason && !live->halted_at)
-            send_task(live, &live->has_halt_task, NULL, run_halt_task);
+            live_send_task(live, &live->has_halt_task, NULL, run_halt_task);
         else if (live->halt_reason || checkpoint_is_due(live))
-            send_task(live, &live->has_locking_task, live->project, run_locking_task);
+            live_send_task(live, &live->has_locking_task, live->project, run_locking_task);
     }
     halt_if_overdue(live);
 }

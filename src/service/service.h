@@ -16,10 +16,12 @@
 
 #define DEFAULT_PROJECT "default"
 #define DEFAULT_IMAGE "default"
+#define ISSUERS_PATH "/v1/issuers"
 
 struct service_config {
     const char *database;
     const char *address; /* where other hosts reach this one */
+    const char *issuer;  /* a project's tokens come from <issuer>ISSUERS_PATH/<its id> */
     /* An exposed port is at <preview_scheme>://<subdomain>.<preview_host>. */
     const char *preview_scheme, *preview_host;
     int64_t max_sandboxes, max_memory_mb;

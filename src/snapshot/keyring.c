@@ -7,23 +7,20 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/base64.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/reader.h"
 #include "base/text.h"
 #include "snapshot/key_file.h"
+#include "snapshot/sealing.h"
 
 #define WRAPPED_PREFIX "v1."
 #define WRAPPING_CONTEXT "firsthand data keys v1 for "
 
-enum { NONCE_BYTES = 12, TAG_BYTES = 16 };
-
 DEFINE_DROP(EVP_MD_CTX *, EVP_MD_CTX_free)
-DEFINE_DROP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
 DEFINE_DROP(BIO *, BIO_free)
 
 struct keyring {
@@ -216,82 +213,45 @@ int keyring_mac(struct keyring *keyring, const char *purpose, const void *bytes,
     return done ? 0 : err_set(e, -EIO, "OpenSSL cannot compute a MAC");
 }
 
-static EVP_CIPHER_CTX *start_cipher(const struct key_generation *key, const uint8_t *nonce,
-                                    const char *owner, bool sealing)
-{
-    int count = 0;
-    AUTO(EVP_CIPHER_CTX_free_drop) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    bool started =
-        cipher && EVP_CipherInit(cipher, EVP_aes_256_gcm(), key->master, nonce, sealing) == 1 &&
-        EVP_CipherUpdate(cipher, NULL, &count, (const uint8_t *)WRAPPING_CONTEXT,
-                         sizeof WRAPPING_CONTEXT - 1) == 1 &&
-        EVP_CipherUpdate(cipher, NULL, &count, (const uint8_t *)owner, (int)strlen(owner)) == 1;
-    return started ? TAKE(cipher) : NULL;
-}
-
 static int wrap(const struct key_generation *key, const char *owner, const struct data_keys *keys,
                 struct buf *out, struct err *e)
 {
-    uint8_t sealed[NONCE_BYTES + sizeof keys->key + TAG_BYTES];
-    int length = (int)keys->count * KEY_BYTES, count = 0;
-    uint8_t *body = sealed + NONCE_BYTES, *tag = body + length;
-    random_fill(sealed, NONCE_BYTES);
-    AUTO(EVP_CIPHER_CTX_free_drop) EVP_CIPHER_CTX *cipher = start_cipher(key, sealed, owner, true);
-    if (!cipher ||
-        EVP_CipherUpdate(cipher, body, &count, (const uint8_t *)keys->key, length) != 1 ||
-        EVP_CipherFinal_ex(cipher, tag, &count) != 1 ||
-        EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) != 1)
-        return err_set(e, -EIO, "OpenSSL cannot wrap a key");
+    char context[sizeof WRAPPING_CONTEXT + ID_SIZE];
+    TEXT_FORMAT(context, WRAPPING_CONTEXT "%s", owner);
     buf_format(out, WRAPPED_PREFIX "%s.", key->id);
-    base64_encode(out, BASE64_URL, sealed, (size_t)(tag + TAG_BYTES - sealed));
-    return buf_check(out, e);
+    return seal_to_text(key->master, context, keys->key, keys->count * KEY_BYTES, out, e);
 }
 
-static void data_keys_wipe(struct data_keys *keys)
+void data_keys_wipe(struct data_keys *keys)
 {
     explicit_bzero(keys, sizeof *keys);
 }
 
-static int unseal(const struct key_generation *key, const char *owner, const struct buf *sealed,
+static int unwrap(const struct key_generation *key, const char *owner, const char *sealed,
                   struct data_keys *out, struct err *e)
 {
-    AUTO(data_keys_wipe) struct data_keys keys = {0};
-    struct reader reader = rd_over(sealed->bytes, sealed->length);
-    uint8_t tag[TAG_BYTES];
-    size_t versions = sealed->length / KEY_BYTES; /* the nonce and the tag are shorter than a key */
-    const uint8_t *nonce = rd_bytes(&reader, NONCE_BYTES);
-    const uint8_t *body = rd_bytes(&reader, versions * KEY_BYTES);
-    rd_copy(&reader, tag, sizeof tag);
-    if (rd_finish(&reader) < 0 || versions == 0 || versions > DATA_KEY_VERSIONS_MAX)
+    AUTO(buf_wipe) struct buf keys = {0};
+    char context[sizeof WRAPPING_CONTEXT + ID_SIZE];
+    TEXT_FORMAT(context, WRAPPING_CONTEXT "%s", owner);
+    if (unseal_text(key->master, context, sealed, &keys, e) < 0)
+        return err_code(e);
+    if (keys.length % KEY_BYTES != 0 || keys.length > sizeof out->key)
         return err_set(e, -EBADMSG, "they are malformed");
-
-    int count = 0;
-    keys.count = (uint32_t)versions;
-    AUTO(EVP_CIPHER_CTX_free_drop) EVP_CIPHER_CTX *cipher = start_cipher(key, nonce, owner, false);
-    if (!cipher ||
-        EVP_CipherUpdate(cipher, (uint8_t *)keys.key, &count, body, (int)versions * KEY_BYTES) !=
-            1 ||
-        EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) != 1)
-        return err_set(e, -EIO, "OpenSSL cannot unwrap a key");
-    if (EVP_CipherFinal_ex(cipher, tag, &count) != 1)
-        return err_set(e, -EBADMSG, "they were altered, or belong to another owner");
-    *out = keys;
+    *out = (struct data_keys){.count = (uint32_t)(keys.length / KEY_BYTES)};
+    memcpy(out->key, keys.bytes, keys.length);
     return 0;
 }
 
 int keyring_unwrap(struct keyring *keyring, const char *owner, const char *wrapped,
                    struct data_keys *out, struct err *e)
 {
-    AUTO_BUF struct buf sealed = {0};
     const struct key_generation *key = NULL;
     char key_id[KEY_ID_SIZE];
     const char *rest = text_after(wrapped, WRAPPED_PREFIX);
     const char *dot = rest ? strchr(rest, '.') : NULL;
-    if (!dot || !TEXT_FORMAT(key_id, "%.*s", (int)(dot - rest), rest) ||
-        !base64_decode(&sealed, BASE64_URL, dot + 1, strlen(dot + 1)))
+    if (!dot || !TEXT_FORMAT(key_id, "%.*s", (int)(dot - rest), rest))
         return err_set(e, -EBADMSG, "the data keys of %s are malformed", owner);
-    if (buf_check(&sealed, e) < 0 || find_generation(keyring, key_id, &key, e) < 0 ||
-        unseal(key, owner, &sealed, out, e) < 0)
+    if (find_generation(keyring, key_id, &key, e) < 0 || unwrap(key, owner, dot + 1, out, e) < 0)
         return err_wrap(e, "unwrapping the data keys of %s", owner);
     return 0;
 }

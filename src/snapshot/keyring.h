@@ -60,3 +60,4 @@ int keyring_add_data_key(struct keyring *keyring, const char *owner, const char 
 /* Returns -EBADMSG if the keys were altered, or wrapped for another owner or installation. */
 int keyring_unwrap(struct keyring *keyring, const char *owner, const char *wrapped,
                    struct data_keys *out, struct err *e);
+void data_keys_wipe(struct data_keys *keys);

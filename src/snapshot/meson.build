@@ -14,5 +14,6 @@ snapshot_sources = files(
   'pack_reader.c',
   'pack_writer.c',
   'record.c',
+  'sealing.c',
   'tree.c',
 )

@@ -60,15 +60,16 @@ def dns_message(name: str, kind: int, records: Sequence[bytes] = (), flags: int 
 class Namespace:
     """Held by a descriptor, so that it goes with this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, existing: Optional[str] = None) -> None:
         def make() -> int:
             self._check(ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET))
             return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
-        self.fd = in_background(make).result()
+        self.fd = os.open(existing, os.O_RDONLY) if existing else in_background(make).result()
         self.path = f"/proc/{os.getpid()}/fd/{self.fd}"
         self.prefix = ["nsenter", f"--net={self.path}"]
-        self.ip("link set lo up")
+        if not existing:
+            self.ip("link set lo up")
 
     @staticmethod
     def _check(status: int) -> None:
@@ -86,6 +87,10 @@ class Namespace:
     def ip(self, *commands: str) -> None:
         subprocess.run([*self.prefix, "ip", "-batch", "-"], input="\n".join(commands) + "\n",
                        text=True, check=True)
+
+    def connections(self) -> str:
+        """Its established TCP connections, as `ss` lists them."""
+        return subprocess.check_output([*self.prefix, "ss", "-Htn"], text=True)
 
 
 class Web(http.server.SimpleHTTPRequestHandler):
@@ -180,12 +185,12 @@ class SmallInternet(contextlib.ExitStack):
             f"address add {ROUTER}/24 dev wan", "link set wan up",
             *(f"address add {one} dev lo" for one in [*PUBLIC, *SPECIAL, OPENED, *CLOSED]),
         )
-        self._serve(self.host, socketserver.ThreadingTCPServer, ("", 80), Web)
-        self._serve(self.outside, socketserver.ThreadingTCPServer, ("", 80), Web)
-        self._serve(self.outside, socketserver.UDPServer, (ROUTER, 53), DnsOverUdp)
-        self._serve(self.outside, socketserver.TCPServer, (ROUTER, 53), DnsOverTcp)
+        self.serve(self.host, socketserver.ThreadingTCPServer, ("", 80), Web)
+        self.serve(self.outside, socketserver.ThreadingTCPServer, ("", 80), Web)
+        self.serve(self.outside, socketserver.UDPServer, (ROUTER, 53), DnsOverUdp)
+        self.serve(self.outside, socketserver.TCPServer, (ROUTER, 53), DnsOverTcp)
 
-    def _serve(self, namespace: Namespace, kind: type, address: object, handler: type) -> None:
+    def serve(self, namespace: Namespace, kind: type, address: object, handler: Any) -> None:
         server = self.enter_context(namespace.call(kind, address, handler))
         server.internet, server.daemon_threads = self, True
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()

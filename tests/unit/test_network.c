@@ -110,7 +110,7 @@ static void set_policy(json_t *taken)
 {
     AUTO_BUF struct buf packed = {0};
     pack(taken, &packed);
-    must(network_set_policy(network, packed.bytes, packed.length, &e));
+    must(network_set_policy(network, packed.bytes, packed.length, NULL, &e));
 }
 
 /* Serves the network until the guest's attempt has ended. Returns its errno. */
@@ -171,15 +171,17 @@ static void a_malformed_policy_leaves_the_earlier_one(void **state)
         size_t length;
     } cases[] = {
         {"", 0},
-        {"\1\0\2\0\0\0\1\0\0\0\0\0", 12}, /* a range that runs backwards */
-        {"\0\0\0\0a.example", 13},        /* no NUL */
-        {"\0\0\0\0a; b\0", 9},
-        {"\xff\xff", 2},
+        {"\0\1\0\2\0\0\0\1\0\0\0\0\0", 13}, /* a range that runs backwards */
+        {"\0\0\0\0\0a.example", 14},        /* no NUL */
+        {"\0\0\0\0\0a; b\0", 10},
+        {"\0\xff\xff", 3},
+        {"\3\0\0\0\0", 5},
+        {"\1\0\0\0\0", 5}, /* a proxy with no settings */
     };
     needs_root();
     set_policy(json_pack("{ss}", "mode", "allow-all"));
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(network_set_policy(network, cases[i].bytes, cases[i].length, &e),
+        assert_int_equal(network_set_policy(network, cases[i].bytes, cases[i].length, NULL, &e),
                          -EBADMSG);
     assert_int_equal(guest_connects(), 0);
 }
@@ -219,18 +221,18 @@ static void a_helper_that_dies_is_replaced_but_not_for_ever(void **state)
     needs_root();
     pack(json_pack("{ss}", "mode", "allow-all"), &packed);
     for (int i = 0; i < 10; i++) {
-        must(network_set_policy(network, packed.bytes, packed.length, &e));
+        must(network_set_policy(network, packed.bytes, packed.length, NULL, &e));
         if (i < 2)
             assert_int_equal(guest_connects(), 0);
         kill_helper();
     }
-    assert_int_equal(network_set_policy(network, packed.bytes, packed.length, &e), -ENETDOWN);
+    assert_int_equal(network_set_policy(network, packed.bytes, packed.length, NULL, &e), -ENETDOWN);
     assert_int_equal(our_child(), 0);
 }
 
 static void the_names_looked_up_longest_ago_are_forgotten(void **state)
 {
-    AUTO(gateway_close) struct gateway gateway = {-1, -1, -1, -1, -1, -1, -1};
+    AUTO(gateway_close) struct gateway gateway = {-1, -1, -1, -1, -1, -1, -1, -1, -1};
     AUTO(allowed_set_free) struct allowed_set allowed = {0};
     AUTO_BUF struct buf packed = {0};
     struct lookup lookup = {"a.example", .count = LOOKUP_MAX_ADDRESSES};
@@ -239,7 +241,9 @@ static void the_names_looked_up_longest_ago_are_forgotten(void **state)
     must(gateway_open(&gateway, NOBODY, NOBODY, &e));
     allowed.firewall = gateway.firewall;
     pack(json_pack("{s[s]}", "allow", "a.example"), &packed);
-    must(allowed_set_apply_rules(&allowed, packed.bytes, packed.length, &e));
+    AUTO(rules_free) struct rules rules = {0};
+    must(rules_unpack(packed.bytes, packed.length, &rules, &e));
+    must(allowed_set_apply_rules(&allowed, &rules, &e));
     for (uint32_t next = 0; next <= ALLOWED_SET_MAX_RESOLVED;) {
         for (size_t i = 0; i < lookup.count; i++)
             lookup.addresses[i] = IPV4(11, 0, 0, 0) + next++;

@@ -65,11 +65,14 @@ static void refusals_name_their_cause(void **state)
         {"{'mode':'deny-all','allow':['a.example']}", "unknown field"},
         {"{'alow':[]}", "did you mean `allow`"},
         {"{'allow':[1]}", "a list of strings"},
-        {"{'allow':{'a.example':[{'transform':[]}]}}", "TLS interception"},
-        {"{'mode':'custom','forwardRules':[{}]}", "TLS interception"},
+        {"{'mode':'allow-all','strictDomains':true}", "takes no rules"},
+        {"{'mode':'custom','forwardRules':[{}]}", "is required"},
+        {"{'mode':'custom','injectionRules':[{'domain':'a.example','headerNames':['A']}]}",
+         "was read back"},
+        {"{'mode':'custom','responseRules':[{}]}", "only sums rules up"},
         {"{'allow':{'a.example':true}}", "list of rules"},
         {"{'allow':['https://a.example']}", "not a domain"},
-        {"{'allow':['a.*.example']}", "not a domain"},
+        {"{'allow':['a*.example']}", "not a domain"},
         {"{'allow':['a..example']}", "not a domain"},
         {"{'allow':['']}", "not a domain"},
         {"{'allow':['192.0.2.1']}", "is an address"},
@@ -83,6 +86,56 @@ static void refusals_name_their_cause(void **state)
         AUTO_JSON json_t *request = json_of(cases[i][0]);
         assert_refused(request, cases[i][1]);
     }
+}
+
+static void a_bad_rule_is_refused_by_its_domain_and_its_fault(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{}", "a rule for `a.example`: it needs exactly one of"},
+        {"{'transform':[],'forwardURL':'https://b.example'}", "exactly one of"},
+        {"{'transform':[{'headers':{'A':'b\\nc'}}]}", "`A` has a line break"},
+        {"{'transform':[{'headers':{'A:':'b'}}]}", "not the name of a header"},
+        {"{'transform':[{'headers':{'A':'b','a':'c'}}]}", "given twice"},
+        {"{'transform':[{'headers':{'A':'<redacted>'}}]}", "was read back"},
+        {"{'transform':[{'headers':{'host':'b.example'}}]}", "only be the domain itself"},
+        {"{'transform':[{'headers':{'Content-Length':'0'}}]}", "proxy's own"},
+        {"{'forwardURL':'http://b.example'}", "https://"},
+        {"{'forwardURL':'https://b.example/?a'}", "no login, query or fragment"},
+        {"{'forwardURL':'https://me@b.example'}", "no login"},
+        {"{'forwardURL':'https://b.example/a b'}", "https://"},
+        {"{'forwardURL':'https://[::1]'}", "IPv4"},
+        {"{'response':{'statusCode':101}}", "200 to 599"},
+        {"{'response':{'statusCode':200,'body':''}}", "needs a `contentType`"},
+        {"{'response':{'statusCode':204,'body':'','contentType':'a/b'}}", "has no `body`"},
+        {"{'response':{'statusCode':200,'contentType':'a\\r'}}", "line break"},
+        {"{'response':{'statusCode':200,'headers':{'Upgrade':'a'}}}", "proxy's own"},
+        {"{'transform':[],'match':{'path':{}}}", "`match.path` needs exactly one of"},
+        {"{'transform':[],'match':{'path':{'regex':'(a)\\\\1'}}}", "not one that RE2 takes"},
+        {"{'transform':[],'match':{'headers':[{'key':{'regex':'('}}]}}", "headers[0].key.regex"},
+        {"{'transform':[],'match':{'methods':['GET']}}", "did you mean `method`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_JSON json_t *request =
+            json_pack("{s{s[o]}}", "allow", "a.example", json_of(cases[i][0]));
+        assert_refused(request, cases[i][1]);
+    }
+}
+
+static void rules_have_limits(void **state)
+{
+    AUTO_JSON json_t *request = json_of("{'allow':{'a.example':[]}}");
+    json_t *rules = json_object_get(json_object_get(request, "allow"), "a.example");
+    for (int i = 0; i < 17; i++)
+        json_array_append_new(
+            rules, json_pack("{so}", "forwardURL", json_sprintf("https://b.example/%d", i)));
+    assert_refused(request, "17 URLs; the limit is 16");
+    json_array_clear(rules);
+    json_array_append_new(
+        rules, json_pack("{s[{s{so}}]}", "transform", "headers", "A", json_sprintf("%08193d", 0)));
+    assert_refused(request, "8193 bytes; the limit is 8192");
+    for (int i = 0; i < 16; i++)
+        json_array_append(rules, json_array_get(rules, 0));
+    assert_refused(request, "the limit is 131072");
 }
 
 static void lists_have_limits(void **state)
@@ -106,6 +159,11 @@ static void wildcards_match_whole_labels_below_their_domain(void **state)
     assert_false(domain_matches("*.a.example", "a.example"));
     assert_false(domain_matches("*.a.example", "ba.example"));
     assert_false(domain_matches("*.a.example", "b.a.example.org"));
+    assert_true(domain_matches("www.*.com", "www.a.com"));
+    assert_true(domain_matches("*.a.*.com", "c.b.a.z.com"));
+    assert_false(domain_matches("www.*.com", "www.a.b.com"));
+    assert_false(domain_matches("www.*.com", "www.com"));
+    assert_false(domain_matches("www.*.com", "a.www.b.com"));
 }
 
 /* Near both ends of the address space, where an off-by-one would wrap. */
@@ -136,6 +194,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requests_become_responses_that_parse_to_themselves),
         cmocka_unit_test(refusals_name_their_cause),
+        cmocka_unit_test(a_bad_rule_is_refused_by_its_domain_and_its_fault),
+        cmocka_unit_test(rules_have_limits),
         cmocka_unit_test(lists_have_limits),
         cmocka_unit_test(wildcards_match_whole_labels_below_their_domain),
         cmocka_unit_test(range_sets_agree_with_a_bitmap),

@@ -3,9 +3,13 @@
 #include "api/errors.h"
 #include "api/vercel/vercel.h"
 
-static const struct route *const tables[] = {native_host_routes,  native_project_routes,
-                                             native_run_routes,   native_image_routes,
-                                             native_build_routes, NULL};
+static const struct route *const tables[] = {native_host_routes,
+                                             native_project_routes,
+                                             native_run_routes,
+                                             native_image_routes,
+                                             native_build_routes,
+                                             native_secret_routes,
+                                             NULL};
 
 const struct api native_api = {
     tables,          TENANT_ROUTES, vercel_authenticate, vercel_check_scope, vercel_describe_error,

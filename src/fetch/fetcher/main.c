@@ -18,6 +18,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "fetch/protocol.h"
+#include "net/authorities.h"
 
 struct exchange {
     CURL *curl;
@@ -67,11 +68,9 @@ static size_t pass_body(char *bytes, size_t one, size_t length, void *state)
 static int trust_authorities(CURL *curl, struct err *e)
 {
     AUTO_BUF struct buf bundle = {0};
-    const char *path = getenv("SSL_CERT_FILE");
-    if (!path)
-        curl_easy_getinfo(curl, CURLINFO_CAINFO, &path);
-    if (!path || file_read(AT_FDCWD, path, 16 * MIB, &bundle, e) < 0)
-        return err_set(e, -ENOENT, "the daemon cannot read its list of certificate authorities");
+    AUTO_FD int fd = authorities_open(e);
+    if (fd < 0 || file_read_fd(fd, AUTHORITIES_MAX_BYTES, &bundle, e) < 0)
+        return err_code(e);
     struct curl_blob blob = {bundle.bytes, bundle.length, CURL_BLOB_COPY};
     curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
     return 0;

@@ -34,6 +34,7 @@ static const char allowed_calls[] =
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t all_started;
 static atomic_int busy_workers;
+static struct event_log *shared_log;
 
 struct pending_query {
     int connection; /* or -1 for a datagram */
@@ -64,7 +65,10 @@ static bool take_query(struct pending_query *pending)
 static void serve_datagram(res_state upstream, const struct pending_query *pending)
 {
     AUTO_BUF struct buf reply = {0};
-    resolve(upstream, pending->query, (size_t)pending->length, NS_PACKETSZ, &reply);
+    /* The firewall lets no packet of the guest's in with this address. */
+    const struct asker asker = {pending->sender.sin_addr.s_addr == htonl(INADDR_LOOPBACK),
+                                NS_PACKETSZ, &shared_log->lookups};
+    resolve(upstream, &asker, pending->query, (size_t)pending->length, &reply);
     if (reply.length > 0 && !reply.failed)
         sendto(LOOKUP_UDP_FD, reply.bytes, reply.length, 0,
                (const struct sockaddr *)&pending->sender, sizeof pending->sender);
@@ -73,6 +77,7 @@ static void serve_datagram(res_state upstream, const struct pending_query *pendi
 static void serve_connection(res_state upstream, struct pending_query *pending)
 {
     const struct timeval timeout = {.tv_sec = TCP_TIMEOUT_SECONDS};
+    const struct asker guest = {false, NS_MAXMSG, &shared_log->lookups};
     AUTO_FD int fd = pending->connection;
     uint16_t length;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
@@ -81,7 +86,7 @@ static void serve_connection(res_state upstream, struct pending_query *pending)
            io_read(fd, pending->query, ntohs(length)) == 0) {
         AUTO_BUF struct buf reply = {0};
         buf_add_u16(&reply, 0);
-        resolve(upstream, pending->query, ntohs(length), NS_MAXMSG, &reply);
+        resolve(upstream, &guest, pending->query, ntohs(length), &reply);
         if (reply.failed || reply.length == sizeof length)
             return;
         *(uint16_t *)reply.bytes = htons((uint16_t)(reply.length - sizeof length));
@@ -144,6 +149,8 @@ static int start(struct err *e)
         return err_set(e, -EINVAL, "only firsthand-launcher starts this program");
     if (!helper_become(setup.uid, setup.gid) || prctl(PR_SET_DUMPABLE, 0) < 0)
         return err_sys(e, "giving up root");
+    if (event_log_map(LOOKUP_LOG_FD, &shared_log, e) < 0)
+        return err_code(e);
     /* No worker reads a query before the filter is on. */
     pthread_mutex_lock(&turn);
     if (start_workers(&setup.upstream, e) < 0 || confine(e) < 0)

@@ -12,12 +12,12 @@
 #define SUPERVISOR_CALL_INTERVAL_MS 2
 #define SUPERVISOR_BURST_MS SECOND_MS
 
-static void ask_supervisor(const char *name, const struct dns_answer *answer,
-                           struct lookup_reply *out)
+static void ask_supervisor(const struct asker *asker, const char *name,
+                           const struct dns_answer *answer, struct lookup_reply *out)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static int64_t due;
-    struct lookup lookup = {.count = answer->address_count};
+    struct lookup lookup = {.for_proxy = asker->is_proxy, .count = answer->address_count};
     struct err e;
     TEXT_COPY(lookup.name, name);
     memcpy(lookup.addresses, answer->addresses, sizeof lookup.addresses);
@@ -55,12 +55,23 @@ static bool ask_upstream(res_state upstream, const struct dns_query *query,
            dns_read_answer(received, (size_t)length, query, out) == 0;
 }
 
-static struct dns_answer find_answer(res_state upstream, const struct dns_query *query,
+/* Clients ask for AAAA beside each A, and one entry is enough for both. */
+static void note_lookup(const struct asker *asker, const struct dns_query *query, bool allowed)
+{
+    struct network_event event = {.kind = allowed ? EVENT_LOOKUP : EVENT_LOOKUP_REFUSED};
+    TEXT_COPY(event.name, query->name);
+    if (!asker->is_proxy && is_looked_up(query->type))
+        event_ring_add(asker->log, &event);
+}
+
+static struct dns_answer find_answer(res_state upstream, const struct asker *asker,
+                                     const struct dns_query *query,
                                      uint8_t received[static NS_MAXMSG])
 {
     struct dns_answer answer = {0};
     struct lookup_reply reply;
-    ask_supervisor(query->name, &answer, &reply);
+    ask_supervisor(asker, query->name, &answer, &reply);
+    note_lookup(asker, query, reply.allowed);
     /* On "refused", some clients retry until they time out. */
     if (!reply.allowed)
         return (struct dns_answer){.code = ns_r_nxdomain};
@@ -69,14 +80,15 @@ static struct dns_answer find_answer(res_state upstream, const struct dns_query 
     if (!ask_upstream(upstream, query, received, &answer))
         return (struct dns_answer){.code = ns_r_servfail};
     if (query->type == ns_t_a && answer.address_count > 0) {
-        ask_supervisor(query->name, &answer, &reply);
+        ask_supervisor(asker, query->name, &answer, &reply);
         answer.address_count = reply.count;
         memcpy(answer.addresses, reply.addresses, sizeof answer.addresses);
     }
     return answer;
 }
 
-void resolve(res_state upstream, const void *bytes, size_t length, size_t limit, struct buf *reply)
+void resolve(res_state upstream, const struct asker *asker, const void *bytes, size_t length,
+             struct buf *reply)
 {
     uint8_t received[NS_MAXMSG];
     struct dns_query query;
@@ -85,6 +97,6 @@ void resolve(res_state upstream, const void *bytes, size_t length, size_t limit,
         return;
     struct dns_answer answer = {.code = (ns_rcode)code};
     if (code == ns_r_noerror)
-        answer = find_answer(upstream, &query, received);
-    dns_write_reply(reply, &query, &answer, limit);
+        answer = find_answer(upstream, asker, &query, received);
+    dns_write_reply(reply, &query, &answer, asker->longest_reply);
 }

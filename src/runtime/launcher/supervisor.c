@@ -185,7 +185,20 @@ static int set_network(struct supervisor *s, struct served_request *x, struct er
 {
     if (!s->shape.network)
         return err_set(e, -ENOTSUP, "this machine has no network");
-    return network_set_policy(s->network, x->request->payload, x->payload_length, e);
+    const struct proxy_files files = {x->given.fd[0], x->given.fd[1]};
+    return network_set_policy(s->network, x->request->payload, x->payload_length,
+                              x->given.count == 2 ? &files : NULL, e);
+}
+
+static int give_network_log(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (!s->shape.network)
+        return err_set(e, -ENOTSUP, "this machine has no network");
+    int log = network_open_log(s->network, e);
+    if (log < 0)
+        return log;
+    x->returned = (struct message_fds){.fd = {log}, .count = 1};
+    return 0;
 }
 
 static int boost(struct supervisor *s, struct served_request *x, struct err *e)
@@ -287,6 +300,7 @@ static const struct rule {
     [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_COMPARE] = {compare, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_NETWORK_LOG] = {give_network_log, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_BOOST] = {boost, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
@@ -300,7 +314,7 @@ static int serve(struct supervisor *s, enum phase *phase, struct served_request 
         return err_set(e, -EBADMSG, "the launcher knows no such request");
     x->payload_length = length - sizeof x->request->fixed;
     if ((x->payload_length > 0 && type != REQUEST_NETWORK) ||
-        (x->given.count > 0 && type != REQUEST_START))
+        (x->given.count > 0 && type != REQUEST_START && type != REQUEST_NETWORK))
         return err_set(e, -EBADMSG, "request %u brings more than it may", type);
     const struct rule *rule = &rules[type];
     if (!(rule->legal_in & *phase))

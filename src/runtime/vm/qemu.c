@@ -198,7 +198,8 @@ static struct cgroup_limits limits(const struct supervisor *s)
     uint64_t saved_copy = s->launcher->data_in_memory ? memory : 0;
     return (struct cgroup_limits){.memory_bytes = memory + saved_copy + OVERHEAD_BYTES(memory),
                                   .cpus = shape->vcpus,
-                                  .processes = shape->vcpus + MAX_SERVICE_THREADS};
+                                  .processes =
+                                      shape->vcpus + MAX_SERVICE_THREADS + PROXY_MAX_CONNECTIONS};
 }
 
 #ifdef __x86_64__

@@ -1,0 +1,158 @@
+#include "project/secrets.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/text.h"
+#include "net/cidr.h"
+#include "net/request_rules.h"
+#include "project/projects.h"
+#include "project/quota.h"
+#include "project/sealed.h"
+
+#define PURPOSE "secret"
+
+/* With a wildcard in one of the last two labels, anyone could register a name that matches. */
+static bool has_one_owner(const char *pattern)
+{
+    const char *wildcard = strrchr(pattern, '*');
+    return !wildcard || (wildcard[1] == '.' && strchr(wildcard + 2, '.'));
+}
+
+static int check_spec(const struct secret_spec *spec, struct err *e)
+{
+    if (!name_is_valid(spec->name))
+        return err_bad_request(e, "a secret's name is 1 to 128 letters, digits, '_' and '-'");
+    for (size_t i = 0; i < json_array_size(spec->domains); i++) {
+        const char *domain = json_string_value(json_array_get(spec->domains, i));
+        struct range address;
+        char shown[96];
+        if (!domain_pattern_is_valid(domain) || cidr_parse(domain, &address) != CIDR_MALFORMED)
+            return err_bad_request(e,
+                                   "`%s` is not a domain such as `api.example.com` or "
+                                   "`*.example.com` (in ASCII, with no scheme, port or path)",
+                                   text_escape(shown, sizeof shown, domain, strlen(domain)));
+        if (!has_one_owner(domain))
+            return err_bad_request(
+                e, "a secret cannot go to `%s`: the last two labels must be spelled out", domain);
+    }
+    return request_header_check(spec->header, spec->header_value, e);
+}
+
+int secrets_count(struct db *db, const char *project, int64_t *out, struct err *e)
+{
+    return db_numbers(db, "SELECT COUNT(*) FROM secrets WHERE project_id = $1",
+                      DB_ARGS(DB_STR(project)), out, e);
+}
+
+static int find(struct service *service, const char *project, const char *name,
+                struct secret_row *out, struct err *e)
+{
+    return row_find(service->db, &secret_table, "WHERE project_id = $1 AND name = $2",
+                    DB_ARGS(DB_STR(project), DB_STR(name)), out, e);
+}
+
+int secret_find(struct service *service, const char *project, const char *name,
+                struct secret_row *out, struct err *e)
+{
+    char shown[NAME_SIZE + 8];
+    int found = name_is_valid(name) ? find(service, project, name, out, e) : 0;
+    if (found == 0)
+        return err_not_found(e, "this project has no secret named \"%s\"",
+                             text_escape(shown, sizeof shown, name, strlen(name)));
+    return found < 0 ? found : 0;
+}
+
+/* Every host watches the count of changes, to bring its running sandboxes up to date. */
+static int commit_change(struct transaction *transaction, const char *project, struct err *e)
+{
+    if (db_exec(transaction->db,
+                "UPDATE projects SET secret_changes = secret_changes + 1 WHERE id = $1",
+                DB_ARGS(DB_STR(project)), e) < 0)
+        return err_code(e);
+    return transaction_commit(transaction, e);
+}
+
+static int draft_row(struct service *service, const struct project_row *project, const char *name,
+                     struct secret_row *out, struct err *e)
+{
+    int64_t count = 0;
+    if (secrets_count(service->db, project->id, &count, e) < 0 ||
+        quota_check(project, QUOTA_SECRETS, count + 1, e) < 0)
+        return err_code(e);
+    id_mint(out->id, ID_SECRET);
+    TEXT_COPY(out->project_id, project->id);
+    TEXT_COPY(out->name, name);
+    out->created_at = clock_wall_ms();
+    return 0;
+}
+
+static int fill_row(struct service *service, const struct project_row *project,
+                    const struct secret_spec *spec, struct secret_row *row, struct err *e)
+{
+    AUTO_BUF struct buf sealed = {0};
+    AUTO_JSON json_t *secret =
+        json_pack("{ss sO ss ss}", "name", spec->name, "domains", spec->domains, "header",
+                  spec->header, "value", spec->header_value);
+    if (!secret)
+        return err_no_memory(e);
+    if (project_seal(service, project, PURPOSE, secret, &sealed, e) < 0)
+        return err_code(e);
+    free(row->sealed);
+    row->sealed = TAKE(sealed.bytes);
+    json_decref(row->domains);
+    row->domains = json_incref(json_object_get(secret, "domains"));
+    TEXT_COPY(row->header, spec->header);
+    row->updated_at = clock_wall_ms();
+    return 0;
+}
+
+int secret_set(struct service *service, const char *project_id, const struct secret_spec *spec,
+               struct secret_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (check_spec(spec, e) < 0 || transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, project_id, &project, e) < 0)
+        return err_code(e);
+    int found = find(service, project.id, spec->name, out, e);
+    if (found < 0 || (!found && draft_row(service, &project, spec->name, out, e) < 0) ||
+        fill_row(service, &project, spec, out, e) < 0 ||
+        (found ? row_update : row_insert)(service->db, &secret_table, out, e) < 0)
+        return err_code(e);
+    return commit_change(&transaction, project.id, e);
+}
+
+int secret_remove(struct service *service, const char *project, const char *name,
+                  struct secret_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        secret_find(service, project, name, out, e) < 0 ||
+        db_exec(service->db, "DELETE FROM secrets WHERE id = $1", DB_ARGS(DB_STR(out->id)), e) < 0)
+        return err_code(e);
+    return commit_change(&transaction, project, e);
+}
+
+int secrets_list(struct service *service, const char *project, const struct page_request *page,
+                 struct buf *next, struct err *e)
+{
+    const struct page_query query = {&secret_table, "created_at", "project_id = $1",
+                                     DB_ARGS(DB_STR(project))};
+    return page_visit(service->db, &query, page, next, e);
+}
+
+int secret_open(struct service *service, const struct project_row *project,
+                const struct secret_row *row, json_t **out, struct err *e)
+{
+    AUTO_JSON json_t *secret = NULL;
+    if (project_unseal(service, project, PURPOSE, row->sealed, &secret, e) < 0)
+        return err_code(e);
+    if (!text_equal(json_text(secret, "name"), row->name) ||
+        !text_equal(json_text(secret, "header"), row->header) ||
+        !json_equal(json_object_get(secret, "domains"), row->domains))
+        return err_set(e, -EBADMSG, "its row says other than what was sealed");
+    *out = TAKE(secret);
+    return 0;
+}
