@@ -144,10 +144,10 @@ class Rig:
 
     @contextlib.contextmanager
     def daemon(self, flags: Sequence[str] = (), env: Optional[Mapping[str, str]] = None,
-               debian: bool = True) -> Iterator[tuple[Daemon, Api]]:
+               debian: bool = True, **options: Any) -> Iterator[tuple[Daemon, Api]]:
         """A new daemon and a project. Its default image is Debian, or else BusyBox."""
         with Daemon(self.runtime, flags=flags, env=env, build=self.build, local=True,
-                    busybox=not debian) as daemon:
+                    busybox=not debian, **options) as daemon:
             if debian:
                 # images/install-default uses flags that an older build under comparison lacks.
                 daemon.cli("image", "import", "default", debian_tar(), "--user", "sandbox",

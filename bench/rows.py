@@ -57,6 +57,13 @@ GROUPS = {
         "build-unchanged": Row("Rebuild with no change"),
         "images-stored": Row("Stored for 100 images on one base", "bytes"),
     },
+    "proxy": {
+        "proxy-request": Row("A request with a secret, on a kept connection"),
+        "proxy-connection": Row("The same, on a new connection"),
+        "proxy-download": Row("Download 1 GiB with a secret"),
+        "proxy-upload": Row("Upload 1 GiB with a secret"),
+        "proxy-memory": Row("The proxy's peak memory, 1 GiB each way", "bytes"),
+    },
     "audit": {
         "audit-scan": Row("`audit scan` of 1 GB for 1,000 marks"),
         "audit-memory": Row("Peak memory of that scan", "bytes"),
@@ -79,8 +86,8 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
-    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "audit",
-                  "floors"],
+    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "proxy",
+                  "audit", "floors"],
     "vm": ["boot", "exec", "scale", "forks", "tree"],
 }
 

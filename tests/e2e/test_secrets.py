@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import ApiError, wait_until
+from harness.builds import build
 from harness.guest_network import AUTHORITY, GuestNetwork
 from harness.proxied import (  # noqa: F401
     BEARER, VALUE, create, enter, events, internet, online, online_daemon, proxies, set_policy,
@@ -37,10 +38,10 @@ def got_secret(sites):
 
 
 def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, create, sites):
-    sandbox = create({"mode": "allow-all"}, persistent=True)
+    sandbox = create({"mode": "allow-all"}, persistent=True, image=online.debian())
 
-    def sent():
-        assert sandbox.sh("wget -qO- https://one.test/") == ONE
+    def sent(prefix=""):
+        assert sandbox.sh(f"{prefix} curl -sS https://one.test/") == ONE
         return sites.seen[-1].headers.get_all("Authorization")
 
     assert "SSL_CERT_FILE" not in sandbox.sh("env")
@@ -49,7 +50,7 @@ def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, crea
     assert proxies(online) == []
     assert sent() == BEARER and len(proxies(online)) == 1
     set_secret(online.api, value="second")
-    assert sent() == ["Bearer second"]
+    assert sent("env -i") == ["Bearer second"]
 
     authority = sandbox.sh(f"cat {AUTHORITY}")
     fork = sandbox.fork(live=True)
@@ -58,14 +59,14 @@ def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, crea
     sandbox.stop()
     sandbox.resume()
     assert sent() == ["Bearer second"]
-    assert sandbox.sh('cat "$SSL_CERT_FILE"').strip() == authority.strip()
+    assert sandbox.sh('cat "$SSL_CERT_FILE"').count(authority) == 1
 
     online.api.delete("/v1/secrets/KEY")
     assert sent() is None
     set_policy(sandbox, {"allow": {"one.test": [transform(Authorization="inline")]}})
     assert sent() == ["inline"]
     set_policy(sandbox, {"mode": "allow-all"})
-    assert proxies(online) == [] and sandbox.sh("wget -qO- http://one.test/") == ONE
+    assert proxies(online) == [] and sandbox.sh("curl -sS http://one.test/") == ONE
 
 
 @in_a_container
@@ -291,6 +292,17 @@ def test_rules_act_as_they_were_sealed_and_only_in_their_own_project(online, cre
 
 
 @in_a_container
+def test_a_build_step_uses_a_secret_and_leaves_no_authority_in_the_image(online, sites, tmp_path):
+    set_secret(online.api)
+    built = build(online.api, f"FROM {online.debian()}\nRUN curl -fsS https://one.test/ >/tmp/got",
+                  networkPolicy=OPEN_WITH_KEY)
+    sandbox = online.api.create(image=built.image["name"], persistent=False)
+    assert sites.values_of("Authorization") == [("one.test", BEARER)]
+    assert sandbox.sh("cat /tmp/got; find /etc /usr/local/share -name 'vercel-proxy*'") == ONE
+    sandbox.delete()
+
+
+@in_a_container
 def test_no_reply_log_receipt_or_file_of_the_hosts_holds_a_value(runtime, internet, sites):
     inline, body = "inline-6d1f0a93c7", "answer-b27e94c1d0"
     policy = {"secrets": ["KEY"], "allow": {"one.test": [
@@ -303,14 +315,14 @@ def test_no_reply_log_receipt_or_file_of_the_hosts_holds_a_value(runtime, intern
         daemon.cli("key", "rotate")
         sandbox.stop()
         daemon.restart()
-        sandbox.resume().sh("wget -qO- https://one.test/ >kept")
-        run = api.post("/v1/runs", {"command": "wget", "args": ["-qO-", "https://one.test/"],
-                                    "networkPolicy": policy})
+        with contextlib.closing(GuestNetwork(daemon, sandbox.resume(), sites.authority)) as guest:
+            guest.fetch("one.test")
+        run = api.post("/v1/runs", {"command": "true", "networkPolicy": policy})
         receipt = json.loads(base64.b64decode(run["receipt"]["payload"]))
         replies += [sandbox.snapshot(), sandbox.refresh().envelope, run, receipt, events(sandbox),
                     api.get("/v1/activity"), api.sandboxes()]
-        assert sites.values_of("Key") == [("one.test", [inline])] * 2
-        assert sites.values_of("Authorization") == [("one.test", BEARER)] * 2
+        assert sites.values_of("Key") == [("one.test", [inline])]
+        assert sites.values_of("Authorization") == [("one.test", BEARER)]
         assert sandbox.record["networkPolicy"] == {
             "mode": "custom", "allowedDomains": ["one.test"], "strictDomains": True,
             "secrets": ["KEY"], "injectionRules": [{"domain": "one.test", "headerNames": ["Key"]}],
@@ -370,8 +382,9 @@ def test_the_command_line_sets_lists_uses_and_removes_secrets(online, sites):
     listing = cli("secret", "ls").stdout
     assert "one.test, *.two.test" in listing and VALUE not in listing
 
-    cli("create", "box", "--secret", "A", "--secret", "B", "--secret", "C", "--memory", "256M")
-    cli("exec", "box", "--", "sh", "-c", "wget -qO- https://one.test/ https://www.two.test/")
+    cli("create", "box", "--secret", "A", "--secret", "B", "--secret", "C", "--memory", "256M",
+        "--image", online.debian())
+    cli("exec", "box", "--", "curl", "https://one.test/", "https://www.two.test/")
     assert [(seen.headers["Authorization"], seen.headers["X-Key"]) for seen in sites.seen] == [
         (BEARER[0], "b"), ("Basic Z2l0OmM=", "b")]
     [line] = [line for line in cli("network-log", "box").stdout.splitlines() if "GET one" in line]

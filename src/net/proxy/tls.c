@@ -57,11 +57,7 @@ int tls_set_up(const struct buf *authorities, struct err *e)
         return err_no_memory(e);
     SSL_CTX_set_num_tickets(to_guests, 0);
     SSL_CTX_set_alpn_select_cb(to_guests, choose_protocol, NULL);
-    /*
-     * These bytes never leave the host. So the fastest cipher comes first, and a client that takes
-     * only signatures with SHA-1, as BusyBox's wget does, is served too.
-     */
-    SSL_CTX_set_security_level(to_guests, 0);
+    /* These bytes never leave the host, so the fastest cipher comes first. */
     SSL_CTX_set_options(to_guests, SSL_OP_CIPHER_SERVER_PREFERENCE);
     SSL_CTX_set_ciphersuites(
         to_guests, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
