@@ -354,6 +354,40 @@ paths:
                 properties: {telemetry: &object {type: object}, guestReported: &texts {type: array, items: *text}}
         default: *error
 
+  /v2/sandboxes/sessions/{session}/network-log:
+    parameters: [*sessionId]
+    get:
+      summary: Names that were looked up, connections that were refused, and requests that rules acted on
+      x-access: read
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                required: [events, truncated]
+                properties:
+                  truncated: {type: boolean, description: There were more than the log holds}
+                  events:
+                    type: array
+                    items:
+                      required: [at, type, outcome, guestReported]
+                      properties:
+                        at: {type: integer}
+                        type: {enum: [lookup, connection, request]}
+                        outcome: {enum: [allowed, refused, transformed, forwarded, answered, failed]}
+                        name: *text
+                        protocol: {enum: [tcp, udp]}
+                        address: *text
+                        port: {type: integer}
+                        method: *text
+                        path: *text
+                        status: {type: integer}
+                        secrets: {type: string, description: "The names of those that were added, with commas between"}
+                        reason: *text
+                        guestReported: *texts
+        default: *error
+
   /v2/sandboxes/snapshots:
     get:
       summary: List snapshots
@@ -605,6 +639,61 @@ paths:
       x-access: monitor
       responses:
         "200": {description: Prometheus's text format, content: {text/plain: {schema: *text}}}
+        default: *error
+
+  /v1/secrets:
+    get:
+      summary: List the project's secrets, without their values
+      x-access: read
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [secrets, pagination]
+                properties:
+                  secrets: {type: array, items: &Secret {$ref: "#/components/schemas/Secret"}}
+                  pagination: *Page
+        default: *error
+
+  /v1/secrets/{secret}:
+    parameters: [{name: secret, in: path, required: true, description: Its name, schema: *text}]
+    put:
+      summary: Set a secret, in running sandboxes too
+      x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [value, domains]
+              properties:
+                value: {type: string, minLength: 1, maxLength: 8192}
+                domains: *texts
+                header: {type: string, default: Authorization}
+                prefix: {type: string, description: "What goes before the value; in Authorization, `Bearer ` by default"}
+                username: {type: string, description: "Sends the value as this user's password, by the Basic scheme"}
+      responses: &secretReply
+        "200":
+          description: The secret
+          content: {application/json: {schema: {required: [secret], properties: {secret: *Secret}}}}
+        default: *error
+    delete:
+      summary: Remove a secret, from running sandboxes too
+      x-access: write
+      responses: *secretReply
+
+  /v1/issuers/{project}/.well-known/jwks:
+    parameters: [{name: project, in: path, required: true, description: Its id, schema: *text}]
+    get:
+      summary: The keys that sign the tokens of a project's forwarded requests
+      x-access: public
+      security: []
+      responses:
+        "200":
+          description: A JWK set, which is empty until the project has had a `forwardURL`
+          content: {application/json: {schema: {required: [keys], properties: {keys: {type: array, items: *object}}}}}
         default: *error
 
   /v1/images:
@@ -1022,7 +1111,9 @@ components:
     PolicyRequest:
       properties:
         mode: {enum: [allow-all, deny-all]}
-        allow: {description: "Domains, which may start with `*.`", oneOf: [*texts, *object]}
+        allow: {description: "Domains, or a map from each to its rules (request-rules.md). Any label may be `*`.", oneOf: [*texts, *object]}
+        secrets: {type: array, items: *text, description: The names of secrets to add to requests}
+        strictDomains: {type: boolean, description: A domain admits only TLS with an allowed server name}
         subnets: {properties: {allow: *texts, deny: *texts}}
     Policy:
       required: [mode]
@@ -1031,6 +1122,14 @@ components:
         allowedDomains: *texts
         allowedCIDRs: *texts
         deniedCIDRs: *texts
+        secrets: *texts
+        strictDomains: {const: true}
+        injectionRules: {type: array, items: {properties: {domain: *text, match: *object, headerNames: *texts}}}
+        forwardRules: {type: array, items: {properties: {domain: *text, match: *object, forwardURL: *text}}}
+        responseRules: {type: array, items: {properties: {domain: *text, match: *object, statusCode: {type: integer}}}}
+    Secret:
+      required: [name, domains, header, createdAt, updatedAt]
+      properties: {name: *text, domains: *texts, header: *text, createdAt: {type: integer}, updatedAt: {type: integer}}
 
     Envelope:
       required: [sandbox, session, routes]
@@ -1310,6 +1409,7 @@ components:
         names: *quota
         images: *quota
         drives: *quota
+        secrets: *quota
         builds: *quota
         buildBytes: *quota
         storedBytes: *quota

@@ -228,6 +228,15 @@ const struct crossing derived_rows[] = {
      .protection = "The host's clock when it ended the guest. A VM can put that off by a slow "
                    "flush, but only until the host's deadline, and the time counts as its own.",
      .test = DEADLINES "test_a_guest_that_never_answers_a_flush_still_ends_at_its_timeout"},
+    {.name = "forward.token",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"authorize", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "each request that a rule forwards",
+     .read_by = "the tenant's own server, to tell which sandbox is calling",
+     .protection = "The daemon signs it from its own records. The proxy has no key for it, and "
+                   "replaces any that the guest sent.",
+     .test = REQUEST_RULES "test_a_forwarded_request_says_where_it_was_going_and_whose_it_is"},
     {.name = "disk.size",
      .path = PATH_INFLUENCED,
      .kind = KIND_BOUNDARY_VALUE,

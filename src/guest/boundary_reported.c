@@ -414,5 +414,43 @@ const struct crossing reported_rows[] = {
      .read_by = "whatever its policy allows",
      .protection = "Filtered by address, outside the guest.",
      .test = NETWORK "test_no_policy_reaches_the_host_or_special_ranges"},
+    {.name = "network.server_name",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"locate", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the sandbox's own proxy, which is unprivileged",
+     .read_by = "that sandbox's rules and secrets",
+     .protection =
+         "It only picks among the domains that were sealed with them. The host then "
+         "resolves that name and verifies its certificate, whichever address was dialled.",
+     .test = SECRETS "test_the_host_chooses_the_address_and_follows_no_redirect"},
+    {.name = "network.request",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the same proxy",
+     .read_by = "that sandbox's rules, and then the server",
+     .protection = "Its head and its framing are written anew. Another Host, an absolute URL, "
+                   "CONNECT and an ambiguous length are refused.",
+     .test = SECRETS "test_no_request_of_the_guests_takes_a_secret_elsewhere"},
+    {.name = "network.log",
+     .path = PATH_OTHER,
+     .kind = KIND_TELEMETRY,
+     .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory of a fixed size, and at the stop a file beside the command logs",
+     .read_by = "the same tenant",
+     .protection = "Names, addresses and paths, cut to fit and named in guestReported. The file "
+                   "counts against the project's logs.",
+     .test = NETWORK_LOG "test_a_flood_fills_only_its_own_part_of_a_bounded_log"},
+    {.name = "trust.outcome",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "the wait for the guest to install its project's certificate authority",
+     .protection = "It ends a wait that has a host deadline, and that begins when the policy is "
+                   "already in force.",
+     .test =
+         MISREPORTING "test_an_agent_that_fails_or_stalls_over_the_authority_holds_up_no_policy"},
 };
 const size_t reported_row_count = COUNT_OF(reported_rows);

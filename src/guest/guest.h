@@ -99,6 +99,8 @@ bool guest_is_gone(struct guest *guest);
 
 /* Ends every wait and stream; later calls fail. The command logs stay readable. */
 void guest_close(struct guest *guest);
+/* Stores the events in a machine's network log, if any, and charges them to the budget. */
+int guest_keep_network_log(struct guest *guest, int shared_fd, struct err *e);
 /* Returns what this session has added to its budget. */
 uint64_t guest_log_bytes(struct guest *guest);
 /* Measures that in the directory of a session that crashed. Returns 0 for a negative descriptor. */

@@ -1,12 +1,10 @@
 #include "guest/network_log.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/file.h"
-#include "base/io.h"
 #include "guest/channel.h"
 #include "net/event_log.h"
 
@@ -144,9 +142,12 @@ int network_log_read(int fd, json_t **out, struct err *e)
     return *out ? 0 : err_no_memory(e);
 }
 
-int network_log_store(struct guest *guest, const json_t *log, struct err *e)
+int guest_keep_network_log(struct guest *guest, int shared_fd, struct err *e)
 {
+    AUTO_JSON json_t *log = NULL;
     AUTO_BUF struct buf text = {0};
+    if (network_log_read(shared_fd, &log, e) < 0)
+        return err_code(e);
     if (json_array_size(json_object_get(log, "events")) == 0)
         return 0;
     json_append(&text, log);

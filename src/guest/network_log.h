@@ -17,8 +17,5 @@ struct event_log;
 json_t *network_log_decode(const struct event_log *log);
 /* Reads the shared memory of net/event_log.h. A descriptor of -1 gives an empty log. */
 int network_log_read(int fd, json_t **out, struct err *e);
-
-/* Writes a log that has events into the session's log directory, and charges it to the budget. */
-int network_log_store(struct guest *guest, const json_t *log, struct err *e);
-/* Gives what was stored there, or an empty log. */
+/* Reads what guest_keep_network_log stored in a session's log directory, or gives an empty log. */
 int network_log_load(int dir_fd, json_t **out, struct err *e);

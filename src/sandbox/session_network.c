@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "guest/network_log.h"
-#include "project/projects.h"
 #include "sandbox/sessions.h"
 #include "service/jobs.h"
 
@@ -136,32 +134,25 @@ int session_network_start(struct service *service, struct err *e)
     return periodic_job_start(service, "renewing proxies' settings", look, LOOK_EVERY_MS, e);
 }
 
-static int read_live_log(struct live_session *live, json_t **out, struct err *e)
-{
-    AUTO_FD int fd = -1;
-    if (machine_open_network_log(live->machine, &fd, e) < 0)
-        return err_code(e);
-    return network_log_read(fd, out, e);
-}
-
-int session_network_log(struct service *service, const char *project, const char *session_id,
-                        json_t **out, struct err *e)
+int session_open_network_log(struct service *service, const char *project, const char *session_id,
+                             int *shared_fd, int *dir_fd, struct err *e)
 {
     AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
     if (live && text_equal(live->project, project) && live_pin_parts(live)) {
-        int result = read_live_log(live, out, e);
+        int result = machine_open_network_log(live->machine, shared_fd, e);
         live_unpin_parts(live);
         return result;
     }
-    AUTO_FD int dir_fd = session_open_logs(service, project, session_id, e);
-    return dir_fd < 0 ? dir_fd : network_log_load(dir_fd, out, e);
+    *dir_fd = session_open_logs(service, project, session_id, e);
+    return *dir_fd < 0 ? err_code(e) : 0;
 }
 
 void session_network_keep_log(struct live_session *live)
 {
-    AUTO_JSON json_t *log = NULL;
+    AUTO_FD int fd = -1;
     struct err e;
     if (live->guest && machine_is_held(live->machine) &&
-        (read_live_log(live, &log, &e) < 0 || network_log_store(live->guest, log, &e) < 0))
+        (machine_open_network_log(live->machine, &fd, &e) < 0 ||
+         guest_keep_network_log(live->guest, fd, &e) < 0))
         log_warning("the network log of session %s is not kept: %s", live->id, e.text);
 }

@@ -26,8 +26,11 @@ void session_network_introduce(struct live_session *live, const struct proxy_gra
 /* Returns once the project's sessions on this host use its secrets as they are now. */
 int session_networks_take_secrets(struct service *service, const char *project, struct err *e);
 
-/* Gives {"events", "truncated"}, for a session that runs or has run on this host. */
-int session_network_log(struct service *service, const char *project, const char *session_id,
-                        json_t **out, struct err *e);
+/*
+ * Sets one of the two for guest/network_log.h: the log's memory while the session runs, or its log
+ * directory once it has ended. A running session with no network sets neither.
+ */
+int session_open_network_log(struct service *service, const char *project, const char *session_id,
+                             int *shared_fd, int *dir_fd, struct err *e);
 /* Writes the log beside the session's command logs. Call it once the guest has halted. */
 void session_network_keep_log(struct live_session *live);

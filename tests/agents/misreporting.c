@@ -106,6 +106,11 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
         succeed_with(link, stream, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}");
         return NULL;
     }
+    if (is("distrusts") && text_equal(words[0], "trust")) {
+        if (text_ends_with(text, "fails"))
+            link_send_failure(link, stream, FAULT_OTHER, text);
+        return NULL;
+    }
     if (is("succeeds") && task->kind == OPEN_PROGRAM) {
         real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
         real_send(link, stream, WIRE_REPLY_STDOUT, text, strlen(text));
@@ -136,7 +141,7 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready") &&
-               !is("succeeds")) {
+               !is("succeeds") && !is("distrusts")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import SMALL, Daemon, in_background, tar_gz
+from harness import SMALL, Daemon, in_background, tar_gz, wait_until
 from harness.builds import build, files_of, pull
 from harness.clean_runs import request_run
 from harness.container_image import digest
 from harness.memory import MIB, memory_growing_less_than
+from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
 from harness.storage import sql
 
@@ -246,3 +247,27 @@ def test_a_guest_that_answers_in_a_servers_place_passes_no_check(misled):
     added = build(api, f"FROM default\nADD --checksum={wanted} http://misreport.test/file /")
     assert digest(b"{}") in added.error["message"]
     assert api.get("/v1/images")["images"] == []
+
+
+@pytest.mark.one_runtime
+def test_an_agent_that_fails_or_stalls_over_the_authority_holds_up_no_policy(misled, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("a network for sandboxes needs root")
+    strict = {"allow": ["one.test"], "strictDomains": True}
+    ruled = {"allow": {"one.test": [{"response": {"statusCode": 403}}]}}
+    fetch = ("wget", "-qO-", "http://one.test/")
+    with SmallInternet(tmp_path) as internet, Daemon(
+        misled.runtime, build=misled.build, flags=["--resolver", internet.resolver],
+        prefix=internet.host.prefix, network=True, by_socket=True,
+    ) as daemon:
+        failing = daemon.api.create(networkPolicy=strict, env={"MISREPORT": "distrusts fails"})
+        assert failing.status() == "running" and failing.run(*fetch).exit_code != 0
+
+        stalling = daemon.api.create(env={"MISREPORT": "distrusts stalls"})
+        assert stalling.run(*fetch).stdout == ONE
+        change = in_background(call, stalling, "network-policy", ruled)
+        wait_until(lambda: stalling.run(*fetch).exit_code != 0, "the policy to be in force")
+        assert not change.done()
+        stalling.stop()
+        assert change.result().status == 200
+        assert "distrusts" not in daemon.log()

@@ -99,6 +99,7 @@ def test_answers_match_their_schemas(api, document):
     call("POST", session + "/fs/mkdir", {"path": "a/b", "recursive": True})
     call("POST", session + "/interactive")
     call("GET", session + "/telemetry")
+    call("GET", session + "/network-log")
 
     call("POST", session + "/cmd", {"command": "echo", "wait": True, "logs": True})
     started = call("POST", session + "/cmd", {"command": "cat", "attachStdin": True})
@@ -144,6 +145,16 @@ def test_answers_about_drives_match_their_schemas(new_project, document):
     call("GET", drive)
     call("GET", "/v1/drives", sortBy="name", namePrefix="co")
     call("DELETE", drive)
+
+
+@pytest.mark.one_runtime
+def test_answers_about_secrets_match_their_schemas(new_project, document):
+    call = CheckedClient(new_project(), document)
+    call.ids.update(secret="KEY", project=call.api.project_id)
+    call("PUT", "/v1/secrets/{secret}", {"value": "v", "domains": ["a.test"], "username": "git"})
+    call("GET", "/v1/secrets", limit=1)
+    call("DELETE", "/v1/secrets/{secret}")
+    call("GET", "/v1/issuers/{project}/.well-known/jwks")
 
 
 def test_answers_about_images_match_their_schemas(new_project, document):

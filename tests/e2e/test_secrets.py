@@ -13,6 +13,7 @@ import pytest
 from harness import ApiError, wait_until
 from harness.builds import build
 from harness.guest_network import AUTHORITY, GuestNetwork
+from harness.memory import readable_memory
 from harness.proxied import (  # noqa: F401
     BEARER, VALUE, create, enter, events, internet, online, online_daemon, proxies, set_policy,
     set_secret, sites, transform,
@@ -40,8 +41,8 @@ def got_secret(sites):
 def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, create, sites):
     sandbox = create({"mode": "allow-all"}, persistent=True, image=online.debian())
 
-    def sent(prefix=""):
-        assert sandbox.sh(f"{prefix} curl -sS https://one.test/") == ONE
+    def sent(curl="curl"):
+        assert sandbox.sh(f"{curl} -sS https://one.test/") == ONE
         return sites.seen[-1].headers.get_all("Authorization")
 
     assert "SSL_CERT_FILE" not in sandbox.sh("env")
@@ -50,7 +51,7 @@ def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, crea
     assert proxies(online) == []
     assert sent() == BEARER and len(proxies(online)) == 1
     set_secret(online.api, value="second")
-    assert sent("env -i") == ["Bearer second"]
+    assert sent("env -i curl") == ["Bearer second"]
 
     authority = sandbox.sh(f"cat {AUTHORITY}")
     fork = sandbox.fork(live=True)
@@ -62,7 +63,7 @@ def test_a_secret_is_added_changed_and_removed_while_a_sandbox_runs(online, crea
     assert sandbox.sh('cat "$SSL_CERT_FILE"').count(authority) == 1
 
     online.api.delete("/v1/secrets/KEY")
-    assert sent() is None
+    assert sent("curl --insecure") is None
     set_policy(sandbox, {"allow": {"one.test": [transform(Authorization="inline")]}})
     assert sent() == ["inline"]
     set_policy(sandbox, {"mode": "allow-all"})
@@ -175,14 +176,6 @@ def test_a_secret_opens_no_domain_that_the_policy_does_not_allow(online, enter, 
     assert got_secret(sites) == set()
 
 
-def memory_of(pid):
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(part, 16) for part in line.split()[0].split("-"))
-            if line.split()[1].startswith("rw") and end - start < 1 << 28:
-                yield os.pread(memory.fileno(), end - start, start)
-
-
 @in_a_container
 def test_the_proxy_is_confined_with_its_sandbox_and_has_only_its_secrets(online, keyed):
     set_secret(online.api, "OTHER", "sk-not-for-this-sandbox")
@@ -197,7 +190,7 @@ def test_the_proxy_is_confined_with_its_sandbox_and_has_only_its_secrets(online,
     cgroups = Path(f"/proc/{pid}/cgroup").read_text()
     assert "firsthand-" in cgroups and cgroups == Path(f"/proc/{uplink}/cgroup").read_text()
     if "libasan" not in Path(f"/proc/{pid}/maps").read_text():
-        memory = b"".join(memory_of(pid))
+        memory = b"".join(readable_memory(pid))
         assert VALUE.encode() in memory and b"sk-not-for-this-sandbox" not in memory
 
 
@@ -231,8 +224,10 @@ def test_a_proxy_that_does_not_take_a_change_is_replaced(online, keyed, sites):
 @in_a_container
 def test_a_change_that_another_host_made_reaches_a_running_sandbox(online, keyed, sites):
     project = online.api.project_id
+    set_secret(online.api, "SECOND", header="Second")
+    set_policy(keyed.sandbox, {"mode": "allow-all", "secrets": ["KEY", "SECOND"]})
     keyed.fetch("one.test")
-    sql(online, "DELETE FROM secrets WHERE project_id = ?", project)
+    sql(online, "DELETE FROM secrets WHERE name = 'KEY' AND project_id = ?", project)
     sql(online, "UPDATE projects SET secret_changes = secret_changes + 1 WHERE id = ?", project)
     wait_until(lambda: keyed.fetch("one.test") and not sites.seen[-1].headers["Authorization"],
                "the secret to be withdrawn")
@@ -298,7 +293,8 @@ def test_a_build_step_uses_a_secret_and_leaves_no_authority_in_the_image(online,
                   networkPolicy=OPEN_WITH_KEY)
     sandbox = online.api.create(image=built.image["name"], persistent=False)
     assert sites.values_of("Authorization") == [("one.test", BEARER)]
-    assert sandbox.sh("cat /tmp/got; find /etc /usr/local/share -name 'vercel-proxy*'") == ONE
+    assert sandbox.sh("cat /tmp/got; find /etc /usr/local/share -name 'vercel-proxy*'",
+                      sudo=True) == ONE
     sandbox.delete()
 
 

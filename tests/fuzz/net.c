@@ -20,9 +20,12 @@ static bool parse_network_policy(const uint8_t *bytes, size_t length)
         return false;
     }
     AUTO_JSON json_t *shown = vercel_policy_json(&policy);
-    EXPECT(vercel_read_policy(shown, &again, &fuzz_error) == 0);
-    AUTO_JSON json_t *shown_again = vercel_policy_json(&again);
-    EXPECT(json_equal(shown, shown_again));
+    EXPECT(json_array_size(policy.rules) == json_array_size(policy.open_rules));
+    if (!policy.rules) { /* Rules are shown without their values, and cannot be sent again. */
+        EXPECT(vercel_read_policy(shown, &again, &fuzz_error) == 0);
+        AUTO_JSON json_t *shown_again = vercel_policy_json(&again);
+        EXPECT(json_equal(shown, shown_again));
+    }
     AUTO_BUF struct buf packed = {0};
     AUTO(rules_free) struct rules rules = {0};
     EXPECT(network_policy_pack(&policy, &packed, &fuzz_error) == 0);
@@ -34,6 +37,11 @@ static void seed_network_policy(void)
 {
     SEED(CUSTOM_POLICY);
     SEED("{\"mode\": \"deny-all\"}");
+    SEED("{\"secrets\": [\"KEY\"], \"strictDomains\": false, \"allow\": {\"a.*.test\": ["
+         "{\"match\": {\"path\": {\"regex\": \"^/a+\"}, \"method\": [\"GET\"], \"headers\": "
+         "[{\"key\": {\"exact\": \"A\"}}]}, \"transform\": [{\"headers\": {\"Key\": \"k\"}}]},"
+         "{\"forwardURL\": \"https://b.test:8443/c/\"},"
+         "{\"response\": {\"statusCode\": 403, \"body\": \"no\", \"contentType\": \"a/b\"}}]}}");
     SEED("{\"allow\": [\"example.test\"], \"subnets\": {\"deny\": [\"10.0.0.0/8\"]}}");
 }
 FUZZ_TARGET(network_policy)

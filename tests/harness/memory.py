@@ -45,3 +45,13 @@ def cpu_seconds(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
     return 0
+
+
+def readable_memory(pid: int) -> Iterator[bytes]:
+    """Its writable mappings, in pieces that overlap, so that a search misses no short text."""
+    piece, overlap = 16 * MIB, 256
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(part, 16) for part in line.split()[0].split("-"))
+            for at in range(start, end, piece) if line.split()[1].startswith("rw") else ():
+                yield os.pread(memory.fileno(), min(piece + overlap, end - at), at)

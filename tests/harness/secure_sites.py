@@ -6,12 +6,17 @@ import hashlib
 import socket
 import socketserver
 import ssl
-import subprocess
 import threading
 from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 from email.message import Message
 from pathlib import Path
 from typing import Any, Callable, Optional
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from .small_internet import SmallInternet, Web
 
@@ -33,6 +38,35 @@ class Seen:
     headers: Message
     body: bytes
     connection: int
+
+
+class Certified:
+    """A key and its certificate. With no names it is an authority's."""
+
+    def __init__(self, names: list[str], issuer: Optional["Certified"] = None,
+                 days: int = 2) -> None:
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.name = x509.Name.from_rfc4514_string(f"O=Tests,OU={x509.random_serial_number():x}")
+        issuer, now = issuer or self, datetime.now(timezone.utc)
+        builder = (x509.CertificateBuilder().subject_name(self.name).issuer_name(issuer.name)
+                   .public_key(self.key.public_key()).serial_number(x509.random_serial_number())
+                   .not_valid_before(now - timedelta(2)).not_valid_after(now + timedelta(days))
+                   .add_extension(x509.BasicConstraints(not names, None), True))
+        for extension in [
+            x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key()),
+            x509.SubjectAlternativeName(map(x509.DNSName, names)) if names else
+            x509.KeyUsage(False, False, False, False, False, True, False, False, False),
+        ]:
+            builder = builder.add_extension(extension, False)
+        self.certificate = builder.sign(issuer.key, SHA256())
+
+    def serving(self, directory: Path) -> ssl.SSLContext:
+        path, context = directory / "server.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        path.write_bytes(self.certificate.public_bytes(Encoding.PEM)
+                         + self.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        context.load_cert_chain(path)
+        return context
 
 
 class Site(Web):
@@ -127,15 +161,15 @@ class SecureSites:
     """
 
     def __init__(self, internet: SmallInternet, directory: Path) -> None:
-        self.directory = directory
         self.seen: list[Seen] = []
         self.routes: dict[str, Callable[[Site, Seen], None]] = {}
         self.authority = directory / "authority.pem"
-        self._issue("authority", None)
-        self._context = self._serving(self._issue("sites", VOUCHED_FOR))
+        root = Certified([])
+        self.authority.write_bytes(root.certificate.public_bytes(Encoding.PEM))
+        self._context = Certified(VOUCHED_FOR, root).serving(directory)
         self._others = {
-            "mixed.test": self._serving(self._issue("stranger", ["mixed.test"], vouched=False)),
-            "opened.test": self._serving(self._issue("expired", ["opened.test"], days=-1)),
+            "mixed.test": Certified(["mixed.test"]).serving(directory),
+            "opened.test": Certified(["opened.test"], root, days=-1).serving(directory),
         }
         self._context.sni_callback = self._choose  # type: ignore[assignment]
         setattr(internet, "sites", self)
@@ -143,34 +177,6 @@ class SecureSites:
             internet.serve(internet.outside, TcpServer, ("", port), self._handle)
         internet.serve(internet.host, TcpServer, ("", 443), self._handle)
         internet.serve(internet.outside, TcpServer, ("", GREETING_PORT), Greeting)
-
-    def _issue(self, name: str, names: Optional[list[str]], vouched: bool = True,
-               days: int = 2) -> Path:
-        def openssl(*words: object) -> None:
-            subprocess.run(["openssl", *map(str, words)], check=True, capture_output=True,
-                           cwd=self.directory)
-
-        extension = (f"subjectAltName={','.join(f'DNS:{one}' for one in names)}" if names else
-                     "basicConstraints=critical,CA:TRUE")
-        openssl("req", "-new", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                "-subj", f"/O=Tests/OU={name}", "-addext", extension, "-keyout", f"{name}.key",
-                "-out", "request", *([] if names else ["-addext", "keyUsage=keyCertSign"]))
-        signer = (["-CA", "authority.pem", "-CAkey", "authority.key"] if names and vouched else
-                  ["-key", f"{name}.key"])
-        openssl("x509", "-req", "-in", "request", "-copy_extensions", "copy", "-days", days, *signer,
-                "-extfile", self._identifiers(), "-out", f"{name}.pem")
-        return self.directory / f"{name}.pem"
-
-    def _identifiers(self) -> Path:
-        path = self.directory / "extensions"
-        path.write_text("subjectKeyIdentifier=hash\nauthorityKeyIdentifier=keyid\n")
-        return path
-
-    @staticmethod
-    def _serving(certificate: Path) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificate, certificate.with_suffix(".key"))
-        return context
 
     def _choose(self, stream: Any, name: Optional[str], context: ssl.SSLContext) -> None:
         stream.server_name = name

@@ -1,6 +1,7 @@
 import pytest
 
-from harness import Daemon
+from harness.proxied import online_daemon
+from harness.secure_sites import SecureSites
 from harness.small_internet import SmallInternet
 
 from . import image
@@ -9,13 +10,13 @@ from . import image
 @pytest.fixture(scope="session")
 def internet(tmp_path_factory):
     with SmallInternet(tmp_path_factory.mktemp("files")) as made:
+        SecureSites(made, tmp_path_factory.mktemp("certificates"))
         yield made
 
 
 @pytest.fixture(scope="session")
 def online(runtime, internet):
-    with Daemon(runtime, flags=["--resolver", internet.resolver], prefix=internet.host.prefix,
-                network=True, by_socket=True, busybox=False) as daemon:
+    with online_daemon(runtime, internet, busybox=False) as daemon:
         image.add_to(daemon, "default")
         yield daemon
 

@@ -1,9 +1,8 @@
-/* A project's secrets, the keys of its sandboxes' tokens, and a session's network log. */
+/* A project's secrets, and the keys of the tokens that its forwarded requests carry. */
 #include <string.h>
 
 #include "api/native/native.h"
 #include "api/paging.h"
-#include "api/vercel/vercel.h"
 #include "base/base64.h"
 #include "base/fields.h"
 #include "net/request_rules.h"
@@ -100,15 +99,6 @@ static int get_token_keys(struct request *request, struct err *e)
     return reply_json(request, keys, e);
 }
 
-static int get_network_log(struct request *request, struct err *e)
-{
-    json_t *log;
-    if (session_network_log(request_service(request), request_project(request),
-                            request_param(request, "session"), &log, e) < 0)
-        return err_code(e);
-    return reply_json(request, log, e);
-}
-
 const struct route native_secret_routes[] = {
     {"GET", "/v1/secrets", list_secrets, ACCESS_READ, any_host, .answers_head = true},
     {"PUT", "/v1/secrets/{secret}", put_secret, ACCESS_WRITE, any_host, .activity = "secret.set"},
@@ -116,6 +106,5 @@ const struct route native_secret_routes[] = {
      .activity = "secret.delete"},
     {"GET", ISSUERS_PATH "/{project}/.well-known/jwks", get_token_keys, ACCESS_PUBLIC, any_host,
      .answers_head = true},
-    {"GET", SESSION_PATH "/network-log", get_network_log, ACCESS_READ, .runs_on = session_host},
     {0},
 };

@@ -178,11 +178,25 @@ export const describeLifecycle = () =>
       assert.equal(snapshot.status, isVersion5 ? "deleted" : "created");
     });
 
+    test("a policy's rules are read back without their values", async (t) => {
+      const sandbox = await create(t, {});
+      const match = { path: { startsWith: "/v1" }, method: ["POST"] };
+      const withKey = (key: string) => ({
+        allow: {
+          "one.test": [{ match, transform: [{ headers: { key } }] }],
+          "api.*.test": [{ forwardURL: "https://two.test/gate" }],
+        },
+      });
+      assert.deepEqual(await sandbox.updateNetworkPolicy(withKey("secret")), withKey("<redacted>"));
+      await assert.rejects(
+        sandbox.updateNetworkPolicy(withKey("<redacted>")),
+        apiError(400, /read back/),
+      );
+    });
+
     test("what Firsthand does not support is refused by name", async () => {
-      const networkPolicy = {
-        allow: { "example.com": [{ transform: [{ headers: { key: "x" } }] }] },
-      };
-      await assert.rejects(Sandbox.create({ ...small, networkPolicy }), apiError(400, /TLS/));
+      const networkPolicy = { subnets: { allow: ["2001:db8::/32"] } };
+      await assert.rejects(Sandbox.create({ ...small, networkPolicy }), apiError(400, /IPv6/));
       if (!isVersion5) return;
       await assert.rejects(
         Sandbox.create({ ...small, networkId: "n" }),
