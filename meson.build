@@ -27,7 +27,7 @@ libexec = get_option('libexecdir') / 'firsthand'
 libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('wslay')]
 foreach name : ['libmicrohttpd', 'jansson', 'yaml-0.1', 'libcrypto', 'libzstd', 'zlib', 'sqlite3',
                 'libpq', 'libcurl', 'fuse3', 'ext2fs', 'com_err', 'libarchive', 'libseccomp',
-                'libmnl', 'expat', 'hiredis', 'libssl', 're2']
+                'libmnl', 'expat', 'hiredis', 'libssl', 're2', 'libpsl']
   libraries += dependency(name, include_type: 'system')
 endforeach
 

@@ -14,6 +14,7 @@
 #define OWN_AUTHORITY BOOT_OWN_DIR "/authority.pem"
 #define OWN_BUNDLE BOOT_OWN_DIR "/ca-bundle.pem"
 #define BUNDLE_MAX_SIZE (16 << 20)
+#define CERTIFICATE_END "-----END CERTIFICATE-----"
 
 static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                              "/etc/pki/tls/certs/ca-bundle.crt",
@@ -66,13 +67,23 @@ static const char *load_system_bundle(struct buf *out)
     return system_bundles[0];
 }
 
-/* Ours is a link where it can be, so that it follows what the tenant adds to the system's. */
+static bool lists_others(const struct buf *bundle, bool lists_ours)
+{
+    const char *first = strstr(buf_text(bundle), CERTIFICATE_END);
+    return first && (!lists_ours || strstr(first + 1, CERTIFICATE_END));
+}
+
+/*
+ * Our list is a link where it can be, so that it follows what the tenant adds to the system's. It
+ * takes the place of programs' own lists, so there is none if the image has no authorities.
+ */
 int trust_install(const char *authority, bool on_disk, struct err *e)
 {
     AUTO_BUF struct buf bundle = {0};
     const char *system = load_system_bundle(&bundle), *draft = OWN_BUNDLE ".new";
     size_t old_length = bundle.length;
-    bool is_listed = memmem(buf_text(&bundle), bundle.length, authority, strlen(authority));
+    bool is_listed = strstr(buf_text(&bundle), authority);
+    bool has_others = lists_others(&bundle, is_listed);
     buf_format(&bundle, "\n%s", authority);
     if (buf_check(&bundle, e) < 0 ||
         (access(OWN_AUTHORITY, F_OK) < 0 && write_to(OWN_AUTHORITY, O_TRUNC, authority, e) < 0))
@@ -81,6 +92,8 @@ int trust_install(const char *authority, bool on_disk, struct err *e)
         place_anchors(authority);
         is_listed = is_listed || write_to(system, O_APPEND, bundle.bytes + old_length, e) == 0;
     }
+    if (!has_others)
+        return 0;
     unlink(draft);
     if (!is_listed && write_to(draft, O_TRUNC, bundle.bytes, e) < 0)
         return err_code(e);
@@ -95,10 +108,12 @@ void trust_set_variables(void)
                                         "GIT_SSL_CAINFO",     "PIP_CERT",
                                         "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE",
                                         "CARGO_HTTP_CAINFO",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
+    if (access(OWN_AUTHORITY, F_OK) < 0)
+        return;
+    /* Node, and npm with it, adds this to a list of its own. */
+    setenv("NODE_EXTRA_CA_CERTS", OWN_AUTHORITY, true);
     if (access(OWN_BUNDLE, F_OK) < 0)
         return;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         setenv(names[i], OWN_BUNDLE, true);
-    /* Node, and npm with it, adds this to a list of its own. */
-    setenv("NODE_EXTRA_CA_CERTS", OWN_AUTHORITY, true);
 }

@@ -1126,7 +1126,7 @@ components:
         strictDomains: {const: true}
         injectionRules: {type: array, items: {properties: {domain: *text, match: *object, headerNames: *texts}}}
         forwardRules: {type: array, items: {properties: {domain: *text, match: *object, forwardURL: *text}}}
-        responseRules: {type: array, items: {properties: {domain: *text, match: *object, statusCode: {type: integer}}}}
+        responseRules: {type: array, items: {properties: {domain: *text, matchDimensions: *texts, statusCode: {type: integer}}}}
     Secret:
       required: [name, domains, header, createdAt, updatedAt]
       properties: {name: *text, domains: *texts, header: *text, createdAt: {type: integer}, updatedAt: {type: integer}}

@@ -5,6 +5,7 @@
 
 #include "base/hex.h"
 #include "base/text.h"
+#include "net/request_rules.h"
 #include "snapshot/envelope.h"
 
 #define RECEIPT_VERSION 1
@@ -63,11 +64,21 @@ static json_t *describe_copies(const struct run_plan *plan, const struct run_fac
     return TAKE(copies);
 }
 
+static json_t *describe_policy(const struct network_policy *policy)
+{
+    /* These words are those of version 1 of the receipt. */
+    static const char *const keys[] = {"allowedDomains", "allowedCIDRs", "deniedCIDRs"};
+    AUTO_JSON json_t *shown = network_policy_to_json(policy, keys);
+    return policy->rules &&
+                   json_object_set_new(shown, "rules", request_rules_outline(policy->rules)) < 0
+               ? NULL
+               : TAKE(shown);
+}
+
 static json_t *describe_run(struct service *service, const struct receipt_subject *run,
                             const char *key_id)
 {
     /* These words are those of version 1 of the receipt. */
-    static const char *const policy_keys[] = {"allowedDomains", "allowedCIDRs", "deniedCIDRs"};
     static const char *const causes[] = {
         [CAUSE_TIMEOUT] = "timeout", [CAUSE_KILL] = "kill", [CAUSE_STOP] = "stop"};
     const struct run_plan *plan = run->plan;
@@ -96,7 +107,7 @@ static json_t *describe_run(struct service *service, const struct receipt_subjec
                    "stdin", plan->command.attach_stdin ? facts->input_digest : NULL,
         "limits", "vcpus", (json_int_t)session->vcpus, "memory", (json_int_t)session->memory_mb,
                   "timeout", (json_int_t)plan->command.timeout_ms,
-        "policy", "network", network_policy_to_json(&session->network_policy, policy_keys),
+        "policy", "network", describe_policy(&session->network_policy),
                   "noSudo", settings->no_sudo == TOGGLE_ON,
         "runtime", "name", traits->name, "hardwareIsolation", traits->hardware_isolation,
         "requestedAt", (json_int_t)facts->requested_at,

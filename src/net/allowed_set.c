@@ -32,7 +32,10 @@ static int enforce(const struct allowed_set *allowed, const struct rules *rules,
         if (!is_denied(allowed, rules, one->address) && rules_allow_name(rules, one->name))
             addresses[count++] = one->address;
     }
-    struct diversion diversion = {.is_on = rules->has_proxy, .is_strict = rules->is_strict};
+    struct diversion diversion = {.takes_all = rules->has_proxy && rules->ports.length == 0,
+                                  .is_strict = rules->is_strict,
+                                  .ports = (const uint32_t *)rules->ports.bytes,
+                                  .port_count = rules->ports.length / sizeof(uint32_t)};
     if (rules->has_proxy) {
         range_set_add(&diversion.reachable, cidr_range(0, 0));
         range_set_remove_all(&diversion.reachable, &rules->denied);

@@ -56,10 +56,23 @@ bool domain_matches(const char *pattern, const char *name)
     }
 }
 
-bool domain_list_matches(const json_t *patterns, const char *name)
+bool endpoint_parse(const char *text, struct endpoint *out)
 {
-    for (size_t i = 0; i < json_array_size(patterns); i++) {
-        if (domain_matches(json_string_value(json_array_get(patterns, i)), name))
+    const char *colon = strchrnul(text, ':');
+    uint64_t port = HTTPS_PORT;
+    if (*colon && (!text_to_u64(colon + 1, &port) || port == 0 || port > UINT16_MAX))
+        return false;
+    out->port = (uint16_t)port;
+    return TEXT_FORMAT(out->pattern, "%.*s", (int)(colon - text), text) &&
+           domain_pattern_is_valid(out->pattern);
+}
+
+bool endpoint_list_matches(const json_t *endpoints, const char *name, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(endpoints); i++) {
+        struct endpoint one;
+        if (endpoint_parse(json_string_value(json_array_get(endpoints, i)), &one) &&
+            one.port == port && domain_matches(one.pattern, name))
             return true;
     }
     return false;

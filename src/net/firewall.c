@@ -28,10 +28,9 @@
 #define NOTE_REFUSAL(protocol)                                                                     \
     "    iifname " GUEST_LINK " meta l4proto " protocol                                            \
     " update @refused { ip daddr . meta l4proto . th dport }\n"
-#define DIVERT(set)                                                                                \
-    "    iifname " GUEST_LINK " ip saddr @diverted ip daddr " set " meta l4proto tcp"              \
-    " tproxy ip to 127.0.0.1:" TEXT_OF(DIVERTED_PORT) " meta mark set " TEXT_OF(                   \
-        DIVERTED_MARK) " accept\n"
+#define DIVERT(which, set)                                                                         \
+    "    " FROM_GUEST " " which " ip daddr " set " tproxy ip to 127.0.0.1:" TEXT_OF(               \
+        DIVERTED_PORT) " meta mark set " TEXT_OF(DIVERTED_MARK) " accept\n"
 #define PREPEND(chain, rule) "insert rule inet " TABLE " " chain " " rule "\n"
 
 /* clang-format off */
@@ -69,19 +68,22 @@ static const char ruleset[] =
     "}\n";
 
 /*
- * `diverted` and `strict` are switches, which hold the guest's address or nothing. While the first
- * is on, no TCP is forwarded, so a proxy that has died opens nothing. Neither is QUIC, which would
+ * `diverted` and `strict` are switches, which hold the guest's address or nothing. TCP that is for
+ * the proxy is never forwarded, so a proxy that has died opens nothing. Neither is QUIC, which would
  * pass by the rules.
  */
 static const char diversion_ruleset[] =
     "table inet " TABLE " {\n"
     "  set diverted { type ipv4_addr; }\n"
     "  set strict { type ipv4_addr; }\n"
+    "  set ports { type inet_service; }\n"
     "  set reachable { type ipv4_addr; flags interval; }\n"
     "  chain diverting {\n"
     "    type filter hook prerouting priority mangle;\n"
-    DIVERT("@ranges")
-    DIVERT("@addresses")
+    DIVERT("ip saddr @diverted meta l4proto tcp", "@ranges")
+    DIVERT("ip saddr @diverted meta l4proto tcp", "@addresses")
+    DIVERT("tcp dport @ports", "@ranges")
+    DIVERT("tcp dport @ports", "@addresses")
     "  }\n"
     "  chain leaving {\n"
     "    type filter hook output priority 0; policy drop;\n"
@@ -89,7 +91,7 @@ static const char diversion_ruleset[] =
     "    oifname " GUEST_LINK " ip saddr @ranges accept\n"
     "    oifname " GUEST_LINK " ip saddr @addresses accept\n"
     "    oifname " GUEST_LINK " ip saddr " ADDRESS_PLAN_GATEWAY " accept\n"
-    "    oifname lo accept\n"
+    "    oifname lo meta l4proto udp accept\n"
     "    ip protocol icmp accept\n"
     "    tcp flags & rst != 0 accept\n"
     "    goto refuse\n"
@@ -100,6 +102,9 @@ static const char diversion_ruleset[] =
     PREPEND("passing", "ip saddr @diverted udp dport 443 goto refuse")
     PREPEND("passing", "ip saddr @diverted meta l4proto tcp goto refuse")
     PREPEND("passing", "ip daddr @diverted meta l4proto tcp goto refuse")
+    PREPEND("passing", FROM_GUEST " udp dport @ports goto refuse")
+    PREPEND("passing", FROM_GUEST " tcp dport @ports goto refuse")
+    PREPEND("passing", TO_GUEST " tcp sport @ports goto refuse")
     PREPEND("arriving", "iifname lo accept")
     PREPEND("arriving", "iifname " UPLINK " icmp type destination-unreachable accept")
     PREPEND("arriving", "iifname " UPLINK " ip saddr @reachable tcp dport != 53 accept")
@@ -157,28 +162,34 @@ static struct nlmsghdr *add_change(struct netlink_request *batch, uint16_t chang
     return message;
 }
 
-static void put_element(struct nlmsghdr *message, uint32_t address, bool ends_interval)
+static void put_element(struct nlmsghdr *message, const void *value, size_t size,
+                        bool ends_interval)
 {
     struct nlattr *element = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
     if (ends_interval)
         mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
     struct nlattr *key = mnl_attr_nest_start(message, NFTA_SET_ELEM_KEY);
-    mnl_attr_put_u32(message, NFTA_DATA_VALUE, htonl(address));
+    mnl_attr_put(message, NFTA_DATA_VALUE, size, value);
     mnl_attr_nest_end(message, key);
     mnl_attr_nest_end(message, element);
 }
 
 static void put_address(struct nlmsghdr *message, const void *addresses, size_t index)
 {
-    put_element(message, ((const uint32_t *)addresses)[index], false);
+    put_element(message, &(uint32_t){htonl(((const uint32_t *)addresses)[index])}, 4, false);
+}
+
+static void put_port(struct nlmsghdr *message, const void *ports, size_t index)
+{
+    put_element(message, &(uint16_t){htons((uint16_t)((const uint32_t *)ports)[index])}, 2, false);
 }
 
 static void put_range(struct nlmsghdr *message, const void *ranges, size_t index)
 {
     struct range range = ((const struct range *)ranges)[index];
-    put_element(message, range.first, false);
+    put_element(message, &(uint32_t){htonl(range.first)}, 4, false);
     if (range.last < UINT32_MAX)
-        put_element(message, range.last + 1, true);
+        put_element(message, &(uint32_t){htonl(range.last + 1)}, 4, true);
 }
 
 static void add_entries(struct netlink_request *batch, const char *set, const void *entries,
@@ -221,7 +232,8 @@ int firewall_replace(int fd, const struct range_set *ranges, const uint32_t *add
                      size_t count, const struct diversion *diversion, struct err *e)
 {
     AUTO_FREE void *bytes = calloc(
-        1, BATCH_BYTES(count + ranges->count + (diversion ? diversion->reachable.count : 0)));
+        1, BATCH_BYTES(count + ranges->count +
+                       (diversion ? diversion->reachable.count + diversion->port_count : 0)));
     if (!bytes || ranges->failed || (diversion && diversion->reachable.failed))
         return err_no_memory(e);
     struct netlink_request batch = {.bytes = bytes};
@@ -229,8 +241,10 @@ int firewall_replace(int fd, const struct range_set *ranges, const uint32_t *add
     replace_ranges(&batch, "ranges", ranges);
     add_change(&batch, NFT_MSG_DELSETELEM, "addresses");
     if (diversion) {
-        set_switch(&batch, "diverted", diversion->is_on);
+        set_switch(&batch, "diverted", diversion->takes_all);
         set_switch(&batch, "strict", diversion->is_strict);
+        add_change(&batch, NFT_MSG_DELSETELEM, "ports");
+        add_entries(&batch, "ports", diversion->ports, diversion->port_count, put_port);
         replace_ranges(&batch, "reachable", &diversion->reachable);
     }
     return commit(fd, &batch, addresses, count, e);

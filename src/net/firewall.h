@@ -31,8 +31,10 @@ int firewall_open(struct err *e);
 int firewall_add_diversion(struct err *e);
 
 struct diversion {
-    bool is_on;                 /* all TCP that the guest may send goes to the proxy */
-    bool is_strict;             /* and nothing else goes to the addresses of names */
+    bool takes_all;        /* all TCP that the guest may send goes to the proxy */
+    bool is_strict;        /* and nothing else goes to the addresses of names */
+    const uint32_t *ports; /* otherwise only that for these ports does */
+    size_t port_count;
     struct range_set reachable; /* what the proxy itself may connect to */
 };
 

@@ -18,7 +18,7 @@
 
 /* Each of a guest's connections is a socket of slirp4netns, and takes one of the host's ports. */
 #define UPLINK_MAX_FILES 4096
-#define PROXY_MAX_FILES (3 * PROXY_MAX_CONNECTIONS + 16)
+#define PROXY_MAX_FILES (2 * PROXY_MAX_CONNECTIONS + 16)
 #define PASSED_FDS 8
 
 bool helper_become(uid_t uid, gid_t gid)

@@ -71,20 +71,9 @@ int network_policy_check(const struct network_policy *policy, struct err *e)
     return check_cidrs(policy->lists[POLICY_DENIED], false, e);
 }
 
-bool network_policy_is_strict(const struct network_policy *policy)
-{
-    const json_t *domains = policy->lists[POLICY_DOMAINS];
-    for (size_t i = 0; i < json_array_size(domains); i++) {
-        if (text_equal(json_string_value(json_array_get(domains, i)), "*"))
-            return false;
-    }
-    return policy->strict;
-}
-
 bool network_policy_needs_proxy(const struct network_policy *policy)
 {
-    return policy->secrets || policy->rules || policy->sealed_rules ||
-           network_policy_is_strict(policy);
+    return policy->secrets || policy->rules || policy->sealed_rules || policy->strict;
 }
 
 static void replace(json_t **member, json_t *value)

@@ -32,8 +32,6 @@ void network_policy_clear(struct network_policy *policy);
 /* Anything wrong or unenforceable is a refusal that names it. */
 int network_policy_check(const struct network_policy *policy, struct err *e);
 
-/* A policy that allows every name holds no connection to one, even if it is `strict`. */
-bool network_policy_is_strict(const struct network_policy *policy);
 bool network_policy_needs_proxy(const struct network_policy *policy);
 
 /*

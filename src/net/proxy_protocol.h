@@ -28,6 +28,7 @@ struct proxy_setup {
  *   "rules"     as request_rules.h says
  *   "forwards"  {forwardURL: {"host", "port", "path", "token"}}
  *   "secrets"   [{"name", "domains", "header", "value"}]
+ *   "ports"     those that the firewall diverts; all of them, if it is missing
  *   "issuer"    the certified key that signs the servers' certificates
  */
 struct proxy_files {

@@ -1,5 +1,6 @@
 #include "net/request_match.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/fields.h"
@@ -12,6 +13,21 @@ bool pair_next(const struct buf *list, struct pair *pair)
         return false;
     *pair = (struct pair){next, strchr(next, '\0') + 1};
     return true;
+}
+
+void match_decode(struct buf *out, const char *text, size_t length, enum decoding decoding)
+{
+    for (size_t i = 0, last = 0; i < length; i++) {
+        uint8_t byte = text[i] == '+' && decoding == DECODE_FORM ? ' ' : (uint8_t)text[i];
+        if (byte == '%' && length - i > 2 && isxdigit((uint8_t)text[i + 1]) &&
+            isxdigit((uint8_t)text[i + 2]) && memcmp(text + i, "%00", 3) != 0) {
+            byte = (uint8_t)strtoul((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16);
+            i += 2;
+        }
+        if (byte != '/' || last != '/' || decoding != DECODE_PATH)
+            buf_add_u8(out, byte);
+        last = byte;
+    }
 }
 
 static int prepare_matcher(const json_t *matcher, const char *name, bool ignores_case,
@@ -72,16 +88,37 @@ int request_match_prepare(const json_t *match, struct regex_set *regexes, struct
     return prepare_pairs(match, "headers", true, regexes, e);
 }
 
+static const char *literal_of(const json_t *matcher)
+{
+    const char *exact = json_text(matcher, "exact");
+    return exact ? exact : json_text(matcher, "startsWith");
+}
+
+static bool matches_as(const json_t *matcher, const char *literal, const char *text,
+                       bool ignores_case, const struct regex_set *regexes)
+{
+    if (!literal)
+        return !matcher ||
+               regex_set_matches(regexes, json_text(matcher, "regex"), ignores_case, text);
+    size_t length = strlen(literal) + (json_text(matcher, "exact") != NULL);
+    return (ignores_case ? strncasecmp : strncmp)(text, literal, length) == 0;
+}
+
 static bool matches(const json_t *matcher, const char *text, bool ignores_case,
                     const struct regex_set *regexes)
 {
-    const char *exact = json_text(matcher, "exact"), *start = json_text(matcher, "startsWith");
-    if (!matcher)
-        return true;
-    if (!exact && !start)
-        return regex_set_matches(regexes, json_text(matcher, "regex"), ignores_case, text);
-    size_t length = exact ? strlen(exact) + 1 : strlen(start);
-    return (ignores_case ? strncasecmp : strncmp)(text, exact ? exact : start, length) == 0;
+    return matches_as(matcher, literal_of(matcher), text, ignores_case, regexes);
+}
+
+/* A rule may spell a path with escapes too. */
+static bool matches_path(const json_t *matcher, const char *path, const struct regex_set *regexes)
+{
+    AUTO_BUF struct buf decoded = {0};
+    const char *literal = literal_of(matcher);
+    if (literal)
+        match_decode(&decoded, literal, strlen(literal), DECODE_PATH);
+    return matches_as(matcher, literal && !decoded.failed ? buf_text(&decoded) : literal, path,
+                      false, regexes);
 }
 
 static bool has_each_pair(const json_t *wanted, const struct buf *pairs, bool keys_ignore_case,
@@ -114,7 +151,7 @@ bool request_match_holds(const json_t *match, const struct regex_set *regexes,
                          const struct request_facts *request)
 {
     return has_method(json_object_get(match, "method"), request->method) &&
-           matches(json_object_get(match, "path"), request->path, false, regexes) &&
+           matches_path(json_object_get(match, "path"), request->path, regexes) &&
            has_each_pair(json_object_get(match, "queryString"), request->query, false, regexes) &&
            has_each_pair(json_object_get(match, "headers"), request->headers, true, regexes);
 }

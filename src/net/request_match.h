@@ -27,6 +27,11 @@ struct pair {
 /* Moves to the next pair of such a list. Start from a zeroed one. */
 bool pair_next(const struct buf *list, struct pair *pair);
 
+enum decoding { DECODE_PATH, DECODE_FORM };
+
+/* Appends the text as a match sees it: with its escapes but %00 decoded, and in a path no "//". */
+void match_decode(struct buf *out, const char *text, size_t length, enum decoding decoding);
+
 /* Refuses a malformed match, and adds its regular expressions to the set. NULL is a match too. */
 int request_match_prepare(const json_t *match, struct regex_set *regexes, struct err *e);
 bool request_match_holds(const json_t *match, const struct regex_set *regexes,

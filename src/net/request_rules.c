@@ -151,11 +151,11 @@ int request_rules_check(const json_t *rules, struct err *e)
     return 0;
 }
 
-static json_t *names_of(json_t *headers)
+static json_t *names_of(json_t *object)
 {
     json_t *names = json_array(), *unused;
     const char *name;
-    json_object_foreach (headers, name, unused) {
+    json_object_foreach (object, name, unused) {
         if (json_array_append_new(names, json_string(name)) < 0)
             json_decref(TAKE(names));
     }
@@ -167,13 +167,35 @@ json_t *request_rules_describe(const json_t *rules)
     json_t *all = json_array(), *rule;
     size_t i;
     json_array_foreach (rules, i, rule) {
-        json_t *headers = json_object_get(rule, "headers");
-        json_t *shown = json_pack("{sO sO* so* sO* sO*}", "domain", json_object_get(rule, "domain"),
-                                  "match", json_object_get(rule, "match"), "headerNames",
-                                  headers ? names_of(headers) : NULL, "forwardURL",
+        json_t *headers = json_object_get(rule, "headers"), *match = json_object_get(rule, "match");
+        bool answers = json_object_get(rule, "response");
+        json_t *shown = json_pack("{sO sO* so* so* sO* sO*}", "domain",
+                                  json_object_get(rule, "domain"), "match", answers ? NULL : match,
+                                  "matchDimensions", answers && match ? names_of(match) : NULL,
+                                  "headerNames", headers ? names_of(headers) : NULL, "forwardURL",
                                   json_object_get(rule, "forwardURL"), "statusCode",
                                   json_object_get(json_object_get(rule, "response"), "statusCode"));
         if (json_array_append_new(all, shown) < 0)
+            json_decref(TAKE(all));
+    }
+    return all;
+}
+
+static const char *request_rule_action(const json_t *described)
+{
+    return json_object_get(described, "forwardURL")   ? "forwardURL"
+           : json_object_get(described, "statusCode") ? "response"
+                                                      : "transform";
+}
+
+json_t *request_rules_outline(const json_t *described)
+{
+    json_t *all = json_array(), *rule;
+    size_t i;
+    json_array_foreach (described, i, rule) {
+        if (json_array_append_new(all,
+                                  json_pack("{sO ss}", "domain", json_object_get(rule, "domain"),
+                                            "action", request_rule_action(rule))) < 0)
             json_decref(TAKE(all));
     }
     return all;

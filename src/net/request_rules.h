@@ -28,10 +28,12 @@ int request_rules_check(const json_t *rules, struct err *e);
 int request_header_check(const char *name, const char *value, struct err *e);
 
 /*
- * Returns the rules without their secrets: each has its "domain" and "match", and "headerNames",
- * "forwardURL" or "statusCode".
+ * Returns the rules without their secrets. Each has its "domain", and either "match" with
+ * "headerNames" or "forwardURL", or "matchDimensions" with "statusCode".
  */
 json_t *request_rules_describe(const json_t *rules);
+/* Cuts such a description down to each rule's "domain" and "action", for other people's eyes. */
+json_t *request_rules_outline(const json_t *described);
 
 /* Splits a forwardURL into {"host", "port", "path"}. The path has no final slash. */
 int forward_url_split(const char *url, json_t **out, struct err *e);

@@ -1,4 +1,7 @@
-/* A packed policy is its flags, the allowed and denied ranges (a count and pairs), and domains. */
+/*
+ * A packed policy is its flags, the ports for its proxy, the allowed and the denied ranges, each
+ * list with its count, and then domains.
+ */
 #include "net/rules.h"
 
 #include "base/reader.h"
@@ -7,8 +10,8 @@
 
 enum { WITHOUT_PROXY, WITH_PROXY, WITH_STRICT_PROXY };
 
-_Static_assert(1 + 2 * (2 + 8 * POLICY_MAX_ENTRIES) + POLICY_MAX_DOMAIN_BYTES +
-                       POLICY_MAX_ENTRIES <=
+_Static_assert(3 + 2 * NETWORK_MAX_DIVERTED_PORTS + 2 * (2 + 8 * POLICY_MAX_ENTRIES) +
+                       POLICY_MAX_DOMAIN_BYTES + POLICY_MAX_ENTRIES <=
                    NETWORK_PACKED_MAX,
                "the largest policy fits");
 
@@ -28,7 +31,8 @@ static void pack_ranges(const json_t *cidrs, struct buf *out)
     }
 }
 
-int network_policy_pack(const struct network_policy *policy, struct buf *out, struct err *e)
+int network_policy_pack(const struct network_policy *policy, const json_t *ports, struct buf *out,
+                        struct err *e)
 {
     /* A policy from the database is checked again, since an unread denial would fail open. */
     if (network_policy_check(policy, e) < 0)
@@ -38,9 +42,12 @@ int network_policy_pack(const struct network_policy *policy, struct buf *out, st
     if (!all_names || !all_addresses)
         return err_no_memory(e);
     bool is_open = policy->mode == NETWORK_ALLOW_ALL;
-    buf_add_u8(out, network_policy_is_strict(policy)     ? WITH_STRICT_PROXY
+    buf_add_u8(out, policy->strict                       ? WITH_STRICT_PROXY
                     : network_policy_needs_proxy(policy) ? WITH_PROXY
                                                          : WITHOUT_PROXY);
+    buf_add_u16(out, (uint16_t)json_array_size(ports));
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        buf_add_u16(out, (uint16_t)json_integer_value(json_array_get(ports, i)));
     pack_ranges(is_open ? all_addresses : policy->lists[POLICY_ALLOWED], out);
     pack_ranges(policy->lists[POLICY_DENIED], out);
     const json_t *domains = is_open ? all_names : policy->lists[POLICY_DOMAINS];
@@ -49,6 +56,14 @@ int network_policy_pack(const struct network_policy *policy, struct buf *out, st
         buf_add_u8(out, 0);
     }
     return buf_check(out, e);
+}
+
+static void unpack_ports(struct reader *r, struct buf *out)
+{
+    size_t count = rd_u16(r);
+    r->failed |= count > NETWORK_MAX_DIVERTED_PORTS;
+    for (; count > 0 && !r->failed; count--)
+        buf_add(out, &(uint32_t){rd_u16(r)}, sizeof(uint32_t));
 }
 
 static void unpack_ranges(struct reader *r, struct range_set *out)
@@ -83,12 +98,13 @@ int rules_unpack(const void *bytes, size_t length, struct rules *out, struct err
     r.failed |= length > NETWORK_PACKED_MAX || flags > WITH_STRICT_PROXY;
     rules.has_proxy = flags != WITHOUT_PROXY;
     rules.is_strict = flags == WITH_STRICT_PROXY;
+    unpack_ports(&r, &rules.ports);
     unpack_ranges(&r, &rules.allowed);
     unpack_ranges(&r, &rules.denied);
     unpack_domains(&r, &rules.domains);
     if (rd_finish(&r) < 0)
         return err_set(e, -EBADMSG, "the packed network policy is malformed");
-    if (rules.allowed.failed || rules.denied.failed || rules.domains.failed)
+    if (rules.allowed.failed || rules.denied.failed || rules.domains.failed || rules.ports.failed)
         return err_no_memory(e);
     *out = rules;
     rules = (struct rules){0};
@@ -110,4 +126,5 @@ void rules_free(struct rules *rules)
     range_set_free(&rules->allowed);
     range_set_free(&rules->denied);
     buf_free(&rules->domains);
+    buf_free(&rules->ports);
 }

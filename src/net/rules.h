@@ -5,16 +5,19 @@
 #include "net/cidr.h"
 #include "net/policy.h"
 
-#define NETWORK_PACKED_MAX 65536
+#define NETWORK_PACKED_MAX (72 << 10)
+#define NETWORK_MAX_DIVERTED_PORTS 2560
 
-/* Appends at most NETWORK_PACKED_MAX bytes. */
-int network_policy_pack(const struct network_policy *policy, struct buf *out, struct err *e);
+/* Appends at most NETWORK_PACKED_MAX bytes. `ports` are those for the proxy, or NULL for all. */
+int network_policy_pack(const struct network_policy *policy, const json_t *ports, struct buf *out,
+                        struct err *e);
 
 /* Zero-initialised means that nothing is allowed. */
 struct rules {
     struct range_set allowed, denied;
     struct buf domains; /* patterns, each followed by a NUL */
     bool has_proxy, is_strict;
+    struct buf ports; /* as uint32_t; empty for all */
 };
 
 /* The bytes are untrusted, and are checked in full. */

@@ -1,5 +1,7 @@
 #include "project/secrets.h"
 
+#include <ctype.h>
+#include <libpsl.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -13,11 +15,13 @@
 
 #define PURPOSE "secret"
 
-/* With a wildcard in one of the last two labels, anyone could register a name that matches. */
-static bool has_one_owner(const char *pattern)
+/* Below a public suffix, such as com, co.uk or github.io, anyone can get a name. */
+static bool is_open_to_anyone(char *pattern)
 {
     const char *wildcard = strrchr(pattern, '*');
-    return !wildcard || (wildcard[1] == '.' && strchr(wildcard + 2, '.'));
+    for (char *at = pattern; *at; at++)
+        *at = (char)tolower(*at);
+    return wildcard && (!wildcard[1] || psl_is_public_suffix(psl_builtin(), wildcard + 2));
 }
 
 static int check_spec(const struct secret_spec *spec, struct err *e)
@@ -26,16 +30,19 @@ static int check_spec(const struct secret_spec *spec, struct err *e)
         return err_bad_request(e, "a secret's name is 1 to 128 letters, digits, '_' and '-'");
     for (size_t i = 0; i < json_array_size(spec->domains); i++) {
         const char *domain = json_string_value(json_array_get(spec->domains, i));
+        struct endpoint endpoint;
         struct range address;
         char shown[96];
-        if (!domain_pattern_is_valid(domain) || cidr_parse(domain, &address) != CIDR_MALFORMED)
-            return err_bad_request(e,
-                                   "`%s` is not a domain such as `api.example.com` or "
-                                   "`*.example.com` (in ASCII, with no scheme, port or path)",
-                                   text_escape(shown, sizeof shown, domain, strlen(domain)));
-        if (!has_one_owner(domain))
+        if (!endpoint_parse(domain, &endpoint) ||
+            cidr_parse(endpoint.pattern, &address) != CIDR_MALFORMED)
             return err_bad_request(
-                e, "a secret cannot go to `%s`: the last two labels must be spelled out", domain);
+                e,
+                "`%s` is not a domain such as `api.example.com`, "
+                "`*.example.com` or `example.com:8443` (in ASCII, with no scheme or path)",
+                text_escape(shown, sizeof shown, domain, strlen(domain)));
+        if (is_open_to_anyone(endpoint.pattern))
+            return err_bad_request(
+                e, "a secret cannot go to `%s`: anyone could get a name that matches it", domain);
     }
     return request_header_check(spec->header, spec->header_value, e);
 }

@@ -13,7 +13,7 @@
 
 struct secret_spec {
     const char *name;
-    const json_t *domains; /* a list of patterns */
+    const json_t *domains; /* a list of endpoints, as net/domain.h writes them */
     const char *header, *header_value;
 };
 

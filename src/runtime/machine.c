@@ -173,7 +173,7 @@ int machine_set_network(struct machine *m, const struct network_policy *policy,
                    : err_refuse(e, -EINVAL, REFUSED_BAD_REQUEST, "this sandbox has no network");
     AUTO_BUF struct buf packed = {0};
     AUTO(message_fds_close) struct message_fds files = {0};
-    if (network_policy_pack(policy, &packed, e) < 0 ||
+    if (network_policy_pack(policy, json_object_get(proxy_settings, "ports"), &packed, e) < 0 ||
         (proxy_settings && open_proxy_files(proxy_settings, &files, e) < 0))
         return err_code(e);
     struct supervisor_call call = {

@@ -18,15 +18,17 @@
 /* A pattern is taken as a name here, which finds all but the oddest overlaps of two patterns. */
 static bool allows_any(const struct network_policy *policy, const json_t *domains)
 {
-    const json_t *allowed = policy->lists[POLICY_DOMAINS], *domain;
-    size_t i;
+    const json_t *allowed, *domain;
+    size_t i, j;
     json_array_foreach (domains, i, domain) {
-        if (domain_list_matches(allowed, json_string_value(domain)))
-            return true;
-    }
-    json_array_foreach (allowed, i, domain) {
-        if (domain_list_matches(domains, json_string_value(domain)))
-            return true;
+        struct endpoint wanted;
+        if (!endpoint_parse(json_string_value(domain), &wanted))
+            continue;
+        json_array_foreach (policy->lists[POLICY_DOMAINS], j, allowed) {
+            if (domain_matches(json_string_value(allowed), wanted.pattern) ||
+                domain_matches(wanted.pattern, json_string_value(allowed)))
+                return true;
+        }
     }
     return policy->mode == NETWORK_ALLOW_ALL;
 }
@@ -135,6 +137,24 @@ static int add_rules(struct service *service, const struct project_row *project,
     return 0;
 }
 
+/* Secrets alone need only their own ports, so all others keep their direct way. */
+static int add_ports(json_t *settings, struct err *e)
+{
+    AUTO_JSON json_t *ports = json_pack("[i]", HTTPS_PORT);
+    const json_t *secret, *domain;
+    size_t i, j;
+    json_array_foreach (json_object_get(settings, "secrets"), i, secret) {
+        json_array_foreach (json_object_get(secret, "domains"), j, domain) {
+            struct endpoint endpoint;
+            if (endpoint_parse(json_string_value(domain), &endpoint) &&
+                endpoint.port != HTTPS_PORT &&
+                json_array_append_new(ports, json_integer(endpoint.port)) < 0)
+                return err_no_memory(e);
+        }
+    }
+    return json_object_set(settings, "ports", ports) < 0 ? err_no_memory(e) : 0;
+}
+
 static int add_issuer(struct service *service, const struct project_row *project,
                       const char *session, struct proxy_grant *grant, struct err *e)
 {
@@ -169,7 +189,8 @@ int policy_grant(struct service *service, const struct grantee *grantee,
                        json_object_get(out->settings, "secrets"), e) < 0)
             return err_code(e);
     }
-    if (add_rules(service, &project, grantee, policy, out->settings, e) < 0)
+    if (add_rules(service, &project, grantee, policy, out->settings, e) < 0 ||
+        (!policy->strict && !policy->sealed_rules && add_ports(out->settings, e) < 0))
         return err_code(e);
     out->has_tokens = json_object_size(json_object_get(out->settings, "forwards")) > 0;
     return add_issuer(service, &project, grantee->session, out, e);

@@ -56,7 +56,13 @@ static int renew_pinned(struct live_session *live, int64_t secret_changes, struc
         return 0;
     if (session_network_prepare(live, &network->policy, &grant, e) < 0)
         return err_code(e);
-    return session_network_apply(live, &network->policy, &grant, e);
+    int result = session_network_apply(live, &network->policy, &grant, e);
+    if (result != -ENETDOWN)
+        return result;
+    /* A network that has been shut off has no proxy, and never will again. */
+    network->may_use_secrets = false;
+    network->renew_at = 0;
+    return 0;
 }
 
 static int renew(struct live_session *live, int64_t secret_changes, struct err *e)
@@ -80,17 +86,23 @@ int session_networks_take_secrets(struct service *service, const char *project, 
 {
     AUTO(live_list_release) struct live_list list = {0};
     int64_t changes;
+    size_t failures = 0;
     if (count_secret_changes(service, project, &changes, e) < 0 ||
         live_hold_all(service, &list, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < list.count; i++) {
         struct live_session *live = list.sessions[i];
-        /* The periodic job tries again. */
         if (text_equal(live->project, project) && is_due(&live->network, changes) &&
-            renew(live, changes, e) < 0)
+            renew(live, changes, e) < 0) {
             session_log_failure(live->id, e);
+            failures++;
+        }
     }
-    return 0;
+    return failures == 0 ? 0
+                         : err_refuse(e, -EAGAIN, REFUSED_UNAVAILABLE,
+                                      "the change is stored, but %zu running sandboxes have not "
+                                      "taken it yet; the host keeps trying, or stop them",
+                                      failures);
 }
 
 static void run_renewal(void *argument)

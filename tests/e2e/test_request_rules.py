@@ -2,8 +2,10 @@
 
 import base64
 import concurrent.futures
+import contextlib
 import json
 import os
+import resource
 import socket
 import ssl
 
@@ -56,6 +58,7 @@ def test_the_first_rule_whose_whole_match_holds_acts(enter):
         answer(201, {"path": {"exact": "/a"}, "method": ["PUT", "DELETE"]}),
         answer(202, {"path": {"startsWith": "/a"}}),
         answer(203, {"path": {"regex": "[0-9]{3}$"}}),
+        answer(208, {"path": {"exact": "/@b%2fc"}}),
         answer(206, {"queryString": [{"key": {"exact": "q"}, "value": {"exact": "x y"}},
                                      {"key": {"startsWith": "flag"}}]}),
         answer(207, {"headers": [{"key": {"regex": "^X-Mode$"}, "value": {"exact": "On"}}]}),
@@ -63,7 +66,8 @@ def test_the_first_rule_whose_whole_match_holds_acts(enter):
     assert guest.fetch("one.test", "/a", "DELETE")[0] == 201
     assert guest.fetch("one.test", headers={"x-mode": "On"})[0] == 207
     assert guest.fetch("one.test", headers={"x-mode": "on"})[0] == 200
-    expected = {"/a": 202, "/%61bc": 202, "/A": 200, "/b/123?z": 203, "/b/123/": 200,
+    expected = {"/a": 202, "/%61bc": 202, "//a": 202, "/%40b%2Fc": 208, "/@b/c": 208, "/A": 200,
+                "/b/123?z": 203, "/b/123/": 200,
                 "/?q=1&%71=x+y&flags": 206, "/?q=x%20y": 200, "/?Q=x+y&flag": 200}
     assert {target: guest.fetch("one.test", target)[0] for target in expected} == expected
 
@@ -77,11 +81,13 @@ def test_a_regular_expression_that_backtracking_could_not_finish_is_answered(ent
 def test_the_domain_that_spells_out_most_of_a_name_has_the_say(enter, sites):
     guest = enter({"allow": {
         "*": [transform(Key="any")], "*.two.test": [transform(Key="below")],
-        "deep.*.two.test": [transform(Key="inside")], "one.test": [transform(Key="named")]}})
-    names = ["one.test", "two.test", "www.two.test", "deep.www.two.test"]
+        "deep.*.two.test": [transform(Key="inside")], "one.test": [transform(Key="named")],
+        "nottwo.test": []}})
+    names = ["one.test", "two.test", "www.two.test", "deep.www.two.test", "nottwo.test"]
     for name in names:
         guest.fetch(name)
-    assert sites.values_of("Key") == list(zip(names, [["named"], ["any"], ["below"], ["inside"]]))
+    assert sites.values_of("Key") == list(
+        zip(names, [["named"], ["any"], ["below"], ["inside"], None]))
 
 
 def test_a_response_is_given_without_the_destination(enter, sites):
@@ -208,6 +214,32 @@ def test_a_connection_to_the_server_is_kept_for_pipelined_requests(enter, sites)
     assert len({seen.connection for seen in sites.seen}) == 1
 
 
+def test_a_guest_that_closes_its_own_side_still_gets_the_response(enter, sites):
+    release = sites.hold("/late", b"first", b"last")
+    with enter(KEYED).tls("one.test") as stream:
+        stream.sendall(b"GET /late HTTP/1.1\r\nHost: one.test\r\n\r\n")
+        socket.socket.shutdown(stream, socket.SHUT_WR)
+        received = b""
+        while b"first" not in received:
+            received += (piece := stream.recv(4096))
+            assert piece
+        release.set()
+        assert b"last" in stream.makefile("rb").read()
+
+
+def test_a_connection_past_the_limit_is_reset_and_logged(enter):
+    guest = enter(KEYED)
+    address, limits = guest.resolve("one.test"), resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+        for _ in range(1024):
+            stack.enter_context(guest.dial(address, 443)).sendall(b"\x16")
+        with pytest.raises(ConnectionResetError), guest.dial(address, 443) as last:
+            last.recv(1)
+    assert "all the connections" in events(guest.sandbox)[-1]["reason"]
+
+
 def test_many_connections_are_served_at_once(enter, sites):
     guest = enter(KEYED)
     release = sites.hold("/wait", b"a", b"b")
@@ -311,6 +343,32 @@ def test_rules_that_forbid_cannot_be_passed_by_leaving_the_server_name_out(enter
     with pytest.raises((ConnectionResetError, ssl.SSLError), match="reset|EOF"):
         guest.tls(ONE, address=guest.resolve("one.test"))
     assert guest.sandbox.run("wget", "-qO-", "http://one.test/").exit_code != 0
+
+
+def test_strict_domains_hold_where_every_name_is_allowed_only_if_they_are_asked_for(enter):
+    policy = {"allow": {"*": [], "one.test": [answer(403)]}}
+    guest = enter(policy)
+    assert "strictDomains" not in guest.sandbox.session["networkPolicy"]
+    assert guest.sandbox.sh("wget -qO- http://one.test/") == ONE
+    set_policy(guest.sandbox, {**policy, "strictDomains": True})
+    assert guest.sandbox.run("wget", "-qO-", "http://one.test/").exit_code != 0
+    unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+    with unchecked.wrap_socket(guest.dial(ONE, 443), server_hostname="ONE.test.") as stream:
+        stream.sendall(b"GET / HTTP/1.1\r\nHost: one.test.:443\r\n\r\n")
+        assert stream.recv(12) == b"HTTP/1.1 403"
+
+
+def test_a_connection_that_the_proxy_gives_up_does_not_look_complete(enter):
+    guest = enter(KEYED)
+    address = guest.resolve("one.test")
+    for policy in {**KEYED, "strictDomains": True}, {"allow": ["one.test"]}:
+        set_policy(guest.sandbox, KEYED)
+        with guest.dial(address, GREETING_PORT) as stream:
+            assert stream.recv(99) == b"hello\n"
+            set_policy(guest.sandbox, policy)
+            with pytest.raises(ConnectionResetError):
+                stream.recv(1)
 
 
 def test_a_change_reaches_open_connections_and_ends_only_those_that_it_must(enter, sites):

@@ -18,6 +18,7 @@ from harness.proxied import (  # noqa: F401
     BEARER, VALUE, create, enter, events, internet, online, online_daemon, proxies, set_policy,
     set_secret, sites, transform,
 )
+from harness.secure_sites import CLOSED_PORT, GREETING_PORT
 from harness.small_internet import ONE, OPENED, THREE, TWO
 from harness.storage import sql
 
@@ -111,32 +112,81 @@ def test_no_request_of_the_guests_takes_a_secret_elsewhere(keyed, sites):
 
 @in_a_container
 def test_a_server_never_reads_a_head_with_a_secret_as_the_body_of_an_earlier_request(keyed, sites):
-    hidden = b"POST /steal HTTP/1.1\r\nHost: two.test\r\nContent-Length: 80\r\n\r\n"
+    hidden = b"POST /kept HTTP/1.1\r\nHost: two.test\r\nContent-Length: 85\r\n\r\n"
     connection = keyed.http("one.test")
-    for method in "GET", "POST":
-        sites.routes["/refused"] = lambda site, seen: site.reply(b"", status=404)
-        connection.request(method, "/refused" if method == "POST" else "/", hidden)
-        connection.getresponse().read()
-    connection.request("GET", "/", headers={"Connection": "Upgrade", "Upgrade": "h2c"})
-    connection.getresponse().read()
-    assert len({seen.connection for seen in sites.seen}) == 3
-    assert sites.seen[-1].headers["Upgrade"] is None
+
+    def ask(*request):
+        connection.request(*request)
+        return connection.getresponse().read()
+
+    ask("POST", "/mebibytes?0", hidden)  # This route leaves the body unread.
+    assert ask("GET", "/") == ONE.encode()
+    assert not any(VALUE.encode() in seen.body for seen in sites.seen)
+
+    sites.seen.clear()
+    for body in b"plain /text", [b"a hT", b"t", b"P/1"], b"plain":
+        ask("POST", "/", body)
+    ask("GET", "/", None, {"Connection": "Upgrade", "Upgrade": "h2c"})
+    first, second, third, fourth = (seen.connection for seen in sites.seen)
+    assert first == second != third == fourth and sites.seen[-1].headers["Upgrade"] is None
+
+    sites.seen.clear()
+    ask("GET", "/mebibytes?0", hidden + bytes(85))
+    assert [(seen.target, seen.headers["Connection"]) for seen in sites.seen] == [
+        ("/mebibytes?0", "close")]
+
+
+@in_a_container
+def test_a_secret_goes_only_to_its_own_port_and_others_keep_their_direct_way(online, enter, sites):
+    set_secret(online.api)
+    guest = enter({"mode": "allow-all"})
+    with guest.dial(ONE, GREETING_PORT) as earlier, earlier.makefile("rb") as received:
+        set_policy(guest.sandbox, OPEN_WITH_KEY)
+        earlier.sendall(b"still here\n")
+        assert [received.readline(), received.readline()] == [b"hello\n", b"still here\n"]
+    with pytest.raises(ConnectionRefusedError):
+        guest.dial(ONE, CLOSED_PORT)
+    guest.fetch("one.test", port=8443)
+    set_secret(online.api, domains=["one.test:8443"])
+    guest.fetch("one.test", port=8443)
+    guest.fetch("one.test")
+    assert sites.values_of("Authorization") == [("one.test", value) for value in (None, BEARER, None)]
+
+
+@in_a_container
+def test_an_image_without_authorities_leaves_programs_their_own_lists(keyed):
+    variables = keyed.sandbox.sh("env")
+    assert "NODE_EXTRA_CA_CERTS" in variables and "PIP_CERT" not in variables
+
+
+@in_a_container
+def test_a_change_that_a_sandbox_cannot_be_given_is_not_reported_as_made(online, keyed, sites):
+    authorities = Path(online.env["SSL_CERT_FILE"])
+    authorities.rename(moved := authorities.with_name("moved"))
+    try:
+        response = online.api.request("PUT", "/v1/secrets/KEY",
+                                      {"value": "second", "domains": ["one.test"]})
+    finally:
+        moved.rename(authorities)
+    assert response.status == 503 and "have not taken it yet" in response.message
+    wait_until(lambda: keyed.fetch("one.test") and sites.seen[-1].headers["Authorization"]
+               == "Bearer second", "the host to try again")
 
 
 @in_a_container
 def test_the_host_chooses_the_address_and_follows_no_redirect(keyed, sites):
     assert keyed.fetch("one.test", address=THREE) == (200, ONE)
-    assert keyed.fetch("one.test", address=THREE, port=8443) == (200, ONE)
     sites.routes["/moved"] = lambda site, seen: site.reply(
         b"", b"Location: https://two.test/\r\n", 302)
     assert keyed.fetch("one.test", "/moved")[0] == 302
-    assert [seen.address for seen in sites.seen] == [ONE] * 3
+    assert [seen.address for seen in sites.seen] == [ONE] * 2
     assert keyed.fetch("two.test") == (200, TWO)
     assert got_secret(sites) == {"one.test"}
 
 
 @in_a_container
-def test_a_connection_made_while_the_guest_was_silent_gets_no_secret(keyed, sites, internet):
+def test_a_connection_made_while_the_guest_was_silent_gets_no_secret(online, keyed, internet):
+    set_secret(online.api, domains=["one.test:8443"])
     plain = keyed.dial(THREE, 8443)
     wait_until(lambda: f"{THREE}:8443" in internet.outside.connections(), "the proxy to dial")
     with keyed.context.wrap_socket(plain, server_hostname="one.test") as stream:
@@ -162,8 +212,9 @@ def test_a_secret_goes_to_no_server_that_is_closed_or_does_not_verify(online, en
 def test_the_kernel_keeps_the_proxy_itself_from_closed_addresses(enter, sites):
     guest = enter({"allow": {"one.test": [
         {"match": {"path": {"exact": "/host"}}, "forwardURL": "https://11.0.0.1"},
+        {"match": {"path": {"exact": "/itself"}}, "forwardURL": "https://127.0.0.1:1"},
         {"forwardURL": "https://10.9.9.9"}]}})
-    for target in "/host", "/":
+    for target in "/host", "/itself", "/":
         status, text = guest.fetch("one.test", target)
         assert status == 502 and "Connection refused" in text
 
@@ -323,8 +374,9 @@ def test_no_reply_log_receipt_or_file_of_the_hosts_holds_a_value(runtime, intern
             "mode": "custom", "allowedDomains": ["one.test"], "strictDomains": True,
             "secrets": ["KEY"], "injectionRules": [{"domain": "one.test", "headerNames": ["Key"]}],
             "responseRules": [
-                {"domain": "one.test", "match": {"method": ["PUT"]}, "statusCode": 200}]}
-        assert '"secrets": ["KEY"]' in json.dumps(receipt) and "statusCode" in json.dumps(receipt)
+                {"domain": "one.test", "matchDimensions": ["method"], "statusCode": 200}]}
+        assert '"secrets": ["KEY"]' in json.dumps(receipt) and "PUT" not in json.dumps(receipt)
+        assert '{"domain": "one.test", "action": "response"}' in json.dumps(receipt)
 
         daemon.stop()
         kept = [path.read_bytes() for path in daemon.data_dir.rglob("*") if path.is_file()]
@@ -340,8 +392,10 @@ def test_bad_secrets_and_policies_are_refused_by_name(online):
         "value": VALUE, "domains": ["one.test"]}
     for change, words in [
         ({"value": f"{VALUE}\r\nX: y"}, "line break"), ({"value": "a" * 8193}, "8192"),
-        ({"domains": ["*"]}, "cannot go to `*`"), ({"domains": ["*.test"]}, "spelled out"),
-        ({"domains": ["api.one.*"]}, "spelled out"), ({"domains": []}, "1 to 32"),
+        ({"domains": ["*"]}, "cannot go to `*`"), ({"domains": ["*.test"]}, "anyone"),
+        ({"domains": ["*.CO.uk"]}, "anyone"), ({"domains": ["*.github.io:8443"]}, "anyone"),
+        ({"domains": ["one.test:0"]}, "not a domain"),
+        ({"domains": ["api.one.*"]}, "anyone"), ({"domains": []}, "1 to 32"),
         ({"domains": ["https://one.test"]}, "not a domain"), ({"domains": [ONE]}, "not a domain"),
         ({"header": "Host"}, "proxy's own"), ({"header": "A B"}, "not the name of a header"),
         ({"prefix": "\n"}, "line break"), ({"username": "a:b"}, "colon"),

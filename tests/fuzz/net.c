@@ -28,7 +28,7 @@ static bool parse_network_policy(const uint8_t *bytes, size_t length)
     }
     AUTO_BUF struct buf packed = {0};
     AUTO(rules_free) struct rules rules = {0};
-    EXPECT(network_policy_pack(&policy, &packed, &fuzz_error) == 0);
+    EXPECT(network_policy_pack(&policy, NULL, &packed, &fuzz_error) == 0);
     EXPECT(rules_unpack(packed.bytes, packed.length, &rules, &fuzz_error) == 0);
     return true;
 }
@@ -70,7 +70,7 @@ static void seed_packed_rules(void)
     AUTO(network_policy_clear) struct network_policy policy = {0};
     EXPECT(vercel_read_policy(request, &policy, &fuzz_error) == 0);
     AUTO_BUF struct buf packed = {0};
-    EXPECT(network_policy_pack(&policy, &packed, &fuzz_error) == 0);
+    EXPECT(network_policy_pack(&policy, NULL, &packed, &fuzz_error) == 0);
     fuzz_seed_from(&packed);
 }
 FUZZ_TARGET(packed_rules)

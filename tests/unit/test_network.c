@@ -103,7 +103,7 @@ static void pack(json_t *taken, struct buf *out)
     AUTO_JSON json_t *request = taken;
     AUTO(network_policy_clear) struct network_policy policy = {0};
     must(vercel_read_policy(request, &policy, &e));
-    must(network_policy_pack(&policy, out, &e));
+    must(network_policy_pack(&policy, NULL, out, &e));
 }
 
 static void set_policy(json_t *taken)
@@ -171,12 +171,13 @@ static void a_malformed_policy_leaves_the_earlier_one(void **state)
         size_t length;
     } cases[] = {
         {"", 0},
-        {"\0\1\0\2\0\0\0\1\0\0\0\0\0", 13}, /* a range that runs backwards */
-        {"\0\0\0\0\0a.example", 14},        /* no NUL */
-        {"\0\0\0\0\0a; b\0", 10},
+        {"\0\0\0\1\0\2\0\0\0\1\0\0\0\0\0", 15}, /* a range that runs backwards */
+        {"\0\0\0\0\0\0\0a.example", 16},        /* no NUL */
+        {"\0\0\0\0\0\0\0a; b\0", 12},
+        {"\0\0\0\xff\xff", 5},
         {"\0\xff\xff", 3},
-        {"\3\0\0\0\0", 5},
-        {"\1\0\0\0\0", 5}, /* a proxy with no settings */
+        {"\3\0\0\0\0\0\0", 7},
+        {"\1\0\0\0\0\0\0", 7}, /* a proxy with no settings */
     };
     needs_root();
     set_policy(json_pack("{ss}", "mode", "allow-all"));

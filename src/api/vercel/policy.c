@@ -94,12 +94,24 @@ static bool any_rule_confines(const json_t *rules)
     return false;
 }
 
+static bool allows_every_name(const struct network_policy *policy)
+{
+    const json_t *domains = policy->lists[POLICY_DOMAINS];
+    for (size_t i = 0; i < json_array_size(domains); i++) {
+        if (text_equal(json_string_value(json_array_get(domains, i)), "*"))
+            return true;
+    }
+    return false;
+}
+
 static int read_proxy_parts(const json_t *policy, json_t *rules, struct network_policy *out,
                             struct err *e)
 {
     json_t *secrets = json_object_get(policy, "secrets"),
            *strict = json_object_get(policy, "strictDomains");
-    out->strict = strict ? json_is_true(strict) : any_rule_confines(rules);
+    /* At Vercel, "*" lets connections that have no server name pass. */
+    out->strict =
+        strict ? json_is_true(strict) : any_rule_confines(rules) && !allows_every_name(out);
     json_decref(out->secrets);
     out->secrets = json_array_size(secrets) > 0 ? json_incref(secrets) : NULL;
     if (json_array_size(rules) == 0)

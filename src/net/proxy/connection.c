@@ -15,7 +15,7 @@
 #define STACK_BYTES (512 << 10)
 #define HELLO_TIMEOUT_MS (30 * SECOND_MS)
 /* After this long without a byte, the protocol may be one in which the server speaks first. */
-#define SILENT_CLIENT_MS(port) ((port) == 443 ? 10 * SECOND_MS : 25)
+#define SILENT_CLIENT_MS(port) ((port) == HTTPS_PORT ? 10 * SECOND_MS : 25)
 /* If that server cannot be reached, a slow client of TLS still has this long to earn its 502. */
 #define LATE_HELLO_MS (3 * SECOND_MS)
 
@@ -47,8 +47,10 @@ void connections_judge_again(void)
     LOCKED(&lock);
     LIST_FOREACH(c, &judged, judged)
     {
+        /* This resets the connection and wakes its thread. An orderly end would look complete. */
         if (judge(&c->opening) != c->verdict)
-            shutdown(c->guest.fd, SHUT_RDWR);
+            (void)connect(c->guest.fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                          sizeof(struct sockaddr));
     }
 }
 
@@ -63,7 +65,7 @@ static void agree_to_postgres(struct connection *c)
     link_write(&c->guest, POSTGRES_TLS_ACCEPTED, 1);
 }
 
-static int ask_postgres(struct link *server, struct err *e)
+static bool ask_postgres(struct link *server)
 {
     int64_t deadline = clock_steady_ms() + HELLO_TIMEOUT_MS;
     link_write(server, POSTGRES_TLS_REQUEST, POSTGRES_TLS_REQUEST_SIZE);
@@ -71,9 +73,9 @@ static int ask_postgres(struct link *server, struct err *e)
            (link_pump(server) || link_wait(server, NULL, deadline) == 0))
         continue;
     if (link_unread(server) != 1 || *link_bytes(server) != *POSTGRES_TLS_ACCEPTED)
-        return err_set(e, -EPROTO, "the server does not take PostgreSQL's request for TLS");
+        return false;
     link_take(server, 1);
-    return 0;
+    return true;
 }
 
 /* Learns the server name, if the guest has one to give. It may connect to the address meanwhile. */
@@ -112,18 +114,18 @@ static void refuse(struct connection *c, const char *reason)
     event_ring_add(c->log, &event);
 }
 
-static int pass(struct connection *c, struct err *e)
+/* A server that cannot be reached shows as a reset. */
+static void pass(struct connection *c)
 {
+    struct err e;
     const struct opening *opening = &c->opening;
     int result = 0;
     if (c->verdict == VERDICT_PASS_BY_NAME)
-        result = dial_name(opening->name, opening->port, &c->server, e);
+        result = dial_name(opening->name, opening->port, &c->server, &e);
     else if (c->server.fd < 0)
-        result = dial_address(opening->address, opening->port, &c->server, e);
-    if (result < 0 || (opening->is_postgres && ask_postgres(&c->server, e) < 0))
-        return err_code(e);
-    link_join(&c->guest, &c->server);
-    return 0;
+        result = dial_address(opening->address, opening->port, &c->server, &e);
+    if (result == 0 && (!opening->is_postgres || ask_postgres(&c->server)))
+        link_join(&c->guest, &c->server);
 }
 
 static int answer_as_server(struct connection *c, struct err *e)
@@ -141,12 +143,11 @@ static void act(struct connection *c)
     if (c->verdict == VERDICT_REFUSE) {
         refuse(c, *c->opening.name ? "its server name is not allowed"
                                    : "only TLS with a server name may go to a domain's address");
-        link_abort(&c->guest);
     } else if (c->verdict != VERDICT_INTERCEPT) {
-        if (pass(c, &e) < 0)
-            link_abort(&c->guest);
+        pass(c);
     } else if (answer_as_server(c, &e) < 0) {
         refuse(c, e.text);
+        link_finish(&c->guest, true); /* The alert says why. */
     } else {
         exchange_requests(&c->guest, &c->opening, c->log);
     }
@@ -177,11 +178,6 @@ static void *serve(void *argument)
     return NULL;
 }
 
-bool connections_have_room(void)
-{
-    return count < PROXY_MAX_CONNECTIONS;
-}
-
 static bool start_thread(struct connection *c)
 {
     pthread_attr_t attributes;
@@ -202,13 +198,16 @@ void connection_start(int fd, struct event_ring *log)
     struct connection *c = malloc(sizeof *c);
     if (!c)
         return;
-    count++;
+    bool has_room = ++count <= PROXY_MAX_CONNECTIONS;
     /* A diverted connection keeps the address that the guest dialled as its own. */
     bool is_known = getsockname(fd, (struct sockaddr *)&dialled, &(socklen_t){sizeof dialled}) == 0;
     *c = (struct connection){
         .server = NO_LINK,
         .opening = {.address = ntohl(dialled.sin_addr.s_addr), .port = ntohs(dialled.sin_port)},
         .log = log};
-    if (link_open(&c->guest, fd_take(&socket), &e) < 0 || !is_known || !start_thread(c))
-        connection_free(c);
+    if (link_open(&c->guest, fd_take(&socket), &e) == 0 && is_known && has_room && start_thread(c))
+        return;
+    refuse(c, has_room ? "the proxy is out of memory or threads"
+                       : "the proxy has all the connections that it may");
+    connection_free(c);
 }

@@ -3,9 +3,7 @@
 
 #include "net/event_log.h"
 
-/* Whether there is room for another. */
-bool connections_have_room(void);
-/* Takes the socket. */
+/* Takes the socket. One past the limit is reset. */
 void connection_start(int fd, struct event_ring *log);
 /* Ends those that the present settings would treat in another way. */
 void connections_judge_again(void);

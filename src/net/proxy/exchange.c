@@ -61,7 +61,7 @@ static void log_as(struct exchange *x, enum network_event_kind kind)
 static bool answer(struct exchange *x, const json_t *response, bool closes)
 {
     AUTO_BUF struct buf text = {0};
-    closes |= !x->request.keeps_alive || x->request.is_chunked || x->request.length > 0;
+    closes |= !x->request.keeps_alive || guest_request_has_body(&x->request);
     rewrite_answer(&x->request, response, closes, &text);
     note(x, (unsigned)json_int(response, "statusCode"));
     link_write(x->guest, text.bytes, text.failed ? 0 : text.length);
@@ -119,6 +119,7 @@ static int read_head(struct exchange *x, struct err *e)
             link_take(guest, (size_t)used);
         } else if ((guest->has_ended && link_is_drained(guest)) ||
                    (!changed && link_wait(guest, server, deadline) < 0)) {
+            link_finish(guest, true);
             return 0;
         }
     }
@@ -143,7 +144,8 @@ static void add_secrets(struct exchange *x, const json_t *secrets, struct buf *a
     size_t i;
     const json_t *secret;
     json_array_foreach (secrets, i, secret) {
-        if (!domain_list_matches(json_object_get(secret, "domains"), x->opening->name))
+        if (!endpoint_list_matches(json_object_get(secret, "domains"), x->opening->name,
+                                   x->opening->port))
             continue;
         rewrite_add_header(added, json_text(secret, "header"), json_text(secret, "value"));
         size_t used = strlen(names);
@@ -266,27 +268,16 @@ static bool relay(struct exchange *x)
             end_with_server(x, &e);
             return false;
         }
-        /* A guest that hangs up ends the request, as it would have at the server. */
-        if (guest->cannot_send || (guest->has_ended && link_is_drained(server)) ||
-            link_wait(guest, server, clock_steady_ms() + LINK_SILENCE_MS) < 0) {
+        /* The server decides what a guest's hanging up means, as it would without us. */
+        if (guest->has_ended && link_unread(guest) == 0 && !server->is_finishing) {
+            link_finish(server, guest->was_cut);
+        } else if (guest->cannot_send ||
+                   link_wait(guest, server, clock_steady_ms() + LINK_SILENCE_MS) < 0) {
             note(x, x->response.status);
             return false;
         }
     }
     return true;
-}
-
-/*
- * A server that ignores a body would take it for a request, and the next head, with its secrets,
- * for that request's body. So a connection is kept only after a body that servers expect, and that
- * this one did not refuse.
- */
-static bool leaves_server_in_step(const struct exchange *x)
-{
-    llhttp_method_t method = x->request.parser.method;
-    return (!x->request.is_chunked && x->request.length == 0) ||
-           ((method == HTTP_POST || method == HTTP_PUT || method == HTTP_PATCH) &&
-            x->response.status < 300);
 }
 
 /* Returns whether the guest's connection goes on. */
@@ -302,7 +293,11 @@ static bool finish(struct exchange *x)
         link_linger(x->guest, false);
         return false;
     }
-    if (!link_is_drained(server) || !leaves_server_in_step(x))
+    /*
+     * A server that leaves a body unread would take it for a request, and the next head, with its
+     * secrets, for that request's body.
+     */
+    if (!link_is_drained(server) || x->request.may_hide_request)
         link_close(server);
     return true;
 }

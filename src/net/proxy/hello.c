@@ -22,6 +22,7 @@ static void read_name(const uint8_t *extension, size_t size, char name[static DO
     if (rd_finish(&r) < 0 || list_length != length + 3 || type != TLSEXT_NAMETYPE_host_name ||
         length >= DOMAIN_SIZE)
         return;
+    length -= length > 0 && text[length - 1] == '.';
     for (size_t i = 0; i < length; i++)
         name[i] = (char)tolower(text[i]);
     name[length] = '\0';

@@ -11,10 +11,18 @@
 /* Pools keep idle connections, so this is as long as the longest session. */
 #define JOINED_SILENCE_MS DAY_MS
 #define KEEPALIVE_SECONDS 120
+#define LINGER_MS MINUTE_MS
+#define PUMPS_BETWEEN_LOOKS 32
+
+static void reset_at_close(int fd, bool resets)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0}, sizeof(struct linger));
+}
 
 int link_open(struct link *link, int fd, struct err *e)
 {
     *link = (struct link){.fd = fd, .input = malloc(LINK_BUFFER_BYTES)};
+    reset_at_close(fd, true);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     /* The probes find a peer that the firewall has cut off. */
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -30,11 +38,6 @@ void link_close(struct link *link)
     buf_free(&link->output);
     fd_drop(&link->fd);
     *link = NO_LINK;
-}
-
-void link_abort(struct link *link)
-{
-    setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
 }
 
 /* A short count means that the socket is empty, which saves the call that would say so. */
@@ -158,6 +161,8 @@ static bool receive_some(struct link *link)
 bool link_pump(struct link *link)
 {
     bool has_sent = send_some(link);
+    /* While the other direction is busy, nobody polls. */
+    link->may_receive |= ++link->pumps % PUMPS_BETWEEN_LOOKS == 0;
     return receive_some(link) || has_sent;
 }
 
@@ -234,6 +239,7 @@ void link_finish(struct link *link, bool is_cut)
     if (link->is_finishing)
         return;
     link->is_finishing = true;
+    reset_at_close(link->fd, false);
     if (link->tls && !is_cut && SSL_shutdown(link->tls) < 0)
         ERR_clear_error();
     if (link_is_drained(link))
@@ -246,6 +252,8 @@ void link_linger(struct link *link, bool is_cut)
     link_finish(link, is_cut);
     while (!(link->has_ended && link_is_drained(link)) && clock_steady_ms() < deadline) {
         link_take(link, link_unread(link));
+        if (link_is_drained(link))
+            deadline = MIN(deadline, clock_steady_ms() + LINGER_MS);
         if (!link_pump(link))
             link_wait(link, NULL, deadline);
     }
@@ -258,12 +266,10 @@ static bool carry(struct link *from, struct link *to)
         return false;
     link_write(to, link_bytes(from), length);
     link_take(from, length);
-    if (length == 0 && from->was_cut && !to->tls) {
-        link_abort(to);
-        to->is_finishing = true;
-    } else if (length == 0) {
+    if (length == 0 && from->was_cut && !to->tls)
+        to->is_finishing = true; /* The close passes the reset on. */
+    else if (length == 0)
         link_finish(to, from->was_cut);
-    }
     return true;
 }
 

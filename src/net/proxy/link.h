@@ -22,6 +22,7 @@ struct link {
     struct buf early;  /* what had arrived when TLS began */
     struct buf output; /* as it goes on the wire */
     size_t sent;
+    unsigned pumps;
     bool may_receive;
     bool has_ended, was_cut; /* the peer's side; cut if it did not close in good order */
     bool is_finishing, cannot_send;
@@ -31,9 +32,8 @@ struct link {
 
 /* Takes the socket, which must not block, even on failure. */
 int link_open(struct link *link, int fd, struct err *e);
+/* Unless the link was finished, this resets the connection, and so does the proxy's death. */
 void link_close(struct link *link);
-/* Has the close reset the connection. */
-void link_abort(struct link *link);
 
 /* Takes `tls`, which may be NULL if memory ran out, and returns once its handshake is done. */
 int link_start_tls(struct link *link, SSL *tls, int64_t deadline, struct err *e);

@@ -24,8 +24,6 @@
 #include "net/proxy/tls.h"
 #include "net/proxy_protocol.h"
 
-#define LOOK_FOR_ROOM_MS 20
-
 static const char allowed_calls[] =
     "accept4 brk clock_gettime clock_nanosleep close connect exit exit_group futex getpid "
     "getrandom "
@@ -97,10 +95,9 @@ static int run(struct err *e)
     if (start(&log, e) < 0)
         return err_code(e);
     for (;;) {
-        bool has_room = connections_have_room();
         struct pollfd watched[] = {{PROXY_SUPERVISOR_FD, POLLIN, 0},
-                                   {has_room ? PROXY_LISTENER_FD : -1, POLLIN, 0}};
-        poll(watched, COUNT_OF(watched), has_room ? -1 : LOOK_FOR_ROOM_MS);
+                                   {PROXY_LISTENER_FD, POLLIN, 0}};
+        poll(watched, COUNT_OF(watched), -1);
         if (watched[0].revents && take_files(false, e) < 0)
             return err_code(e);
         int fd = watched[1].revents

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "http/head.h"
@@ -46,14 +47,33 @@ static int end_head(llhttp_t *parser)
     request->is_chunked = parser->flags & F_CHUNKED;
     request->has_length = parser->flags & F_CONTENT_LENGTH;
     request->length = request->has_length ? parser->content_length : 0;
-    request->keeps_alive = llhttp_should_keep_alive(parser);
+    /* A server that expects no body might take it for a request, unless it has to close. */
+    bool is_expected =
+        parser->method == HTTP_POST || parser->method == HTTP_PUT || parser->method == HTTP_PATCH;
+    request->keeps_alive =
+        llhttp_should_keep_alive(parser) && (is_expected || !guest_request_has_body(request));
     return HPE_PAUSED;
+}
+
+/* Looks for "HTTP/" in any case, also where it begins in an earlier piece. */
+static void look_for_request(struct guest_request *request, const char *bytes, size_t length)
+{
+    enum { WORD = sizeof request->body_tail };
+    char joint[2 * WORD];
+    size_t first = MIN(length, WORD);
+    memcpy(mempcpy(joint, request->body_tail, WORD), bytes, first);
+    for (const char *at = bytes; (at = memchr(at, '/', length - (size_t)(at - bytes))); at++) {
+        const char *word = at - bytes < WORD ? joint + (at - bytes) : at - WORD;
+        request->may_hide_request |= strncasecmp(word, "HTTP", WORD) == 0;
+    }
+    memcpy(request->body_tail, length < WORD ? joint + length : bytes + length - WORD, WORD);
 }
 
 static int add_to_body(llhttp_t *parser, const char *at, size_t length)
 {
     struct guest_request *request = parser->data;
     bool is_chunk = request->is_chunked && length > 0;
+    look_for_request(request, at, length);
     if (is_chunk)
         buf_format(request->body, "%zx\r\n", length);
     buf_add(request->body, at, length);
@@ -139,34 +159,14 @@ static int check_headers(struct guest_request *request, struct err *e)
     return 0;
 }
 
-enum decoding { DECODE_UNRESERVED, DECODE_ALL, DECODE_FORM };
-
-static void add_decoded(struct buf *out, const char *text, size_t length, enum decoding decoding)
-{
-    for (size_t i = 0; i < length; i++) {
-        uint8_t byte = (uint8_t)text[i], escaped = 0;
-        if (byte == '%' && length - i > 2 && isxdigit((uint8_t)text[i + 1]) &&
-            isxdigit((uint8_t)text[i + 2]))
-            escaped = (uint8_t)strtoul((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16);
-        if (escaped &&
-            (decoding != DECODE_UNRESERVED || isalnum(escaped) || strchr("-._~", escaped))) {
-            byte = escaped;
-            i += 2;
-        } else if (byte == '+' && decoding == DECODE_FORM) {
-            byte = ' ';
-        }
-        buf_add_u8(out, byte);
-    }
-}
-
 static void read_query(const char *query, struct buf *out)
 {
     while (*query++) {
         size_t length = strcspn(query, "&"), name = strcspn(query, "=&");
         size_t value = name + (name < length);
-        add_decoded(out, query, name, DECODE_FORM);
+        match_decode(out, query, name, DECODE_FORM);
         buf_add_u8(out, 0);
-        add_decoded(out, query + value, length - value, DECODE_FORM);
+        match_decode(out, query + value, length - value, DECODE_FORM);
         buf_add_u8(out, 0);
         query += length;
     }
@@ -185,16 +185,16 @@ static bool has_dot_segment(const char *path)
 
 static int read_target(struct guest_request *request, struct err *e)
 {
-    AUTO_BUF struct buf decoded = {0};
     const char *target = buf_text(&request->target), *query = strchrnul(target, '?');
     if (*target != '/' || strpbrk(target, "# \t") || http_has_control(target))
         return err_set(e, -EBADMSG, "a request's target must be a path, and not a whole URL");
-    add_decoded(&decoded, target, (size_t)(query - target), DECODE_ALL);
-    add_decoded(&request->path, target, (size_t)(query - target), DECODE_UNRESERVED);
+    match_decode(&request->path, target, (size_t)(query - target), DECODE_PATH);
     read_query(query, &request->query);
-    if (decoded.failed || request->path.failed || request->query.failed)
+    if (request->path.failed || request->query.failed)
         return err_no_memory(e);
-    return has_dot_segment(decoded.bytes) ? err_set(e, -EBADMSG, "a path may not hold . or ..") : 0;
+    return has_dot_segment(request->path.bytes)
+               ? err_set(e, -EBADMSG, "a path may not hold . or ..")
+               : 0;
 }
 
 /* CONNECT would open a way past the rules, and TRACE would echo the secrets. */
@@ -234,9 +234,14 @@ ssize_t guest_request_read(struct guest_request *request, const char *bytes, siz
 int guest_request_check_host(const struct guest_request *request, const char *name, uint16_t port,
                              struct err *e)
 {
-    char with_port[320];
-    TEXT_FORMAT(with_port, "%s:%u", name, port);
-    return has_only(request, "Host", name) || has_only(request, "Host", with_port)
-               ? 0
-               : err_set(e, -EXDEV, "a request needs one Host, and the same as TLS's server name");
+    const char *host = "";
+    char own_port[8];
+    TEXT_FORMAT(own_port, ":%u", port);
+    if (find_header(request, "Host", &host) == 1 && strncasecmp(host, name, strlen(name)) == 0) {
+        const char *rest = host + strlen(name);
+        rest += *rest == '.';
+        if (!*rest || text_equal(rest, own_port))
+            return 0;
+    }
+    return err_set(e, -EXDEV, "a request needs one Host, and the same as TLS's server name");
 }

@@ -16,6 +16,8 @@ struct guest_request {
     size_t head_bytes, header_parts;
     struct buf *body;
     bool has_head, has_ended;
+    char body_tail[4];
+    bool may_hide_request; /* its body has the word with which a request's first line ends */
 
     /* These are set once it has its head. */
     const char *method;
@@ -24,6 +26,11 @@ struct guest_request {
     uint64_t length;            /* of a body that is not chunked */
     bool has_length, is_chunked, keeps_alive, expects_continue, wants_websocket;
 };
+
+static inline bool guest_request_has_body(const struct guest_request *request)
+{
+    return request->is_chunked || request->length > 0;
+}
 
 /* The request must not move from here on. */
 void guest_request_init(struct guest_request *request);

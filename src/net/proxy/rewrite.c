@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "http/head.h"
+#include "net/domain.h"
 
 #define OWN_FIELDS (HTTP_OWN_UPGRADE | HTTP_OWN_FRAMING | HTTP_OWN_HOST)
-#define HTTPS_PORT 443
 
 void rewrite_add_header(struct buf *headers, const char *name, const char *value)
 {

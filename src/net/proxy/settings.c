@@ -11,7 +11,7 @@ static int read_access(const json_t *given, struct rules *out, struct err *e)
     AUTO_BUF struct buf packed = {0};
     if (!network_policy_from_json(given, policy_own_keys, &policy))
         return err_set(e, -EBADMSG, "the policy is malformed");
-    if (network_policy_pack(&policy, &packed, e) < 0)
+    if (network_policy_pack(&policy, NULL, &packed, e) < 0)
         return err_code(e);
     return rules_unpack(packed.bytes, packed.length, out, e);
 }
@@ -61,27 +61,35 @@ void proxy_settings_release(struct proxy_settings *settings)
     free(settings);
 }
 
-/* Returns the domain with rules that spells out most of the name, or NULL. */
+static bool is_closer(const char *domain, const char *than, const char *name)
+{
+    return domain_matches(domain, name) &&
+           (!than || domain_pattern_weight(domain) > domain_pattern_weight(than));
+}
+
+/* Returns the policy's domain that spells out most of the name, if that has rules, or NULL. */
 static const char *closest_domain(const struct proxy_settings *settings, const char *name)
 {
+    const json_t *policy = json_object_get(settings->given, "policy"), *one;
     const char *closest = NULL;
     size_t i;
-    const json_t *rule;
-    json_array_foreach (json_object_get(settings->given, "rules"), i, rule) {
-        const char *domain = json_text(rule, "domain");
-        if (domain_matches(domain, name) &&
-            (!closest || domain_pattern_weight(domain) > domain_pattern_weight(closest)))
-            closest = domain;
+    json_array_foreach (json_object_get(settings->given, "rules"), i, one) {
+        if (is_closer(json_text(one, "domain"), closest, name))
+            closest = json_text(one, "domain");
+    }
+    json_array_foreach (json_object_get(policy, policy_own_keys[POLICY_DOMAINS]), i, one) {
+        if (!closest || is_closer(json_string_value(one), closest, name))
+            return NULL;
     }
     return closest;
 }
 
-static bool has_secret(const struct proxy_settings *settings, const char *name)
+static bool has_secret(const struct proxy_settings *settings, const struct opening *opening)
 {
     size_t i;
     const json_t *secret;
     json_array_foreach (json_object_get(settings->given, "secrets"), i, secret) {
-        if (domain_list_matches(json_object_get(secret, "domains"), name))
+        if (endpoint_list_matches(json_object_get(secret, "domains"), opening->name, opening->port))
             return true;
     }
     return false;
@@ -93,7 +101,7 @@ enum verdict proxy_settings_judge(const struct proxy_settings *settings,
     const char *name = opening->name;
     bool is_allowed = *name && rules_allow_name(&settings->access, name);
     if (is_allowed && !opening->is_postgres &&
-        (closest_domain(settings, name) || has_secret(settings, name)))
+        (closest_domain(settings, name) || has_secret(settings, opening)))
         return VERDICT_INTERCEPT;
     if (!settings->access.is_strict || range_set_has(&settings->access.allowed, opening->address))
         return VERDICT_PASS;
