@@ -70,7 +70,7 @@ lint: all
 	scripts/lint $(BUILD)
 
 format:
-	git ls-files -co --exclude-standard '*.[ch]' | xargs clang-format -i
+	git ls-files -co --exclude-standard '*.[ch]' '*.cc' | xargs clang-format -i
 
 clean:
 	rm -rf build build-*

@@ -58,8 +58,8 @@ def measure(rig: Rig) -> None:
         with rig.daemon(["--resolver", internet.resolver], {"SSL_CERT_FILE": str(sites.authority)},
                         prefix=internet.host.prefix, network=True, by_socket=True) as (daemon, api):
             api.request("PUT", "/v1/secrets/KEY", {"value": "k" * 64, "domains": ["one.test"]}).ok()
-            sandboxes = {subject: api.create(networkPolicy=policy, resources=ROOMY, persistent=False,
-                                             timeout=3_600_000)
+            sandboxes = {subject: api.create(networkPolicy=policy, resources=ROOMY,
+                                             persistent=False, timeout=3_600_000)
                          for subject, policy in POLICIES.items()}
             sandboxes[US].sh(f"cp $NODE_EXTRA_CA_CERTS {TRUSTED}")
             sandboxes["no rule"].write(TRUSTED, sites.authority.read_bytes())

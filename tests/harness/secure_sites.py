@@ -63,8 +63,8 @@ class Certified:
 
     def serving(self, directory: Path) -> ssl.SSLContext:
         path, context = directory / "server.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        path.write_bytes(self.certificate.public_bytes(Encoding.PEM)
-                         + self.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        key = self.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        path.write_bytes(self.certificate.public_bytes(Encoding.PEM) + key)
         context.load_cert_chain(path)
         return context
 
@@ -75,6 +75,7 @@ class Site(Web):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     connection: Any
+    rfile: Any
 
     def reply(self, body: bytes, headers: bytes = b"", status: int = 200) -> None:
         self.wfile.write(b"HTTP/1.1 %d -\r\n%bContent-Length: %d\r\n\r\n%b" % (
@@ -88,12 +89,12 @@ class Site(Web):
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def read_chunk(self) -> bytes:
-        return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
+        return bytes(self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
 
     def read_body(self) -> bytes:
         if self.headers["Transfer-Encoding"]:
             return b"".join(iter(self.read_chunk, b""))
-        return self.rfile.read(int(self.headers["Content-Length"] or 0))
+        return bytes(self.rfile.read(int(self.headers["Content-Length"] or 0)))
 
     def echo_websocket(self) -> None:
         key = self.headers["Sec-WebSocket-Key"].encode() + WEBSOCKET_GUID
@@ -171,7 +172,7 @@ class SecureSites:
             "mixed.test": Certified(["mixed.test"]).serving(directory),
             "opened.test": Certified(["opened.test"], root, days=-1).serving(directory),
         }
-        self._context.sni_callback = self._choose  # type: ignore[assignment]
+        self._context.sni_callback = self._choose
         setattr(internet, "sites", self)
         for port in [*PORTS, POSTGRES_PORT]:
             internet.serve(internet.outside, TcpServer, ("", port), self._handle)

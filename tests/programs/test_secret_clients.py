@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import wait_until
 from harness.memory import readable_memory
-from harness.proxied import set_secret, sites, transform  # noqa: F401
+from harness.proxied import set_secret, transform
 
 CLIENTS = Path(__file__).with_name("clients")
 PLACEHOLDER = "placeholder-5b1e77d0"
@@ -26,7 +26,8 @@ SLOW = {"timeout": 1_200_000}
 IN_NODE = """
 import OpenAI from "openai";
 import Anthropic from "@anthropic-ai/sdk";
-const ask = { model: "m", max_tokens: 9, stream: true, messages: [{ role: "user", content: "hi" }] };
+const messages = [{ role: "user", content: "hi" }];
+const ask = { model: "m", max_tokens: 9, stream: true, messages };
 async function show(word) {
   if (word) console.log(word), await fetch("https://one.test/heard");
 }
@@ -150,7 +151,8 @@ def data_of(path):
 
 
 def test_model_clients_git_npm_and_pip_work_with_a_key_that_is_nowhere_in_the_guest(
-        online, internet, sites, create):
+        online, internet, create):
+    sites = internet.sites
     serve_models(sites)
     serve_private_things(sites, internet)
     set_secret(online.api, "OPENAI", KEYS["OPENAI"], [OPENAI])
@@ -177,7 +179,7 @@ def test_model_clients_git_npm_and_pip_work_with_a_key_that_is_nowhere_in_the_gu
         git -c user.name=a -c user.email=a@a.test commit -qm noise && git push -q origin HEAD:main
         cd .. && git clone -q https://{PRIVATE}/git/private.git second
         cmp first/noise second/noise && echo same""", **SLOW) == "same\n"
-    assert sandbox.sh(f"sudo curl -sS https://{OPENAI}/heard; echo $OPENAI_API_KEY >key; sync") == ""
+    sandbox.sh(f"sudo curl -fsS https://{OPENAI}/heard; echo $OPENAI_API_KEY >key; sync")
 
     sandbox.start("node", "-e", f"fetch('https://{OPENAI}/used'); setInterval(() => 0, 1e6)")
     wait_until(lambda: sites.seen[-1].target == "/used", "a client that stays in memory")

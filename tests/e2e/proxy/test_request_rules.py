@@ -15,11 +15,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from harness import wait_until
-from harness.proxied import (  # noqa: F401
-    VALUE, create, enter, events, internet, online, online_daemon, proxies, set_policy, sites,
-    transform,
-)
 from harness.guest_network import GuestNetwork
+from harness.proxied import VALUE, events, online_daemon, set_policy, transform
 from harness.secure_sites import (
     CLOSED_PORT, GREETING_PORT, POSTGRES_PORT, POSTGRES_TLS_REQUEST,
 )
@@ -207,8 +204,8 @@ def test_large_bodies_arrive_whole_and_are_counted(enter, sites):
 
 def test_a_connection_to_the_server_is_kept_for_pipelined_requests(enter, sites):
     request = b"GET /%d HTTP/1.1\r\nHost: one.test\r\n%b\r\n"
-    replies = enter(KEYED).send(
-        "one.test", request % (1, b"") + request % (2, b"") + request % (3, b"Connection: close\r\n"))
+    replies = enter(KEYED).send("one.test", b"".join(
+        request % parts for parts in [(1, b""), (2, b""), (3, b"Connection: close\r\n")]))
     assert replies.count(b"HTTP/1.1 200") == 3
     assert [seen.target for seen in sites.seen] == ["/1", "/2", "/3"]
     assert len({seen.connection for seen in sites.seen}) == 1
@@ -369,6 +366,19 @@ def test_a_connection_that_the_proxy_gives_up_does_not_look_complete(enter):
             set_policy(guest.sandbox, policy)
             with pytest.raises(ConnectionResetError):
                 stream.recv(1)
+
+
+def test_a_connection_from_before_the_first_rule_carries_nothing_more(enter, sites, internet):
+    guest = enter({"allow": ["one.test"]})
+    release = sites.hold("/late", b"first\n", b"last\n")
+    connection = guest.http("one.test")
+    connection.request("GET", "/late")
+    response = connection.getresponse()
+    assert response.readline() == b"first\n"
+    set_policy(guest.sandbox, {"allow": {"one.test": [answer(403)]}, "strictDomains": False})
+    release.set()
+    wait_until(lambda: f":{sites.seen[0].connection}" not in internet.outside.connections(),
+               "the server's end to be reset")
 
 
 def test_a_change_reaches_open_connections_and_ends_only_those_that_it_must(enter, sites):

@@ -14,9 +14,8 @@ from harness import ApiError, wait_until
 from harness.builds import build
 from harness.guest_network import AUTHORITY, GuestNetwork
 from harness.memory import readable_memory
-from harness.proxied import (  # noqa: F401
-    BEARER, VALUE, create, enter, events, internet, online, online_daemon, proxies, set_policy,
-    set_secret, sites, transform,
+from harness.proxied import (
+    BEARER, VALUE, events, online_daemon, proxies, set_policy, set_secret, transform,
 )
 from harness.secure_sites import CLOSED_PORT, GREETING_PORT
 from harness.small_internet import ONE, OPENED, THREE, TWO
@@ -150,7 +149,8 @@ def test_a_secret_goes_only_to_its_own_port_and_others_keep_their_direct_way(onl
     set_secret(online.api, domains=["one.test:8443"])
     guest.fetch("one.test", port=8443)
     guest.fetch("one.test")
-    assert sites.values_of("Authorization") == [("one.test", value) for value in (None, BEARER, None)]
+    assert sites.values_of("Authorization") == [
+        ("one.test", value) for value in (None, BEARER, None)]
 
 
 @in_a_container
@@ -401,7 +401,8 @@ def test_bad_secrets_and_policies_are_refused_by_name(online):
         ({"prefix": "\n"}, "line break"), ({"username": "a:b"}, "colon"),
     ]:
         response = api.request("PUT", "/v1/secrets/KEY", {**good, **change})
-        assert response.status == 400 and words in response.message and VALUE not in response.message
+        assert response.status == 400 and words in response.message
+        assert VALUE not in response.message
     assert api.get("/v1/secrets")["secrets"] == []
 
     set_secret(api)
@@ -415,7 +416,8 @@ def test_bad_secrets_and_policies_are_refused_by_name(online):
         ({"allow": {"one.test": [transform(Key="a")] * 257}}, "the limit is 256"),
     ]:
         response = api.request("POST", "/v2/sandboxes", {"networkPolicy": policy})
-        assert response.status == 400 and words in response.message and VALUE not in response.message
+        assert response.status == 400 and words in response.message
+        assert VALUE not in response.message
     assert api.sandboxes() == []
 
     online.cli("project", "rm", "few-secrets", "--yes")
@@ -441,7 +443,8 @@ def test_the_command_line_sets_lists_uses_and_removes_secrets(online, sites):
     assert "transformed" in line and "(guest-reported)" in line and line.endswith("A,B")
 
     for words, message in [
-        (["secret", "set", "D"], "--domain"), (["secret", "set", "D", "--domain", "a.test"], "empty"),
+        (["secret", "set", "D"], "--domain"),
+        (["secret", "set", "D", "--domain", "a.test"], "empty"),
         (["fork", "box", "copy", "--secret", "A"], "give --network too"),
         (["create", "--strict-domains"], "--network"),
     ]:

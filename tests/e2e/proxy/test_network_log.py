@@ -5,9 +5,7 @@ import time
 
 import pytest
 
-from harness.proxied import (  # noqa: F401
-    VALUE, create, enter, events, internet, online, set_secret, sites, transform,
-)
+from harness.proxied import VALUE, events, set_secret, transform
 from harness.secure_sites import CLOSED_PORT
 from harness.small_internet import ONE, THREE
 
@@ -27,16 +25,18 @@ def test_lookups_and_refusals_are_logged_and_kept_after_the_stop(online, create)
     for event in [
         {"type": "lookup", "outcome": "allowed", "name": "one.test", "guestReported": ["name"]},
         {"type": "lookup", "outcome": "refused", "name": "two.test", "guestReported": ["name"]},
-        {"type": "connection", "outcome": "refused", "protocol": "tcp", "address": THREE, "port": 22,
-         "reason": "the policy forbids it", "guestReported": ["protocol", "address", "port"]},
+        {"type": "connection", "outcome": "refused", "protocol": "tcp", "address": THREE,
+         "port": 22, "reason": "the policy forbids it",
+         "guestReported": ["protocol", "address", "port"]},
     ]:
         assert event in found
+    path, stranger = f"{sandbox.session_path}/network-log", online.new_project()
+    assert stranger.request("GET", path).status == 404
     before = online.api.get("/v1/project")["usage"]["logBytes"]
     sandbox.stop()
     assert sorted(without_times(events(sandbox)), key=str) == sorted(found, key=str)
     assert online.api.get("/v1/project")["usage"]["logBytes"] > before
-    path = f"{sandbox.session_path}/network-log"
-    assert online.new_project().request("GET", path).status == 404
+    assert stranger.request("GET", path).status == 404
 
 
 @pytest.mark.runtime("container")
