@@ -12,6 +12,7 @@
 #include "project/projects.h"
 #include "sandbox/admission.h"
 #include "sandbox/exclusive.h"
+#include "sandbox/policy_secrets.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"
@@ -42,7 +43,10 @@ static int draft_sandbox(struct service *service, const char *project,
     id_mint(out->id, ID_SANDBOX);
     TEXT_COPY(out->project_id, project);
     out->created_at = out->updated_at = out->status_updated_at = clock_wall_ms();
-    if (settings_apply(service, project, base, &spec->settings, &out->settings, e) < 0)
+    if (settings_apply(base, &spec->settings, runtime_traits(service->runtime)->network,
+                       &out->settings, e) < 0 ||
+        (spec->settings.sets[SETTING_NETWORK] &&
+         policy_seal(service, project, &out->settings.network_policy, e) < 0))
         return err_code(e);
     /* A fork does not get its source's mounts, since a drive has only one writer. */
     out->settings.mounts = spec->settings.values.mounts;

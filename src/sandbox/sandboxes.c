@@ -8,6 +8,7 @@
 #include "catalog/snapshots.h"
 #include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
+#include "sandbox/policy_secrets.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandbox_rows.h"
@@ -181,11 +182,14 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         lock_and_refresh(service, &lock, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||
-        settings_apply(service, project, &sandbox->settings, patch, &sandbox->settings, e) < 0)
+        settings_apply(&sandbox->settings, patch, runtime_traits(service->runtime)->network,
+                       &sandbox->settings, e) < 0)
         return err_code(e);
     if (sandbox->settings.exclusive)
         return err_exclusive(e);
-    if (mounts_check_drives(service, project, &patch->values.mounts, e) < 0)
+    if (mounts_check_drives(service, project, &patch->values.mounts, e) < 0 ||
+        (patch->sets[SETTING_NETWORK] &&
+         policy_seal(service, project, &sandbox->settings.network_policy, e) < 0))
         return err_code(e);
     sandbox->updated_at = clock_wall_ms();
 

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/fields.h"
-#include "sandbox/policy_secrets.h"
 
 enum { DEFAULT_VCPUS = 2, DEFAULT_MEMORY_MB = 4096 };
 
@@ -71,11 +70,9 @@ static struct sandbox_settings defaults(bool has_network)
                                      .annotations = json_object()};
 }
 
-int settings_apply(struct service *service, const char *project,
-                   const struct sandbox_settings *base, const struct settings_patch *patch,
-                   struct sandbox_settings *out, struct err *e)
+int settings_apply(const struct sandbox_settings *base, const struct settings_patch *patch,
+                   bool has_network, struct sandbox_settings *out, struct err *e)
 {
-    bool has_network = runtime_traits(service->runtime)->network;
     if (patch->sets[SETTING_NETWORK] &&
         settings_check_policy(&patch->values.network_policy, has_network, e) < 0)
         return err_code(e);
@@ -97,6 +94,5 @@ int settings_apply(struct service *service, const char *project,
         return err_no_memory(e);
     settings_copy(out, &merged);
     settings_clear(&replaced);
-    return patch->sets[SETTING_NETWORK] ? policy_seal(service, project, &out->network_policy, e)
-                                        : 0;
+    return 0;
 }

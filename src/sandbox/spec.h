@@ -62,11 +62,10 @@ void sandbox_spec_clear(struct sandbox_spec *spec);
 
 /*
  * Gives `base` with the patch applied. `base` is NULL for the defaults. A policy that this host
- * cannot enforce is refused, and a new one is sealed for the project.
+ * cannot enforce is refused.
  */
-int settings_apply(struct service *service, const char *project,
-                   const struct sandbox_settings *base, const struct settings_patch *patch,
-                   struct sandbox_settings *out, struct err *e);
+int settings_apply(const struct sandbox_settings *base, const struct settings_patch *patch,
+                   bool has_network, struct sandbox_settings *out, struct err *e);
 /* Returns the memory that settings_apply would give. */
 int64_t settings_memory_mb(const struct sandbox_settings *base, const struct settings_patch *patch);
 /* Returns how long a start may take to get ready. */

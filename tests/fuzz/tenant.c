@@ -41,6 +41,10 @@ static bool parse_settings(const uint8_t *bytes, size_t length)
     EXPECT(settings_apply(NULL, &spec.settings, true, &created, &fuzz_error) == 0);
     EXPECT(created.vcpus > 0 && created.memory_mb > 0 && created.timeout <= MAX_SESSION_TIMEOUT);
     AUTO_JSON json_t *stored = settings_codec.encode(&created);
+    if (created.network_policy.open_rules) {
+        EXPECT(!stored); /* Rules are stored only once they are sealed. */
+        return true;
+    }
     EXPECT(stored && settings_codec.decode(stored, &loaded, &fuzz_error) == 0);
     AUTO_JSON json_t *again = settings_codec.encode(&loaded);
     EXPECT(json_equal(stored, again));

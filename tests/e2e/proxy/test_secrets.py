@@ -358,7 +358,8 @@ def test_no_reply_log_receipt_or_file_of_the_hosts_holds_a_value(runtime, intern
     with online_daemon(runtime, internet) as daemon:
         api = daemon.api
         replies = [set_secret(api), api.get("/v1/secrets")]
-        sandbox = api.create(networkPolicy=policy)
+        sandbox = api.create()
+        replies.append(sandbox.update(networkPolicy=policy))
         daemon.cli("key", "rotate")
         sandbox.stop()
         daemon.restart()
