@@ -1,4 +1,4 @@
-/* `firsthand network-log`: what a sandbox has looked up, been refused, and had rules act on. */
+/* `firsthand network log`: what a sandbox has looked up, been refused, and had rules act on. */
 #include "client/tenant.h"
 #include "command/output.h"
 
@@ -55,7 +55,7 @@ static int show_network_log(const struct call *call, struct err *e)
 
 static const struct command network_log_commands[] = {
     {
-        .name = "network-log",
+        .name = "network log",
         .operands = "NAME",
         .summary = "Show what a sandbox has looked up, been refused, and had rules act on",
         .details = "It covers the sandbox's latest session, running or stopped.",

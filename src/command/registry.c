@@ -13,7 +13,7 @@ static const struct section {
 } sections[] = {
     {"Sandboxes", {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "rm"}},
     {"Snapshots and drives", {"snapshot", "drive"}},
-    {"Your project", {"secret", "usage", "activity", "telemetry", "network-log"}},
+    {"Your project", {"secret", "usage", "activity", "telemetry", "network"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
     {"Upkeep", {"gc", "fsck", "key", "node", "migrate"}},
     {"Auditing a harness", {"audit"}},

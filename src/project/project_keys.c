@@ -137,9 +137,9 @@ int project_token_keys(struct service *service, const char *project_id, json_t *
 {
     AUTO(project_row_clear) struct project_row project = {0};
     AUTO_JSON json_t *stored = NULL;
-    int result = id_is_valid(project_id, ID_PROJECT)
-                     ? project_find(service, project_id, &project, e)
-                     : -ENOENT;
+    if (!id_is_valid(project_id, ID_PROJECT))
+        return err_not_found(e, "an issuer is named by its project's id");
+    int result = project_find(service, project_id, &project, e);
     if (result != -ENOENT && (result < 0 || load(service, &project, &token_key, &stored, e) < 0))
         return err_code(e);
     *out = json_pack("{s[O*]}", "keys", json_object_get(stored, "jwk"));

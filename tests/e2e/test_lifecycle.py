@@ -154,7 +154,7 @@ def test_restore_fork_and_resume_obey_the_projects_present_limits(daemon, new_pr
     ({"networkId": "net_1"}, "private networks"),
     ({"expiryNotificationLeadTime": 60_000}, "webhooks"),
     ({"failoverRegions": ["fra1"]}, "failover"),
-    ({"networkPolicy": {"allow": {"a.test": [{"forwardURL": "https://b.test"}]}}}, "TLS"),
+    ({"networkPolicy": {"allow": {"a.test": [{"forwardURL": "https://b.test"}]}}}, "no network"),
     ({"networkPolicy": {"mode": "allow-all"}}, "no network"),
 ])
 def test_unsupported_features_are_refused_by_name(api, shared_sandbox, fields, feature):

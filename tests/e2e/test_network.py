@@ -292,15 +292,6 @@ def test_the_hosts_resolver_is_the_default_and_helpers_die_with_the_daemon(
 
 
 @pytest.mark.one_runtime
-def test_rules_that_need_tls_interception_are_refused(create):
-    sandbox = create({"allow": ["one.test"]})
-    rules = {"allow": {"two.test": [{"transform": [{"headers": {"x-key": "secret"}}]}]}}
-    for attempt in (lambda: create(rules), lambda: set_policy(sandbox, rules)):
-        with pytest.raises(ApiError, match="^400 .*TLS interception"):
-            attempt()
-    assert set(reached(sandbox, "one.test", "two.test")) == {"one.test"}
-
-
 def test_without_a_network_only_deny_all_is_accepted(api):
     sandbox = api.create()
     links = sandbox.sh("cat /proc/net/dev").split()

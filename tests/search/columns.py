@@ -13,7 +13,7 @@ def columns(same="", time="", measured=""):
 
 PROJECT_TABLES = {
     "projects": columns(
-        same="id name team_id limits sandbox_count", time="created_at deleted_at",
+        same="id name team_id limits sandbox_count secret_changes", time="created_at deleted_at",
         measured="wrapped_keys stored_bytes"),
     "tokens": columns(
         same="id project_id label read_only", time="created_at expires_at revoked_at"),
@@ -36,6 +36,9 @@ PROJECT_TABLES = {
         time="created_at updated_at"),
     "project_images": columns(
         same="id project_id name snapshot_id checksum disk_size config", time="created_at"),
+    "secrets": columns(
+        same="id project_id name domains header sealed", time="created_at updated_at"),
+    "project_keys": columns(same="project_id purpose sealed"),
     "tags": columns(same="sandbox_id name value"),
     "routes": columns(same="subdomain sandbox_id port token"),
     "snapshots": columns(
@@ -56,7 +59,7 @@ OTHER_TABLES = {
         time="createdAt", measured="subject.digest checksum sizeBytes root"),
     "objects": columns(same="key"),
     "usage": columns(
-        same="sandboxes vcpus memoryBytes names images drives builds buildBytes",
+        same="sandboxes vcpus memoryBytes names images drives secrets builds buildBytes",
         measured="storedBytes overlayBytes logBytes"),
 }
 

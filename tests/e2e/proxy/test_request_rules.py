@@ -137,8 +137,9 @@ def test_a_forwarded_request_says_where_it_was_going_and_whose_it_is(online, ent
         "iss": f"{online.url}/v1/issuers/{project}", "aud": FORWARD_URL.rstrip("/"),
         "sub": sandbox.session_id, "sandbox_id": sandbox.session_id, "sandbox_name": sandbox.name,
         "project_id": project}
-    for unknown in online.new_project().project_id, "tests", "prj_" + "0" * 32:
+    for unknown in online.new_project().project_id, "prj_" + "0" * 32:
         assert online.anonymous.get(f"/v1/issuers/{unknown}/.well-known/jwks") == {"keys": []}
+    assert online.anonymous.request("GET", "/v1/issuers/tests/.well-known/jwks").status == 404
 
     assert guest.resolve("www.two.test") is None
     with pytest.raises(ConnectionRefusedError):

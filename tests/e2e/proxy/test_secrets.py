@@ -440,7 +440,7 @@ def test_the_command_line_sets_lists_uses_and_removes_secrets(online, sites):
     cli("exec", "box", "--", "curl", "https://one.test/", "https://www.two.test/")
     assert [(seen.headers["Authorization"], seen.headers["X-Key"]) for seen in sites.seen] == [
         (BEARER[0], "b"), ("Basic Z2l0OmM=", "b")]
-    [line] = [line for line in cli("network-log", "box").stdout.splitlines() if "GET one" in line]
+    [line] = [line for line in cli("network", "log", "box").stdout.split("\n") if "GET one" in line]
     assert "transformed" in line and "(guest-reported)" in line and line.endswith("A,B")
 
     for words, message in [
