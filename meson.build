@@ -71,7 +71,7 @@ helpers = []
 foreach name, sources : {'disk': disk_server_sources, 'launcher': launcher_sources,
                          'resolver': resolver_sources, 'fetch': fetcher_sources}
   helpers += executable('firsthand-' + name, sources, c_args: no_hearsay, dependencies: core,
-                        install: true, install_dir: libexec)
+                        link_language: 'c', install: true, install_dir: libexec)
 endforeach
 
 helpers += executable('firsthand-proxy', sandbox_proxy_sources, c_args: no_hearsay,

@@ -58,7 +58,7 @@ GROUPS = {
         "images-stored": Row("Stored for 100 images on one base", "bytes"),
     },
     "proxy": {
-        "proxy-request": Row("A request with a secret, on a kept connection"),
+        "proxy-request": Row("Request with a secret, connection kept"),
         "proxy-connection": Row("The same, on a new connection"),
         "proxy-download": Row("Download 1 GiB with a secret"),
         "proxy-upload": Row("Upload 1 GiB with a secret"),

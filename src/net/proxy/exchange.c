@@ -255,7 +255,7 @@ static bool relay(struct exchange *x)
     struct link *guest = x->guest, *server = &x->upstream->link;
     struct err e;
     server_response_init(&x->response, &x->request);
-    while (!x->response.has_ended) {
+    while (!x->response.has_ended && !guest->cannot_send) {
         int sent = pass_request(x, &e), received = sent < 0 ? 0 : pass_response(x, &e);
         if (sent < 0 || received < 0) {
             answer_failure(x, sent < 0 ? 400 : 502, &e);
@@ -269,15 +269,13 @@ static bool relay(struct exchange *x)
             return false;
         }
         /* The server decides what a guest's hanging up means, as it would without us. */
-        if (guest->has_ended && link_unread(guest) == 0 && !server->is_finishing) {
+        if (guest->has_ended && link_unread(guest) == 0 && !server->is_finishing)
             link_finish(server, guest->was_cut);
-        } else if (guest->cannot_send ||
-                   link_wait(guest, server, clock_steady_ms() + LINK_SILENCE_MS) < 0) {
-            note(x, x->response.status);
-            return false;
-        }
+        else if (link_wait(guest, server, clock_steady_ms() + LINK_SILENCE_MS) < 0)
+            break;
     }
-    return true;
+    note(x, x->response.status);
+    return x->response.has_ended;
 }
 
 /* Returns whether the guest's connection goes on. */

@@ -225,6 +225,16 @@ def test_a_guest_that_closes_its_own_side_still_gets_the_response(enter, sites):
         assert b"last" in stream.makefile("rb").read()
 
 
+def test_a_download_that_the_guest_abandons_ends_at_the_server(enter, sites, internet):
+    connection = enter(KEYED).http("one.test")
+    connection.request("GET", "/mebibytes?10000000")
+    with connection.getresponse() as response:
+        assert response.read(1 << 20) == bytes(1 << 20)
+    connection.close()
+    wait_until(lambda: f":{sites.seen[0].connection}" not in internet.outside.connections(),
+               "the server's connection to end")
+
+
 def test_a_connection_past_the_limit_is_reset_and_logged(enter):
     guest = enter(KEYED)
     address, limits = guest.resolve("one.test"), resource.getrlimit(resource.RLIMIT_NOFILE)
