@@ -119,7 +119,7 @@ static int read_head(struct exchange *x, struct err *e)
             link_take(guest, (size_t)used);
         } else if ((guest->has_ended && link_is_drained(guest)) ||
                    (!changed && link_wait(guest, server, deadline) < 0)) {
-            link_finish(guest, true);
+            link_finish(guest, guest->was_cut);
             return 0;
         }
     }

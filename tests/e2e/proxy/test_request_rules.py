@@ -217,12 +217,10 @@ def test_a_guest_that_closes_its_own_side_still_gets_the_response(enter, sites):
     with enter(KEYED).tls("one.test") as stream:
         stream.sendall(b"GET /late HTTP/1.1\r\nHost: one.test\r\n\r\n")
         socket.socket.shutdown(stream, socket.SHUT_WR)
-        received = b""
-        while b"first" not in received:
-            received += (piece := stream.recv(4096))
-            assert piece
-        release.set()
-        assert b"last" in stream.makefile("rb").read()
+        with stream.makefile("rb") as received:
+            assert b"first\r\n" in iter(received.readline, b"")
+            release.set()
+            assert b"last\r\n" in iter(received.readline, b"")
 
 
 def test_a_download_that_the_guest_abandons_ends_at_the_server(enter, sites, internet):
