@@ -1,6 +1,7 @@
 """Real clients use servers that need a secret, which the guest never has."""
 
 import base64
+import contextlib
 import hashlib
 import io
 import json
@@ -133,9 +134,10 @@ def guest_memory(daemon):
 
 def host_files(daemon):
     """The database, the store, the logs, and the overlays, which have each write to the disk."""
-    for path in daemon.data_dir.rglob("*"):
-        if path.is_file():
-            yield from data_of(path)
+    for folder, _, names in os.walk(daemon.data_dir):
+        for path in filter(Path.is_file, (Path(folder, name) for name in names)):
+            with contextlib.suppress(FileNotFoundError):  # The daemon is still tidying up.
+                yield from data_of(path)
 
 
 def data_of(path):
@@ -187,9 +189,9 @@ def test_model_clients_git_npm_and_pip_work_with_a_key_that_is_nowhere_in_the_gu
     assert found_in(guest_memory(online), words) == {PLACEHOLDER}
     assert found_in(host_files(online), words) == {PLACEHOLDER}
     snapshot = sandbox.snapshot()
+    assert found_in(host_files(online), words) <= {PLACEHOLDER}
     with online.api.stream("GET", f"/v2/sandboxes/snapshots/{snapshot['id']}/archive",
                            query={"path": sandbox.session["cwd"]}) as archive:
         with tarfile.open(fileobj=archive, mode="r|*") as files:
             contents = (files.extractfile(entry).read() for entry in files if entry.isfile())
             assert found_in(contents, words) == {PLACEHOLDER}
-    assert found_in(host_files(online), words) <= {PLACEHOLDER}

@@ -1,5 +1,6 @@
 #include "net/proxy/dial.h"
 
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/param.h>
 
@@ -12,12 +13,16 @@
 #define MOST_ADDRESSES_TRIED 3
 #define LOOKUP_TIMEOUT_MS (4 * SECOND_MS)
 #define LOOKUP_TRIES 4
+/* slirp4netns has a window of 64 KiB, and delays its acknowledgement of a segment that is alone. */
+#define SEGMENT_BYTES 21800
 
 /* Returns the socket, whose connection may still be on its way. */
 static int start_connecting(int type, uint32_t address, uint16_t port, struct err *e)
 {
     const struct sockaddr_in to = {AF_INET, htons(port), .sin_addr = {htonl(address)}};
     AUTO_FD int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && type == SOCK_STREAM)
+        setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &(int){SEGMENT_BYTES}, sizeof(int));
     if (fd < 0 ||
         (connect(fd, (const struct sockaddr *)&to, sizeof to) < 0 && errno != EINPROGRESS))
         return err_sys(e, "connecting");
