@@ -138,7 +138,7 @@ int project_token_keys(struct service *service, const char *project_id, json_t *
     AUTO(project_row_clear) struct project_row project = {0};
     AUTO_JSON json_t *stored = NULL;
     if (!id_is_valid(project_id, ID_PROJECT))
-        return err_not_found(e, "an issuer is named by its project's id");
+        return err_bad_request(e, "an issuer is named by its project's id");
     int result = project_find(service, project_id, &project, e);
     if (result != -ENOENT && (result < 0 || load(service, &project, &token_key, &stored, e) < 0))
         return err_code(e);

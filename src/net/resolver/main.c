@@ -28,7 +28,7 @@
 static const char allowed_calls[] =
     "accept4 brk clock_gettime clock_nanosleep close connect exit_group futex getpid getrandom "
     "gettimeofday madvise mmap mremap munmap poll ppoll read recvfrom recvmsg restart_syscall "
-    "sched_yield sendmmsg sendmsg sendto setsockopt write writev";
+    "sched_yield sendmmsg sendmsg sendto setsockopt sigaltstack write writev";
 
 /* The worker whose turn it is waits for the next query, while the others answer theirs. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;

@@ -26,6 +26,8 @@ from harness.wall_clock import WallClock
 pytestmark = [pytest.mark.local_backends, pytest.mark.runtime("container")]
 
 KEYED = {"allow": {"one.test": [transform(Key=VALUE)], "two.test": []}}
+# The proxy's memory is its sandbox's, and under the sanitizers each of its threads takes much.
+ROOMY = {"vcpus": 1, "memory": 4096}
 FORWARD_URL = "https://www.two.test:8443/gate/"
 
 
@@ -139,7 +141,7 @@ def test_a_forwarded_request_says_where_it_was_going_and_whose_it_is(online, ent
         "project_id": project}
     for unknown in online.new_project().project_id, "prj_" + "0" * 32:
         assert online.anonymous.get(f"/v1/issuers/{unknown}/.well-known/jwks") == {"keys": []}
-    assert online.anonymous.request("GET", "/v1/issuers/tests/.well-known/jwks").status == 404
+    assert online.anonymous.request("GET", "/v1/issuers/tests/.well-known/jwks").status == 400
 
     assert guest.resolve("www.two.test") is None
     with pytest.raises(ConnectionRefusedError):
@@ -234,7 +236,7 @@ def test_a_download_that_the_guest_abandons_ends_at_the_server(enter, sites, int
 
 
 def test_a_connection_past_the_limit_is_reset_and_logged(enter):
-    guest = enter(KEYED)
+    guest = enter(KEYED, resources=ROOMY)
     address, limits = guest.resolve("one.test"), resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.ExitStack() as stack:
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
@@ -247,7 +249,7 @@ def test_a_connection_past_the_limit_is_reset_and_logged(enter):
 
 
 def test_many_connections_are_served_at_once(enter, sites):
-    guest = enter(KEYED)
+    guest = enter(KEYED, resources=ROOMY)
     release = sites.hold("/wait", b"a", b"b")
     with concurrent.futures.ThreadPoolExecutor(200) as pool:
         results = pool.map(lambda _: guest.fetch("one.test", "/wait", address=address),
