@@ -20,20 +20,13 @@
 #include "sandbox/watch.h"
 #include "service/jobs.h"
 
-static int keep_identity(void *out, const char *const *columns, size_t count, struct err *e)
-{
-    buf_add_text(out, columns[0]);
-    return buf_check(out, e);
-}
-
 /* New keys beside an old database would make every snapshot look forged, so that is refused. */
 static int open_keys(struct service *service, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO_BUF struct buf expected = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        db_run(service->db, "SELECT key_identity FROM installation", NULL, keep_identity, &expected,
-               e) < 0)
+        db_text(service->db, "SELECT key_identity FROM installation", NULL, &expected, e) < 0)
         return err_code(e);
     bool first_start = expected.length == 0;
     int dir_fd = dir_make(service->data_dir_fd, "keys", e);

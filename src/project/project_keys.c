@@ -54,20 +54,14 @@ static int make_token_key(const char *project, json_t **out, struct err *e)
 static const struct key_kind authority = {"authority", make_authority},
                              token_key = {"token key", make_token_key};
 
-static int keep_text(void *out, const char *const *columns, size_t count, struct err *e)
-{
-    buf_add_text(out, columns[0]);
-    return buf_check(out, e);
-}
-
 /* Leaves `out` NULL if the project has no such key. */
 static int load(struct service *service, const struct project_row *project,
                 const struct key_kind *kind, json_t **out, struct err *e)
 {
     AUTO_BUF struct buf sealed = {0};
-    int found = db_run(service->db,
-                       "SELECT sealed FROM project_keys WHERE project_id = $1 AND purpose = $2",
-                       DB_ARGS(DB_STR(project->id), DB_STR(kind->purpose)), keep_text, &sealed, e);
+    int found = db_text(service->db,
+                        "SELECT sealed FROM project_keys WHERE project_id = $1 AND purpose = $2",
+                        DB_ARGS(DB_STR(project->id), DB_STR(kind->purpose)), &sealed, e);
     if (found > 0 && project_unseal(service, project, kind->purpose, sealed.bytes, out, e) < 0)
         return err_wrap(e, "the %s of project %s", kind->purpose, project->id);
     return found < 0 ? found : 0;

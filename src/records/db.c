@@ -124,6 +124,18 @@ int db_numbers(struct db *db, const char *sql, const struct db_value *args, int6
     return db_run(db, sql, args, keep_number, out, e);
 }
 
+static int keep_text(void *out, const char *const *columns, size_t count, struct err *e)
+{
+    buf_add_text(out, columns[0]);
+    return buf_check(out, e);
+}
+
+int db_text(struct db *db, const char *sql, const struct db_value *args, struct buf *out,
+            struct err *e)
+{
+    return db_run(db, sql, args, keep_text, out, e);
+}
+
 int db_collect_keys(void *keys, const char *const *columns, size_t count, struct err *e)
 {
     return json_object_set_new(keys, columns[0], json_true()) < 0 ? err_no_memory(e) : 0;

@@ -69,6 +69,10 @@ int db_run(struct db *db, const char *sql, const struct db_value *args, db_visit
 int db_numbers(struct db *db, const char *sql, const struct db_value *args, int64_t *out,
                struct err *e);
 
+/* For a query that gives at most one row of one text, which is appended to `out`. */
+int db_text(struct db *db, const char *sql, const struct db_value *args, struct buf *out,
+            struct err *e);
+
 /* A visitor that makes each row's first column a key of the JSON object `keys`. */
 int db_collect_keys(void *keys, const char *const *columns, size_t count, struct err *e);
 
