@@ -62,9 +62,8 @@ enum request_type {
     REQUEST_REWIND,  /* ends a VM that failed to resume, so that it can be started again */
     REQUEST_FREEZE,  /* takes `disk` */
     REQUEST_THAW,
-    REQUEST_COMPARE, /* succeeds only if the disks are as the last freeze left them */
-    REQUEST_NETWORK, /* is followed, in the same message, by a packed policy; may bring proxy_files
-                      */
+    REQUEST_COMPARE,     /* succeeds only if the disks are as the last freeze left them */
+    REQUEST_NETWORK,     /* a packed policy follows in the same message; may bring proxy_files */
     REQUEST_NETWORK_LOG, /* gives the network's log */
     REQUEST_BOOST,       /* takes `boost` */
     REQUEST_MEASURE,     /* gives `usage` */

@@ -2,7 +2,7 @@
  * request.h: reads one of a guest's HTTP requests, with llhttp.
  *
  * Trust: the bytes may be anything. None is passed on as it came: rewrite.h writes the head anew,
- *        and the body is framed anew here, so no server can find another request in them.
+ *        and the body is framed anew here, so a server cannot mistake where the request ends.
  */
 #pragma once
 
