@@ -49,6 +49,7 @@ const struct flag serve_settings[] = {
     VALUE("max-memory", "SIZE", "the memory promised to them in all (8 times the RAM)"),
     VALUE("spares", "N", "containers to start ahead of need (2)"),
     SWITCH("cold-boots", "boot every VM afresh, not from a saved one"),
+    VALUE("unattended-for", "TIME", "how long sandboxes run on without a daemon (10m)"),
     VALUE("checkpoint-every", "TIME", "snapshot running persistent sandboxes this often (never)"),
     VALUE("collect-every", "TIME", "free unused storage this often; 0 for never (1h)"),
     VALUE("cache-size", "SIZE", "local cache for an S3 store (10G)"),
@@ -245,7 +246,10 @@ static int read_values(struct serve_options *out, struct err *e)
                                             .cold_boots = call_has(call, "cold-boots"),
                                             .spares = (unsigned)spares,
                                             .no_network = call_has(call, "no-network"),
-                                            .resolver = call_value(call, "resolver")};
+                                            .resolver = call_value(call, "resolver"),
+                                            .unattended_ms = 10 * MINUTE_MS};
+    if (read_period(out, "unattended-for", true, &out->runtime.unattended_ms, e) < 0)
+        return err_code(e);
     const char *runtime = out->runtime.wanted;
     if (runtime && !text_equal(runtime, "vm") && !text_equal(runtime, "container"))
         return refuse(out, "runtime", e, "it must be vm or container");

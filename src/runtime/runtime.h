@@ -21,6 +21,7 @@
 #include <sys/types.h>
 
 #include "base/json.h"
+#include "base/message.h"
 #include "net/policy.h"
 #include "runtime/boot_config.h"
 
@@ -35,6 +36,10 @@ struct runtime_options {
     const char *const *open_ranges;   /* private CIDRs that guests may reach; ended by NULL */
     const char *const *closed_ranges; /* CIDRs and hosts that they never may; the same */
     const char *resolver;             /* the address of a DNS server, or NULL for the host's */
+    int64_t unattended_ms;            /* how long a machine waits for the next daemon */
+    pid_t daemon;                     /* who will use the runtime, or 0 for the caller */
+    pid_t respawner;                  /* the daemon's parent, if that is one of ours; or 0 */
+    const char *const *command; /* for runtime_run_command, or NULL; the first word is a path */
 };
 
 struct runtime_traits {
@@ -72,6 +77,28 @@ bool runtime_is_alive(struct runtime *runtime);
  * Call it before the first machine is reserved.
  */
 void runtime_renew_lease(struct runtime *runtime, int64_t steady_deadline_ms);
+
+/*
+ * Has the launcher run the options' `command` as the caller of runtime_open would have: with its
+ * privileges, environment, directory, mounts and standard error. Returns a message socket, whose
+ * other end is the program's descriptor 3.
+ */
+int runtime_run_command(struct runtime *runtime, struct err *e);
+
+/* A runtime that one process has opened for another, which is not root. */
+struct runtime_handover {
+    uint32_t driver, accelerated, network;
+};
+
+#define RUNTIME_HANDOVER_FDS 3
+
+/* Frees a runtime that was never activated. Its launcher goes on until `fds` are closed. */
+void runtime_hand_over(struct runtime *runtime, struct runtime_handover *out,
+                       struct message_fds *fds);
+/* Stands in for runtime_open, and takes the descriptors. */
+int runtime_inherit(const struct runtime_options *options, const struct runtime_handover *handover,
+                    struct message_fds *fds, struct runtime **out, struct err *e);
+
 /* Drops what is kept for a deleted project, such as its saved VMs. */
 void runtime_forget_project(struct runtime *runtime, const char *project);
 
