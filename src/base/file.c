@@ -125,3 +125,16 @@ int file_remove_tree(int dir_fd, const char *name, struct err *e)
         return err_sys(e, "removing %s", name);
     return 0;
 }
+
+bool file_is_same_version(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino &&
+           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+int file_reopen(int fd, int flags)
+{
+    char path[32];
+    TEXT_FORMAT(path, "/proc/self/fd/%d", fd);
+    return open(path, flags | O_CLOEXEC);
+}

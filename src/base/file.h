@@ -5,13 +5,18 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
 
 /* Appends the whole file to `out`; -EFBIG if it is longer than `limit`. */
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *e);
 int file_read_fd(int fd, size_t limit, struct buf *out, struct err *e);
+
+/* Whether both are of one file, which was not written to in between. */
+bool file_is_same_version(const struct stat *a, const struct stat *b);
+/* Opens the same file anew, with an offset and locks of its own. Returns -1 with errno set. */
+int file_reopen(int fd, int flags);
 
 /* Replaces a file atomically and durably: after a crash it is the old one or the new one. */
 int file_replace(int dir_fd, const char *name, const void *bytes, size_t length, mode_t mode,

@@ -98,14 +98,6 @@ int log_dir_add_file(struct log_dir *dir, const char *name, const struct buf *by
     return fd < 0 ? fd : 0;
 }
 
-/* The file is opened anew, since a duplicated descriptor would share its lock. */
-static int reopen(int fd)
-{
-    char path[32];
-    TEXT_FORMAT(path, "/proc/self/fd/%d", fd);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 static struct memory_log *find_in_memory(struct log_dir *dir, const char *id)
 {
     for (size_t i = 0; i < dir->in_memory_count; i++) {
@@ -163,7 +155,7 @@ static int create_in_memory(struct log_dir *dir, const char *id, const struct bu
     struct memory_log *log = &dir->in_memory[dir->in_memory_count];
     AUTO_FD int fd = memfd_create(id, MFD_CLOEXEC);
     if (fd < 0 || flock(fd, LOCK_EX) < 0 || io_write(fd, start->bytes, start->length) < 0 ||
-        (log->fd = reopen(fd)) < 0)
+        (log->fd = file_reopen(fd, O_RDONLY)) < 0)
         return err_sys(e, "keeping the log of %s in memory", id);
     TEXT_COPY(log->id, id);
     dir->in_memory_count++;
@@ -242,7 +234,7 @@ static int open_in_memory(struct log_dir *dir, const char *id)
 {
     LOCKED(&dir->lock);
     const struct memory_log *log = find_in_memory(dir, id);
-    return log ? reopen(log->fd) : -1;
+    return log ? file_reopen(log->fd, O_RDONLY) : -1;
 }
 
 int log_dir_open_log(struct log_dir *running, int dir_fd, const char *id, struct err *e)

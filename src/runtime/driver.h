@@ -16,6 +16,8 @@ struct runtime {
     struct launcher_link launcher;
     int dir_fd;                /* runtime/ in the data directory */
     _Atomic int64_t *deadline; /* shared with every supervisor */
+    int deadline_fd;
+    int64_t unattended_ms;
     unsigned spare_count;
     struct spares *spares;
     bool cold_boots;
@@ -36,6 +38,10 @@ struct machine {
     struct boot_config boot;
     struct message_fds disks;
     atomic_bool started, crashed;
+    /* A VM's driver sets these as it starts the machine. */
+    struct host_model model;
+    int monitor;
+    int memory_file; /* what its memory is a private copy of, or -1 */
 
     pthread_mutex_t usage_mutex; /* guards what follows; never held during a request */
     struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
@@ -45,7 +51,8 @@ struct machine {
 
 struct runtime_driver {
     enum driver_id id;
-    const struct runtime_traits *(*traits)(void);
+    bool (*can_accelerate)(void); /* may be NULL */
+    const struct runtime_traits *(*traits)(bool accelerated);
     int (*check_host)(struct err *e);
     int (*name_program)(char out[static PATH_MAX], struct err *e);
     /* Appends the descriptors that the launcher's half needs to `fds`. It may take the agent's. */
@@ -53,10 +60,20 @@ struct runtime_driver {
     /* Starts a reserved machine, and sees that its agent gets `boot`. */
     int (*start)(struct machine *m, int *channel_fd, struct err *e);
 
+    /* These are as in runtime.h, and NULL unless the trait `saves_memory` is set. */
+    int (*describe_host)(const struct runtime *runtime, struct host_model *out, struct err *e);
+    int (*restore)(struct machine *m, int memory_fd, const struct buf *devices, int *channel_fd,
+                   struct err *e);
+    int (*pause)(struct machine *m, struct buf *devices, struct err *e);
+    void (*unpause)(struct machine *m);
+
     /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */
     int (*activate)(struct runtime *runtime, struct err *e);
     void (*forget_project)(void *state, const char *project);
     void (*close)(void *state);
 };
+
+/* Returns a machine that has no supervisor yet, or NULL if memory ran out. */
+struct machine *machine_new(struct runtime *runtime);
 
 extern const struct runtime_driver container_driver, qemu_driver;

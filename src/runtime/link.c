@@ -25,8 +25,9 @@ static int accept_reply(const struct supervisor_reply *reply, struct message_fds
         return err_set(e, reply->code, "%.*s", (int)sizeof reply->text, reply->text);
     if (!call)
         return 0;
-    if (fds->count != call->wanted_fds)
+    if (fds->count != call->wanted_fds && call->wanted_fds != ANY_NUMBER_OF_FDS)
         return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
+    call->reply = *reply;
     call->received = *fds;
     fds->count = 0;
     return 0;
@@ -70,6 +71,11 @@ int launcher_start(const struct launcher_setup *setup, const struct message_fds 
     return await_launcher(out->socket, REQUEST_TIMEOUT_MS, NULL, e);
 }
 
+struct launcher_link launcher_inherit(struct process process, int socket)
+{
+    return (struct launcher_link){process, socket, SILENCE_TIMEOUT_MS};
+}
+
 void launcher_stop(struct launcher_link *launcher)
 {
     struct err e;
@@ -88,9 +94,8 @@ static int tell_launcher(const struct launcher_link *launcher, struct launcher_r
     return 0;
 }
 
-/* Returns the socket on which the launcher's new child listens. */
-static int ask_for_child(const struct launcher_link *launcher, enum launcher_request_type type,
-                         struct err *e)
+int launcher_ask(const struct launcher_link *launcher, enum launcher_request_type type,
+                 struct err *e)
 {
     int ends[2];
     if (message_pair(ends, e) < 0)
@@ -99,6 +104,15 @@ static int ask_for_child(const struct launcher_link *launcher, enum launcher_req
     if (tell_launcher(launcher, (struct launcher_request){.type = type}, theirs, e) < 0)
         return err_code(e);
     return fd_take(&ours);
+}
+
+int launcher_await(const struct launcher_link *launcher, int socket, struct message_fds *fds,
+                   struct err *e)
+{
+    struct supervisor_call call = {.wanted_fds = ANY_NUMBER_OF_FDS};
+    int result = await_launcher(socket, REQUEST_TIMEOUT_MS, &call, e);
+    *fds = call.received;
+    return result;
 }
 
 /* Kills a stuck supervisor. Later calls fail at once, so none can receive its late reply. */
@@ -177,7 +191,7 @@ static int connect_and_prepare(struct supervisor_link *link, struct err *e)
 {
     struct supervisor_call first_reply = {.wanted_fds = 1};
     struct supervisor_call prepare = {.request.type = REQUEST_PREPARE, .wanted_fds = 2};
-    AUTO_FD int socket = ask_for_child(link->launcher, LAUNCHER_FORK_SUPERVISOR, e);
+    AUTO_FD int socket = launcher_ask(link->launcher, LAUNCHER_FORK_SUPERVISOR, e);
     if (socket < 0 || await_launcher(socket, link->launcher->silence_ms, &first_reply, e) < 0)
         return err_code(e);
     link->socket = fd_take(&socket);
@@ -198,6 +212,26 @@ int supervisor_open(const struct launcher_link *launcher, struct supervisor_link
         return 0;
     supervisor_close(out);
     return err_wrap(e, "preparing a machine");
+}
+
+int supervisor_meet(const struct launcher_link *launcher, struct message_fds *listed,
+                    struct supervisor_link *out, struct err *e)
+{
+    uint32_t version;
+    *out = NO_SUPERVISOR;
+    out->launcher = launcher;
+    out->socket = fd_take(&listed->fd[0]);
+    out->pidfd = fd_take(&listed->fd[1]);
+    /* It may first have to finish a request of the last daemon's. */
+    if (io_wait(out->socket, POLLIN, clock_steady_ms() + REQUEST_TIMEOUT_MS) < 0)
+        return abandon(out, e);
+    if (message_receive(out->socket, &version, sizeof version, NULL, e) < 0)
+        return err_wrap(e, "hearing from a supervisor");
+    if (version == LAUNCHER_VERSION)
+        return 0;
+    abandon(out, e);
+    return err_set(e, -EPROTO, "its supervisor speaks version %u, and we speak %d", version,
+                   LAUNCHER_VERSION);
 }
 
 /* At most one request is in the socket at a time, so sending does not block. */
@@ -243,6 +277,11 @@ void supervisor_kill(struct supervisor_link *link)
     shutdown(link->watchdog, SHUT_WR);
 }
 
+void supervisor_end_unattended_at(struct supervisor_link *link, int64_t steady_ms)
+{
+    send(link->watchdog, &steady_ms, sizeof steady_ms, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 bool supervisor_take_crash(struct supervisor_link *link, struct err *e)
 {
     struct supervisor_reply report;
@@ -271,9 +310,13 @@ static bool await_final_reply(struct supervisor_link *link)
 {
     struct err e;
     catch_up(link, INT64_MAX);
+    bool is_spare = link->asked == REQUEST_PREPARE;
+    if (send_request(link, &(struct supervisor_call){.request.type = REQUEST_END}, &e) < 0)
+        return false;
     /* A spare sends no busy notices, so it gets as long as it had to prepare. */
-    expect_reply(link, link->asked == REQUEST_PREPARE ? REQUEST_PREPARE : REQUEST_REWIND);
-    return shutdown(link->socket, SHUT_WR) == 0 && await_reply(link, INT64_MAX, NULL, &e) == 0;
+    if (is_spare)
+        expect_reply(link, REQUEST_PREPARE);
+    return await_reply(link, INT64_MAX, NULL, &e) == 0;
 }
 
 /* A sweep skips a supervisor that is still alive, so this first waits for its socket to close. */
@@ -282,7 +325,9 @@ static int sweep_after(struct supervisor_link *link, struct err *e)
     int64_t silence_ms = link->launcher->silence_ms;
     if (link->watchdog >= 0)
         io_wait(link->watchdog, POLLRDHUP, clock_steady_ms() + silence_ms);
-    AUTO_FD int sweeper = ask_for_child(link->launcher, LAUNCHER_SWEEP, e);
+    else if (link->pidfd >= 0)
+        io_wait(link->pidfd, POLLIN, clock_steady_ms() + SECOND_MS);
+    AUTO_FD int sweeper = launcher_ask(link->launcher, LAUNCHER_SWEEP, e);
     return sweeper < 0 ? sweeper : await_launcher(sweeper, 2 * silence_ms, NULL, e);
 }
 

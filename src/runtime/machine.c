@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -34,16 +35,25 @@ static void describe(struct machine *m, const struct machine_spec *spec)
     memcpy(m->boot.drives, spec->drives, sizeof m->boot.drives);
 }
 
+struct machine *machine_new(struct runtime *runtime)
+{
+    struct machine *m = calloc(1, sizeof *m);
+    if (!m)
+        return NULL;
+    m->runtime = runtime;
+    m->supervisor = NO_SUPERVISOR;
+    m->monitor = m->memory_file = -1;
+    pthread_mutex_init(&m->mutex, NULL);
+    pthread_mutex_init(&m->usage_mutex, NULL);
+    return m;
+}
+
 int machine_reserve(struct runtime *runtime, const struct machine_spec *spec, struct machine **out,
                     struct err *e)
 {
-    AUTO(machine_destroy_drop) struct machine *m = calloc(1, sizeof *m);
+    AUTO(machine_destroy_drop) struct machine *m = machine_new(runtime);
     if (!m)
         return err_no_memory(e);
-    m->runtime = runtime;
-    m->supervisor = NO_SUPERVISOR;
-    pthread_mutex_init(&m->mutex, NULL);
-    pthread_mutex_init(&m->usage_mutex, NULL);
     describe(m, spec);
     struct supervisor_call call = {.request = {.type = REQUEST_RESERVE, .shape = m->shape},
                                    .wanted_fds = m->boot.disk_count};
@@ -66,21 +76,31 @@ int machine_take_disk(struct machine *m, size_t index, int *fuse_fd, struct err 
     return 0;
 }
 
-int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
+static int add_disk_server(struct machine *m, pid_t server, bool limit, struct err *e)
 {
     clockid_t clock;
     AUTO_FD int pidfd = (int)syscall(SYS_pidfd_open, server, 0);
     if (pidfd < 0 || (errno = clock_getcpuclockid(server, &clock)))
         return err_sys(e, "watching a disk server");
     LOCKED(&m->mutex);
-    if (m->server_count == m->boot.disk_count)
+    if (m->server_count == shape_disk_count(&m->shape))
         return err_set(e, -EINVAL, "each of the machine's disks has a server already");
-    if (supervisor_adopt(&m->supervisor, pidfd, e) < 0)
+    if (limit && supervisor_adopt(&m->supervisor, pidfd, e) < 0)
         return err_code(e);
     LOCKED(&m->usage_mutex);
     m->servers[m->server_count++] =
         (struct adopted_server){.pidfd = fd_take(&pidfd), .clock = clock};
     return 0;
+}
+
+int machine_adopt_disk_server(struct machine *m, pid_t server, struct err *e)
+{
+    return add_disk_server(m, server, true, e);
+}
+
+int machine_count_disk_server(struct machine *m, pid_t server, struct err *e)
+{
+    return add_disk_server(m, server, false, e);
 }
 
 /* If this fails, the machine has halted or gone, and its servers have no limit any more. */
@@ -116,6 +136,53 @@ int machine_start(struct machine *m, int *channel_fd, struct err *e)
     supervisor_measure(&m->supervisor);
     publish_usage(m);
     return result;
+}
+
+int machine_restore(struct machine *m, int memory_fd, const struct buf *devices, int *channel_fd,
+                    struct err *e)
+{
+    LOCKED(&m->mutex);
+    message_fds_close(&m->disks);
+    int result = m->runtime->driver->restore(m, memory_fd, devices, channel_fd, e);
+    m->started = result == 0;
+    return result;
+}
+
+const struct host_model *machine_host_model(const struct machine *m)
+{
+    return &m->model;
+}
+
+int machine_open_memory(struct machine *m, struct machine_memory *out, struct err *e)
+{
+    struct supervisor_call call = {.request.type = REQUEST_MEMORY, .wanted_fds = 2};
+    LOCKED(&m->mutex);
+    if (supervisor_call(&m->supervisor, &call, e) < 0)
+        return err_code(e);
+    *out = (struct machine_memory){call.received.fd[0], call.received.fd[1],
+                                   call.reply.memory_address, -1};
+    if (m->memory_file >= 0 && (out->file = fcntl(m->memory_file, F_DUPFD_CLOEXEC, 0)) < 0)
+        return err_sys(e, "opening a VM's memory");
+    return 0;
+}
+
+void machine_memory_close(struct machine_memory *memory)
+{
+    fd_drop(&memory->page_map);
+    fd_drop(&memory->pages);
+    fd_drop(&memory->file);
+}
+
+int machine_pause(struct machine *m, struct buf *devices, struct err *e)
+{
+    LOCKED(&m->mutex);
+    return m->runtime->driver->pause(m, devices, e);
+}
+
+void machine_unpause(struct machine *m)
+{
+    LOCKED(&m->mutex);
+    m->runtime->driver->unpause(m);
 }
 
 int machine_freeze(struct machine *m, size_t index, struct err *e)
@@ -245,6 +312,8 @@ void machine_destroy(struct machine *m)
     machine_has_crashed(m); /* This logs the cause, if nobody has asked yet. */
     supervisor_log_console(&m->supervisor, m->boot.hostname);
     supervisor_close(&m->supervisor);
+    fd_drop(&m->monitor);
+    fd_drop(&m->memory_file);
     while (m->server_count > 0)
         fd_drop(&m->servers[--m->server_count].pidfd);
     pthread_mutex_destroy(&m->mutex);

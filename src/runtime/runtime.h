@@ -2,13 +2,14 @@
  * runtime.h: machines for sandboxes to run in: microVMs or containers, behind one interface.
  *
  * Whatever needs root is done by the launcher, a separate small program with a few fixed requests.
- * Mounts, loop devices and processes are held by descriptors, and go when their machine or the
- * daemon does.
+ * Mounts, loop devices and processes are held by descriptors, and go when their machine does. That
+ * goes with the daemon, unless it was told to outlive it.
  *
  * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk, and adopt
  *                    it), machine_start, ..., machine_halt, machine_destroy, (stop disk servers).
  *
- * Trust:   nothing that these functions return comes from the guest, but for the network's log.
+ * Trust:   nothing that these functions return comes from the guest, but for the network's log and a
+ *          VM's memory and devices' state.
  * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
  *          machine_kill, machine_measure, machine_has_crashed and machine_is_held, which wait for
  *          no other call. No call may overlap machine_destroy.
@@ -47,6 +48,7 @@ struct runtime_traits {
     const char *explanation; /* one sentence for the operator: what was picked, and what it means */
     bool guest_writes_disks; /* a guest's kernel mounts the disks, and the host's never does */
     bool host_freezes_disks; /* the host can freeze a filesystem, so the guest need not flush it */
+    bool saves_memory;       /* a machine can be paused, read, and restored from what was read */
     bool hardware_isolation; /* a VM under KVM */
     bool emulated;           /* a VM without KVM */
     bool network;            /* it can give sandboxes a network and enforce policies on it */
@@ -88,6 +90,7 @@ int runtime_run_command(struct runtime *runtime, struct err *e);
 /* A runtime that one process has opened for another, which is not root. */
 struct runtime_handover {
     uint32_t driver, accelerated, network;
+    int32_t launcher;
 };
 
 #define RUNTIME_HANDOVER_FDS 3
@@ -136,6 +139,8 @@ int machine_take_disk(struct machine *machine, size_t index, int *fuse_fd, struc
  * that has not been reaped. It is never killed or frozen with the guest.
  */
 int machine_adopt_disk_server(struct machine *machine, pid_t server, struct err *e);
+/* Only counts its CPU time, for a server that an earlier daemon has adopted. */
+int machine_count_disk_server(struct machine *machine, pid_t server, struct err *e);
 /* Lets the disk servers of a running machine use every processor, for the length of a snapshot. */
 void machine_boost_disks(struct machine *machine, bool boost);
 /* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */
@@ -187,3 +192,68 @@ void machine_halt(struct machine *machine);
 /* Halts the machine if need be, and waits until all of it is gone. Unflushed writes may be lost. */
 void machine_destroy(struct machine *machine);
 DEFINE_DROP(struct machine *, machine_destroy)
+
+/* Memory snapshots. These need the trait `saves_memory`. */
+
+/* What a VM's memory and devices' state fit, besides the machine's own shape. */
+struct host_model {
+    char vmm[64], cpu[64];
+};
+
+/* These describe a machine that would be started now, and one as it was when it started. */
+int runtime_describe_host(const struct runtime *runtime, struct host_model *out, struct err *e);
+const struct host_model *machine_host_model(const struct machine *machine);
+/* Gives a FUSE mount that is attached nowhere, and the connection on which to serve it. */
+int runtime_mount(struct runtime *runtime, int *mount_fd, int *fuse_fd, struct err *e);
+
+#define MACHINE_MAX_DEVICE_STATE (16 << 20)
+
+/* Where a VM's memory can be read. The descriptors are the caller's. */
+struct machine_memory {
+    int page_map, pages; /* the VMM's /proc/PID/pagemap and /proc/PID/mem */
+    uint64_t address;
+    int file; /* it holds each page that the VM has not written; -1 if those are zeros */
+};
+
+#define NO_MACHINE_MEMORY ((struct machine_memory){.page_map = -1, .pages = -1, .file = -1})
+
+int machine_open_memory(struct machine *machine, struct machine_memory *out, struct err *e);
+void machine_memory_close(struct machine_memory *memory);
+/*
+ * Stops the VM, and appends its devices' state, which is opaque. Nobody may use its channel until
+ * machine_unpause, which follows a failure too.
+ */
+int machine_pause(struct machine *machine, struct buf *devices, struct err *e);
+void machine_unpause(struct machine *machine);
+/*
+ * Stands in for machine_start, with a read-only file that begins with the memory. The VM is left
+ * paused. After a failure, machine_start may still be called.
+ */
+int machine_restore(struct machine *machine, int memory_fd, const struct buf *devices,
+                    int *channel_fd, struct err *e);
+
+/* Outliving the daemon. */
+
+/* The supervisor holds these for the next daemon, and never looks into them. */
+#define MACHINE_MAX_DEPOSITS (MACHINE_MAX_DISKS + 2)
+#define DEPOSIT_MAX_BYTES 512
+
+/* The descriptors stay the caller's. Their peers now see no hang-up until the machine has ended. */
+int machine_deposit(struct machine *machine, size_t index, const void *bytes, size_t length,
+                    const struct message_fds *fds, struct err *e);
+/* Gives copies. Where nothing was deposited, those are zeros and no descriptors. */
+int machine_withdraw(struct machine *machine, size_t index, void *out, size_t length,
+                     struct message_fds *fds, struct err *e);
+/* From now on the machine waits for another daemon if this one goes. */
+int machine_outlive_daemon(struct machine *machine, struct err *e);
+/* If no daemon is there at this time on the steady clock, the guest is killed. It never blocks. */
+void machine_end_unattended_at(struct machine *machine, int64_t steady_ms);
+
+/*
+ * Offers each machine that has outlived a daemon on this data directory. `killed` says that its
+ * guest has ended meanwhile. The visitor takes the machine, and calls machine_end_unattended_at if
+ * it keeps it. Call this after the first runtime_renew_lease, if there is to be one.
+ */
+typedef void survivor_visitor(void *context, struct machine *machine, bool killed);
+int runtime_each_survivor(struct runtime *runtime, survivor_visitor *visit, void *context,
+                          struct err *e);

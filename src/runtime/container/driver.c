@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "runtime/host.h"
 
-static const struct runtime_traits *traits(void)
+static const struct runtime_traits *traits(bool accelerated)
 {
     static const struct runtime_traits container = {
         .name = "container",

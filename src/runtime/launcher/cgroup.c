@@ -65,27 +65,33 @@ static int enable_controllers(const char *home, struct err *e)
     return kernel_file_write(home, "cgroup.subtree_control", "+memory +cpu +pids", e);
 }
 
-static int move_us_to(const char *directory, struct err *e)
+static int move_us_to(const char *directory, const pid_t *others, struct err *e)
 {
-    char daemon[16];
-    TEXT_FORMAT(daemon, "%d", getppid());
-    if (kernel_file_write(directory, "cgroup.procs", daemon, e) < 0)
-        return err_code(e);
+    for (; *others; others++) {
+        char pid[16];
+        TEXT_FORMAT(pid, "%d", *others);
+        if (kernel_file_write(directory, "cgroup.procs", pid, e) < 0)
+            return err_code(e);
+    }
     return kernel_file_write(directory, "cgroup.procs", "0", e);
 }
 
 /* A v2 cgroup cannot both hold processes and hand controllers to its children. */
-static int clear_unified_home(char home[static CGROUP_PATH_SIZE], struct err *e)
+static int clear_unified_home(char home[static CGROUP_PATH_SIZE], const pid_t *others,
+                              struct err *e)
 {
     char leaf[CGROUP_PATH_SIZE + sizeof DAEMON_LEAF];
+    /* After a reload or a respawn, we start in the leaf that an earlier launcher made. */
+    if (text_ends_with(home, "/" DAEMON_LEAF))
+        *strrchr(home, '/') = '\0';
     TEXT_FORMAT(leaf, "%s/" DAEMON_LEAF, home);
     if (enable_controllers(home, e) == 0)
         return 0;
-    if ((mkdir(leaf, 0755) == 0 || errno == EEXIST) && move_us_to(leaf, e) == 0 &&
+    if ((mkdir(leaf, 0755) == 0 || errno == EEXIST) && move_us_to(leaf, others, e) == 0 &&
         enable_controllers(home, e) == 0)
         return 0;
     struct err ignored;
-    move_us_to(home, &ignored);
+    move_us_to(home, others, &ignored);
     rmdir(leaf);
     /* Other processes share our cgroup, as in a login session, and they are not ours to move. */
     while (!text_equal(home, CGROUP_ROOT)) {
@@ -100,7 +106,7 @@ static int clear_unified_home(char home[static CGROUP_PATH_SIZE], struct err *e)
     return err_wrap(e, "enabling the memory, cpu and pids controllers");
 }
 
-int cgroup_find_homes(struct cgroup_homes *out, struct err *e)
+int cgroup_find_homes(const pid_t *others, struct cgroup_homes *out, struct err *e)
 {
     struct statfs root;
     AUTO_BUF struct buf own = {0};
@@ -120,7 +126,7 @@ int cgroup_find_homes(struct cgroup_homes *out, struct err *e)
         if (out->of[i] >= out->count)
             return err_set(e, -ENOENT, "the cgroup controller %s is not mounted", v1_names[i]);
     }
-    return out->unified ? clear_unified_home(out->paths[0], e) : 0;
+    return out->unified ? clear_unified_home(out->paths[0], others, e) : 0;
 }
 
 struct path {

@@ -38,8 +38,11 @@ struct cgroup_limits {
     uint32_t cpus, processes;
 };
 
-/* Under v2 this moves us and the daemon into a leaf, so that controllers can be delegated. */
-int cgroup_find_homes(struct cgroup_homes *out, struct err *e);
+/*
+ * Under v2 this moves us and `others` into a leaf, so that controllers can be delegated. That list
+ * ends with 0.
+ */
+int cgroup_find_homes(const pid_t *others, struct cgroup_homes *out, struct err *e);
 
 int cgroup_make(const struct cgroup *cgroup, struct err *e);
 int cgroup_limit(const struct cgroup *cgroup, const struct cgroup_limits *limits, struct err *e);

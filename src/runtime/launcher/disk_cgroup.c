@@ -59,9 +59,8 @@ static bool writes_to_memory(const char *process)
 int disk_cgroup_adopt(const struct launcher *launcher, const struct cgroup *cgroup, int pidfd,
                       struct err *e)
 {
-    char fd_name[16], process[32];
-    TEXT_FORMAT(fd_name, "%d", pidfd);
-    pid_t pid = (pid_t)kernel_file_number("/proc/self/fdinfo", fd_name, "\nPid:", 0);
+    char process[32];
+    pid_t pid = kernel_file_pid_of(pidfd);
     TEXT_FORMAT(process, "/proc/%d", pid);
     bool is_daemons_child =
         pid > 0 && (pid_t)kernel_file_number(process, "status", "\nPPid:", 0) == launcher->daemon &&

@@ -39,6 +39,13 @@ uint64_t kernel_file_number(const char *directory, const char *name, const char 
     return number;
 }
 
+pid_t kernel_file_pid_of(int pidfd)
+{
+    char name[16];
+    TEXT_FORMAT(name, "%d", pidfd);
+    return (pid_t)kernel_file_number("/proc/self/fdinfo", name, "\nPid:", 0);
+}
+
 bool kernel_file_is_in_memory(int fd)
 {
     struct statfs filesystem;

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/err.h"
 
@@ -10,6 +11,9 @@ int kernel_file_write(const char *directory, const char *name, const char *text,
 /* Returns the number after `label` in the file, past `skipped` other numbers, or else 0. */
 uint64_t kernel_file_number(const char *directory, const char *name, const char *label,
                             unsigned skipped);
+
+/* Returns the process that a pidfd is of, or a number below 1 if it has gone. */
+pid_t kernel_file_pid_of(int pidfd);
 
 /* Whether a file's filesystem keeps it in memory alone, as tmpfs does. */
 bool kernel_file_is_in_memory(int fd);

@@ -29,7 +29,8 @@ struct launcher {
     pid_t daemon;
     bool data_in_memory;    /* the data directory is on tmpfs */
     char owner[OWNER_SIZE]; /* names the data directory, among all on this host */
-    int runtime_dir_fd;     /* only without root */
+    int runtime_dir_fd;
+    int rendezvous_fd; /* see rendezvous.h */
     const _Atomic int64_t *deadline;
     struct cgroup_homes cgroups;
 };

@@ -18,6 +18,8 @@
 #include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
 #include "runtime/launcher/kernel_file.h"
+#include "runtime/launcher/rendezvous.h"
+#include "runtime/launcher/reload_command.h"
 #include "runtime/launcher/supervisor.h"
 
 static const struct launcher_driver *const drivers[DRIVER_COUNT] = {
@@ -43,13 +45,26 @@ static int sweep(const struct launcher *launcher, enum sweep_depth depth, struct
     return launcher->privileged ? slot_sweep(launcher, depth, e) : 0;
 }
 
+/* A daemon that is already running has been moved, and may be attaching a mount just now. */
+static int prepare_host(struct launcher *launcher, struct err *e)
+{
+    bool is_reload = launcher->setup.running_daemon != 0;
+    const pid_t others[] = {is_reload ? 0 : launcher->daemon, launcher->setup.respawner, 0};
+    if (!launcher->privileged)
+        return is_reload ? 0 : disk_file_sweep(launcher, e);
+    if (make_stage(e) < 0 || slot_sweep(launcher, SWEEP_GUESTS, e) < 0)
+        return err_code(e);
+    return cgroup_find_homes(others, &launcher->cgroups, e);
+}
+
 static int set_up(struct launcher *launcher, struct err *e)
 {
     struct stat dir;
     AUTO(message_fds_close) struct message_fds fds = {0};
     ssize_t length =
         message_receive(LAUNCHER_SOCKET_FD, &launcher->setup, sizeof launcher->setup, &fds, e);
-    if (length != sizeof launcher->setup || launcher->setup.driver >= DRIVER_COUNT ||
+    if (length != sizeof launcher->setup || launcher->setup.version != LAUNCHER_VERSION ||
+        launcher->setup.driver >= DRIVER_COUNT ||
         fds.count != SETUP_PROGRAMS + drivers[launcher->setup.driver]->program_count ||
         fstat(fds.fd[SETUP_RUNTIME_DIR], &dir) < 0)
         return err_set(e, -EPROTO, "the launcher is of another build than the daemon");
@@ -60,17 +75,15 @@ static int set_up(struct launcher *launcher, struct err *e)
         return err_sys(e, "mapping the daemon's deadline");
     TEXT_FORMAT(launcher->owner, "%jx.%jx", (uintmax_t)dir.st_dev, (uintmax_t)dir.st_ino);
     launcher->privileged = geteuid() == 0;
-    launcher->daemon = getppid();
+    launcher->daemon = launcher->setup.running_daemon ? launcher->setup.running_daemon : getppid();
     launcher->data_in_memory = kernel_file_is_in_memory(fds.fd[SETUP_RUNTIME_DIR]);
-    if (launcher->privileged) {
-        if (make_stage(e) < 0 || slot_sweep(launcher, SWEEP_GUESTS, e) < 0 ||
-            cgroup_find_homes(&launcher->cgroups, e) < 0)
-            return err_code(e);
-    } else {
-        launcher->runtime_dir_fd = fd_take(&fds.fd[SETUP_RUNTIME_DIR]);
-        if (disk_file_sweep(launcher, e) < 0)
-            return err_code(e);
-    }
+    launcher->runtime_dir_fd = fd_take(&fds.fd[SETUP_RUNTIME_DIR]);
+    if (reload_command_keep(fds.fd[SETUP_COMMAND], e) < 0)
+        return err_code(e);
+    if (chdir("/") < 0)
+        return err_sys(e, "leaving the directory");
+    if (prepare_host(launcher, e) < 0 || rendezvous_open(launcher, e) < 0)
+        return err_code(e);
     return launcher->driver->set_up(launcher, &fds.fd[SETUP_PROGRAMS], e);
 }
 
@@ -99,12 +112,39 @@ static void send_pidfd(pid_t supervisor, int socket)
 }
 
 /* Only its parent can wait for a process, which proves that the pidfd is of one that we started. */
-static void kill_child(int pidfd)
+static void kill_supervisor(const struct launcher *launcher, int pidfd)
 {
     siginfo_t state;
-    if (waitid(P_PIDFD, (id_t)pidfd, &state, WEXITED | WNOHANG | WNOWAIT) == 0)
+    if (waitid(P_PIDFD, (id_t)pidfd, &state, WEXITED | WNOHANG | WNOWAIT) == 0 ||
+        rendezvous_names(launcher, pidfd))
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
 }
+
+static int give_mount(const struct launcher *launcher, int socket)
+{
+    struct err e;
+    struct message_fds fds = {.fd = {-1, -1}, .count = 2};
+    int result = disk_file_mount(launcher, &fds.fd[0], &fds.fd[1], &e);
+    launcher_reply(socket, result, &e, NULL, &fds);
+    return result < 0;
+}
+
+/* The daemon stops a machine's disk servers only after it has the reply. */
+static int sweep_on_request(const struct launcher *launcher, int socket)
+{
+    struct err e;
+    launcher_reply(socket, sweep(launcher, SWEEP_GUESTS, &e), &e, NULL, NULL);
+    return sweep(launcher, SWEEP_ALL, &e) < 0;
+}
+
+/* Each runs in a child of its own, and returns its exit status. */
+static int (*const handlers[])(const struct launcher *launcher, int socket) = {
+    [LAUNCHER_FORK_SUPERVISOR] = supervisor_run,
+    [LAUNCHER_SWEEP] = sweep_on_request,
+    [LAUNCHER_MOUNT] = give_mount,
+    [LAUNCHER_RUN] = reload_command_run,
+    [LAUNCHER_LIST] = rendezvous_list,
+};
 
 static void fork_handler(const struct launcher *launcher, uint32_t type, int socket)
 {
@@ -119,11 +159,7 @@ static void fork_handler(const struct launcher *launcher, uint32_t type, int soc
     close(LAUNCHER_SOCKET_FD);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, "firsthand-keep");
-    if (type == LAUNCHER_FORK_SUPERVISOR)
-        _exit(supervisor_run(launcher, socket));
-    /* The daemon stops a machine's disk servers only after it has this reply. */
-    launcher_reply(socket, sweep(launcher, SWEEP_GUESTS, &e), &e, NULL, NULL);
-    _exit(sweep(launcher, SWEEP_ALL, &e) < 0);
+    _exit(handlers[type](launcher, socket));
 }
 
 /* Moving a process between cgroups takes milliseconds, for which nobody has to wait. */
@@ -153,10 +189,10 @@ static void serve(const struct launcher *launcher)
             return;
         if (fds.count != 1 || length != sizeof message)
             continue;
-        if (message.type == LAUNCHER_FORK_SUPERVISOR || message.type == LAUNCHER_SWEEP)
+        if (message.type < COUNT_OF(handlers) && handlers[message.type])
             fork_handler(launcher, message.type, fds.fd[0]);
         else if (message.type == LAUNCHER_KILL)
-            kill_child(fds.fd[0]);
+            kill_supervisor(launcher, fds.fd[0]);
         else if (message.type == LAUNCHER_ADOPT)
             adopt_disk_server(launcher, message.slot, fds.fd[0]);
     }
@@ -179,7 +215,7 @@ int main(void)
     umask(022);
     /* This also closes the descriptor by which we were executed. */
     close_range(LAUNCHER_SOCKET_FD + 1, ~0U, 0);
-    int result = chdir("/") < 0 ? err_sys(&e, "leaving the directory") : set_up(&launcher, &e);
+    int result = set_up(&launcher, &e);
     launcher_reply(LAUNCHER_SOCKET_FD, result, &e, NULL, NULL);
     if (result < 0)
         return 1;

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -17,8 +18,10 @@
 #include "net/rules.h"
 #include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
+#include "runtime/launcher/vmm_memory.h"
 
 #define MAX_DISK_SIZE (16 * TIB)
+#define MAX_UNATTENDED_MS (36500 * DAY_MS)
 
 enum phase {
     PHASE_SAME = 0, /* as `leads_to`: the phase does not change */
@@ -285,25 +288,88 @@ static int rewind_vm(struct supervisor *s, struct served_request *x, struct err 
     return end_guest(s, e);
 }
 
+static int give_memory(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    if (!s->launcher->driver->saves_machines || s->guest.pid <= 0)
+        return err_set(e, -ENOTSUP, "this machine has no memory to read");
+    return vmm_memory_open(s->guest.pid, s->shape.memory_mb * MIB, &x->reply.memory_address,
+                           &x->returned, e);
+}
+
+static int deposit(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    const struct supervisor_request *request = &x->request->fixed;
+    if (request->index >= DEPOSIT_COUNT)
+        return err_set(e, -EINVAL, "there is no such deposit");
+    message_fds_close(&s->deposits[request->index].fds);
+    memcpy(s->deposits[request->index].bytes, request->deposit, sizeof request->deposit);
+    s->deposits[request->index].fds = x->given;
+    x->given.count = 0;
+    return 0;
+}
+
+static int withdraw(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    uint32_t index = x->request->fixed.index;
+    if (index >= DEPOSIT_COUNT)
+        return err_set(e, -EINVAL, "there is no such deposit");
+    memcpy(x->reply.deposit, s->deposits[index].bytes, sizeof x->reply.deposit);
+    for (size_t i = 0; i < s->deposits[index].fds.count; i++) {
+        int copy = fcntl(s->deposits[index].fds.fd[i], F_DUPFD_CLOEXEC, 0);
+        if (copy < 0)
+            return err_sys(e, "copying a deposit");
+        x->returned.fd[x->returned.count++] = copy;
+    }
+    return 0;
+}
+
+static int outlive(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    int64_t duration = x->request->fixed.unattended_ms;
+    if (duration < 0)
+        return err_set(e, -EINVAL, "a machine cannot wait for a negative time");
+    s->watchdog.unattended_ms = MIN(duration, MAX_UNATTENDED_MS);
+    return rendezvous_listen(s->launcher, &s->rendezvous, e);
+}
+
+/* Only sealed memory is mapped, since reading a file of the daemon's choice could block for ever. */
+static int take_over(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    int seals = x->given.count == 1 ? fcntl(x->given.fd[0], F_GET_SEALS) : -1;
+    if (seals < 0 || !(seals & F_SEAL_SHRINK))
+        return err_set(e, -EINVAL, "a takeover brings the memory that holds the lease");
+    if (mmap((void *)s->launcher->deadline, sizeof *s->launcher->deadline, PROT_READ,
+             MAP_SHARED | MAP_FIXED, x->given.fd[0], 0) == MAP_FAILED)
+        return err_sys(e, "mapping the daemon's deadline");
+    x->reply.killed = s->watchdog.killed || s->guest.pid <= 0;
+    return 0;
+}
+
 #define ONCE_RESERVED (PHASE_RESERVED | PHASE_RUNNING | PHASE_HALTED | PHASE_FAILED)
 
 static const struct rule {
     int (*serve)(struct supervisor *s, struct served_request *x, struct err *e);
     unsigned legal_in;
     enum phase leads_to;
+    bool takes_fds;
 } rules[REQUEST_COUNT] = {
     [REQUEST_PREPARE] = {prepare, PHASE_NEW, PHASE_PREPARED},
     [REQUEST_RESERVE] = {reserve, PHASE_PREPARED, PHASE_RESERVED},
-    [REQUEST_START] = {start, PHASE_RESERVED, PHASE_RUNNING},
+    [REQUEST_START] = {start, PHASE_RESERVED, PHASE_RUNNING, .takes_fds = true},
     [REQUEST_REWIND] = {rewind_vm, PHASE_RUNNING, PHASE_RESERVED},
     [REQUEST_FREEZE] = {freeze, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
     [REQUEST_THAW] = {thaw, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_COMPARE] = {compare, PHASE_RUNNING, PHASE_SAME},
-    [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME},
+    [REQUEST_NETWORK] = {set_network, ONCE_RESERVED, PHASE_SAME, .takes_fds = true},
     [REQUEST_NETWORK_LOG] = {give_network_log, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_BOOST] = {boost, PHASE_RUNNING, PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, PHASE_HALTED},
+    [REQUEST_MEMORY] = {give_memory, PHASE_RUNNING, PHASE_SAME},
+    [REQUEST_DEPOSIT] = {deposit, PHASE_RUNNING, PHASE_SAME, .takes_fds = true},
+    [REQUEST_WITHDRAW] = {withdraw, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
+    [REQUEST_OUTLIVE] = {outlive, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME},
+    [REQUEST_TAKE_OVER] = {take_over, PHASE_RUNNING | PHASE_HALTED, PHASE_SAME, .takes_fds = true},
 };
 
 static int serve(struct supervisor *s, enum phase *phase, struct served_request *x, size_t length,
@@ -314,7 +380,7 @@ static int serve(struct supervisor *s, enum phase *phase, struct served_request 
         return err_set(e, -EBADMSG, "the launcher knows no such request");
     x->payload_length = length - sizeof x->request->fixed;
     if ((x->payload_length > 0 && type != REQUEST_NETWORK) ||
-        (x->given.count > 0 && type != REQUEST_START && type != REQUEST_NETWORK))
+        (x->given.count > 0 && !rules[type].takes_fds))
         return err_set(e, -EBADMSG, "request %u brings more than it may", type);
     const struct rule *rule = &rules[type];
     if (!(rule->legal_in & *phase))
@@ -335,25 +401,38 @@ static int tear_down(struct supervisor *s, struct err *e)
         loop_mount_close(&s->loop_mounts[i]);
         fd_drop(&s->disk_mounts[i]);
     }
+    /* The disk servers end with the last holder of their sockets, and were needed until here. */
+    for (size_t i = 0; i < DEPOSIT_COUNT; i++)
+        message_fds_close(&s->deposits[i].fds);
     fd_drop(&s->tap);
     if (s->network)
         network_close(TAKE(s->network));
     return slot_clear_guest(&s->slot, e);
 }
 
-/* Returns false if the host's lease runs out first. The lease does not apply to a spare. */
-static bool await_request(struct supervisor *s, enum phase phase, int socket)
+static bool lease_has_run_out(const struct supervisor *s)
+{
+    int64_t lease = *s->launcher->deadline;
+    return (lease != 0 && lease <= clock_steady_ms()) || s->watchdog.lease_expired;
+}
+
+/*
+ * Tends the machine until `socket` can be read. Returns false if `leave_at` comes first, or the
+ * host's lease runs out. The lease does not apply to a spare.
+ */
+static bool await_input(struct supervisor *s, enum phase phase, int socket, int64_t leave_at)
 {
     for (;;) {
-        int64_t deadline = phase & ONCE_RESERVED ? *s->launcher->deadline : 0;
+        int64_t lease = phase & ONCE_RESERVED ? *s->launcher->deadline : 0;
+        int64_t deadline = lease ? MIN(lease, leave_at) : leave_at;
         int64_t left = deadline - clock_steady_ms();
-        if ((deadline != 0 && left <= 0) || s->watchdog.lease_expired)
+        if (left <= 0 || s->watchdog.lease_expired)
             return false;
         struct pollfd watched[] = {
             {.fd = socket, .events = POLLIN},
             {.fd = s->network ? network_fd(s->network) : -1, .events = POLLIN},
             {.fd = runs_vmm(s) ? s->guest.pidfd : -1, .events = POLLIN}};
-        poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
+        poll(watched, COUNT_OF(watched), deadline == INT64_MAX ? -1 : (int)MIN(left, MINUTE_MS));
         if (watched[1].revents)
             network_serve(s->network);
         if (watched[2].revents)
@@ -361,6 +440,27 @@ static bool await_request(struct supervisor *s, enum phase phase, int socket)
         if (watched[0].revents)
             return true;
     }
+}
+
+/* Returns whether another daemon has come. What the last one did for a snapshot is undone first. */
+static bool await_daemon(struct supervisor *s, enum phase phase)
+{
+    struct err e;
+    int64_t give_up_at = clock_steady_ms() + s->watchdog.unattended_ms;
+    if (s->rendezvous.listener < 0)
+        return false;
+    if (thaw_all(s, &e) < 0 ||
+        (phase == PHASE_RUNNING &&
+         disk_cgroup_boost(&s->slot.disk_cgroup, &s->shape, false, &e) < 0))
+        log_warning("a machine has lost its daemon: %s", e.text);
+    while (clock_steady_ms() < give_up_at && !lease_has_run_out(s) &&
+           rendezvous_can_be_found(s->launcher)) {
+        if (await_input(s, phase, s->rendezvous.listener,
+                        MIN(give_up_at, clock_steady_ms() + SECOND_MS)) &&
+            rendezvous_accept(&s->rendezvous, s->socket))
+            return true;
+    }
+    return false;
 }
 
 int supervisor_run(const struct launcher *launcher, int socket)
@@ -374,6 +474,7 @@ int supervisor_run(const struct launcher *launcher, int socket)
                             .slot.fd = -1,
                             .console = -1,
                             .channel = -1};
+    rendezvous_init(&s.rendezvous);
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++) {
         s.disk_mounts[i] = -1;
         s.loop_mounts[i] = NO_LOOP_MOUNT;
@@ -381,14 +482,17 @@ int supervisor_run(const struct launcher *launcher, int socket)
     struct err e;
     AUTO_FREE void *room = calloc(1, sizeof *((struct served_request *)NULL)->request);
     for (enum phase phase = PHASE_NEW; room;) {
-        if (!await_request(&s, phase, socket)) {
+        if (!await_input(&s, phase, socket, INT64_MAX)) {
             /* The daemon did not ask for this, and must not take the final reply for another. */
             shutdown(socket, SHUT_RDWR);
             break;
         }
         struct served_request x = {.request = room};
         ssize_t length = message_receive(socket, x.request, sizeof *x.request, &x.given, &e);
-        if (length < 0 && length != -EMSGSIZE)
+        bool has_hung_up = length < 0 && length != -EMSGSIZE;
+        if (has_hung_up && await_daemon(&s, phase))
+            continue;
+        if (has_hung_up || (length > 0 && x.request->fixed.type == REQUEST_END))
             break;
         watchdog_set_busy(&s.watchdog, true);
         int result = length < 0 ? (int)length : serve(&s, &phase, &x, (size_t)length, &e);
@@ -401,6 +505,7 @@ int supervisor_run(const struct launcher *launcher, int socket)
 
     watchdog_set_busy(&s.watchdog, true);
     int result = tear_down(&s, &e);
+    rendezvous_close(launcher, &s.rendezvous);
     if (result < 0)
         log_warning("taking a machine apart: %s", e.text);
     watchdog_set_busy(&s.watchdog, false);

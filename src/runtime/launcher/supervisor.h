@@ -3,6 +3,7 @@
 
 #include "base/process.h"
 #include "net/network.h"
+#include "runtime/launcher/rendezvous.h"
 #include "runtime/launcher/slot.h"
 #include "runtime/launcher/watchdog.h"
 
@@ -16,6 +17,11 @@ struct supervisor {
     int64_t ended_cpu_ms; /* of guests that have ended, where no cgroup remembers it */
     struct watchdog watchdog;
     int socket;
+    struct rendezvous rendezvous;
+    struct {
+        uint8_t bytes[DEPOSIT_MAX_BYTES];
+        struct message_fds fds;
+    } deposits[DEPOSIT_COUNT];
 
     struct network *network; /* NULL if this runtime gives none */
 
@@ -26,7 +32,7 @@ struct supervisor {
 
 struct launcher_driver {
     const char *vmm; /* the name of the guest's process in a crash report; NULL for no reports */
-    bool saves_machines;  /* it takes blank shapes and REQUEST_REWIND */
+    bool saves_machines;  /* it takes blank shapes, REQUEST_REWIND and REQUEST_MEMORY */
     size_t program_count; /* how many descriptors the daemon's half adds to the setup */
     /* Runs once, in the launcher, whose memory each supervisor inherits. It may take `programs`. */
     int (*set_up)(const struct launcher *launcher, int *programs, struct err *e);
@@ -39,7 +45,7 @@ struct launcher_driver {
 
 extern const struct launcher_driver container_launcher_driver, qemu_launcher_driver;
 
-/* Serves one machine until the socket closes. Returns the process's exit status. */
+/* Serves one machine until it is told to end, or no daemon comes. Returns the process's exit status. */
 int supervisor_run(const struct launcher *launcher, int socket);
 
 /* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */

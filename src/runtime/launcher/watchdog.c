@@ -47,21 +47,47 @@ static void send_busy_notice(struct watchdog *w)
         send(w->requests, &notice, sizeof notice, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+/* Times on the steady clock, which count only while there is no daemon. */
+struct absence {
+    int64_t session_ends_at, wait_ends_at;
+    bool has_begun;
+};
+
+/* Each daemon sends a message when it takes the machine over, so one also ends an absence. */
+static void hear_daemon(struct watchdog *w, struct absence *absence)
+{
+    int64_t ends_at;
+    if (recv(w->socket, &ends_at, sizeof ends_at, MSG_DONTWAIT) == sizeof ends_at)
+        *absence = (struct absence){.session_ends_at = ends_at};
+    else
+        kill_guest(w);
+}
+
 static void *watch(void *argument)
 {
     struct watchdog *w = argument;
+    struct absence absence = {.session_ends_at = INT64_MAX};
     for (;;) {
-        int64_t deadline = w->killed ? 0 : *w->launcher->deadline;
-        int64_t left = MAX(0, deadline - clock_steady_ms());
-        struct pollfd watched[] = {{.fd = w->killed ? -1 : w->socket, .events = POLLIN},
-                                   {.fd = w->timer, .events = POLLIN}};
-        bool expired = deadline != 0 && left == 0;
-        poll(watched, COUNT_OF(watched), deadline ? (int)MIN(left, MINUTE_MS) : -1);
-        if (expired)
+        int64_t now = clock_steady_ms(), lease = *w->launcher->deadline;
+        int64_t deadline = lease ? lease : INT64_MAX;
+        if (!w->killed && now >= deadline)
             w->lease_expired = true;
-        if (expired || watched[0].revents)
+        if (absence.has_begun)
+            deadline = MIN(deadline, MIN(absence.session_ends_at, absence.wait_ends_at));
+        if (!w->killed && now >= deadline)
             kill_guest(w);
+        struct pollfd watched[] = {{.fd = absence.has_begun ? -1 : w->requests},
+                                   {.fd = w->killed ? -1 : w->socket, .events = POLLIN},
+                                   {.fd = w->timer, .events = POLLIN}};
+        poll(watched, COUNT_OF(watched),
+             w->killed || deadline == INT64_MAX ? -1 : (int)MIN(deadline - now, MINUTE_MS));
+        if (watched[0].revents) {
+            absence.has_begun = true;
+            absence.wait_ends_at = clock_steady_ms() + w->unattended_ms;
+        }
         if (watched[1].revents)
+            hear_daemon(w, &absence);
+        if (watched[2].revents)
             send_busy_notice(w);
     }
     return NULL;

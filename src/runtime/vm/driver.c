@@ -1,19 +1,24 @@
 /* driver.c: the daemon's half of the QEMU driver. The launcher's half is qemu.c. */
 #include "runtime/driver.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "runtime/host.h"
 #include "runtime/vm/guest_kernel.h"
+#include "runtime/vm/host_model.h"
 #include "runtime/vm/monitor.h"
 #include "runtime/vm/saved_vms.h"
 
 #define BOOT_TIMEOUT_MS (2 * MINUTE_MS)
+/* Stopping a VM waits for its disks' requests, which may be waiting for the store. */
+#define PAUSE_TIMEOUT_MS (2 * MINUTE_MS)
 #define SAVED_VM_CAPACITY 32
 #define SAVED_VM_PROJECT_CAPACITY 8
 #define SAVED_VM_PROJECT_BOOTS 2
@@ -22,12 +27,19 @@
 
 enum { CHANNEL, MONITOR };
 
-static const struct runtime_traits *traits(void)
+static bool has_kvm(void)
+{
+    struct err lack;
+    return host_check_kvm(&lack) == 0;
+}
+
+static const struct runtime_traits *traits(bool accelerated)
 {
     static const struct runtime_traits under_kvm = {
         .name = "vm",
         .explanation = "each sandbox is a microVM under KVM, with a kernel of its own",
         .guest_writes_disks = true,
+        .saves_memory = true,
         .hardware_isolation = true,
         .timeout_ms = 30 * SECOND_MS,
     };
@@ -36,11 +48,11 @@ static const struct runtime_traits *traits(void)
         .explanation = "there is no KVM here, so each sandbox is an emulated microVM: that is "
                        "slow, is no security boundary, and is meant for development",
         .guest_writes_disks = true,
+        .saves_memory = true,
         .emulated = true,
         .timeout_ms = 2 * MINUTE_MS,
     };
-    struct err lack;
-    return host_check_kvm(&lack) == 0 ? &under_kvm : &emulated;
+    return accelerated ? &under_kvm : &emulated;
 }
 
 static int name_program(char out[static PATH_MAX], struct err *e)
@@ -140,40 +152,76 @@ static void close_saved_vms(void *vms)
     saved_vms_close(vms);
 }
 
-/* After a failure the supervisor is rewound, if it can be, so that the VM can boot cold. */
-static int resume(struct machine *m, struct message_fds *fds, struct err *e)
+static int describe_host(const struct runtime *runtime, struct host_model *out, struct err *e)
 {
-    AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
-    if (saved_vms_get(m->runtime->driver_state, m->project, &m->shape, &m->supervisor.killed,
-                      &saved, e) < 0 ||
-        launch(&m->supervisor, START_RESUMED, saved.memory_fd, fds, e) < 0)
+    return host_model_describe(runtime->traits.hardware_isolation, out, e);
+}
+
+/*
+ * Starts a VM on a private copy of `memory_fd`, and leaves it paused. After a failure the supervisor
+ * is rewound, if it can be, so that the VM can be started in another way. -EMEDIUMTYPE says that
+ * QEMU did not take the state.
+ */
+static int load(struct machine *m, enum start_mode mode, int memory_fd, const struct buf *state,
+                struct message_fds *fds, struct err *e)
+{
+    AUTO_FD int memory = fcntl(memory_fd, F_DUPFD_CLOEXEC, 0);
+    if (memory < 0)
+        return err_sys(e, "holding a VM's memory");
+    if (launch(&m->supervisor, mode, memory, fds, e) < 0)
         return err_code(e);
-    if (monitor_resume(fds->fd[MONITOR], saved.state_fd, clock_steady_ms() + BOOT_TIMEOUT_MS, e) ==
-        0)
+    if (monitor_load(fds->fd[MONITOR], state, clock_steady_ms() + BOOT_TIMEOUT_MS, e) == 0) {
+        m->memory_file = fd_take(&memory);
         return 0;
+    }
+    message_fds_close(fds);
     if (m->supervisor.killed)
         return err_set(e, -ECANCELED, "the machine was killed");
     struct err later;
-    message_fds_close(fds);
     supervisor_ask(&m->supervisor, REQUEST_REWIND, &later);
     if (supervisor_take_crash(&m->supervisor, &later))
         err_prefix(e, "%s", later.text);
+    return e->code = -EMEDIUMTYPE;
+}
+
+static int resume(struct machine *m, struct message_fds *fds, struct err *e)
+{
+    AUTO(saved_vm_close) struct saved_vm saved = NO_SAVED_VM;
+    AUTO_BUF struct buf state = {0};
+    if (saved_vms_get(m->runtime->driver_state, m->project, &m->shape, &m->supervisor.killed,
+                      &saved, e) < 0 ||
+        file_read_fd(saved.state_fd, MONITOR_MAX_STATE, &state, e) < 0)
+        return err_code(e);
+    int result = load(m, START_RESUMED, saved.memory_fd, &state, fds, e);
+    if (result == 0)
+        monitor_continue(fds->fd[MONITOR]);
+    if (result != -EMEDIUMTYPE)
+        return result;
     err_prefix(e, "resuming a saved VM");
     saved_vms_reject(m->runtime->driver_state, m->project, &m->shape, e);
     return err_code(e);
+}
+
+static int boot_cold(struct machine *m, struct message_fds *fds, struct err *e)
+{
+    if (launch(&m->supervisor, START_COLD, -1, fds, e) < 0 ||
+        await_boot(m->runtime, fds->fd[CHANNEL], e) < 0)
+        return err_code(e);
+    return monitor_greet(fds->fd[MONITOR], clock_steady_ms() + BOOT_TIMEOUT_MS, e);
 }
 
 /* Resumes the project's saved VM if it can, and else boots one. */
 static int start(struct machine *m, int *channel_fd, struct err *e)
 {
     AUTO(message_fds_close) struct message_fds fds = {0};
+    if (describe_host(m->runtime, &m->model, e) < 0)
+        return err_code(e);
     if (m->runtime->driver_state && resume(m, &fds, e) < 0) {
         if (m->supervisor.killed)
             return err_code(e);
         log_warning("booting %s cold: %s", m->boot.hostname, e->text);
     }
-    if (fds.count == 0 && (launch(&m->supervisor, START_COLD, -1, &fds, e) < 0 ||
-                           await_boot(m->runtime, fds.fd[CHANNEL], e) < 0))
+    if (fds.count == 0 && boot_cold(m, &fds, e) < 0)
         return err_wrap(e, "starting a VM");
     struct boot_config boot = m->boot;
     boot.wall_ms = clock_wall_ms();
@@ -181,16 +229,45 @@ static int start(struct machine *m, int *channel_fd, struct err *e)
     if (message_send(fds.fd[CHANNEL], &boot, sizeof boot, NULL, e) < 0)
         return err_wrap(e, "giving a VM its boot configuration");
     *channel_fd = fd_take(&fds.fd[CHANNEL]);
+    m->monitor = fd_take(&fds.fd[MONITOR]);
     return 0;
+}
+
+static int restore(struct machine *m, int memory_fd, const struct buf *devices, int *channel_fd,
+                   struct err *e)
+{
+    AUTO(message_fds_close) struct message_fds fds = {0};
+    if (describe_host(m->runtime, &m->model, e) < 0 ||
+        load(m, START_RESTORED, memory_fd, devices, &fds, e) < 0)
+        return err_code(e);
+    *channel_fd = fd_take(&fds.fd[CHANNEL]);
+    m->monitor = fd_take(&fds.fd[MONITOR]);
+    return 0;
+}
+
+static int pause_vm(struct machine *m, struct buf *devices, struct err *e)
+{
+    return monitor_pause(m->monitor, MACHINE_MAX_DEVICE_STATE, devices,
+                         clock_steady_ms() + PAUSE_TIMEOUT_MS, e);
+}
+
+static void unpause(struct machine *m)
+{
+    monitor_continue(m->monitor);
 }
 
 const struct runtime_driver qemu_driver = {
     .id = DRIVER_QEMU,
+    .can_accelerate = has_kvm,
     .traits = traits,
     .check_host = host_check_vm,
     .name_program = name_program,
     .open_programs = open_programs,
     .start = start,
+    .describe_host = describe_host,
+    .restore = restore,
+    .pause = pause_vm,
+    .unpause = unpause,
     .activate = activate,
     .forget_project = forget_project,
     .close = close_saved_vms,

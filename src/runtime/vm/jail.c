@@ -5,6 +5,7 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -149,6 +150,21 @@ static void redirect_open_of_memory(struct call_filter *filter)
     call_filter_add_if(filter, SCMP_ACT_ERRNO(STDIN_FILENO), openat, ARGUMENT_IS(2, O_RDWR));
 }
 
+/*
+ * To give a guest's free pages back, QEMU first punches a hole in the memory's file, and drops its
+ * own copy of them only if that succeeds. The file is shared and read-only, so the filter says yes.
+ */
+static void pretend_to_punch_holes(struct call_filter *filter)
+{
+    call_filter_add_if(filter, SCMP_ACT_ERRNO(0), fallocate, ARGUMENT_IS(0, STDIN_FILENO));
+}
+
+/* With this advice, each fault on a snapshot's memory would fetch and check 4 MiB around it. */
+static void refuse_huge_pages(struct call_filter *filter)
+{
+    call_filter_add_if(filter, SCMP_ACT_ERRNO(EINVAL), madvise, ARGUMENT_IS(2, MADV_HUGEPAGE));
+}
+
 /* Two filters are needed: within one, allowing a call overrides all rules on its arguments. */
 static int restrict_calls(const struct jail *jail, struct err *e)
 {
@@ -156,8 +172,12 @@ static int restrict_calls(const struct jail *jail, struct err *e)
     AUTO_CALL_FILTER struct call_filter arguments = call_filter_new(SCMP_ACT_ALLOW);
     call_filter_add(&calls, SCMP_ACT_ALLOW, allowed);
     refuse_arguments(&arguments);
-    if (jail->stdin_is_memory)
+    if (jail->mode != START_COLD)
         redirect_open_of_memory(&arguments);
+    if (jail->mode >= START_RESUMED)
+        pretend_to_punch_holes(&arguments);
+    if (jail->mode == START_RESTORED)
+        refuse_huge_pages(&arguments);
     return call_filter_load(&arguments, e) < 0 ? err_code(e) : call_filter_load(&calls, e);
 }
 

@@ -13,7 +13,7 @@
 struct jail {
     const struct supervisor *supervisor;
     pid_t supervisor_pid;
-    bool stdin_is_memory;
+    enum start_mode mode; /* unless it is cold, standard input is the file of the memory */
 };
 
 /* This is the `confine` hook of a child_spec, with a struct jail as its context. */

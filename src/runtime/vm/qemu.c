@@ -1,4 +1,7 @@
-/* qemu.c: the launcher's half of the QEMU driver. Each argument is constant or a checked number. */
+/*
+ * qemu.c: the launcher's half of the QEMU driver. Each argument is constant or a checked number. A
+ * change to the devices raises DEVICES_VERSION in host_model.c.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -13,7 +16,7 @@
 #include "runtime/launcher/disk_file.h"
 #include "runtime/vm/jail.h"
 
-#define MAX_ARGUMENTS (68 + 6 * MACHINE_MAX_DISKS)
+#define MAX_ARGUMENTS (72 + 6 * MACHINE_MAX_DISKS)
 #define TRANSLATION_CACHE_MB 128
 /* QEMU's own memory, the page tables for the guest's, and the network's helpers. */
 #define OVERHEAD_BYTES(memory_bytes) ((256 + TRANSLATION_CACHE_MB) * MIB + (memory_bytes) / 128)
@@ -53,7 +56,9 @@ static void add_machine(struct buf *line, const struct supervisor *s, enum start
     buf_add_text(line, "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                        "resourcecontrol=deny\n"
                        "-machine\nmicrovm,acpi=on,isa-serial=off,memory-backend=ram\n"
-                       "-global\nvirtio-mmio.force-legacy=false\n");
+                       "-global\nvirtio-mmio.force-legacy=false\n"
+                       /* A state without RAM is written with no such section, and read alike. */
+                       "-global\nmigration.send-configuration=off\n");
     if (s->launcher->setup.kvm)
         buf_add_text(line, "-accel\nkvm\n-cpu\nhost,vmx=off,svm=off\n");
     else
@@ -65,7 +70,7 @@ static void add_machine(struct buf *line, const struct supervisor *s, enum start
     if (mode != START_COLD)
         buf_format(line, ",mem-path=/proc/self/fd/%d,share=%s", FD_MEMORY,
                    mode == START_TO_SAVE ? "on" : "off");
-    buf_add_text(line, mode == START_RESUMED ? "\n-incoming\ndefer\n" : "\n");
+    buf_add_text(line, mode >= START_RESUMED ? "\n-incoming\ndefer\n-S\n" : "\n");
 }
 
 static void add_kernel(struct buf *line, const struct supervisor *s)
@@ -84,7 +89,8 @@ static void add_devices(struct buf *line, const struct supervisor *s)
                "-device\nvirtio-serial-device,max_ports=2\n"
                "-chardev\nsocket,id=console,fd=%d\n-device\nvirtconsole,chardev=console\n"
                "-chardev\nsocket,id=channel,fd=%d\n-device\nvirtserialport,chardev=channel,nr=1\n"
-               "-device\nvirtio-rng-device\n",
+               "-device\nvirtio-rng-device\n"
+               "-device\nvirtio-balloon-device,free-page-reporting=on\n",
                FD_MONITOR, FD_CONSOLE, FD_CHANNEL);
     if (s->shape.network)
         buf_format(line,
@@ -125,8 +131,7 @@ static int run(struct supervisor *s, enum start_mode mode, const int fds[static 
     char *rest = line.bytes;
     for (size_t i = 0; i < MAX_ARGUMENTS && *rest; i++)
         argv[i] = strsep(&rest, "\n");
-    struct jail jail = {
-        .supervisor = s, .supervisor_pid = getpid(), .stdin_is_memory = mode != START_COLD};
+    struct jail jail = {.supervisor = s, .supervisor_pid = getpid(), .mode = mode};
     struct child_spec spec = {.argv = argv,
                               .fds = fds,
                               .fd_count = FD_COUNT,

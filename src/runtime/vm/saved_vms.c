@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -118,12 +119,6 @@ void saved_vms_forget(struct saved_vms *vms, const char *project)
     evict(vms);
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino &&
-           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
-}
-
 static bool is_for(const struct entry *entry, const char *project,
                    const struct machine_shape *shape)
 {
@@ -134,7 +129,7 @@ static bool is_for(const struct entry *entry, const char *project,
 static struct entry *find(struct saved_vms *vms, const struct entry *wanted)
 {
     for (struct entry **link = &vms->entries, *entry; (entry = *link); link = &entry->next) {
-        entry->unwanted |= !same_file(&entry->qemu, &wanted->qemu);
+        entry->unwanted |= !file_is_same_version(&entry->qemu, &wanted->qemu);
         if (!entry->unwanted && is_for(entry, wanted->project, &wanted->shape)) {
             *link = entry->next;
             entry->next = vms->entries;
@@ -144,13 +139,6 @@ static struct entry *find(struct saved_vms *vms, const struct entry *wanted)
     return NULL;
 }
 
-static int reopen_to_read(int fd)
-{
-    char path[32];
-    TEXT_FORMAT(path, "/proc/self/fd/%d", fd);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 static int lend(struct entry *entry, struct saved_vm *out, struct err *e)
 {
     if (entry->failure.code < 0) {
@@ -158,8 +146,8 @@ static int lend(struct entry *entry, struct saved_vm *out, struct err *e)
         return err_code(e);
     }
     entry->expires_at = clock_steady_ms() + entry->vms->options.idle_ms;
-    out->memory_fd = reopen_to_read(entry->files.memory_fd);
-    out->state_fd = reopen_to_read(entry->files.state_fd);
+    out->memory_fd = file_reopen(entry->files.memory_fd, O_RDONLY);
+    out->state_fd = file_reopen(entry->files.state_fd, O_RDONLY);
     return out->memory_fd < 0 || out->state_fd < 0 ? err_sys(e, "opening a saved VM") : 0;
 }
 

@@ -1,0 +1,14 @@
+/*
+ * host_model.h: this host's QEMU and processor, as far as a VM's saved memory depends on them.
+ *
+ * The match has to be exact. QEMU loads the state of a stronger processor without complaint, and the
+ * guest then crashes at the first instruction that is missing.
+ *
+ * Trust:   it asks the installed program and the host's kernel, and no running VMM.
+ * Threads: safe to share.
+ */
+#pragma once
+
+#include "runtime/runtime.h"
+
+int host_model_describe(bool under_kvm, struct host_model *out, struct err *e);
