@@ -8,7 +8,9 @@
 #include "agent/bare_disk.h"
 #include "agent/boot_network.h"
 #include "agent/boot_steps.h"
+#include "agent/hold.h"
 #include "agent/modprobe.h"
+#include "agent/reclaim.h"
 #include "agent/size_view.h"
 #include "agent/tree.h"
 #include "agent/trim.h"
@@ -103,18 +105,28 @@ static int boot_container(struct err *e)
     return BOOT_CHANNEL_FD;
 }
 
+static struct boot_config vm_config;
+
 static int boot_vm(struct err *e)
 {
-    struct boot_config boot;
     AUTO_FD int channel = boot_vm_begin(e);
-    if (channel < 0 || boot_network_links(e) < 0)
+    if (channel < 0 || boot_network_links(e) < 0 || hold_set_up(e) < 0)
         return err_code(e);
+    reclaim_set_up();
     /* The host saves a booted VM here, when it has no disk and no identity yet. */
-    if (io_write(channel, "", 1) < 0 || io_read(channel, &boot, sizeof boot) < 0)
+    if (io_write(channel, "", 1) < 0 || io_read(channel, &vm_config, sizeof vm_config) < 0)
         return err_sys(e, "waiting for boot configuration");
-    if (boot_vm_wake(&boot, e) < 0 || apply_config(&boot, NULL, e) < 0)
+    if (boot_vm_wake(&vm_config, e) < 0 || apply_config(&vm_config, NULL, e) < 0)
         return err_code(e);
     return fd_take(&channel);
+}
+
+void boot_again(const struct boot_config *now)
+{
+    struct err e;
+    TEXT_COPY(vm_config.hostname, now->hostname);
+    if (boot_vm_wake(now, &e) < 0 || boot_renew_identity(&vm_config, &e) < 0)
+        boot_warn("%s", e.text);
 }
 
 int boot(struct err *e)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "runtime/boot_config.h"
 
 /*
  * Waits for the host to attach the disks, makes the first the root (unless this is a reader),
@@ -15,6 +16,9 @@
  * stream: a socket or a virtio port.
  */
 int boot(struct err *e);
+
+/* Gives a VM that was restored from its memory the time, the entropy and the hostname of `now`. */
+void boot_again(const struct boot_config *now);
 
 /* Writes back the root disk and each drive that can be written to, and no other filesystem. */
 void boot_sync_disks(void);

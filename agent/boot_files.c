@@ -35,7 +35,7 @@ int boot_attach(unsigned index, const int *mounts, const char *target, unsigned 
 
 int boot_write(const char *path, const char *text, struct err *e)
 {
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     if (fd < 0 || io_write(fd, text, strlen(text)) < 0)
         return err_sys(e, "writing %s", path);
     return 0;

@@ -70,7 +70,9 @@ static const char *fresh_id(char out[static HEX_SIZE(16)])
     return hex_encode(out, bytes, sizeof bytes);
 }
 
-int boot_take_identity(const struct boot_config *boot, struct err *e)
+typedef int file_setter(const char *target, const char *text, struct err *e);
+
+static int set_identity(const struct boot_config *boot, file_setter *set, struct err *e)
 {
     char id[HEX_SIZE(16)], machine_id[40], boot_id[40], hostname[80];
     TEXT_FORMAT(machine_id, "%s\n", fresh_id(id));
@@ -80,11 +82,27 @@ int boot_take_identity(const struct boot_config *boot, struct err *e)
     if (sethostname(boot->hostname, strlen(boot->hostname)) < 0)
         return err_sys(e, "naming the sandbox");
     /* Dockerfiles remove or empty the machine id, so a build step sees the disk's own. */
-    if ((!boot->build_step && boot_cover("/etc/machine-id", machine_id, e) < 0) ||
-        boot_cover("/etc/hostname", hostname, e) < 0 ||
-        boot_cover("/proc/sys/kernel/random/boot_id", boot_id, e) < 0)
+    if ((!boot->build_step && set("/etc/machine-id", machine_id, e) < 0) ||
+        set("/etc/hostname", hostname, e) < 0 ||
+        set("/proc/sys/kernel/random/boot_id", boot_id, e) < 0)
         return err_code(e);
     return name_files_update(boot, e);
+}
+
+int boot_take_identity(const struct boot_config *boot, struct err *e)
+{
+    return set_identity(boot, boot_cover, e);
+}
+
+static int rewrite_cover(const char *target, const char *text, struct err *e)
+{
+    char source[64];
+    return boot_write(boot_cover_source(source, target), text, e);
+}
+
+int boot_renew_identity(const struct boot_config *boot, struct err *e)
+{
+    return set_identity(boot, rewrite_cover, e);
 }
 
 /* These are set during the boot, before there is a second thread. */

@@ -13,6 +13,8 @@ int boot_vm_wake(const struct boot_config *boot, struct err *e);
 int boot_switch_root(bool from_initramfs, bool with_all_of_run, struct err *e);
 /* Sets the hostname, and renews the files that must differ between copies of one disk. */
 int boot_take_identity(const struct boot_config *boot, struct err *e);
+/* The same, where those files are in place already. */
+int boot_renew_identity(const struct boot_config *boot, struct err *e);
 /* Copies the image's own /run, which ours hides, into ours. What does not fit is left out. */
 void boot_fill_run(int image_run_fd);
 /* Mounts each drive at its path. `mounts` is as for boot_attach. */

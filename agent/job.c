@@ -17,16 +17,25 @@
  * hold its pipes for ever. This much time is left for a helper such as `tee` to catch up.
  */
 enum { LINGER_MS = 200 };
+/* A host that is there ends a command itself when its time is up, and should be the first. */
+enum { TIME_LIMIT_MARGIN_MS = 1000 };
 
 static void reply(struct stream_job *job, enum wire_reply type, const void *payload, size_t length)
 {
     link_send(job->link, job->stream, type, payload, length);
 }
 
+static void reply_number(struct stream_job *job, enum wire_reply type, size_t number)
+{
+    reply(job, type, &(uint32_t){htole32((uint32_t)number)}, sizeof(uint32_t));
+}
+
 static void announce_start(struct stream_job *job)
 {
-    if (!job->started && !job->failed)
+    if (!job->started && !job->failed) {
         reply(job, WIRE_REPLY_STARTED, NULL, 0);
+        job->announced = true;
+    }
     job->started = true;
 }
 
@@ -105,9 +114,10 @@ static void feed_input(struct stream_job *job)
     ssize_t count = write(job->ends.input, job->input.bytes, job->input.length);
     if (count > 0) {
         buf_consume(&job->input, (size_t)count);
-        reply(job, WIRE_REPLY_CREDIT, &(uint32_t){htole32((uint32_t)count)}, sizeof(uint32_t));
+        reply_number(job, WIRE_REPLY_CREDIT, (size_t)count);
     } else if (errno != EAGAIN) {
         close_input(job);
+        job->input_refused = true;
         reply(job, WIRE_REPLY_INPUT_CLOSED, NULL, 0);
     }
 }
@@ -146,7 +156,10 @@ static void drain_output(struct stream_job *job, size_t which)
     job->owed[which] -= job->is_closing ? (size_t)count : 0;
     if (forwards(job, which)) {
         job->credit -= (uint32_t)count;
-        reply(job, which ? WIRE_REPLY_STDERR : WIRE_REPLY_STDOUT, chunk, (size_t)count);
+        enum wire_reply type = which ? WIRE_REPLY_STDERR : WIRE_REPLY_STDOUT;
+        reply(job, type, chunk, (size_t)count);
+        if (job->resumable)
+            uncredited_add(&job->uncredited, type, chunk, (size_t)count);
     } else if (which == 1 && !job->concluded) {
         buf_add(&job->error_text, chunk, (size_t)count);
         if (job->error_text.length > WIRE_MAX_ERROR_TEXT)
@@ -188,7 +201,10 @@ static void send_final_reply(struct stream_job *job)
         reply(job, WIRE_REPLY_DONE, NULL, 0);
     else
         reply(job, WIRE_REPLY_EXITED, &job->exit_code, sizeof job->exit_code);
+}
 
+static void conclude(struct stream_job *job)
+{
     job->concluded = true;
     close_input(job);
     fd_drop(&job->ends.status);
@@ -203,8 +219,10 @@ static void settle(struct stream_job *job)
     if (job->input_ended && job->input.length == 0)
         close_input(job);
     bool complete = output_is_complete(job);
-    if (job->failed || (complete && job->ends.status < 0 && (job->exited || !job->pid)))
+    if (job->failed || (complete && job->ends.status < 0 && (job->exited || !job->pid))) {
         send_final_reply(job);
+        conclude(job);
+    }
 }
 
 struct stream_job *job_start(struct host_link *link, uint32_t stream, const struct task *task)
@@ -221,6 +239,7 @@ struct stream_job *job_start(struct host_link *link, uint32_t stream, const stru
                                .flags = task->flags,
                                .ends = NO_CHILD_ENDS,
                                .port = task->port,
+                               .resumable = task->flags & OPEN_RESUMABLE,
                                .credit = WIRE_WINDOW};
     if (task->kind == OPEN_PROGRAM)
         size_view_refresh();
@@ -245,6 +264,10 @@ static void send_signal(const struct stream_job *job, int number)
 /* A built-in ends by losing its pipes, so an upload can undo itself. A terminal hangs up. */
 static void cancel(struct stream_job *job)
 {
+    job->resumable = false;
+    uncredited_free(&job->uncredited);
+    if (job->concluded)
+        return;
     if (job->kind == OPEN_PROGRAM && !(job->flags & OPEN_ON_TERMINAL))
         send_signal(job, SIGKILL);
     note_failure(job, FAULT_OTHER, "cancelled");
@@ -257,11 +280,20 @@ static void resize(const struct stream_job *job, struct reader *payload)
     ioctl(job->ends.output[0], TIOCSWINSZ, &size);
 }
 
+static void take_credit(struct stream_job *job, uint32_t bytes)
+{
+    job->credit += bytes;
+    uncredited_drop_before(&job->uncredited, job->uncredited.start + bytes);
+}
+
 void job_handle(struct stream_job *job, struct link_request *request)
 {
     struct reader *payload = &request->payload;
+    if (job->concluded && request->type != WIRE_REQUEST_CANCEL)
+        return;
     switch (request->type) {
     case WIRE_REQUEST_INPUT:
+        job->input_received += payload->left;
         if (job->ends.input >= 0 || !job->started)
             buf_add(&job->input, payload->at, payload->left);
         break;
@@ -269,7 +301,7 @@ void job_handle(struct stream_job *job, struct link_request *request)
         job->input_ended = true;
         break;
     case WIRE_REQUEST_CREDIT:
-        job->credit += rd_u32(payload);
+        take_credit(job, rd_u32(payload));
         break;
     case WIRE_REQUEST_MUTE:
         job->muted = true;
@@ -280,10 +312,37 @@ void job_handle(struct stream_job *job, struct link_request *request)
     case WIRE_REQUEST_RESIZE:
         resize(job, payload);
         break;
+    case WIRE_REQUEST_TIME_LIMIT:
+        job->kill_at = clock_steady_ms() + (int64_t)rd_u64(payload) + TIME_LIMIT_MARGIN_MS;
+        break;
     default:
         cancel(job);
     }
     settle(job);
+}
+
+void job_resume(struct stream_job *job, uint64_t output_held, uint64_t input_sent)
+{
+    /* Input that came after the end was not counted, and is wanted no more than the rest. */
+    reply_number(job, WIRE_REPLY_RESUMED, job->concluded ? 0 : input_sent - job->input_received);
+    uncredited_drop_before(&job->uncredited, output_held);
+    job->credit = (uint32_t)(WIRE_WINDOW - (job->uncredited.end - job->uncredited.start));
+    if (job->input.length < WIRE_WINDOW)
+        reply_number(job, WIRE_REPLY_CREDIT, WIRE_WINDOW - job->input.length);
+    if (job->announced)
+        reply(job, WIRE_REPLY_STARTED, NULL, 0);
+    if (job->input_refused)
+        reply(job, WIRE_REPLY_INPUT_CLOSED, NULL, 0);
+    uncredited_send(&job->uncredited, job->link, job->stream);
+    if (job->concluded)
+        send_final_reply(job);
+}
+
+void job_disown(struct stream_job *job)
+{
+    cancel(job);
+    if (!job->concluded)
+        conclude(job);
 }
 
 void job_note_exit(struct stream_job *job, int wait_status)
@@ -309,10 +368,16 @@ void job_watch(const struct stream_job *job, struct pollfd out[static JOB_WATCHE
     }
     if (job->exited && !job->concluded && !job->is_closing && job->close_output_at < *wake_at)
         *wake_at = job->close_output_at;
+    if (job->kill_at && !job->concluded && job->kill_at < *wake_at)
+        *wake_at = job->kill_at;
 }
 
 void job_advance(struct stream_job *job, const struct pollfd ready[static JOB_WATCHES])
 {
+    if (job->kill_at && !job->concluded && clock_steady_ms() >= job->kill_at) {
+        job->kill_at = 0;
+        send_signal(job, SIGKILL);
+    }
     if (ready[WATCH_STATUS].revents)
         (job->kind == OPEN_TUNNEL ? finish_connecting : read_status)(job);
     if (ready[WATCH_INPUT].revents)
@@ -326,7 +391,7 @@ void job_advance(struct stream_job *job, const struct pollfd ready[static JOB_WA
 
 bool job_is_over(const struct stream_job *job)
 {
-    return job->concluded && job->ends.output[0] < 0 && job->ends.output[1] < 0;
+    return job->concluded && !job->resumable && job->ends.output[0] < 0 && job->ends.output[1] < 0;
 }
 
 void job_free(struct stream_job *job)
@@ -334,5 +399,6 @@ void job_free(struct stream_job *job)
     child_ends_close(&job->ends);
     buf_free(&job->input);
     buf_free(&job->error_text);
+    uncredited_free(&job->uncredited);
     free(job);
 }

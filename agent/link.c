@@ -1,5 +1,7 @@
 #include "agent/link.h"
 
+#include <sys/param.h>
+
 struct pollfd link_watch(const struct host_link *link)
 {
     return (struct pollfd){.fd = link->fd,
@@ -19,25 +21,54 @@ static int read_more(struct host_link *link, struct err *e)
     return count < 0 && errno != EAGAIN ? err_sys(e, "reading from the host") : 0;
 }
 
-int link_receive(struct host_link *link, request_handler *handle, void *context, struct err *e)
+/* Returns how many bytes it has used. A frame that is torn stays until a marker follows it. */
+static size_t handle_frames(struct host_link *link, size_t length, request_handler *handle,
+                            void *context)
 {
-    if (read_more(link, e) < 0)
-        return err_code(e);
-    struct reader r = rd_over(link->incoming.bytes, link->incoming.length);
+    struct reader r = rd_over(link->incoming.bytes, length);
     for (;;) {
         size_t unhandled = r.left;
         struct link_request request = {.stream = rd_u32(&r)};
         request.type = rd_u8(&r);
-        uint32_t length = rd_u32(&r);
-        if (length > WIRE_MAX_REQUEST)
-            return err_set(e, -EBADMSG, "the host sent a frame of %u bytes", length);
-        request.payload = rd_over(rd_bytes(&r, length), length);
-        if (r.failed) {
-            buf_consume(&link->incoming, link->incoming.length - unhandled);
-            return 0;
-        }
-        handle(context, &request);
+        uint32_t size = rd_u32(&r);
+        request.payload = rd_over(rd_bytes(&r, size), size);
+        if (rd_u8(&r) != 0 || r.failed)
+            return length - unhandled;
+        if (request.type == WIRE_REQUEST_MARKER)
+            rd_copy(&request.payload, link->marker, sizeof link->marker);
+        else
+            handle(context, &request);
     }
+}
+
+static const char *find_marker(const struct host_link *link)
+{
+    const struct buf *incoming = &link->incoming;
+    return *link->marker
+               ? memmem(incoming->bytes + link->searched, incoming->length - link->searched,
+                        link->marker, sizeof link->marker)
+               : NULL;
+}
+
+int link_receive(struct host_link *link, request_handler *handle, void *context, struct err *e)
+{
+    struct buf *incoming = &link->incoming;
+    if (read_more(link, e) < 0)
+        return err_code(e);
+    for (const char *marker; (marker = find_marker(link)); link->searched = 0) {
+        size_t before = (size_t)(marker - incoming->bytes);
+        handle_frames(link, before, handle, context);
+        buf_consume(incoming, before + sizeof link->marker);
+    }
+    buf_consume(incoming, handle_frames(link, incoming->length, handle, context));
+    link->searched = incoming->length - MIN(incoming->length, sizeof link->marker);
+    return 0;
+}
+
+void link_begin_anew(struct host_link *link, const void *greeting)
+{
+    buf_truncate(&link->outgoing, 0);
+    buf_add(&link->outgoing, greeting, WIRE_MARKER_SIZE);
 }
 
 void link_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,

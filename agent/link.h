@@ -10,6 +10,8 @@
 struct host_link {
     int fd;
     struct buf incoming, outgoing;
+    uint8_t marker[WIRE_MARKER_SIZE]; /* zeros until the host has set it */
+    size_t searched;                  /* no marker begins in this much of `incoming` */
 };
 
 struct link_request {
@@ -23,6 +25,10 @@ typedef void request_handler(void *context, struct link_request *request);
 struct pollfd link_watch(const struct host_link *link);
 /* Calls `handle` for each request that has arrived whole. */
 int link_receive(struct host_link *link, request_handler *handle, void *context, struct err *e);
+
+/* Drops the replies that are queued, of which the first may be half sent, and queues these bytes.
+ */
+void link_begin_anew(struct host_link *link, const void *greeting);
 
 /* These queue a reply. */
 void link_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,

@@ -2,11 +2,15 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "agent/boot.h"
+#include "agent/hold.h"
 #include "agent/job.h"
+#include "agent/reclaim.h"
 #include "agent/size_view.h"
 #include "agent/telemetry.h"
 #include "agent/writeback.h"
@@ -34,6 +38,17 @@ static void report_telemetry(struct agent *agent, uint32_t stream)
     link_send(&agent->link, stream, WIRE_REPLY_DONE, NULL, 0);
 }
 
+static void hold_processes(struct agent *agent, uint32_t stream)
+{
+    struct err e;
+    if (hold_begin(&e) < 0) {
+        link_send_failure(&agent->link, stream, FAULT_OTHER, e.text);
+        return;
+    }
+    link_send(&agent->link, stream, WIRE_REPLY_STARTED, NULL, 0);
+    link_send(&agent->link, stream, WIRE_REPLY_DONE, NULL, 0);
+}
+
 static void open_stream(struct agent *agent, struct link_request *request)
 {
     struct err e;
@@ -43,22 +58,92 @@ static void open_stream(struct agent *agent, struct link_request *request)
         link_send_failure(&agent->link, request->stream, FAULT_OTHER, e.text);
     } else if (task.kind == OPEN_TELEMETRY) {
         report_telemetry(agent, request->stream);
+    } else if (task.kind == OPEN_HOLD) {
+        hold_processes(agent, request->stream);
     } else if ((job = job_start(&agent->link, request->stream, &task))) {
+        hold_add(job->pid);
         job->next = agent->jobs;
         agent->jobs = job;
     }
 }
 
-/* A request may have crossed its stream's final reply, and then finds no job. */
+static struct stream_job *find_job(const struct agent *agent, uint32_t stream)
+{
+    struct stream_job *job = agent->jobs;
+    while (job && job->stream != stream)
+        job = job->next;
+    return job;
+}
+
+struct resumed_command {
+    uint32_t stream;
+    uint64_t output_held, input_sent;
+};
+
+static bool next_command(struct reader *list, struct resumed_command *out)
+{
+    out->stream = rd_u32(list);
+    out->output_held = rd_u64(list);
+    out->input_sent = rd_u64(list);
+    return !list->failed;
+}
+
+static bool is_listed(struct reader list, uint32_t stream)
+{
+    for (struct resumed_command command; next_command(&list, &command);) {
+        if (command.stream == stream)
+            return true;
+    }
+    return false;
+}
+
+static void attach(struct agent *agent, struct reader *payload)
+{
+    link_begin_anew(&agent->link, rd_bytes(payload, WIRE_MARKER_SIZE));
+    for (struct stream_job *job = agent->jobs; job; job = job->next) {
+        if (!is_listed(*payload, job->stream))
+            job_disown(job);
+    }
+    for (struct resumed_command command; next_command(payload, &command);) {
+        struct stream_job *job = find_job(agent, command.stream);
+        if (job && job->resumable) {
+            job_resume(job, command.output_held, command.input_sent);
+            continue;
+        }
+        link_send(&agent->link, command.stream, WIRE_REPLY_RESUMED, &(uint32_t){0},
+                  sizeof(uint32_t));
+        link_send_failure(&agent->link, command.stream, FAULT_OTHER, "it never started");
+    }
+}
+
+static void wake(struct reader *payload)
+{
+    struct boot_config now = {.wall_ms = (int64_t)rd_u64(payload)};
+    rd_copy(payload, now.entropy, sizeof now.entropy);
+    rd_copy(payload, now.hostname, MIN(payload->left, sizeof now.hostname - 1));
+    boot_again(&now);
+}
+
 static void handle_request(void *context, struct link_request *request)
 {
     struct agent *agent = context;
-    if (request->type == WIRE_REQUEST_OPEN) {
+    struct stream_job *job;
+    switch (request->type) {
+    case WIRE_REQUEST_OPEN:
         open_stream(agent, request);
-        return;
-    }
-    for (struct stream_job *job = agent->jobs; job; job = job->next) {
-        if (job->stream == request->stream && !job->concluded)
+        break;
+    case WIRE_REQUEST_ATTACH:
+        attach(agent, &request->payload);
+        break;
+    case WIRE_REQUEST_WAKE:
+        wake(&request->payload);
+        break;
+    case WIRE_REQUEST_RELEASE:
+        hold_end();
+        break;
+    default:
+        /* A request may have crossed its stream's final reply, and then finds no job. */
+        if ((job = find_job(agent, request->stream)))
             job_handle(job, request);
     }
 }
@@ -113,6 +198,7 @@ static int await_events(struct agent *agent, struct err *e)
     }
     size_view_tend(busy, &wake_at);
     writeback_tend(&agent->writeback, busy, &wake_at);
+    reclaim_tend(&wake_at);
     if (buf_check(&agent->watches, e) < 0)
         return err_code(e);
     int64_t now = clock_steady_ms();

@@ -35,7 +35,7 @@ int task_decode(struct reader *payload, struct task *out, struct err *e)
     out->arguments = read_list(payload);
     out->session_env = read_list(payload);
     out->own_env = read_list(payload);
-    if (rd_finish(payload) < 0 || out->kind < OPEN_PROGRAM || out->kind > OPEN_TELEMETRY ||
+    if (rd_finish(payload) < 0 || out->kind < OPEN_PROGRAM || out->kind > OPEN_HOLD ||
         (out->kind <= OPEN_BUILTIN && !out->arguments[0]))
         return err_set(e, -EBADMSG, "the agent cannot read the request");
     return 0;

@@ -60,6 +60,7 @@ static int admit(struct request *request, struct request_terms *terms, struct er
     terms->body = route->streams_body ? BODY_IS_STREAMED
                   : takes_json(route) ? BODY_IS_JSON
                                       : BODY_IS_DROPPED;
+    terms->body_is_optional = route->body_is_optional;
     if (route->access == ACCESS_PUBLIC || listener->audience == AUDIENCE_MONITOR)
         return 0;
 

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "catalog/disks.h"
 #include "project/projects.h"
@@ -122,6 +123,25 @@ int disk_quota_review(struct disk_server *server, struct err *e)
     if (disk_servers_hold(server->service, server->account, &list, e) < 0)
         return err_code(e);
     return review((struct server_group){list.servers, list.count}, &room, e);
+}
+
+int disk_quota_start_server(struct disk_server *server, struct disk_spec *spec, struct err *e)
+{
+    if (server->account->budget.budget->reviews == 0 && disk_quota_review(server, e) < 0)
+        return err_code(e);
+    return disk_server_start(server, spec, e);
+}
+
+/* It is registered first, since recovery removes a folder that nothing names. */
+int disk_quota_start_scratch_server(struct service *service, struct disk_spec *spec,
+                                    struct disk_server **out, struct err *e)
+{
+    char folder[ID_SIZE];
+    id_mint(folder, ID_READER);
+    if (disk_server_register(service, folder, spec, out, e) < 0)
+        return err_code(e);
+    AUTO_FD int dir_fd = spec->overlay_dir_fd = dir_make(service->disks_fd, folder, e);
+    return dir_fd < 0 ? dir_fd : disk_quota_start_server(*out, spec, e);
 }
 
 int disk_quota_review_store(struct disk_server *server, struct err *e)

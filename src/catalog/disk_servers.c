@@ -32,8 +32,9 @@ static struct disk_server *next_server(struct service *service, const struct dis
     return account ? account->servers : NULL;
 }
 
-static int open_account(struct service *service, const char *project, struct disk_account **out,
-                        struct err *e)
+/* `budget_fd` is taken if the project has no account yet. */
+static int open_account(struct service *service, const char *project, int *budget_fd,
+                        struct disk_account **out, struct err *e)
 {
     for (*out = service->disk_servers->accounts; *out; *out = (*out)->next)
         if (text_equal((*out)->project, project))
@@ -41,7 +42,7 @@ static int open_account(struct service *service, const char *project, struct dis
     AUTO_FREE struct disk_account *account = calloc(1, sizeof *account);
     if (!account)
         return err_no_memory(e);
-    if (shared_budget_open(&account->budget, e) < 0)
+    if (shared_budget_open(fd_take(budget_fd), &account->budget, e) < 0)
         return err_code(e);
     TEXT_COPY(account->project, project);
     account->next = service->disk_servers->accounts;
@@ -69,26 +70,49 @@ static void release_server(struct disk_server *server)
     free(server);
 }
 
-int disk_server_register(struct service *service, const char *folder, const struct disk_spec *spec,
-                         struct disk_server **out, struct err *e)
+static int add_server(struct service *service, const char *project, const char *folder,
+                      uint64_t disk_size, struct pack_tag tag, int *budget_fd,
+                      struct disk_server **out, struct err *e)
 {
     AUTO_FREE struct disk_server *server = malloc(sizeof *server);
     if (!server)
         return err_no_memory(e);
     *server = (struct disk_server){.service = service,
-                                   .disk_size = spec->parent->root.disk_size,
+                                   .disk_size = disk_size,
                                    .holders = 1,
-                                   .tag = spec->tag,
+                                   .tag = tag,
                                    .overlay_bytes = overlays_measure(service, folder)};
     TEXT_COPY(server->folder, folder);
     LOCKED(disk_servers_lock(service));
-    if (open_account(service, spec->parent->project.id, &server->account, e) < 0)
+    if (open_account(service, project, budget_fd, &server->account, e) < 0)
         return err_code(e);
     struct disk_account *account = server->account;
     account->holders++;
     server->next = account->servers;
     *out = account->servers = TAKE(server);
     return 0;
+}
+
+int disk_server_register(struct service *service, const char *folder, const struct disk_spec *spec,
+                         struct disk_server **out, struct err *e)
+{
+    return add_server(service, spec->parent->project.id, folder, spec->parent->root.disk_size,
+                      spec->tag, &(int){-1}, out, e);
+}
+
+int disk_server_take_over(struct service *service, const char *folder, struct pack_tag tag,
+                          const struct disk_loan *loan, struct message_fds *fds,
+                          struct disk_server **out, struct err *e)
+{
+    struct disk *disk = NULL;
+    if (fds->count == 0)
+        return err_set(e, -EPROTO, "a disk server was not kept");
+    if (add_server(service, loan->project, folder, loan->size, tag, &fds->fd[0], out, e) < 0)
+        return err_code(e);
+    int result = disk_take_over(loan, fds, service->store, &(*out)->account->budget, &disk, e);
+    LOCKED(disk_servers_lock(service));
+    (*out)->disk = disk;
+    return result;
 }
 
 int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct err *e)
@@ -172,6 +196,15 @@ void disk_server_list_release(struct disk_server_list *list)
         release_server(server);
     }
     free(TAKE(list->servers));
+}
+
+bool disk_servers_use_folder(struct service *service, const char *folder)
+{
+    LOCKED(disk_servers_lock(service));
+    struct disk_server *server = next_server(service, NULL);
+    while (server && !text_equal(server->folder, folder))
+        server = next_server(service, server);
+    return server != NULL;
 }
 
 struct disk_totals disk_servers_total(struct service *service, const char *project)

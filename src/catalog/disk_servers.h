@@ -51,6 +51,13 @@ int disk_server_register(struct service *service, const char *folder, const stru
                          struct disk_server **out, struct err *e);
 /* Fills in the spec's program, store and budget, and starts the process. */
 int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct err *e);
+/*
+ * Lists a server that an earlier daemon started. It takes the descriptors. Its project's budget is
+ * the one that it shares, so take all over before any other starts. `out` is set on failure too.
+ */
+int disk_server_take_over(struct service *service, const char *folder, struct pack_tag tag,
+                          const struct disk_loan *loan, struct message_fds *fds,
+                          struct disk_server **out, struct err *e);
 /* Ends the process, if there is one, and takes the server off the list. */
 void disk_server_stop(struct disk_server *server);
 DEFINE_DROP(struct disk_server *, disk_server_stop)
@@ -75,6 +82,8 @@ struct disk_server_list {
 int disk_servers_hold(struct service *service, struct disk_account *account,
                       struct disk_server_list *out, struct err *e);
 void disk_server_list_release(struct disk_server_list *list);
+
+bool disk_servers_use_folder(struct service *service, const char *folder);
 
 /* What the daemon last measured for a project's servers, or with NULL for all. */
 struct disk_totals {

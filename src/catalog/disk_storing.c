@@ -12,12 +12,12 @@ static struct open_packs packs_of(const struct disk_server *server)
     return (struct open_packs){server->service->store, server->account->project, server->tag};
 }
 
-static int refuse_for_quota(const struct disk_server *server, struct err *e)
+int disk_storing_refuse(const struct disk_server *server, enum quota quota, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
     if (project_find(server->service, server->account->project, &project, e) < 0)
         return err_code(e);
-    return quota_refuse(&project, QUOTA_STORED, e);
+    return quota_refuse(&project, quota, e);
 }
 
 /* Packs are copied one at a time, so each copy takes the place of the last. */
@@ -43,7 +43,7 @@ int disk_storing_run(struct disk_server *server, const struct content_source *pa
     if (disk_quota_review_store(server, e) < 0)
         return err_code(e);
     if (disk_store(server->disk, overlay_bytes, &said, e) < 0)
-        return e->code == OVER_QUOTA ? refuse_for_quota(server, e) : err_code(e);
+        return e->code == OVER_QUOTA ? disk_storing_refuse(server, QUOTA_STORED, e) : err_code(e);
 
     struct open_packs packs = packs_of(server);
     struct derived_tree tree = {parent, said.root, spend_on_copy, server, 0};

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "catalog/disk_servers.h"
+#include "project/quota.h"
 
 struct stored_tree {
     struct tree_root root;
@@ -17,6 +18,9 @@ struct stored_tree {
 /* Refuses with -EDQUOT if the quota has no room. -EBADMSG says that the tree is not whole. */
 int disk_storing_run(struct disk_server *server, const struct content_source *parent,
                      struct stored_tree *out, struct err *e);
+
+/* The refusal for a quota of the server's project that has no room. */
+int disk_storing_refuse(const struct disk_server *server, enum quota quota, struct err *e);
 
 /* A failure of these two only leaves packs for a later try or for collection, and is logged. */
 

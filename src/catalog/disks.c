@@ -86,6 +86,7 @@ int disks_release(struct transaction *transaction, struct service *service, cons
     for (size_t i = 0; result >= 0 && i < released->count; i++) {
         struct disk_row *disk = rows_at(released, i);
         disk->unsaved = kept & DISK_BIT(disk->role);
+        *disk->memory_id = '\0';
         disk->overlay_bytes = disk->unsaved ? overlays_measure(service, disk->id) : 0;
         result = disk->unsaved ? row_update(transaction->db, &disk_table, disk, e)
                                : disk_drop(transaction, disk->id, e);

@@ -253,4 +253,10 @@ void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_re
     TEXT_COPY(row->parent_id, record->parent);
     TEXT_COPY(row->image_id, record->image);
     record_checksum(row->checksum, &record->root);
+    if (!record_has_memory(record))
+        return;
+    record_checksum(row->memory_checksum, &record->memory.root);
+    row->memory_size_bytes = (int64_t)record->memory.root.own_bytes;
+    row->memory_mb = record->memory.machine.memory_mb;
+    row->vcpus = record->memory.machine.vcpus;
 }

@@ -67,14 +67,37 @@ int working_disk_open(struct service *service, const struct working_disk_spec *w
     spec.overlay_dir_fd = dir_fd;
     spec.fuse_fd = fuse_fd;
     if (disk_server_register(service, folder, &spec, &listed, e) < 0 ||
-        (listed->account->budget.budget->reviews == 0 && disk_quota_review(listed, e) < 0) ||
-        disk_server_start(listed, &spec, e) < 0)
+        disk_quota_start_server(listed, &spec, e) < 0)
         return e->code == -EBADMSG ? source_explain_failure(wanted->parent->shown_as, e)
                                    : err_code(e);
     *out = (struct working_disk){.server = listed->disk, .parent = *parent};
     out->listed = TAKE(listed);
     if (wanted->row)
         prepare_next_record(out, wanted);
+    return 0;
+}
+
+int working_disk_take_over(struct service *service, const struct working_disk_spec *wanted,
+                           const struct disk_loan *loan, struct message_fds *fds,
+                           struct working_disk *out, struct err *e)
+{
+    const struct disk_row *row = wanted->row;
+    AUTO(disk_server_stop_drop) struct disk_server *listed = NULL;
+    struct disk_spec spec;
+    if (describe_server(service, wanted, &spec, e) < 0)
+        return err_code(e);
+    if (loan->writer != spec.writer || !text_equal(loan->project, row->project_id))
+        return err_set(e, -EINVAL, "disk %s has a server that its row does not describe", row->id);
+    if (disk_server_take_over(service, row->id, spec.tag, loan, fds, &listed, e) < 0)
+        return err_code(e);
+    /* The last daemon may have died between a snapshot's commit and telling the server of it. */
+    if (!disk_has_tag(listed->disk, spec.tag) &&
+        disk_settle(listed->disk, row->parent_id, spec.tag, e) < 0)
+        return err_code(e);
+    *out = (struct working_disk){
+        .server = listed->disk, .parent = wanted->parent->content, .has_stored = true};
+    out->listed = TAKE(listed);
+    prepare_next_record(out, wanted);
     return 0;
 }
 
@@ -136,6 +159,7 @@ static int store_snapshot(struct service *service, struct working_disk *disk,
     record.root = stored->root;
     record.writer = stored->writer;
     record.frozen = capture->frozen;
+    record.memory = capture->memory;
     return snapshot_publish(service, &record, capture->method, marker, row, e);
 }
 
@@ -196,8 +220,8 @@ static int try_commit(struct service *service, struct working_disk *disk,
         return err_code(e);
     pause_point("snapshot-before-commit");
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        write_rows(&transaction, service, disk, out, stored.cost + RECORD_COST, &row, &next_tag,
-                   e) < 0 ||
+        write_rows(&transaction, service, disk, out,
+                   stored.cost + capture->memory_cost + RECORD_COST, &row, &next_tag, e) < 0 ||
         (*row.drive_id
              ? drive_state_add(&transaction, out, &evicted, e)
              : retention_add_snapshot(&transaction, out, capture->lifetime, &evicted, e)) < 0 ||

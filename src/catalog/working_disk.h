@@ -40,6 +40,10 @@ struct working_disk_spec {
 /* Takes up the disk's overlays, or new ones. `fuse_fd` is -1 to store without serving. */
 int working_disk_open(struct service *service, const struct working_disk_spec *spec, int fuse_fd,
                       struct working_disk *out, struct err *e);
+/* The same for a server that outlived its daemon. Call working_disk_close after a failure too. */
+int working_disk_take_over(struct service *service, const struct working_disk_spec *spec,
+                           const struct disk_loan *loan, struct message_fds *fds,
+                           struct working_disk *out, struct err *e);
 /* Gives up the content, so that a server that holds up the stop is killed. It never blocks. */
 void working_disk_abandon(struct working_disk *disk);
 /* Ends the server, and removes the packs that it stored for no snapshot. The overlays stay. */
@@ -49,6 +53,9 @@ struct capture {
     enum snapshot_method method;
     int64_t lifetime; /* LIFETIME_UNSET leaves it to the sandbox's settings */
     bool frozen;
+    /* If it has memory, these are that one's part of the record and what its packs cost. */
+    struct memory_record memory;
+    int64_t memory_cost;
 };
 
 #define CAPTURE_BY(how) ((struct capture){.method = (how), .lifetime = LIFETIME_UNSET})

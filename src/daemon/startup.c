@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "build/step_lock.h"
 #include "catalog/disk_quota.h"
+#include "catalog/memory_file.h"
 #include "cluster/nodes.h"
 #include "gc/expiry.h"
 #include "gc/schedule.h"
@@ -16,6 +17,7 @@
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/session_network.h"
 #include "sandbox/snapshot_reader.h"
+#include "sandbox/takeover.h"
 #include "sandbox/usage.h"
 #include "sandbox/watch.h"
 #include "service/jobs.h"
@@ -77,9 +79,9 @@ int service_open(struct service *service, struct err *e)
     static int (*const steps[])(struct service *, struct err *) = {
         open_storage, ensure_default_project,
         /* Each module's state comes before any job that could use it. */
-        jobs_open, tenants_open, disk_servers_open, sandbox_locks_open, live_open,
+        jobs_open, tenants_open, disk_servers_open, memory_files_open, sandbox_locks_open, live_open,
         snapshot_readers_open, step_locks_open, gc_open, activity_open,
-        join_cluster, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
+        join_cluster, takeover_run, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
         session_network_start, collect_in_background,
     };
     /* clang-format on */
@@ -109,7 +111,7 @@ void service_close(struct service *service)
     void *states[] = {service->jobs,         service->activity,   service->tenants,
                       service->disk_servers, service->membership, service->sandbox_locks,
                       service->live,         service->readers,    service->gc,
-                      service->expiry,       service->step_locks};
+                      service->expiry,       service->step_locks, service->memory_files};
     for (size_t i = 0; i < COUNT_OF(states); i++)
         free(states[i]);
     if (service->keyring)

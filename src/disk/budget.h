@@ -61,5 +61,6 @@ struct shared_budget {
     int fd;
 };
 
-int shared_budget_open(struct shared_budget *out, struct err *e);
+/* Takes `inherited_fd`, which is a budget that an earlier daemon made, or -1 for a new one. */
+int shared_budget_open(int inherited_fd, struct shared_budget *out, struct err *e);
 void shared_budget_close(struct shared_budget *shared);

@@ -3,7 +3,8 @@
  *
  * The server is a confined process that shows a sandbox's disk as one FUSE file: a read-only
  * parent plus overlays of what was written. It sees every write, so it knows what changed without
- * asking the guest, to whose agent it has no link. It exits when the daemon does.
+ * asking the guest, to whose agent it has no link. It exits when the daemon does, unless its
+ * descriptors were lent to a supervisor.
  *
  * A snapshot is:  disk_expect_cut, (flush or freeze), disk_cut, (thaw), disk_store,
  *                 (commit the record), disk_settle.
@@ -20,6 +21,7 @@
 
 #include <sys/types.h>
 
+#include "base/message.h"
 #include "disk/budget.h"
 #include "snapshot/content.h"
 
@@ -38,6 +40,8 @@ struct disk_spec {
     const struct shared_budget *budget; /* its project's */
     /* How far its first MiB of writes may overdraw the budget, so that the disk still mounts. */
     int64_t overdraft;
+    /* It holds a VM's memory. If it is served, then as a read-only file that the host caches. */
+    bool is_memory;
 };
 
 struct disk;
@@ -77,6 +81,41 @@ int disk_forget_packs(struct disk *disk, struct err *e);
  */
 int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_tag, struct err *e);
 
+/*
+ * A VM's memory is copied into a volume in two steps, and only the first needs the VM to be paused.
+ * The descriptors stay the caller's. A list of pages has a bit for each, and only servers read it.
+ */
+struct memory_copy {
+    int page_map, pages; /* as in struct machine_memory, like `address` and `file` */
+    int written; /* an empty file, which gets the list of the pages that the VM has written */
+    uint64_t address, memory_bytes;
+
+    int state; /* a file whose content goes after the memory */
+    int file;
+    /* The parent is what `file` holds, but for these pages. -1 for none. */
+    int written_before;
+    bool parent_is_empty; /* or it is all zeros, and has nothing of `file` yet */
+};
+
+int disk_copy_written(struct disk *disk, const struct memory_copy *copy, struct err *e);
+int disk_copy_rest(struct disk *disk, const struct memory_copy *copy, struct err *e);
+
+/* What the next daemon needs to go on with a running server, besides its descriptors. */
+struct disk_loan {
+    pid_t pid;
+    enum writer writer;
+    uint64_t size;
+    char project[ID_SIZE], image[ID_SIZE];
+};
+
+/* The first of a loan's descriptors is its project's budget. They all stay their owners'. */
+struct message_fds disk_lend(const struct disk *disk, struct disk_loan *out);
+/* Takes the descriptors, but for the budget's. After a failure too, `out` may need disk_stop. */
+int disk_take_over(const struct disk_loan *loan, struct message_fds *fds, struct store *store,
+                   const struct shared_budget *budget, struct disk **out, struct err *e);
+/* Whether the server says that its new packs carry this tag, and so that it has settled. */
+bool disk_has_tag(struct disk *disk, struct pack_tag tag);
+
 /* Returns the server's pid, so that its usage can be counted with its sandbox. */
 pid_t disk_server_pid(struct disk *disk);
 
@@ -98,6 +137,7 @@ struct disk_counters {
     bool out_of_space;         /* it has given up waiting for room in the data directory */
     uint64_t open_bytes;       /* in the packs and drafts of the current tag */
     uint64_t open_packs_stamp; /* changes when those packs do */
+    uint64_t failed_reads;
 };
 
 struct disk_counters disk_read_counters(struct disk *disk);

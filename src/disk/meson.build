@@ -14,5 +14,6 @@ disk_server_sources = files(
   'server/fuse_file.c',
   'server/fuse_pool.c',
   'server/main.c',
+  'server/page_copier.c',
   'server/retry.c',
 )

@@ -53,7 +53,10 @@ int volume_begin_packs(struct volume *volume, struct pack_tag tag, struct err *e
     pack_writer_set_meter(next, spend_on_packs, volume);
     pack_writer_close_drop(&volume->pack_writer);
     volume->pack_writer = next;
+    uint64_t shown;
+    memcpy(&shown, &tag, sizeof shown);
     volume->spec.tag = tag;
+    volume->spec.gauge->tag = shown;
     volume->has_stored_root = false;
     volume->spec.gauge->open_bytes = volume->spec.gauge->open_packs_stamp = 0;
     return 0;
@@ -173,7 +176,9 @@ int volume_read(struct volume *volume, uint64_t offset, void *out, size_t length
     if (check_range(volume, offset, length, e) < 0)
         return err_code(e);
     STACK_SHARED(volume);
-    return volume_read_from(volume, volume->top, offset, out, length, READ_AHEAD, e);
+    /* A guest's pages are wanted in no order, and the kernel reads around each by itself. */
+    return volume_read_from(volume, volume->top, offset, out, length,
+                            volume->spec.is_memory ? NO_READ_AHEAD : READ_AHEAD, e);
 }
 
 /* If a write begins or ends inside a page, the rest of that page is copied up from beneath. */

@@ -24,6 +24,8 @@ struct volume_gauge {
     _Atomic uint64_t limit;
     _Atomic uint64_t failed_changes, refused_changes, out_of_space;
     _Atomic uint64_t open_bytes, open_packs_stamp;
+    _Atomic uint64_t failed_reads;
+    _Atomic uint64_t tag; /* the bytes of the current one */
 };
 
 /* The stores, the directory, the gauge and the budget must outlive the volume. */
@@ -36,6 +38,7 @@ struct volume_spec {
     struct volume_gauge *gauge;
     struct disk_budget *budget;
     int64_t overdraft; /* as in struct disk_spec */
+    bool is_memory;    /* likewise */
 };
 
 struct volume;

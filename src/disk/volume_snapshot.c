@@ -5,6 +5,7 @@
  */
 #include "disk/volume_state.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -50,6 +51,44 @@ static int read_batch(const struct store_job *job, const struct block_version *b
     return 0;
 }
 
+/* Returns 1 if the parent has the same block in that place, and gives its ref. */
+static int find_in_parent(struct volume *volume, uint64_t block, const uint8_t *plain,
+                          struct ref *out, struct err *e)
+{
+    uint8_t hash[HASH_BYTES];
+    if (entry_hash(plain, hash, e) < 0 || tree_find(volume->tree, block, out, e) < 0)
+        return err_code(e);
+    return memcmp(hash, out->hash, sizeof hash) == 0;
+}
+
+/*
+ * A VM's pages count as written from its start, so most are as its last snapshot has them. Only the
+ * others are stored, and those still go into the pack together.
+ */
+static int store_changed(struct volume *volume, const struct block_version *blocks, size_t count,
+                         uint8_t *plain, struct ref *refs, struct err *e)
+{
+    size_t places[PACK_WRITER_BATCH], changed = 0;
+    struct ref stored[PACK_WRITER_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *bytes = plain + i * BLOCK_BYTES;
+        int is_same = volume->spec.is_memory
+                          ? find_in_parent(volume, blocks[i].block, bytes, &refs[i], e)
+                          : 0;
+        if (is_same < 0)
+            return is_same;
+        if (!is_same && changed < i)
+            memcpy(plain + changed * BLOCK_BYTES, bytes, BLOCK_BYTES);
+        if (!is_same)
+            places[changed++] = i;
+    }
+    if (changed && pack_writer_add(volume->pack_writer, ENTRY_BLOCK, plain, changed, stored, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < changed; i++)
+        refs[places[i]] = stored[i];
+    return 0;
+}
+
 static int store_batch(void *context, size_t index, struct err *e)
 {
     const struct store_job *job = context;
@@ -62,7 +101,7 @@ static int store_batch(void *context, size_t index, struct err *e)
     if (!plain)
         return err_no_memory(e);
     if (read_batch(job, blocks, count, plain, e) < 0 ||
-        pack_writer_add(job->volume->pack_writer, ENTRY_BLOCK, plain, count, refs, e) < 0)
+        store_changed(job->volume, blocks, count, plain, refs, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < count; i++)
         block_map_set_stored(job->overlay->map, blocks[i], &refs[i]);

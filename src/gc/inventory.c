@@ -63,8 +63,12 @@ void inventory_note_open_tag(struct inventory *inventory, const char *tag)
     struct pack_tag open;
     if (!hex_decode(&open, sizeof open, tag))
         return;
-    for (size_t i = 0; i < inventory->pack_count; i++)
-        inventory->packs[i].open |= memcmp(&inventory->packs[i].id.tag, &open, sizeof open) == 0;
+    struct pack_tag of_memory = pack_tag_of_memory(open);
+    for (size_t i = 0; i < inventory->pack_count; i++) {
+        const struct pack_tag *own = &inventory->packs[i].id.tag;
+        inventory->packs[i].open |=
+            memcmp(own, &open, sizeof open) == 0 || memcmp(own, &of_memory, sizeof open) == 0;
+    }
 }
 
 static struct listed_pack *pack_of(const struct inventory *inventory, const struct locator *locator)

@@ -26,7 +26,9 @@ bool rebuild_row_matches(const struct snapshot_row *row, const struct snapshot_r
            text_equal(row->sandbox_id, right.sandbox_id) &&
            text_equal(row->session_id, right.session_id) && row->size_bytes == right.size_bytes &&
            row->disk_size == right.disk_size && row->guest_written == right.guest_written &&
-           row->frozen == right.frozen &&
+           row->frozen == right.frozen && text_equal(row->memory_checksum, right.memory_checksum) &&
+           row->memory_size_bytes == right.memory_size_bytes && row->memory_mb == right.memory_mb &&
+           row->vcpus == right.vcpus &&
            (row->method == METHOD_DRIVE) == (right.method == METHOD_DRIVE);
 }
 

@@ -38,6 +38,7 @@ static int read_needed(struct survey *survey, const char *project, struct err *e
     int result = db_run(service->db,
                         "SELECT id FROM snapshots WHERE project_id = $1 AND status = 'created'"
                         " UNION ALL SELECT parent_id FROM disks WHERE project_id = $1"
+                        " UNION ALL SELECT memory_id FROM disks WHERE project_id = $1"
                         " UNION ALL SELECT snapshots.parent_id FROM disks, snapshots"
                         "  WHERE disks.project_id = $1 AND snapshots.id = disks.parent_id"
                         "  AND (disks.node_id <> $2 OR (disks.drive_id <> '' AND $4 = 1))"
@@ -116,14 +117,22 @@ static int visit_own(void *context, enum entry_type type, const struct ref *ref,
     return walk->visit(walk->context, type, ref, first_block, e);
 }
 
+static int walk_volume(struct survey *survey, const struct tree_root *root, struct own_walk *walk,
+                       struct err *e)
+{
+    AUTO(tree_close_drop) struct tree *tree = NULL;
+    if (tree_open(survey->packs, root, &tree, e) < 0)
+        return err_code(e);
+    return tree_walk(tree, visit_own, walk, e);
+}
+
 int survey_walk(struct survey *survey, const struct snapshot_record *record, tree_visitor *visit,
                 void *context, struct err *e)
 {
-    AUTO(tree_close_drop) struct tree *tree = NULL;
     struct own_walk walk = {*survey->keys.project.id ? ORIGIN_OWN : ORIGIN_BASE, visit, context};
-    if (tree_open(survey->packs, &record->root, &tree, e) < 0)
+    if (walk_volume(survey, &record->root, &walk, e) < 0)
         return err_code(e);
-    return tree_walk(tree, visit_own, &walk, e);
+    return record_has_memory(record) ? walk_volume(survey, &record->memory.root, &walk, e) : 0;
 }
 
 int survey_open_stored(struct survey *survey, const char *id, struct buf *envelope,

@@ -21,7 +21,7 @@ struct survey {
     struct inventory inventory;
     struct content_source keys;
     struct pack_reader *packs;
-    json_t *needed;       /* ids, as keys: live snapshots, and the parents of disks */
+    json_t *needed;       /* ids, as keys: live snapshots, and the parents and memory of disks */
     int64_t stored_bytes; /* the project's count before the listing */
     int64_t kept_records; /* for collection: the listed records that are needed */
 };
@@ -44,7 +44,7 @@ void survey_free(struct survey *survey);
 
 const struct owner *survey_owner(const struct survey *survey);
 
-/* Visits the owner's own nodes and blocks under a record. A base image's are left out. */
+/* Visits the owner's own nodes and blocks of a record's disk and memory, but no base image's. */
 int survey_walk(struct survey *survey, const struct snapshot_record *record, tree_visitor *visit,
                 void *context, struct err *e);
 

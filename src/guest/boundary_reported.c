@@ -57,6 +57,17 @@ const struct crossing reported_rows[] = {
      .read_by = "that stream's input",
      .protection = "Further input for that one command gets a 400.",
      .test = COMMANDS "test_a_command_that_exits_early_refuses_the_rest_of_its_input"},
+    {.name = "frame.resumed",
+     .path = PATH_FRAME,
+     .kind = KIND_CLAIM,
+     .wire = {WIRE_REPLY_RESUMED, ENCODED_AS_NUMBER, 0, WIRE_WINDOW},
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "that stream's input",
+     .protection = "It is legal once, for a command that the host's own table names after a "
+                   "takeover or a restore. It can only lower that command's count of input, so "
+                   "that its tenant sends those bytes again.",
+     .test = MISREPORTING "test_a_lying_agent_adds_no_command_to_a_takeover"},
     {.name = "frame.done",
      .path = PATH_FRAME,
      .kind = KIND_CLAIM,

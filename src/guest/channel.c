@@ -5,10 +5,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "guest/frame.h"
 
 enum {
@@ -17,6 +19,8 @@ enum {
     KILL_TIMEOUT_MS = 2000,
     /* Callers stop adding well below this, so only a guest that never reads gets here. */
     MAX_OUTGOING = 16 << 20,
+    /* This is far more than the sockets and queues between an honest agent and us can hold. */
+    MAX_SKIPPED = 64 << 20,
 };
 
 void channel_wake(struct guest *guest)
@@ -28,6 +32,8 @@ void channel_wake(struct guest *guest)
 static void flush_outgoing(struct guest *guest)
 {
     struct buf *queue = &guest->outgoing;
+    if (guest->suspended)
+        return;
     ssize_t count = send(guest->fd, queue->bytes, queue->length, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count > 0)
         buf_consume(queue, (size_t)count);
@@ -48,6 +54,7 @@ void channel_send(struct guest *guest, uint32_t stream, enum wire_request type, 
     buf_add_u8(queue, (uint8_t)type);
     buf_add_u32(queue, (uint32_t)length);
     buf_add(queue, payload, length);
+    buf_add_u8(queue, 0);
     if (was_idle && !queue->failed)
         flush_outgoing(guest);
     if (queue->failed || queue->length > (was_idle ? 0 : MAX_OUTGOING))
@@ -58,6 +65,64 @@ void channel_send_number(struct stream *stream, enum wire_request type, uint32_t
 {
     if (stream->phase <= PHASE_RUNNING)
         channel_send(stream->guest, stream->id, type, &(uint32_t){htole32(number)}, sizeof number);
+}
+
+struct stream *channel_new_stream(struct guest *guest, unsigned flags, const char *command_id)
+{
+    struct stream *stream = malloc(sizeof *stream);
+    if (!stream)
+        return NULL;
+    *stream = (struct stream){
+        .guest = guest,
+        .flags = flags,
+        .failure_reason = REFUSED_BAD_REQUEST,
+        .output = hearsay_new(),
+        .final_payload = hearsay_new(),
+        .output_credit = flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
+        .input_credit = WIRE_WINDOW,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .event_fd = -1,
+    };
+    TEXT_COPY(stream->command_id, command_id ? command_id : "");
+    if (!stream->output || !stream->final_payload) {
+        channel_collect(stream);
+        return NULL;
+    }
+    stream->holders = 1;
+    return stream;
+}
+
+void channel_list(struct stream *stream, uint32_t id)
+{
+    struct guest *guest = stream->guest;
+    stream->id = id;
+    stream->listed = true;
+    stream->next = guest->streams;
+    guest->streams = stream;
+    guest->stream_count++;
+}
+
+void channel_note(struct stream *stream)
+{
+    struct guest *guest = stream->guest;
+    if (!stream->log)
+        return;
+    guest->table->log_sequence = guest->logs.sequence;
+    guest->table->reserve_used = guest->logs.reserve_used;
+    if (!stream->entry) {
+        stream->entry = command_table_vacancy(guest->table);
+        TEXT_COPY(stream->entry->id, stream->command_id);
+        stream->entry->flags = stream->flags;
+        stream->entry->output_before = stream->output_before;
+    }
+    struct command_entry *entry = stream->entry;
+    entry->started = stream->has_run;
+    entry->input_sent = stream->input_sent;
+    entry->input_ended = stream->input_ended;
+    entry->killed = stream->killed;
+    entry->timer_at = stream->timer_at;
+    command_log_note_progress(stream->log, &entry->progress);
+    entry->stream = stream->id;
 }
 
 static void announce(struct stream *stream)
@@ -94,6 +159,7 @@ static void mark_running(struct stream *stream)
     stream->has_run = true;
     if (stream->log)
         command_log_note_start(stream->log);
+    channel_note(stream);
 }
 
 static void end_stream(struct stream *stream, enum stream_phase how)
@@ -105,6 +171,8 @@ static void end_stream(struct stream *stream, enum stream_phase how)
     else if (stream->log)
         command_log_finish(TAKE(stream->log),
                            how == PHASE_ENDED_WELL ? stream->final_payload : NULL);
+    if (stream->entry)
+        TAKE(stream->entry)->stream = 0;
     stream->phase = how;
     stream->ended_in_stop = stream->guest->stopping;
     stream->timer_at = 0;
@@ -136,6 +204,7 @@ void channel_kill(struct stream *stream, enum command_cause cause)
     stream->killed = true;
     stream->timer_at = clock_steady_ms() + KILL_TIMEOUT_MS;
     command_log_note_cause(stream->log, cause);
+    channel_note(stream);
     channel_send_number(stream, WIRE_REQUEST_SIGNAL, SIGKILL);
     channel_wake(stream->guest);
 }
@@ -154,6 +223,25 @@ void channel_drop(struct guest *guest, const char *why)
     }
 }
 
+void channel_attach(struct guest *guest)
+{
+    AUTO_BUF struct buf request = {0};
+    random_fill(guest->greeting, sizeof guest->greeting);
+    guest->may_skip = MAX_SKIPPED;
+    buf_add(&request, guest->greeting, sizeof guest->greeting);
+    for (struct stream *stream = guest->streams; stream; stream = stream->next) {
+        buf_add_u32(&request, stream->id);
+        buf_add_u64(&request, stream->output_before + PROGRESS_OUTPUT(&stream->entry->progress));
+        buf_add_u64(&request, stream->input_sent);
+        stream->awaits_resumed = true;
+        stream->input_credit = 0;
+    }
+    guest->outgoing.failed |= request.failed;
+    buf_add(&guest->outgoing, guest->table->marker, sizeof guest->table->marker);
+    channel_send(guest, 0, WIRE_REQUEST_ATTACH, request.bytes, request.length);
+    flush_outgoing(guest);
+}
+
 void channel_give_credit(struct stream *stream, size_t length)
 {
     stream->output_passed += (uint32_t)length;
@@ -168,6 +256,10 @@ static bool is_expected(const struct stream *stream, const struct frame *frame)
 {
     bool is_command = *stream->command_id, pass_or_fail = stream->flags & OPEN_PASS_OR_FAIL;
     bool has_credit = hearsay_length(frame->said) <= stream->output_credit;
+    if (stream->awaits_resumed)
+        return frame->type == WIRE_REPLY_RESUMED && frame->number <= stream->input_sent;
+    if (frame->type == WIRE_REPLY_CREDIT)
+        return frame->number <= WIRE_WINDOW - stream->input_credit;
     if (!stream->heard_start)
         return frame->type == WIRE_REPLY_STARTED || frame->type == WIRE_REPLY_FAILED;
     switch (frame->type) {
@@ -175,8 +267,6 @@ static bool is_expected(const struct stream *stream, const struct frame *frame)
         return has_credit;
     case WIRE_REPLY_STDERR:
         return has_credit && is_command;
-    case WIRE_REPLY_CREDIT:
-        return frame->number <= WIRE_WINDOW - stream->input_credit;
     case WIRE_REPLY_INPUT_CLOSED:
         return (stream->flags & OPEN_WITH_INPUT) && !stream->input_refused;
     case WIRE_REPLY_DONE:
@@ -197,7 +287,10 @@ static void mute(struct stream *stream)
     stream->muted = true;
 }
 
-/* Truncated output earns no more credit, so a flood ends with the log's limit. */
+/*
+ * Truncated output earns no more credit, so a flood ends with the log's limit. The credit for the
+ * rest is sent once that is in the log, since the guest then drops its own copy.
+ */
 static int take_output(struct stream *stream, struct frame *frame, struct err *e)
 {
     size_t length = hearsay_length(frame->said);
@@ -207,7 +300,7 @@ static int take_output(struct stream *stream, struct frame *frame, struct err *e
     if (!stream->log)
         return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
     if (command_log_append(stream->log, frame->type == WIRE_REPLY_STDERR, frame->said))
-        channel_give_credit(stream, length);
+        stream->output_passed += (uint32_t)length;
     else
         mute(stream);
     return 0;
@@ -218,7 +311,11 @@ static int take_final_frame(struct stream *stream, struct frame *frame, struct e
     if (!hearsay_move(stream->final_payload, frame->said, SIZE_MAX))
         return err_no_memory(e);
     stream->fault = frame->number;
+    bool is_awaited = stream->phase <= PHASE_RUNNING;
     end_stream(stream, frame->type == WIRE_REPLY_FAILED ? PHASE_FAILED : PHASE_ENDED_WELL);
+    /* The outcome is in the log now, so the guest need not keep it. */
+    if (is_awaited && (stream->flags & OPEN_RESUMABLE))
+        channel_send(stream->guest, stream->id, WIRE_REQUEST_CANCEL, NULL, 0);
     remove_stream(stream);
     return 0;
 }
@@ -248,6 +345,10 @@ static int take_frame(struct guest *guest, struct frame *frame, struct err *e)
     case WIRE_REPLY_INPUT_CLOSED:
         stream->input_refused = true;
         break;
+    case WIRE_REPLY_RESUMED:
+        stream->awaits_resumed = false;
+        stream->input_sent -= frame->number;
+        break;
     default:
         return take_final_frame(stream, frame, e);
     }
@@ -264,16 +365,34 @@ static void end_batch(struct guest *guest)
         stream->has_unannounced = false;
         if (stream->log && !command_log_flush(stream->log))
             mute(stream);
+        channel_note(stream);
+        if (stream->log && !stream->muted)
+            channel_give_credit(stream, 0);
         announce(stream);
     }
+}
+
+/* Returns how many bytes are of what the agent had sent to an earlier daemon, or are its greeting.
+ */
+static size_t skip_to_greeting(struct guest *guest, const struct buf *incoming)
+{
+    const size_t size = sizeof guest->greeting;
+    const char *found = memmem(incoming->bytes, incoming->length, guest->greeting, size);
+    size_t skipped = incoming->length - MIN(incoming->length, size);
+    if (found)
+        guest->may_skip = 0;
+    else if (skipped >= guest->may_skip)
+        channel_drop(guest, "the sandbox's agent did not take up its channel; stop the sandbox");
+    else
+        guest->may_skip -= skipped;
+    return found ? (size_t)(found - incoming->bytes) + size : skipped;
 }
 
 static void take_frames(struct guest *guest, struct buf *incoming, struct frame *frame)
 {
     struct err e;
-    size_t done = 0;
-    LOCKED(&guest->lock);
-    for (;;) {
+    size_t done = guest->may_skip ? skip_to_greeting(guest, incoming) : 0;
+    while (!guest->may_skip) {
         ssize_t size = frame_decode(incoming->bytes + done, incoming->length - done, frame, &e);
         if (size == 0 || guest->gone)
             break;
@@ -293,15 +412,16 @@ static void take_frames(struct guest *guest, struct buf *incoming, struct frame 
 static void receive(struct guest *guest, struct buf *incoming, struct frame *frame)
 {
     size_t held = incoming->length;
+    LOCKED(&guest->lock);
+    if (guest->suspended)
+        return;
     char *room = buf_extend(incoming, READ_SIZE);
     ssize_t count = room && frame->said ? recv(guest->fd, room, READ_SIZE, MSG_DONTWAIT) : 0;
     buf_truncate(incoming, held + (count > 0 ? (size_t)count : 0));
-    if (count > 0) {
+    if (count > 0)
         take_frames(guest, incoming, frame);
-    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        LOCKED(&guest->lock);
+    else if (count == 0 || (errno != EAGAIN && errno != EINTR))
         channel_drop(guest, "the sandbox's agent has gone; stop the sandbox");
-    }
 }
 
 /* Returns the time until the next timer, as poll takes it. */
@@ -346,6 +466,7 @@ static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *ti
     if (channel->revents & POLLOUT)
         flush_outgoing(guest);
     *timeout = fire_timers(guest);
+    channel->fd = guest->suspended ? -1 : guest->fd;
     channel->events = guest->outgoing.length ? POLLIN | POLLOUT : POLLIN;
     return !guest->gone;
 }
@@ -370,9 +491,6 @@ static void *listen_to_guest(void *argument)
 
 int channel_start(struct guest *guest, struct err *e)
 {
-    guest->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (guest->wake_fd < 0)
-        return err_sys(e, "making an eventfd");
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, THREAD_STACK);

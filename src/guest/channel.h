@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/id.h"
+#include "guest/command_table.h"
 #include "guest/stream.h"
 #include "guest/tickets.h"
 
@@ -44,6 +45,9 @@ struct stream {
 
     char command_id[ID_SIZE];
     struct command_log *log;
+    struct command_entry *entry; /* a command has one for as long as it has its log */
+    uint64_t output_before;      /* what it wrote before a restore, and so before its log begins */
+    bool awaits_resumed;
     bool muted, killed;
     int64_t timer_at; /* when to kill it, or once killed, to stop waiting; 0: never */
 
@@ -74,15 +78,31 @@ struct guest {
     struct buf outgoing;
     struct stream *streams;
     size_t stream_count;
-    uint32_t last_stream_id;
+    struct command_table *table;
+    int table_fd;
+
+    bool suspended;                     /* the socket is neither read nor written */
+    uint8_t greeting[WIRE_MARKER_SIZE]; /* what the agent sends before its next frame */
+    size_t may_skip;                    /* how much may still come before that; 0 once it has */
 };
 
+/* Gives a guest that has no thread yet. It takes `table_fd`, which is -1 for a new table. */
+int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, struct guest **out,
+              struct err *e);
 int channel_start(struct guest *guest, struct err *e);
 
+/* Returns a stream that is on no list, and that the caller holds; or NULL. */
+struct stream *channel_new_stream(struct guest *guest, unsigned flags, const char *command_id);
+
 /* The caller of each function below holds the lock, but for channel_wake. */
+void channel_list(struct stream *stream, uint32_t id);
+/* Brings a command's entry in the table up to date. It comes before whatever the guest is told. */
+void channel_note(struct stream *stream);
 void channel_send(struct guest *guest, uint32_t stream, enum wire_request type, const void *payload,
                   size_t length);
 void channel_send_number(struct stream *stream, enum wire_request type, uint32_t number);
+/* Sends the marker and WIRE_REQUEST_ATTACH for the commands that are listed. */
+void channel_attach(struct guest *guest);
 /* Fails every stream, and lets the thread end. `why` is static, and is told to the tenant. */
 void channel_drop(struct guest *guest, const char *why);
 void channel_wake(struct guest *guest);

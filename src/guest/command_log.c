@@ -1,7 +1,9 @@
 #include "guest/command_log.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -242,6 +244,53 @@ static int read_summary(int log_fd, struct command_log_summary *out, struct err 
         out->status.truncation > TRUNCATED_BY_HOST_FAULT || out->facts_length > MAX_FACTS)
         return err_set(e, -EBADMSG, "a command's log is damaged, or of an unknown version");
     return 0;
+}
+
+void command_log_note_progress(const struct command_log *log, struct command_progress *out)
+{
+    const struct command_status *status = &log->summary.status;
+    out->signals = status->signals;
+    out->began = log->began;
+    out->cause = (uint8_t)status->cause;
+    /* Output that was gathered up to a limit counts only once it is in the file. */
+    if (log->gathered.length > 0)
+        return;
+    out->sizes = log->output_size << 32 | log->stored;
+    out->truncation = (uint8_t)status->truncation;
+}
+
+int command_log_reopen(struct log_dir *dir, const char *id, const struct command_progress *progress,
+                       struct command_log **out, struct err *e)
+{
+    struct stat file;
+    struct command_log_summary summary;
+    AUTO_FD int fd = openat(dir->fd, id, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return 0;
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &file) < 0)
+        return err_sys(e, "taking up the log of %s", id);
+    if (read_summary(fd, &summary, e) < 0)
+        return err_code(e);
+    if (summary.status.state != COMMAND_RUNNING)
+        return 0;
+    uint64_t stored = PROGRESS_FILE_SIZE(progress);
+    if (ftruncate(fd, (off_t)stored) < 0)
+        return err_sys(e, "taking up the log of %s", id);
+    struct command_log *log = *out = malloc(sizeof *log);
+    if (!log)
+        return err_no_memory(e);
+    summary.status = (struct command_status){
+        .cause = progress->cause, .truncation = progress->truncation, .signals = progress->signals};
+    *log = (struct command_log){.dir = dir,
+                                .fd = fd_take(&fd),
+                                .summary = summary,
+                                .began = progress->began,
+                                .stored = stored,
+                                .output_size = PROGRESS_OUTPUT(progress),
+                                .paid = log_cost(MAX((uint64_t)file.st_size, stored))};
+    TEXT_COPY(log->id, id);
+    write_outcome(log);
+    return 1;
 }
 
 int command_log_summarise(int log_fd, struct command_log_summary *out, struct err *e)

@@ -78,6 +78,28 @@ void command_log_finish(struct command_log *log, const struct hearsay *exit_code
 /* Frees the writer of a command that never started, and removes its file. */
 void command_log_discard(struct command_log *log);
 
+/* All of a writer's state that its file does not hold yet. It is true once the writer has flushed.
+ */
+struct command_progress {
+    /* The file's size, and above it the bytes of output in it. One word cannot be left half
+     * written. */
+    _Atomic uint64_t sizes;
+    uint64_t signals;
+    int64_t began; /* on the steady clock */
+    uint8_t cause, truncation;
+};
+
+#define PROGRESS_FILE_SIZE(progress) ((uint64_t)(uint32_t)(progress)->sizes)
+#define PROGRESS_OUTPUT(progress) ((progress)->sizes >> 32)
+
+void command_log_note_progress(const struct command_log *log, struct command_progress *out);
+/*
+ * Goes on with the log of a writer that has died, and drops what that wrote past `progress`. The
+ * directory has paid for the whole file. Returns 1, or 0 if the log is missing or finished.
+ */
+int command_log_reopen(struct log_dir *dir, const char *id, const struct command_progress *progress,
+                       struct command_log **out, struct err *e);
+
 struct command_log_summary {
     struct command_status status; /* without the exit code, until that is read */
     uint32_t sequence, facts_length;

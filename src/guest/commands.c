@@ -86,7 +86,8 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
     char id[ID_SIZE];
     id_mint(id, ID_COMMAND);
     struct task_spec task = {.kind = spec->builtin ? OPEN_BUILTIN : OPEN_PROGRAM,
-                             .flags = OPEN_WITH_OUTPUT | (spec->attach_stdin ? OPEN_WITH_INPUT : 0),
+                             .flags = OPEN_RESUMABLE | OPEN_WITH_OUTPUT |
+                                      (spec->attach_stdin ? OPEN_WITH_INPUT : 0),
                              .program = spec->program,
                              .args = spec->args,
                              .env = spec->env,

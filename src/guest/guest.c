@@ -1,6 +1,7 @@
 #include "guest/guest.h"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -8,8 +9,6 @@
 
 /* A call may have to wait for a disk that is frozen, or is being fetched from far away. */
 #define LEAST_TIMEOUT_MS (30 * SECOND_MS)
-
-DEFINE_DROP(struct guest *, guest_free)
 
 /* Returns whether the guest reported success in time. Its error text is discarded. */
 static bool run_as_root(struct guest *guest, const char *builtin, const json_t *args,
@@ -25,9 +24,10 @@ static bool run_as_root(struct guest *guest, const char *builtin, const json_t *
     return stream_run(guest, &task, &ignored) == 0;
 }
 
-int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)
+int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, struct guest **out,
+              struct err *e)
 {
-    AUTO_FD int channel_fd = spec->channel_fd;
+    AUTO_FD int channel_fd = spec->channel_fd, table = table_fd;
     AUTO(guest_free_drop) struct guest *guest = malloc(sizeof *guest);
     if (!guest)
         return err_no_memory(e);
@@ -44,18 +44,42 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
         .end_by = INT64_MAX,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .fd = fd_take(&channel_fd),
-        .wake_fd = -1,
+        .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+        .table_fd = fd_take(&table),
     };
     TEXT_COPY(guest->session_id, spec->session_id);
-    if (guest->logs.fd < 0)
-        return err_sys(e, "holding the log directory");
+    if (guest->logs.fd < 0 || guest->wake_fd < 0)
+        return err_sys(e, "making a channel's descriptors");
     if (!guest->user || !guest->cwd || !guest->env)
         return err_no_memory(e);
-    if (channel_start(guest, e) < 0)
+    if (command_table_open(&guest->table_fd, &guest->table, e) < 0)
         return err_code(e);
-    if (!run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
-        return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
-                          "the sandbox did not come up: its agent failed, or did not answer");
+    *out = TAKE(guest);
+    return 0;
+}
+
+int guest_await_agent(struct guest *guest, int64_t timeout_ms, struct err *e)
+{
+    if (run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
+        return 0;
+    return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
+                      "the sandbox did not come up: its agent failed, or did not answer");
+}
+
+static void send_marker(struct guest *guest)
+{
+    LOCKED(&guest->lock);
+    channel_send(guest, 0, WIRE_REQUEST_MARKER, guest->table->marker, sizeof guest->table->marker);
+}
+
+int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)
+{
+    AUTO(guest_free_drop) struct guest *guest = NULL;
+    if (guest_new(spec, -1, timeout_ms, &guest, e) < 0 || channel_start(guest, e) < 0)
+        return err_code(e);
+    send_marker(guest);
+    if (guest_await_agent(guest, timeout_ms, e) < 0)
+        return err_code(e);
     *out = TAKE(guest);
     return 0;
 }
@@ -151,6 +175,7 @@ void guest_free(struct guest *guest)
         pthread_join(guest->thread, NULL);
     fd_drop(&guest->fd);
     fd_drop(&guest->wake_fd);
+    command_table_close(&guest->table_fd, guest->table);
     log_dir_close(&guest->logs);
     pthread_mutex_destroy(&guest->lock);
     json_decref(guest->env);

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "base/json.h"
+#include "base/message.h"
 
 /* One project's allowance for command logs on this host, in bytes of the disk that they take. */
 struct log_budget {
@@ -39,6 +40,37 @@ struct guest;
 /* Waits up to `timeout_ms` for the agent. Its silence or its failure is a refusal. */
 int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out,
                struct err *e);
+
+/* Taking a channel up again. wire.h says how. */
+
+/* Gives descriptors, the caller's to close, that another daemon needs for guest_take_over. */
+int guest_lend(const struct guest *guest, struct message_fds *out, struct err *e);
+/*
+ * Goes on with the guest of a daemon that has died, and with its commands. It may take `fds`, and
+ * waits for nothing. The channel, the user and the variables are the lender's, and not the spec's.
+ */
+int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int64_t timeout_ms,
+                    struct guest **out, struct err *e);
+
+/* The most that the arguments of a guest's running commands may take in a memory snapshot. */
+#define GUEST_MAX_SAVED_FACTS (1 << 20)
+#define GUEST_MAX_SAVED_BYTES (2 * GUEST_MAX_SAVED_FACTS)
+
+/*
+ * Asks the guest to freeze its processes, which returns no outcome. Then it leaves the channel
+ * alone, and appends the host's own description of the commands. guest_release follows a failure
+ * too.
+ */
+int guest_suspend(struct guest *guest, struct buf *commands, struct err *e);
+void guest_release(struct guest *guest);
+/*
+ * Opens a guest that is restored from its memory, with what guest_suspend gave. Each command gets a
+ * new log. The requests that renew the guest and let it go on are sent, so it may be unpaused next.
+ */
+int guest_restore(const struct guest_spec *spec, const struct buf *commands, const char *hostname,
+                  int64_t timeout_ms, struct guest **out, struct err *e);
+/* Waits for the agent of such a guest, as guest_open does. */
+int guest_await_agent(struct guest *guest, int64_t timeout_ms, struct err *e);
 
 /* A git repository or a tarball. Any text may be NULL. */
 struct fetch_spec {
@@ -107,3 +139,4 @@ uint64_t guest_log_bytes(struct guest *guest);
 uint64_t guest_measure_logs(int log_dir_fd);
 /* No other thread may still be using the guest. */
 void guest_free(struct guest *guest);
+DEFINE_DROP(struct guest *, guest_free)

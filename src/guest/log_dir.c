@@ -222,6 +222,23 @@ void log_dir_catch_up(struct log_dir *dir)
         forget(dir, log);
 }
 
+void log_dir_take_up(struct log_dir *dir)
+{
+    struct stat index = {0};
+    fstatat(dir->fd, INDEX_NAME, &index, AT_SYMLINK_NOFOLLOW);
+    dir->index_size = (uint64_t)(index.st_size - index.st_size % INDEX_ENTRY_SIZE);
+    dir->cost = guest_measure_logs(dir->fd);
+}
+
+bool log_dir_index_ends_with(struct log_dir *dir, const char *id)
+{
+    char last[INDEX_ENTRY_SIZE + 1] = "";
+    AUTO_FD int fd = openat(dir->fd, INDEX_NAME, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return fd >= 0 && dir->index_size > 0 &&
+           io_read_at(fd, last, INDEX_ENTRY_SIZE, dir->index_size - INDEX_ENTRY_SIZE) == 0 &&
+           text_equal(last, id);
+}
+
 void log_dir_close(struct log_dir *dir)
 {
     while (dir->in_memory_count > 0)

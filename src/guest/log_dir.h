@@ -38,6 +38,9 @@ struct log_dir {
     } in_memory[MAX_LOGS_IN_MEMORY]; /* oldest first */
 };
 
+/* Takes up a directory that an earlier daemon was writing to, and whose cost the budget has
+ * already. */
+void log_dir_take_up(struct log_dir *dir);
 void log_dir_close(struct log_dir *dir);
 
 /* Returns what a log of `size` bytes costs. */
@@ -53,6 +56,7 @@ int log_dir_create(struct log_dir *dir, const char *id, const struct buf *start,
 int log_dir_add_file(struct log_dir *dir, const char *name, const struct buf *bytes, struct err *e);
 void log_dir_remove(struct log_dir *dir, const char *id);
 void log_dir_add_to_index(struct log_dir *dir, const char *id);
+bool log_dir_index_ends_with(struct log_dir *dir, const char *id);
 /* Writes out what a full disk has kept in memory, as far as there is room by now. */
 void log_dir_catch_up(struct log_dir *dir);
 

@@ -1,5 +1,6 @@
 #include "guest/stream.h"
 
+#include <endian.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -150,24 +151,13 @@ static bool wait_on(struct stream *stream, int64_t deadline)
 
 static struct stream *new_stream(struct guest *guest, const struct task_spec *spec)
 {
-    struct stream *stream = malloc(sizeof *stream);
+    struct stream *stream = channel_new_stream(guest, spec->flags, spec->command_id);
     if (!stream)
         return NULL;
-    *stream = (struct stream){
-        .guest = guest,
-        .holders = 1,
-        .flags = spec->flags,
-        .failure_reason = spec->failure_reason ? spec->failure_reason : REFUSED_BAD_REQUEST,
-        .missing_file_is_not_found = spec->missing_file_is_not_found,
-        .for_lifecycle = spec->for_lifecycle,
-        .output = hearsay_new(),
-        .final_payload = hearsay_new(),
-        .output_credit = spec->flags & OPEN_WITH_OUTPUT ? WIRE_WINDOW : 0,
-        .input_credit = WIRE_WINDOW,
-        .changed = PTHREAD_COND_INITIALIZER,
-        .event_fd = -1,
-    };
-    TEXT_COPY(stream->command_id, spec->command_id ? spec->command_id : "");
+    if (spec->failure_reason)
+        stream->failure_reason = spec->failure_reason;
+    stream->missing_file_is_not_found = spec->missing_file_is_not_found;
+    stream->for_lifecycle = spec->for_lifecycle;
     return stream;
 }
 
@@ -184,7 +174,7 @@ static int await_room(struct stream *stream, enum wire_kind kind, int64_t deadli
     if (guest->gone)
         return unavailable(guest, e);
     size_t limit = WIRE_MAX_STREAMS - (kind == OPEN_TUNNEL ? KEPT_FROM_PORTS : 0);
-    if (guest->stream_count >= limit || guest->last_stream_id == UINT32_MAX)
+    if (guest->stream_count >= limit || guest->table->last_stream_id == UINT32_MAX)
         return err_refuse(e, -EMFILE, REFUSED_TOO_MANY_STREAMS,
                           "a sandbox can have %zu commands, transfers and connections at once",
                           limit);
@@ -199,16 +189,16 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
     int64_t deadline = spec->start_by ? spec->start_by : clock_steady_ms() + guest->timeout_ms;
     if (await_room(stream, spec->kind, deadline, e) < 0)
         return err_code(e);
-    stream->id = ++guest->last_stream_id;
     stream->log = TAKE(*log);
-    stream->listed = true;
-    stream->next = guest->streams;
-    guest->streams = stream;
-    guest->stream_count++;
-    channel_send(guest, stream->id, WIRE_REQUEST_OPEN, task->bytes, task->length);
+    channel_list(stream, ++guest->table->last_stream_id);
     /* The timeout runs from now, so that a guest gains nothing by delaying its reply. */
-    if (spec->timeout_ms && stream->log) {
+    if (spec->timeout_ms && stream->log)
         stream->timer_at = clock_steady_ms() + spec->timeout_ms;
+    channel_note(stream);
+    channel_send(guest, stream->id, WIRE_REQUEST_OPEN, task->bytes, task->length);
+    if (stream->timer_at) {
+        const uint64_t limit = htole64((uint64_t)spec->timeout_ms);
+        channel_send(guest, stream->id, WIRE_REQUEST_TIME_LIMIT, &limit, sizeof limit);
         channel_wake(guest);
     }
 
@@ -229,7 +219,7 @@ int stream_open(struct guest *guest, const struct task_spec *spec, struct stream
     AUTO(command_log_discard_drop) struct command_log *log = spec->log;
     AUTO_BUF struct buf task = {0};
     AUTO_STREAM struct stream *stream = new_stream(guest, spec);
-    if (!stream || !stream->output || !stream->final_payload)
+    if (!stream)
         return err_no_memory(e);
     if (spec->is_polled && (stream->event_fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
         return err_sys(e, "making an eventfd");
@@ -325,7 +315,18 @@ static void send_input(struct stream *stream, const void *bytes, size_t length)
 {
     stream->input_credit -= (uint32_t)length;
     stream->input_sent += length;
+    channel_note(stream);
     channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT, bytes, length);
+}
+
+/* After a takeover, the count of input stands only once the guest has said what never arrived. */
+static bool await_resumed(struct stream *stream, int64_t deadline)
+{
+    while (stream->awaits_resumed && stream->phase <= PHASE_RUNNING) {
+        if (!wait_on(stream, deadline))
+            return false;
+    }
+    return true;
 }
 
 /* Returns how many bytes were sent in one frame, or skipped. */
@@ -333,6 +334,8 @@ static ssize_t write_some(struct stream *stream, uint64_t offset, const void *by
                           int64_t deadline, struct err *e)
 {
     LOCKED(&stream->guest->lock);
+    if (!await_resumed(stream, deadline))
+        return -EAGAIN;
     if (offset > stream->input_sent)
         return err_bad_request(e, "`offset` lies past the %ju bytes that were written so far",
                                (uintmax_t)stream->input_sent);
@@ -401,9 +404,11 @@ uint64_t stream_bytes_written(struct stream *stream)
 void stream_end_input(struct stream *stream)
 {
     LOCKED(&stream->guest->lock);
-    if (stream->phase == PHASE_RUNNING && !stream->input_ended)
-        channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT_END, NULL, 0);
+    bool was_open = stream->phase == PHASE_RUNNING && !stream->input_ended;
     stream->input_ended = true;
+    channel_note(stream);
+    if (was_open)
+        channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT_END, NULL, 0);
 }
 
 void stream_signal(struct stream *stream, int signal)
@@ -415,6 +420,7 @@ void stream_signal(struct stream *stream, int signal)
     }
     if (stream->log)
         command_log_note_signal(stream->log, signal);
+    channel_note(stream);
     channel_send_number(stream, WIRE_REQUEST_SIGNAL, (uint32_t)signal);
 }
 

@@ -1,4 +1,6 @@
 /* A JSON body, from its first byte until its handler returns. */
+#include <string.h>
+
 #include "base/fields.h"
 #include "http/request_memory.h"
 #include "http/state.h"
@@ -30,7 +32,8 @@ int request_body_parse(struct request *request, struct err *e)
 {
     const struct buf *raw = &request->raw_body;
     size_t cost;
-    if (raw->length == 0) {
+    if (raw->length == 0 ||
+        (request->terms.body_is_optional && !memchr(raw->bytes, '{', raw->length))) {
         request->body = json_object();
         return request->body ? 0 : err_no_memory(e);
     }

@@ -11,6 +11,7 @@ struct request_terms {
         BODY_IS_JSON,
         BODY_IS_STREAMED, /* `handle` runs before the body arrives, and calls request_receive */
     } body;
+    bool body_is_optional;      /* one with no `{` in it counts as an empty object */
     struct memory_pools *pools; /* NULL for the listener's own */
 };
 

@@ -83,7 +83,7 @@ static const struct table_column session_columns[] = {
     C(stop_reason), C(image_id), C(source_snapshot), C(vcpus), C(memory_mb), C(timeout), C(cwd),
     STRUCT(network_policy, policy_codec), C(created_at), C(updated_at), C(started_at),
     C(requested_stop_at), C(ended_at), C(snapshotted_at), C(seen_at), C(cpu),
-    C(ingress), C(egress), C(log_bytes), C(has_logs),
+    C(ingress), C(egress), C(log_bytes), C(has_logs), C(processes_restored), C(boot_reason),
 };
 const struct table session_table = TABLE("sessions", session_columns);
 #undef ROW
@@ -92,6 +92,7 @@ const struct table session_table = TABLE("sessions", session_columns);
 static const struct table_column disk_columns[] = {
     C(id), C(project_id), C(node_id), C(session_id), WORD(role, disk_role_words), C(parent_id),
     C(open_tag), C(guest_written), C(unsaved), C(overlay_bytes), C(drive_id), C(read_only),
+    C(memory_id),
 };
 const struct table disk_table = TABLE("disks", disk_columns);
 #undef ROW
@@ -123,7 +124,7 @@ static const struct table_column snapshot_columns[] = {
     WORD(status, snapshot_status_words), WORD(method, snapshot_method_words), C(envelope),
     C(checksum), C(size_bytes), C(disk_size), C(guest_written), C(frozen), C(created_at),
     C(updated_at), C(last_used_at), C(lifetime), C(expires_at), C(project_image_id), C(pinned),
-    C(build_key),
+    C(build_key), C(memory_checksum), C(memory_size_bytes), C(memory_mb), C(vcpus),
 };
 const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
 #undef ROW

@@ -15,6 +15,7 @@
 #define DRIVE_REGION_SIZE 65
 
 #define ADDRESS_SIZE 256
+#define BOOT_REASON_SIZE 256
 
 /* Declares name_table, and name_row_clear for use with AUTO. */
 #define DECLARE_TABLE(name)                                                                        \
@@ -122,6 +123,10 @@ struct session_row {
     int64_t seen_at; /* when its usage was last noted, so it lasted at least until then */
     int64_t cpu, ingress, egress, log_bytes; /* measured by the host */
     bool has_logs;
+    /* If it started from a snapshot of processes, either they run on in it, or this says why not.
+     */
+    bool processes_restored;
+    char boot_reason[BOOT_REASON_SIZE];
 };
 DECLARE_TABLE(session)
 
@@ -148,6 +153,8 @@ struct disk_row {
     int64_t overlay_bytes;  /* measured when it became unsaved */
     char drive_id[ID_SIZE]; /* empty for a root disk */
     bool read_only;         /* whatever is written to it is thrown away */
+    /* The snapshot whose memory its session may be reading. Collection keeps it like the parent. */
+    char memory_id[ID_SIZE];
 };
 DECLARE_TABLE(disk)
 
@@ -196,6 +203,9 @@ struct snapshot_row {
     char project_image_id[ID_SIZE]; /* as its sandbox had it */
     bool pinned;                    /* it is a project's image, so it does not expire */
     char build_key[65];             /* under which the build cache finds it */
+    /* These are set only if it holds processes. */
+    char memory_checksum[96];
+    int64_t memory_size_bytes, memory_mb, vcpus;
 };
 DECLARE_TABLE(snapshot)
 

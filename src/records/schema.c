@@ -166,12 +166,24 @@ static const char *const fourth[] = {
     "  PRIMARY KEY (project_id, purpose))",
     NULL,
 };
+
+static const char *const fifth[] = {
+    "ALTER TABLE sessions ADD COLUMN processes_restored" NUMBER " DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN boot_reason" TEXT " DEFAULT '';"
+    "ALTER TABLE disks ADD COLUMN memory_id" TEXT " DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN memory_checksum" TEXT " DEFAULT '';"
+    "ALTER TABLE snapshots ADD COLUMN memory_size_bytes" NUMBER " DEFAULT 0;"
+    "ALTER TABLE snapshots ADD COLUMN memory_mb" NUMBER " DEFAULT 0;"
+    "ALTER TABLE snapshots ADD COLUMN vcpus" NUMBER " DEFAULT 0",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL}, {second, migrate_settings_to_2}, {third, NULL}, {fourth, NULL}};
+} migrations[] = {
+    {first, NULL}, {second, migrate_settings_to_2}, {third, NULL}, {fourth, NULL}, {fifth, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

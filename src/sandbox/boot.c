@@ -6,6 +6,7 @@
 #include "project/projects.h"
 #include "project/tenant.h"
 #include "sandbox/machine_disks.h"
+#include "sandbox/process_restore.h"
 #include "sandbox/session_drives.h"
 #include "sandbox/session_network.h"
 
@@ -66,79 +67,132 @@ static void describe_drives(struct live_session *live, const struct boot_disks *
     }
 }
 
-static int start_machine(struct live_session *live, const struct boot_disks *disks,
-                         const struct mount_list *mounts, const json_t *image_config,
-                         int *channel_fd, struct err *e)
+static void name_host(const struct session_row *session, char out[static BOOT_HOSTNAME_SIZE - 1])
 {
-    const struct session_row *session = disks->wanted[DISK_ROOT].session;
-    char hostname[64];
-    TEXT_COPY(hostname, session->sandbox_name);
-    for (char *underscore; (underscore = strchr(hostname, '_'));)
+    text_copy(out, BOOT_HOSTNAME_SIZE - 1, session->sandbox_name);
+    for (char *underscore; (underscore = strchr(out, '_'));)
         *underscore = '-';
+}
+
+/* One start, as it goes along. */
+struct boot {
+    struct live_session *live;
+    struct session_row *session;
+    const struct sandbox_settings *settings;
+    const json_t *image_config;
+    struct project_row project;
+    struct boot_disks disks;
+    char hostname[BOOT_HOSTNAME_SIZE];
+    int channel_fd;
+    struct buf commands; /* those of a snapshot whose processes are restored */
+    struct proxy_grant grant;
+};
+
+static void boot_clear(struct boot *boot)
+{
+    project_row_clear(&boot->project);
+    boot_disks_close(&boot->disks);
+    fd_drop(&boot->channel_fd);
+    buf_free(&boot->commands);
+    proxy_grant_clear(&boot->grant);
+}
+
+static int assemble_machine(struct boot *boot, struct err *e)
+{
+    struct live_session *live = boot->live;
+    const struct session_row *session = boot->session;
     struct machine_spec spec = {.project = session->project_id,
-                                .hostname = hostname,
+                                .hostname = boot->hostname,
                                 .vcpus = (uint32_t)session->vcpus,
                                 .memory_mb = (uint32_t)session->memory_mb,
-                                .user = json_text(image_config, "user"),
+                                .user = json_text(boot->image_config, "user"),
                                 .build_step = live->is_build_step};
-    /* A policy that needs a proxy comes once the agent is up, and until then nothing passes. */
+    /* A policy that needs a proxy comes once the machine has started, and until then nothing
+     * passes. */
     static const struct network_policy deny_all;
     if (runtime_traits(live->service->runtime)->network)
         spec.network_policy = network_policy_needs_proxy(&session->network_policy)
                                   ? &deny_all
                                   : &session->network_policy;
-    describe_drives(live, disks, mounts, &spec);
+    describe_drives(live, &boot->disks, &boot->settings->mounts, &spec);
 
-    live->disk_count = disks->count;
-    if (machine_assemble(live->service, &spec, disks->wanted, disks->count, &live->machine,
-                         live->disks, e) < 0)
+    live->disk_count = boot->disks.count;
+    if (machine_assemble(live->service, &spec, boot->disks.wanted, boot->disks.count,
+                         &live->machine, live->disks, e) < 0)
         return err_code(e);
     live_publish_parts(live);
-    return machine_boot(live->machine, &disks->parents[DISK_ROOT], channel_fd, e);
+    return 0;
 }
 
-static int connect_to_agent(struct live_session *live, const struct project_row *project,
-                            const struct session_row *session, const json_t *image_config,
-                            const struct sandbox_settings *settings, int *channel_fd, struct err *e)
+static int start_machine(struct boot *boot, bool from_disk, struct err *e)
 {
-    struct service *service = live->service;
+    const struct source *root = &boot->disks.parents[DISK_ROOT];
+    const struct disk_row *row = boot->disks.wanted[DISK_ROOT].row;
+    const struct process_restore restore = {root, boot->settings, from_disk, &boot->channel_fd,
+                                            &boot->commands};
+    /* An inherited disk has moved on from its snapshot, and so from that one's memory. */
+    bool has_processes = record_has_memory(&root->record) && !disk_is_inherited(row);
+    if (assemble_machine(boot, e) < 0 ||
+        (has_processes && process_restore_try(boot->live, boot->session, &restore, e) < 0))
+        return err_code(e);
+    return boot->session->processes_restored
+               ? 0
+               : machine_boot(boot->live->machine, root, &boot->channel_fd, e);
+}
+
+static int start_proxy(struct boot *boot, struct err *e)
+{
+    struct live_session *live = boot->live;
+    const struct network_policy *policy = &boot->session->network_policy;
+    if (!network_policy_needs_proxy(policy))
+        return 0;
+    LOCKED(&live->network.lock);
+    if (session_network_prepare(live, policy, &boot->grant, e) < 0)
+        return err_code(e);
+    return session_network_apply(live, policy, &boot->grant, e);
+}
+
+static int open_guest(struct boot *boot, const struct guest_spec *spec, struct err *e)
+{
+    struct live_session *live = boot->live;
+    int64_t timeout_ms = runtime_traits(live->service->runtime)->timeout_ms;
+    struct guest *guest;
+    if (!boot->session->processes_restored) {
+        if (guest_open(spec, timeout_ms, &guest, e) < 0)
+            return err_code(e);
+        live->guest = guest;
+        return 0;
+    }
+    if (guest_restore(spec, &boot->commands, boot->hostname, timeout_ms, &guest, e) < 0)
+        return process_restore_explain(live, e);
+    live->guest = guest;
+    machine_unpause(live->machine);
+    return guest_await_agent(guest, timeout_ms, e) < 0 ? process_restore_explain(live, e) : 0;
+}
+
+static int connect_to_agent(struct boot *boot, struct err *e)
+{
+    const struct session_row *session = boot->session;
+    struct service *service = boot->live->service;
     struct tenant *tenant;
-    AUTO_FD int logs_fd = session_log_dir_open(service, project->id, session->id, true, e);
-    if (logs_fd < 0 || tenant_get(service, project, &tenant, e) < 0)
+    AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, true, e);
+    if (logs_fd < 0 || tenant_get(service, &boot->project, &tenant, e) < 0)
         return err_code(e);
     AUTO_JSON json_t *env = json_object();
-    json_t *image_env = json_object_get(image_config, "env");
+    json_t *image_env = json_object_get(boot->image_config, "env");
     if ((image_env && json_object_update(env, image_env) < 0) ||
-        json_object_update(env, settings->env) < 0)
+        json_object_update(env, boot->settings->env) < 0)
         return err_no_memory(e);
-    const char *user = json_text(image_config, "user");
-    struct guest_spec spec = {.channel_fd = fd_take(channel_fd),
-                              .log_dir_fd = logs_fd,
-                              .budget = &tenant->logs,
-                              .session_id = session->id,
-                              .user = user ? user : "",
-                              .cwd = session->cwd,
-                              .env = env,
-                              .no_sudo = settings->no_sudo == TOGGLE_ON};
-    struct guest *guest;
-    if (guest_open(&spec, runtime_traits(service->runtime)->timeout_ms, &guest, e) < 0)
-        return err_code(e);
-    live->guest = guest;
-    return 0;
-}
-
-static int start_proxy(struct live_session *live, const struct network_policy *policy,
-                       struct err *e)
-{
-    AUTO(proxy_grant_clear) struct proxy_grant grant = {0};
-    {
-        LOCKED(&live->network.lock);
-        if (session_network_prepare(live, policy, &grant, e) < 0 ||
-            session_network_apply(live, policy, &grant, e) < 0)
-            return err_code(e);
-    }
-    session_network_introduce(live, &grant);
-    return 0;
+    const char *user = json_text(boot->image_config, "user");
+    const struct guest_spec spec = {.channel_fd = fd_take(&boot->channel_fd),
+                                    .log_dir_fd = logs_fd,
+                                    .budget = &tenant->logs,
+                                    .session_id = session->id,
+                                    .user = user ? user : "",
+                                    .cwd = session->cwd,
+                                    .env = env,
+                                    .no_sudo = boot->live->no_sudo};
+    return open_guest(boot, &spec, e);
 }
 
 /* The guest is not asked why it failed, so the host can only say what may be the cause. */
@@ -155,28 +209,31 @@ static int blame_mounts(const struct mount_list *mounts, struct err *e)
 
 int boot_session(struct live_session *live, struct session_row *session,
                  const struct disk_row *rows, const struct sandbox_settings *settings,
-                 const json_t *image_config, struct err *e)
+                 const json_t *image_config, bool from_disk, struct err *e)
 {
     struct service *service = live->service;
-    AUTO(project_row_clear) struct project_row project = {0};
-    AUTO(boot_disks_close) struct boot_disks disks = {0};
-    AUTO_FD int channel_fd = -1;
-    if (project_find(service, session->project_id, &project, e) < 0 ||
-        open_disks(service, &project, session, rows, settings, &disks, e) < 0)
+    AUTO(boot_clear)
+    struct boot boot = {.live = live, .session = session, .settings = settings, .channel_fd = -1};
+    if (project_find(service, session->project_id, &boot.project, e) < 0 ||
+        open_disks(service, &boot.project, session, rows, settings, &boot.disks, e) < 0)
         return err_code(e);
 
-    const struct source *root = &disks.parents[DISK_ROOT];
+    const struct source *root = &boot.disks.parents[DISK_ROOT];
     live->is_build_step = image_config != NULL; /* no other session brings settings of its own */
-    image_config = image_config ? image_config : root->image_config;
-    const char *workdir = json_text(image_config, "workdir");
+    live->no_sudo = settings->no_sudo == TOGGLE_ON;
+    boot.image_config = image_config ? image_config : root->image_config;
+    const char *workdir = json_text(boot.image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
-    if (start_machine(live, &disks, &settings->mounts, image_config, &channel_fd, e) < 0)
+    name_host(session, boot.hostname);
+    if (start_machine(&boot, from_disk, e) < 0)
         return blame_mounts(&settings->mounts, e);
-    if (connect_to_agent(live, &project, session, image_config, settings, &channel_fd, e) < 0) {
+    /* Restored processes go on at once, so their proxy comes before they do. */
+    if (start_proxy(&boot, e) < 0)
+        return err_code(e);
+    if (connect_to_agent(&boot, e) < 0) {
         err_prefix(e, "starting from %s", root->content.name);
         return blame_mounts(&settings->mounts, e);
     }
-    return network_policy_needs_proxy(&session->network_policy)
-               ? start_proxy(live, &session->network_policy, e)
-               : 0;
+    session_network_introduce(live, &boot.grant);
+    return 0;
 }

@@ -13,6 +13,7 @@
 #include "sandbox/admission.h"
 #include "sandbox/exclusive.h"
 #include "sandbox/policy_secrets.h"
+#include "sandbox/process_snapshot.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"
@@ -69,8 +70,20 @@ static void warn_of_other_version(const struct sandbox_spec *spec, const struct 
                 view->image_warning);
 }
 
-static int start_from_snapshot(struct service *service, const char *id, struct sandbox_row *sandbox,
-                               struct err *e)
+/* Processes fit only the machine that they ran on, so that is the default. */
+static void adopt_shape(const struct sandbox_spec *spec, const struct snapshot_row *snapshot,
+                        struct sandbox_settings *settings)
+{
+    const bool *sets = spec->settings.sets;
+    if (!*snapshot->memory_checksum || spec->processes == TOGGLE_OFF || spec->exclusive ||
+        sets[SETTING_VCPUS] || sets[SETTING_MEMORY])
+        return;
+    settings->vcpus = snapshot->vcpus;
+    settings->memory_mb = snapshot->memory_mb;
+}
+
+static int start_from_snapshot(struct service *service, const struct sandbox_spec *spec,
+                               const char *id, struct sandbox_row *sandbox, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     AUTO(image_row_clear) struct image_row image = {0};
@@ -80,6 +93,7 @@ static int start_from_snapshot(struct service *service, const char *id, struct s
         (*snapshot.project_image_id &&
          row_get(service->db, &project_image_table, snapshot.project_image_id, &own, e) < 0))
         return err_code(e);
+    adopt_shape(spec, &snapshot, &sandbox->settings);
     TEXT_COPY(sandbox->snapshot_id, snapshot.id);
     TEXT_COPY(sandbox->image_id, snapshot.image_id);
     TEXT_COPY(sandbox->project_image_id, own.id);
@@ -108,7 +122,7 @@ static int start_from_project_image(struct service *service, const struct sandbo
     int found = project_image_find(service, sandbox->project_id, name, &own, e);
     if (found <= 0)
         return found;
-    if (start_from_snapshot(service, own.snapshot_id, sandbox, e) < 0)
+    if (start_from_snapshot(service, spec, own.snapshot_id, sandbox, e) < 0)
         return err_wrap(e, "image %s", own.name);
     TEXT_COPY(sandbox->project_image_id, own.id);
     TEXT_COPY(sandbox->image_name, own.name);
@@ -148,7 +162,8 @@ static int start_new(struct service *service, struct sandbox_view *view,
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     struct start start = {.creates_sandbox = true,
                           .fetch = spec->fetch.url ? &spec->fetch : NULL,
-                          .image_config = spec->image_config};
+                          .image_config = spec->image_config,
+                          .from_disk = spec->processes == TOGGLE_OFF};
     if (sandbox_lock(&lock, service, view->sandbox.id, e) < 0)
         return err_code(e);
     int result = session_start(service, &view->sandbox, &start, e);
@@ -171,8 +186,9 @@ int sandbox_create(struct service *service, const char *project, const struct sa
     if (spec->base_image) {
         TEXT_COPY(out->sandbox.image_id, spec->base_image);
         TEXT_COPY(out->sandbox.image_name, spec->base_image);
-    } else if ((spec->snapshot ? start_from_snapshot(service, spec->snapshot, &out->sandbox, e)
-                               : start_from_image(service, spec, out, e)) < 0) {
+    } else if ((spec->snapshot
+                    ? start_from_snapshot(service, spec, spec->snapshot, &out->sandbox, e)
+                    : start_from_image(service, spec, out, e)) < 0) {
         return err_code(e);
     }
     /* A build's snapshots must not keep its base's row, whose settings they do not use. */
@@ -197,22 +213,27 @@ static bool fork_snapshot_is_current(struct live_session *live)
                0;
 }
 
-static int renew_fork_snapshot(struct live_session *live, struct err *e)
+static int renew_fork_snapshot(struct live_session *live, bool processes, struct err *e)
 {
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    if (live_snapshot(live, CAPTURE_BY(METHOD_FORK), &snapshot, e) < 0)
+    const struct capture capture = CAPTURE_BY(METHOD_FORK);
+    if ((processes && process_snapshot_check(live, e) < 0) ||
+        (processes ? live_snapshot_processes : live_snapshot)(live, capture, &snapshot, e) < 0)
         return err_code(e);
+    live->fork_has_processes = processes;
     TEXT_COPY(live->fork_snapshot, snapshot.id);
     live->fork_reusable_until = clock_steady_ms() + FORK_SNAPSHOT_REUSE_MS;
     return 0;
 }
 
-static int snapshot_for_live_fork(struct live_session *live, uint64_t arrived,
+static int snapshot_for_live_fork(struct live_session *live, uint64_t arrived, bool processes,
                                   struct sandbox_row *fork, struct err *e)
 {
-    if (live->fork_cut < arrived) {
+    bool is_of_other_kind = live->fork_has_processes != processes;
+    if (live->fork_cut < arrived || is_of_other_kind) {
         uint64_t cut = ++fork_clock;
-        if (!fork_snapshot_is_current(live) && renew_fork_snapshot(live, e) < 0)
+        if ((is_of_other_kind || !fork_snapshot_is_current(live)) &&
+            renew_fork_snapshot(live, processes, e) < 0)
             return err_code(e);
         live->fork_cut = cut;
     }
@@ -221,7 +242,8 @@ static int snapshot_for_live_fork(struct live_session *live, uint64_t arrived,
 }
 
 static int choose_fork_point(struct service *service, struct sandbox_view *source,
-                             bool as_it_is_now, struct sandbox_row *fork, struct err *e)
+                             const struct sandbox_spec *spec, struct sandbox_row *fork,
+                             struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     uint64_t arrived = ++fork_clock;
@@ -230,11 +252,11 @@ static int choose_fork_point(struct service *service, struct sandbox_view *sourc
     stop_if_halting(service, source->sandbox.session_id);
     if (sandbox_view_refresh(service, source, e) < 0)
         return err_code(e);
-    if (as_it_is_now && !source->session.ended_at) {
+    if (spec->live && !source->session.ended_at) {
         AUTO(session_release_drop) struct live_session *live = NULL;
         if (live_hold_running(service, fork->project_id, source->session.id, &live, e) < 0)
             return err_moved(e);
-        return snapshot_for_live_fork(live, arrived, fork, e);
+        return snapshot_for_live_fork(live, arrived, spec->processes == TOGGLE_ON, fork, e);
     }
     /* An unsaved disk is saved first, or the fork would lack its work. */
     int saved = unsaved_disk_save_any(service, &source->session, &source->admitted, e);
@@ -257,7 +279,7 @@ static int check_room(struct service *service, const struct sandbox_row *fork, s
 static int fork_at_snapshot(struct service *service, const struct sandbox_spec *spec,
                             struct sandbox_view *out, struct err *e)
 {
-    if (start_from_snapshot(service, spec->snapshot, &out->sandbox, e) < 0 ||
+    if (start_from_snapshot(service, spec, spec->snapshot, &out->sandbox, e) < 0 ||
         snapshot_prolong_temporary(service->db, out->sandbox.snapshot_id, e) < 0)
         return err_code(e);
     return start_new(service, out, spec, e);
@@ -287,7 +309,7 @@ int sandbox_fork(struct service *service, const char *project, const char *name,
         return err_bad_request(e, "`image` cannot change in a fork that takes over files");
     if (live && check_room(service, fork, e) < 0)
         return err_code(e);
-    int chosen = choose_fork_point(service, &source, live, fork, e);
+    int chosen = choose_fork_point(service, &source, spec, fork, e);
     out->admitted = live || source.admitted;
     return chosen < 0 ? chosen : start_new(service, out, spec, e);
 }

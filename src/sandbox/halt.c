@@ -14,6 +14,8 @@ static void note_request(struct live_session *live, const char *reason, int64_t 
         live->halt_reason = reason;
     if (live->guest)
         guest_end_by(live->guest, kill_at);
+    if (live->status == STATUS_RUNNING)
+        live_publish_deadline(live);
 }
 
 void halt_request(struct live_session *live, const char *reason, int64_t kill_at)
@@ -42,6 +44,7 @@ bool halt_postpone(struct live_session *live, int64_t duration)
     if (live->halt_reason)
         return false;
     live->deadline += duration;
+    live_publish_deadline(live);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "sandbox/live.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -30,6 +32,7 @@ int live_add(struct service *service, const struct session_row *session, struct 
     live->status = STATUS_PENDING;
     live->deadline = INT64_MAX;
     live->kill_at = INT64_MAX;
+    live->memory = NO_WORKING_MEMORY;
     live->usage_noted_at = clock_steady_ms();
     live->wall_offset = clock_wall_ms() - live->usage_noted_at;
     TEXT_COPY(live->id, session->id);
@@ -80,6 +83,7 @@ void live_remove(struct live_session *live)
     if (live->guest)
         guest_close(live->guest);
     machine_take_apart(&live->machine, live->disks, COUNT_OF(live->disks));
+    working_memory_close(&live->memory);
     live_set_status(live, STATUS_STOPPED);
 
     LOCKED(&service->live->lock);
@@ -103,6 +107,15 @@ void live_set_running(struct live_session *live, int64_t started_at, int64_t tim
     LOCKED(&live->mutex);
     live->deadline = started_at + timeout;
     live->status = STATUS_RUNNING;
+    live_publish_deadline(live);
+}
+
+/* The parts cannot be withdrawn while the mutex is held. */
+void live_publish_deadline(struct live_session *live)
+{
+    if (live->has_parts)
+        machine_end_unattended_at(live->machine,
+                                  MIN(live->kill_at, live->deadline + live->stop_grace));
 }
 
 static enum status status_of(struct live_session *live)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "catalog/disks.h"
+#include "catalog/memory_capture.h"
 #include "catalog/working_disk.h"
 #include "sandbox/access.h"
 
@@ -24,12 +25,14 @@ struct live_session {
     atomic_uint holders;
     bool exclusive; /* see exclusive.h */
     bool is_build_step;
+    bool no_sudo;
     char id[ID_SIZE], project[ID_SIZE], sandbox_id[ID_SIZE], sandbox_name[NAME_SIZE];
 
     struct machine *machine;
     struct working_disk disks[SESSION_MAX_DISKS]; /* by role */
     size_t disk_count;
     _Atomic disk_set written_drives; /* the disks of its read-write mounts */
+    struct working_memory memory;
     struct guest *_Atomic guest;
     struct live_network network;
 
@@ -57,6 +60,7 @@ struct live_session {
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];
     uint64_t fork_cut;
+    bool fork_has_processes;
     /* Until this time, later forks may reuse the snapshot if the disk has not been written to. */
     int64_t fork_reusable_until;
 };
@@ -71,6 +75,9 @@ void live_remove(struct live_session *live);
 void live_set_status(struct live_session *live, enum status status);
 /* Marks the session as running. Its timeout counts from `started_at`. */
 void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout);
+
+/* Tells the supervisor of the deadline, which it keeps if the daemon goes. Hold the mutex. */
+void live_publish_deadline(struct live_session *live);
 
 /* Holds the session, whatever its status. Returns NULL if it is not on this host. */
 struct live_session *live_hold(struct service *service, const char *session_id);

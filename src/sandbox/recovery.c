@@ -125,7 +125,8 @@ int recovery_remove_unnamed_disks(struct service *service, struct err *e)
     json_t *unused;
     json_object_foreach (unnamed, name, unused) {
         if (disk_id_is_valid(name) ||
-            (id_is_valid(name, ID_READER) && !snapshot_reader_is_open(service, name)))
+            (id_is_valid(name, ID_READER) && !snapshot_reader_is_open(service, name) &&
+             !disk_servers_use_folder(service, name)))
             overlays_remove(service, name);
     }
     return 0;

@@ -70,31 +70,31 @@ static void halt_if_guest_is_gone(struct service *service, const char *session_i
     halt_request(live, STOP_ERROR, clock_steady_ms());
 }
 
-static int start_next_session(struct service *service, bool by_visit, struct sandbox_view *view,
-                              struct err *e)
+static int start_next_session(struct service *service, struct start start,
+                              struct sandbox_view *view, struct err *e)
 {
     const struct session_row *last = &view->session;
-    struct start start = {.by_visit = by_visit};
     int result = session_start(service, &view->sandbox, &start, e);
     view->admitted |= start.admitted;
     if (result < 0)
         return result;
     view->resumed = true;
     view->files_discarded = !view->sandbox.settings.persistent && !start.inherits_disk &&
-                            !text_equal(last->stop_reason, STOP_SNAPSHOT);
+                            !text_equal(last->stop_reason, STOP_SNAPSHOT) &&
+                            !text_equal(last->stop_reason, STOP_PAUSED);
     if (text_equal(last->stop_reason, STOP_HOST_LOST))
         TEXT_COPY(view->lost_session, last->id);
     return sandbox_view_refresh(service, view, e);
 }
 
 static int resume_once(struct service *service, const char *project, const char *name,
-                       bool by_visit, struct sandbox_view *view, struct err *e)
+                       struct start start, struct sandbox_view *view, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     if (sandbox_find(service, project, name, &view->sandbox, e) < 0 ||
         lock_and_refresh(service, &lock, view, e) < 0)
         return err_code(e);
-    if (!by_visit)
+    if (!start.by_visit)
         halt_if_guest_is_gone(service, view->session.id);
     if (stop_if_halting(service, view->session.id) && sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
@@ -108,15 +108,15 @@ static int resume_once(struct service *service, const char *project, const char 
     if (view->sandbox.snapshot_chosen &&
         unsaved_disk_save_any(service, &view->session, &view->admitted, e) < 0)
         return err_code(e);
-    return start_next_session(service, by_visit, view, e);
+    return start_next_session(service, start, view, e);
 }
 
-static int resume(struct service *service, const char *project, const char *name, bool by_visit,
-                  struct sandbox_view *out, struct err *e)
+static int resume(struct service *service, const char *project, const char *name,
+                  struct start start, struct sandbox_view *out, struct err *e)
 {
     int64_t deadline = clock_steady_ms() + OTHER_HOST_TIMEOUT;
     int result;
-    while ((result = resume_once(service, project, name, by_visit, out, e)) == -EALREADY) {
+    while ((result = resume_once(service, project, name, start, out, e)) == -EALREADY) {
         if (clock_steady_ms() > deadline)
             return err_moved(e);
         clock_sleep_ms(OTHER_HOST_POLL_MS);
@@ -124,16 +124,16 @@ static int resume(struct service *service, const char *project, const char *name
     return result;
 }
 
-int sandbox_resume(struct service *service, const char *project, const char *name,
+int sandbox_resume(struct service *service, const char *project, const char *name, bool from_disk,
                    struct sandbox_view *out, struct err *e)
 {
-    return resume(service, project, name, false, out, e);
+    return resume(service, project, name, (struct start){.from_disk = from_disk}, out, e);
 }
 
 int sandbox_wake(struct service *service, const char *project, const char *name,
                  struct sandbox_view *out, struct err *e)
 {
-    return resume(service, project, name, true, out, e);
+    return resume(service, project, name, (struct start){.by_visit = true}, out, e);
 }
 
 static int block_waking(struct service *service, struct sandbox_view *view, struct err *e)

@@ -31,7 +31,7 @@ int sandbox_get(struct service *service, const char *project, const char *name,
  * Waits for a stop in progress, and replaces a session whose guest is gone. Callers that arrive
  * together share one new session.
  */
-int sandbox_resume(struct service *service, const char *project, const char *name,
+int sandbox_resume(struct service *service, const char *project, const char *name, bool from_disk,
                    struct sandbox_view *out, struct err *e);
 /* The same for a visit to an exposed port, which wake_rules.h may refuse. */
 int sandbox_wake(struct service *service, const char *project, const char *name,

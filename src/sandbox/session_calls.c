@@ -6,6 +6,7 @@
 #include "catalog/disks.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
+#include "sandbox/process_snapshot.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
@@ -74,8 +75,22 @@ static int lock_with_disk(struct service *service, const char *project, const ch
     return result < 0 ? result : locked->live ? 1 : unsaved;
 }
 
-int session_stop(struct service *service, const char *project, const char *id,
-                 struct session_outcome *out, struct err *e)
+/* `reason` is NULL for a session that is to go on. */
+static int snapshot_processes(struct service *service, const char *project, const char *id,
+                              struct capture capture, const char *reason,
+                              struct session_outcome *out, struct err *e)
+{
+    AUTO(unlock_session) struct locked_session locked = {0};
+    if (lock_running_session(service, project, id, &locked, &out->session, e) < 0 ||
+        process_snapshot_check(locked.live, e) < 0)
+        return err_code(e);
+    out->admitted = true;
+    return reason ? live_pause(locked.live, reason, capture, &out->snapshot, e)
+                  : live_snapshot_processes(locked.live, capture, &out->snapshot, e);
+}
+
+static int stop_with_disk(struct service *service, const char *project, const char *id,
+                          struct session_outcome *out, struct err *e)
 {
     AUTO(unlock_session) struct locked_session locked = {0};
     if (session_find(service, project, id, &out->session, e) < 0)
@@ -90,6 +105,15 @@ int session_stop(struct service *service, const char *project, const char *id,
         result = unsaved_drives_save(service, &out->session, e);
         out->admitted |= result != 0;
     }
+    return result;
+}
+
+int session_stop(struct service *service, const char *project, const char *id, bool processes,
+                 struct session_outcome *out, struct err *e)
+{
+    int result = processes ? snapshot_processes(service, project, id, CAPTURE_BY(METHOD_AUTOMATIC),
+                                                STOP_PAUSED, out, e)
+                           : stop_with_disk(service, project, id, out, e);
     if (result < 0 || session_find(service, project, id, &out->session, e) < 0)
         return err_code(e);
     return row_find(service->db, &sandbox_table, "WHERE id = $1 AND project_id = $2",
@@ -103,8 +127,14 @@ int session_snapshot(struct service *service, const char *project, const char *i
     AUTO(unlock_session) struct locked_session locked = {0};
     const struct capture capture = {.method = METHOD_MANUAL, .lifetime = request->lifetime};
     struct session_row *session = &out->session;
+    if (request->processes &&
+        snapshot_processes(service, project, id, capture,
+                           request->keep_running ? NULL : STOP_SNAPSHOT, out, e) < 0)
+        return err_code(e);
     if (session_find(service, project, id, session, e) < 0)
         return err_code(e);
+    if (request->processes)
+        return 0;
     int has_disk = session->status == STATUS_SNAPSHOTTING
                        ? 0
                        : lock_with_disk(service, project, id, &locked, out, e);

@@ -13,13 +13,13 @@ struct session_outcome {
 
 void session_outcome_clear(struct session_outcome *outcome);
 
-/* Stopping a session that has stopped succeeds. */
-int session_stop(struct service *service, const char *project, const char *id,
+/* Stopping a session that has stopped succeeds, unless it is to keep its processes. */
+int session_stop(struct service *service, const char *project, const char *id, bool processes,
                  struct session_outcome *out, struct err *e);
 
 struct snapshot_request {
     int64_t lifetime; /* LIFETIME_UNSET leaves it to the sandbox's settings */
-    bool keep_running;
+    bool keep_running, processes;
 };
 
 int session_snapshot(struct service *service, const char *project, const char *id,

@@ -11,6 +11,7 @@
 
 #define STOP_REQUESTED "requested"
 #define STOP_SNAPSHOT "snapshot"
+#define STOP_PAUSED "paused"
 #define STOP_TIMEOUT "timeout"
 #define STOP_ERROR "error"
 #define STOP_SHUTDOWN "shutdown"

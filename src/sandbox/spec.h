@@ -46,13 +46,15 @@ struct settings_patch {
 void settings_patch_clear(struct settings_patch *patch);
 
 struct sandbox_spec {
-    const char *name;               /* NULL for a random one */
-    const char *image;              /* NULL for the default image, or in a fork for the source's */
-    struct image_alias alias;       /* what `image` means if the operator has none of that name */
-    const char *snapshot;           /* to start from in place of an image, or NULL */
-    const char *base_image;         /* the id of an image to start from, for a build; or NULL */
-    const json_t *image_config;     /* for a build's one session, in place of the image's */
-    bool live;                      /* a fork takes the source's disk as it is now */
+    const char *name;           /* NULL for a random one */
+    const char *image;          /* NULL for the default image, or in a fork for the source's */
+    struct image_alias alias;   /* what `image` means if the operator has none of that name */
+    const char *snapshot;       /* to start from in place of an image, or NULL */
+    const char *base_image;     /* the id of an image to start from, for a build; or NULL */
+    const json_t *image_config; /* for a build's one session, in place of the image's */
+    bool live;                  /* a fork takes the source's disk as it is now */
+    /* On, a live fork takes the processes too. Off, a snapshot's processes are not restored. */
+    enum toggle processes;
     bool exclusive;                 /* only exclusive.c sets this */
     struct fetch_spec fetch;        /* what the guest fetches first, if it has a URL */
     struct settings_patch settings; /* applied to the defaults, or in a fork to the source's */

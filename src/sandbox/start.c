@@ -21,6 +21,7 @@
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
 #include "sandbox/stop.h"
+#include "sandbox/takeover.h"
 #include "sandbox/usage.h"
 #include "sandbox/wake_rules.h"
 
@@ -69,6 +70,8 @@ static int take_new_disk(struct transaction *transaction, struct service *servic
         return err_code(e);
     }
     TEXT_COPY(session->image_id, snapshot.image_id);
+    if (*snapshot.memory_checksum)
+        TEXT_COPY(disk->memory_id, snapshot.id);
     if (sandbox->snapshot_chosen)
         TEXT_COPY(sandbox->project_image_id, snapshot.project_image_id);
     return 0;
@@ -202,18 +205,23 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
     if ((*sandbox->project_image_id &&
          row_get(service->db, &project_image_table, sandbox->project_image_id, &own, e) < 0) ||
         boot_session(live, session, disks, &sandbox->settings,
-                     start->image_config ? start->image_config : own.config, e) < 0 ||
+                     start->image_config ? start->image_config : own.config, start->from_disk,
+                     e) < 0 ||
         (start->fetch && guest_fetch(live->guest, start->fetch, FETCH_TIMEOUT, e) < 0))
         return err_code(e);
     if (!start->creates_sandbox)
         pause_point("resume-before-commit");
     int64_t started_at = clock_steady_ms();
     session->started_at = started_at + live->wall_offset;
-    live->getting_ready = sandbox->settings.start || sandbox->settings.ready;
-    if (record_running(service, session, e) < 0)
-        return err_code(e);
+    live->getting_ready =
+        !session->processes_restored && (sandbox->settings.start || sandbox->settings.ready);
     live->exclusive = sandbox->settings.exclusive;
     live->persistent = sandbox->settings.persistent;
+    /* An exclusive sandbox is of use only to the request that made it, which ends with the daemon.
+     */
+    if ((!live->exclusive && takeover_prepare(live, started_at + session->timeout, e) < 0) ||
+        record_running(service, session, e) < 0)
+        return err_code(e);
     live->stop_grace = sandbox->settings.stop_grace;
     live_set_running(live, started_at, session->timeout);
     return 0;

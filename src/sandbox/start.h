@@ -9,6 +9,7 @@ struct start {
     const struct fetch_spec *fetch; /* what the guest fetches first, or NULL */
     const json_t *image_config;     /* in place of its image's settings, or NULL */
     bool by_visit;                  /* wake_rules.h decides whether it may start */
+    bool from_disk;                 /* it boots even if its snapshot holds processes */
     bool admitted;                  /* set once it has a session, whether that then runs or fails */
     bool inherits_disk;             /* set if it carries on with the last session's unsaved disk */
 };

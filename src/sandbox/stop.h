@@ -8,7 +8,7 @@
 
 #include "sandbox/live.h"
 
-/* Saves its drives, makes a snapshot, and lets the session go on. */
+/* Saves its drives, makes a snapshot, and lets the session go on. It takes no processes. */
 int live_snapshot(struct live_session *live, struct capture capture, struct snapshot_row *out,
                   struct err *e);
 /* The same, without the snapshot. */

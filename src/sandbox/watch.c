@@ -25,10 +25,12 @@ static const char *failed_part(struct live_session *live)
 {
     if (!live_is_running(live) || !live_pin_parts(live))
         return NULL;
-    const char *part = has_failed_disk(live)                ? "disk"
-                       : !machine_is_held(live->machine)    ? "supervisor"
-                       : machine_has_crashed(live->machine) ? "virtual machine"
-                                                            : NULL;
+    const struct memory_file *memory = live->memory.file;
+    const char *part = has_failed_disk(live)                      ? "disk"
+                       : memory && memory_file_has_failed(memory) ? "snapshot's memory"
+                       : !machine_is_held(live->machine)          ? "supervisor"
+                       : machine_has_crashed(live->machine)       ? "virtual machine"
+                                                                  : NULL;
     live_unpin_parts(live);
     return part;
 }

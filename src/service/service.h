@@ -48,6 +48,7 @@ struct service {
     struct activity_queue *activity;
     struct tenant_index *tenants;
     struct disk_server_index *disk_servers;
+    struct memory_file_index *memory_files;
     struct membership *membership;
     struct sandbox_locks *sandbox_locks;
     struct live_index *live;

@@ -22,6 +22,13 @@ struct pack_tag {
     uint8_t bytes[8];
 };
 
+/* A disk's memory is stored under a second tag, which is open for as long as the disk's own is. */
+static inline struct pack_tag pack_tag_of_memory(struct pack_tag tag)
+{
+    tag.bytes[0] ^= 0xff;
+    return tag;
+}
+
 struct pack_id {
     struct pack_tag tag;
     uint8_t random[16];

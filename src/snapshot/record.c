@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "snapshot/envelope.h"
 
-#define RECORD_VERSION 1
+/* A record without memory keeps the first version, which every verifier knows. */
+enum { VERSION_OF_DISK = 1, VERSION_WITH_MEMORY = 2 };
+
 #define PREDICATE_TYPE "urn:firsthand:snapshot-record"
 #define PROJECT_URL "firsthand://projects/"
 #define SNAPSHOT_FOLDER "/snapshots/"
@@ -79,7 +81,13 @@ static json_t *describe_root(const struct tree_root *root)
                      hex_encode(pack, &at->pack, sizeof at->pack), "entry", (json_int_t)at->entry);
 }
 
-static json_t *describe(const struct snapshot_record *record, const char *key_id)
+static json_t *describe_subject(const char *url, const char *suffix, const char *checksum)
+{
+    return json_pack("{s:s+, s:{s:s}}", "name", url, suffix, "digest", DIGEST_NAME,
+                     text_after(checksum, DIGEST_NAME ":"));
+}
+
+static json_t *describe_disk(const struct snapshot_record *record, const char *key_id)
 {
     char url[STORAGE_URL_SIZE], checksum[CHECKSUM_SIZE];
     record_storage_url(url, record->owner, record->id);
@@ -88,7 +96,7 @@ static json_t *describe(const struct snapshot_record *record, const char *key_id
     json_t *predicate = json_pack(
         "{s:i, s:s, s:s, s:s, s:I, s:s, s:I, s:s?, s:{s:s?, s:s?, s:s?}, s:{s:s, s:s?}, s:o,"
         " s:s, s:s, s:I, s:s}",
-        "formatVersion", RECORD_VERSION,
+        "formatVersion", record_has_memory(record) ? VERSION_WITH_MEMORY : VERSION_OF_DISK,
         "owner", record->owner,
         "id", record->id,
         "storageUrl", url,
@@ -105,12 +113,47 @@ static json_t *describe(const struct snapshot_record *record, const char *key_id
         "consistency", record->frozen ? "frozen" : "crash",
         "createdAt", (json_int_t)record->created_at,
         "keyId", key_id);
-    return json_pack("{s:s, s:[{s:s, s:{s:s}}], s:s, s:o}",
+    return json_pack("{s:s, s:[o], s:s, s:o}",
         "_type", STATEMENT_TYPE,
-        "subject", "name", url, "digest", DIGEST_NAME, text_after(checksum, DIGEST_NAME ":"),
+        "subject", describe_subject(url, "", checksum),
         "predicateType", PREDICATE_TYPE,
         "predicate", predicate);
     /* clang-format on */
+}
+
+/* Returns false if memory ran out. */
+static bool add_memory(json_t *statement, const struct memory_record *memory)
+{
+    const struct machine_record *machine = &memory->machine;
+    json_t *predicate = json_object_get(statement, "predicate");
+    char checksum[CHECKSUM_SIZE];
+    record_checksum(checksum, &memory->root);
+    /* clang-format off */
+    json_t *fields = json_pack("{s:{s:I, s:s, s:I, s:o}, s:{s:s, s:s, s:I, s:I, s:I, s:b, s:b}}",
+        "memory", "sizeBytes", (json_int_t)memory->root.own_bytes,
+                  "checksum", checksum,
+                  "volumeBytes", (json_int_t)memory->root.disk_size,
+                  "root", describe_root(&memory->root),
+        "machine", "vmm", machine->vmm,
+                   "cpu", machine->cpu,
+                   "channelVersion", (json_int_t)machine->channel_version,
+                   "vcpus", (json_int_t)machine->vcpus,
+                   "memoryMb", (json_int_t)machine->memory_mb,
+                   "network", machine->network,
+                   "noSudo", machine->no_sudo);
+    /* clang-format on */
+    return json_object_update_new(predicate, fields) == 0 &&
+           json_array_append_new(
+               json_object_get(statement, "subject"),
+               describe_subject(json_text(predicate, "storageUrl"), "#memory", checksum)) == 0;
+}
+
+static json_t *describe(const struct snapshot_record *record, const char *key_id)
+{
+    json_t *statement = describe_disk(record, key_id);
+    if (statement && record_has_memory(record) && !add_memory(statement, &record->memory))
+        json_decref(TAKE(statement));
+    return statement;
 }
 
 static const char *member(const json_t *object, const char *key)
@@ -119,11 +162,11 @@ static const char *member(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-static void read_root(const json_t *predicate, struct tree_root *out)
+static void read_root(const json_t *volume, const char *size_key, struct tree_root *out)
 {
-    const json_t *root = json_object_get(predicate, "root");
-    out->disk_size = (uint64_t)json_int(predicate, "diskBytes");
-    out->own_bytes = (uint64_t)json_int(predicate, "sizeBytes");
+    const json_t *root = json_object_get(volume, "root");
+    out->disk_size = (uint64_t)json_int(volume, size_key);
+    out->own_bytes = (uint64_t)json_int(volume, "sizeBytes");
     hex_decode(out->hash, sizeof out->hash, member(root, "hash"));
     hex_decode(&out->locator.pack, sizeof out->locator.pack, member(root, "pack"));
     out->locator.entry = (uint32_t)json_int(root, "entry");
@@ -131,6 +174,17 @@ static void read_root(const json_t *predicate, struct tree_root *out)
         if (text_equal(member(root, "origin"), origin_names[i]))
             out->locator.origin = (enum origin)i;
     }
+}
+
+static void read_machine(const json_t *machine, struct machine_record *out)
+{
+    *out = (struct machine_record){.channel_version = json_int(machine, "channelVersion"),
+                                   .vcpus = json_int(machine, "vcpus"),
+                                   .memory_mb = json_int(machine, "memoryMb"),
+                                   .network = json_flag(machine, "network"),
+                                   .no_sudo = json_flag(machine, "noSudo")};
+    TEXT_COPY(out->vmm, member(machine, "vmm"));
+    TEXT_COPY(out->cpu, member(machine, "cpu"));
 }
 
 /* Reads the fields leniently. The caller finds any fault by describing the result again. */
@@ -144,7 +198,9 @@ static void read_fields(const json_t *predicate, struct snapshot_record *out)
     TEXT_COPY(out->session, member(source, "sessionId"));
     TEXT_COPY(out->image, member(image, "id"));
     TEXT_COPY(out->image_checksum, member(image, "checksum"));
-    read_root(predicate, &out->root);
+    read_root(predicate, "diskBytes", &out->root);
+    read_root(json_object_get(predicate, "memory"), "volumeBytes", &out->memory.root);
+    read_machine(json_object_get(predicate, "machine"), &out->memory.machine);
     out->writer = text_equal(member(predicate, "writer"), writer_name(WRITER_HOST_KERNEL))
                       ? WRITER_HOST_KERNEL
                       : WRITER_GUEST_KERNEL;
@@ -158,8 +214,10 @@ static int read_statement(const json_t *statement, const char *key_id, struct sn
 {
     const json_t *predicate = json_object_get(statement, "predicate");
     *out = (struct snapshot_record){0};
-    if (json_int(predicate, "formatVersion") != RECORD_VERSION)
-        return err_set(e, -EBADMSG, "this Firsthand reads only format version %d", RECORD_VERSION);
+    int64_t version = json_int(predicate, "formatVersion");
+    if (version != VERSION_OF_DISK && version != VERSION_WITH_MEMORY)
+        return err_set(e, -EBADMSG, "this Firsthand reads only format versions up to %d",
+                       VERSION_WITH_MEMORY);
     if (!record_parse_storage_url(member(predicate, "storageUrl"), out->owner, out->id))
         return err_set(e, -EBADMSG, "its storage URL is not valid");
     read_fields(predicate, out);

@@ -14,6 +14,21 @@
 #define STORAGE_URL_SIZE 128
 #define ENVELOPE_LIMIT 16384
 
+/* The machine that a snapshot's memory fits. Each value is the host's own description. */
+struct machine_record {
+    char vmm[64], cpu[64];
+    int64_t channel_version, vcpus, memory_mb;
+    bool network, no_sudo;
+};
+
+/* A memory volume is the machine's RAM, and then this much for its devices and its commands. */
+#define MEMORY_STATE_BYTES (UINT64_C(32) << 20)
+
+struct memory_record {
+    struct tree_root root; /* its size is 0 in a snapshot of the disk alone */
+    struct machine_record machine;
+};
+
 /* An image is a snapshot with no parent, whose `owner`, `id` and `image` are all the image's id. */
 struct snapshot_record {
     char owner[ID_SIZE];
@@ -28,7 +43,13 @@ struct snapshot_record {
     enum writer writer;
     bool frozen; /* the host itself froze the filesystem; otherwise it is crash-consistent */
     int64_t created_at;
+    struct memory_record memory;
 };
+
+static inline bool record_has_memory(const struct snapshot_record *record)
+{
+    return record->memory.root.disk_size > 0;
+}
 
 static inline bool record_is_of_drive(const struct snapshot_record *record)
 {
@@ -38,7 +59,7 @@ static inline bool record_is_of_drive(const struct snapshot_record *record)
 /* "host-kernel" or "guest-kernel". */
 const char *writer_name(enum writer writer);
 
-/* "fsverity-sha256:<hex>": the fs-verity digest of the raw disk. Returns `out`. */
+/* "fsverity-sha256:<hex>": the fs-verity digest of the raw volume. Returns `out`. */
 const char *record_checksum(char out[static CHECKSUM_SIZE], const struct tree_root *root);
 const char *record_storage_url(char out[static STORAGE_URL_SIZE], const char *project,
                                const char *snapshot);

@@ -37,8 +37,9 @@ struct store_object {
 struct store_backend {
     bool remote;
     void (*close)(struct store *store);
-    int (*share)(struct store *store, const char *prefix, bool writable, int *out_fd,
-                 struct err *e);
+    /* A store that can be shared has one of these: it gives a directory, or serves a socket. */
+    int (*share)(struct store *store, const char *prefix, int *out_fd, struct err *e);
+    int (*serve)(struct store *store, const char *prefix, bool writable, int socket, struct err *e);
 
     int (*create)(struct store *store, const char *key, struct store_writer **out, struct err *e);
     int (*write)(struct store_writer *writer, const void *bytes, size_t length, struct err *e);

@@ -78,8 +78,7 @@ static void directory_close(struct store *store)
 }
 
 /* A descriptor cannot say "read-only" or "not above here": its holder's Landlock rules do. */
-static int directory_share(struct store *store, const char *prefix, bool writable, int *out_fd,
-                           struct err *e)
+static int directory_share(struct store *store, const char *prefix, int *out_fd, struct err *e)
 {
     char folder[STORE_KEY_SIZE];
     int fd = dir_make(root_of(store), folder_of(folder, store, prefix), e);

@@ -25,7 +25,7 @@ enum relay_operation {
     RELAY_COMMIT,
 };
 
-/* Both ends are one build on one machine, so these go over the socket as they are. */
+/* These go over the socket as they are. A change to them raises DISK_VERSION. */
 struct relay_request {
     uint64_t operation, offset, length, size;
     char key[STORE_KEY_SIZE], version[STORE_VERSION_SIZE];
@@ -42,8 +42,8 @@ int relay_send(int socket, const void *bytes, size_t length);
 
 struct store_relay;
 int relay_open(struct store *store, struct cache *cache, struct store_relay **out, struct err *e);
-/* The share is served until its other end is closed. */
-int relay_share(struct store_relay *relay, const char *prefix, bool writable, int *out_fd,
+/* Serves a copy of the socket as a share, until its other end is closed. */
+int relay_serve(struct store_relay *relay, const char *prefix, bool writable, int socket,
                 struct err *e);
 /* Disconnects every share and waits for its threads. */
 void relay_close(struct store_relay *relay);

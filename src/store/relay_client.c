@@ -41,9 +41,10 @@ static int open_channel(struct store *store, struct err *e)
     return fd_take(&fds.fd[0]);
 }
 
+/* To a reader this is an outage, since the next daemon serves the same share. */
 static int lost_channel(struct err *e)
 {
-    return err_set(e, -EPIPE, "the daemon's store has gone");
+    return err_set(e, -EAGAIN, "the daemon's store has gone");
 }
 
 static int exchange(int channel, const struct relay_request *request, const void *bytes,

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -172,17 +173,30 @@ static void await_channels(struct relay_socket *share, size_t at_most)
         pthread_cond_wait(&relay->link_ended, &relay->lock);
 }
 
-static int start_link(const struct relay_socket *pattern, int type, int *out_fd, struct err *e);
+static int start_link(const struct relay_socket *pattern, int socket, struct err *e);
 
-static void serve_share(struct relay_socket *share)
+static int open_channel(struct relay_socket *share, int *out_fd, struct err *e)
 {
     const struct relay_socket pattern = {.relay = share->relay, .share = share};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return err_sys(e, "sharing the store");
+    AUTO_FD int theirs = ends[1];
+    if (start_link(&pattern, ends[0], e) < 0)
+        return err_code(e);
+    *out_fd = fd_take(&theirs);
+    return 0;
+}
+
+/* A request stays in the socket until it has its reply, for the next daemon if this one dies. */
+static void serve_share(struct relay_socket *share)
+{
     struct err e;
-    for (char byte; TEMP_FAILURE_RETRY(read(share->fd, &byte, 1)) == 1;) {
+    for (char byte; TEMP_FAILURE_RETRY(recv(share->fd, &byte, 1, MSG_PEEK)) == 1;) {
         AUTO(message_fds_close) struct message_fds fds = {0};
         await_channels(share, RELAY_MAX_CHANNELS - 1);
-        fds.count = start_link(&pattern, SOCK_STREAM, &fds.fd[0], &e) == 0;
-        if (message_send(share->fd, &byte, 1, &fds, &e) < 0)
+        fds.count = open_channel(share, &fds.fd[0], &e) == 0;
+        if (message_send(share->fd, &byte, 1, &fds, &e) < 0 || read(share->fd, &byte, 1) != 1)
             break;
     }
     await_channels(share, 0);
@@ -213,15 +227,14 @@ static int start_thread(struct relay_socket *link)
     return result ? result : pthread_detach(thread);
 }
 
-static int start_link(const struct relay_socket *pattern, int type, int *out_fd, struct err *e)
+/* Takes the socket. */
+static int start_link(const struct relay_socket *pattern, int socket, struct err *e)
 {
     struct store_relay *relay = pattern->relay;
-    int ends[2];
+    AUTO_FD int ours = socket;
     AUTO_FREE struct relay_socket *link = malloc(sizeof *link);
-    if (!link || socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+    if (!link || ours < 0)
         return err_sys(e, "sharing the store");
-    AUTO_FD int ours = ends[0];
-    AUTO_FD int theirs = ends[1];
     *link = *pattern;
     link->fd = ours;
 
@@ -234,7 +247,6 @@ static int start_link(const struct relay_socket *pattern, int type, int *out_fd,
     LIST_INSERT_HEAD(&relay->links, link, siblings);
     link = NULL;
     fd_take(&ours);
-    *out_fd = fd_take(&theirs);
     return 0;
 }
 
@@ -250,12 +262,12 @@ int relay_open(struct store *store, struct cache *cache, struct store_relay **ou
     return 0;
 }
 
-int relay_share(struct store_relay *relay, const char *prefix, bool writable, int *out_fd,
+int relay_serve(struct store_relay *relay, const char *prefix, bool writable, int socket,
                 struct err *e)
 {
     struct relay_socket pattern = {.relay = relay, .writable = writable};
     TEXT_COPY(pattern.prefix, prefix);
-    return start_link(&pattern, SOCK_SEQPACKET, out_fd, e);
+    return start_link(&pattern, fcntl(socket, F_DUPFD_CLOEXEC, 0), e);
 }
 
 void relay_close(struct store_relay *relay)

@@ -35,10 +35,10 @@ static void s3_close(struct store *store)
     free(s3);
 }
 
-static int s3_share(struct store *store, const char *prefix, bool writable, int *out_fd,
+static int s3_serve(struct store *store, const char *prefix, bool writable, int socket,
                     struct err *e)
 {
-    return relay_share(s3_of(store)->relay, prefix, writable, out_fd, e);
+    return relay_serve(s3_of(store)->relay, prefix, writable, socket, e);
 }
 
 static int s3_open(struct store *store, const char *key, struct store_object **out, struct err *e)
@@ -103,7 +103,7 @@ static int s3_remove(struct store *store, const char *key, struct err *e)
 static const struct store_backend s3_backend = {
     .remote = true,
     .close = s3_close,
-    .share = s3_share,
+    .serve = s3_serve,
     .create = s3_create,
     .write = s3_write,
     .commit = s3_commit,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/message.h"
 #include "base/text.h"
 #include "store/backend.h"
 
@@ -68,13 +69,33 @@ bool store_is_remote(const struct store *store)
     return store->backend->remote;
 }
 
-int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, struct err *e)
+int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, int *served_fd,
+                struct err *e)
+{
+    int ends[2];
+    if (check_prefix(store, prefix, e) < 0)
+        return err_code(e);
+    if (store->backend->share)
+        return store->backend->share(store, prefix, out_fd, e);
+    if (message_pair(ends, e) < 0)
+        return err_code(e);
+    AUTO_FD int ours = ends[0], theirs = ends[1];
+    if (store_serve(store, prefix, writable, ours, e) < 0)
+        return err_code(e);
+    *out_fd = fd_take(&theirs);
+    if (served_fd)
+        *served_fd = fd_take(&ours);
+    return 0;
+}
+
+int store_serve(struct store *store, const char *prefix, bool writable, int served_fd,
+                struct err *e)
 {
     if (check_prefix(store, prefix, e) < 0)
         return err_code(e);
-    if (!store->backend->share)
+    if (!store->backend->serve)
         return not_offered(e);
-    return store->backend->share(store, prefix, writable, out_fd, e);
+    return store->backend->serve(store, prefix, writable, served_fd, e);
 }
 
 int store_create(struct store *store, const char *key, struct store_writer **out, struct err *e)

@@ -33,9 +33,14 @@ bool store_is_remote(const struct store *store);
 
 /*
  * Gives a directory, or a socket that this process serves, through which a confined process reaches
- * the keys under `prefix` (which ends in '/') and no others. It holds no credential.
+ * the keys under `prefix` (which ends in '/') and no others. It holds no credential. For a socket,
+ * `served_fd` gets a copy of this process's end, unless it is NULL.
  */
-int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, struct err *e);
+int store_share(struct store *store, const char *prefix, bool writable, int *out_fd, int *served_fd,
+                struct err *e);
+/* Serves the `served_fd` of a process that has died. The descriptor stays the caller's. */
+int store_serve(struct store *store, const char *prefix, bool writable, int served_fd,
+                struct err *e);
 /* Opens a share, to create and open objects by their full keys. Takes the descriptor. */
 int store_adopt(int shared_fd, const char *prefix, struct store **out, struct err *e);
 

@@ -123,8 +123,14 @@ class Sandbox:
     def stop(self) -> Json:
         return self._absorb(self.client.post(f"{self.session_path}/stop"))
 
-    def resume(self) -> "Sandbox":
-        self.envelope = self.client.get(self.path, resume=True)
+    def pause(self) -> Json:
+        """Stops it with its processes, and returns the Snapshot."""
+        reply = self.client.post(f"{self.session_path}/stop", {"processes": True})
+        snapshot: Json = self._absorb(reply)["snapshot"]
+        return snapshot
+
+    def resume(self, **query: Any) -> "Sandbox":
+        self.envelope = self.client.get(self.path, resume=True, **query)
         return self
 
     def fork(self, **fields: Any) -> "Sandbox":

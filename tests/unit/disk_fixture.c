@@ -89,7 +89,7 @@ int test_volume_open(struct test_volume *disk, struct store *store, struct err *
 {
     disk->tag = new_tag();
     struct volume_spec spec = {store,        store,        &disk->parent, disk->tag, disk->writer,
-                               disk->dir_fd, &disk->gauge, &disk->budget, 0};
+                               disk->dir_fd, &disk->gauge, &disk->budget, 0,         false};
     return volume_open(&spec, &disk->volume, e);
 }
 

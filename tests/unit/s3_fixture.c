@@ -104,7 +104,7 @@ struct store *s3_adopt(const struct s3_fixture *fixture, const char *prefix, boo
 {
     struct store *share = NULL;
     int fd = -1;
-    assert_succeeds(store_share(fixture->store, prefix, writable, &fd, &e));
+    assert_succeeds(store_share(fixture->store, prefix, writable, &fd, NULL, &e));
     assert_succeeds(store_adopt(fd, prefix, &share, &e));
     return share;
 }

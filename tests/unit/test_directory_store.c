@@ -166,7 +166,7 @@ static void a_share_reaches_only_its_prefix(void **state)
     AUTO_BUF struct buf got = {0};
     int fd = -1;
     put(store, "projects/ab/secret", "theirs");
-    assert_succeeds(store_share(store, "projects/a/", true, &fd, &e));
+    assert_succeeds(store_share(store, "projects/a/", true, &fd, NULL, &e));
     assert_succeeds(store_adopt(fd, "projects/a/", &share, &e));
     put(share, "projects/a/packs/1", "ours");
     assert_holds(store, "projects/a/packs/1", "ours");

@@ -48,7 +48,7 @@ static void allow(struct allowance *allowance, uint64_t bytes)
 static int open_budget(void **state)
 {
     struct err e;
-    return shared_budget_open(&budget, &e);
+    return shared_budget_open(-1, &budget, &e);
 }
 
 /* Its log goes to the file `log`. */

@@ -156,7 +156,7 @@ static void the_daemon_itself_keeps_a_share_to_its_terms(void **state)
     memset(unterminated.key, 'p', sizeof unterminated.key);
     assert_succeeds(store_put(store, "p/ours", "o", 1, &e));
     assert_succeeds(store_put(store, "pq/theirs", "t", 1, &e));
-    assert_succeeds(store_share(store, "p/", false, &share, &e));
+    assert_succeeds(store_share(store, "p/", false, &share, NULL, &e));
     assert_int_equal(send_raw(share, &unterminated), 1);
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_int_equal(send_raw(share, &cases[i].request), cases[i].code);

@@ -92,6 +92,9 @@ json_t *session_json(const struct session_row *session)
                   session->created_at, "updatedAt", session->updated_at, "interactivePort",
                   INTERACTIVE_PORT, "networkPolicy", vercel_policy_json(&session->network_policy));
     json_set_text(object, "sourceSnapshotId", session->source_snapshot);
+    if (session->processes_restored || *session->boot_reason)
+        json_object_set_new(object, "processesRestored", json_boolean(session->processes_restored));
+    json_set_text(object, "bootReason", session->boot_reason);
     json_set_text(object, "stopReason", session->stop_reason);
     json_set_number(object, "startedAt", session->started_at);
     json_set_number(object, "requestedStopAt", session->requested_stop_at);
@@ -128,6 +131,11 @@ json_t *snapshot_json(const struct snapshot_row *snapshot)
                       writer_name(now.guest_written ? WRITER_GUEST_KERNEL : WRITER_HOST_KERNEL),
                       "consistency", now.frozen ? "frozen" : "crash", "diskSize", now.disk_size,
                       "baseImage", now.image_id));
+    if (*now.memory_checksum)
+        json_object_update_new(object, json_pack("{sb ss sI sI sI}", "processes", true,
+                                                 "memoryChecksum", now.memory_checksum,
+                                                 "memorySizeBytes", now.memory_size_bytes, "memory",
+                                                 now.memory_mb, "vcpus", now.vcpus));
     return object;
 }
 

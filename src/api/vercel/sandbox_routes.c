@@ -77,10 +77,13 @@ static int get(struct request *request, struct err *e)
     AUTO_VIEW struct sandbox_view view = {0};
     struct service *service = request_service(request);
     const char *project = request_project(request), *name = request_param(request, "name");
-    bool resume;
-    if (request_query_flag(request, "resume", &resume, e) < 0)
+    bool resume, processes;
+    if (request_query_flag(request, "resume", &resume, e) < 0 ||
+        request_query_flag(request, "processes", &processes, e) < 0)
         return err_code(e);
-    int result = (resume ? sandbox_resume : sandbox_get)(service, project, name, &view, e);
+    bool from_disk = request_query(request, "processes") && !processes;
+    int result = resume ? sandbox_resume(service, project, name, from_disk, &view, e)
+                        : sandbox_get(service, project, name, &view, e);
     if (view.admitted)
         activity_note(service, project, request_actor(request), "sandbox.resume", name);
     return result < 0 ? result : reply_envelope(request, &view, e);

@@ -37,9 +37,13 @@ static int note_admission(struct request *request, int result,
 
 static int stop(struct request *request, struct err *e)
 {
+    static const struct field fields[] = {{"processes", FIELD_FLAG, .required = false}, {0}};
     AUTO(session_outcome_clear) struct session_outcome out = {0};
+    if (fields_check(request_body(request), fields, NULL, e) < 0)
+        return err_code(e);
     int result = session_stop(request_service(request), request_project(request),
-                              request_param(request, "session"), &out, e);
+                              request_param(request, "session"),
+                              json_flag(request_body(request), "processes"), &out, e);
     if (note_admission(request, result, &out) < 0)
         return result;
     return reply_json(request,
@@ -54,6 +58,7 @@ static int take_snapshot(struct request *request, struct err *e)
     static const struct field fields[] = {
         {"expiration", FIELD_INTEGER, .max = MAX_SNAPSHOT_LIFETIME},
         {"keepRunning", FIELD_FLAG, .required = false},
+        {"processes", FIELD_FLAG, .required = false},
         {0},
     };
     AUTO(session_outcome_clear) struct session_outcome out = {0};
@@ -62,7 +67,8 @@ static int take_snapshot(struct request *request, struct err *e)
     const struct snapshot_request wanted = {.lifetime = json_object_get(body, "expiration")
                                                             ? json_int(body, "expiration")
                                                             : LIFETIME_UNSET,
-                                            .keep_running = json_flag(body, "keepRunning")};
+                                            .keep_running = json_flag(body, "keepRunning"),
+                                            .processes = json_flag(body, "processes")};
     if (fields_check(body, fields, NULL, e) < 0)
         return err_code(e);
     int result = session_snapshot(request_service(request), request_project(request),
@@ -113,7 +119,7 @@ static int set_network_policy(struct request *request, struct err *e)
 const struct route vercel_session_routes[] = {
     {"GET", SESSION_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true},
     {"POST", SESSION_PATH "/stop", stop, ACCESS_WRITE, .runs_on = session_host,
-     .ignores_body = true, .activity = "session.stop"},
+     .body_is_optional = true, .activity = "session.stop"},
     {"POST", SESSION_PATH "/snapshot", take_snapshot, ACCESS_WRITE, .runs_on = session_host,
      .activity = "snapshot.create"},
     {"POST", SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE, .runs_on = session_host,

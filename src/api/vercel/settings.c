@@ -216,6 +216,7 @@ static const struct {
     {{"name", FIELD_TEXT, .min = 1, .max = NAME_SIZE - 1}, FOR_CREATE | FOR_FORK, NULL},
     {{"image", FIELD_TEXT, .min = 1, .max = 255}, FOR_CREATE | FOR_FORK, NULL},
     {{"live", FIELD_FLAG, .max = 0}, FOR_FORK, NULL},
+    {{"processes", FIELD_FLAG, .max = 0}, FOR_CREATE | FOR_FORK, NULL},
     {{"snapshotId", FIELD_TEXT, .min = 1, .max = 255}, FOR_FORK, NULL},
     {{"currentSnapshotId", FIELD_TEXT, .min = 1, .max = 255}, FOR_UPDATE, NULL},
     {{"source", FIELD_OBJECT, .max = 0}, FOR_CREATE, check_source},
@@ -298,6 +299,12 @@ int vercel_set_source(const char *image, const char *snapshot, struct sandbox_sp
     return 0;
 }
 
+static enum toggle read_processes(const json_t *body)
+{
+    const json_t *value = json_object_get(body, "processes");
+    return !json_is_boolean(value) ? TOGGLE_UNSET : json_is_true(value) ? TOGGLE_ON : TOGGLE_OFF;
+}
+
 int vercel_read_create(const json_t *body, struct sandbox_spec *out, struct err *e)
 {
     const json_t *source = json_object_get(body, "source");
@@ -307,6 +314,7 @@ int vercel_read_create(const json_t *body, struct sandbox_spec *out, struct err 
         return err_code(e);
     if (image && runtime)
         return err_bad_request(e, "`image` cannot be given with `runtime`");
+    out->processes = read_processes(body);
     out->fetch = (struct fetch_spec){text_equal(json_text(source, "type"), "git"),
                                      json_text(source, "url"),
                                      json_text(source, "revision"),
@@ -324,7 +332,8 @@ int vercel_read_fork(const json_t *body, struct sandbox_spec *out, struct err *e
     out->image = json_text(body, "image");
     out->alias = stock_image_alias(out->image);
     out->snapshot = json_text(body, "snapshotId");
-    out->live = json_flag(body, "live");
+    out->processes = read_processes(body);
+    out->live = json_flag(body, "live") || (out->processes == TOGGLE_ON && !out->snapshot);
     if (out->snapshot && (out->image || out->live))
         return err_bad_request(e, "`snapshotId` cannot be given with `image` or `live`");
     return 0;

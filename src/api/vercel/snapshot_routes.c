@@ -96,19 +96,39 @@ static int reading_open(struct request *request, struct disk_reading **out, stru
     return 0;
 }
 
-static int verify(struct request *request, struct err *e)
+static int read_to_end(struct request *request, struct disk_reading *reading, json_int_t *blocks,
+                       struct err *e)
 {
-    AUTO(reading_close_drop) struct disk_reading *reading = NULL;
-    if (reading_open(request, &reading, e) < 0)
-        return err_code(e);
-    json_int_t blocks = 0;
     uint64_t offset;
     int more;
     while ((more = content_next(reading->reader, &offset, reading->block, e)) > 0) {
-        if (++blocks % 1024 == 0 && request_is_abandoned(request))
+        if (++*blocks % 1024 == 0 && request_is_abandoned(request))
             return err_refuse(e, -ECANCELED, REFUSED_ABANDONED, "the client has gone");
     }
-    if (more < 0)
+    return more;
+}
+
+static int read_memory(struct request *request, struct disk_reading *reading, json_int_t *blocks,
+                       struct err *e)
+{
+    struct content_source *content = &reading->source.content;
+    content_close(TAKE(reading->reader));
+    content->root = reading->source.record.memory.root;
+    if (content_open(request_service(request)->store, content, &reading->reader, e) < 0 ||
+        read_to_end(request, reading, blocks, e) < 0)
+        return err_wrap(e, "its memory");
+    return 0;
+}
+
+static int verify(struct request *request, struct err *e)
+{
+    AUTO(reading_close_drop) struct disk_reading *reading = NULL;
+    json_int_t blocks = 0;
+    if (reading_open(request, &reading, e) < 0)
+        return err_code(e);
+    if (read_to_end(request, reading, &blocks, e) < 0 ||
+        (record_has_memory(&reading->source.record) &&
+         read_memory(request, reading, &blocks, e) < 0))
         return explain_damage(reading, e);
     char checksum[CHECKSUM_SIZE];
     record_checksum(checksum, &reading->source.record.root);

@@ -17,6 +17,7 @@ struct disk_file {
     struct flusher *flusher;
     struct stat status;
     struct retry_policy *policy;
+    bool is_memory;
 };
 
 static struct disk_file *begin(fuse_req_t request)
@@ -51,6 +52,9 @@ static uint64_t clip(const struct disk_file *file, off_t offset, uint64_t length
 
 static void on_init(void *context, struct fuse_conn_info *connection)
 {
+    const struct disk_file *file = context;
+    if (file->is_memory)
+        connection->max_readahead = MIN(connection->max_readahead, BLOCK_BYTES);
     connection->max_write = FUSE_POOL_MAX_WRITE;
     connection->max_background = REQUESTS_IN_FLIGHT;
     connection->congestion_threshold = REQUESTS_IN_FLIGHT;
@@ -86,11 +90,19 @@ static void on_statfs(fuse_req_t request, fuse_ino_t inode)
     fuse_reply_statfs(request, &(struct statvfs){.f_bsize = PAGE_BYTES, .f_frsize = PAGE_BYTES});
 }
 
-/* The guest has a page cache of its own, and a cut has to see every write that has returned. */
+/*
+ * A disk's guest has a page cache of its own, and a cut has to see every write that has returned.
+ * Memory never changes, and the host's cache of it is what its VMs share.
+ */
 static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
-    info->direct_io = 1;
-    fuse_reply_open(request, info);
+    const struct disk_file *file = begin(request);
+    info->direct_io = !file->is_memory;
+    info->keep_cache = file->is_memory;
+    if (file->is_memory && (info->flags & O_ACCMODE) != O_RDONLY)
+        fuse_reply_err(request, EROFS);
+    else
+        fuse_reply_open(request, info);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
@@ -107,6 +119,7 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
             result = volume_read(file->volume, (uint64_t)offset, bytes, length, &e);
         while (retry_wanted(&retry, result, &e));
     }
+    file->policy->gauge->failed_reads += result < 0;
     if (result < 0)
         reply_status(request, result);
     else
@@ -175,7 +188,7 @@ static const struct fuse_lowlevel_ops operations = {
     .fsync = on_fsync,
 };
 
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct flusher *flusher,
+int fuse_file_serve(int fuse_fd, struct volume *volume, bool is_memory, struct flusher *flusher,
                     struct retry_policy *policy, struct err *e)
 {
     static struct disk_file file;
@@ -184,6 +197,7 @@ int fuse_file_serve(int fuse_fd, struct volume *volume, struct flusher *flusher,
     file.volume = volume;
     file.flusher = flusher;
     file.policy = policy;
+    file.is_memory = is_memory;
     /* The mount decides who can reach the file: it is in no directory that anyone else can see. */
     file.status = (struct stat){.st_ino = FILE_INODE,
                                 .st_mode = S_IFREG | 0600,

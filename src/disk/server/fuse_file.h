@@ -11,5 +11,5 @@
 #include "disk/server/retry.h"
 
 /* Takes the descriptor, and serves it on other threads for as long as the process lives. */
-int fuse_file_serve(int fuse_fd, struct volume *volume, struct flusher *flusher,
+int fuse_file_serve(int fuse_fd, struct volume *volume, bool is_memory, struct flusher *flusher,
                     struct retry_policy *policy, struct err *e);

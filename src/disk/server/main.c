@@ -1,14 +1,16 @@
 /*
  * firsthand-disk: serves one sandbox's disk and makes its snapshots. The daemon starts it.
  *
- * The first thread only waits for the daemon to hang up, so the server ends even in the middle of
- * a request. It never mounts, freezes or syncs the filesystem on the disk, so it is safe to kill.
+ * The first thread only waits for its socket to be hung up, so the server ends even in the middle
+ * of a request. It never mounts, freezes or syncs the filesystem on the disk, so it is safe to
+ * kill.
  */
 #include <malloc.h>
 #include <openssl/crypto.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -23,6 +25,7 @@
 #include "disk/confine.h"
 #include "disk/protocol.h"
 #include "disk/server/fuse_file.h"
+#include "disk/server/page_copier.h"
 #include "disk/shared_memory.h"
 #include "snapshot/layout.h"
 
@@ -33,11 +36,14 @@ struct served_disk {
     struct volume *volume;
     struct flusher *flusher;
     struct retry_policy retry;
+    struct page_copier copier;
+    struct pack_tag tag;
 };
 
-static void send_reply(int result, const struct err *e, const struct disk_stored *stored)
+static void send_reply(uint32_t number, int result, const struct err *e,
+                       const struct disk_stored *stored)
 {
-    struct disk_reply message = {.code = result, .stored = *stored};
+    struct disk_reply message = {.number = number, .code = result, .stored = *stored};
     struct err ignored; /* if the daemon has gone, the first thread has seen that */
     if (result < 0)
         TEXT_COPY(message.text, e->text);
@@ -54,8 +60,18 @@ static int store(struct served_disk *server, struct disk_stored *stored, struct 
     return result;
 }
 
+/* A daemon that takes over may ask for what the last one had asked for just before it died. */
+static int settle(struct served_disk *server, const struct disk_request *request, struct err *e)
+{
+    if (memcmp(&server->tag, &request->next_tag, sizeof server->tag) != 0 &&
+        volume_settle(server->volume, request->snapshot, request->next_tag, e) < 0)
+        return err_code(e);
+    server->tag = request->next_tag;
+    return 0;
+}
+
 static int handle_request(struct served_disk *server, const struct disk_request *request,
-                          struct disk_stored *stored, struct err *e)
+                          const struct message_fds *fds, struct disk_stored *stored, struct err *e)
 {
     switch (request->kind) {
     case DISK_EXPECT_CUT:
@@ -65,9 +81,13 @@ static int handle_request(struct served_disk *server, const struct disk_request 
     case DISK_STORE:
         return store(server, stored, e);
     case DISK_SETTLE:
-        return volume_settle(server->volume, request->snapshot, request->next_tag, e);
+        return settle(server, request, e);
     case DISK_FORGET_PACKS:
         return volume_forget_packs(server->volume, e);
+    case DISK_COPY_WRITTEN:
+        return page_copier_copy_written(&server->copier, server->volume, request, fds, e);
+    case DISK_COPY_REST:
+        return page_copier_copy_rest(&server->copier, server->volume, request, fds, e);
     }
     return err_set(e, -EINVAL, "the disk server does not know request %d", request->kind);
 }
@@ -76,13 +96,15 @@ static void *serve_requests(void *context)
 {
     struct served_disk *server = context;
     struct disk_request request;
+    struct message_fds fds = {0};
     struct err e;
-    while (message_receive(DISK_FD_CONTROL, &request, sizeof request, NULL, &e) == sizeof request) {
+    while (message_receive(DISK_FD_CONTROL, &request, sizeof request, &fds, &e) == sizeof request) {
         struct disk_stored stored = {0};
         flusher_expect_cut(server->flusher, request.kind == DISK_EXPECT_CUT);
-        int result = handle_request(server, &request, &stored, &e);
+        int result = handle_request(server, &request, &fds, &stored, &e);
+        message_fds_close(&fds);
         if (request.kind != DISK_EXPECT_CUT)
-            send_reply(result, &e, &stored);
+            send_reply(request.number, result, &e, &stored);
         if (request.kind == DISK_SETTLE && volume_tidy(server->volume, &e) < 0)
             log_error("tidying a disk: %s", e.text);
         flusher_note_use(server->flusher);
@@ -122,7 +144,8 @@ static int open_volume(struct served_disk *server, const struct disk_setup *setu
     struct volume_spec spec = {
         server->project_store, server->image_store, &setup->parent, setup->tag,
         setup->writer,         DISK_FD_OVERLAYS,    gauge,          budget,
-        setup->overdraft};
+        setup->overdraft,      setup->is_memory};
+    server->tag = setup->tag;
     return volume_open(&spec, &server->volume, e);
 }
 
@@ -136,13 +159,14 @@ static int start(struct served_disk *server, struct err *e)
     AUTO(setup_wipe) struct disk_setup setup = {0};
     int confined = disk_confine(e);
     struct err receiving;
-    if (message_receive(DISK_FD_CONTROL, &setup, sizeof setup, NULL, &receiving) != sizeof setup)
+    if (message_receive(DISK_FD_CONTROL, &setup, sizeof setup, NULL, &receiving) != sizeof setup ||
+        setup.version != DISK_VERSION)
         return err_set(e, -EPROTO, "firsthand and firsthand-disk are of different builds");
     if (confined < 0 || open_volume(server, &setup, e) < 0)
         return err_code(e);
     if (flusher_start(server->volume, setup.store_ahead, &server->flusher, e) < 0 ||
-        (setup.serve &&
-         fuse_file_serve(DISK_FD_FUSE, server->volume, server->flusher, &server->retry, e) < 0))
+        (setup.serve && fuse_file_serve(DISK_FD_FUSE, server->volume, setup.is_memory,
+                                        server->flusher, &server->retry, e) < 0))
         return err_code(e);
     pthread_t thread;
     if ((errno = pthread_create(&thread, NULL, serve_requests, server)) != 0)
@@ -177,7 +201,7 @@ int main(void)
     prepare_process();
     struct err e;
     int result = start(&server, &e);
-    send_reply(result, &e, &(struct disk_stored){0});
+    send_reply(0, result, &e, &(struct disk_stored){0});
     if (result < 0)
         return EXIT_FAILURE;
     io_wait(DISK_FD_CONTROL, POLLRDHUP, INT64_MAX);

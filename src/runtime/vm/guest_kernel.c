@@ -19,7 +19,8 @@
 #define SYSTEM_CACHE "/var/cache/" CACHE_NAME
 #define IMAGE_FILE "vmlinuz"
 #define MODULES_FILE "modules.cpio"
-#define OPTIONAL_MODULES_FILE "optional-modules.cpio"
+/* The number rises when we come to want more modules, so that `vm prepare` takes them anew. */
+#define OPTIONAL_MODULES_FILE "optional-modules.2.cpio"
 #define RELEASE_FILE "release" /* written last */
 #define SCRATCH_DIR "scratch"
 #define MAX_FILE_SIZE (256 * MIB)
@@ -70,8 +71,8 @@ int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e)
     if (kernel->has_optional_modules)
         return 0;
     return err_set(e, -ENOENT,
-                   "the guests' kernel has no modules for Docker, FUSE or tunnels; run `firsthand "
-                   "vm prepare`, and restart the daemon");
+                   "the guests' kernel has no modules for Docker, FUSE, tunnels or giving memory "
+                   "back; run `firsthand vm prepare`, and reload the daemon");
 }
 
 static int open_locked(const char *directory, int lock, struct err *e)

@@ -211,6 +211,9 @@ static int collect_modules(const char *root, struct kernel_files *out, struct er
     int result = file_read(AT_FDCWD, list, MAX_FILE_SIZE, &c.built_in, e);
     for (size_t i = 0; i < COUNT_OF(drivers) && result == 0; i++)
         result = add_module(&c, drivers[i], e);
+    /* A kernel without this one works, but keeps all the memory that it has ever used. */
+    if (result == 0 && (result = add_module(&c, "virtio_balloon", e)) == -ENOENT)
+        result = 0;
     /* Some kernels' ext4 loads this module at a mount, without listing it as a dependency. */
     if (result == 0 && (result = add_module(&c, "crc32c_generic", e)) == -ENOENT)
         result = 0;
