@@ -215,6 +215,7 @@ void channel_drop(struct guest *guest, const char *why)
         return;
     guest->gone = why;
     shutdown(guest->fd, SHUT_RDWR);
+    channel_wake(guest); /* A suspended channel's thread does not watch the socket. */
     buf_free(&guest->outgoing);
     for (struct stream *next, *stream = guest->streams; stream; stream = next) {
         next = stream->next;
