@@ -248,6 +248,8 @@ int fork_batch_run(const struct call *call, struct client *client, json_t *setti
         progress_start(batch.command ? "Running" : "Forking", PROGRESS_ITEMS, batch.count);
     if (make_copy(&batch, client, 1, &batch.first, e) < 0 || fix_fork_point(&batch, e) < 0)
         return interrupt_status() ? interrupt_status() : err_code(e);
+    if (call_has(call, "processes"))
+        warn_of_boot(batch.first);
     run_workers(&batch, client);
     return conclude(&batch, e);
 }

@@ -39,6 +39,8 @@ static const struct column detail_columns[] = {
     {"snapshot", "currentSnapshotId", CELL_PLAIN},
     {"session", "session.id", CELL_PLAIN},
     {"directory", "session.cwd", CELL_PLAIN},
+    {"processes restored", "session.processesRestored", CELL_PLAIN},
+    {"booted because", "session.bootReason", CELL_PLAIN},
     {"stop reason", "session.stopReason", CELL_PLAIN},
     {0},
 };
@@ -57,8 +59,11 @@ static int create_sandbox(const struct call *call, struct err *e)
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *settings = NULL, *envelope = NULL;
     if (settings_read(call, call->operands[0], &settings, e) < 0 ||
-        settings_read_secrets(call, true, settings, e) < 0 || client_open(call, &client, e) < 0 ||
-        tenant_create(call, client, settings, &envelope, e) < 0)
+        settings_read_secrets(call, true, settings, e) < 0 || client_open(call, &client, e) < 0)
+        return err_code(e);
+    if (call_has(call, "from-disk") && json_object_set_new(settings, "processes", json_false()) < 0)
+        return err_no_memory(e);
+    if (tenant_create(call, client, settings, &envelope, e) < 0)
         return err_code(e);
     return print_new(call, envelope, e);
 }
@@ -71,7 +76,9 @@ static int fork_sandbox(const struct call *call, struct err *e)
         settings_read_secrets(call, false, settings, e) < 0 || client_open(call, &client, e) < 0 ||
         tenant_find(client, call->operands[0], &source, e) < 0)
         return err_code(e);
-    if (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0)
+    bool processes = call_has(call, "processes");
+    if (json_object_set_new(settings, "processes", json_boolean(processes)) < 0 ||
+        (envelope_is_running(source) && json_object_set_new(settings, "live", json_true()) < 0))
         return err_no_memory(e);
     if (fork_batch_is_asked_for(call))
         return fork_batch_run(call, client, settings, e);
@@ -82,6 +89,8 @@ static int fork_sandbox(const struct call *call, struct err *e)
         result = tenant_call_slow(client, "Forking", "POST", path, settings, &envelope, e);
     while (capacity_await(&wait, client, result));
     warn_of_image(envelope);
+    if (processes)
+        warn_of_boot(envelope);
     return result < 0 ? result : print_new(call, envelope, e);
 }
 
@@ -159,6 +168,42 @@ static int stop_sandboxes(const struct call *call, struct err *e)
     return tenant_each_operand(call, call_has(call, "project") ? stop_as_operator : stop_one, e);
 }
 
+static int pause_one(const struct call *call, struct client *client, const char *name,
+                     json_t **record, struct err *e)
+{
+    AUTO_JSON json_t *envelope = NULL, *reply = NULL, *body = json_pack("{sb}", "processes", true);
+    if (!body)
+        return err_no_memory(e);
+    if (tenant_find(client, name, &envelope, e) < 0)
+        return err_code(e);
+    const char *path = API_PATH("/v2/sandboxes/sessions/%s/stop", envelope_session_id(envelope));
+    if (tenant_call_slow(client, "Pausing", "POST", path, body, &reply, e) < 0)
+        return err_wrap(e, "pausing %s", name);
+    *record = envelope_flatten(reply);
+    return 0;
+}
+
+static int pause_sandboxes(const struct call *call, struct err *e)
+{
+    return tenant_each_operand(call, pause_one, e);
+}
+
+static int resume_one(const struct call *call, struct client *client, const char *name,
+                      json_t **record, struct err *e)
+{
+    AUTO_JSON json_t *envelope = NULL;
+    if ((call_has(call, "from-disk") ? tenant_resume_from_disk : tenant_resume)(client, name,
+                                                                                &envelope, e) < 0)
+        return err_code(e);
+    *record = envelope_flatten(envelope);
+    return 0;
+}
+
+static int resume_sandboxes(const struct call *call, struct err *e)
+{
+    return tenant_each_operand(call, resume_one, e);
+}
+
 static int remove_one(const struct call *call, struct client *client, const char *name,
                       json_t **record, struct err *e)
 {
@@ -194,8 +239,13 @@ static int remove_sandboxes(const struct call *call, struct err *e)
 #define FLAG_TAG_FILTER                                                                            \
     FLAG("tag", "KEY[=VALUE]", .help = "only those with this tag (repeatable)", .repeatable = true)
 
-static const struct flag create_flags[] = {FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_JSON, {0}};
+#define FLAG_FROM_DISK FLAG("from-disk", .help = "boot, even if the snapshot holds processes")
+
+static const struct flag create_flags[] = {
+    FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_FROM_DISK, FLAG_JSON, {0}};
+static const struct flag resume_flags[] = {FLAG_FROM_DISK, FLAG_JSON, {0}};
 static const struct flag fork_flags[] = {
+    {"processes", .help = "copy the running processes too (microVMs only)"},
     {"count", "N", .help = "make this many, all with the same files"},
     {"parallel", "N", .help = "work on this many at once (32)"},
     FLAG_JSON,
@@ -231,9 +281,9 @@ static const struct command sandbox_commands[] = {
         .operands = "SOURCE [NAME] [-- COMMAND...]",
         .summary = "Start a copy of a sandbox, and print its name",
         .details =
-            "The copy has the source's files as they are now, but none of its processes. A\n"
-            "running source goes on running. Settings are copied unless a flag replaces them;\n"
-            "mounts are not.\n\n"
+            "The copy has the source's files as they are now, and with --processes its memory.\n"
+            "A running source goes on running. Settings are copied unless a flag replaces\n"
+            "them; mounts are not.\n\n"
             "With --count, the copies of a NAME are NAME-1, NAME-2 and so on. A COMMAND runs\n"
             "in each, with its number in FIRSTHAND_INDEX; the copy is then removed, or with a\n"
             "NAME stopped and kept. The status is 1 if any copy or any command failed.",
@@ -269,6 +319,25 @@ static const struct command sandbox_commands[] = {
         .min_operands = 1,
         .max_operands = ANY_NUMBER,
         .run = stop_sandboxes,
+    },
+    {
+        .name = "pause",
+        .operands = "NAME...",
+        .summary = "Stop microVMs, keeping their processes and files",
+        .details = "The next resume, exec or cp lets the processes go on where they were.",
+        .flags = {json_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = ANY_NUMBER,
+        .run = pause_sandboxes,
+    },
+    {
+        .name = "resume",
+        .operands = "NAME...",
+        .summary = "Start stopped or paused sandboxes again",
+        .flags = {resume_flags, tenant_flags},
+        .min_operands = 1,
+        .max_operands = ANY_NUMBER,
+        .run = resume_sandboxes,
     },
     {
         .name = "rm",

@@ -32,6 +32,8 @@ static const struct column detail_columns[] = {
     {"checksum", "checksum", CELL_PLAIN},
     {"size", "sizeBytes", CELL_SIZE},
     {"disk size", "diskSize", CELL_SIZE},
+    {"memory checksum", "memoryChecksum", CELL_PLAIN},
+    {"memory size", "memorySizeBytes", CELL_SIZE},
     {"base image", "baseImage", CELL_PLAIN},
     {"writer", "writer", CELL_PLAIN},
     {"consistency", "consistency", CELL_PLAIN},
@@ -72,7 +74,12 @@ static int create_snapshot(const struct call *call, struct err *e)
         tenant_resume(client, call->operands[0], &envelope, e) < 0)
         return err_code(e);
     bool keep_running = !call_has(call, "stop") && !json_flag(envelope, "resumed");
-    if (json_object_set_new(body, "keepRunning", json_boolean(keep_running)) < 0)
+    /* A sandbox that was found paused would otherwise lose its processes. */
+    bool was_paused = json_flag(envelope, "resumed") &&
+                      json_flag(json_object_get(envelope, "session"), "processesRestored");
+    if (json_object_set_new(body, "keepRunning", json_boolean(keep_running)) < 0 ||
+        ((was_paused || call_has(call, "processes")) &&
+         json_object_set_new(body, "processes", json_true()) < 0))
         return err_no_memory(e);
     const char *path =
         API_PATH("/v2/sandboxes/sessions/%s/snapshot", envelope_session_id(envelope));
@@ -187,6 +194,7 @@ static int remove_snapshots(const struct call *call, struct err *e)
 }
 
 static const struct flag create_flags[] = {
+    {"processes", .help = "keep its memory too (microVMs only)"},
     {"stop", .help = "stop the sandbox too"},
     {"expires", "DURATION", .help = "delete it once unused this long; 0 is never"},
     FLAG_JSON,
@@ -207,8 +215,9 @@ static const struct command snapshot_commands[] = {
     {
         .name = "snapshot create",
         .operands = "NAME",
-        .summary = "Snapshot a sandbox's disk, and print the snapshot's id",
-        .details = "A running sandbox goes on running, and a stopped one ends up stopped.",
+        .summary = "Snapshot a sandbox, and print the snapshot's id",
+        .details =
+            "A running sandbox goes on running, and a stopped or paused one ends up so again.",
         .flags = {create_flags, tenant_flags},
         .min_operands = 1,
         .max_operands = 1,

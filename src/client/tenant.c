@@ -31,9 +31,20 @@ int tenant_create(const struct call *call, struct client *client, const json_t *
         result =
             tenant_call_slow(client, "Starting", "POST", "/v3/sandboxes", settings, envelope, e);
     while (capacity_await(&wait, client, result));
-    if (result == 0)
-        warn_of_image(*envelope);
-    return result;
+    if (result < 0)
+        return result;
+    warn_of_image(*envelope);
+    if (!json_is_false(json_object_get(settings, "processes")))
+        warn_of_boot(*envelope);
+    return 0;
+}
+
+void warn_of_boot(const json_t *envelope)
+{
+    const char *reason = json_text(json_object_get(envelope, "session"), "bootReason");
+    if (reason)
+        print_notice("warning: %s has booted from its disk, without its processes: %s",
+                     envelope_name(envelope), reason);
 }
 
 void warn_of_image(const json_t *reply)
@@ -42,7 +53,7 @@ void warn_of_image(const json_t *reply)
         print_notice("warning: %s", json_text(reply, "imageWarning"));
 }
 
-static int get_sandbox(struct client *client, const char *name, const char *resume,
+static int get_sandbox(struct client *client, const char *name, const char *query,
                        json_t **envelope, struct err *e)
 {
     /* These names would match the route of a list, and not that of a sandbox. */
@@ -50,7 +61,8 @@ static int get_sandbox(struct client *client, const char *name, const char *resu
         text_equal(name, "sessions") || text_equal(name, "snapshots") || text_equal(name, "drives");
     if (reserved || !name_is_valid(name))
         return err_set(e, -EINVAL, "\"%s\" cannot be the name of a sandbox", name);
-    const char *path = API_PATH("/v2/sandboxes/%s?resume=%s", name, resume);
+    char path[NAME_SIZE + 64];
+    TEXT_FORMAT(path, "/v2/sandboxes/%s?%s", name, query);
     if (tenant_call_slow(client, "Resuming", "GET", path, NULL, envelope, e) < 0)
         return suggest_listing(e, "ls");
     return 0;
@@ -58,18 +70,26 @@ static int get_sandbox(struct client *client, const char *name, const char *resu
 
 int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e)
 {
-    return get_sandbox(client, name, "false", envelope, e);
+    return get_sandbox(client, name, "resume=false", envelope, e);
 }
 
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e)
 {
-    if (get_sandbox(client, name, "true", envelope, e) < 0)
+    if (get_sandbox(client, name, "resume=true", envelope, e) < 0)
         return err_code(e);
+    if (json_flag(*envelope, "resumed"))
+        warn_of_boot(*envelope);
     if (json_flag(*envelope, "filesDiscarded"))
         print_notice(
             "warning: %s is not persistent, so the files that its last session wrote are gone.",
             name);
     return 0;
+}
+
+int tenant_resume_from_disk(struct client *client, const char *name, json_t **envelope,
+                            struct err *e)
+{
+    return get_sandbox(client, name, "resume=true&processes=false", envelope, e);
 }
 
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e)

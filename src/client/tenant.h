@@ -15,6 +15,8 @@ int tenant_find(struct client *client, const char *name, json_t **envelope, stru
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e);
 
 /* `reply` may be NULL. */
+int tenant_resume_from_disk(struct client *client, const char *name, json_t **envelope,
+                            struct err *e);
 int tenant_stop(struct client *client, const json_t *envelope, json_t **reply, struct err *e);
 
 /* Stops the sandbox if `keep` is set, and otherwise removes it. Shows no progress. */
@@ -28,6 +30,8 @@ bool envelope_is_running(const json_t *envelope);
 
 /* Says so on standard error if a stock name got another version than it names. */
 void warn_of_image(const json_t *reply);
+/* Says so if a session was to have its snapshot's processes, and has booted instead. */
+void warn_of_boot(const json_t *envelope);
 /* Prints the URL of each exposed port on standard error. */
 void envelope_announce_routes(const json_t *envelope);
 

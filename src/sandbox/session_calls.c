@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "catalog/disks.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
@@ -111,9 +112,13 @@ static int stop_with_disk(struct service *service, const char *project, const ch
 int session_stop(struct service *service, const char *project, const char *id, bool processes,
                  struct session_outcome *out, struct err *e)
 {
-    int result = processes ? snapshot_processes(service, project, id, CAPTURE_BY(METHOD_AUTOMATIC),
-                                                STOP_PAUSED, out, e)
-                           : stop_with_disk(service, project, id, out, e);
+    if (processes && session_find(service, project, id, &out->session, e) < 0)
+        return err_code(e);
+    /* A pause may be repeated, as a stop may. */
+    bool pauses = processes && !text_equal(out->session.stop_reason, STOP_PAUSED);
+    int result = pauses ? snapshot_processes(service, project, id, CAPTURE_BY(METHOD_AUTOMATIC),
+                                             STOP_PAUSED, out, e)
+                        : stop_with_disk(service, project, id, out, e);
     if (result < 0 || session_find(service, project, id, &out->session, e) < 0)
         return err_code(e);
     return row_find(service->db, &sandbox_table, "WHERE id = $1 AND project_id = $2",

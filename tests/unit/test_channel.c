@@ -45,8 +45,10 @@ static uint8_t hear(const struct rig *rig, uint32_t *stream)
     struct reader r = rd_over(header, sizeof header);
     *stream = rd_u32(&r);
     uint8_t type = rd_u8(&r);
-    uint32_t length = rd_u32(&r);
-    return io_read(rig->agent, buf_extend(&payload, length), length) < 0 ? 0 : type;
+    uint32_t length = rd_u32(&r) + 1; /* with the zero that ends a frame */
+    if (io_read(rig->agent, buf_extend(&payload, length), length) < 0)
+        return 0;
+    return type == WIRE_REQUEST_TIME_LIMIT ? hear(rig, stream) : type;
 }
 
 static uint8_t next_request(const struct rig *rig)
@@ -342,6 +344,7 @@ static void test_a_stream_that_nobody_reads_holds_up_no_other(void **state)
 
     struct err e;
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_CANCEL);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_int_equal(stream_read(transfer, said, SIZE_MAX, 0, &e), WIRE_WINDOW);
     assert_int_equal(next_request(&rig), WIRE_REQUEST_CREDIT);
@@ -358,6 +361,7 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
     assert_int_equal(next_request(&rig), WIRE_REQUEST_MUTE);
     say(&rig, rig.opened, WIRE_REPLY_EXITED, "\0", 1);
     struct command_status status = await_status(view);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_CANCEL);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
     assert_int_equal(status.truncation, TRUNCATED_BY_PROJECT_LIMIT);
     assert_int_equal(rig.budget.used, 107 * KIB);

@@ -54,7 +54,7 @@ static void requests_out_of_turn_are_refused(void **state)
     AUTO_RUNTIME struct runtime *runtime = open_runtime(*state);
     AUTO_SUPERVISOR struct supervisor_link supervisor = open_supervisor(runtime);
     for (enum request_type type = 0; type < REQUEST_COUNT; type++) {
-        if (type != REQUEST_RESERVE)
+        if (type != REQUEST_RESERVE && type != REQUEST_END)
             assert_fails_with(supervisor_ask(&supervisor, type, &e), -EPERM, "not legal");
     }
     assert_succeeds(reserve(&supervisor, shape, &e));

@@ -94,11 +94,15 @@ static void a_signed_statement_must_still_be_well_formed(void **state)
 {
     const struct {
         const char *field, *value, *complaint;
-    } changes[] = {
-        {"formatVersion", "2", "version"},      {"storageUrl", "\"s3://b/k\"", "storage URL"},
-        {"owner", "\"prj_other\"", "disagree"}, {"checksum", "\"\"", "disagree"},
-        {"writer", "\"nobody\"", "disagree"},   {"keyId", "\"\"", "disagree"},
-        {"unknown", "1", "disagree"},           {"image", "{\"id\": \"../x\"}", "valid id"}};
+    } changes[] = {{"formatVersion", "3", "version"},
+                   {"formatVersion", "2", "disagree"},
+                   {"storageUrl", "\"s3://b/k\"", "storage URL"},
+                   {"owner", "\"prj_other\"", "disagree"},
+                   {"checksum", "\"\"", "disagree"},
+                   {"writer", "\"nobody\"", "disagree"},
+                   {"keyId", "\"\"", "disagree"},
+                   {"unknown", "1", "disagree"},
+                   {"image", "{\"id\": \"../x\"}", "valid id"}};
     AUTO_KEYRING struct keyring *keyring = open_keyring(state, "keys");
     AUTO_BUF struct buf honest = {0};
     struct snapshot_record record = example();

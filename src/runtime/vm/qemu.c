@@ -53,12 +53,13 @@ static uint32_t tsc_khz;
 static void add_machine(struct buf *line, const struct supervisor *s, enum start_mode mode)
 {
     buf_format(line, "%s\n-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n", program);
-    buf_add_text(line, "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
-                       "resourcecontrol=deny\n"
-                       "-machine\nmicrovm,acpi=on,isa-serial=off,memory-backend=ram,suppress-vmdesc=on\n"
-                       "-global\nvirtio-mmio.force-legacy=false\n"
-                       /* A state without RAM is written with no such section, and read alike. */
-                       "-global\nmigration.send-configuration=off\n");
+    buf_add_text(line,
+                 "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
+                 "resourcecontrol=deny\n"
+                 "-machine\nmicrovm,acpi=on,isa-serial=off,memory-backend=ram,suppress-vmdesc=on\n"
+                 "-global\nvirtio-mmio.force-legacy=false\n"
+                 /* A state without RAM is written with no such section, and read alike. */
+                 "-global\nmigration.send-configuration=off\n");
     if (s->launcher->setup.kvm)
         buf_add_text(line, "-accel\nkvm\n-cpu\nhost,vmx=off,svm=off\n");
     else
