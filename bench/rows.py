@@ -81,6 +81,14 @@ GROUPS = {
         "resume": Row("Create to the first command's exit, resumed"),
         "vm-memory": Row("Host memory per idle VM, of 8 (PSS)", "bytes"),
     },
+    "processes": {
+        "processes-snapshot": Row("Snapshot with processes, after a small edit"),
+        "processes-stall": Row("A writer's longest stall during one"),
+        "processes-stored": Row("Stored by one", "bytes"),
+        "warm-resume": Row("Resume, to a warm server's first answer"),
+        "first-fork-memory": Row("Host memory of its first fork (PSS)", "bytes"),
+        "fork-memory": Row("Host memory per idle fork, of 20 more", "bytes"),
+    },
 }
 ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
@@ -88,7 +96,7 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 RUNTIME_GROUPS = {
     "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "proxy",
                   "audit", "floors"],
-    "vm": ["boot", "exec", "scale", "forks", "tree"],
+    "vm": ["boot", "exec", "processes", "scale", "forks", "tree"],
 }
 
 # What a comparison of two builds measures by default. The other rows would take it past 12 minutes.

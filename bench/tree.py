@@ -10,7 +10,8 @@ from .rig import (ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce,
                   shell, time_restore, time_small_snapshot, timed, total_pss)
 
 QUIET_S = 10
-IDLE_S = 6
+# A VM first has to find itself idle, and then reports its free pages a part at a time.
+IDLE_S = {"container": 6, "vm": 60}
 SMALL_REPEATS = 7
 BURST = 20
 
@@ -66,7 +67,7 @@ def snapshot_when_quiet(rig: Rig, sandbox: Sandbox) -> None:
 def copy_and_idle(rig: Rig, sandbox: Sandbox) -> int:
     """Returns the memory of the daemon and all its processes."""
     rig.record("copy", timed(sandbox.sh, f"{WRITE_TREE}-copy; sync -f /", sudo=True))
-    time.sleep(IDLE_S)
+    time.sleep(IDLE_S[rig.runtime])
     return total_pss(rig.shared[0])
 
 

@@ -53,7 +53,9 @@ paths:
       summary: Get a sandbox, and resume it if asked
       description: Resuming needs a token that is not read-only. Resumes that arrive together share one session.
       x-access: read
-      parameters: [{name: resume, in: query, schema: &flag {type: boolean}}]
+      parameters:
+        - {name: resume, in: query, schema: &flag {type: boolean}}
+        - {name: processes, in: query, description: "If false, it boots even if its snapshot holds processes", schema: *flag}
       responses: *envelope
     patch:
       summary: Change settings; all but those of ports apply from the next session
@@ -124,6 +126,12 @@ paths:
     post:
       summary: Stop it, with a snapshot if the sandbox is persistent
       x-access: write
+      requestBody:
+        content:
+          application/json:
+            schema:
+              properties:
+                processes: &processes {type: boolean, description: The snapshot holds a microVM's memory too}
       responses:
         "200":
           description: It has stopped, now or earlier
@@ -149,6 +157,7 @@ paths:
               properties:
                 expiration: &lifetime {type: integer, minimum: 0, description: Counted from the last use; 0 is never}
                 keepRunning: *flag
+                processes: *processes
       responses:
         "200":
           description: The snapshot is durable
@@ -1095,6 +1104,7 @@ components:
         projectId: {type: string, description: "If given, it must be the token's project"}
         image: {type: string, default: default}
         runtime: {type: string, description: "As `image`, for a stock name such as node22"}
+        processes: {type: boolean, description: "If false, it boots even if its snapshot holds processes"}
         source:
           oneOf:
             - required: [type, snapshotId]
@@ -1104,7 +1114,7 @@ components:
             - required: [type, url]
               properties: {type: {const: git}, url: *text, depth: *number, revision: *text, username: *text, password: *text, submodules: *flag}
     Fork:
-      properties: {<<: *settings, name: *newName, image: *text, live: *flag, snapshotId: {type: string, description: "Take the files from this snapshot, and only the settings from the source"}}
+      properties: {<<: *settings, name: *newName, image: *text, live: *flag, processes: *flag, snapshotId: {type: string, description: "Take the files from this snapshot, and only the settings from the source"}}
     Update:
       properties: {<<: *settings, currentSnapshotId: *text}
 
@@ -1188,6 +1198,8 @@ components:
         id: *text
         status: *status
         stopReason: *text
+        processesRestored: {type: boolean, description: Only if its snapshot holds processes}
+        bootReason: {type: string, description: Why they were not restored}
         projectId: *text
         sourceSandboxName: *text
         sourceSnapshotId: *text
@@ -1234,6 +1246,11 @@ components:
         baseImage: {type: string, description: The image's id}
         writer: {enum: [host-kernel, guest-kernel]}
         consistency: {enum: [frozen, crash]}
+        processes: {const: true}
+        memoryChecksum: {type: string, pattern: "^fsverity-sha256:[0-9a-f]{64}$"}
+        memorySizeBytes: {type: integer, description: The non-zero blocks of its memory}
+        memory: {type: integer, description: What its processes need}
+        vcpus: *number
         region: *text
         regions: *texts
         createdAt: *number

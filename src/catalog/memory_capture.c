@@ -45,6 +45,7 @@ int memory_capture_begin(struct memory_capture *capture, struct working_memory *
     const struct machine_memory *source = &capture->source;
     capture->memory = memory;
     capture->disk = disk;
+    capture->machine = machine;
     copy->memory_bytes = (uint64_t)memory_mb * MIB;
     copy->written = shared_memory_make("written", copy->memory_bytes / PAGE_BYTES / CHAR_BIT, e);
     if (copy->written < 0 || machine_open_memory(machine, &capture->source, e) < 0)
@@ -60,7 +61,8 @@ int memory_capture_begin(struct memory_capture *capture, struct working_memory *
                              .no_store_ahead = true,
                              .fuse_fd = -1,
                              .is_memory = true};
-    if (disk_quota_start_scratch_server(disk->listed->service, &spec, &capture->server, e) < 0)
+    if (disk_quota_start_scratch_server(disk->listed->service, &spec, &capture->server, e) < 0 ||
+        machine_limit_passing_server(machine, disk_server_pid(capture->server->disk), e) < 0)
         return err_code(e);
     /* A copy does not wait for room as a guest's write does, so the budget has to be up to date. */
     return disk_quota_review(capture->server, e);
@@ -110,6 +112,7 @@ void memory_capture_end(struct memory_capture *capture)
 {
     struct disk_server *server = capture->server;
     if (server && server->disk) {
+        machine_count_passing_server(capture->machine, disk_server_pid(server->disk));
         /* A server that is asked to end would first sync overlays that nobody wants. */
         disk_kill(server->disk, NULL);
         disk_end(server->disk);

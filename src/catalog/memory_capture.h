@@ -34,6 +34,7 @@ void working_memory_close(struct working_memory *memory);
 struct memory_capture {
     struct working_memory *memory;
     struct working_disk *disk;
+    struct machine *machine;
     struct disk_server *server;
     struct content_source parent;
     struct machine_memory source;

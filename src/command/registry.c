@@ -11,7 +11,9 @@ extern const struct command *const __stop_command_tables[] __attribute__((weak))
 static const struct section {
     const char *title, *first_words[16];
 } sections[] = {
-    {"Sandboxes", {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "rm"}},
+    {"Sandboxes",
+     {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "pause", "resume",
+      "rm"}},
     {"Snapshots and drives", {"snapshot", "drive"}},
     {"Your project", {"secret", "usage", "activity", "telemetry", "network"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},

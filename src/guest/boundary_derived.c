@@ -67,6 +67,36 @@ const struct crossing derived_rows[] = {
      .read_by = "the tenant",
      .protection = "Frozen only if the host froze the filesystem itself.",
      .test = SEARCH_OF_AGENTS},
+    {.name = "snapshot.memory",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"verify", "derived", "other-tenants", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records and the signed record",
+     .read_by = "restore, verification, collection",
+     .protection =
+         "The host's page table says which pages were written. Their checksum and size are "
+         "then found as a disk's are, and signed with the disk's.",
+     .test = LYING_PAUSE},
+    {.name = "snapshot.machine",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records and the signed record",
+     .read_by = "the choice between a restore and a boot",
+     .protection =
+         "The session's row, and what the host knew of its own QEMU and processor when it "
+         "started the VM.",
+     .test = MEMORY_SNAPSHOTS "test_another_vmm_or_processor_boots_from_the_disk_and_says_so"},
+    {.name = "takeover.sessions",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"authorize", "derived", "other-tenants", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the next daemon's live sessions",
+     .read_by = "every request to them",
+     .protection =
+         "Only a session that both the rows and the root launcher name. Its commands come "
+         "from the host's own table.",
+     .test = TAKEOVER "test_only_what_both_the_rows_and_the_launcher_name_is_taken_over"},
     {.name = "drive.holder",
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,
@@ -208,6 +238,26 @@ const struct crossing derived_rows[] = {
                    "host says what, where and whose they are, and quotas bound them. The host's "
                    "kernel mounts only a filesystem that it wrote itself.",
      .test = MISREPORTING "test_what_another_project_holds_makes_no_difference"},
+    {.name = "memory.bytes",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "overlays, then the store",
+     .read_by = "later VMs of the same project",
+     .protection =
+         "The guest chooses its RAM, and with it much of the devices' state. Quotas bound "
+         "both. Only another confined QEMU of the same project reads them, and each block is "
+         "checked first.",
+     .test = MEMORY_STORAGE "test_altered_or_swapped_packs_of_memory_fail_by_name"},
+    {.name = "memory.free_pages",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "its own QEMU",
+     .read_by = "the host's kernel, which takes those pages back",
+     .protection = "Only the VM's private copies are dropped, and the file beneath them is "
+                   "read-only. No quota or placement counts on it.",
+     .test = MEMORY_SNAPSHOTS "test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot"},
     {.name = "build.cache_entry",
      .path = PATH_INFLUENCED,
      .kind = KIND_BOUNDARY_VALUE,

@@ -355,10 +355,22 @@ const struct crossing reported_rows[] = {
      .kind = KIND_CLAIM,
      .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "memory",
-     .read_by = "saving and resuming a blank VM",
-     .protection = "QMP and the agent's ready byte are read only before a VM has a disk, so before "
-                   "any tenant's code has run. The monitor is then closed.",
+     .read_by = "saving, pausing and restoring a VM",
+     .protection =
+         "A QEMU that its guest has taken over writes these replies. They are lines of at "
+         "most 64 KiB that end a wait with a host deadline, and only success or failure is "
+         "kept. A failure refuses that snapshot, or makes that start a boot.",
      .test = RUNTIMES "test_a_project_resumes_its_own_saved_vm"},
+    {.name = "hold.outcome",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "the wait before a snapshot of processes",
+     .protection =
+         "It ends a wait that has a host deadline, and is then dropped. A guest that has not "
+         "frozen its processes lets them run before its own forks have new entropy.",
+     .test = LYING_PAUSE},
     {.name = "disk_server.snapshot",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,

@@ -10,6 +10,8 @@
 #define COMMANDS "tests/e2e/test_commands.py::"
 #define DEADLINES "tests/e2e/test_deadlines.py::"
 #define DRIVES "tests/e2e/test_drives.py::"
+#define MEMORY_SNAPSHOTS "tests/e2e/test_memory_snapshots.py::"
+#define MEMORY_STORAGE "tests/e2e/test_memory_storage.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
 #define NETWORK "tests/e2e/test_network.py::"
 #define NETWORK_LOG "tests/e2e/proxy/test_network_log.py::"
@@ -19,6 +21,7 @@
 #define REQUEST_RULES "tests/e2e/proxy/test_request_rules.py::"
 #define SECRETS "tests/e2e/proxy/test_secrets.py::"
 #define SEARCH "tests/e2e/test_search.py::"
+#define TAKEOVER "tests/e2e/test_takeover.py::"
 #define USAGE "tests/e2e/test_usage.py::"
 #define SHELL "tests/e2e/test_shell.py::"
 #define SNAPSHOT_FILES "tests/e2e/test_snapshot_files.py::"
@@ -29,6 +32,9 @@
 #define LYING_STEP                                                                                 \
     MISREPORTING "test_a_lying_step_chooses_no_setting_and_no_key_and_misleads_only_its_own_"      \
                  "project"
+
+#define LYING_PAUSE                                                                                \
+    MISREPORTING "test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them"
 
 #define CHANGES(...) ((const char *const[]){__VA_ARGS__, NULL})
 

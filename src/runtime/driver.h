@@ -47,6 +47,7 @@ struct machine {
     struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
     struct adopted_server servers[MACHINE_MAX_DISKS];
     size_t server_count;
+    int64_t passing_servers_cpu_ms;
 };
 
 struct runtime_driver {

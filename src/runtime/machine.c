@@ -103,6 +103,24 @@ int machine_count_disk_server(struct machine *m, pid_t server, struct err *e)
     return add_disk_server(m, server, false, e);
 }
 
+int machine_limit_passing_server(struct machine *m, pid_t server, struct err *e)
+{
+    AUTO_FD int pidfd = (int)syscall(SYS_pidfd_open, server, 0);
+    if (pidfd < 0)
+        return err_sys(e, "watching a disk server");
+    LOCKED(&m->mutex);
+    return supervisor_adopt(&m->supervisor, pidfd, e);
+}
+
+void machine_count_passing_server(struct machine *m, pid_t server)
+{
+    clockid_t clock;
+    struct timespec used;
+    LOCKED(&m->usage_mutex);
+    if (clock_getcpuclockid(server, &clock) == 0 && clock_gettime(clock, &used) == 0)
+        m->passing_servers_cpu_ms += used.tv_sec * 1000 + used.tv_nsec / 1000000;
+}
+
 /* If this fails, the machine has halted or gone, and its servers have no limit any more. */
 void machine_boost_disks(struct machine *m, bool boost)
 {
@@ -281,6 +299,7 @@ void machine_measure(struct machine *m, struct machine_usage *out)
     }
     LOCKED(&m->usage_mutex);
     *out = m->usage;
+    out->cpu_ms += m->passing_servers_cpu_ms;
     for (size_t i = 0; i < m->server_count; i++)
         out->cpu_ms += cpu_ms_of(&m->servers[i]);
 }

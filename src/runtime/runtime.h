@@ -140,6 +140,9 @@ int machine_take_disk(struct machine *machine, size_t index, int *fuse_fd, struc
 int machine_adopt_disk_server(struct machine *machine, pid_t server, struct err *e);
 /* Only counts its CPU time, for a server that an earlier daemon has adopted. */
 int machine_count_disk_server(struct machine *machine, pid_t server, struct err *e);
+/* These are for a server that lasts one snapshot. Its time is counted just before it is ended. */
+int machine_limit_passing_server(struct machine *machine, pid_t server, struct err *e);
+void machine_count_passing_server(struct machine *machine, pid_t server);
 /* Lets the disk servers of a running machine use every processor, for the length of a snapshot. */
 void machine_boost_disks(struct machine *machine, bool boost);
 /* Attaches the disks. `channel_fd` is a stream socket to the agent, and becomes the caller's. */

@@ -2,7 +2,8 @@
 executable('misreporting-agent', 'misreporting.c',
            objects: agent.extract_all_objects(recursive: false),
            include_directories: includes, dependencies: agent_libraries,
-           link_args: ['-static-pie', '-Wl,--wrap=job_start,--wrap=link_send,--wrap=telemetry_report'],
+           link_args: ['-static-pie', '-Wl,--wrap=job_start,--wrap=link_send',
+                       '-Wl,--wrap=hold_begin,--wrap=telemetry_report'],
            override_options: ['b_sanitize=none'])
 
 executable('leaky-firsthand', 'planted_leak.c',

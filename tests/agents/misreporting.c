@@ -23,6 +23,9 @@ void false_send(struct host_link *link, uint32_t stream, enum wire_reply type, c
                 size_t length) __asm__("__wrap_link_send");
 void false_telemetry(void *telemetry, struct buf *out) __asm__("__wrap_telemetry_report");
 
+int real_hold_begin(struct err *e) __asm__("__real_hold_begin");
+int false_hold_begin(struct err *e) __asm__("__wrap_hold_begin");
+
 static char how[32], text[WIRE_MAX_ERROR_TEXT];
 
 static bool is(const char *mode)
@@ -141,16 +144,32 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready") &&
-               !is("succeeds") && !is("distrusts")) {
+               !is("succeeds") && !is("distrusts") && !is("resumes")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);
 }
 
+int false_hold_begin(struct err *e)
+{
+    return is("values") ? 0 : real_hold_begin(e);
+}
+
+/* It claims that more input was lost than was sent, or that it has one more command. */
+static void resume_falsely(struct host_link *link, uint32_t stream)
+{
+    const uint32_t lost = text_equal(text, "input") ? UINT32_MAX : 0;
+    real_send(link, stream, WIRE_REPLY_RESUMED, &lost, sizeof lost);
+    if (text_equal(text, "command"))
+        real_send(link, stream + 1, WIRE_REPLY_RESUMED, &lost, sizeof lost);
+}
+
 void false_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                 size_t length)
 {
-    if (is("values") && type == WIRE_REPLY_EXITED) {
+    if (is("resumes") && type == WIRE_REPLY_RESUMED) {
+        resume_falsely(link, stream);
+    } else if (is("values") && type == WIRE_REPLY_EXITED) {
         real_send(link, stream, WIRE_REPLY_STDERR, text, strlen(text));
         real_send(link, stream, WIRE_REPLY_EXITED, &(uint8_t){FALSE_EXIT_CODE}, 1);
     } else {

@@ -1,7 +1,7 @@
 """A project's own log of who did what to which object."""
 
 import pytest
-from harness import wait_until
+from harness import NO_TAKEOVER, wait_until
 
 pytestmark = pytest.mark.one_runtime
 
@@ -52,7 +52,7 @@ def test_repeats_are_all_counted(new_project):
 
 
 def test_what_the_host_does_by_itself_is_listed_and_outlives_a_crash(new_daemon):
-    daemon = new_daemon()
+    daemon = new_daemon(flags=NO_TAKEOVER)
     api = daemon.api
     timed = api.create(timeout=1000, persistent=False)
     sandbox = api.create(keepLastSnapshots={"count": 1, "deleteEvicted": True})

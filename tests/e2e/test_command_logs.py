@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import wait_until
+from harness import NO_TAKEOVER, wait_until
 
 pytestmark = pytest.mark.one_runtime
 
@@ -29,7 +29,7 @@ def output_of(sandbox, command_id):
 
 
 def test_logs_are_charged_their_blocks_and_inodes_even_after_a_crash(new_daemon):
-    daemon = new_daemon()
+    daemon = new_daemon(flags=NO_TAKEOVER)
     sandbox = daemon.api.create(persistent=False)
     for size in [0] * 40 + [3800, 3900, 4096, 100_000]:
         sandbox.run("head", "-c", str(size), "/dev/zero")

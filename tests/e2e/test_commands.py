@@ -7,45 +7,14 @@ import os
 
 import pytest
 
-from harness import Result, in_background, wait_until
+from harness import NO_TAKEOVER, Result, in_background, wait_until
+from harness.commands import await_end, await_output, kill, logs_of, path_of, send_input, text_of
 from harness.memory import MIB, memory_growing_less_than
 
 
 @pytest.fixture
 def box(shared_sandbox):
     return shared_sandbox
-
-
-def path_of(box, command):
-    return f"{box.session_path}/cmd/{command['id']}"
-
-
-def await_end(box, command):
-    return box.client.get(path_of(box, command), wait=True)["command"]
-
-
-def logs_of(box, command, **query):
-    response = box.client.request("GET", f"{path_of(box, command)}/logs", query=query).ok()
-    assert response.headers["Content-Type"] == "application/x-ndjson"
-    return response.lines()
-
-
-def text_of(lines, stream="stdout"):
-    return "".join(line["data"] for line in lines if line.get("stream") == stream)
-
-
-def await_output(box, command):
-    with box.client.stream("GET", f"{path_of(box, command)}/logs") as response:
-        return next(json.loads(line)["data"] for line in response if line.strip())
-
-
-def send_input(box, command, data=b"", **fields):
-    body = {"data": base64.b64encode(data).decode(), **fields} if data else fields
-    return box.client.request("POST", f"{path_of(box, command)}/stdin", body)
-
-
-def kill(box, command, signal):
-    return box.client.post(f"{path_of(box, command)}/kill", {"signal": signal})["command"]
 
 
 def test_a_waited_command_streams_its_start_its_output_and_its_end(box):
@@ -281,7 +250,7 @@ def test_commands_that_race_a_stop_get_a_status_on_which_clients_resume(sandbox)
 
 @pytest.mark.one_runtime
 def test_commands_stay_readable_after_the_daemon_has_died(new_daemon):
-    daemon = new_daemon()
+    daemon = new_daemon(flags=NO_TAKEOVER)
     sandbox = daemon.api.create()
     ended = sandbox.run("sh", "-c", "echo kept; exit 2").command
     running = sandbox.start("sh", "-c", "echo partial; sleep 600")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cli, in_background, wait_until
+from harness import NO_TAKEOVER, Cli, in_background, wait_until
 from harness.api import SMALL
 from harness.machines import (
     Footprint, cgroup_of, guest_process, is_running, supervisors, limit_of, status_of,
@@ -92,14 +92,14 @@ def test_qemu_is_confined(daemon, sandbox):
     assert int(flags, 8) & os.O_ACCMODE == os.O_RDONLY
     assert Path(f"/proc/{qemu}/fd/0").stat().st_size == SMALL["memory"] * MIB
 
-    block, console, entropy = "0x0002", "0x0003", "0x0004"
+    block, console, entropy, balloon = "0x0002", "0x0003", "0x0004", "0x0005"
     devices = sandbox.sh("cat /sys/bus/virtio/devices/*/device").split()
-    assert sorted(devices) == [block, console, entropy]
+    assert sorted(devices) == [block, console, entropy, balloon]
 
 
 @pytest.mark.runtime("vm")
 def test_everything_works_without_root(new_daemon):
-    daemon = new_daemon(as_user=True)
+    daemon = new_daemon(flags=NO_TAKEOVER, as_user=True)
     sandbox = daemon.api.create()
     sandbox.sh("echo mine > file")
     restored = daemon.api.restore(sandbox.snapshot()["id"])
@@ -107,7 +107,7 @@ def test_everything_works_without_root(new_daemon):
     assert all(status_of(pid)["Uid"][1] != "0" for pid in daemon.descendants())
     assert status_of(guest_process(daemon, restored))["Seccomp_filters"] == ["3"]
     assert str(daemon.data_dir) not in Path(f"/proc/{daemon.pid}/mounts").read_text()
-    assert os.listdir(daemon.data_dir / "runtime") == []
+    assert all(path.is_socket() for path in (daemon.data_dir / "runtime").iterdir())
     assert "cold" not in daemon.log()
 
     processes = daemon.descendants()

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from harness import Daemon, available_runtimes
+from harness import NO_TAKEOVER, Daemon, available_runtimes
 from harness.storage import altered, assert_clean, collect, packs, record_path, sql
 
 pytestmark = pytest.mark.local_backends
@@ -135,7 +135,7 @@ def test_another_projects_record_is_a_finding_and_gets_no_row(daemon, api):
 
 @pytest.mark.one_runtime
 def test_a_valid_record_inside_a_guests_disk_is_never_found(new_daemon):
-    daemon = new_daemon(local=True)
+    daemon = new_daemon(flags=NO_TAKEOVER, local=True)
     api = daemon.api
     ghost = api.create().snapshot()
     signed = record_path(daemon, api, ghost["id"]).read_bytes()

@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,11 +12,14 @@ import pytest
 from harness import SMALL, Daemon, in_background, tar_gz, wait_until
 from harness.builds import build, files_of, pull
 from harness.clean_runs import request_run
+from harness.commands import commands_of
 from harness.container_image import digest
+from harness.machines import only_qemu
 from harness.memory import MIB, memory_growing_less_than
 from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
-from harness.storage import sql
+from harness.storage import record_path, sql
+from search.store_reader import StoreReader
 
 pytestmark = pytest.mark.local_backends
 
@@ -47,7 +52,7 @@ def misled(runtime, tmp_path_factory):
     """A daemon whose every sandbox runs the misreporting agent."""
     folder = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
     env = {"AWS_SECRET_ACCESS_KEY": STORE_SECRET, "FIRSTHAND_GUEST_PATIENCE": "30s"}
-    with Daemon(runtime, build=folder, local=True, env=env) as daemon:
+    with Daemon(runtime, build=folder, local=True, env=env, pausable=True) as daemon:
         daemon.cli("project", "set", daemon.api.project_name, "--logs", "8M")
         yield daemon
 
@@ -271,3 +276,76 @@ def test_an_agent_that_fails_or_stalls_over_the_authority_holds_up_no_policy(mis
         stalling.stop()
         assert change.result().status == 200
         assert "distrusts" not in daemon.log()
+
+
+@pytest.mark.one_runtime
+@pytest.mark.parametrize("lie", ["command", "input"])
+def test_a_lying_agent_adds_no_command_to_a_takeover(misled, bystander, lie):
+    sandbox = misled.api.create()
+    begin_to_misreport(sandbox, "resumes", lie)
+    running = sandbox.start("cat", attachStdin=True)
+    misled.kill()
+    misled.start()
+
+    wait_until(lambda: call(sandbox, "cmd", {"command": "true"}).code == "guest_unavailable")
+    assert "broke the protocol" in call(sandbox, "cmd", {"command": "true"}).message
+    assert running["id"] in commands_of(sandbox)
+    assert {command["name"] for command in commands_of(sandbox).values()} <= {"cat", "true"}
+    assert bystander.sh("echo fine") == "fine\n"
+    sandbox.delete()
+
+
+def fsverity_of(path):
+    digest = subprocess.check_output(["fsverity", "digest", "--block-size=65536", path], text=True)
+    return f"fsverity-{digest.split()[0]}"
+
+
+def guest_ram(qemu, size):
+    for line in Path(f"/proc/{qemu}/maps").read_text().splitlines():
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        if end - start == size and line.split()[1] == "rw-p":
+            with open(f"/proc/{qemu}/mem", "rb") as memory:
+                memory.seek(start)
+                return memory.read(size)
+    raise AssertionError("QEMU has no such mapping")
+
+
+def served_disk(qemu, size):
+    return next(link for link in Path(f"/proc/{qemu}/fd").iterdir() if link.stat().st_size == size)
+
+
+@pytest.mark.runtime("vm")
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read QEMU's memory")
+def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, tmp_path):
+    """The agent neither flushes nor holds its processes, and says that it has done both."""
+    with Daemon("vm", build=misled.build, local=True, pausable=True, busybox=False) as daemon:
+        daemon.import_busybox("default", disk_size="128M")
+        sandbox = daemon.api.create()
+        begin_to_misreport(sandbox, "values", f"{OFFERED_ID} sha256:{OFFERED_DIGEST}")
+        sandbox.start("sh", "-c", "while :; do head -c 99999 /dev/urandom > file; sync; done")
+        # The first has no parent, the second lies over a live snapshot, and the last over its own.
+        for before in ("nothing", "snapshot", "pause"):
+            sandbox.resume().run("sh", "-c", "head -c 30000000 /dev/urandom > /dev/shm/freed")
+            if before == "snapshot":
+                sandbox.snapshot(keep_running=True, processes=True)
+                sandbox.run("sh", "-c", "rm /dev/shm/freed; sleep 2.5")
+            qemu = wait_until(lambda: only_qemu(daemon))
+            with daemon.pause("snapshot-before-memory-store") as pause:
+                pausing = in_background(sandbox.pause)
+                pause.wait()
+                ram = guest_ram(qemu, SMALL["memory"] * MIB)
+                shutil.copyfile(served_disk(qemu, 128 * MIB), tmp_path / "disk")
+            snapshot = pausing.result()
+
+            store = StoreReader(daemon.data_dir, dict(sql(daemon, "SELECT id, wrapped_keys FROM"
+                                                                  " projects")), {})
+            envelope = record_path(daemon, daemon.api, snapshot["id"]).read_text()
+            memory = store.statement(envelope)["predicate"]["memory"]
+            blocks = dict(store.blocks(daemon.api.project_id, memory["volumeBytes"], memory["root"]))
+            with (tmp_path / "memory").open("wb") as volume:
+                volume.write(ram)
+                for offset in range(len(ram), memory["volumeBytes"], 65536):  # The devices' state.
+                    volume.write(blocks.get(offset, bytes(65536)))
+            assert snapshot["checksum"] == fsverity_of(tmp_path / "disk")
+            assert snapshot["memoryChecksum"] == memory["checksum"] == fsverity_of(tmp_path / "memory")
+            assert snapshot["memorySizeBytes"] == 65536 * sum(map(any, blocks.values()))

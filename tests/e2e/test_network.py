@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import ApiError, Daemon, tar_gz, wait_until
+from harness import NO_TAKEOVER, ApiError, Daemon, tar_gz, wait_until
 from harness.small_internet import (
     AAAA, CLOSED, HOST_PRIVATE, HOST_PUBLIC, LONG_TEXT, ONE, OPENED, OPENED_RANGE, PTR, PUBLIC,
     ROUTER, SPECIAL, THREE, TWO, TXT, A, SmallInternet, dns_message, record,
@@ -282,7 +282,7 @@ def test_the_hosts_resolver_is_the_default_and_helpers_die_with_the_daemon(
     (tmp_path / "resolv.conf").write_text(f"nameserver {ROUTER}\n")
     own_resolver = ["unshare", "--mount", "sh", "-ec",
                     'mount --bind "$0" /etc/resolv.conf; exec "$@"', str(tmp_path / "resolv.conf")]
-    daemon = new_daemon(prefix=internet.host.prefix + own_resolver, network=True, by_socket=True)
+    daemon = new_daemon(flags=NO_TAKEOVER, prefix=internet.host.prefix + own_resolver, network=True, by_socket=True)
     assert set(reached(daemon.api.create(), "one.test", OPENED)) == {"one.test"}
     running = helpers(daemon)
     assert len(running) == 2

@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import in_background, wait_until
+from harness import NO_TAKEOVER, in_background, wait_until
 from harness.machines import Footprint
 from harness.processes import kill_family, signal_all
 from harness.storage import (
@@ -33,7 +33,7 @@ def kill_everything(daemon):
 
 @pytest.mark.parametrize("victims", ["daemon", "everything"])
 def test_a_restart_recovers_persistent_sandboxes_and_clears_the_rest(new_daemon, victims):
-    daemon = new_daemon()
+    daemon = new_daemon(flags=NO_TAKEOVER)
     api = daemon.api
     kept, passing = api.create(), api.create(persistent=False)
     kept.write("older", "in a snapshot")
@@ -107,7 +107,7 @@ def test_a_filesystem_left_frozen_is_thawed_and_released(new_daemon):
 @pytest.mark.one_runtime
 @pytest.mark.parametrize("point", ["snapshot-before-store", "snapshot-before-commit"])
 def test_a_crash_in_the_middle_of_a_snapshot_loses_nothing(new_daemon, point):
-    daemon = new_daemon(pausable=True)
+    daemon = new_daemon(flags=NO_TAKEOVER, pausable=True)
     sandbox = daemon.api.create(persistent=False)
     sandbox.write("unsynced", "written just before")
     with daemon.pause(point) as pause:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import wait_until
+from harness import NO_TAKEOVER, wait_until
 from harness.fetching import create_with_fetch, import_fetching_image
 from harness.machines import guest_process
 from harness.storage import sql
@@ -38,7 +38,7 @@ def test_a_start_that_the_guest_fails_keeps_its_usage_and_its_entry(new_daemon):
 @pytest.mark.one_runtime
 @pytest.mark.local_backends
 def test_a_crash_keeps_what_was_used_and_the_outage_is_not_counted(new_daemon):
-    daemon = new_daemon()
+    daemon = new_daemon(flags=NO_TAKEOVER)
     sandbox = daemon.api.create()
     sandbox.sh(BURN)
     wait_until(lambda: sql(daemon, "SELECT 1 FROM sessions WHERE cpu >= 250"), "usage to be noted")

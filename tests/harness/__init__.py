@@ -8,7 +8,11 @@ from .places import BUILD, ROOT, RUNTIMES, available_runtimes
 from .sandbox import Result, Sandbox, tar_gz
 from .waiting import in_background, wait_until
 
+# With these flags a daemon's guests end with it.
+NO_TAKEOVER = ("--unattended-for", "0")
+
 __all__ = [
+    "NO_TAKEOVER",
     "BUILD", "ROOT", "RUNTIMES", "SMALL", "Api", "ApiError", "Cli", "Client", "Daemon", "Json",
     "Response", "Result", "Sandbox", "available_runtimes", "in_background", "tar_gz", "wait_until",
 ]

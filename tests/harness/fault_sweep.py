@@ -11,6 +11,7 @@ from typing import Optional
 from .client import Client, Json, Response
 from .daemon import Daemon
 from .faults import Call, Fault, Faults
+from .guest_state import hold_in_memory, recall
 from .sandbox import Sandbox
 from .storage import assert_clean, assert_nothing_is_kept, collect, delete_everything
 
@@ -102,6 +103,27 @@ class Sweep:
 
     def stopping_snapshot(self) -> None:
         self._snapshot(keep_running=False)
+
+    def pause(self) -> None:
+        """Of a VM that was itself restored, so that few pages are written."""
+        sandbox = self.api.create()
+        sandbox.pause()
+        files = write_noise(sandbox.resume(), "unsynced")
+        held = hold_in_memory(sandbox)
+
+        reply = self._post(self.api, f"{sandbox.session_path}/stop", {"processes": True})
+
+        # A dead disk server ends the session, which then has only what a crash leaves.
+        if not reply and self._plan[1] == Fault.DIE and self.faults.victim != self.daemon.pid:
+            self.api.request("POST", f"{sandbox.session_path}/stop")
+        elif not reply and sandbox.status() == "running":
+            assert recall(sandbox) == held
+        for snapshot in self.api.snapshots()[:-1]:
+            if snapshot["status"] == "created" and snapshot.get("processes"):
+                restored = self.api.restore(snapshot["id"], persistent=False)
+                assert (recall(restored), restored.read("unsynced")) == (held, files["unsynced"])
+        if reply:
+            assert recall(sandbox.resume()) == held
 
     def collection(self) -> None:
         """With one pack to remove, one to rewrite and one to leave."""

@@ -19,12 +19,13 @@ PROJECT_TABLES = {
         same="id project_id label read_only", time="created_at expires_at revoked_at"),
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
-             "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs",
+             "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs "
+             "processes_restored boot_reason",
         time="created_at started_at requested_stop_at ended_at snapshotted_at",
         measured="updated_at seen_at cpu log_bytes"),
     "disks": columns(
         same="id project_id node_id session_id role parent_id open_tag guest_written unsaved "
-             "drive_id read_only",
+             "drive_id read_only memory_id",
         measured="overlay_bytes"),
     "sandboxes": columns(
         same="id project_id name image_id image_name settings session_id snapshot_id "
@@ -43,7 +44,8 @@ PROJECT_TABLES = {
     "routes": columns(same="subdomain sandbox_id port token"),
     "snapshots": columns(
         same="id project_id sandbox_id sandbox_name session_id parent_id image_id status method "
-             "disk_size guest_written frozen lifetime project_image_id pinned build_key",
+             "disk_size guest_written frozen lifetime project_image_id pinned build_key "
+             "memory_checksum memory_size_bytes memory_mb vcpus",
         time="created_at updated_at last_used_at",
         measured="envelope checksum size_bytes expires_at"),
     "activity": columns(same="id project_id actor verb object times", time="created_at"),

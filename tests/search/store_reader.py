@@ -109,6 +109,22 @@ class StoreReader:
         descriptor = struct.pack("<BBBB4xQ64s176x", 1, 1, 16, 0, disk_bytes, digest)
         return Content(hashlib.sha256(descriptor).hexdigest(), own_blocks * BLOCK_BYTES)
 
+    def blocks(self, project, size, root):
+        """Yields the offset and the bytes of each stored block of a volume that has no image."""
+        def beneath(level, offset, digest, locator):
+            if locator[0] != ZERO:
+                data = self.pack("projects", project, locator[1]).read(locator[2], level > 0, digest)
+                if level == 0:
+                    yield offset, data
+                    return
+                for slot, child in enumerate(LOCATOR.iter_unpack(data[BLOCK_BYTES:])):
+                    yield from beneath(level - 1, offset + slot * FANOUT ** (level - 1) * BLOCK_BYTES,
+                                       data[32 * slot:32 * slot + 32], child)
+
+        level = next(n for n in range(4) if FANOUT ** n * BLOCK_BYTES >= size)
+        locator = ORIGINS[root["origin"]], bytes.fromhex(root["pack"]), root["entry"]
+        return beneath(level, 0, bytes.fromhex(root["hash"]), locator)
+
     def pack(self, folder, owner, pack_id):
         path = self.store / folder / owner / "packs" / pack_id.hex()
         if path not in self.packs:

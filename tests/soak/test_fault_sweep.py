@@ -17,3 +17,12 @@ def test_every_fault_at_every_call(runtime, operation, size, figure):
             sweep.outcomes.clear()
             calls = sweep.run(getattr(sweep, operation), fault, kinds)
             figure(f"{fault.name} at {calls} calls: {dict(sweep.outcomes)}")
+
+
+@pytest.mark.runtime("vm")
+def test_every_fault_at_every_call_of_a_pause(runtime, size, figure):
+    with Sweep(runtime) as sweep:
+        for fault, kinds in size(EVERY_CALL, RENAMES).items():
+            sweep.outcomes.clear()
+            calls = sweep.run(sweep.pause, fault, kinds)
+            figure(f"{fault.name} at {calls} calls: {dict(sweep.outcomes)}")

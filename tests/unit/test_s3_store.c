@@ -170,7 +170,7 @@ static void closing_the_store_cuts_its_shares_off(void **state)
     assert_succeeds(store_create(share, "p/open", &writer, &e));
     store_close(TAKE(fixture->store));
     assert_fails_with(store_commit(writer, &e), -EAGAIN, "p/open");
-    assert_fails_with(store_put(share, "p/late", "x", 1, &e), -EAGAIN, "p/late");
+    assert_fails_with(store_put(share, "p/late", "x", 1, &e), -EPIPE, "p/late");
 }
 
 #define s3_test(test) cmocka_unit_test_setup_teardown(test, s3_setup_anywhere, s3_teardown)
