@@ -267,7 +267,7 @@ def test_the_command_line_pauses_snapshots_and_forks(api, cli, sandbox):
     assert cli("pause", sandbox.name).stdout == f"{sandbox.name}\n"
     assert cli.json("snapshot", "create", sandbox.name)["processes"]
     for words in (["fork", sandbox.name], ["create", "--snapshot", snapshot["id"], "--from-disk",
-                                           "--vcpus", "1", "--memory", "256"]):
+                                           "--vcpus", "1", "--memory", "256M"]):
         made = cli(*words)
         assert "warning" not in made.stderr
         assert api.sandbox(made.stdout.strip()).sh("ls /dev/shm") == ""

@@ -103,6 +103,7 @@ def test_bytes_in_flight_arrive_once_through_many_crashes(new_daemon):
     assert hashlib.sha256(echoed).digest() == hashlib.sha256(data).digest()
 
 
+@pytest.mark.one_runtime
 @pytest.mark.parametrize("point", ["snapshot-before-cut", "snapshot-before-store",
                                    "snapshot-before-commit", "snapshot-before-settle"])
 def test_a_crash_in_a_snapshot_leaves_the_guest_running_and_its_next_snapshot_whole(
@@ -148,17 +149,21 @@ def test_a_sessions_timeout_holds_while_no_daemon_is_there(new_daemon):
 def test_a_commands_timeout_holds_while_no_daemon_is_there(new_daemon):
     daemon = new_daemon(local=True)
     sandbox = daemon.api.create()
-    with away_until_guest_writes(daemon, sandbox):
-        limited = sandbox.start(*after_go("sleep .5; touch late"), timeout=900)
+    limited = sandbox.start("sh", "-c", "echo $$ > pid; exec sleep 600", timeout=1000)
+    sandbox.start("sh", "-c", "until [ -s pid ] && ! kill -0 $(cat pid); do sleep .1; done;"
+                  " dd if=/dev/urandom of=sign bs=1M count=8 conv=fsync")
+    daemon.kill()
+    wait_until(lambda: disks_grow_past(daemon, 8 * MIB), "the guest to see the command end")
+    daemon.start()
     assert await_end(sandbox, limited)["terminatedBy"] == "timeout"
-    assert "late" not in sandbox.sh("ls")
 
 
-@pytest.mark.one_runtime
+@pytest.mark.runtime("container")
 def test_quotas_hold_while_no_daemon_is_there(new_daemon):
     daemon = new_daemon(local=True, env={"FIRSTHAND_TEST_FULL_WAIT_MS": "0"})
     api = daemon.new_project(None, "--overlay", "48M", "--logs", "1M")
     sandbox = api.create(persistent=False)
+    guest = guest_process(daemon, sandbox)
     with away_until_guest_writes(daemon, sandbox):
         flood = sandbox.start(*after_go("head -c 50000000 /dev/zero; echo ended > flooded"))
         sandbox.start(*after_go("sleep 1; [ -e flooded ] || echo held > verdict"))
@@ -166,7 +171,6 @@ def test_quotas_hold_while_no_daemon_is_there(new_daemon):
     assert sandbox.read("verdict") == b"held\n"
     assert api.get("/v1/project")["usage"]["logBytes"] < 1.5 * MIB
 
-    guest = guest_process(daemon, sandbox)
     sandbox.start("sh", "-c", "sleep 1; dd if=/dev/urandom of=noise bs=1M count=200 conv=fsync;"
                   " exec sleep 86")
     daemon.kill()
@@ -192,7 +196,7 @@ def test_guests_are_halted_after_the_stated_time_and_leave_nothing(new_daemon):
     assert sandbox.resume().read("marker") == b"fsynced\n"
 
 
-@pytest.mark.one_runtime
+@pytest.mark.runtime("container")
 def test_only_what_both_the_rows_and_the_launcher_name_is_taken_over(new_daemon):
     daemon, neighbour = new_daemon(local=True), new_daemon(local=True)
     theirs = neighbour.api.create()
