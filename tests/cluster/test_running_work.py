@@ -2,10 +2,12 @@
 
 import shutil
 
+import pytest
+
 from harness import wait_until
 from harness.commands import logs_of, send_input, text_of
 from harness.guest_state import hold_in_memory, recall
-from harness.machines import guest_process, is_running, status_of
+from harness.machines import Footprint, guest_process, is_running, status_of
 from harness.processes import descendants_of
 
 
@@ -31,23 +33,27 @@ def test_a_sandbox_that_was_paused_on_one_host_goes_on_on_another(cluster):
     second.cli("fsck")
 
 
-def test_a_read_from_s3_waits_for_the_next_daemon(cluster):
-    host = cluster.add_host()
+@pytest.mark.parametrize("comes_in_time", [True, False])
+def test_a_read_from_s3_waits_for_the_next_daemon(cluster, comes_in_time):
+    host = cluster.add_host("--unattended-for", "1h" if comes_in_time else "4s")
     source = host.api.create()
     digest = source.sh("head -c 20000000 /dev/urandom | tee noise | md5sum")
     snapshot = source.snapshot()
     host.stop()
     shutil.rmtree(host.data_dir / "cache")
     sandbox = host.start().api.restore(snapshot["id"])
-    guest = guest_process(host, sandbox)
+    guest, footprint = guest_process(host, sandbox), Footprint(host)
     reader = sandbox.start("sh", "-c", "sleep 1; md5sum < noise")
     host.kill()
 
     wait_until(lambda: any(status_of(pid)["State"][0] == "D" for pid in descendants_of(guest)
                            if is_running(pid)), "a read to wait")
-    host.start()
 
-    assert text_of(logs_of(sandbox, reader)) == digest
+    if comes_in_time:
+        host.start()
+        assert text_of(logs_of(sandbox, reader)) == digest
+    else:
+        footprint.assert_gone()
 
 
 def test_a_lease_halts_guests_before_their_unattended_time_is_up(cluster):

@@ -392,6 +392,13 @@ static int serve(struct supervisor *s, enum phase *phase, struct served_request 
     return result;
 }
 
+/* The disk servers end with the last holder of their sockets. */
+static void drop_deposits(struct supervisor *s)
+{
+    for (size_t i = 0; i < DEPOSIT_COUNT; i++)
+        message_fds_close(&s->deposits[i].fds);
+}
+
 static int tear_down(struct supervisor *s, struct err *e)
 {
     /* Mounts that the agent never received are still in this socket. */
@@ -402,9 +409,7 @@ static int tear_down(struct supervisor *s, struct err *e)
         loop_mount_close(&s->loop_mounts[i]);
         fd_drop(&s->disk_mounts[i]);
     }
-    /* The disk servers end with the last holder of their sockets, and were needed until here. */
-    for (size_t i = 0; i < DEPOSIT_COUNT; i++)
-        message_fds_close(&s->deposits[i].fds);
+    drop_deposits(s);
     fd_drop(&s->tap);
     if (s->network)
         network_close(TAKE(s->network));
@@ -492,6 +497,9 @@ int supervisor_run(const struct launcher *launcher, int socket)
         bool has_hung_up = length < 0 && length != -EMSGSIZE;
         if (has_hung_up && await_daemon(&s, phase))
             continue;
+        /* A guest cannot die while it waits for a read, and only a daemon could fetch that from S3. */
+        if (has_hung_up)
+            drop_deposits(&s);
         if (has_hung_up || (length > 0 && x.request->fixed.type == REQUEST_END))
             break;
         watchdog_set_busy(&s.watchdog, true);
