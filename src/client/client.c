@@ -38,7 +38,7 @@ static struct client *client_new(const char *origin)
     size_t length = strlen(origin);
     while (length > 0 && origin[length - 1] == '/')
         length--;
-    client->socket_fd = -1;
+    client->data_dir_fd = -1;
     client->origin = strndup(origin, length);
     client->curl = curl_easy_init();
     return client->origin && client->curl ? TAKE(client) : NULL;
@@ -47,7 +47,7 @@ static struct client *client_new(const char *origin)
 void client_close(struct client *client)
 {
     curl_easy_cleanup(client->curl);
-    fd_drop(&client->socket_fd);
+    fd_drop(&client->data_dir_fd);
     json_decref(client->error);
     free(client->origin);
     free(client->authorization);
@@ -90,10 +90,12 @@ static int open_local(const struct call *call, const char *token, struct client 
     if (!client || !(client->data_dir = strdup(data_dir_path(directory, call))))
         return err_no_memory(e);
     TEXT_FORMAT(path, "%s/" OPERATOR_SOCKET, directory);
-    client->socket_fd = open(path, O_PATH | O_CLOEXEC);
-    if (client->socket_fd < 0 && errno != EACCES)
+    /* The directory is held and not the socket, which each new daemon makes afresh. */
+    client->data_dir_fd = open(directory, O_PATH | O_CLOEXEC);
+    bool usable = client->data_dir_fd >= 0 && (access(path, W_OK) == 0 || errno == EROFS);
+    if (!usable && errno != EACCES)
         return client_unreachable(client, strerrordesc_np(errno), e);
-    if (client->socket_fd < 0 || (access(path, W_OK) < 0 && errno == EACCES))
+    if (!usable)
         return err_set(e, -EACCES,
                        "you may not use %s\n"
                        "Run this as the user who started the daemon, or pass --url and --token.",
@@ -128,7 +130,8 @@ int client_clone(const struct client *client, struct client **out, struct err *e
         (client->authorization && !(copy->authorization = strdup(client->authorization))) ||
         (client->data_dir && !(copy->data_dir = strdup(client->data_dir))))
         return err_no_memory(e);
-    if (client->data_dir && (copy->socket_fd = fcntl(client->socket_fd, F_DUPFD_CLOEXEC, 3)) < 0)
+    if (client->data_dir &&
+        (copy->data_dir_fd = fcntl(client->data_dir_fd, F_DUPFD_CLOEXEC, 3)) < 0)
         return err_sys(e, "opening another connection");
     *out = TAKE(copy);
     return 0;
@@ -188,8 +191,8 @@ int client_prepare(struct client *client, const char *path, struct err *e)
     if (client_is_local(client))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (client->data_dir) {
-        char short_path[32];
-        TEXT_FORMAT(short_path, "/proc/self/fd/%d", client->socket_fd);
+        char short_path[64];
+        TEXT_FORMAT(short_path, "/proc/self/fd/%d/" OPERATOR_SOCKET, client->data_dir_fd);
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, short_path);
     }
     return 0;
@@ -198,4 +201,9 @@ int client_prepare(struct client *client, const char *path, struct err *e)
 const json_t *client_error(const struct client *client)
 {
     return client->error;
+}
+
+bool client_lost_daemon(const struct client *client)
+{
+    return client->lost_daemon;
 }

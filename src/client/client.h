@@ -3,7 +3,8 @@
  *
  * Errors:  an API error comes back with the server's message, a hint on what to do next, and the
  *          errno that stands for its status (404 is -ENOENT, 429 is -EDQUOT, and so on).
- *          A daemon that cannot be reached is -ECONNREFUSED. Nothing is retried.
+ *          A daemon that cannot be reached is -ECONNREFUSED. Nothing is retried here;
+ *          reconnect.h does that.
  * Threads: a client is one connection, for one thread at a time; client_clone makes another.
  */
 #pragma once
@@ -55,6 +56,8 @@ struct client_request {
     const char *method, *path;
     const char *const *headers; /* each "Name: value", then NULL */
     const json_t *body;
+    /* Uses a new connection, since libcurl sends a request again if a reused one is cut. */
+    bool at_most_once;
     void *state;
     /* Supplies the body, in place of `body`. Returns a count, 0 at the end, or a failure. */
     ssize_t (*send)(void *state, void *out, size_t size, struct err *e);
@@ -70,5 +73,7 @@ int client_perform(struct client *client, const struct client_request *request, 
 
 /* Returns the last call's `error` object, with the API's own `code`, or NULL if it had none. */
 const json_t *client_error(const struct client *client);
+/* Whether the last call failed because the daemon could not be reached, or went away. */
+bool client_lost_daemon(const struct client *client);
 /* Whether the daemon is on this machine, where compressing costs more than it saves. */
 bool client_is_local(const struct client *client);

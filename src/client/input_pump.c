@@ -8,6 +8,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "client/reconnect.h"
 
 #define CHUNK_SIZE (512 << 10) /* the most that the API takes at once */
 
@@ -61,9 +62,9 @@ static int send_chunk(struct input_pump *pump, size_t length, json_int_t offset,
         return err_no_memory(e);
     struct client_request request = {
         .method = "POST", .path = pump->path, .body = body, .state = pump, .tick = check_wanted};
-    /* A slow command causes a 504. The offset makes it safe to send the same bytes again. */
+    /* The offset makes it safe to send the same bytes again, also after a slow command's 504. */
     int result;
-    while ((result = client_perform(pump->client, &request, NULL, e)) == -ETIMEDOUT)
+    while ((result = client_perform_reconnecting(pump->client, &request, NULL, e)) == -ETIMEDOUT)
         continue;
     return result;
 }

@@ -5,6 +5,7 @@ client_sources = files(
   'download.c',
   'input_pump.c',
   'operator.c',
+  'reconnect.c',
   'remote_build.c',
   'remote_command.c',
   'request.c',

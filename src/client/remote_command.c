@@ -2,11 +2,13 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "client/input_pump.h"
+#include "client/reconnect.h"
 #include "client/run_outputs.h"
 #include "client/settings.h"
 #include "client/tenant.h"
@@ -24,6 +26,8 @@ struct remote_command {
     struct input_pump *input;
     bool wants_input, collects;
     struct buf collected[2];
+    /* For each output stream, the bytes passed on so far, and those that a replay has to skip. */
+    uint64_t delivered[2], to_skip[2];
     int signals_passed;
     struct run_outputs outputs; /* of a clean run */
 };
@@ -60,15 +64,19 @@ static void remote_free(struct remote_command *remote)
         buf_free(&remote->collected[i]);
 }
 
-/* A failure is ignored: the command may just have ended, and the stream will say so. */
-static void send_signal(const struct remote_command *remote, int number)
+/*
+ * Returns false if the daemon is away. Any other failure is ignored: the command may just have
+ * ended, and the stream will say so.
+ */
+static bool send_signal(const struct remote_command *remote, int number)
 {
     char path[API_PATH_SIZE];
     struct err ignored;
     AUTO_JSON json_t *body = json_pack("{s:i}", "signal", number);
     TEXT_FORMAT(path, "%s/kill", remote->path);
-    if (remote->control)
-        client_call(remote->control, "POST", path, body, NULL, &ignored);
+    return !remote->control ||
+           client_call(remote->control, "POST", path, body, NULL, &ignored) == 0 ||
+           !client_lost_daemon(remote->control);
 }
 
 static int on_tick(void *state, struct err *e)
@@ -76,9 +84,10 @@ static int on_tick(void *state, struct err *e)
     struct remote_command *remote = state;
     if (!remote->control) /* a clean run ends when its client hangs up */
         return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
-    while (remote->record && remote->signals_passed < interrupt_count())
-        send_signal(remote,
-                    remote->signals_passed++ ? SIGKILL : interrupt_status() - EXIT_SIGNALLED);
+    while (
+        remote->record && remote->signals_passed < interrupt_count() &&
+        send_signal(remote, remote->signals_passed ? SIGKILL : interrupt_status() - EXIT_SIGNALLED))
+        remote->signals_passed++;
     if (input_pump_check(remote->input, e) == 0)
         return 0;
     send_signal(remote, SIGKILL); /* the command must not take partial input for the whole */
@@ -98,19 +107,33 @@ static int take_record(struct remote_command *remote, json_t *record, struct err
                                : 0;
 }
 
+static int deliver(struct remote_command *remote, bool is_stderr, const char *bytes, size_t length,
+                   struct err *e)
+{
+    if (remote->collects) {
+        buf_add(&remote->collected[is_stderr], bytes, length);
+        return buf_check(&remote->collected[is_stderr], e);
+    }
+    if (io_write(is_stderr ? STDERR_FILENO : STDOUT_FILENO, bytes, length) == 0)
+        return 0;
+    int result = err_sys(e, "writing the command's output");
+    send_signal(remote, result == -EPIPE ? SIGPIPE : SIGKILL);
+    return result;
+}
+
 static int take_output(struct remote_command *remote, bool is_stderr, const json_t *data,
                        struct err *e)
 {
     AUTO_BUF struct buf bytes = {0};
-    struct buf *out = remote->collects ? &remote->collected[is_stderr] : &bytes;
     if (!json_is_string(data) ||
-        !base64_decode(out, BASE64_STANDARD, json_string_value(data), json_string_length(data)))
+        !base64_decode(&bytes, BASE64_STANDARD, json_string_value(data), json_string_length(data)))
         return err_set(e, -EBADMSG, "the daemon sent output that is not base64");
-    if (io_write(is_stderr ? STDERR_FILENO : STDOUT_FILENO, buf_text(&bytes), bytes.length) == 0)
-        return buf_check(out, e);
-    int result = err_sys(e, "writing the command's output");
-    send_signal(remote, result == -EPIPE ? SIGPIPE : SIGKILL);
-    return result;
+    if (buf_check(&bytes, e) < 0)
+        return err_code(e);
+    size_t repeated = MIN(bytes.length, remote->to_skip[is_stderr]);
+    remote->to_skip[is_stderr] -= repeated;
+    remote->delivered[is_stderr] += bytes.length - repeated;
+    return deliver(remote, is_stderr, buf_text(&bytes) + repeated, bytes.length - repeated, e);
 }
 
 static int take_line(void *state, const json_t *line, struct err *e)
@@ -145,6 +168,43 @@ static int add_output_to_record(const struct remote_command *remote, struct err 
     return 0;
 }
 
+/* Waits for a daemon, and takes the rest of the output and then the command's last record. */
+static int follow_again(struct remote_command *remote, struct client *client, struct err *e)
+{
+    char logs_path[API_PATH_SIZE], end_path[API_PATH_SIZE];
+    TEXT_FORMAT(logs_path, "%s/logs?outputEncoding=base64", remote->path);
+    TEXT_FORMAT(end_path, "%s?wait=true", remote->path);
+    struct client_request probe = {
+        .method = "GET", .path = remote->path, .state = remote, .tick = on_tick};
+    struct client_request logs = probe, end = probe;
+    logs.path = logs_path;
+    logs.receive_line = take_line;
+    end.path = end_path;
+
+    AUTO_JSON json_t *ended = NULL;
+    int result;
+    do {
+        if (client_perform_reconnecting(client, &probe, NULL, e) < 0)
+            return err_wrap(e, "following the command again");
+        memcpy(remote->to_skip, remote->delivered, sizeof remote->to_skip);
+        result = client_perform(client, &logs, NULL, e);
+        if (result == 0)
+            result = client_perform(client, &end, &ended, e);
+    } while ((result == -ECONNRESET || result == -ECONNREFUSED) && client_lost_daemon(client));
+    return result < 0 ? result : take_record(remote, json_object_get(ended, "command"), e);
+}
+
+/* Returns 0 if the command could be followed to its end after all. */
+static int recover(struct remote_command *remote, struct client *client, struct err *e)
+{
+    if (!client_lost_daemon(client) || !remote->control)
+        return err_code(e);
+    if (remote->record)
+        return follow_again(remote, client, e);
+    return e->code == -ECONNRESET ? err_wrap(e, "the command may or may not have started")
+                                  : err_code(e);
+}
+
 /* Sends the request, and reads the stream to its end. */
 static int follow(struct remote_command *remote, struct client *client, const char *path,
                   json_t *request, struct err *e)
@@ -152,12 +212,13 @@ static int follow(struct remote_command *remote, struct client *client, const ch
     struct client_request post = {.method = "POST",
                                   .path = path,
                                   .body = request,
+                                  .at_most_once = true,
                                   .state = remote,
                                   .receive_line = take_line,
                                   .tick = on_tick};
     if (json_object_set_new(request, "outputEncoding", json_string("base64")) < 0)
         return err_no_memory(e);
-    if (client_perform(client, &post, NULL, e) < 0)
+    if (client_perform(client, &post, NULL, e) < 0 && recover(remote, client, e) < 0)
         return err_code(e);
     if (!json_is_integer(json_object_get(remote->record, "exitCode")))
         return err_set(e, -ECONNRESET, "the daemon's answer ended before the command did");

@@ -3,6 +3,9 @@
  *
  * Its output becomes ours, our piped input becomes its, and signals are passed on: the first as
  * it is and the second as SIGKILL. A third ends this program.
+ *
+ * If the daemon goes away, a command that is known to have started is followed again from where its
+ * output broke off. No command is ever started a second time.
  */
 #pragma once
 

@@ -154,6 +154,7 @@ static int prepare(struct client_transfer *t)
         return err_code(t->e);
     CURL *curl = t->client->curl;
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, t->request->method);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)t->request->at_most_once);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->curl_text);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
@@ -190,6 +191,8 @@ static int conclude(struct client_transfer *t, CURLcode result)
     const char *cause = t->curl_text[0] ? t->curl_text : curl_easy_strerror(result);
     if (t->failed)
         return err_code(t->e);
+    /* A reverse proxy, or another host, answers with these for a daemon that is away. */
+    t->client->lost_daemon = result != CURLE_OK || status == 502 || status == 503;
     if (status >= 300)
         return explain_refusal(t, status);
     if (result == CURLE_OK)
@@ -205,6 +208,7 @@ int client_perform(struct client *client, const struct client_request *request, 
 {
     AUTO(transfer_free) struct client_transfer t = {.client = client, .request = request, .e = e};
     json_decref(TAKE(client->error));
+    client->lost_daemon = false;
     int result = prepare(&t) < 0 ? err_code(e) : conclude(&t, curl_easy_perform(client->curl));
     curl_easy_reset(client->curl); /* the handle's options point into `t` */
     if (result < 0 || !reply)

@@ -10,8 +10,9 @@ struct client {
     char *origin;        /* with no slash at its end */
     char *authorization; /* a whole header, or NULL */
     char *data_dir;      /* NULL unless we go by its socket */
-    int socket_fd;       /* O_PATH: a short name for that socket, however long its path */
+    int data_dir_fd;     /* O_PATH: gives that socket a short name, however long its path */
     json_t *error;
+    bool lost_daemon;
 };
 
 /* Readies the handle for a new request to `path`. Its connection stays open. */

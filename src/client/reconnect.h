@@ -1,0 +1,11 @@
+/* reconnect.h: carries a request over the gap between one daemon and the next. */
+#pragma once
+
+#include "client/client.h"
+
+/*
+ * As client_perform, but repeats the request for up to a minute while the daemon is away. So it is
+ * only for requests that do no harm if they arrive twice. The request's `tick` runs in the pauses.
+ */
+int client_perform_reconnecting(struct client *client, const struct client_request *request,
+                                json_t **reply, struct err *e);
