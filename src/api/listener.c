@@ -84,6 +84,9 @@ static int forward_if_elsewhere(struct request *request, struct err *e)
     if (!*choice.destination.node)
         return 0;
 
+    /* Only the other host knows if a request merely waits. One with an activity never does. */
+    if (!call->match.route->activity)
+        request_allow_cutting(request);
     const struct forwarded facts = {.by_operator = call->is_operators &&
                                                    !request_header(request, "Authorization"),
                                     .origin = call->origin};

@@ -55,8 +55,10 @@ void connection_notify(void *idle, struct MHD_Connection *handle, void **context
 {
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         AUTO_FREE struct connection *ended = TAKE(*context);
-        if (ended)
+        if (ended) {
             set_idle(ended, false);
+            ended->idle->open_count--;
+        }
         return;
     }
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -66,6 +68,7 @@ void connection_notify(void *idle, struct MHD_Connection *handle, void **context
         return;
     }
     *connection = (struct connection){.idle = idle, .socket = socket};
+    connection->idle->open_count++;
     set_idle(connection, true);
 }
 

@@ -10,6 +10,7 @@
 
 #include <microhttpd.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
@@ -22,6 +23,7 @@ struct idle_connections {
     pthread_mutex_t lock;
     TAILQ_HEAD(, connection) oldest_first;
     unsigned count;
+    atomic_uint open_count; /* of all the listener's connections, idle or not */
 };
 
 void idle_connections_init(struct idle_connections *idle);

@@ -1,5 +1,6 @@
 http_sources = files(
   'connections.c',
+  'drain.c',
   'head.c',
   'path.c',
   'reply.c',

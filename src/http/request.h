@@ -36,6 +36,8 @@ json_t *request_body(const struct request *request);
 const struct buf *request_raw_body(const struct request *request);
 /* Whether the client has hung up, for handlers that wait long. */
 bool request_is_abandoned(const struct request *request);
+/* Says that a reload need not wait for the request, because its client can take it up again. */
+void request_allow_cutting(struct request *request);
 struct MHD_Connection *request_connection(const struct request *request);
 
 typedef void header_visitor(void *context, const char *name, const char *value);

@@ -54,6 +54,7 @@ static void end_request(void *server, struct MHD_Connection *connection, void **
     /* An upgraded connection is its handler's to account for from here on. */
     connection_set_idle(connection, request->status != MHD_HTTP_SWITCHING_PROTOCOLS);
     request->server->options.application->finish(request);
+    request_allow_cutting(request);
     free(request->target);
     log_set_request(NULL);
 }
@@ -73,9 +74,10 @@ static enum MHD_Result send_reply(struct request *request)
                                   request->terms.is_accounted, request->started_at});
     if (request->status == MHD_HTTP_SWITCHING_PROTOCOLS)
         connection_set_idle(request->connection, false);
-    else if (idle_connections_are_many(&request->server->idle))
+    else if (request->server->drain.has_begun || idle_connections_are_many(&request->server->idle))
         MHD_add_response_header(request->response, "Connection", "close");
     connection_allow_idle(request->connection, IDLE_TIMEOUT_SECONDS);
+    request->is_replying = true;
     struct MHD_Response *response = TAKE(request->response);
     enum MHD_Result queued = MHD_queue_response(request->connection, request->status, response);
     MHD_destroy_response(response);
@@ -123,6 +125,8 @@ static enum MHD_Result take_headers(struct request *request)
     if (length)
         text_to_u64(length, &request->announced);
     int result = request->server->options.application->admit(request, &request->terms, e);
+    if (!drain_admit(request))
+        return MHD_NO;
     connection_set_idle(request->connection, !request->terms.is_accounted);
     if (result >= 0 && request->terms.body == BODY_IS_STREAMED)
         result = request->server->options.application->handle(request, e);
@@ -228,6 +232,7 @@ int server_start(const struct server_options *options, struct server **out, stru
     if (!server)
         return err_no_memory(e);
     *server = (struct server){.options = *options,
+                              .drain = {.lock = PTHREAD_MUTEX_INITIALIZER, .listen_fd = -1},
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .upgrade_ended = PTHREAD_COND_INITIALIZER};
     idle_connections_init(&server->idle);
@@ -245,5 +250,6 @@ void server_stop(struct server *server)
 {
     upgrades_end_all(server);
     MHD_stop_daemon(server->daemon);
+    fd_drop(&server->drain.listen_fd);
     free(server);
 }

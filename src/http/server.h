@@ -41,5 +41,18 @@ struct server;
 
 /* What the options point to must outlast the server. */
 int server_start(const struct server_options *options, struct server **out, struct err *e);
+
+struct server_load {
+    unsigned connections;
+    unsigned requests;      /* those that are authenticated, and have not allowed cutting */
+    unsigned long_requests; /* those of them that stream, or have run for over a second */
+};
+
+void server_add_load(struct server *server, struct server_load *load);
+/* From now on, new connections stay in the socket's backlog, and each reply closes its own. */
+void server_stop_accepting(struct server *server);
+/* From now on, a new request is not handled, and its connection is closed. */
+void server_refuse_requests(struct server *server);
+
 /* Closes every connection, and returns when no handler runs any more. */
 void server_stop(struct server *server);

@@ -32,6 +32,8 @@ struct preview {
     pthread_t thread;
     pthread_mutex_t lock; /* guards each slot's socket */
     uint64_t arrivals;
+    atomic_uint connections;
+    atomic_bool is_draining;
     struct preview_slot slots[SLOTS];
 };
 
@@ -39,7 +41,9 @@ static void *serve_slot(void *argument)
 {
     struct preview_slot *slot = argument;
     struct preview *preview = slot->preview;
+    preview->connections++;
     preview_serve(preview->service, preview->domain, slot->socket, preview->stop_fd, &slot->state);
+    preview->connections--;
     LOCKED(&preview->lock);
     fd_drop(&slot->socket);
     return NULL;
@@ -116,7 +120,8 @@ static void *accept_clients(void *argument)
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, THREAD_STACK);
-    while (poll(watched, COUNT_OF(watched), -1) < 0 || !watched[0].revents) {
+    while ((poll(watched, COUNT_OF(watched), -1) < 0 || !watched[0].revents) &&
+           !preview->is_draining) {
         if (!accept_client(preview, &small))
             clock_sleep_ms(BACK_OFF_MS);
     }
@@ -150,6 +155,16 @@ int preview_start(struct service *service, int listen_fd, const char *domain, st
         return err_sys(e, "starting the listener for exposed ports");
     *out = TAKE(preview);
     return 0;
+}
+
+void preview_stop_accepting(struct preview *preview)
+{
+    preview->is_draining = true;
+}
+
+unsigned preview_count_connections(struct preview *preview)
+{
+    return preview->connections;
 }
 
 void preview_stop(struct preview *preview)

@@ -16,6 +16,9 @@ struct preview;
 /* Takes `listen_fd`, even on failure. `domain` has no port, such as "localhost". */
 int preview_start(struct service *service, int listen_fd, const char *domain, struct preview **out,
                   struct err *e);
+/* From now on, new connections stay in the socket's backlog. */
+void preview_stop_accepting(struct preview *preview);
+unsigned preview_count_connections(struct preview *preview);
 /* Closes every connection, and returns when none uses the service any more. */
 void preview_stop(struct preview *preview);
 

@@ -183,6 +183,8 @@ static int write_stdin(struct request *request, struct err *e)
     json_t *object;
     if (reserve_for_object(request, command.view, e) < 0)
         return err_code(e);
+    if (json_object_get(request_body(request), "offset"))
+        request_allow_cutting(request);
     int result = feed(stream, request_body(request), e);
     json_int_t written = (json_int_t)stream_bytes_written(stream);
     if (result == -EAGAIN)

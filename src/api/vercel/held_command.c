@@ -60,6 +60,7 @@ int reply_command(struct request *request, struct command_view *view, struct err
 }
 
 struct followed_command {
+    struct request *request;
     struct held_command command;
     struct follow_options options;
 
@@ -80,6 +81,8 @@ static int add_more(void *state, struct hearsay *body, struct err *e)
         return more < 0 ? more : 1;
     }
     if (follower->part == OUTPUT) {
+        /* By now the client has the command's id, with which it can follow again. */
+        request_allow_cutting(follower->request);
         int64_t deadline = clock_steady_ms() + SECOND_MS;
         int more = options->output_lines
                        ? command_read_lines(view, command_output_format(options->as_base64), body,
@@ -105,6 +108,7 @@ static int follow(struct request *request, struct held_command *command,
     if (!follower)
         return err_no_memory(e);
     *follower = (struct followed_command){
+        .request = request,
         .command = {TAKE(command->session), TAKE(command->view)},
         .options = options,
         .part = options.object_lines && !one_document ? FIRST_OBJECT : OUTPUT};
@@ -123,6 +127,7 @@ int reply_when_ended(struct request *request, struct held_command *command, stru
 {
     int64_t headers_by = clock_steady_ms() + HEADER_TIMEOUT_MS;
     int result;
+    request_allow_cutting(request);
     while ((result = command_await_end(command->view, clock_steady_ms() + SECOND_MS, e)) ==
            -EAGAIN) {
         if (clock_steady_ms() >= headers_by || request_is_abandoned(request))
