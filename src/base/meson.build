@@ -15,6 +15,7 @@ base_sources = files(
   'id.c',
   'io.c',
   'json.c',
+  'kept_files.c',
   'log.c',
   'message.c',
   'parallel.c',

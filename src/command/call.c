@@ -29,7 +29,8 @@ static const struct flag *find_flag(const struct command *command, const char *w
     for (size_t i = 0; (flag = command_flag(command, i)); i++) {
         if (is_long ? text_equal(name + 2, flag->name) : word[1] == flag->letter && !word[2])
             return flag;
-        nearest_offer(&nearest, name + 1 + is_long, flag->name);
+        if (!flag->hidden)
+            nearest_offer(&nearest, name + 1 + is_long, flag->name);
     }
     if (nearest.distance <= 2 && strlen(name) > 3)
         (void)err_wrong_call(e, "unknown flag %s; did you mean --%s?", name, nearest.word);

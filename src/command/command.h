@@ -23,6 +23,7 @@ struct flag {
     const char *env; /* a variable that stands in for it */
     char letter;
     bool repeatable; /* every value counts, and not only the last */
+    bool hidden;     /* it is for our own programs to give, so no help or manual lists it */
 };
 
 struct call;

@@ -45,8 +45,10 @@ void help_describe_command(FILE *out, const struct command *command)
         fprintf(out, "%s\n\n", command->details);
     fputs("Flags:\n", out);
     const struct flag *flag;
-    for (size_t i = 0; (flag = command_flag(command, i)); i++)
-        describe_flag(out, flag);
+    for (size_t i = 0; (flag = command_flag(command, i)); i++) {
+        if (!flag->hidden)
+            describe_flag(out, flag);
+    }
 }
 
 static json_t *command_json(const struct command *command)
@@ -54,6 +56,8 @@ static json_t *command_json(const struct command *command)
     json_t *flags = json_array();
     const struct flag *flag;
     for (size_t i = 0; (flag = command_flag(command, i)); i++) {
+        if (flag->hidden)
+            continue;
         const char letter[] = {flag->letter, '\0'};
         json_array_append_new(flags, json_pack("{ss ss? ss? ss ss? sb}", "name", flag->name,
                                                "letter", *letter ? letter : NULL, "value",

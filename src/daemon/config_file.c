@@ -1,10 +1,9 @@
 #include "daemon/config_file.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/file.h"
+#include "base/kept_files.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -114,7 +113,7 @@ int config_file_read(const char *path, const struct flag *flags, struct config_f
                      struct err *e)
 {
     out->path = path;
-    if (file_read(AT_FDCWD, path, MIB, &out->text, e) < 0)
+    if (kept_file_read(path, MIB, NULL, &out->text, e) < 0)
         return err_code(e);
     if (strlen(buf_text(&out->text)) != out->text.length)
         return err_wrong_call(e, "%s is not UTF-8 text; save it as that", path);

@@ -42,19 +42,25 @@ int listener_resolve(const char *address, struct listener *out, struct err *e)
     return 0;
 }
 
+int listener_adopt(struct listener *listener, int fd, struct err *e)
+{
+    listener->fd = fd;
+    if (getsockname(fd, &listener->address.any, &(socklen_t){sizeof listener->address}) < 0)
+        return err_sys(e, "asking for the port of %s", listener->host);
+    listener->port =
+        ntohs(is_v6(listener) ? listener->address.v6.sin6_port : listener->address.v4.sin_port);
+    return 0;
+}
+
 int listener_open(struct listener *listener, struct err *e)
 {
     struct sockaddr *address = &listener->address.any;
     socklen_t length = sizeof listener->address;
     AUTO_FD int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, address, length) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, address, &length) < 0)
+        bind(fd, address, length) < 0 || listen(fd, SOMAXCONN) < 0)
         return err_sys(e, "cannot listen on %s:%u", listener->host, listener->port);
-    listener->port =
-        ntohs(is_v6(listener) ? listener->address.v6.sin6_port : listener->address.v4.sin_port);
-    listener->fd = fd_take(&fd);
-    return 0;
+    return listener_adopt(listener, fd_take(&fd), e);
 }
 
 int listen_in_directory(int dir_fd, const char *name, struct err *e)

@@ -21,6 +21,8 @@ struct listener {
 /* `address` is HOST:PORT or [IPV6]:PORT. Nothing listens yet. */
 int listener_resolve(const char *address, struct listener *out, struct err *e);
 int listener_open(struct listener *listener, struct err *e);
+/* Takes a socket that listens already. */
+int listener_adopt(struct listener *listener, int fd, struct err *e);
 
 /* Replaces the socket that an earlier daemon left. Returns the descriptor. */
 int listen_in_directory(int dir_fd, const char *name, struct err *e);

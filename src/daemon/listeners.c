@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/listener.h"
 #include "api/native/native.h"
 #include "api/operator/operator.h"
 #include "api/router.h"
 #include "api/vercel/vercel.h"
 #include "base/file.h"
+#include "base/kept_files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,7 +23,7 @@ enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 static const struct api *const apis[] = {&vercel_api, &native_api, &operator_api, NULL};
 
 struct listeners {
-    struct listener api[AUDIENCE_COUNT]; /* not the operator's, which is a file */
+    struct listener api[AUDIENCE_COUNT]; /* the operator's is a file, and has only `fd` */
     struct listener ports;
     bool ports_chosen, behind_proxy;
     struct buf certificate, key, admin_token;
@@ -39,7 +39,7 @@ static int read_secret(const struct call *call, const char *flag, struct buf *ou
 {
     if (!call_has(call, flag))
         return 0;
-    if (file_read(AT_FDCWD, call_value(call, flag), MIB, out, e) < 0)
+    if (kept_file_read(call_value(call, flag), MIB, NULL, out, e) < 0)
         return err_wrap(e, "--%s", flag);
     while (out->length > 0 && strchr("\r\n", out->bytes[out->length - 1]))
         buf_truncate(out, out->length - 1);
@@ -156,13 +156,20 @@ int listeners_plan(const struct call *call, const struct runtime_traits *runtime
     return plan_preview(listeners, call, config, e);
 }
 
+static void name_addresses(struct listeners *listeners)
+{
+    url_of(listeners, AUDIENCE_TENANTS, listeners->url);
+    if (!listeners->behind_proxy)
+        TEXT_FORMAT(listeners->preview_host, "%s:%u", listeners->preview_domain,
+                    listeners->ports.port);
+}
+
 int listeners_bind(struct listeners *listeners, struct err *e)
 {
     for (size_t i = 0; i < AUDIENCE_COUNT; i++) {
         if (*listeners->api[i].host && listener_open(&listeners->api[i], e) < 0)
             return err_code(e);
     }
-    url_of(listeners, AUDIENCE_TENANTS, listeners->url);
     struct listener *ports = &listeners->ports;
     int result = listener_open(ports, e);
     if (result == -EADDRINUSE && !listeners->ports_chosen &&
@@ -170,9 +177,36 @@ int listeners_bind(struct listeners *listeners, struct err *e)
         result = listener_open(ports, e);
     if (result < 0)
         return err_wrap(e, "--preview-listen");
-    if (!listeners->behind_proxy)
-        TEXT_FORMAT(listeners->preview_host, "%s:%u", listeners->preview_domain, ports->port);
+    name_addresses(listeners);
     return 0;
+}
+
+int listeners_adopt(struct listeners *listeners, const int fds[static LISTENER_COUNT],
+                    struct err *e)
+{
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++) {
+        listeners->api[i].fd = fds[i];
+        if (*listeners->api[i].host && listener_adopt(&listeners->api[i], fds[i], e) < 0)
+            return err_code(e);
+    }
+    if (listener_adopt(&listeners->ports, fds[AUDIENCE_COUNT], e) < 0)
+        return err_code(e);
+    name_addresses(listeners);
+    return 0;
+}
+
+void listeners_lend(const struct listeners *listeners, int fds[static LISTENER_COUNT])
+{
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++)
+        fds[i] = listeners->api[i].fd;
+    fds[AUDIENCE_COUNT] = listeners->ports.fd;
+}
+
+/* Whatever serves a socket takes a copy, so that a reload can hand the socket itself on. */
+static int copy_socket(const struct listener *listener, struct err *e)
+{
+    int copy = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? err_sys(e, "copying a listening socket") : copy;
 }
 
 static int start_server(struct listeners *listeners, enum audience audience, struct err *e)
@@ -184,9 +218,11 @@ static int start_server(struct listeners *listeners, enum audience audience, str
                                                         .origin = listeners->url,
                                                         .admin_token = listeners->admin_token.bytes,
                                                         .uses_tls = tls};
-    struct server_options options = {.listen_fd = fd_take(&listeners->api[audience].fd),
+    struct server_options options = {.listen_fd = copy_socket(&listeners->api[audience], e),
                                      .tls_certificate = listeners->certificate.bytes,
                                      .tls_key = tls ? listeners->key.bytes : NULL};
+    if (options.listen_fd < 0)
+        return err_code(e);
     return api_listener_start(&listeners->served[audience], &options, &listeners->servers[audience],
                               e);
 }
@@ -195,16 +231,17 @@ int listeners_serve(struct listeners *listeners, struct service *service, struct
 {
     char url[URL_SIZE];
     listeners->service = service;
-    int operator_fd = listen_in_directory(service->data_dir_fd, OPERATOR_SOCKET, e);
-    if (operator_fd < 0)
-        return operator_fd;
-    listeners->api[AUDIENCE_OPERATOR].fd = operator_fd;
+    int *operator_fd = &listeners->api[AUDIENCE_OPERATOR].fd;
+    if (*operator_fd < 0 &&
+        (*operator_fd = listen_in_directory(service->data_dir_fd, OPERATOR_SOCKET, e)) < 0)
+        return err_code(e);
     for (enum audience audience = 0; audience < AUDIENCE_COUNT; audience++) {
         if (listeners->api[audience].fd >= 0 && start_server(listeners, audience, e) < 0)
             return err_code(e);
     }
-    if (preview_start(service, fd_take(&listeners->ports.fd), listeners->preview_domain,
-                      &listeners->preview, e) < 0)
+    int ports_fd = copy_socket(&listeners->ports, e);
+    if (ports_fd < 0 ||
+        preview_start(service, ports_fd, listeners->preview_domain, &listeners->preview, e) < 0)
         return err_code(e);
     log_info("exposed ports are at %s://*.%s, by way of %s:%u", service->config.preview_scheme,
              listeners->preview_host, listeners->ports.host, listeners->ports.port);
@@ -222,12 +259,49 @@ int listeners_serve(struct listeners *listeners, struct service *service, struct
     return 0;
 }
 
+struct server_load listeners_load(struct listeners *listeners)
+{
+    struct server_load load = {.connections = preview_count_connections(listeners->preview)};
+    for (size_t i = 0; i < COUNT_OF(listeners->servers); i++) {
+        if (listeners->servers[i])
+            server_add_load(listeners->servers[i], &load);
+    }
+    return load;
+}
+
+static void tell_servers(struct listeners *listeners, void (*tell)(struct server *server))
+{
+    for (size_t i = 0; i < COUNT_OF(listeners->servers); i++) {
+        if (listeners->servers[i])
+            tell(listeners->servers[i]);
+    }
+}
+
+void listeners_stop_accepting(struct listeners *listeners)
+{
+    preview_stop_accepting(listeners->preview);
+    tell_servers(listeners, server_stop_accepting);
+}
+
+void listeners_refuse_requests(struct listeners *listeners)
+{
+    tell_servers(listeners, server_refuse_requests);
+}
+
+static void close_sockets(struct listeners *listeners)
+{
+    for (size_t i = 0; i < AUDIENCE_COUNT; i++)
+        fd_drop(&listeners->api[i].fd);
+    fd_drop(&listeners->ports.fd);
+}
+
 void listeners_stop(struct listeners *listeners)
 {
     if (!listeners->service)
         return;
     unlinkat(listeners->service->data_dir_fd, URL_FILE, 0);
     unlinkat(listeners->service->data_dir_fd, OPERATOR_SOCKET, 0);
+    close_sockets(listeners);
     if (listeners->preview)
         preview_stop(TAKE(listeners->preview));
     for (size_t i = 0; i < COUNT_OF(listeners->servers); i++) {
@@ -238,9 +312,7 @@ void listeners_stop(struct listeners *listeners)
 
 void listeners_free(struct listeners *listeners)
 {
-    for (size_t i = 0; i < AUDIENCE_COUNT; i++)
-        fd_drop(&listeners->api[i].fd);
-    fd_drop(&listeners->ports.fd);
+    close_sockets(listeners);
     buf_free(&listeners->certificate);
     buf_free(&listeners->key);
     buf_free(&listeners->admin_token);

@@ -20,6 +20,9 @@ enum { MEMORY_OVERCOMMIT = 8 };
 const struct flag serve_call_flags[] = {
     VALUE("config", "FILE", "read settings from FILE, one `name = value` a line"),
     SWITCH("check", "only check the settings, and print those that were given"),
+    SWITCH("respawn", "stay as a parent that starts the daemon again after a crash"),
+    {RESPAWNED_FLAG, "PID", .hidden = true},
+    {PREPARER_FLAG, .hidden = true},
     {0},
 };
 

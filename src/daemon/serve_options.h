@@ -7,6 +7,10 @@
 /* The flags that only the command line has, and those that the file has too. */
 extern const struct flag serve_call_flags[], serve_settings[];
 
+/* With these, `firsthand serve` tells another run of itself which part it has. */
+#define RESPAWNED_FLAG "respawned-by"
+#define PREPARER_FLAG "prepare-reload"
+
 struct serve_options {
     struct call call; /* the file's settings and then the flags, so that flags win */
     struct config_file file;

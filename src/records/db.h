@@ -30,6 +30,9 @@ int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
 void db_close(struct db *db);
 DEFINE_DROP(struct db *, db_close)
 
+/* The version to which db_open migrates. */
+int64_t db_schema_version(void);
+
 /*
  * Sets aside one connection, with timeouts of its own, for statements that must not queue behind
  * others. All later connections give up on a host after `connect_timeout` too. Call it once.

@@ -242,6 +242,11 @@ static int migrate(struct db *db, struct err *e)
     return transaction_commit(&transaction, e);
 }
 
+int64_t db_schema_version(void)
+{
+    return COUNT_OF(migrations);
+}
+
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e)
 {
     AUTO(db_close_drop) struct db *db = NULL;

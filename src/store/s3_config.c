@@ -1,12 +1,11 @@
 #include "store/s3_config.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "base/kept_files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "store/backend.h"
@@ -97,23 +96,36 @@ static bool opens_profile(char *line, const char *profile)
     return text_equal(name, profile);
 }
 
-/* Nested settings, such as those under "s3 =", count as the profile's own. */
-static void read_profile(json_t *source, char *text, const char *profile)
+static const char *profile_name(void)
 {
+    return variable("AWS_PROFILE") ? variable("AWS_PROFILE") : "default";
+}
+
+/* Leaves only the profile's `name = value` lines, with nested ones such as those under "s3 =". */
+static void narrow_to_profile(struct buf *text)
+{
+    AUTO_BUF struct buf whole = *text;
     bool inside = false;
-    for (char *line; (line = strsep(&text, "\n"));) {
+    *text = (struct buf){0};
+    for (char *rest = whole.bytes, *line; (line = strsep(&rest, "\n"));) {
         line = trim(line);
-        if (*line == '[') {
-            inside = opens_profile(line, profile);
-        } else if (inside && *line != '#' && *line != ';' && strchr(line, '=')) {
-            const char *name = trim(strsep(&line, "="));
-            offer(source, name, trim(line));
-        }
+        if (*line == '[')
+            inside = opens_profile(line, profile_name());
+        else if (inside && *line != '#' && *line != ';' && strchr(line, '='))
+            buf_format(text, "%s\n", line);
+    }
+}
+
+static void read_profile(json_t *source, char *text)
+{
+    for (char *line; (line = strsep(&text, "\n")) && *line;) {
+        const char *name = trim(strsep(&line, "="));
+        offer(source, name, trim(line));
     }
 }
 
 static int gather_file(json_t *settings, const char *named_by, const char *usual_name,
-                       const char *profile, struct err *e)
+                       struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *source = json_object();
@@ -121,25 +133,21 @@ static int gather_file(json_t *settings, const char *named_by, const char *usual
     const char *path = variable(named_by), *home = variable("HOME");
     if (home)
         TEXT_FORMAT(usual, "%s/.aws/%s", home, usual_name);
-    int result = file_read(AT_FDCWD, path ? path : usual, SETTINGS_FILE_LIMIT, &text, e);
+    int result =
+        kept_file_read(path ? path : usual, SETTINGS_FILE_LIMIT, narrow_to_profile, &text, e);
     if (result < 0)
         return result == -ENOENT || (result == -EACCES && !path) ? 0 : result;
-    read_profile(source, text.bytes, profile);
+    read_profile(source, text.bytes);
     gather_source(settings, source);
     return 0;
-}
-
-static const char *profile_name(void)
-{
-    return variable("AWS_PROFILE") ? variable("AWS_PROFILE") : "default";
 }
 
 static int gather_standard(json_t *settings, struct err *e)
 {
     gather_environment(settings);
-    if (gather_file(settings, "AWS_SHARED_CREDENTIALS_FILE", "credentials", profile_name(), e) < 0)
+    if (gather_file(settings, "AWS_SHARED_CREDENTIALS_FILE", "credentials", e) < 0)
         return err_code(e);
-    return gather_file(settings, "AWS_CONFIG_FILE", "config", profile_name(), e);
+    return gather_file(settings, "AWS_CONFIG_FILE", "config", e);
 }
 
 static bool consists_of(const char *text, const char *characters)
@@ -249,7 +257,7 @@ int s3_config_load(const char *url, struct s3_config *out, struct err *e)
     out->timeout_ms = DEFAULT_TIMEOUT_MS;
     if (timeout && duration_parse(timeout, &out->timeout_ms, e) < 0)
         return err_wrap(e, "retry_for");
-    return bundle ? file_read(AT_FDCWD, bundle, SETTINGS_FILE_LIMIT, &out->ca_bundle, e) : 0;
+    return bundle ? kept_file_read(bundle, SETTINGS_FILE_LIMIT, NULL, &out->ca_bundle, e) : 0;
 }
 
 void s3_config_free(struct s3_config *config)
