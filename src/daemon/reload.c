@@ -156,6 +156,8 @@ static int reload(struct daemon *daemon, struct err *e)
     if (prepare(daemon, &prepared, e) < 0 ||
         try_program(daemon, prepared.fd[PREPARED_PROGRAM], e) < 0)
         return err_code(e);
+    if (await_none(daemon->listeners, LONG_REQUESTS, 0) > 0)
+        log_info("the reload waits for long requests to end, for up to a minute");
     await_none(daemon->listeners, LONG_REQUESTS, LONG_REQUESTS_TIMEOUT_MS);
     if (check_not_stopping(e) < 0)
         return err_code(e);

@@ -64,7 +64,7 @@ def test_the_command_line_page_has_every_command_and_only_real_flags(helps):
 
 def test_the_example_configuration_shows_every_setting_and_changes_none(helps, tmp_path):
     settings = {f"--{name}" for name in re.findall(r"^#([\w-]+) = ", EXAMPLE, re.M)}
-    assert settings == declared_flags(helps["serve"]) - {"--config", "--check", "--help"}
+    assert settings == declared_flags(helps["serve"]) - {"--config", "--check", "--respawn", "--help"}
     assert Cli()("serve", "--check", "--config", ROOT / "packaging/firsthand.conf").stdout == ""
 
     needing_set_up = ("tls-", "admin-", "runtime", "user")
@@ -128,7 +128,7 @@ def test_the_installed_programs_find_their_helpers_and_recipes(staged, new_daemo
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_finds_no_fault_in_the_unit(staged, tmp_path):
     unit = (staged / "../lib/systemd/system/firsthand.service").read_text()
-    unit = re.sub(r"(?<=ExecStart=)\S+/bin", str(staged), unit)
+    unit = re.sub(r"(?<==)\S+/bin(?=/firsthand)", str(staged), unit)
     (tmp_path / "firsthand.service").write_text(unit)
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", tmp_path / "firsthand.service"],
                           capture_output=True, text=True)

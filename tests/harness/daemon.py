@@ -4,8 +4,10 @@ import contextlib
 import functools
 import json
 import os
+import re
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -206,6 +208,15 @@ class Daemon:
         assert process, "the daemon is not running"
         process.kill()
         process.wait()
+
+    def reload(self) -> None:
+        """Sends SIGHUP, and returns once the new daemon is ready. Fails if it is refused."""
+        process, since = self.process, self.log_path.stat().st_size
+        assert process, "the daemon is not running"
+        process.send_signal(signal.SIGHUP)
+        pattern = re.compile("is ready at|the reload is refused")
+        wait_until(lambda: pattern.search(self.log(since)) or process.poll() is not None, "a reload")
+        assert "is ready at" in self.log(since), self.log(since)[-4000:]
 
     def restart(self) -> "Daemon":
         self.stop()
