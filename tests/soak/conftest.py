@@ -12,6 +12,15 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, help="decides what the clients do and who is killed")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "not_short: it has no small size, so --short leaves it out")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("short"):
+        items[:] = [item for item in items if not item.get_closest_marker("not_short")]
+
+
 @pytest.fixture
 def size(request):
     """Picks between a test's full size and its short one."""

@@ -2,71 +2,41 @@
 
 import contextlib
 import http.client
-import os
 import random
 import signal
 import threading
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from harness import in_background, wait_until
-from harness.machines import LEASES, Footprint, read_if_there
 from harness.modelled_client import ModelledClient
-from harness.processes import children_named, kill_family, signal_all
+from harness.processes import children_named, signal_all
 from harness.storage import assert_clean, assert_nothing_is_kept, delete_everything
+from harness.traces import Traces, processes_of
 
 CLIENTS, PROJECTS = 8, 3
 VICTIMS = {"the daemon": 6, "everything": 3, "the launcher": 1, "a disk server": 5, "any other": 5}
 
 
-def started_at(pid):
-    """Tells a process from a later one with its number. None once it has exited."""
-    fields = (read_if_there(Path(f"/proc/{pid}/stat")) or b") Z").rpartition(b")")[2].split()
-    return None if fields[0] == b"Z" else fields[19]
-
-
-class Traces:
-    """Everything that the daemon was seen to hold, over all its lives."""
-
-    def __init__(self, daemon):
-        self.daemon = daemon
-        self.processes, self.loops = {}, {}
-
-    def note(self):
-        footprint = Footprint(self.daemon)
-        self.owner = footprint.owner
-        self.loops |= footprint.loops
-        self.processes |= {(pid, start): line for pid, line in footprint.processes.items()
-                           if (start := started_at(pid))}
-
-    def left(self):
-        cgroups = (os.path.join(parent, name) for parent, names, _ in os.walk("/sys/fs/cgroup")
-                   for name in names if name.startswith(f"firsthand-{self.owner}-"))
-        return [
-            *(line for (pid, start), line in self.processes.items() if started_at(pid) == start),
-            *(path for path, seen in self.loops.items() if read_if_there(path) == seen),
-            *(path for path in LEASES.glob("*")
-              if self.owner.encode() + b"\0" in (read_if_there(path) or b"")),
-            *(line for line in Path("/proc/mounts").read_text().splitlines()
-              if str(self.daemon.data_dir) in line),
-            *cgroups,
-        ]
-
-
 def candidates(daemon, victim):
-    everyone = sorted(daemon.descendants())
+    everyone = dict(sorted(processes_of(daemon).items()))
     launchers = children_named(daemon.pid, "firsthand-launcher")
     if victim == "any other":
         return [pid for pid in everyone if pid not in launchers]
-    return launchers if victim == "the launcher" else children_named(daemon.pid, "firsthand-disk")
+    if victim == "a disk server":
+        return [pid for pid, line in everyone.items() if line.startswith("firsthand-disk")]
+    return launchers
 
 
 def kill(daemon, victim, chance):
     """Returns whether there was such a process, once the daemon is serving again."""
     if victim == "everything":
-        kill_family(daemon.pid)
+        # They are stopped first, so that none of them gets the chance to tidy up after another.
+        signal_all([daemon.pid], signal.SIGSTOP)
+        everyone = list(processes_of(daemon))
+        signal_all(everyone, signal.SIGSTOP)
+        signal_all(everyone, signal.SIGKILL)
     elif victim != "the daemon":
         pids = candidates(daemon, victim)
         if not pids:
@@ -93,8 +63,9 @@ def keep_collecting(daemon, done):
 
 
 @pytest.mark.one_runtime
-def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, size, seed, figure):
-    daemon = new_daemon(local=True)
+@pytest.mark.parametrize("unattended", ["10m", "0"])
+def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, unattended, size, seed, figure):
+    daemon = new_daemon(local=True, flags=["--unattended-for", unattended])
     projects = [daemon.new_project() for _ in range(PROJECTS)]
     clients = [ModelledClient(projects[n % PROJECTS], f"client{n}", seed) for n in range(CLIENTS)]
     chance, done, kills, traces = random.Random(seed), threading.Event(), Counter(), Traces(daemon)
@@ -137,7 +108,5 @@ def test_crashes_lose_no_promise_and_leak_nothing(new_daemon, size, seed, figure
     assert [*daemon.data_dir.glob("disks/*"), *daemon.data_dir.glob("unfinished/*")] == []
     traces.note()
     daemon.stop()
-    with contextlib.suppress(TimeoutError):
-        wait_until(lambda: not traces.left(), timeout=30)
-    assert traces.left() == []
+    traces.assert_gone()
     figure(f"seen and gone: {len(traces.processes)} processes")
