@@ -1,11 +1,10 @@
-/* Each file is kept as its path, a NUL, a u32 length and that many bytes. */
+/* Each file is kept as its path and its text, each after a u32 length. */
 #include "base/kept_files.h"
 
 #include <fcntl.h>
 
 #include "base/file.h"
 #include "base/reader.h"
-#include "base/text.h"
 
 static struct buf *kept;
 static bool replays;
@@ -31,10 +30,12 @@ static bool find_kept(const char *wanted, struct buf *out)
 {
     struct reader r = rd_over(buf_text(kept), kept->length);
     while (r.left > 0 && !r.failed) {
-        const char *path = (const char *)rd_bytes(&r, strlen((const char *)r.at) + 1);
+        size_t path_length = rd_u32(&r);
+        const uint8_t *path = rd_bytes(&r, path_length);
         size_t length = rd_u32(&r);
         const uint8_t *bytes = rd_bytes(&r, length);
-        if (bytes && text_equal(path, wanted)) {
+        if (path && bytes && path_length == strlen(wanted) &&
+            memcmp(path, wanted, path_length) == 0) {
             buf_add(out, bytes, length);
             return true;
         }
@@ -44,7 +45,8 @@ static bool find_kept(const char *wanted, struct buf *out)
 
 static int keep(const char *path, const struct buf *text, struct err *e)
 {
-    buf_add(kept, path, strlen(path) + 1);
+    buf_add_u32(kept, (uint32_t)strlen(path));
+    buf_add_text(kept, path);
     buf_add_u32(kept, (uint32_t)text->length);
     buf_add(kept, buf_text(text), text->length);
     return buf_check(kept, e);

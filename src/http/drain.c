@@ -1,5 +1,6 @@
 /* Keeps track of the requests that the end of this process would cut short. */
 #include "base/clock.h"
+#include "base/pause_point.h"
 #include "http/state.h"
 
 /* A request that has run for this long is not expected to end soon. */
@@ -34,6 +35,7 @@ void server_stop_accepting(struct server *server)
 
 void server_refuse_requests(struct server *server)
 {
+    pause_point("drain-before-refusing");
     LOCKED(&server->drain.lock);
     server->drain.refuses_requests = true;
 }

@@ -98,8 +98,8 @@ struct machine_shape {
 
 enum start_mode {
     START_COLD,
-    START_TO_SAVE, /* brings the file for a VM's memory, open for writing */
-    START_RESUMED, /* brings it open for reading */
+    START_TO_SAVE,  /* brings the file for a VM's memory, open for writing */
+    START_RESUMED,  /* brings it open for reading */
     START_RESTORED, /* the same, for the file of a memory snapshot */
     START_MODE_COUNT,
 };

@@ -172,9 +172,9 @@ int runtime_inherit(const struct runtime_options *options, const struct runtime_
     if (make_runtime(options, driver, driver->traits(handover->accelerated), &runtime, e) < 0)
         return err_code(e);
     runtime->traits.network = handover->network;
-    runtime->launcher = launcher_inherit(
-        (struct process){handover->launcher, fd_take(&fds->fd[HANDOVER_PIDFD])},
-        fd_take(&fds->fd[HANDOVER_SOCKET]));
+    runtime->launcher =
+        launcher_inherit((struct process){handover->launcher, fd_take(&fds->fd[HANDOVER_PIDFD])},
+                         fd_take(&fds->fd[HANDOVER_SOCKET]));
     runtime->deadline_fd = fd_take(&fds->fd[HANDOVER_DEADLINE]);
     runtime->deadline = shared_memory_map(runtime->deadline_fd, sizeof *runtime->deadline, e);
     if (!runtime->deadline)

@@ -8,11 +8,10 @@
  * A machine's life:  machine_reserve, (start a disk server on each machine_take_disk, and adopt
  *                    it), machine_start, ..., machine_halt, machine_destroy, (stop disk servers).
  *
- * Trust:   nothing that these functions return comes from the guest, but for the network's log and a
- *          VM's memory and devices' state.
- * Threads: a runtime may be shared. Calls on one machine are serialised inside, except for
- *          machine_kill, machine_measure, machine_has_crashed and machine_is_held, which wait for
- *          no other call. No call may overlap machine_destroy.
+ * Trust:   nothing that these functions return comes from the guest, but for the network's log and
+ * a VM's memory and devices' state. Threads: a runtime may be shared. Calls on one machine are
+ * serialised inside, except for machine_kill, machine_measure, machine_has_crashed and
+ * machine_is_held, which wait for no other call. No call may overlap machine_destroy.
  */
 #pragma once
 

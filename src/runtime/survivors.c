@@ -1,4 +1,5 @@
-/* survivors.c: the daemon's half of machines that outlive it. launcher/rendezvous.h is the other. */
+/* survivors.c: the daemon's half of machines that outlive it. launcher/rendezvous.h is the other.
+ */
 #include "runtime/driver.h"
 
 #include <string.h>
@@ -61,7 +62,8 @@ int machine_outlive_daemon(struct machine *m, struct err *e)
                                      [KEPT_WATCHDOG] = m->supervisor.watchdog,
                                      [KEPT_MONITOR] = m->monitor,
                                      [KEPT_MEMORY_FILE] = m->memory_file},
-                                    (size_t)KEPT_MONITOR + (m->monitor >= 0) + (m->memory_file >= 0)};
+                                    (size_t)KEPT_MONITOR + (m->monitor >= 0) +
+                                        (m->memory_file >= 0)};
     TEXT_COPY(deposit.project, m->project);
     TEXT_COPY(deposit.hostname, m->boot.hostname);
     if (machine_deposit(m, DEPOSIT_OF_MACHINE, &deposit, sizeof deposit, &fds, e) < 0)

@@ -64,7 +64,8 @@ def test_the_command_line_page_has_every_command_and_only_real_flags(helps):
 
 def test_the_example_configuration_shows_every_setting_and_changes_none(helps, tmp_path):
     settings = {f"--{name}" for name in re.findall(r"^#([\w-]+) = ", EXAMPLE, re.M)}
-    assert settings == declared_flags(helps["serve"]) - {"--config", "--check", "--respawn", "--help"}
+    only_flags = {"--config", "--check", "--respawn", "--help"}
+    assert settings == declared_flags(helps["serve"]) - only_flags
     assert Cli()("serve", "--check", "--config", ROOT / "packaging/firsthand.conf").stdout == ""
 
     needing_set_up = ("tls-", "admin-", "runtime", "user")

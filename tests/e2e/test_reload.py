@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -30,7 +31,8 @@ terms, words = json.loads(os.read(3, 65536)), sys.argv[1:]
 {change}
 ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
 ours.send(json.dumps(terms).encode())
-subprocess.run([{program!r}, *words], preexec_fn=lambda: os.dup2(theirs.fileno(), 3), close_fds=False)
+subprocess.run([{program!r}, *words], preexec_fn=lambda: os.dup2(theirs.fileno(), 3),
+               close_fds=False)
 os.write(3, ours.recv(65536))
 """
 
@@ -57,8 +59,8 @@ def new_installation():
 
 def make_certificate(directory):
     subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-         "-subj", "/CN=test", "-keyout", directory / "key", "-out", directory / "cert"],
+        ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+         "-nodes", "-subj", "/CN=test", "-keyout", directory / "key", "-out", directory / "cert"],
         check=True, capture_output=True)
     return (directory / "cert").read_text()
 
@@ -79,7 +81,8 @@ def test_new_settings_and_a_certificate_that_only_root_can_read_take_effect(tmp_
     first, config = make_certificate(tmp_path), tmp_path / "conf"
     tls = f"tls-cert = {tmp_path}/cert\ntls-key = {tmp_path}/key\n"
     config.write_text(tls)
-    with Daemon(flags=["--config", str(config)], data_dir=tmp_path / "data", busybox=False) as daemon:
+    flags = ["--config", str(config)]
+    with Daemon(flags=flags, data_dir=tmp_path / "data", busybox=False) as daemon:
         address, uid = ("127.0.0.1", urlsplit(daemon.url).port), status_of(daemon.pid)["Uid"]
         assert ssl.get_server_certificate(address) == first
         second = make_certificate(tmp_path)
@@ -130,6 +133,31 @@ def test_no_connection_is_refused_on_any_listener(installation):
     assert all(client.result() > 0 for client in clients)
 
 
+def test_a_request_is_either_finished_or_never_begun():
+    def begin_project(stream, name):
+        body = json.dumps({"name": name}).encode()
+        stream.sendall(b"POST /operator/projects HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+                       b"Content-Length: %d\r\n\r\n" % len(body))
+        return body
+
+    with Daemon(pausable=True, busybox=False) as daemon, contextlib.ExitStack() as stack:
+        brief, slow, late = (stack.enter_context(daemon.operator.connect()) for _ in range(3))
+        daemon.operator.get("/health")  # so those three have been accepted
+        with daemon.pause("drain-before-refusing") as draining:
+            reload = in_background(daemon.reload)
+            draining.wait()
+            brief.sendall(HEALTH)
+            assert b"Connection: close" in brief.recv(4096)
+            body = begin_project(slow, "slow")
+            assert b" 100 " in slow.recv(4096)
+        time.sleep(1)  # A reload that did not wait would be over by now.
+        begin_project(late, "late")
+        assert late.recv(4096) == b""
+        slow.sendall(body)
+        assert slow.recv(4096).startswith(b"HTTP/1.1 20")
+        reload.result()
+
+
 @pytest.mark.parametrize("settings, reason", [
     ("spares = many", "line 2: spares"),
     ("tls-cert = /etc/passwd\ntls-key = /etc/passwd", "holds no PEM certificate"),
@@ -172,7 +200,8 @@ SHARED = "terms['settings']['database'] = 'postgres:///x'; words += ['--database
     pytest.param("", "a change of the daemon's account", marks=needs_root),
 ])
 def test_a_version_that_could_not_take_over_is_refused(installation, change, reason):
-    installation.install(GO_BETWEEN.format(change=change, program=str(BUILD / "firsthand")).encode())
+    script = GO_BETWEEN.format(change=change, program=str(BUILD / "firsthand"))
+    installation.install(script.encode())
     assert_refused(installation.daemon, reason)
 
 
@@ -241,10 +270,10 @@ def test_exec_goes_through_a_reload_and_a_crash_with_all_its_input_and_output(ne
                 client.stdin.write(b"%d\n" % number)
                 assert client.stdout.readline() == b"%d\n" % number
                 event()
-            assert client.communicate(b"last\n", 120) == (b"last\n", b"!0\n!1\n!unattended\n!last\n")
+            output, errors = client.communicate(b"last\n", 120)
         finally:
             client.kill()
-    assert client.returncode == 7
+    assert (output, errors, client.returncode) == (b"last\n", b"!0\n!1\n!unattended\n!last\n", 7)
     assert daemon.cli("exec", "box", "--", "cat", "starts").stdout == "\n"
 
 
@@ -254,7 +283,7 @@ def test_exec_does_not_ask_again_for_a_start_that_got_no_answer():
             while (request := stream.recv(65536)).startswith(b"GET"):
                 body = json.dumps({"sandbox": {"name": "box", "status": "running"},
                                    "session": {"id": "sbx_1", "status": "running"}}).encode()
-                stream.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+                stream.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
             starts.extend([request] if request.startswith(b"POST") else [])
 
     def serve():

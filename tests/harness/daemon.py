@@ -214,8 +214,8 @@ class Daemon:
         process, since = self.process, self.log_path.stat().st_size
         assert process, "the daemon is not running"
         process.send_signal(signal.SIGHUP)
-        pattern = re.compile("is ready at|the reload is refused")
-        wait_until(lambda: pattern.search(self.log(since)) or process.poll() is not None, "a reload")
+        ended = re.compile("is ready at|the reload is refused").search
+        wait_until(lambda: ended(self.log(since)) or process.poll() is not None, "the reload")
         assert "is ready at" in self.log(since), self.log(since)[-4000:]
 
     def restart(self) -> "Daemon":

@@ -1,10 +1,11 @@
-"""Commands print and read on while their daemon is reloaded and killed, under other clients' load."""
+"""Commands print and read on while their daemon is reloaded and killed under load."""
 
 import contextlib
 import hashlib
 import http.client
 import itertools
 import random
+import statistics
 import subprocess
 import threading
 import time
@@ -148,6 +149,15 @@ def holdings(daemon):
             sum(not is_running(pid) for pid in pids))
 
 
+def assert_holds_no_more_than(daemon, limits):
+    def is_within():
+        return all(count <= limit for count, limit in zip(holdings(daemon), limits))
+
+    with contextlib.suppress(TimeoutError):
+        wait_until(is_within, timeout=30)
+    assert is_within(), (holdings(daemon), limits, processes_of(daemon))
+
+
 def plan_events(chance, reloads, kills):
     """A kill would hide what reloads leak in the daemon, so a third of those come last."""
     mixed = ["reload"] * (reloads - reloads // 3) + ["kill"] * kills
@@ -156,7 +166,7 @@ def plan_events(chance, reloads, kills):
 
 
 def describe_times(times):
-    return f"{len(times)}, median {sorted(times)[len(times) // 2]:.2f} s, longest {max(times):.2f} s"
+    return f"{len(times)}, median {statistics.median(times):.2f} s, longest {max(times):.2f} s"
 
 
 def test_commands_run_on_through_reloads_and_kills(new_daemon, tmp_path, size, seed, figure):
@@ -222,9 +232,7 @@ def test_commands_run_on_through_reloads_and_kills(new_daemon, tmp_path, size, s
     assert_nothing_is_kept(daemon, api)
     assert [*daemon.data_dir.glob("disks/*"), *daemon.data_dir.glob("unfinished/*")] == []
     daemon.reload()  # It closes the clients' idle connections.
-    with contextlib.suppress(TimeoutError):
-        wait_until(lambda: all(now <= then for now, then in zip(holdings(daemon), idle)), timeout=30)
-    assert all(now <= then for now, then in zip(holdings(daemon), idle)), processes_of(daemon)
+    assert_holds_no_more_than(daemon, idle)
     figure(f"descriptors, processes and zombies: {idle} before, {holdings(daemon)} after")
     daemon.stop()
     traces.assert_gone()

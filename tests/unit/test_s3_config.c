@@ -1,4 +1,5 @@
 /* Settings and signatures. Nothing here sends a request. */
+#include "base/kept_files.h"
 #include "base/text.h"
 #include "scratch.h"
 #include "store/s3_config.h"
@@ -73,6 +74,25 @@ static void credentials_come_whole_from_the_first_place_that_has_them(void **sta
     assert_string_equal(config.identity.region, "us-west-2");
 }
 
+static void a_reload_is_given_its_own_profile_and_no_other(void **state)
+{
+    const char *files =
+        "mkdir .aws; printf '[default]\\naws_access_key_id=ours\\naws_secret_access_key=s\\n"
+        "[other]\\naws_secret_access_key=theirs\\n' > .aws/credentials";
+    AUTO_BUF struct buf kept = {0};
+    assert_int_equal(scratch_shell(*state, files), 0);
+    start_clean(state);
+    kept_files_record(&kept);
+    load("s3://bucket");
+    assert_null(memmem(kept.bytes, kept.length, "theirs", strlen("theirs")));
+
+    assert_int_equal(scratch_shell(*state, "/bin/rm .aws/credentials"), 0);
+    kept_files_replay(&kept);
+    struct s3_config config = load("s3://bucket");
+    kept_files_finish();
+    assert_string_equal(config.identity.key_id, "ours");
+}
+
 static void bad_settings_are_named(void **state)
 {
     const char *const cases[][2] = {
@@ -126,6 +146,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(the_addressing_style_suits_the_bucket_and_the_endpoint),
         scratch_test(credentials_come_whole_from_the_first_place_that_has_them),
+        scratch_test(a_reload_is_given_its_own_profile_and_no_other),
         scratch_test(bad_settings_are_named),
         cmocka_unit_test(signatures_match_the_published_examples),
     };

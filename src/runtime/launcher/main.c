@@ -18,8 +18,8 @@
 #include "runtime/launcher/disk_cgroup.h"
 #include "runtime/launcher/disk_file.h"
 #include "runtime/launcher/kernel_file.h"
-#include "runtime/launcher/rendezvous.h"
 #include "runtime/launcher/reload_command.h"
+#include "runtime/launcher/rendezvous.h"
 #include "runtime/launcher/supervisor.h"
 
 static const struct launcher_driver *const drivers[DRIVER_COUNT] = {

@@ -2,7 +2,8 @@
  * reload_command.h: runs the installed daemon as root again, so that it can prepare a reload.
  *
  * Trust: the command, its environment, its directory and its mounts are all fixed at the setup,
- *        while the daemon is still as privileged as the launcher. Later the daemon can only say when.
+ *        while the daemon is still as privileged as the launcher. Later the daemon can only say
+ * when.
  */
 #pragma once
 

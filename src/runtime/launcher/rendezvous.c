@@ -35,7 +35,8 @@ static struct sockaddr_un address_of(const struct launcher *launcher, pid_t supe
     return address;
 }
 
-/* A socket can be connected to only while its supervisor lives, so the pid is then still that one's. */
+/* A socket can be connected to only while its supervisor lives, so the pid is then still that
+ * one's. */
 static int connect_to(const struct launcher *launcher, pid_t supervisor)
 {
     struct sockaddr_un address = address_of(launcher, supervisor);
@@ -86,8 +87,8 @@ bool rendezvous_names(const struct launcher *launcher, int pidfd)
 
 void rendezvous_init(struct rendezvous *rendezvous)
 {
-    *rendezvous = (struct rendezvous){
-        .pid = (pid_t)kernel_file_number("/proc/self", "stat", "", 0), .listener = -1};
+    *rendezvous = (struct rendezvous){.pid = (pid_t)kernel_file_number("/proc/self", "stat", "", 0),
+                                      .listener = -1};
 }
 
 int rendezvous_listen(const struct launcher *launcher, struct rendezvous *rendezvous, struct err *e)

@@ -332,7 +332,8 @@ static int outlive(struct supervisor *s, struct served_request *x, struct err *e
     return rendezvous_listen(s->launcher, &s->rendezvous, e);
 }
 
-/* Only sealed memory is mapped, since reading a file of the daemon's choice could block for ever. */
+/* Only sealed memory is mapped, since reading a file of the daemon's choice could block for ever.
+ */
 static int take_over(struct supervisor *s, struct served_request *x, struct err *e)
 {
     int seals = x->given.count == 1 ? fcntl(x->given.fd[0], F_GET_SEALS) : -1;
@@ -449,9 +450,8 @@ static bool await_daemon(struct supervisor *s, enum phase phase)
     int64_t give_up_at = clock_steady_ms() + s->watchdog.unattended_ms;
     if (s->rendezvous.listener < 0)
         return false;
-    if (thaw_all(s, &e) < 0 ||
-        (phase == PHASE_RUNNING &&
-         disk_cgroup_boost(&s->slot.disk_cgroup, &s->shape, false, &e) < 0))
+    if (thaw_all(s, &e) < 0 || (phase == PHASE_RUNNING &&
+                                disk_cgroup_boost(&s->slot.disk_cgroup, &s->shape, false, &e) < 0))
         log_warning("a machine has lost its daemon: %s", e.text);
     while (clock_steady_ms() < give_up_at && !lease_has_run_out(s) &&
            rendezvous_can_be_found(s->launcher)) {

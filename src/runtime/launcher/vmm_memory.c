@@ -18,7 +18,8 @@ static int find_mapping(int process, uint64_t size, uint64_t *address, struct er
     if (file_read(process, "maps", MAX_MAPS_BYTES, &maps, e) < 0)
         return err_code(e);
     for (char *rest = maps.bytes, *line; (line = strsep(&rest, "\n")) && *line;) {
-        uint64_t start = strtoull(line, &line, 16), end = strtoull(line + (*line == '-'), &line, 16);
+        uint64_t start = strtoull(line, &line, 16),
+                 end = strtoull(line + (*line == '-'), &line, 16);
         if (end - start == size && text_after(line, " rw-p ")) {
             *address = start;
             found++;
@@ -27,7 +28,8 @@ static int find_mapping(int process, uint64_t size, uint64_t *address, struct er
     return found == 1 ? 0 : err_set(e, -EIO, "the VMM has %u mappings of its guest's size", found);
 }
 
-/* If its opener has CAP_SYS_ADMIN, a page map also shows where in the host's memory each page is. */
+/* If its opener has CAP_SYS_ADMIN, a page map also shows where in the host's memory each page is.
+ */
 static int open_page_map(int process)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

@@ -2,8 +2,8 @@
  * vmm_memory.h: lets a process without privileges read one VM's memory, and see which of its pages
  * were written. The kernel checks who may do that when the files are opened.
  *
- * Trust: the host's page tables say what was written. A VMM that was taken over can move or hide its
- *        guest's memory, and so spoil its own sandbox's snapshot.
+ * Trust: the host's page tables say what was written. A VMM that was taken over can move or hide
+ * its guest's memory, and so spoil its own sandbox's snapshot.
  */
 #pragma once
 

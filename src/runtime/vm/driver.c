@@ -158,9 +158,9 @@ static int describe_host(const struct runtime *runtime, struct host_model *out, 
 }
 
 /*
- * Starts a VM on a private copy of `memory_fd`, and leaves it paused. After a failure the supervisor
- * is rewound, if it can be, so that the VM can be started in another way. -EMEDIUMTYPE says that
- * QEMU did not take the state.
+ * Starts a VM on a private copy of `memory_fd`, and leaves it paused. After a failure the
+ * supervisor is rewound, if it can be, so that the VM can be started in another way. -EMEDIUMTYPE
+ * says that QEMU did not take the state.
  */
 static int load(struct machine *m, enum start_mode mode, int memory_fd, const struct buf *state,
                 struct message_fds *fds, struct err *e)

@@ -1,8 +1,8 @@
 /*
  * host_model.h: this host's QEMU and processor, as far as a VM's saved memory depends on them.
  *
- * The match has to be exact. QEMU loads the state of a stronger processor without complaint, and the
- * guest then crashes at the first instruction that is missing.
+ * The match has to be exact. QEMU loads the state of a stronger processor without complaint, and
+ * the guest then crashes at the first instruction that is missing.
  *
  * Trust:   it asks the installed program and the host's kernel, and no running VMM.
  * Threads: safe to share.

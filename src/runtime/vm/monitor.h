@@ -1,8 +1,8 @@
 /*
  * monitor.h: saving and resuming a VM through QEMU's monitor (QMP).
  *
- * Trust: once a tenant's code has run in the VM, QEMU may have been taken over. Its replies only end
- *        waits that have deadlines, or fail its own VM's snapshot. Their text is escaped, and only
+ * Trust: once a tenant's code has run in the VM, QEMU may have been taken over. Its replies only
+ * end waits that have deadlines, or fail its own VM's snapshot. Their text is escaped, and only
  *        logged. The devices' state is bounded, and nothing but another confined QEMU reads it.
  */
 #pragma once
