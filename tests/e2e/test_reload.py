@@ -275,6 +275,7 @@ def test_exec_goes_through_a_reload_and_a_crash_with_all_its_input_and_output(ne
             client.kill()
     assert (output, errors, client.returncode) == (b"last\n", b"!0\n!1\n!unattended\n!last\n", 7)
     assert daemon.cli("exec", "box", "--", "cat", "starts").stdout == "\n"
+    assert "the reload cuts" not in daemon.log()
 
 
 def test_exec_does_not_ask_again_for_a_start_that_got_no_answer():
