@@ -24,6 +24,14 @@ bool idle_connections_are_many(struct idle_connections *idle)
     return idle->count > IDLE_CONNECTIONS_KEPT_ALIVE;
 }
 
+void idle_connections_close(struct idle_connections *idle)
+{
+    LOCKED(&idle->lock);
+    for (struct connection *each = TAILQ_FIRST(&idle->oldest_first); each;
+         each = TAILQ_NEXT(each, link))
+        shutdown(each->socket, SHUT_RDWR);
+}
+
 /* The caller holds the list's lock. */
 static void unlist(struct connection *connection)
 {

@@ -28,6 +28,7 @@ struct idle_connections {
 
 void idle_connections_init(struct idle_connections *idle);
 bool idle_connections_are_many(struct idle_connections *idle);
+void idle_connections_close(struct idle_connections *idle);
 
 /* For MHD_OPTION_NOTIFY_CONNECTION, with a struct idle_connections. */
 void connection_notify(void *idle, struct MHD_Connection *handle, void **context,

@@ -38,6 +38,8 @@ void server_refuse_requests(struct server *server)
     pause_point("drain-before-refusing");
     LOCKED(&server->drain.lock);
     server->drain.refuses_requests = true;
+    /* Their clients then make new connections, which wait for the next daemon. */
+    idle_connections_close(&server->idle);
 }
 
 static bool is_long(const struct request *request, int64_t now)
@@ -49,11 +51,10 @@ static bool is_long(const struct request *request, int64_t now)
 void server_add_load(struct server *server, struct server_load *load)
 {
     int64_t now = clock_steady_ms();
-    const struct request *request;
     load->connections += server->idle.open_count;
     LOCKED(&server->drain.lock);
-    LIST_FOREACH(request, &server->drain.awaited, awaited_link)
-    {
+    for (const struct request *request = LIST_FIRST(&server->drain.awaited); request;
+         request = LIST_NEXT(request, awaited_link)) {
         load->requests++;
         load->long_requests += is_long(request, now);
     }

@@ -125,9 +125,9 @@ static enum MHD_Result take_headers(struct request *request)
     if (length)
         text_to_u64(length, &request->announced);
     int result = request->server->options.application->admit(request, &request->terms, e);
+    connection_set_idle(request->connection, !request->terms.is_accounted);
     if (!drain_admit(request))
         return MHD_NO;
-    connection_set_idle(request->connection, !request->terms.is_accounted);
     if (result >= 0 && request->terms.body == BODY_IS_STREAMED)
         result = request->server->options.application->handle(request, e);
     if (result >= 0 && request->announced > request->limit)

@@ -51,7 +51,7 @@ struct server_load {
 void server_add_load(struct server *server, struct server_load *load);
 /* From now on, new connections stay in the socket's backlog, and each reply closes its own. */
 void server_stop_accepting(struct server *server);
-/* From now on, a new request is not handled, and its connection is closed. */
+/* Closes the idle connections. From now on, no new request is handled. */
 void server_refuse_requests(struct server *server);
 
 /* Closes every connection, and returns when no handler runs any more. */

@@ -39,7 +39,8 @@ os.write(3, ours.recv(65536))
 
 @pytest.fixture(scope="module")
 def shared_installation():
-    with Installation(available_runtimes()[0], busybox=False) as installation:
+    with Installation(available_runtimes()[0]) as installation:
+        installation.daemon.api.create(name="bystander")
         yield installation
 
 
@@ -72,8 +73,7 @@ def running_program(pid):
 def assert_refused(daemon, reason):
     with pytest.raises(AssertionError, match=f"the reload is refused.*{reason}"):
         daemon.reload()
-    assert daemon.anonymous.request("GET", "/health").status == 200
-    assert daemon.operator.get("/operator/projects")
+    assert daemon.api.sandbox("bystander").sh("echo alive") == "alive\n"
 
 
 def test_new_settings_and_a_certificate_that_only_root_can_read_take_effect(tmp_path):
@@ -111,6 +111,7 @@ def test_the_replaced_program_runs_and_the_old_launcher_goes(new_installation):
 @needs_root
 def test_no_connection_is_refused_on_any_listener(installation):
     daemon, done = installation.daemon, threading.Event()
+    daemon.api.close()
 
     def keep_connecting(address):
         count = 0
@@ -133,26 +134,22 @@ def test_no_connection_is_refused_on_any_listener(installation):
     assert all(client.result() > 0 for client in clients)
 
 
-def test_a_request_is_either_finished_or_never_begun():
-    def begin_project(stream, name):
-        body = json.dumps({"name": name}).encode()
-        stream.sendall(b"POST /operator/projects HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
-                       b"Content-Length: %d\r\n\r\n" % len(body))
-        return body
-
+def test_a_request_in_progress_is_finished_and_no_connection_is_kept_alive():
+    body = b'{"name": "slow"}'
+    head = (b"POST /operator/projects HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+            b"Content-Length: %d\r\n\r\n" % len(body))
     with Daemon(pausable=True, busybox=False) as daemon, contextlib.ExitStack() as stack:
-        brief, slow, late = (stack.enter_context(daemon.operator.connect()) for _ in range(3))
+        brief, slow, idle = (stack.enter_context(daemon.operator.connect()) for _ in range(3))
         daemon.operator.get("/health")  # so those three have been accepted
         with daemon.pause("drain-before-refusing") as draining:
             reload = in_background(daemon.reload)
             draining.wait()
             brief.sendall(HEALTH)
             assert b"Connection: close" in brief.recv(4096)
-            body = begin_project(slow, "slow")
+            slow.sendall(head)
             assert b" 100 " in slow.recv(4096)
-        time.sleep(1)  # A reload that did not wait would be over by now.
-        begin_project(late, "late")
-        assert late.recv(4096) == b""
+        assert idle.recv(4096) == b""
+        time.sleep(0.3)  # A reload that did not wait would be over by now.
         slow.sendall(body)
         assert slow.recv(4096).startswith(b"HTTP/1.1 20")
         reload.result()
