@@ -6,10 +6,10 @@
 #include "base/protocol_version.h"
 #include "base/text.h"
 
-/* These name what the daemon has bound, locked or become, or what its running sandboxes rely on. */
+/* These name what the daemon has bound, locked or become, or what sandboxes and hosts rely on. */
 static const char *const fixed_settings[] = {
     "data-dir", "user",         "database",       "store",          "no-network",
-    "listen",   "admin-listen", "metrics-listen", "preview-listen",
+    "listen",   "admin-listen", "metrics-listen", "preview-listen", "advertise",
 };
 
 static json_t *describe_settings(const struct call *call, const char *runtime_name)

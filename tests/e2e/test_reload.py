@@ -161,6 +161,7 @@ def test_a_request_in_progress_is_finished_and_no_connection_is_kept_alive():
     ("preview-listen = 127.0.0.1:0", "a change of preview-listen needs a restart"),
     ("user = nobody", "a change of user needs a restart"),
     ("database = other.db", "a change of database needs a restart"),
+    ("advertise = nonsense", "a change of advertise needs a restart"),
     ("store = other", "a change of store needs a restart"),
 ])
 def test_settings_that_are_broken_or_fixed_leave_the_daemon_serving(installation, settings, reason):
