@@ -5,6 +5,7 @@ import hashlib
 import http.client
 import itertools
 import random
+import signal
 import statistics
 import subprocess
 import threading
@@ -21,6 +22,8 @@ from harness.storage import assert_clean, assert_nothing_is_kept, delete_everyth
 from harness.traces import Traces, processes_of
 
 SANDBOXES, MODELLED_CLIENTS = 3, 2
+# About when a reload is being prepared, drains, and takes the sandboxes over.
+MOMENTS_OF_A_RELOAD_S = [0, 0.5, 1.08]
 
 COUNTER = """echo counter >>starts; n=0
 until [ -e done ]; do n=$((n + 1)); echo $n; echo -$n >&2; usleep 20000; done; echo $n >last"""
@@ -209,6 +212,10 @@ def test_commands_run_on_through_reloads_and_kills(new_daemon, tmp_path, size, s
             if event == "reload":
                 daemon.reload()
             else:
+                if chance.random() < 0.2:
+                    daemon.process.send_signal(signal.SIGHUP)
+                    time.sleep(chance.choice(MOMENTS_OF_A_RELOAD_S) + chance.uniform(0, 0.1))
+                    began = time.monotonic()
                 with outages.one():
                     daemon.kill()
                     daemon.start()
