@@ -129,7 +129,7 @@ def test_the_installed_programs_find_their_helpers_and_recipes(staged, new_daemo
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_finds_no_fault_in_the_unit(staged, tmp_path):
     unit = (staged / "../lib/systemd/system/firsthand.service").read_text()
-    unit = re.sub(r"(?<==)\S+/bin(?=/firsthand)", str(staged), unit)
+    unit = re.sub(r"(?<=ExecStart=)\S+/bin", str(staged), unit)
     (tmp_path / "firsthand.service").write_text(unit)
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", tmp_path / "firsthand.service"],
                           capture_output=True, text=True)
