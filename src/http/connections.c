@@ -24,6 +24,14 @@ bool idle_connections_are_many(struct idle_connections *idle)
     return idle->count > IDLE_CONNECTIONS_KEPT_ALIVE;
 }
 
+void idle_connections_close(struct idle_connections *idle)
+{
+    LOCKED(&idle->lock);
+    for (struct connection *each = TAILQ_FIRST(&idle->oldest_first); each;
+         each = TAILQ_NEXT(each, link))
+        shutdown(each->socket, SHUT_RDWR);
+}
+
 /* The caller holds the list's lock. */
 static void unlist(struct connection *connection)
 {
@@ -55,8 +63,10 @@ void connection_notify(void *idle, struct MHD_Connection *handle, void **context
 {
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         AUTO_FREE struct connection *ended = TAKE(*context);
-        if (ended)
+        if (ended) {
             set_idle(ended, false);
+            ended->idle->open_count--;
+        }
         return;
     }
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -66,6 +76,7 @@ void connection_notify(void *idle, struct MHD_Connection *handle, void **context
         return;
     }
     *connection = (struct connection){.idle = idle, .socket = socket};
+    connection->idle->open_count++;
     set_idle(connection, true);
 }
 

@@ -10,6 +10,7 @@
 
 #include <microhttpd.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
@@ -22,10 +23,12 @@ struct idle_connections {
     pthread_mutex_t lock;
     TAILQ_HEAD(, connection) oldest_first;
     unsigned count;
+    atomic_uint open_count; /* of all the listener's connections, idle or not */
 };
 
 void idle_connections_init(struct idle_connections *idle);
 bool idle_connections_are_many(struct idle_connections *idle);
+void idle_connections_close(struct idle_connections *idle);
 
 /* For MHD_OPTION_NOTIFY_CONNECTION, with a struct idle_connections. */
 void connection_notify(void *idle, struct MHD_Connection *handle, void **context,
