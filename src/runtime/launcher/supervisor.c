@@ -392,15 +392,14 @@ static int serve(struct supervisor *s, enum phase *phase, struct served_request 
     return result;
 }
 
-/* The disk servers end with the last holder of their sockets. */
-static void drop_deposits(struct supervisor *s)
-{
-    for (size_t i = 0; i < DEPOSIT_COUNT; i++)
-        message_fds_close(&s->deposits[i].fds);
-}
-
 static int tear_down(struct supervisor *s, struct err *e)
 {
+    /*
+     * Disk servers that no daemon holds end with this. They go first, since a guest cannot die
+     * while it waits for a read, and only a daemon could fetch that from S3.
+     */
+    for (size_t i = 0; i < DEPOSIT_COUNT; i++)
+        message_fds_close(&s->deposits[i].fds);
     /* Mounts that the agent never received are still in this socket. */
     fd_drop(&s->channel);
     if (end_guest_for_good(s, e) < 0)
@@ -409,7 +408,6 @@ static int tear_down(struct supervisor *s, struct err *e)
         loop_mount_close(&s->loop_mounts[i]);
         fd_drop(&s->disk_mounts[i]);
     }
-    drop_deposits(s);
     fd_drop(&s->tap);
     if (s->network)
         network_close(TAKE(s->network));
@@ -497,9 +495,6 @@ int supervisor_run(const struct launcher *launcher, int socket)
         bool has_hung_up = length < 0 && length != -EMSGSIZE;
         if (has_hung_up && await_daemon(&s, phase))
             continue;
-        /* A guest cannot die while it waits for a read, and only a daemon could fetch that from S3. */
-        if (has_hung_up)
-            drop_deposits(&s);
         if (has_hung_up || (length > 0 && x.request->fixed.type == REQUEST_END))
             break;
         watchdog_set_busy(&s.watchdog, true);
