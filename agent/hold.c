@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "agent/boot_steps.h"
@@ -17,6 +18,8 @@ static struct buf frozen; /* the paths of the files that thaw them, each ended b
 
 int hold_set_up(struct err *e)
 {
+    /* With this option, which Linux has from 6.0, a move between cgroups takes no grace period. */
+    mount(NULL, CGROUPS, NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC, "favordynmods");
     if (mkdir(OWN_CGROUP, 0755) < 0)
         return err_sys(e, "making " OWN_CGROUP);
     return boot_write(OWN_CGROUP "/cgroup.procs", "0", e);

@@ -16,7 +16,7 @@ SHAPE = {"vcpus": 1, "memory": 1024}
 PORT = 8000
 FORKS = 20
 EDITS = 5
-IDLE_S = 5
+IDLE_S = 15
 # Each line says that a write has reached the disk, so either kind of snapshot can hold one up.
 WRITER = """
 import os, time

@@ -70,9 +70,7 @@ static int open_programs(int *agent_fd, struct message_fds *fds, struct err *e)
         return err_code(e);
     if (guest_kernel_check_modules(&kernel, e) < 0)
         log_warning("%s", e->text);
-    int *image_fd = &fds->fd[fds->count++], *initramfs_fd = &fds->fd[fds->count++];
-    *image_fd = *initramfs_fd = -1;
-    return guest_kernel_load(&kernel, *agent_fd, image_fd, initramfs_fd, e);
+    return guest_kernel_load(&kernel, *agent_fd, fds, e);
 }
 
 static int launch(struct supervisor_link *link, enum start_mode mode, int memory_fd,

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -156,8 +157,8 @@ static int make_read_only_file(const char *name, const struct buf *content, stru
     return fd_take(&fd);
 }
 
-int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *image_fd,
-                      int *initramfs_fd, struct err *e)
+int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, struct message_fds *fds,
+                      struct err *e)
 {
     static const char *const directories[] = {BOOT_DIRECTORIES};
     AUTO_BUF struct buf image = {0}, initramfs = {0}, agent = {0};
@@ -173,7 +174,10 @@ int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *imag
         cpio_add(&initramfs, directories[i], S_IFDIR | 0755, NULL);
     cpio_add(&initramfs, "init", S_IFREG | 0555, &agent);
     cpio_end(&initramfs);
-    *image_fd = make_read_only_file("kernel", &image, e);
-    *initramfs_fd = *image_fd < 0 ? -1 : make_read_only_file("initramfs", &initramfs, e);
-    return *initramfs_fd < 0 ? err_code(e) : 0;
+    if ((fds->fd[fds->count++] = make_read_only_file("kernel", &image, e)) < 0 ||
+        (fds->fd[fds->count++] = make_read_only_file("initramfs", &initramfs, e)) < 0)
+        return err_code(e);
+    buf_truncate(&image, MIN(image.length, 64 * KIB));
+    return (fds->fd[fds->count++] = make_read_only_file("kernel-head", &image, e)) < 0 ? err_code(e)
+                                                                                       : 0;
 }

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "base/buf.h"
+#include "base/message.h"
 
 struct guest_kernel {
     char directory[PATH_MAX];
@@ -33,6 +34,11 @@ int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e)
 int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_kernel *out,
                          struct err *e);
 
-/* Gives the kernel and the initramfs as read-only files in memory. */
-int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, int *image_fd,
-                      int *initramfs_fd, struct err *e);
+/*
+ * Appends read-only files in memory to `fds`: the kernel, the initramfs, and the kernel's head.
+ * QEMU keeps a private copy of the kernel that it is given, so a VM that does not boot gets only
+ * the head.
+ */
+enum { GUEST_KERNEL_FILES = 3 };
+int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, struct message_fds *fds,
+                      struct err *e);

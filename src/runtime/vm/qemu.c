@@ -14,6 +14,7 @@
 #include "runtime/host.h"
 #include "runtime/launcher/child.h"
 #include "runtime/launcher/disk_file.h"
+#include "runtime/vm/guest_kernel.h"
 #include "runtime/vm/jail.h"
 
 #define MAX_ARGUMENTS (72 + 6 * MACHINE_MAX_DISKS)
@@ -46,7 +47,7 @@ enum {
 
 /* The launcher sets these once, and each supervisor inherits them. */
 static char program[PATH_MAX];
-static int kernel_fd, initramfs_fd;
+static int kernel_fd, initramfs_fd, kernel_head_fd;
 static uint32_t tsc_khz;
 
 /* Each word of the line ends at a newline. */
@@ -74,10 +75,11 @@ static void add_machine(struct buf *line, const struct supervisor *s, enum start
     buf_add_text(line, mode >= START_RESUMED ? "\n-incoming\ndefer\n-S\n" : "\n");
 }
 
-static void add_kernel(struct buf *line, const struct supervisor *s)
+static void add_kernel(struct buf *line, const struct supervisor *s, enum start_mode mode)
 {
-    buf_format(line, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n-append\n%s", FD_KERNEL,
-               FD_INITRAMFS, KERNEL_OPTIONS);
+    if (mode < START_RESUMED)
+        buf_format(line, "-initrd\n/proc/self/fd/%d\n", FD_INITRAMFS);
+    buf_format(line, "-kernel\n/proc/self/fd/%d\n-append\n%s", FD_KERNEL, KERNEL_OPTIONS);
     if (!s->launcher->setup.kvm)
         buf_format(line, EMULATED_KERNEL_OPTIONS, tsc_khz);
     buf_add_text(line, "\n");
@@ -122,7 +124,7 @@ static int run(struct supervisor *s, enum start_mode mode, const int fds[static 
 {
     AUTO_BUF struct buf line = {0};
     add_machine(&line, s, mode);
-    add_kernel(&line, s);
+    add_kernel(&line, s, mode);
     add_devices(&line, s);
     for (unsigned i = 0; i < shape_disk_count(&s->shape); i++)
         add_disk(&line, s, i);
@@ -180,7 +182,7 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
                          [FD_CONSOLE] = s->console,
                          [FD_CHANNEL] = sockets.fd[0],
                          [FD_MONITOR] = sockets.fd[1],
-                         [FD_KERNEL] = kernel_fd,
+                         [FD_KERNEL] = mode < START_RESUMED ? kernel_fd : kernel_head_fd,
                          [FD_INITRAMFS] = initramfs_fd,
                          [FD_TAP] = s->shape.network ? s->tap : -1};
     for (size_t i = 0; i < MACHINE_MAX_DISKS; i++)
@@ -254,6 +256,7 @@ static int set_up(const struct launcher *launcher, int *programs, struct err *e)
         return err_set(e, -ENOENT, QEMU_PROGRAM " is missing");
     kernel_fd = fd_take(&programs[0]);
     initramfs_fd = fd_take(&programs[1]);
+    kernel_head_fd = fd_take(&programs[2]);
     tsc_khz = launcher->setup.kvm ? 0 : measure_tsc_khz();
     return 0;
 }
@@ -261,7 +264,7 @@ static int set_up(const struct launcher *launcher, int *programs, struct err *e)
 const struct launcher_driver qemu_launcher_driver = {
     .vmm = "QEMU",
     .saves_machines = true,
-    .program_count = 2, /* the kernel and the initramfs */
+    .program_count = GUEST_KERNEL_FILES,
     .set_up = set_up,
     .prepare = prepare,
     .limits = limits,
