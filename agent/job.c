@@ -325,6 +325,12 @@ void job_resume(struct stream_job *job, uint64_t output_held, uint64_t input_sen
 {
     /* Input that came after the end was not counted, and is wanted no more than the rest. */
     reply_number(job, WIRE_REPLY_RESUMED, job->concluded ? 0 : input_sent - job->input_received);
+    /* A restored command has a new log, which has room. A host that wants no more says so again. */
+    if (job->muted) {
+        uncredited_free(&job->uncredited);
+        job->uncredited.start = job->uncredited.end = output_held;
+        job->muted = false;
+    }
     uncredited_drop_before(&job->uncredited, output_held);
     job->credit = (uint32_t)(WIRE_WINDOW - (job->uncredited.end - job->uncredited.start));
     if (job->input.length < WIRE_WINDOW)

@@ -13,7 +13,7 @@
 
 #define LOOK_EVERY_MS (10 * SECOND_MS)
 /* The files that were used last stay, so that the next command finds its programs. */
-#define KEPT_KIB (256 * KIB)
+#define KEPT_KIB (128 * KIB)
 /* A VM is idle if it has used less of its disks and of one processor than this between two looks.
  */
 #define IDLE_DISK_KIB (4 * KIB)
@@ -65,7 +65,7 @@ static void look(void)
     last.cpu_us = cpu_us;
     /* The cache grows only with the disks' use, so without more of that there is nothing to gain.
      */
-    if (!is_idle || disk_kib - last.disk_kib_when_reclaimed < (int64_t)KEPT_KIB / 4)
+    if (!is_idle || disk_kib - last.disk_kib_when_reclaimed < (int64_t)KEPT_KIB / 2)
         return;
     last.disk_kib_when_reclaimed = disk_kib;
     start_reclaiming(SUM_FIGURES("/proc/meminfo", "\nActive(file):", "\nInactive(file):") -

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -73,15 +75,29 @@ static void pass_signals(struct respawner *respawner, pid_t daemon)
     }
 }
 
+/* systemd lets root name any process as the service's, so no other line of the daemon's passes. */
+static void pass_message(struct respawner *respawner, char *state)
+{
+    AUTO_BUF struct buf passed = {0};
+    for (const char *line; (line = strsep(&state, "\n"));) {
+        bool is_ready = text_equal(line, SYSTEMD_READY), stops = text_equal(line, SYSTEMD_STOPPING);
+        respawner->has_served |= is_ready;
+        respawner->is_stopping |= stops;
+        if (is_ready || stops || text_equal(line, SYSTEMD_RELOADING) ||
+            (text_after(line, "STATUS=") && !strchr(line, '\r')))
+            buf_format(&passed, "%s%s", passed.length ? "\n" : "", line);
+    }
+    if (passed.length)
+        systemd_notify(respawner->systemd_fd, buf_text(&passed));
+}
+
 static void pass_messages(struct respawner *respawner)
 {
     char state[1024];
     for (ssize_t length;
          (length = recv(respawner->messages_fd, state, sizeof state - 1, MSG_DONTWAIT)) > 0;) {
         state[length] = '\0';
-        respawner->has_served |= text_after(state, SYSTEMD_READY) != NULL;
-        respawner->is_stopping |= text_after(state, SYSTEMD_STOPPING) != NULL;
-        systemd_notify(respawner->systemd_fd, state);
+        pass_message(respawner, state);
     }
 }
 

@@ -201,10 +201,19 @@ static int exchange(struct disk *disk, const void *message, size_t length,
     return 0;
 }
 
+static int64_t store_timeout(const struct disk *disk, uint64_t overlay_bytes)
+{
+    uint64_t seconds = MIN(overlay_bytes, disk->size) / SLOWEST_STORE + disk->size / SLOWEST_SCAN;
+    return STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS;
+}
+
 static int ask(struct disk *disk, struct disk_request request, const struct message_fds *fds,
                int64_t timeout, struct disk_stored *out, struct err *e)
 {
     request.number = ++disk->last_number;
+    /* An inherited server may first have to finish storing a snapshot for the last daemon. */
+    if (disk->stale_allowed > 0)
+        timeout += store_timeout(disk, GIB);
     return exchange(disk, &request, sizeof request, fds, timeout, out, e);
 }
 
@@ -355,8 +364,7 @@ int disk_cut(struct disk *disk, struct err *e)
 int disk_store(struct disk *disk, uint64_t overlay_bytes, struct disk_stored *out, struct err *e)
 {
     struct disk_request request = {.kind = DISK_STORE};
-    uint64_t seconds = MIN(overlay_bytes, disk->size) / SLOWEST_STORE + disk->size / SLOWEST_SCAN;
-    if (ask(disk, request, NULL, STORE_TIMEOUT_MS + (int64_t)seconds * SECOND_MS, out, e) < 0)
+    if (ask(disk, request, NULL, store_timeout(disk, overlay_bytes), out, e) < 0)
         return err_code(e);
     out->writer = disk->writer;
     return 0;

@@ -32,9 +32,12 @@ void channel_wake(struct guest *guest)
 static void flush_outgoing(struct guest *guest)
 {
     struct buf *queue = &guest->outgoing;
-    if (guest->suspended)
+    size_t length = MIN(queue->length, guest->sendable);
+    if (guest->suspended || length == 0)
         return;
-    ssize_t count = send(guest->fd, queue->bytes, queue->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t count = send(guest->fd, queue->bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count > 0 && guest->sendable != SIZE_MAX)
+        guest->sendable -= (size_t)count;
     if (count > 0)
         buf_consume(queue, (size_t)count);
     else if (errno != EAGAIN && errno != EINTR)
@@ -468,7 +471,7 @@ static bool prepare_to_wait(struct guest *guest, struct pollfd *channel, int *ti
         flush_outgoing(guest);
     *timeout = fire_timers(guest);
     channel->fd = guest->suspended ? -1 : guest->fd;
-    channel->events = guest->outgoing.length ? POLLIN | POLLOUT : POLLIN;
+    channel->events = guest->outgoing.length && guest->sendable ? POLLIN | POLLOUT : POLLIN;
     return !guest->gone;
 }
 

@@ -81,7 +81,8 @@ struct guest {
     struct command_table *table;
     int table_fd;
 
-    bool suspended;                     /* the socket is neither read nor written */
+    size_t sendable; /* how much more may be written: SIZE_MAX, but for a snapshot of processes */
+    bool suspended;  /* the socket is neither read nor written */
     uint8_t greeting[WIRE_MARKER_SIZE]; /* what the agent sends before its next frame */
     size_t may_skip;                    /* how much may still come before that; 0 once it has */
 };

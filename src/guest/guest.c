@@ -36,6 +36,7 @@ int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, s
         .cwd = strdup(spec->cwd),
         .env = spec->env ? json_deep_copy(spec->env) : json_object(),
         .no_sudo = spec->no_sudo,
+        .sendable = SIZE_MAX,
         .timeout_ms = timeout_ms > LEAST_TIMEOUT_MS ? timeout_ms : LEAST_TIMEOUT_MS,
         .logs = {.fd = fcntl(spec->log_dir_fd, F_DUPFD_CLOEXEC, 0),
                  .budget = spec->budget,
@@ -58,10 +59,8 @@ int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, s
     return 0;
 }
 
-int guest_await_agent(struct guest *guest, int64_t timeout_ms, struct err *e)
+static int refuse_as_not_up(struct err *e)
 {
-    if (run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
-        return 0;
     return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
                       "the sandbox did not come up: its agent failed, or did not answer");
 }
@@ -72,14 +71,24 @@ static void send_marker(struct guest *guest)
     channel_send(guest, 0, WIRE_REQUEST_MARKER, guest->table->marker, sizeof guest->table->marker);
 }
 
+/* The agent answers this request itself, which is quicker than starting a process. */
+int guest_await_agent(struct guest *guest, int64_t timeout_ms, struct err *e)
+{
+    const struct task_spec task = {.kind = OPEN_TELEMETRY,
+                                   .flags = OPEN_WITH_OUTPUT | OPEN_PASS_OR_FAIL,
+                                   .start_by = clock_steady_ms() + timeout_ms,
+                                   .for_lifecycle = true};
+    return stream_run(guest, &task, e) < 0 ? refuse_as_not_up(e) : 0;
+}
+
 int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest **out, struct err *e)
 {
     AUTO(guest_free_drop) struct guest *guest = NULL;
     if (guest_new(spec, -1, timeout_ms, &guest, e) < 0 || channel_start(guest, e) < 0)
         return err_code(e);
     send_marker(guest);
-    if (guest_await_agent(guest, timeout_ms, e) < 0)
-        return err_code(e);
+    if (!run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
+        return refuse_as_not_up(e);
     *out = TAKE(guest);
     return 0;
 }

@@ -218,6 +218,7 @@ void guest_release(struct guest *guest)
 {
     LOCKED(&guest->lock);
     guest->suspended = false;
+    guest->sendable = SIZE_MAX;
     channel_send(guest, 0, WIRE_REQUEST_RELEASE, NULL, 0);
     channel_wake(guest);
 }

@@ -196,6 +196,12 @@ static int begin(struct stream *stream, const struct task_spec *spec, const stru
         stream->timer_at = clock_steady_ms() + spec->timeout_ms;
     channel_note(stream);
     channel_send(guest, stream->id, WIRE_REQUEST_OPEN, task->bytes, task->length);
+    /*
+     * QEMU writes what it reads from the channel into a guest's memory even while that is stopped.
+     * So nothing follows a hold, and once the agent has answered, nothing is left for QEMU to read.
+     */
+    if (spec->kind == OPEN_HOLD)
+        guest->sendable = guest->outgoing.length;
     if (stream->timer_at) {
         const uint64_t limit = htole64((uint64_t)spec->timeout_ms);
         channel_send(guest, stream->id, WIRE_REQUEST_TIME_LIMIT, &limit, sizeof limit);

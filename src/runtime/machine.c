@@ -304,6 +304,15 @@ void machine_measure(struct machine *m, struct machine_usage *out)
         out->cpu_ms += cpu_ms_of(&m->servers[i]);
 }
 
+void machine_count_at_least(struct machine *m, int64_t cpu_ms)
+{
+    struct machine_usage usage;
+    machine_measure(m, &usage);
+    LOCKED(&m->usage_mutex);
+    if (m->usage.cpu_ms > 0 && cpu_ms > usage.cpu_ms)
+        m->passing_servers_cpu_ms += cpu_ms - usage.cpu_ms;
+}
+
 void machine_kill(struct machine *m)
 {
     supervisor_kill(&m->supervisor);

@@ -103,7 +103,7 @@ void live_set_status(struct live_session *live, enum status status)
 
 void live_set_running(struct live_session *live, int64_t started_at, int64_t timeout)
 {
-    live->next_checkpoint = started_at + live->service->config.checkpoint_every;
+    live->next_checkpoint = clock_steady_ms() + live->service->config.checkpoint_every;
     LOCKED(&live->mutex);
     live->deadline = started_at + timeout;
     live->status = STATUS_RUNNING;

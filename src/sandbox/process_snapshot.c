@@ -55,8 +55,11 @@ static int cut(struct saving *saving, struct memory_capture *memory, struct memo
                struct err *e)
 {
     struct live_session *live = saving->live;
-    if (guest_suspend(live->guest, &state->commands, e) < 0 ||
-        machine_pause(live->machine, &state->devices, e) < 0 || memory_capture_copy(memory, e) < 0)
+    if (guest_suspend(live->guest, &state->commands, e) < 0)
+        return err_code(e);
+    /* The limit is lifted only now, since the guest chooses how long the waits before this last. */
+    machine_boost_disks(live->machine, true);
+    if (machine_pause(live->machine, &state->devices, e) < 0 || memory_capture_copy(memory, e) < 0)
         return err_code(e);
     saving_cut(saving);
     return root_outcome(saving, e);
@@ -88,7 +91,6 @@ static int save(struct saving *saving, int64_t memory_mb, bool stays_paused,
     /* The flush is for whoever uses the disk without the memory. */
     saving_expect_cut(saving);
     guest_flush(live->guest, runtime_traits(live->service->runtime)->timeout_ms);
-    machine_boost_disks(live->machine, true);
     int result = cut(saving, &memory, &state, e);
     if (!stays_paused)
         let_go_on(live);

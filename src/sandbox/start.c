@@ -217,9 +217,8 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
         !session->processes_restored && (sandbox->settings.start || sandbox->settings.ready);
     live->exclusive = sandbox->settings.exclusive;
     live->persistent = sandbox->settings.persistent;
-    /* An exclusive sandbox is of use only to the request that made it, which ends with the daemon.
-     */
-    if ((!live->exclusive && takeover_prepare(live, started_at + session->timeout, e) < 0) ||
+    machine_end_unattended_at(live->machine, started_at + session->timeout);
+    if ((!live->getting_ready && takeover_prepare(live, e) < 0) ||
         record_running(service, session, e) < 0)
         return err_code(e);
     live->stop_grace = sandbox->settings.stop_grace;
@@ -253,7 +252,7 @@ static int get_ready(struct live_session *live, const struct sandbox_row *sandbo
     const struct sandbox_settings *settings = &sandbox->settings;
     const struct startup_spec spec = {settings->start, settings->ready,
                                       settings_ready_timeout(settings)};
-    if (guest_start_up(live->guest, &spec, e) == 0) {
+    if (guest_start_up(live->guest, &spec, e) == 0 && takeover_prepare(live, e) == 0) {
         live->getting_ready = false;
         return 0;
     }

@@ -25,11 +25,15 @@ struct session_deposit {
     int64_t wall_offset;
 };
 
-int takeover_prepare(struct live_session *live, int64_t deadline, struct err *e)
+int takeover_prepare(struct live_session *live, struct err *e)
 {
     struct session_deposit session = {PROTOCOL_VERSIONS, .disk_count = (uint32_t)live->disk_count,
                                       .no_sudo = live->no_sudo, .wall_offset = live->wall_offset};
     AUTO(message_fds_close) struct message_fds channel = {0};
+    /* An exclusive sandbox is of use only to the request that made it, which ends with the daemon.
+     */
+    if (live->exclusive)
+        return 0;
     TEXT_COPY(session.id, live->id);
     TEXT_COPY(session.project, live->project);
     for (size_t i = 0; i < live->disk_count; i++) {
@@ -48,7 +52,6 @@ int takeover_prepare(struct live_session *live, int64_t deadline, struct err *e)
         machine_deposit(live->machine, DEPOSIT_OF_SESSION, &session, sizeof session, &channel, e) <
             0)
         return err_code(e);
-    machine_end_unattended_at(live->machine, deadline);
     return machine_outlive_daemon(live->machine, e);
 }
 
@@ -152,11 +155,13 @@ static int take_over_parts(struct live_session *live, const struct session_row *
                            struct message_fds *channel, struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    /* The memory comes last. Letting go of it would end a server that later sessions may share. */
     if (row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
-        take_over_disks(live, session, e) < 0 || take_over_memory(live, e) < 0 ||
+        take_over_disks(live, session, e) < 0 ||
         take_over_network(live, &session->network_policy, e) < 0 ||
-        take_over_guest(live, session, channel, e) < 0)
+        take_over_guest(live, session, channel, e) < 0 || take_over_memory(live, e) < 0)
         return err_code(e);
+    machine_count_at_least(live->machine, session->cpu);
     live->persistent = sandbox.settings.persistent;
     live->stop_grace = sandbox.settings.stop_grace;
     live_publish_parts(live);

@@ -1,7 +1,9 @@
 """A VM's processes go on after a pause, and in forks."""
 
+import hashlib
 import shutil
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -92,6 +94,43 @@ def test_a_flood_of_output_is_cut_at_one_byte_for_the_source_and_its_fork(sandbo
     if flood["id"] in commands_of(fork):
         assert whole.endswith(text_of(logs_of(fork, flood)))
     assert fork.sh("echo served") == "served\n"
+
+
+@in_vm
+def test_input_that_arrives_during_snapshots_spoils_none(sandbox):
+    sink = sandbox.start("md5sum", attachStdin=True)
+    piece, sent, done = bytes(1 << 20), [], threading.Event()
+
+    def feed():
+        while not done.is_set():
+            sent.append(send_input(sandbox, sink, piece).ok())
+
+    feeding = in_background(feed)
+    snapshots = [sandbox.snapshot(keep_running=True, processes=True) for _ in range(6)]
+    done.set()
+    feeding.result()
+    send_input(sandbox, sink, close=True).ok()
+    assert text_of(logs_of(sandbox, sink)).split()[0] == hashlib.md5(piece * len(sent)).hexdigest()
+    for snapshot in snapshots:
+        fork = sandbox.fork(snapshotId=snapshot["id"], persistent=False)
+        assert fork.session["processesRestored"]
+        written = send_input(fork, sink, b"\0", close=True).ok().json()["bytesWritten"]
+        assert text_of(logs_of(fork, sink)).split()[0] == hashlib.md5(bytes(written)).hexdigest()
+        fork.delete()
+
+
+@in_vm
+def test_a_command_whose_log_was_full_is_heard_again_in_its_new_one(daemon, api, sandbox):
+    daemon.cli("project", "set", api.project_name, "--logs", "1M")
+    try:
+        talker = sandbox.start("sh", "-c", "head -c 2000000 /dev/zero; touch full; cat",
+                               attachStdin=True)
+        sandbox.sh("until [ -e full ]; do sleep .1; done")
+    finally:
+        daemon.cli("project", "set", api.project_name, "--logs", "default")
+    sandbox.pause()
+    send_input(sandbox.resume(), talker, b"heard", close=True).ok()
+    assert text_of(logs_of(sandbox, talker)) == "heard"
 
 
 @in_vm

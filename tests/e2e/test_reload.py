@@ -1,6 +1,7 @@
 """SIGHUP makes the daemon the installed version, with today's settings, or leaves it as it is."""
 
 import contextlib
+import ctypes
 import json
 import os
 import signal
@@ -22,6 +23,7 @@ from harness.processes import children_named, listening_addresses
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can look into the daemon")
 
+PIDFD_GETFD = 438
 HEALTH = b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n"
 
 # Stands between the daemon and the real program, and makes the daemon seem to be another.
@@ -325,6 +327,14 @@ def test_a_parent_starts_a_crashed_daemon_again_and_passes_on_signals(new_daemon
         assert systemd.recv(1024).startswith(b"RELOADING=1") and systemd.recv(1024) == b"READY=1"
         daemon.cli("exec", "box", "--", "true")
         assert daemon.cli.json("show", "box")["currentSessionId"] == session
+
+        # A daemon that was taken over could write anything to its parent, which is root.
+        (second,) = children_named(daemon.pid, "/firsthand")
+        with open(os.pidfd_open(second)) as process:
+            to_parent = ctypes.CDLL(None).syscall(PIDFD_GETFD, process.fileno(), 3, 0)
+        with socket.socket(fileno=to_parent) as forged:
+            forged.send(b"MAINPID=1\nSTATUS=a\rMAINPID=1\nSTATUS=b")
+        assert systemd.recv(1024) == b"STATUS=b"
 
         daemon.stop()
         assert systemd.recv(1024) == b"STOPPING=1"

@@ -231,3 +231,15 @@ def test_a_daemon_without_root_takes_over_and_pauses(new_daemon):
     assert text_of(logs_of(sandbox, reader)) == "still here"
     daemon.stop()
     footprint.assert_gone()
+
+
+@pytest.mark.one_runtime
+def test_a_sandbox_is_taken_over_only_once_it_is_ready(pausable):
+    api = pausable.api
+    ready = api.create(start="sleep 600", ready="true")
+    in_background(api.create, name="unready", start="sleep 600", ready="false")
+    wait_until(lambda: sql(pausable, "SELECT 1 FROM sessions WHERE sandbox_name = 'unready'"
+                                     " AND status = 'running'"))
+    crash(pausable)
+    assert (ready.status(), api.sandbox("unready").status()) == ("running", "stopped")
+    delete_everything(api)
