@@ -43,7 +43,7 @@ test:
 	$(PYTEST) -n 2 tests/e2e tests/audit
 
 test-sdk test-cluster test-dockerfiles test-kvm test-programs soak: all
-	@scripts/install-deps run test $(@:test-%=%)
+	@scripts/install-deps run test $(subst kvm,kvm programs,$(@:test-%=%))
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
 
 test-luigi: all

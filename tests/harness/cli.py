@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, Mapping, Optional, Union
 
 from .places import BUILD, clean_environment
+from .waiting import SLOWNESS
 
 Word = Union[str, Path]
 
-TIMEOUT_S = 240
+TIMEOUT_S = 240 * SLOWNESS
 SANITIZER_REPORT = re.compile(r"==\d+==\s*(ERROR|WARNING): \w+Sanitizer|:\d+: runtime error: ")
 
 

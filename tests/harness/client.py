@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Optional, Union
 from urllib.parse import urlencode, urlsplit
 
+from .waiting import SLOWNESS
+
 Json = dict[str, Any]
 Address = Union[str, Path]  # a URL, or a socket
 
-TIMEOUT_S = 240
+TIMEOUT_S = 240 * SLOWNESS
 
 
 @dataclass

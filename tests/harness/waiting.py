@@ -1,5 +1,6 @@
 """Waiting for things that happen elsewhere, without assuming how fast the machine is."""
 
+import os
 import threading
 import time
 from concurrent.futures import Future
@@ -7,7 +8,9 @@ from typing import Any, Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
-TIMEOUT_S = 120.0
+# How many times as long as usual things may take, as in an emulated host.
+SLOWNESS = int(os.environ.get("FIRSTHAND_TEST_SLOWNESS", "1"))
+TIMEOUT_S = 120.0 * SLOWNESS
 
 
 def wait_until(check: Callable[[], Optional[T]], what: str = "", timeout: float = TIMEOUT_S) -> T:

@@ -12,12 +12,6 @@ from harness.machines import Footprint, cgroup_of, guest_process, limit_of, only
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-@pytest.fixture(autouse=True)
-def patient_client(monkeypatch):
-    """A VM inside an emulated host can take minutes to boot."""
-    monkeypatch.setattr("harness.client.TIMEOUT_S", 1800)
-
-
 def in_cgroup(directory):
     """A command prefix, as a service manager with Delegate=yes would start the daemon."""
     directory.mkdir()

@@ -1,5 +1,6 @@
 """The default image with the programs added. Run as a module, it builds the archive."""
 
+import os
 import shutil
 import subprocess
 import tarfile
@@ -8,8 +9,10 @@ from harness import ROOT
 from harness.container_image import directory
 from harness.debian_image import debian_tar
 
-PACKAGES = ["chromium", "default-jdk-headless", "postgresql", "docker.io", "docker-cli",
-            "docker-compose", "podman", "nftables"]
+PACKAGES = os.environ.get(
+    "FIRSTHAND_TEST_PACKAGES",
+    "chromium default-jdk-headless postgresql docker.io docker-cli docker-compose podman nftables",
+).split()
 
 
 def build():
