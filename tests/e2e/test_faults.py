@@ -106,3 +106,10 @@ def test_packs_then_the_record_then_the_row_are_synced_before_the_reply(new_daem
         found = re.search(step, rest)
         assert found, f"{step} is missing or out of order in:\n{trace}"
         rest = rest[found.end():]
+
+
+@pytest.mark.runtime("vm")
+@pytest.mark.local_backends
+def test_a_pause_that_cannot_put_a_pack_or_its_record_in_place_loses_nothing(runtime):
+    with Sweep(runtime) as sweep:
+        assert sweep.run(sweep.pause, Fault.FAIL_ONCE, Call.RENAME) >= 3

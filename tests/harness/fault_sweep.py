@@ -107,7 +107,7 @@ class Sweep:
     def pause(self) -> None:
         """Of a VM that was itself restored, so that few pages are written."""
         sandbox = self.api.create()
-        sandbox.pause()
+        first = sandbox.pause()
         files = write_noise(sandbox.resume(), "unsynced")
         held = hold_in_memory(sandbox)
 
@@ -118,8 +118,8 @@ class Sweep:
             self.api.request("POST", f"{sandbox.session_path}/stop")
         elif not reply and sandbox.status() == "running":
             assert recall(sandbox) == held
-        for snapshot in self.api.snapshots()[:-1]:
-            if snapshot["status"] == "created" and snapshot.get("processes"):
+        for snapshot in self.api.snapshots(name=sandbox.name):
+            if snapshot.get("processes") and snapshot["id"] != first["id"]:
                 restored = self.api.restore(snapshot["id"], persistent=False)
                 assert (recall(restored), restored.read("unsynced")) == (held, files["unsynced"])
         if reply:

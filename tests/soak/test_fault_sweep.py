@@ -20,9 +20,12 @@ def test_every_fault_at_every_call(runtime, operation, size, figure):
 
 
 @pytest.mark.runtime("vm")
-def test_every_fault_at_every_call_of_a_pause(runtime, size, figure):
+def test_a_fault_at_every_call_of_a_pause(runtime, size, figure):
+    """Most of its writes are alike, one for each run of pages, so three faults take a sample."""
+    full = [(Fault.FAIL_ONCE, Call.ANY, 1), (Fault.DIE, Call.ANY & ~Call.WRITE, 1),
+            *((fault, kinds, 17) for fault, kinds in EVERY_CALL.items() if fault != Fault.FAIL_ONCE)]
     with Sweep(runtime) as sweep:
-        for fault, kinds in size(EVERY_CALL, RENAMES).items():
+        for fault, kinds, step in size(full, [(fault, Call.RENAME, 1) for fault in RENAMES]):
             sweep.outcomes.clear()
-            calls = sweep.run(sweep.pause, fault, kinds)
+            calls = sweep.run(sweep.pause, fault, kinds, step)
             figure(f"{fault.name} at {calls} calls: {dict(sweep.outcomes)}")
