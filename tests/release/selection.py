@@ -38,6 +38,17 @@ def uses_vm(item):
     return hasattr(item, "callspec") and item.callspec.params.get("runtime") == "vm"
 
 
+@pytest.fixture
+def without_takeover(monkeypatch):
+    from harness import Daemon  # It is the release's, which is not on the path until now.
+    make = Daemon.__init__
+
+    def make_with_flag(daemon, *words, flags=(), **options):
+        make(daemon, *words, flags=[*flags, "--unattended-for", "0"], **options)
+
+    monkeypatch.setattr(Daemon, "__init__", make_with_flag)
+
+
 # It comes first, so that the lists are checked against all tests, whatever -k leaves of them.
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
@@ -51,6 +62,8 @@ def pytest_collection_modifyitems(config, items):
         if not REASON.match(reason):
             raise pytest.UsageError(f"no-longer-apply.txt has no valid reason for {item.nodeid}")
         item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+    for item in listed_in("without-takeover.txt", public):
+        item.fixturenames.insert(0, "without_takeover")
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
     items[:] = chosen
 
