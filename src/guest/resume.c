@@ -165,6 +165,7 @@ static int save_command(struct guest *guest, const struct command_entry *entry, 
     *room -= summary.facts_length;
     if (command_log_parse_facts(log, &summary, &facts, e) < 0)
         return err_code(e);
+    uint64_t output = entry->output_before + PROGRESS_OUTPUT(&entry->progress);
     int64_t time_left = entry->timer_at ? MAX(1, entry->timer_at - clock_steady_ms()) : 0;
     /* clang-format off */
     json_t *saved = json_pack(SAVED_COMMAND,
@@ -173,7 +174,7 @@ static int save_command(struct guest *guest, const struct command_entry *entry, 
         "stream", (json_int_t)entry->stream, "flags", (int)entry->flags,
         "started", entry->started, "inputEnded", entry->input_ended,
         "input", (json_int_t)entry->input_sent,
-        "output", (json_int_t)(entry->output_before + PROGRESS_OUTPUT(&entry->progress)),
+        "output", (json_int_t)output,
         "timeLeft", (json_int_t)time_left);
     /* clang-format on */
     return json_array_append_new(list, saved) < 0 ? err_no_memory(e) : 0;

@@ -1,6 +1,7 @@
 """A VM's processes go on after a pause, and in forks."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import threading
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import SMALL, Daemon, in_background, wait_until
-from harness.commands import await_end, await_output, commands_of, kill, logs_of, send_input, text_of
+from harness.commands import (
+    await_end, await_output, commands_of, kill, logs_of, send_input, text_of,
+)
 from harness.drives import new_drive, writing
 from harness.guest_state import hold_in_memory, recall
 from harness.machines import status_of
@@ -80,7 +83,8 @@ def test_running_commands_are_listed_followed_fed_and_signalled_again(sandbox):
     await_output(sandbox, counter)
     kill(sandbox, counter, 15)
     numbers = (before + text_of(logs_of(sandbox, counter))).split()
-    assert numbers == [str(n + 1) for n in range(len(numbers))] and len(numbers) > len(before.split())
+    assert numbers == [str(n + 1) for n in range(len(numbers))]
+    assert len(numbers) > len(before.split())
 
 
 @in_vm
@@ -219,11 +223,13 @@ def replacing(path, content, scratch):
     stand_in = scratch / Path(path).name
     stand_in.write_bytes(content)
     stand_in.chmod(0o755)
-    return ["unshare", "--mount", "sh", "-ec", f'mount --bind "$0" {path}; exec "$@"', str(stand_in)]
+    script = f'mount --bind "$0" {path}; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, str(stand_in)]
 
 
 @in_vm
 @pytest.mark.local_backends
+@pytest.mark.skipif(os.geteuid() != 0, reason="it mounts over the host's files in a namespace")
 def test_another_vmm_or_processor_boots_from_the_disk_and_says_so(new_daemon):
     daemon = new_daemon(local=True)
     sandbox = daemon.api.create()

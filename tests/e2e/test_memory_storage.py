@@ -145,7 +145,8 @@ def test_a_running_guest_keeps_the_memory_of_a_deleted_snapshot(host, api):
     assert recall(sandbox.resume()) == held
 
 
-@pytest.mark.parametrize("flag, field", [("--stored", "storedBytes"), ("--overlay", "overlayBytes")])
+@pytest.mark.parametrize("flag, field",
+                         [("--stored", "storedBytes"), ("--overlay", "overlayBytes")])
 def test_memory_that_does_not_fit_a_quota_is_refused_and_the_guest_goes_on(host, api, flag, field):
     sandbox = api.create(persistent=False)
     held = hold_in_memory(sandbox, 32)

@@ -341,11 +341,13 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
                                                                   " projects")), {})
             envelope = record_path(daemon, daemon.api, snapshot["id"]).read_text()
             memory = store.statement(envelope)["predicate"]["memory"]
-            blocks = dict(store.blocks(daemon.api.project_id, memory["volumeBytes"], memory["root"]))
+            size = memory["volumeBytes"]
+            blocks = dict(store.blocks(daemon.api.project_id, size, memory["root"]))
             with (tmp_path / "memory").open("wb") as volume:
                 volume.write(ram)
-                for offset in range(len(ram), memory["volumeBytes"], 65536):  # The devices' state.
+                for offset in range(len(ram), size, 65536):  # The devices' state.
                     volume.write(blocks.get(offset, bytes(65536)))
             assert snapshot["checksum"] == fsverity_of(tmp_path / "disk")
-            assert snapshot["memoryChecksum"] == memory["checksum"] == fsverity_of(tmp_path / "memory")
+            assert snapshot["memoryChecksum"] == memory["checksum"]
+            assert memory["checksum"] == fsverity_of(tmp_path / "memory")
             assert snapshot["memorySizeBytes"] == 65536 * sum(map(any, blocks.values()))

@@ -282,7 +282,8 @@ def test_the_hosts_resolver_is_the_default_and_helpers_die_with_the_daemon(
     (tmp_path / "resolv.conf").write_text(f"nameserver {ROUTER}\n")
     own_resolver = ["unshare", "--mount", "sh", "-ec",
                     'mount --bind "$0" /etc/resolv.conf; exec "$@"', str(tmp_path / "resolv.conf")]
-    daemon = new_daemon(flags=NO_TAKEOVER, prefix=internet.host.prefix + own_resolver, network=True, by_socket=True)
+    daemon = new_daemon(flags=NO_TAKEOVER, prefix=internet.host.prefix + own_resolver,
+                        network=True, by_socket=True)
     assert set(reached(daemon.api.create(), "one.test", OPENED)) == {"one.test"}
     running = helpers(daemon)
     assert len(running) == 2

@@ -215,7 +215,8 @@ class Daemon:
         assert process, "the daemon is not running"
         process.send_signal(signal.SIGHUP)
         ended = re.compile("is ready at|the reload is refused").search
-        wait_until(lambda: ended(self.log(since)) or process.poll() is not None, "the reload")
+        poll = process.poll
+        wait_until(lambda: ended(self.log(since)) or poll() is not None, "the reload")
         assert "is ready at" in self.log(since), self.log(since)[-4000:]
 
     def restart(self) -> "Daemon":

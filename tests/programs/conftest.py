@@ -28,6 +28,6 @@ def create(online):
 
     start = online.log_path.stat().st_size
     yield make
-    print(online.log(since=start))
     for record in online.api.sandboxes():
         online.api.delete(f"/v2/sandboxes/{record['name']}")
+    print(online.log(since=start))  # A guest's console is logged when it ends.

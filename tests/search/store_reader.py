@@ -112,14 +112,15 @@ class StoreReader:
     def blocks(self, project, size, root):
         """Yields the offset and the bytes of each stored block of a volume that has no image."""
         def beneath(level, offset, digest, locator):
-            if locator[0] != ZERO:
-                data = self.pack("projects", project, locator[1]).read(locator[2], level > 0, digest)
-                if level == 0:
-                    yield offset, data
-                    return
-                for slot, child in enumerate(LOCATOR.iter_unpack(data[BLOCK_BYTES:])):
-                    yield from beneath(level - 1, offset + slot * FANOUT ** (level - 1) * BLOCK_BYTES,
-                                       data[32 * slot:32 * slot + 32], child)
+            origin, pack_id, entry = locator
+            if origin == ZERO:
+                return
+            data = self.pack("projects", project, pack_id).read(entry, level > 0, digest)
+            if level == 0:
+                yield offset, data
+            for slot, child in enumerate(LOCATOR.iter_unpack(data[BLOCK_BYTES:])):
+                start = offset + slot * FANOUT ** (level - 1) * BLOCK_BYTES
+                yield from beneath(level - 1, start, data[32 * slot:32 * slot + 32], child)
 
         level = next(n for n in range(4) if FANOUT ** n * BLOCK_BYTES >= size)
         locator = ORIGINS[root["origin"]], bytes.fromhex(root["pack"]), root["entry"]

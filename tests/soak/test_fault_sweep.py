@@ -23,7 +23,8 @@ def test_every_fault_at_every_call(runtime, operation, size, figure):
 def test_a_fault_at_every_call_of_a_pause(runtime, size, figure):
     """Most of its writes are alike, one for each run of pages, so three faults take a sample."""
     full = [(Fault.FAIL_ONCE, Call.ANY, 1), (Fault.DIE, Call.ANY & ~Call.WRITE, 1),
-            *((fault, kinds, 17) for fault, kinds in EVERY_CALL.items() if fault != Fault.FAIL_ONCE)]
+            (Fault.SHORT_ONCE, Call.WRITE, 17), (Fault.FULL_FROM_NOW, Call.ANY, 17),
+            (Fault.DIE, Call.ANY, 17)]
     with Sweep(runtime) as sweep:
         for fault, kinds, step in size(full, [(fault, Call.RENAME, 1) for fault in RENAMES]):
             sweep.outcomes.clear()
