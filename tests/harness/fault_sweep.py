@@ -109,12 +109,14 @@ class Sweep:
         sandbox = self.api.create()
         first = sandbox.pause()
         files = write_noise(sandbox.resume(), "unsynced")
-        held = hold_in_memory(sandbox)
+        held, start = hold_in_memory(sandbox), self.daemon.log_path.stat().st_size
 
         reply = self._post(self.api, f"{sandbox.session_path}/stop", {"processes": True})
 
-        # A dead disk server ends the session, which then has only what a crash leaves.
-        if not reply and self._plan[1] == Fault.DIE and self.faults.victim != self.daemon.pid:
+        # A dead disk server ends the session, and so does a commit whose outcome is unknown.
+        server_died = self._plan[1] == Fault.DIE and self.faults.victim != self.daemon.pid
+        in_doubt = f"{sandbox.session_id}: committing to the database" in self.daemon.log(start)
+        if not reply and (server_died or in_doubt):
             self.api.request("POST", f"{sandbox.session_path}/stop")
         elif not reply and sandbox.status() == "running":
             assert recall(sandbox) == held
