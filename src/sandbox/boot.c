@@ -128,10 +128,10 @@ static int start_machine(struct boot *boot, bool from_disk, struct err *e)
 {
     const struct source *root = &boot->disks.parents[DISK_ROOT];
     const struct disk_row *row = boot->disks.wanted[DISK_ROOT].row;
-    const struct process_restore restore = {root, boot->settings, from_disk, &boot->channel_fd,
-                                            &boot->commands};
-    /* An inherited disk has moved on from its snapshot, and so from that one's memory. */
-    bool has_processes = record_has_memory(&root->record) && !disk_is_inherited(row);
+    const struct process_restore restore = {
+        root,           boot->settings, from_disk, disk_is_inherited(row), &boot->channel_fd,
+        &boot->commands};
+    bool has_processes = record_has_memory(&root->record);
     if (assemble_machine(boot, e) < 0 ||
         (has_processes && process_restore_try(boot->live, boot->session, &restore, e) < 0))
         return err_code(e);

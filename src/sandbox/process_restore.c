@@ -14,6 +14,8 @@ static void compare_settings(const struct process_restore *restore, bool no_sudo
     const struct machine_record *needed = &restore->snapshot->record.memory.machine;
     if (restore->declined || restore->settings->exclusive)
         SAY("the disk alone was asked for");
+    else if (restore->disk_has_moved_on)
+        SAY("its last session failed, and left a disk that is newer than the processes");
     else if (restore->settings->mounts.count > 0)
         SAY("the sandbox has drives, which the processes did not have");
     else if (needed->vcpus != session->vcpus || needed->memory_mb != session->memory_mb)

@@ -10,7 +10,8 @@
 struct process_restore {
     const struct source *snapshot; /* it has memory */
     const struct sandbox_settings *settings;
-    bool declined; /* the tenant has asked for the disk alone */
+    bool declined;          /* the tenant has asked for the disk alone */
+    bool disk_has_moved_on; /* the session inherits an unsaved disk that lies over the snapshot */
     /* These get the channel and what guest_restore needs. */
     int *channel_fd;
     struct buf *commands;

@@ -1,6 +1,5 @@
 #include "sandbox/process_snapshot.h"
 
-#include "base/log.h"
 #include "base/pause_point.h"
 #include "base/protocol_version.h"
 #include "base/text.h"
@@ -135,7 +134,7 @@ int live_pause(struct live_session *live, const char *reason, struct capture cap
     }
     /* The processes live on in the snapshot, so they are not told to end. */
     live->stop_grace = 0;
-    if (live_stop(live, reason, NULL, NULL, e) < 0)
-        log_error("recording the end of session %s: %s", live->id, e->text);
-    return 0;
+    /* If the end is not recorded, recovery keeps the disk as after a crash, so the pause has
+     * failed. */
+    return live_stop(live, reason, NULL, NULL, e);
 }

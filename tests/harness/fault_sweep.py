@@ -113,9 +113,9 @@ class Sweep:
 
         reply = self._post(self.api, f"{sandbox.session_path}/stop", {"processes": True})
 
-        # A dead disk server ends the session, and so does a commit whose outcome is unknown.
+        # A dead disk server ends the session, and so may a failure of the database.
         server_died = self._plan[1] == Fault.DIE and self.faults.victim != self.daemon.pid
-        in_doubt = f"{sandbox.session_id}: committing to the database" in self.daemon.log(start)
+        in_doubt = "SQLite" in self.daemon.log(start)
         if not reply and (server_died or in_doubt):
             self.api.request("POST", f"{sandbox.session_path}/stop")
         elif not reply and sandbox.status() == "running":
