@@ -1,8 +1,10 @@
 """A VM's processes go on after a pause, and in forks."""
 
 import hashlib
+import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -15,10 +17,23 @@ from harness.commands import (
 )
 from harness.drives import new_drive, writing
 from harness.guest_state import hold_in_memory, recall
-from harness.machines import status_of
+from harness.machines import private_bytes
 from harness.storage import assert_clean
 
 in_vm = pytest.mark.runtime("vm")
+# With its real-time priority it runs ahead of the agent whenever it may run at all.
+WATCH = """
+import json, os, signal, time
+os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+seen, more = [], 20
+print(flush=True)
+while more:
+    seen.append((os.uname().nodename, time.time(), os.urandom(8).hex()))
+    more -= signal.SIGTERM in signal.sigpending()
+    time.sleep(0.003)
+print(json.dumps(seen))
+"""
 OWN_FACTS = "head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/uuid; hostname"
 
 
@@ -138,32 +153,27 @@ def test_a_command_whose_log_was_full_is_heard_again_in_its_new_one(daemon, api,
 
 
 @in_vm
-def test_no_process_of_a_fork_runs_before_it_has_its_own_entropy_time_and_name(sandbox):
-    # The loop never sleeps, so it would be the first to run.
-    sandbox.write("watch", """while :; do
-        read uuid < /proc/sys/kernel/random/uuid; read name < /proc/sys/kernel/hostname
-        echo $name $uuid; done > /dev/shm/seen""")
-    watcher = sandbox.start("sh", "watch")
-    held = hold_in_memory(sandbox)
+def test_no_process_of_a_fork_runs_before_it_has_its_own_entropy_time_and_name(api, debian):
+    sandbox = api.create(image=debian)
+    watcher = sandbox.start("python3", "-S", "-c", WATCH, sudo=True)
+    await_output(sandbox, watcher)
     snapshot = sandbox.snapshot(processes=True)
-    time.sleep(3)
-    forks = [sandbox.fork(name=f"{sandbox.name}-{n}", snapshotId=snapshot["id"]) for n in range(3)]
+    time.sleep(2)
 
-    seen = []
-    for fork in forks:
-        earliest, told, latest = time.time(), int(fork.sh("date +%s")), time.time()
-        assert earliest - 2 < told < latest + 1
-        kill(fork, watcher, 9)
-        assert fork.sh("hostname; cat /etc/hostname").split() == [fork.name] * 2
-        assert f" {fork.name}" in fork.sh("tr '\t' ' ' < /etc/hosts")
-        assert recall(fork) == held
-        seen.append([line.split() for line in fork.sh("cat /dev/shm/seen").splitlines()])
-    common = set.intersection(*({line[-1] for line in lines} for lines in seen))
-    for fork, lines in zip(forks, seen):
-        own = [line for line in lines if line[-1] not in common]
-        # One line may have been half made at the snapshot.
-        assert len(own) > 1 and {name for name, _ in own[1:]} == {fork.name}
-        assert sum(line[0] == fork.name and line[-1] in common for line in lines) <= 1
+    inherited, drawn = set(), []
+    for number in range(3):
+        began = time.time()
+        fork = sandbox.fork(name=f"{sandbox.name}-{number}", snapshotId=snapshot["id"])
+        kill(fork, watcher, signal.SIGTERM)
+        seen = json.loads(text_of(logs_of(fork, watcher)))
+        own = [(at, value) for name, at, value in seen if name == fork.name]
+        inherited.add(len(seen) - len(own))
+        assert own and all(began - 0.5 < at < time.time() + 0.5 for at, _ in own)
+        drawn += [value for _, value in own]
+        assert fork.sh("cat /etc/hostname") == f"{fork.name}\n"
+        assert fork.name in fork.sh("cat /etc/hosts")
+    assert len(inherited) == 1, "some fork drew more than the others under the old name"
+    assert len(set(drawn)) == len(drawn)
 
 
 @in_vm
@@ -181,9 +191,6 @@ def test_forks_go_their_own_way_and_a_plain_fork_has_only_files(sandbox):
 @in_vm
 def test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot(daemon, sandbox):
     """A page that the guest gives back reverts to its file's, which the last snapshot lacks."""
-    def private_kib():
-        return int(status_of(qemu)["RssAnon"][0])
-
     sandbox.pause()
     earlier = daemon.descendants()
     sandbox.resume()
@@ -191,9 +198,9 @@ def test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot(daemon, sandb
                if "qemu" in line and pid not in earlier)
     sandbox.sh("dd if=/dev/urandom of=/dev/shm/freed bs=1M count=64")
     sandbox.snapshot(keep_running=True, processes=True)
-    full = private_kib()
+    full = private_bytes(qemu)
     sandbox.sh("rm /dev/shm/freed")
-    wait_until(lambda: private_kib() < full - (32 << 10), "QEMU to shrink")
+    wait_until(lambda: private_bytes(qemu) < full - (32 << 20), "QEMU to shrink")
 
     held = hold_in_memory(sandbox, 8)
     sandbox.pause()

@@ -14,7 +14,7 @@ from harness.builds import build, files_of, pull
 from harness.clean_runs import request_run
 from harness.commands import commands_of
 from harness.container_image import digest
-from harness.machines import only_qemu
+from harness.machines import only_qemu, private_bytes
 from harness.memory import MIB, memory_growing_less_than
 from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
@@ -326,10 +326,12 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
         # The first has no parent, the second lies over a live snapshot, and the last over its own.
         for before in ("nothing", "snapshot", "pause"):
             sandbox.resume().run("sh", "-c", "head -c 30000000 /dev/urandom > /dev/shm/freed")
+            qemu = wait_until(lambda: only_qemu(daemon))
             if before == "snapshot":
                 sandbox.snapshot(keep_running=True, processes=True)
-                sandbox.run("sh", "-c", "rm /dev/shm/freed; sleep 2.5")
-            qemu = wait_until(lambda: only_qemu(daemon))
+                full = private_bytes(qemu)
+                sandbox.run("rm", "/dev/shm/freed")
+                wait_until(lambda: private_bytes(qemu) < full - 8 * MIB, "pages to be given back")
             with daemon.pause("snapshot-before-memory-store") as pause:
                 pausing = in_background(sandbox.pause)
                 pause.wait()

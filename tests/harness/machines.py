@@ -17,6 +17,10 @@ def status_of(pid: int) -> dict[str, list[str]]:
     return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def private_bytes(pid: int) -> int:
+    return int(status_of(pid)["RssAnon"][0]) << 10
+
+
 def is_running(pid: int) -> bool:
     with contextlib.suppress(OSError):
         return status_of(pid)["State"][0] != "Z"

@@ -20,6 +20,7 @@ struct rig {
     struct guest *guest;
     struct log_budget budget;
     uint32_t opened; /* the latest stream */
+    struct stream *sink;
 };
 
 static void say(const struct rig *rig, uint32_t stream, uint8_t type, const void *payload,
@@ -423,6 +424,32 @@ static void test_open_streams_are_limited_even_if_the_guest_never_ends_them(void
     assert_fails_with(stream_open(rig.guest, &(struct task_spec){0}, &refused, &e), -EMFILE, "512");
 }
 
+static void *end_input_between_hold_and_answer(void *argument)
+{
+    struct rig *rig = argument;
+    if (hear(rig, &rig->opened) == WIRE_REQUEST_OPEN)
+        stream_end_input(rig->sink);
+    say(rig, rig->opened, WIRE_REPLY_STARTED, NULL, 0);
+    say(rig, rig->opened, WIRE_REPLY_DONE, NULL, 0);
+    return NULL;
+}
+
+static void test_nothing_is_sent_between_a_hold_and_its_release(void **state)
+{
+    AUTO_RIG struct rig rig;
+    AUTO_BUF struct buf commands = {0};
+    pthread_t agent;
+    rig_open(&rig, state);
+    AUTO_STREAM struct stream *sink = rig.sink = start_transfer(&rig);
+    assert_int_equal(pthread_create(&agent, NULL, end_input_between_hold_and_answer, &rig), 0);
+    assert_succeeds(guest_suspend(rig.guest, &commands, &e));
+    pthread_join(agent, NULL);
+    assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
+    guest_release(rig.guest);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_INPUT_END);
+    assert_int_equal(next_request(&rig), WIRE_REQUEST_RELEASE);
+}
+
 static void test_a_project_leaves_half_of_a_pool_to_the_others(void **state)
 {
     struct share_pool pool = SHARE_POOL(16);
@@ -461,6 +488,7 @@ int main(void)
         scratch_test(test_a_session_has_a_bounded_reserve_past_the_budget),
         scratch_test(test_one_guests_output_can_become_anothers_input),
         scratch_test(test_open_streams_are_limited_even_if_the_guest_never_ends_them),
+        scratch_test(test_nothing_is_sent_between_a_hold_and_its_release),
         cmocka_unit_test(test_a_project_leaves_half_of_a_pool_to_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
