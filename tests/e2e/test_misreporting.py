@@ -325,12 +325,14 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
         sandbox.start("sh", "-c", "while :; do head -c 99999 /dev/urandom > file; sync; done")
         # The first has no parent, the second lies over a live snapshot, and the last over its own.
         for before in ("nothing", "snapshot", "pause"):
-            sandbox.resume().run("sh", "-c", "head -c 30000000 /dev/urandom > /dev/shm/freed")
+            sandbox.resume()
             qemu = wait_until(lambda: only_qemu(daemon))
             if before == "snapshot":
+                sandbox.run("sh", "-c", "yes | dd of=/dev/shm/freed bs=1M count=64 iflag=fullblock")
                 sandbox.snapshot(keep_running=True, processes=True)
                 full = private_bytes(qemu)
-                sandbox.run("rm", "/dev/shm/freed")
+                sandbox.run("sh", "-c", "rm /dev/shm/freed; echo 1 > /proc/sys/vm/compact_memory",
+                            sudo=True)
                 wait_until(lambda: private_bytes(qemu) < full - 8 * MIB, "pages to be given back")
             with daemon.pause("snapshot-before-memory-store") as pause:
                 pausing = in_background(sandbox.pause)
