@@ -39,7 +39,7 @@ struct stream {
     unsigned flags;
     bool is_command, started, input_closed;
     bool ended; /* The host has had a false final frame, or is to hear no more. */
-    unsigned sent[WIRE_REPLY_FAILED + 1];
+    unsigned sent[WIRE_REPLY_RESUMED + 1];
 };
 
 /* A frame that the honest agent is about to send. */
