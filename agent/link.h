@@ -26,7 +26,8 @@ struct pollfd link_watch(const struct host_link *link);
 /* Calls `handle` for each request that has arrived whole. */
 int link_receive(struct host_link *link, request_handler *handle, void *context, struct err *e);
 
-/* Drops the replies that are queued, of which the first may be half sent, and queues these bytes.
+/*
+ * Drops the replies that are queued, of which the first may be half sent, and queues these bytes.
  */
 void link_begin_anew(struct host_link *link, const void *greeting);
 

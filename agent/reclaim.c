@@ -14,7 +14,8 @@
 #define LOOK_EVERY_MS (10 * SECOND_MS)
 /* The files that were used last stay, so that the next command finds its programs. */
 #define KEPT_KIB (128 * KIB)
-/* A VM is idle if it has used less of its disks and of one processor than this between two looks.
+/*
+ * A VM is idle if it has used less of its disks and of one processor than this between two looks.
  */
 #define IDLE_DISK_KIB (4 * KIB)
 #define IDLE_CPU_US (LOOK_EVERY_MS * 1000 / 10)
@@ -63,7 +64,8 @@ static void look(void)
         disk_kib - last.disk_kib < (int64_t)IDLE_DISK_KIB && cpu_us - last.cpu_us < IDLE_CPU_US;
     last.disk_kib = disk_kib;
     last.cpu_us = cpu_us;
-    /* The cache grows only with the disks' use, so without more of that there is nothing to gain.
+    /*
+     * The cache grows only with the disks' use, so without more of that there is nothing to gain.
      */
     if (!is_idle || disk_kib - last.disk_kib_when_reclaimed < (int64_t)KEPT_KIB / 2)
         return;

@@ -47,7 +47,8 @@ struct route {
     const char *activity;
     /* For a POST that takes no body. A GET or a DELETE never does, and what is sent is dropped. */
     bool ignores_body;
-    /* For a POST whose fields all are options. A body that is no attempt at an object is dropped.
+    /*
+     * For a POST whose fields all are options. A body that is no attempt at an object is dropped.
      */
     bool body_is_optional;
     /* For a GET that is cheap, changes nothing and is never forwarded to another host. */

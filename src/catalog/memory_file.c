@@ -33,7 +33,8 @@ int memory_files_open(struct service *service, struct err *e)
     return service_add_state(service, memory_files, e);
 }
 
-/* With a `server`, only a file that this process serves will do. Returns NULL for want of memory.
+/*
+ * With a `server`, only a file that this process serves will do. Returns NULL for want of memory.
  */
 static struct memory_file *hold(struct service *service, const char *snapshot,
                                 const struct tree_root *root, pid_t server)

@@ -1,4 +1,5 @@
-/* daemon.h: what `firsthand serve` holds, and the steps that a start and a reload have in common.
+/*
+ * daemon.h: what `firsthand serve` holds, and the steps that a start and a reload have in common.
  */
 #pragma once
 

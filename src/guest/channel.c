@@ -376,7 +376,8 @@ static void end_batch(struct guest *guest)
     }
 }
 
-/* Returns how many bytes are of what the agent had sent to an earlier daemon, or are its greeting.
+/*
+ * Returns how many bytes are of what the agent had sent to an earlier daemon, or are its greeting.
  */
 static size_t skip_to_greeting(struct guest *guest, const struct buf *incoming)
 {

@@ -78,11 +78,14 @@ void command_log_finish(struct command_log *log, const struct hearsay *exit_code
 /* Frees the writer of a command that never started, and removes its file. */
 void command_log_discard(struct command_log *log);
 
-/* All of a writer's state that its file does not hold yet. It is true once the writer has flushed.
+/*
+ * All of a writer's state that its file does not hold yet. It is true once the writer has flushed.
  */
 struct command_progress {
-    /* The file's size, and above it the bytes of output in it. One word cannot be left half
-     * written. */
+    /*
+     * The file's size, and above it the bytes of output in it. One word cannot be left half
+     * written.
+     */
     _Atomic uint64_t sizes;
     uint64_t signals;
     int64_t began; /* on the steady clock */

@@ -38,8 +38,10 @@ struct log_dir {
     } in_memory[MAX_LOGS_IN_MEMORY]; /* oldest first */
 };
 
-/* Takes up a directory that an earlier daemon was writing to, and whose cost the budget has
- * already. */
+/*
+ * Takes up a directory that an earlier daemon was writing to, and whose cost the budget has
+ * already.
+ */
 void log_dir_take_up(struct log_dir *dir);
 void log_dir_close(struct log_dir *dir);
 

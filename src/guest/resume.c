@@ -146,7 +146,8 @@ int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int6
 #define SAVED_COMMAND "{ss ss so ss sI sI si sb sb sI sI sI}"
 #define SAVED_TABLE "{ss sI so}"
 
-/* `room` is what is left of GUEST_MAX_SAVED_FACTS. A command that has failed to start has no log.
+/*
+ * `room` is what is left of GUEST_MAX_SAVED_FACTS. A command that has failed to start has no log.
  */
 static int save_command(struct guest *guest, const struct command_entry *entry, size_t *room,
                         json_t *list, struct err *e)

@@ -23,8 +23,10 @@ enum { MAX_SESSIONS = 100000, MAX_SNAPSHOTS = 100000, MAX_ACTIVITY = 1000000 };
 #define HAS_NO_LOGS "(has_logs = 0 OR node_id NOT IN (SELECT id FROM nodes WHERE gone = 0))"
 #define SESSION_CAN_GO SESSION_IS_HISTORY " AND " HAS_NO_LOGS
 
-/* Collection reads the rows of each disk's parent and memory, and for a while of the parent's
- * parent. */
+/*
+ * Collection reads the rows of each disk's parent and memory, and for a while of the parent's
+ * parent.
+ */
 #define SNAPSHOT_CAN_GO                                                                            \
     "status <> 'created' AND id NOT IN (SELECT parent_id FROM disks"                               \
     " UNION ALL SELECT memory_id FROM disks"                                                       \

@@ -123,7 +123,8 @@ struct session_row {
     int64_t seen_at; /* when its usage was last noted, so it lasted at least until then */
     int64_t cpu, ingress, egress, log_bytes; /* measured by the host */
     bool has_logs;
-    /* If it started from a snapshot of processes, either they run on in it, or this says why not.
+    /*
+     * If it started from a snapshot of processes, either they run on in it, or this says why not.
      */
     bool processes_restored;
     char boot_reason[BOOT_REASON_SIZE];

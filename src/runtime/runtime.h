@@ -143,7 +143,8 @@ int machine_count_disk_server(struct machine *machine, pid_t server, struct err 
 /* These are for a server that lasts one snapshot. Its time is counted just before it is ended. */
 int machine_limit_passing_server(struct machine *machine, pid_t server, struct err *e);
 void machine_count_passing_server(struct machine *machine, pid_t server);
-/* Adds to a machine's CPU time whatever an earlier daemon had counted beyond what is measured now.
+/*
+ * Adds to a machine's CPU time whatever an earlier daemon had counted beyond what is measured now.
  */
 void machine_count_at_least(struct machine *machine, int64_t cpu_ms);
 /* Lets the disk servers of a running machine use every processor, for the length of a snapshot. */

@@ -1,4 +1,5 @@
-/* survivors.c: the daemon's half of machines that outlive it. launcher/rendezvous.h is the other.
+/*
+ * survivors.c: the daemon's half of machines that outlive it. launcher/rendezvous.h is the other.
  */
 #include "runtime/driver.h"
 

@@ -107,8 +107,10 @@ static int assemble_machine(struct boot *boot, struct err *e)
                                 .memory_mb = (uint32_t)session->memory_mb,
                                 .user = json_text(boot->image_config, "user"),
                                 .build_step = live->is_build_step};
-    /* A policy that needs a proxy comes once the machine has started, and until then nothing
-     * passes. */
+    /*
+     * A policy that needs a proxy comes once the machine has started, and until then nothing
+     * passes.
+     */
     static const struct network_policy deny_all;
     if (runtime_traits(live->service->runtime)->network)
         spec.network_policy = network_policy_needs_proxy(&session->network_policy)

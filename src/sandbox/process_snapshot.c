@@ -134,7 +134,9 @@ int live_pause(struct live_session *live, const char *reason, struct capture cap
     }
     /* The processes live on in the snapshot, so they are not told to end. */
     live->stop_grace = 0;
-    /* If the end is not recorded, recovery keeps the disk as after a crash, so the pause has
-     * failed. */
+    /*
+     * If the end is not recorded, recovery keeps the disk as after a crash, so the pause has
+     * failed.
+     */
     return live_stop(live, reason, NULL, NULL, e);
 }

@@ -30,7 +30,8 @@ int takeover_prepare(struct live_session *live, struct err *e)
     struct session_deposit session = {PROTOCOL_VERSIONS, .disk_count = (uint32_t)live->disk_count,
                                       .no_sudo = live->no_sudo, .wall_offset = live->wall_offset};
     AUTO(message_fds_close) struct message_fds channel = {0};
-    /* An exclusive sandbox is of use only to the request that made it, which ends with the daemon.
+    /*
+     * An exclusive sandbox is of use only to the request that made it, which ends with the daemon.
      */
     if (live->exclusive)
         return 0;
@@ -202,7 +203,8 @@ static int take_over(struct service *service, struct machine *survivor, bool kil
         live_remove(live);
         return err_code(e);
     }
-    /* Its guest has ended meanwhile, but its disks are there, so it can still stop in good order.
+    /*
+     * Its guest has ended meanwhile, but its disks are there, so it can still stop in good order.
      */
     halt_if_timed_out(live);
     if (killed)
@@ -220,7 +222,8 @@ static void visit_survivor(void *service, struct machine *machine, bool killed)
         log_info("session %s is taken over", deposit.id);
 }
 
-/* A project's budget for logs is counted from the rows, and a running session's row has no figure.
+/*
+ * A project's budget for logs is counted from the rows, and a running session's row has no figure.
  */
 static int note_log_bytes(struct service *service, struct err *e)
 {

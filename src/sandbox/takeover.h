@@ -13,7 +13,8 @@
 
 #include "sandbox/live.h"
 
-/* Call it once the session has all its parts and is ready, and its supervisor knows its deadline.
+/*
+ * Call it once the session has all its parts and is ready, and its supervisor knows its deadline.
  */
 int takeover_prepare(struct live_session *live, struct err *e);
 /* Call it after the host has joined, and before recovery or any start. */

@@ -13,7 +13,8 @@
 /* It starts as zeros, and serves one copy. */
 struct page_copier {
     uint8_t *written; /* a bit for each page */
-    /* Writing to the volume is slower than reading, so what fits here waits until the VM goes on.
+    /*
+     * Writing to the volume is slower than reading, so what fits here waits until the VM goes on.
      */
     struct buf waiting_runs, waiting_bytes;
 };

@@ -35,8 +35,10 @@ static struct sockaddr_un address_of(const struct launcher *launcher, pid_t supe
     return address;
 }
 
-/* A socket can be connected to only while its supervisor lives, so the pid is then still that
- * one's. */
+/*
+ * A socket can be connected to only while its supervisor lives, so the pid is then still that
+ * one's.
+ */
 static int connect_to(const struct launcher *launcher, pid_t supervisor)
 {
     struct sockaddr_un address = address_of(launcher, supervisor);

@@ -332,7 +332,8 @@ static int outlive(struct supervisor *s, struct served_request *x, struct err *e
     return rendezvous_listen(s->launcher, &s->rendezvous, e);
 }
 
-/* Only sealed memory is mapped, since reading a file of the daemon's choice could block for ever.
+/*
+ * Only sealed memory is mapped, since reading a file of the daemon's choice could block for ever.
  */
 static int take_over(struct supervisor *s, struct served_request *x, struct err *e)
 {

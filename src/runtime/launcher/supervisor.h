@@ -45,8 +45,10 @@ struct launcher_driver {
 
 extern const struct launcher_driver container_launcher_driver, qemu_launcher_driver;
 
-/* Serves one machine until it is told to end, or no daemon comes. Returns the process's exit
- * status. */
+/*
+ * Serves one machine until it is told to end, or no daemon comes. Returns the process's exit
+ * status.
+ */
 int supervisor_run(const struct launcher *launcher, int socket);
 
 /* `result` is 0, or the code of `e`. `reply` and `fds` may be NULL. */

@@ -28,7 +28,8 @@ static int find_mapping(int process, uint64_t size, uint64_t *address, struct er
     return found == 1 ? 0 : err_set(e, -EIO, "the VMM has %u mappings of its guest's size", found);
 }
 
-/* If its opener has CAP_SYS_ADMIN, a page map also shows where in the host's memory each page is.
+/*
+ * If its opener has CAP_SYS_ADMIN, a page map also shows where in the host's memory each page is.
  */
 static int open_page_map(int process)
 {
