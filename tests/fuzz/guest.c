@@ -16,7 +16,7 @@ static bool parse_frames(const uint8_t *bytes, size_t length)
     ssize_t size;
     while ((size = frame_decode(bytes, length, &frame, &fuzz_error)) > 0) {
         EXPECT(size >= WIRE_HEADER_SIZE && (size_t)size <= length);
-        EXPECT(frame.type >= WIRE_REPLY_STARTED && frame.type <= WIRE_REPLY_FAILED);
+        EXPECT(frame.type >= WIRE_REPLY_STARTED && frame.type <= WIRE_REPLY_RESUMED);
         EXPECT(hearsay_length(said) <= (size_t)size - WIRE_HEADER_SIZE);
         char line[HEARSAY_LOG_SIZE];
         EXPECT(!strpbrk(hearsay_for_log(said, line), "\n\r\x1b"));

@@ -440,7 +440,8 @@ static void test_nothing_is_sent_between_a_hold_and_its_release(void **state)
     AUTO_BUF struct buf commands = {0};
     pthread_t agent;
     rig_open(&rig, state);
-    AUTO_STREAM struct stream *sink = rig.sink = start_transfer(&rig);
+    AUTO_STREAM struct stream *sink = start_transfer(&rig);
+    rig.sink = sink;
     assert_int_equal(pthread_create(&agent, NULL, end_input_between_hold_and_answer, &rig), 0);
     assert_succeeds(guest_suspend(rig.guest, &commands, &e));
     pthread_join(agent, NULL);
