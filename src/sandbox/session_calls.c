@@ -132,14 +132,14 @@ int session_snapshot(struct service *service, const char *project, const char *i
     AUTO(unlock_session) struct locked_session locked = {0};
     const struct capture capture = {.method = METHOD_MANUAL, .lifetime = request->lifetime};
     struct session_row *session = &out->session;
-    if (request->processes &&
-        snapshot_processes(service, project, id, capture,
-                           request->keep_running ? NULL : STOP_SNAPSHOT, out, e) < 0)
-        return err_code(e);
+    if (request->processes) {
+        const char *reason = request->keep_running ? NULL : STOP_SNAPSHOT;
+        if (snapshot_processes(service, project, id, capture, reason, out, e) < 0)
+            return err_code(e);
+        return session_find(service, project, id, session, e);
+    }
     if (session_find(service, project, id, session, e) < 0)
         return err_code(e);
-    if (request->processes)
-        return 0;
     int has_disk = session->status == STATUS_SNAPSHOTTING
                        ? 0
                        : lock_with_disk(service, project, id, &locked, out, e);
