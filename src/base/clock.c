@@ -125,3 +125,12 @@ const char *clock_format(char out[static CLOCK_TEXT_SIZE], int64_t wall_ms)
     text_format(out + used, CLOCK_TEXT_SIZE - used, ".%03dZ", (int)(wall_ms % SECOND_MS));
     return out;
 }
+
+int64_t clock_cpu_ms(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return 0;
+    return used.tv_sec * SECOND_MS + used.tv_nsec / 1000000;
+}

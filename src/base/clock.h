@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
@@ -34,3 +35,5 @@ void clock_set_offsets(int64_t in_use, int64_t former);
 #define CLOCK_TEXT_SIZE 32
 /* RFC 3339 in UTC, with milliseconds. Returns `out`. */
 const char *clock_format(char out[static CLOCK_TEXT_SIZE], int64_t wall_ms);
+/* A process's CPU time, or 0 if it has gone. The caller makes sure that the pid is still its. */
+int64_t clock_cpu_ms(pid_t pid);

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/pause_point.h"
 #include "base/text.h"
@@ -114,11 +115,8 @@ int machine_limit_passing_server(struct machine *m, pid_t server, struct err *e)
 
 void machine_count_passing_server(struct machine *m, pid_t server)
 {
-    clockid_t clock;
-    struct timespec used;
     LOCKED(&m->usage_mutex);
-    if (clock_getcpuclockid(server, &clock) == 0 && clock_gettime(clock, &used) == 0)
-        m->passing_servers_cpu_ms += used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    m->passing_servers_cpu_ms += clock_cpu_ms(server);
 }
 
 /* If this fails, the machine has halted or gone, and its servers have no limit any more. */

@@ -9,7 +9,6 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -211,14 +210,9 @@ static int boost(struct supervisor *s, struct served_request *x, struct err *e)
 
 static int64_t cpu_ms(const struct supervisor *s)
 {
-    clockid_t clock;
-    struct timespec used;
     if (s->slot.fd >= 0)
         return cgroup_cpu_ms(&s->slot.cgroup);
-    if (s->guest.pid > 0 && clock_getcpuclockid(s->guest.pid, &clock) == 0 &&
-        clock_gettime(clock, &used) == 0)
-        return s->ended_cpu_ms + used.tv_sec * 1000 + used.tv_nsec / 1000000;
-    return s->ended_cpu_ms;
+    return s->ended_cpu_ms + (s->guest.pid > 0 ? clock_cpu_ms(s->guest.pid) : 0);
 }
 
 static int measure(struct supervisor *s, struct served_request *x, struct err *e)
