@@ -919,7 +919,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {properties: {label: *text, opaque: *flag, readOnly: *flag, expiresIn: *number}}
+            schema: {properties: {label: *text, opaque: *flag, e2b: *flag, readOnly: *flag, expiresIn: *number}}
       responses: &token
         "200":
           description: The token; its text only when it is issued

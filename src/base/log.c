@@ -12,8 +12,9 @@
 #include "base/text.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-/* Every kind of token holds a JSON object in base64url, which starts like this. */
+/* Every kind of token holds a JSON object, which starts like this in base64url and in hex. */
 #define TOKEN_START "eyJ"
+#define HEX_TOKEN_START "7b2276223a"
 
 enum { SHORTEST_TOKEN = 32, MESSAGE_SIZE = 2048, FIELD_SIZE = 320 };
 
@@ -43,7 +44,8 @@ static bool add(struct line *line, const char *text, size_t length)
 /* Adds the first character, escape or token of an escaped text. Returns its length, 0 if full. */
 static size_t add_piece(struct line *line, const char *text)
 {
-    size_t word = text_after(text, TOKEN_START) ? strspn(text, ALPHANUMERIC "-_.") : 0;
+    bool is_token = text_after(text, TOKEN_START) || text_after(text, HEX_TOKEN_START);
+    size_t word = is_token ? strspn(text, ALPHANUMERIC "-_.") : 0;
     if (word >= SHORTEST_TOKEN)
         return add(line, "[token]", strlen("[token]")) ? word : 0;
     /* Readers of logfmt would reject \xNN and undo \uNNNN, so they get these as plain text. */

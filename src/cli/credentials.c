@@ -10,6 +10,7 @@ static const struct flag create_flags[] = {
     {"expires-in", "TIME", .help = "how long it works, such as 12h or 30d (for ever)"},
     {"read-only", .help = "allow only calls that change nothing"},
     {"opaque", .help = "make one that is not shaped like a JWT"},
+    {"e2b", .help = "spell it as E2B's clients expect an API key"},
     {0},
 };
 
@@ -31,6 +32,8 @@ static int create_token(const struct call *call, struct err *e)
         json_pack("{so* so* sb sb}", "label", json_string_of(call_value(call, "label")),
                   "expiresIn", expiry ? json_integer(lifetime) : NULL, "readOnly",
                   call_has(call, "read-only"), "opaque", call_has(call, "opaque"));
+    if (call_has(call, "e2b"))
+        json_object_set_new(body, "e2b", json_true());
     return operator_print_call(call, "POST", API_PATH(TOKENS_PATH, call->operands[0]), body,
                                token_columns, e);
 }

@@ -4,52 +4,83 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/hex.h"
 #include "base/text.h"
 
-#define JWT_PREFIX "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9." /* {"alg":"HS256","typ":"JWT"} */
-#define OPAQUE_PREFIX "fh_"
+enum { TOKEN_VERSION = 1 };
 
-enum { TOKEN_VERSION = 1, MAC_TEXT_LENGTH = 43 };
+/* The MAC covers the prefix too, so a token cannot be spelled again in another shape. */
+static const struct spelling {
+    const char *prefix, *separator;
+    bool is_hex;
+    size_t mac_length;
+} spellings[] = {
+    /* This prefix is {"alg":"HS256","typ":"JWT"}. */
+    [TOKEN_JWT] = {"eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.", ".", false, 43},
+    [TOKEN_OPAQUE] = {"fh_", "", false, 43},
+    [TOKEN_E2B] = {"e2b_", "", true, 2 * HASH_BYTES},
+};
 
 /* Near `exp` the SDK would ask Vercel for a fresh token, so real expiry is a claim of our own. */
 static const json_int_t year_2200 = 7258118400;
 
-static int add_mac(struct keyring *keyring, const char *signed_text, size_t length, struct buf *out,
-                   struct err *e)
+static void spell(const struct spelling *spelling, const void *bytes, size_t length,
+                  struct buf *out)
+{
+    if (!spelling->is_hex) {
+        base64_encode(out, BASE64_URL, bytes, length);
+        return;
+    }
+    char *digits = buf_extend(out, 2 * length);
+    if (digits)
+        hex_encode(digits, bytes, length);
+}
+
+static bool unspell(const struct spelling *spelling, const char *text, size_t length,
+                    struct buf *out)
+{
+    if (!spelling->is_hex)
+        return base64_decode(out, BASE64_URL, text, length);
+    AUTO_FREE char *digits = strndup(text, length);
+    void *bytes = buf_extend(out, length / 2);
+    return digits && bytes && hex_decode(bytes, length / 2, digits);
+}
+
+/* Appends what follows the signed text: the separator and the MAC. */
+static int add_mac(struct keyring *keyring, const struct spelling *spelling,
+                   const char *signed_text, size_t length, struct buf *out, struct err *e)
 {
     uint8_t mac[HASH_BYTES];
     if (keyring_mac(keyring, "token", signed_text, length, mac, e) < 0)
         return err_code(e);
-    base64_encode(out, BASE64_URL, mac, sizeof mac);
+    buf_add_text(out, spelling->separator);
+    spell(spelling, mac, sizeof mac, out);
     return buf_check(out, e);
 }
 
-int token_encode(struct keyring *keyring, const struct token_claims *claims, bool opaque,
+int token_encode(struct keyring *keyring, const struct token_claims *claims, enum token_shape shape,
                  struct buf *out, struct err *e)
 {
+    const struct spelling *spelling = &spellings[shape];
     AUTO_JSON json_t *payload =
         json_pack("{si ss ss ss sI sb sI}", "v", TOKEN_VERSION, "jti", claims->id, "project_id",
                   claims->project, "owner_id", claims->team, "exp", year_2200, "read_only",
                   claims->read_only, "expires_at", (json_int_t)claims->expires_at);
     AUTO_BUF struct buf text = {0};
     json_append(&text, payload);
-    buf_add_text(out, opaque ? OPAQUE_PREFIX : JWT_PREFIX);
-    base64_encode(out, BASE64_URL, buf_text(&text), text.length);
-    size_t signed_length = out->length;
-    buf_add_text(out, opaque ? "" : ".");
+    buf_add_text(out, spelling->prefix);
+    spell(spelling, buf_text(&text), text.length, out);
     if (buf_check(&text, e) < 0 || buf_check(out, e) < 0)
         return err_code(e);
-    return add_mac(keyring, out->bytes, signed_length, out, e);
+    return add_mac(keyring, spelling, out->bytes, out->length, out, e);
 }
 
-static bool read_claims(const char *encoded, size_t length, struct token_claims *out)
+static bool read_claims(const struct buf *text, struct token_claims *out)
 {
-    AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *payload = NULL;
     struct err ignored;
     const char *id, *project, *team;
-    if (!base64_decode(&text, BASE64_URL, encoded, length) ||
-        json_parse(text.bytes, text.length, &payload, &ignored) < 0 ||
+    if (json_parse(text->bytes, text->length, &payload, &ignored) < 0 ||
         json_int(payload, "v") != TOKEN_VERSION ||
         json_unpack(payload, "{ss ss ss}", "jti", &id, "project_id", &project, "owner_id", &team) <
             0)
@@ -65,21 +96,31 @@ static int refuse_token(struct err *e)
                       "this server did not issue that token; `firsthand token create` makes one");
 }
 
+static const struct spelling *spelling_of(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (text_after(text, spellings[i].prefix))
+            return &spellings[i];
+    }
+    return NULL;
+}
+
 int token_decode(struct keyring *keyring, const char *text, struct token_claims *out, struct err *e)
 {
-    const char *in_jwt = text_after(text, JWT_PREFIX);
-    const char *claims = in_jwt ? in_jwt : text_after(text, OPAQUE_PREFIX);
-    size_t length = claims ? strlen(claims) : 0;
-    if (length <= MAC_TEXT_LENGTH + 1 || length > TOKEN_TEXT_LIMIT)
+    const struct spelling *spelling = spelling_of(text);
+    if (!spelling)
         return refuse_token(e);
-    const char *mac = claims + length - MAC_TEXT_LENGTH;
-    const char *signed_end = in_jwt ? mac - 1 : mac;
+    const char *claims = text + strlen(spelling->prefix);
+    size_t length = strlen(claims), tail = strlen(spelling->separator) + spelling->mac_length;
+    if (length <= tail || length > TOKEN_TEXT_LIMIT)
+        return refuse_token(e);
+    const char *signed_end = claims + length - tail;
 
-    AUTO_BUF struct buf expected = {0};
-    if (add_mac(keyring, text, (size_t)(signed_end - text), &expected, e) < 0)
+    AUTO_BUF struct buf expected = {0}, payload = {0};
+    if (add_mac(keyring, spelling, text, (size_t)(signed_end - text), &expected, e) < 0)
         return err_code(e);
-    if (CRYPTO_memcmp(expected.bytes, mac, MAC_TEXT_LENGTH) != 0 ||
-        (in_jwt && *signed_end != '.') || !read_claims(claims, (size_t)(signed_end - claims), out))
+    if (CRYPTO_memcmp(expected.bytes, signed_end, tail) != 0 ||
+        !unspell(spelling, claims, length - tail, &payload) || !read_claims(&payload, out))
         return refuse_token(e);
     return 0;
 }

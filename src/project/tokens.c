@@ -27,7 +27,7 @@ int token_issue(struct service *service, const struct project_row *project,
     TEXT_COPY(row->id, claims.id);
     TEXT_COPY(row->project_id, project->id);
     TEXT_COPY(row->label, request->label ? request->label : "");
-    if (token_encode(service->keyring, &claims, request->opaque, text, e) < 0)
+    if (token_encode(service->keyring, &claims, request->shape, text, e) < 0)
         return err_code(e);
     return row_insert(service->db, &token_table, row, e);
 }

@@ -9,7 +9,8 @@
 
 struct token_request {
     const char *label;
-    bool opaque, read_only;
+    enum token_shape shape;
+    bool read_only;
     int64_t lifetime; /* 0: for ever */
 };
 

@@ -160,7 +160,7 @@ def test_a_client_can_forge_neither_a_line_nor_a_field(watched):
     assert event["path"].startswith(r'/a"\\x1b[2J\xff\x7flevel=error%0A')
 
 
-@pytest.mark.parametrize("shape", [[], ["--opaque"]])
+@pytest.mark.parametrize("shape", [[], ["--opaque"], ["--e2b"]])
 def test_no_token_reaches_the_log_wherever_a_client_puts_it(watched, shape):
     token = watched.cli.json("token", "create", watched.api.project_name, *shape)["token"]
     client = watched.api.with_token(token)

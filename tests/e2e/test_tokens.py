@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 
 import pytest
@@ -60,6 +61,14 @@ def test_a_token_is_a_jwt_that_the_sdk_can_read(api):
 def test_an_opaque_token_works_too(daemon, api):
     token = issue(daemon, api, opaque=True)["token"]
     assert "." not in token and status_with(api, token) == 200
+
+
+def test_a_token_in_e2bs_spelling_works_until_it_is_altered(daemon, api):
+    token = daemon.cli.json("token", "create", api.project_name, "--e2b")["token"]
+    assert re.fullmatch("e2b_[0-9a-f]+", token) and status_with(api, token) == 200
+    longer = token.replace(b'"expires_at":0'.hex(), b'"expires_at":9'.hex())
+    for altered in (longer, token[:-1], token + "0", "e2b_" + token[4:].upper(), "e2b_"):
+        assert "did not issue" in api.with_token(altered).request("GET", "/v2/sandboxes").message
 
 
 def test_altered_tokens_are_refused(api, new_project):

@@ -3,7 +3,7 @@
 #include "project/token_text.h"
 #include "tests/fuzz/fuzz.h"
 
-static struct buf issued[2];
+static struct buf issued[TOKEN_E2B + 1];
 
 static bool parse_token(const uint8_t *bytes, size_t length)
 {
@@ -11,7 +11,8 @@ static bool parse_token(const uint8_t *bytes, size_t length)
     struct token_claims claims;
     if (token_decode(fuzz_keyring(), text, &claims, &fuzz_error) < 0)
         return false;
-    EXPECT(text_equal(text, issued[0].bytes) || text_equal(text, issued[1].bytes));
+    EXPECT(text_equal(text, issued[0].bytes) || text_equal(text, issued[1].bytes) ||
+           text_equal(text, issued[2].bytes));
     return true;
 }
 
@@ -19,9 +20,9 @@ static void seed_token(void)
 {
     const struct token_claims claims = {SAMPLE_ID(ID_TOKEN), SAMPLE_ID(ID_PROJECT),
                                         SAMPLE_ID(ID_TEAM), .expires_at = 1};
-    for (int opaque = 0; opaque < 2; opaque++) {
-        EXPECT(token_encode(fuzz_keyring(), &claims, opaque, &issued[opaque], &fuzz_error) == 0);
-        fuzz_seed(issued[opaque].bytes, issued[opaque].length);
+    for (enum token_shape shape = 0; shape < COUNT_OF(issued); shape++) {
+        EXPECT(token_encode(fuzz_keyring(), &claims, shape, &issued[shape], &fuzz_error) == 0);
+        fuzz_seed(issued[shape].bytes, issued[shape].length);
     }
 }
 FUZZ_TARGET(token)

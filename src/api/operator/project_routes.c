@@ -34,6 +34,14 @@ static int find_project(struct request *request, struct project_row *out, struct
     return project_find(request_service(request), request_param(request, "project"), out, e);
 }
 
+/* A token in E2B's spelling is opaque too. */
+static enum token_shape shape_of(const json_t *body)
+{
+    return json_flag(body, "e2b")      ? TOKEN_E2B
+           : json_flag(body, "opaque") ? TOKEN_OPAQUE
+                                       : TOKEN_JWT;
+}
+
 static int create_project(struct request *request, struct err *e)
 {
     static const struct field fields[] = {
@@ -46,7 +54,7 @@ static int create_project(struct request *request, struct err *e)
     AUTO_BUF struct buf text = {0};
     struct service *service = request_service(request);
     const json_t *body = request_body(request);
-    const struct token_request wanted = {.opaque = json_flag(body, "opaque")};
+    const struct token_request wanted = {.shape = shape_of(body)};
     struct token_row token;
     if (fields_check(body, fields, NULL, e) < 0 ||
         project_create(service, json_text(body, "name"), json_object_get(body, "limits"), &project,
@@ -105,6 +113,7 @@ static int create_token(struct request *request, struct err *e)
     static const struct field fields[] = {
         {"label", FIELD_TEXT, .max = NAME_SIZE - 1},
         {"opaque", FIELD_FLAG, .required = false},
+        {"e2b", FIELD_FLAG, .required = false},
         {"readOnly", FIELD_FLAG, .required = false},
         {"expiresIn", FIELD_INTEGER, .min = 1, .max = 36500 * DAY_MS},
         {0},
@@ -113,7 +122,7 @@ static int create_token(struct request *request, struct err *e)
     AUTO_BUF struct buf text = {0};
     const json_t *body = request_body(request);
     const struct token_request wanted = {.label = json_text(body, "label"),
-                                         .opaque = json_flag(body, "opaque"),
+                                         .shape = shape_of(body),
                                          .read_only = json_flag(body, "readOnly"),
                                          .lifetime = json_int(body, "expiresIn")};
     struct token_row token;
