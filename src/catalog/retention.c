@@ -14,7 +14,7 @@
  */
 #define EVICTED                                                                                    \
     "WHERE id IN (SELECT id FROM snapshots WHERE sandbox_id = $1 AND status = 'created'"           \
-    " AND method IN ('manual', 'automatic') ORDER BY updated_at DESC LIMIT 256 OFFSET $2)"         \
+    " AND method IN ('automatic', $3) ORDER BY updated_at DESC LIMIT 256 OFFSET $2)"               \
     " AND " SNAPSHOT_IS_UNUSED
 
 static int64_t ordinary_lifetime(const struct sandbox_settings *settings)
@@ -27,8 +27,10 @@ static int evict(struct transaction *transaction, const struct sandbox_row *sand
                  struct rows *evicted, struct err *e)
 {
     const struct retention_rule *rule = &sandbox->settings.retention;
+    const char *also =
+        snapshot_method_words[rule->spares_manual ? METHOD_AUTOMATIC : METHOD_MANUAL];
     const struct db_value *args =
-        DB_ARGS(DB_STR(sandbox->id), DB_INT(rule->count), DB_INT(rule->lifetime));
+        DB_ARGS(DB_STR(sandbox->id), DB_INT(rule->count), DB_STR(also), DB_INT(rule->lifetime));
     if (rule->deletes_older) {
         if (rows_select(transaction->db, &snapshot_table, EVICTED, args, evicted, e) < 0)
             return err_code(e);
@@ -38,7 +40,7 @@ static int evict(struct transaction *transaction, const struct sandbox_row *sand
         return 0;
 
     AUTO_ROWS struct rows demoted = {0};
-    if (rows_select(transaction->db, &snapshot_table, EVICTED " AND lifetime = $3", args, &demoted,
+    if (rows_select(transaction->db, &snapshot_table, EVICTED " AND lifetime = $4", args, &demoted,
                     e) < 0)
         return err_code(e);
     for (size_t i = 0; i < demoted.count; i++) {

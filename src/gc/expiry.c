@@ -9,6 +9,7 @@
 #include "catalog/snapshots.h"
 #include "project/tenant.h"
 #include "records/purge.h"
+#include "sandbox/sandboxes.h"
 #include "service/jobs.h"
 
 /* Long enough for the forks that asked for such a snapshot to have started from it. */
@@ -196,6 +197,8 @@ int expiry_start(struct service *service, struct err *e)
     if (service_add_state(service, expiry, e) < 0 ||
         periodic_job_start(service, "expiring snapshots", expiry_delete_snapshots, 5 * SECOND_MS,
                            e) < 0 ||
+        periodic_job_start(service, "deleting expired sandboxes", sandboxes_delete_expired,
+                           5 * SECOND_MS, e) < 0 ||
         periodic_job_start(service, "clearing logs", clear_old_logs, 5 * SECOND_MS, e) < 0)
         return err_code(e);
     return periodic_job_start(service, "purging old rows", purge_rows, 5 * SECOND_MS, e);

@@ -64,6 +64,7 @@ const struct table project_image_table = TABLE("project_images", project_image_c
 static const struct table_column sandbox_columns[] = {
     C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),
     C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked), C(project_image_id),
+    C(delete_at),
     WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
     C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
 };

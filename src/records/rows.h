@@ -93,7 +93,8 @@ struct sandbox_row {
     char session_id[ID_SIZE];  /* the latest */
     char snapshot_id[ID_SIZE]; /* what the next session starts from */
     bool snapshot_chosen;      /* by the tenant, so no automatic snapshot may replace it */
-    bool wake_blocked;         /* the operator has stopped it, so no visit may start it */
+    int64_t delete_at; /* when a stopped sandbox is due for deletion by its settings, or 0 */
+    bool wake_blocked; /* the operator has stopped it, so no visit may start it */
     /* Copies from the latest session, so that a list needs no join. */
     enum status status;
     char cwd[CWD_SIZE];

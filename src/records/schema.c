@@ -177,13 +177,20 @@ static const char *const fifth[] = {
     "ALTER TABLE snapshots ADD COLUMN vcpus" NUMBER " DEFAULT 0",
     NULL,
 };
+
+static const char *const sixth[] = {
+    "ALTER TABLE sandboxes ADD COLUMN delete_at" NUMBER " DEFAULT 0;"
+    "CREATE INDEX sandboxes_by_deletion ON sandboxes (delete_at) WHERE delete_at > 0",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {
-    {first, NULL}, {second, migrate_settings_to_2}, {third, NULL}, {fourth, NULL}, {fifth, NULL}};
+} migrations[] = {{first, NULL}, {second, migrate_settings_to_2},
+                  {third, NULL}, {fourth, NULL},
+                  {fifth, NULL}, {sixth, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

@@ -106,10 +106,13 @@ static bool decode_mounts(const json_t *stored, struct mount_list *out)
 /* These keys may be missing from what is stored. */
 static json_t *encode_optional(const struct sandbox_settings *s)
 {
-    return json_pack("{so sO* sO* sI sI sb so}", "private_ports",
+    return json_pack("{so sO* sO* sI sI sb so sb sb sI ss ss sb}", "private_ports",
                      port_list_to_json(&s->private_ports), "start", s->start, "ready", s->ready,
                      "ready_timeout", s->ready_timeout, "stop_grace", s->stop_grace,
-                     "wake_on_visit", s->wake_on_visit, "mounts", encode_mounts(&s->mounts));
+                     "wake_on_visit", s->wake_on_visit, "mounts", encode_mounts(&s->mounts),
+                     "pauses_on_timeout", s->pauses_on_timeout, "ephemeral", s->ephemeral,
+                     "stopped_lifetime", s->stopped_lifetime, "user", s->user, "workdir",
+                     s->workdir, "spares_manual", s->retention.spares_manual);
 }
 
 static bool decode_optional(const json_t *stored, struct sandbox_settings *s)
@@ -119,7 +122,13 @@ static bool decode_optional(const json_t *stored, struct sandbox_settings *s)
     s->ready_timeout = json_int(stored, "ready_timeout");
     s->stop_grace = json_int(stored, "stop_grace");
     s->wake_on_visit = json_flag(stored, "wake_on_visit");
-    return decode_ports(json_object_get(stored, "private_ports"), &s->private_ports) &&
+    s->pauses_on_timeout = json_flag(stored, "pauses_on_timeout");
+    s->ephemeral = json_flag(stored, "ephemeral");
+    s->stopped_lifetime = json_int(stored, "stopped_lifetime");
+    s->retention.spares_manual = json_flag(stored, "spares_manual");
+    const char *user = json_text(stored, "user"), *workdir = json_text(stored, "workdir");
+    return TEXT_COPY(s->user, user ? user : "") && TEXT_COPY(s->workdir, workdir ? workdir : "") &&
+           decode_ports(json_object_get(stored, "private_ports"), &s->private_ports) &&
            decode_mounts(json_object_get(stored, "mounts"), &s->mounts);
 }
 

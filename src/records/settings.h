@@ -25,6 +25,7 @@ struct retention_rule {
     int64_t count; /* 0 if there is no rule */
     int64_t lifetime;
     bool deletes_older;
+    bool spares_manual; /* the rule is only for the snapshots that stops make */
 };
 
 struct port_list {
@@ -58,6 +59,10 @@ struct sandbox_settings {
     int64_t ready_timeout;          /* 0 for the default */
     int64_t stop_grace;             /* how long processes have between SIGTERM and SIGKILL */
     bool wake_on_visit;
+    bool pauses_on_timeout;       /* a timeout keeps its processes too, where that can be done */
+    bool ephemeral;               /* a stop that discards its files deletes it */
+    int64_t stopped_lifetime;     /* how long after any other stop it is deleted; 0 for never */
+    char user[128], workdir[256]; /* in place of its image's, unless they are empty */
     struct mount_list mounts;
     char default_cwd[256]; /* for an image that names no working directory */
     json_t *env, *tags;    /* objects of strings */

@@ -171,6 +171,8 @@ int machine_open_network_log(struct machine *machine, int *log_fd, struct err *e
 struct machine_usage {
     int64_t cpu_ms;
     uint64_t ingress_bytes, egress_bytes;
+    /* What it holds now, and how much of that is the host's cache of files. They need root. */
+    int64_t memory_bytes, cache_bytes;
 };
 
 /*

@@ -97,6 +97,12 @@ static void boot_clear(struct boot *boot)
     proxy_grant_clear(&boot->grant);
 }
 
+/* Returns NULL if neither the sandbox nor its image names one. */
+static const char *default_user(const struct boot *boot)
+{
+    return *boot->settings->user ? boot->settings->user : json_text(boot->image_config, "user");
+}
+
 static int assemble_machine(struct boot *boot, struct err *e)
 {
     struct live_session *live = boot->live;
@@ -105,7 +111,7 @@ static int assemble_machine(struct boot *boot, struct err *e)
                                 .hostname = boot->hostname,
                                 .vcpus = (uint32_t)session->vcpus,
                                 .memory_mb = (uint32_t)session->memory_mb,
-                                .user = json_text(boot->image_config, "user"),
+                                .user = default_user(boot),
                                 .build_step = live->is_build_step};
     /*
      * A policy that needs a proxy comes once the machine has started, and until then nothing
@@ -185,7 +191,7 @@ static int connect_to_agent(struct boot *boot, struct err *e)
     if ((image_env && json_object_update(env, image_env) < 0) ||
         json_object_update(env, boot->settings->env) < 0)
         return err_no_memory(e);
-    const char *user = json_text(boot->image_config, "user");
+    const char *user = default_user(boot);
     const struct guest_spec spec = {.channel_fd = fd_take(&boot->channel_fd),
                                     .log_dir_fd = logs_fd,
                                     .budget = &tenant->logs,
@@ -224,7 +230,8 @@ int boot_session(struct live_session *live, struct session_row *session,
     live->is_build_step = image_config != NULL; /* no other session brings settings of its own */
     live->no_sudo = settings->no_sudo == TOGGLE_ON;
     boot.image_config = image_config ? image_config : root->image_config;
-    const char *workdir = json_text(boot.image_config, "workdir");
+    const char *workdir =
+        *settings->workdir ? settings->workdir : json_text(boot.image_config, "workdir");
     TEXT_COPY(session->cwd, workdir && *workdir ? workdir : settings->default_cwd);
     name_host(session, boot.hostname);
     if (start_machine(&boot, from_disk, e) < 0)

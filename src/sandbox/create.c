@@ -11,6 +11,7 @@
 #include "catalog/snapshots.h"
 #include "project/projects.h"
 #include "sandbox/admission.h"
+#include "sandbox/due_stop.h"
 #include "sandbox/exclusive.h"
 #include "sandbox/policy_secrets.h"
 #include "sandbox/process_snapshot.h"
@@ -41,7 +42,10 @@ static int draft_sandbox(struct service *service, const char *project,
                          struct sandbox_row *out, struct err *e)
 {
     *out = (struct sandbox_row){.status = STATUS_STOPPED, .cwd = "/"};
-    id_mint(out->id, ID_SANDBOX);
+    if (spec->id)
+        TEXT_COPY(out->id, spec->id);
+    else
+        id_mint(out->id, ID_SANDBOX);
     TEXT_COPY(out->project_id, project);
     out->created_at = out->updated_at = out->status_updated_at = clock_wall_ms();
     if (settings_apply(base, &spec->settings, runtime_traits(service->runtime)->network,

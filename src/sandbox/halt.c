@@ -30,11 +30,24 @@ void halt_in_good_order(struct live_session *live, const char *reason)
     halt_request(live, reason, clock_steady_ms() + live->stop_grace + to_flush);
 }
 
+static bool timeout_pauses(const struct live_session *live)
+{
+    return live->pauses_on_timeout && live->disk_count == DISK_MOUNT &&
+           runtime_traits(live->service->runtime)->saves_memory;
+}
+
+bool halt_is_pause(const struct live_session *live)
+{
+    return text_equal(live->halt_reason, STOP_TIMEOUT) && !live->halted_at && timeout_pauses(live);
+}
+
 void halt_if_timed_out(struct live_session *live)
 {
     LOCKED(&live->mutex);
-    int64_t allowed = live->stop_grace + HALT_GRACE_MS;
-    if (clock_steady_ms() >= live->deadline && live->kill_at > live->deadline + allowed)
+    if (clock_steady_ms() < live->deadline)
+        return;
+    int64_t allowed = live->stop_grace + (timeout_pauses(live) ? PAUSE_GRACE_MS : HALT_GRACE_MS);
+    if (live->kill_at > live->deadline + allowed)
         note_request(live, STOP_TIMEOUT, live->deadline + allowed);
 }
 

@@ -9,10 +9,15 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "sandbox/live.h"
 
 /* How long a guest has to flush its disks, once it must end. */
 #define HALT_GRACE_MS 1500
+
+/* How much longer it has if its timeout is to pause it. Its processes are frozen for most of that.
+ */
+#define PAUSE_GRACE_MS (30 * SECOND_MS)
 
 /*
  * From now on the session takes no calls, and its guest is to be killed at `kill_at`, on the
@@ -26,6 +31,8 @@ void halt_start_in_progress(struct service *service, const struct session_row *s
                             const char *reason);
 /* Requests a halt if the session's deadline has passed. */
 void halt_if_timed_out(struct live_session *live);
+/* Whether the halt that was requested is to be a pause, which only the lock's holder can make. */
+bool halt_is_pause(const struct live_session *live);
 /* Moves the deadline by `duration`, which may be negative. Returns false if that is too late. */
 bool halt_postpone(struct live_session *live, int64_t duration);
 

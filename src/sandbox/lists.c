@@ -28,6 +28,12 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
         size_t at = add_arg(filter, query->name_prefix);
         buf_format(sql, " AND name >= $%zu AND name < $%zu || '~'", at, at);
     }
+    if (query->status != ANY_STATUS)
+        buf_format(sql, " AND status %s 'stopped'", query->status == ONLY_STOPPED ? "=" : "<>");
+    if (query->created_since) {
+        filter->args[filter->count] = DB_INT(query->created_since);
+        buf_format(sql, " AND created_at >= $%zu", ++filter->count);
+    }
     for (size_t i = 0; i < LIST_MAX_TAGS && query->tags[i].name; i++) {
         size_t name = add_arg(filter, query->tags[i].name);
         buf_format(sql,

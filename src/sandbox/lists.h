@@ -14,9 +14,11 @@ struct list_query {
     const char *project;
     const char *sandbox_name; /* for sessions and snapshots, or NULL for all */
 
-    /* The rest is for sandboxes, and but for the tags for drives. */
+    /* The rest is for sandboxes, and its order and prefix for drives too. */
     enum list_order order;
     const char *name_prefix;
+    enum { ANY_STATUS, ONLY_STOPPED, NOT_STOPPED } status;
+    int64_t created_since; /* 0 for any time */
     struct {
         const char *name, *value;
     } tags[LIST_MAX_TAGS];

@@ -147,6 +147,7 @@ void session_release(struct live_session *session)
     if (session->guest)
         guest_free(session->guest);
     network_policy_clear(&session->network.policy);
+    usage_history_free(&session->history);
     free(session);
 }
 

@@ -10,6 +10,7 @@
 #include "catalog/memory_capture.h"
 #include "catalog/working_disk.h"
 #include "sandbox/access.h"
+#include "sandbox/usage_history.h"
 
 /* See session_network.h. The atomic members may be read without the lock. */
 struct live_network {
@@ -46,7 +47,7 @@ struct live_session {
     /* Times are on the steady clock, which `wall_offset` turns into the times of its row. */
     int64_t wall_offset;
     _Atomic int64_t next_checkpoint;
-    atomic_bool persistent;
+    atomic_bool persistent, pauses_on_timeout;
     atomic_bool getting_ready; /* it runs, but its start command or readiness check is awaited */
     _Atomic int64_t stop_grace;
     atomic_bool disowned; /* its row has been ended or deleted by someone else */
@@ -56,6 +57,7 @@ struct live_session {
     atomic_bool has_halt_task, has_locking_task; /* the watch has started one */
     int64_t usage_noted_at;                      /* only usage.c uses these two */
     struct machine_usage usage_noted;
+    struct usage_history history;
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */
     char fork_snapshot[ID_SIZE];

@@ -5,6 +5,16 @@
 #include "base/text.h"
 #include "service/service.h"
 
+void port_target_of(const struct sandbox_row *sandbox, uint16_t port, struct port_target *out)
+{
+    *out = (struct port_target){.port = port,
+                                .wakes = sandbox->settings.wake_on_visit && !sandbox->wake_blocked};
+    TEXT_COPY(out->project, sandbox->project_id);
+    TEXT_COPY(out->session, sandbox->session_id);
+    TEXT_COPY(out->sandbox_id, sandbox->id);
+    TEXT_COPY(out->sandbox_name, sandbox->name);
+}
+
 int port_find(struct service *service, const char *subdomain, struct port_target *out,
               struct err *e)
 {
@@ -16,13 +26,8 @@ int port_find(struct service *service, const char *subdomain, struct port_target
         found = row_get(service->db, &sandbox_table, row.sandbox_id, &sandbox, e);
     if (found <= 0)
         return found < 0 ? found : err_not_found(e, "no sandbox exposes a port at this address");
-    TEXT_COPY(out->project, sandbox.project_id);
-    TEXT_COPY(out->session, sandbox.session_id);
-    TEXT_COPY(out->sandbox_id, sandbox.id);
-    TEXT_COPY(out->sandbox_name, sandbox.name);
+    port_target_of(&sandbox, (uint16_t)row.port, out);
     TEXT_COPY(out->token, row.token);
-    out->wakes = sandbox.settings.wake_on_visit && !sandbox.wake_blocked;
-    out->port = (uint16_t)row.port;
     return 0;
 }
 

@@ -20,6 +20,8 @@ struct port_target {
     bool wakes;          /* a visit may resume the sandbox */
 };
 
+/* For an API whose ports need no row. A port of 0 stands for the sandbox itself. */
+void port_target_of(const struct sandbox_row *sandbox, uint16_t port, struct port_target *out);
 /* Refuses with -ENOENT. */
 int port_find(struct service *service, const char *subdomain, struct port_target *out,
               struct err *e);

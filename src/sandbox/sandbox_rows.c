@@ -19,6 +19,18 @@ int sandbox_find(struct service *service, const char *project, const char *name,
     return refuse_unless_found(found, name, e);
 }
 
+int sandbox_find_by_id(struct service *service, const char *id, struct sandbox_row *out,
+                       struct err *e)
+{
+    return row_get(service->db, &sandbox_table, id, out, e);
+}
+
+int sandboxes_each_running(struct service *service, db_visitor *visit, void *context, struct err *e)
+{
+    return db_run(service->db, "SELECT sandbox_id FROM sessions WHERE ended_at = 0", NULL, visit,
+                  context, e);
+}
+
 int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct err *e)
 {
     int found = row_find(service->db, &sandbox_table, "WHERE id = $1 AND project_id = $2",

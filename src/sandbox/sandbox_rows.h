@@ -6,6 +6,12 @@
 /* Another project's sandbox is refused exactly as one that does not exist. */
 int sandbox_find(struct service *service, const char *project, const char *name,
                  struct sandbox_row *out, struct err *e);
+/* For a caller whose authority is over one sandbox, and names no project. Returns 1 or 0. */
+int sandbox_find_by_id(struct service *service, const char *id, struct sandbox_row *out,
+                       struct err *e);
+/* Calls `visit` with the id of each sandbox that has a session now, in all projects. */
+int sandboxes_each_running(struct service *service, db_visitor *visit, void *context,
+                           struct err *e);
 /* Refuses with -ENOENT if it has been deleted, even if its name is in use again. */
 int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct err *e);
 

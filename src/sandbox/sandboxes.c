@@ -2,10 +2,13 @@
 #include "sandbox/sandboxes.h"
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/disks.h"
 #include "catalog/snapshots.h"
+#include "project/activity.h"
+#include "sandbox/due_stop.h"
 #include "sandbox/exclusive.h"
 #include "sandbox/halt.h"
 #include "sandbox/policy_secrets.h"
@@ -26,6 +29,11 @@ void sandbox_view_clear(struct sandbox_view *view)
 {
     sandbox_row_clear(&view->sandbox);
     session_row_clear(&view->session);
+}
+
+bool sandbox_is_expired(const struct sandbox_row *sandbox)
+{
+    return sandbox->delete_at && sandbox->delete_at <= clock_earliest_ms();
 }
 
 static int load_session(struct service *service, struct sandbox_view *view, struct err *e)
@@ -100,6 +108,8 @@ static int resume_once(struct service *service, const char *project, const char 
         return err_code(e);
     if (view->session.status == STATUS_RUNNING)
         return 0;
+    if (sandbox_is_expired(&view->sandbox))
+        return err_not_found(e, "sandbox %s has expired, and is being deleted", name);
     if (view->sandbox.settings.auto_resume == TOGGLE_OFF)
         return err_refuse(e, -EEXIST, REFUSED_RESUME_DISABLED,
                           "sandbox %s has stopped (%s), and its `auto_resume` is false", name,
@@ -192,6 +202,9 @@ int sandbox_update(struct service *service, const char *project, const char *nam
          policy_seal(service, project, &sandbox->settings.network_policy, e) < 0))
         return err_code(e);
     sandbox->updated_at = clock_wall_ms();
+    if (patch->sets[SETTING_STOPPED_LIFETIME] && !sandbox_is_expired(sandbox) &&
+        sandbox->status == STATUS_STOPPED && out->session.ended_at)
+        sandbox->delete_at = sandbox_deletion_time(sandbox, &out->session);
 
     if (chosen) {
         if (snapshot_use(&transaction, service, project, chosen, &snapshot, e) < 0)
@@ -208,13 +221,14 @@ int sandbox_update(struct service *service, const char *project, const char *nam
     return 0;
 }
 
-static int erase_if_ended(struct service *service, struct sandbox_view *view, struct err *e)
+static int erase_if_ended(struct service *service, struct sandbox_view *view, bool only_if_expired,
+                          struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
-    if (!view->session.ended_at)
+    if (!view->session.ended_at || (only_if_expired && !sandbox_is_expired(&view->sandbox)))
         return err_moved(e);
     /* A drive's unsaved disk stays, since its work is the drive's. */
     struct disk_row root;
@@ -247,6 +261,12 @@ static bool interrupt_start(struct service *service, const struct session_row *s
     return true;
 }
 
+static int delete_unused_snapshots(struct service *service, const char *sandbox_id, struct err *e)
+{
+    return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
+                                  DB_ARGS(DB_STR(sandbox_id)), e);
+}
+
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e)
 {
@@ -261,10 +281,37 @@ int sandbox_delete(struct service *service, const char *project, const char *nam
     if (live && text_equal(live->project, project) &&
         live_stop(live, live->halt_reason ? live->halt_reason : STOP_REQUESTED, NULL, NULL, e) < 0)
         return err_code(e);
-    if (erase_if_ended(service, out, e) < 0)
+    if (erase_if_ended(service, out, false, e) < 0)
         return err_code(e);
-    if (!with_unused_snapshots)
+    return with_unused_snapshots ? delete_unused_snapshots(service, out->sandbox.id, e) : 0;
+}
+
+/* A refusal means that a request or another host has got there first. */
+static int delete_expired(struct service *service, const struct sandbox_row *row, struct err *e)
+{
+    AUTO(sandbox_view_clear) struct sandbox_view view = {0};
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
+    TEXT_COPY(view.sandbox.id, row->id);
+    TEXT_COPY(view.sandbox.project_id, row->project_id);
+    if (!sandbox_try_lock(&lock, service, row->id))
         return 0;
-    return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(out->sandbox.id)), e);
+    if (erase_if_ended(service, &view, true, e) < 0)
+        return e->reason ? 0 : err_code(e);
+    activity_note(service, row->project_id, ACTOR_HOST, "sandbox.delete", row->name);
+    return delete_unused_snapshots(service, row->id, e);
+}
+
+int sandboxes_delete_expired(struct service *service, struct err *e)
+{
+    enum { BATCH = 100 };
+    AUTO_ROWS struct rows due = {0};
+    if (rows_select(service->db, &sandbox_table,
+                    "WHERE delete_at > 0 AND delete_at <= $1 ORDER BY delete_at LIMIT $2",
+                    DB_ARGS(DB_INT(clock_earliest_ms()), DB_INT(BATCH)), &due, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < due.count && !service_is_closing(service); i++) {
+        if (delete_expired(service, rows_at(&due, i), e) < 0)
+            return err_code(e);
+    }
+    return 0;
 }

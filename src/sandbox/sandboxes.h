@@ -46,6 +46,11 @@ int sandbox_update(struct service *service, const char *project, const char *nam
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e);
 
+/* An expired sandbox is one whose `delete_at` has come. It cannot be resumed. */
+bool sandbox_is_expired(const struct sandbox_row *sandbox);
+/* A periodic job that deletes some of those, with their unused snapshots. */
+int sandboxes_delete_expired(struct service *service, struct err *e);
+
 /* Reads both rows again, by the sandbox's id. */
 int sandbox_view_refresh(struct service *service, struct sandbox_view *view, struct err *e);
 

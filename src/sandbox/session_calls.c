@@ -1,11 +1,13 @@
 #include "sandbox/session_calls.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/disks.h"
 #include "sandbox/admission.h"
+#include "sandbox/due_stop.h"
 #include "sandbox/halt.h"
 #include "sandbox/process_snapshot.h"
 #include "sandbox/recovery.h"
@@ -125,6 +127,24 @@ int session_stop(struct service *service, const char *project, const char *id, b
                     DB_ARGS(DB_STR(out->session.sandbox_id), DB_STR(project)), &out->sandbox, e);
 }
 
+int session_pause(struct service *service, const char *project, const char *id, bool processes,
+                  struct session_outcome *out, struct err *e)
+{
+    AUTO(unlock_session) struct locked_session locked = {0};
+    const struct capture capture = CAPTURE_BY(METHOD_AUTOMATIC);
+    if (lock_running_session(service, project, id, &locked, &out->session, e) < 0 ||
+        admission_check_store(service, project, e) < 0)
+        return err_code(e);
+    if (processes && process_snapshot_check(locked.live, e) < 0) {
+        if (e->reason != REFUSED_UNSUPPORTED)
+            return err_code(e);
+        processes = false;
+    }
+    out->admitted = true;
+    return processes ? live_pause(locked.live, STOP_PAUSED, capture, &out->snapshot, e)
+                     : live_stop(locked.live, STOP_PAUSED, &capture, &out->snapshot, e);
+}
+
 int session_snapshot(struct service *service, const char *project, const char *id,
                      const struct snapshot_request *request, struct session_outcome *out,
                      struct err *e)
@@ -165,29 +185,58 @@ static int begin_change(struct service *service, struct transaction *transaction
     return row->status == STATUS_RUNNING ? 0 : session_refuse(row->status, e);
 }
 
+/* The lock is taken only if need be, so that a long snapshot does not make the change too late. */
+static int begin_deadline_change(struct service *service, const char *project, const char *id,
+                                 struct locked_session *locked, struct transaction *transaction,
+                                 struct session_row *out, struct err *e)
+{
+    if (session_find(service, project, id, out, e) < 0 ||
+        (session_hold(service, project, id, &locked->live, e) < 0 &&
+         lock_running_session(service, project, id, locked, out, e) < 0))
+        return err_code(e);
+    return begin_change(service, transaction, out, e);
+}
+
+static int move_deadline(struct transaction *transaction, struct live_session *live,
+                         int64_t duration, struct session_row *row, struct err *e)
+{
+    if (!halt_postpone(live, duration))
+        return session_refuse(STATUS_STOPPING, e);
+    row->timeout += duration;
+    if (session_save(transaction, row, e) < 0 || transaction_commit(transaction, e) < 0) {
+        halt_postpone(live, -duration);
+        return err_code(e);
+    }
+    return 0;
+}
+
 int session_extend(struct service *service, const char *project, const char *id, int64_t duration,
                    struct session_row *out, struct err *e)
 {
     AUTO(unlock_session) struct locked_session locked = {0};
     AUTO_ROLLBACK struct transaction transaction = {0};
-    /* The lock is taken only if need be, so that a long snapshot does not make this too late. */
-    if (session_find(service, project, id, out, e) < 0 ||
-        (session_hold(service, project, id, &locked.live, e) < 0 &&
-         lock_running_session(service, project, id, &locked, out, e) < 0) ||
-        begin_change(service, &transaction, out, e) < 0)
+    if (begin_deadline_change(service, project, id, &locked, &transaction, out, e) < 0)
         return err_code(e);
     if (duration > MAX_SESSION_TIMEOUT - out->timeout)
         return err_refuse(e, -EINVAL, REFUSED_TIMEOUT_TOO_LONG,
                           "a session may last 24 hours, so this one can have %" PRId64 " ms more",
                           MAX_SESSION_TIMEOUT - out->timeout);
-    if (!halt_postpone(locked.live, duration))
-        return session_refuse(STATUS_STOPPING, e);
-    out->timeout += duration;
-    if (session_save(&transaction, out, e) < 0 || transaction_commit(&transaction, e) < 0) {
-        halt_postpone(locked.live, -duration);
+    return move_deadline(&transaction, locked.live, duration, out, e);
+}
+
+int session_set_time_left(struct service *service, const char *project, const char *id,
+                          int64_t time_left, enum deadline_move move, struct session_row *out,
+                          struct err *e)
+{
+    AUTO(unlock_session) struct locked_session locked = {0};
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (begin_deadline_change(service, project, id, &locked, &transaction, out, e) < 0)
         return err_code(e);
-    }
-    return 0;
+    int64_t age = clock_steady_ms() + locked.live->wall_offset - out->started_at;
+    int64_t change = MIN(age + time_left, MAX_SESSION_TIMEOUT) - out->timeout;
+    if (change <= 0 && move == MOVE_ONLY_LATER)
+        return 0;
+    return move_deadline(&transaction, locked.live, change, out, e);
 }
 
 static int record_policy(struct service *service, struct session_row *session,

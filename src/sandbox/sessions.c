@@ -47,6 +47,21 @@ int64_t session_duration(const struct session_row *session)
     return session->started_at ? session->ended_at - session->started_at : 0;
 }
 
+int64_t sandbox_deletion_time(const struct sandbox_row *sandbox, const struct session_row *session)
+{
+    const struct sandbox_settings *settings = &sandbox->settings;
+    const char *reason = session->stop_reason;
+    /* A start that fails has discarded nothing: the snapshot that it began from is still all. */
+    bool has_its_files = settings->persistent || session->status == STATUS_FAILED ||
+                         text_equal(reason, STOP_PAUSED) || text_equal(reason, STOP_SNAPSHOT) ||
+                         text_equal(reason, STOP_START_FAILED);
+    if (settings->ephemeral && !has_its_files)
+        return DELETE_AT_ONCE;
+    return settings->stopped_lifetime && session->ended_at
+               ? session->ended_at + clock_max_lag_ms() + settings->stopped_lifetime
+               : 0;
+}
+
 static int write_rows(struct transaction *transaction, struct session_row *session, bool just_ended,
                       struct err *e)
 {
@@ -66,6 +81,7 @@ static int write_rows(struct transaction *transaction, struct session_row *sessi
         session->status == STATUS_RUNNING ? session->started_at + session->timeout : 0;
     TEXT_COPY(sandbox.cwd, session->cwd);
     if (just_ended) {
+        sandbox.delete_at = sandbox_deletion_time(&sandbox, session);
         sandbox.total_duration += session_duration(session);
         sandbox.total_cpu += session->cpu;
         sandbox.total_ingress += session->ingress;

@@ -43,6 +43,10 @@ static inline int session_refuse(enum status status, struct err *e)
 /* Logs a failure that no request waits for. A refusal, such as a full quota, is only a warning. */
 void session_log_failure(const char *id, const struct err *e);
 
+/* Returns the `delete_at` that follows from the end, or the stop in progress, of this session. */
+#define DELETE_AT_ONCE 1
+int64_t sandbox_deletion_time(const struct sandbox_row *sandbox, const struct session_row *session);
+
 /* Returns how long a session that has ended ran, which is 0 if it never did. */
 int64_t session_duration(const struct session_row *session);
 

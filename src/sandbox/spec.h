@@ -28,7 +28,8 @@
     X(RETENTION, retention) X(PORTS, ports) X(DEFAULT_CWD, default_cwd) X(ENV, env) X(TAGS, tags) \
     X(NETWORK, network_policy) X(PRIVATE_PORTS, private_ports) X(START, start) X(READY, ready) \
     X(READY_TIMEOUT, ready_timeout) X(STOP_GRACE, stop_grace) X(WAKE_ON_VISIT, wake_on_visit) \
-    X(MOUNTS, mounts)
+    X(MOUNTS, mounts) X(PAUSES_ON_TIMEOUT, pauses_on_timeout) X(EPHEMERAL, ephemeral) \
+    X(STOPPED_LIFETIME, stopped_lifetime) X(USER, user) X(WORKDIR, workdir)
 /* clang-format on */
 
 #define SETTING_ID(id, member) SETTING_##id,
@@ -46,6 +47,7 @@ struct settings_patch {
 void settings_patch_clear(struct settings_patch *patch);
 
 struct sandbox_spec {
+    const char *id;             /* NULL for a new one; an API that gives one has minted it itself */
     const char *name;           /* NULL for a random one */
     const char *image;          /* NULL for the default image, or in a fork for the source's */
     struct image_alias alias;   /* what `image` means if the operator has none of that name */

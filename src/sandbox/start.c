@@ -117,6 +117,7 @@ static int insert_rows(struct transaction *transaction, struct sandbox_row *sand
     TEXT_COPY(sandbox->session_id, session->id);
     TEXT_COPY(sandbox->image_id, session->image_id);
     sandbox->snapshot_chosen = sandbox->wake_blocked = false;
+    sandbox->delete_at = 0;
     if (row_insert(transaction->db, &session_table, session, e) < 0)
         return err_code(e);
     return row_update(transaction->db, &sandbox_table, sandbox, e);
@@ -217,6 +218,7 @@ static int bring_up(struct live_session *live, const struct sandbox_row *sandbox
         !session->processes_restored && (sandbox->settings.start || sandbox->settings.ready);
     live->exclusive = sandbox->settings.exclusive;
     live->persistent = sandbox->settings.persistent;
+    live->pauses_on_timeout = sandbox->settings.pauses_on_timeout;
     machine_end_unattended_at(live->machine, started_at + session->timeout);
     if ((!live->getting_ready && takeover_prepare(live, e) < 0) ||
         record_running(service, session, e) < 0)

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/disks.h"
-#include "project/activity.h"
 #include "sandbox/admission.h"
 #include "sandbox/halt.h"
 #include "sandbox/saving.h"
@@ -186,17 +185,4 @@ int live_stop_as_set(struct live_session *live, const char *reason, struct snaps
         return err_code(e);
     *e = saving.drive_failure;
     return e->code;
-}
-
-bool stop_if_halting(struct service *service, const char *session_id)
-{
-    AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
-    AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
-    struct err e;
-    if (!live || !live->halt_reason || !live_is_running(live))
-        return false;
-    activity_note(service, live->project, ACTOR_HOST, "session.stop", live->id);
-    if (live_stop_as_set(live, live->halt_reason, &snapshot, &e) < 0)
-        session_log_failure(live->id, &e);
-    return true;
 }

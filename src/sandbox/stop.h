@@ -27,9 +27,3 @@ int live_stop(struct live_session *live, const char *reason, const struct captur
  */
 int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
                      struct err *e);
-
-/*
- * Finishes the stop of a session that the host has told to halt, and returns whether there was one.
- * Whoever next holds the lock does this, so the stop never has to win the lock for itself.
- */
-bool stop_if_halting(struct service *service, const char *session_id);

@@ -164,6 +164,7 @@ static int take_over_parts(struct live_session *live, const struct session_row *
         return err_code(e);
     machine_count_at_least(live->machine, session->cpu);
     live->persistent = sandbox.settings.persistent;
+    live->pauses_on_timeout = sandbox.settings.pauses_on_timeout;
     live->stop_grace = sandbox.settings.stop_grace;
     live_publish_parts(live);
     live_set_running(live, session->started_at - live->wall_offset, session->timeout);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "catalog/disk_quota.h"
+#include "catalog/disk_servers.h"
 #include "catalog/drives.h"
 #include "project/secrets.h"
 #include "project/tenant.h"
@@ -22,9 +23,13 @@ static bool measure_if_due(struct live_session *live)
     if (live->halted_at || !live_pin_parts(live))
         return false;
     machine_measure(live->machine, &used);
+    int64_t now = clock_steady_ms();
+    const struct disk_server *root = live->disks[DISK_ROOT].listed;
+    usage_history_add(&live->history, &(struct usage_sample){now + live->wall_offset, used.cpu_ms,
+                                                             used.memory_bytes, used.cache_bytes,
+                                                             root ? root->overlay_bytes : 0});
     live_unpin_parts(live);
 
-    int64_t now = clock_steady_ms();
     bool idle = used.cpu_ms - noted->cpu_ms < IDLE_CPU_MS &&
                 used.ingress_bytes == noted->ingress_bytes &&
                 used.egress_bytes == noted->egress_bytes;
@@ -79,6 +84,12 @@ static int note_usage(struct service *service, struct err *e)
 int usage_start(struct service *service, struct err *e)
 {
     return periodic_job_start(service, "noting usage", note_usage, NOTE_EVERY_MS, e);
+}
+
+size_t usage_read_history(struct live_session *live,
+                          struct usage_sample out[static USAGE_HISTORY_SAMPLES])
+{
+    return usage_history_read(&live->history, out);
 }
 
 struct final_usage usage_measure_final(struct live_session *live)

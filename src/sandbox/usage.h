@@ -12,6 +12,10 @@
 
 int usage_start(struct service *service, struct err *e);
 
+/* As usage_history_read, for a session that the caller holds. */
+size_t usage_read_history(struct live_session *live,
+                          struct usage_sample out[static USAGE_HISTORY_SAMPLES]);
+
 struct final_usage {
     struct machine_usage machine;
     int64_t log_bytes;

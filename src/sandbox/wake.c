@@ -84,7 +84,7 @@ static void await_port(struct service *service, const struct sandbox_view *view,
 {
     const struct sandbox_settings *settings = &view->sandbox.settings;
     AUTO(session_release_drop) struct live_session *live = live_hold(service, view->session.id);
-    if (live && view->resumed && settings->start && !settings->ready)
+    if (live && port && view->resumed && settings->start && !settings->ready)
         guest_await_port(live->guest, port, clock_steady_ms() + settings_ready_timeout(settings));
 }
 

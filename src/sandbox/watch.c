@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cluster/nodes.h"
+#include "sandbox/due_stop.h"
 #include "sandbox/halt.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sessions.h"
@@ -102,7 +103,7 @@ static void look_at(struct live_session *live)
     request_halt_if_due(live);
     /* A session that is starting or stopping has a thread that will halt it, unless it is late. */
     if (live_is_running(live)) {
-        if (live->halt_reason && !live->halted_at)
+        if (live->halt_reason && !live->halted_at && !halt_is_pause(live))
             live_send_task(live, &live->has_halt_task, NULL, run_halt_task);
         else if (live->halt_reason || checkpoint_is_due(live))
             live_send_task(live, &live->has_locking_task, live->project, run_locking_task);

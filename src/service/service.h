@@ -24,6 +24,7 @@ struct service_config {
     const char *issuer;  /* a project's tokens come from <issuer>ISSUERS_PATH/<its id> */
     /* An exposed port is at <preview_scheme>://<subdomain>.<preview_host>. */
     const char *preview_scheme, *preview_host;
+    const char *e2b_domain; /* NULL to work it out from each request */
     int64_t max_sandboxes, max_memory_mb;
     int64_t checkpoint_every; /* 0: never */
     int64_t collect_every;    /* 0: only when asked */

@@ -29,7 +29,8 @@ PROJECT_TABLES = {
         measured="overlay_bytes"),
     "sandboxes": columns(
         same="id project_id name image_id image_name settings session_id snapshot_id "
-             "snapshot_chosen wake_blocked project_image_id status cwd total_ingress total_egress",
+             "snapshot_chosen wake_blocked project_image_id status cwd total_ingress total_egress "
+             "delete_at",
         time="created_at updated_at status_updated_at",
         measured="expires_at total_duration total_cpu"),
     "drives": columns(

@@ -251,6 +251,18 @@ int64_t cgroup_cpu_ms(const struct cgroup *cgroup)
     return (int64_t)(kernel_file_number(path.text, "cpuacct.usage", "", 0) / 1000000);
 }
 
+void cgroup_measure_memory(const struct cgroup *cgroup, int64_t *in_all, int64_t *cache)
+{
+    if (!cgroup->homes)
+        return;
+    struct path path = path_for(cgroup, CONTROL_MEMORY);
+    bool unified = cgroup->homes->unified;
+    *in_all = (int64_t)kernel_file_number(
+        path.text, unified ? "memory.current" : "memory.usage_in_bytes", "", 0);
+    *cache = (int64_t)kernel_file_number(path.text, "memory.stat",
+                                         unified ? "\nfile " : "\ntotal_cache ", 0);
+}
+
 bool cgroup_had_oom_kill(const struct cgroup *cgroup)
 {
     if (!cgroup->homes)

@@ -57,6 +57,7 @@ int cgroup_open_members(const struct cgroup *cgroup, enum controller controller,
 /* Writes the cgroup's path for an OCI runtime's configuration. Returns `out`. */
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
+void cgroup_measure_memory(const struct cgroup *cgroup, int64_t *in_all, int64_t *cache);
 /* Whether the kernel has killed one of its processes for lack of memory. */
 bool cgroup_had_oom_kill(const struct cgroup *cgroup);
 /* Waits up to the timeout for processes to leave it. A missing one is no failure. */

@@ -219,6 +219,8 @@ static int measure(struct supervisor *s, struct served_request *x, struct err *e
 {
     struct machine_usage *usage = &x->reply.usage;
     usage->cpu_ms = cpu_ms(s);
+    if (s->slot.fd >= 0)
+        cgroup_measure_memory(&s->slot.cgroup, &usage->memory_bytes, &usage->cache_bytes);
     return s->network ? network_measure(s->network, &usage->ingress_bytes, &usage->egress_bytes, e)
                       : 0;
 }
