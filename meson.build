@@ -82,7 +82,7 @@ helpers += executable('firsthand-audit', audit_main, audit_commands, audit_sourc
 
 # The agent runs on any image, so it is static; the sanitizers' runtimes cannot be.
 foreach name : ['account', 'buf', 'clock', 'err', 'exclusions', 'file', 'filesystem', 'hex', 'id',
-                'io', 'message', 'text']
+                'io', 'message', 'path', 'text']
   agent_sources += files('src/base' / name + '.c')
 endforeach
 agent_sources += files('src/image/attributes.c', 'src/image/tar_stream.c')

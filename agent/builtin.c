@@ -7,6 +7,7 @@
 
 #include "agent/build_builtins.h"
 #include "agent/compare.h"
+#include "agent/file_builtins.h"
 #include "agent/files.h"
 #include "agent/pack.h"
 #include "agent/place.h"
@@ -20,19 +21,6 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-/* `fd` is the outcome of opening `path`. */
-static int send_file(int fd, const char *path, struct err *e)
-{
-    struct stat about;
-    if (fd < 0 || fstat(fd, &about) < 0)
-        return err_sys(e, "cannot read %.300s", path);
-    if (!S_ISREG(about.st_mode))
-        return err_set(e, -EINVAL, "cannot read %.300s: %s", path,
-                       S_ISDIR(about.st_mode) ? "Is a directory" : "Not a regular file");
-    spawn_begin_output();
-    return copy_contents(fd, STDOUT_FILENO) < 0 ? err_sys(e, "cannot read %.300s", path) : 0;
-}
 
 static int read_file(const struct task *task, struct err *e)
 {
@@ -205,7 +193,7 @@ int builtin_run(const struct task *task, struct err *e)
     size_t count = 0;
     while (task->arguments[1 + count])
         count++;
-    const struct builtin *const tables[] = {builtins, build_builtins};
+    const struct builtin *const tables[] = {builtins, build_builtins, file_builtins};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const struct builtin *b = tables[i]; b->name; b++) {
             if (text_equal(b->name, task->arguments[0]) && count >= b->least_arguments)

@@ -121,10 +121,8 @@ static void set_variables(const char **assignments)
         putenv((char *)*assignments);
 }
 
-static int take_on_identity(const struct task *task, struct err *e)
+static int take_on_identity(const struct task *task, struct account user, struct err *e)
 {
-    struct account user;
-    user_find(task->user, &user);
     /* A failure shows when the directory is used, and must not keep the sandbox from starting. */
     if (task->flags & OPEN_MAKE_DIRECTORY)
         make_directories(task->cwd, give_to_user, &user, e);
@@ -149,17 +147,40 @@ static int take_on_identity(const struct task *task, struct err *e)
     return user_become(&user, e);
 }
 
+static enum wire_fault fault_of(int result)
+{
+    switch (result) {
+    case -ENOENT:
+    case -ENOTDIR:
+        return FAULT_NO_FILE;
+    case -EEXIST:
+        return FAULT_FILE_EXISTS;
+    case -ENOSPC:
+        return FAULT_DISK_FULL;
+    default:
+        return FAULT_OTHER;
+    }
+}
+
 static int run_task(const struct task *task, builtin_runner *run_builtin, enum wire_fault *fault,
                     struct err *e)
 {
-    if (take_on_identity(task, e) < 0)
+    struct account user;
+    char cwd[PATH_MAX];
+    if (user_require(task->user, &user, e) < 0 && (task->flags & OPEN_FOR_USER)) {
+        *fault = FAULT_NO_USER;
+        return err_code(e);
+    }
+    if (take_on_identity(task, user, e) < 0)
         return err_code(e);
     if (task->kind == OPEN_BUILTIN) {
         int result = run_builtin(task, e);
-        *fault = result == -ENOENT || result == -ENOTDIR ? FAULT_NO_FILE : FAULT_OTHER;
+        *fault = fault_of(result);
         return result;
     }
-    if (chdir(task->cwd) < 0)
+    if (*task->cwd == '~' && user_resolve_path(&user, task->cwd, cwd, e) < 0)
+        return err_code(e);
+    if (chdir(*task->cwd == '~' ? cwd : task->cwd) < 0)
         return err_sys(e, "cannot enter the directory %.300s", task->cwd);
     signal(SIGPIPE, SIG_DFL);
     execvp(task->arguments[0], (char *const *)task->arguments);

@@ -26,7 +26,7 @@ static const char **read_list(struct reader *r)
 int task_decode(struct reader *payload, struct task *out, struct err *e)
 {
     out->kind = rd_u8(payload);
-    out->flags = rd_u8(payload);
+    out->flags = rd_u16(payload);
     out->port = rd_u16(payload);
     out->columns = rd_u16(payload);
     out->rows = rd_u16(payload);

@@ -1,16 +1,30 @@
 #include "agent/user.h"
 
 #include <grp.h>
+#include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 
 enum { MAX_GROUPS = 1024 };
 
+int user_require(const char *spec, struct account *out, struct err *e)
+{
+    AUTO_FILE FILE *passwd = fopen("/etc/passwd", "re"), *groups = fopen("/etc/group", "re");
+    return account_resolve(passwd, groups, spec, out, e);
+}
+
 void user_find(const char *spec, struct account *out)
 {
     struct err unknown;
-    AUTO_FILE FILE *passwd = fopen("/etc/passwd", "re"), *groups = fopen("/etc/group", "re");
-    account_resolve(passwd, groups, spec, out, &unknown);
+    user_require(spec, out, &unknown);
+}
+
+int user_resolve_path(const struct account *user, const char *path, char out[static PATH_MAX],
+                      struct err *e)
+{
+    return path_join_clean(user->home, *path == '~' ? path + 1 + strspn(path + 1, "/") : path, out,
+                           e);
 }
 
 static size_t list_groups(const struct account *user, gid_t out[static MAX_GROUPS])

@@ -12,6 +12,7 @@ import pytest
 
 from harness import RUNTIMES, Daemon, available_runtimes
 from harness.cli import check_for_sanitizer_report
+from harness.e2b import Rest, killed_afterwards
 
 
 def pytest_configure(config):
@@ -144,3 +145,16 @@ def shared_sandbox(shared_daemon):
 def debian(shared_daemon):
     """The name of the full Debian image, for api.create(image=debian)."""
     return shared_daemon.debian()
+
+
+@pytest.fixture
+def rest(api):
+    """E2B's REST API, in the shared project."""
+    return Rest(api)
+
+
+@pytest.fixture(scope="module")
+def box(shared_daemon):
+    """One BusyBox sandbox of E2B's API, for a module's tests that leave it running."""
+    with killed_afterwards(Rest(shared_daemon.api)) as made:
+        yield made

@@ -59,3 +59,13 @@ int authorise_write(const struct request *request, struct err *e)
                ? err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "the token is read-only")
                : 0;
 }
+
+int authenticate_holder(struct request *request, const char *project, struct err *e)
+{
+    struct service *service = request_service(request);
+    struct api_call *call = call_of(request);
+    if (project_find(service, project, &call->project, e) < 0)
+        return err_code(e);
+    TEXT_COPY(call->actor, ACTOR_HOLDER);
+    return tenant_begin_request(service, &call->project, &call->tenant, e);
+}

@@ -11,6 +11,11 @@ const char *request_bearer_token(const struct request *request);
  * operator acts in the default project and anyone else is refused.
  */
 int authenticate_tenant(struct request *request, const char *token, struct err *e);
+/*
+ * For ACCESS_HOLDER, once the API has checked the secret: counts the request against the quotas of
+ * the object's project.
+ */
+int authenticate_holder(struct request *request, const char *project, struct err *e);
 /* Refuses a tenant whose token is read-only. */
 int authorise_write(const struct request *request, struct err *e);
 

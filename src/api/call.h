@@ -12,6 +12,8 @@ struct api_call {
     char actor[ID_SIZE], object[NAME_SIZE];
     char origin[ADDRESS_SIZE];
     char error_code[32]; /* of a refusal, for the log */
+    void *kept;
+    void (*release_kept)(void *kept);
     bool is_read_only;
     bool forwarded, from_peer; /* to another host, and from one */
     bool is_operators;         /* it came by the operator's socket, on this host or on that one */

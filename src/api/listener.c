@@ -7,8 +7,8 @@
 #include "proxy/forward.h"
 
 static const unsigned routes_of[] = {
-    [AUDIENCE_TENANTS] = TENANT_ROUTES,
-    [AUDIENCE_OPERATOR] = TENANT_ROUTES | OPERATOR_ROUTES,
+    [AUDIENCE_TENANTS] = TENANT_ROUTES | OBJECT_ROUTES,
+    [AUDIENCE_OPERATOR] = TENANT_ROUTES | OBJECT_ROUTES | OPERATOR_ROUTES,
     [AUDIENCE_ADMIN] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
     [AUDIENCE_MONITOR] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_MONITOR),
 };
@@ -48,18 +48,29 @@ static bool takes_json(const struct route *route)
             text_equal(route->method, "PUT"));
 }
 
+static int find_route(struct request *request, struct err *e)
+{
+    const struct api_listener *listener = listener_of(request);
+    unsigned accesses = routes_of[listener->audience];
+    const struct api *const *taker = listener->apis;
+    while (*taker && !((*taker)->takes && ((*taker)->accesses & accesses & ~MAY(ACCESS_PUBLIC)) &&
+                       (*taker)->takes(request)))
+        taker++;
+    return router_match(listener->apis, *taker, request_method(request), request_target(request),
+                        accesses, &call_of(request)->match, e);
+}
+
 static int admit(struct request *request, struct request_terms *terms, struct err *e)
 {
     const struct api_listener *listener = listener_of(request);
     struct api_call *call = call_of(request);
-    if (note_sender(request, e) < 0 ||
-        router_match(listener->apis, request_method(request), request_target(request),
-                     routes_of[listener->audience], &call->match, e) < 0)
+    if (note_sender(request, e) < 0 || find_route(request, e) < 0)
         return err_code(e);
     const struct route *route = call->match.route;
-    terms->body = route->streams_body ? BODY_IS_STREAMED
-                  : takes_json(route) ? BODY_IS_JSON
-                                      : BODY_IS_DROPPED;
+    terms->body = route->streams_body     ? BODY_IS_STREAMED
+                  : route->keeps_raw_body ? BODY_IS_KEPT
+                  : takes_json(route)     ? BODY_IS_JSON
+                                          : BODY_IS_DROPPED;
     terms->body_is_optional = route->body_is_optional;
     if (route->access == ACCESS_PUBLIC || listener->audience == AUDIENCE_MONITOR)
         return 0;
@@ -141,6 +152,8 @@ static void finish(struct request *request)
     struct api_call *call = call_of(request);
     if (call->tenant)
         tenant_end_request(request_service(request), call->tenant);
+    if (call->kept)
+        call->release_kept(call->kept);
     project_row_clear(&call->project);
     free(call->match.path.text);
 }

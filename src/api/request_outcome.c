@@ -70,8 +70,10 @@ void request_note_outcome(const struct request *request, const struct request_ou
     bool polled = route && (route->access == ACCESS_PUBLIC || route->access == ACCESS_MONITOR);
     request_meters_note(route, outcome->status, is_host_fault(request, outcome),
                         outcome->started_at);
-    if ((!polled || outcome->failure) &&
-        (outcome->is_accounted || may_log_unadmitted(listener_of(request))))
+    /* No quota covers the rate of visits either, and they are the guest's to log. */
+    bool is_visit = route && route->access == ACCESS_VISITOR;
+    if (((!polled && !is_visit) || outcome->failure) &&
+        ((outcome->is_accounted && !is_visit) || may_log_unadmitted(listener_of(request))))
         log_reply(request, outcome);
     note_activity(request, outcome->failure);
 }

@@ -41,3 +41,14 @@ void request_set_object(struct request *request, const char *object)
 {
     TEXT_COPY(call_of(request)->object, object);
 }
+
+void request_keep(struct request *request, void *found, void (*release)(void *found))
+{
+    call_of(request)->kept = found;
+    call_of(request)->release_kept = release;
+}
+
+void *request_kept(const struct request *request)
+{
+    return call_of(request)->kept;
+}

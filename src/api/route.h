@@ -16,10 +16,13 @@ enum access {
     ACCESS_OPERATOR, /* the socket in the data directory */
     ACCESS_ADMIN,    /* that socket, or the admin listener */
     ACCESS_MONITOR,  /* those two, or the metrics listener */
+    ACCESS_HOLDER,   /* whoever holds a secret that the host has minted for one object */
+    ACCESS_VISITOR,  /* whoever may reach a sandbox's port; it is no request of the project's */
 };
 
 #define MAY(access) (1u << (access))
 #define TENANT_ROUTES (MAY(ACCESS_PUBLIC) | MAY(ACCESS_READ) | MAY(ACCESS_WRITE))
+#define OBJECT_ROUTES (MAY(ACCESS_HOLDER) | MAY(ACCESS_VISITOR))
 #define OPERATOR_ROUTES (MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR))
 
 struct host_choice {
@@ -51,6 +54,8 @@ struct route {
      * For a POST whose fields all are options. A body that is no attempt at an object is dropped.
      */
     bool body_is_optional;
+    /* The body is read whole but not parsed, for request_raw_body. */
+    bool keeps_raw_body;
     /* For a GET that is cheap, changes nothing and is never forwarded to another host. */
     bool answers_head;
 };
@@ -73,6 +78,13 @@ struct api {
     /* Puts a failure in the API's words. Its text is fit for the caller by then. */
     void (*describe_error)(const struct err *failure, struct api_error *out);
     void (*reply_error)(struct request *request, const struct api_error *error);
+    /*
+     * An API with this function serves the requests for which it returns true, and no others. The
+     * APIs that have none share the rest.
+     */
+    bool (*takes)(const struct request *request);
+    /* For such an API's requests that fit no route, or NULL. With no tables, it is for them all. */
+    const struct route *fallback;
 };
 
 struct service *request_service(const struct request *request);
@@ -83,6 +95,9 @@ const struct project_row *request_project_row(const struct request *request);
 const char *request_actor(const struct request *request);
 /* The pattern's {name}. */
 const char *request_param(const struct request *request, const char *name);
+/* Keeps what an API's `authenticate` has found, for its handler. `release` is called at the end. */
+void request_keep(struct request *request, void *found, void (*release)(void *found));
+void *request_kept(const struct request *request);
 /* Where this client reached us, such as "http://127.0.0.1:7420". */
 const char *request_origin(const struct request *request);
 /* Every API of this daemon, ended by NULL. */

@@ -22,17 +22,23 @@ static bool takes_method(const struct route *route, const char *method)
     return text_equal(route->method, method) || (route->answers_head && text_equal(method, "HEAD"));
 }
 
-int router_match(const struct api *const *apis, const char *method, const char *target,
-                 unsigned accesses, struct route_match *out, struct err *e)
+int router_match(const struct api *const *apis, const struct api *taker, const char *method,
+                 const char *target, unsigned accesses, struct route_match *out, struct err *e)
 {
+    out->api = taker;
+    out->route = taker ? taker->fallback : NULL;
+    if (taker && !taker->tables[0])
+        return 0;
     if (url_path_split(target + (text_after(target, "/api/") ? strlen("/api") : 0), &out->path, e) <
         0)
         return err_code(e);
     unsigned best = 0;
     for (struct route_cursor at = {.apis = apis}; route_cursor_next(&at);) {
         const struct route *route = at.route;
-        unsigned score =
-            accesses & MAY(route->access) ? url_path_fit(&out->path, route->pattern) : 0;
+        bool serves = taker ? *at.apis == taker : !(*at.apis)->takes;
+        unsigned score = serves && (accesses & MAY(route->access))
+                             ? url_path_fit(&out->path, route->pattern)
+                             : 0;
         if (score > best) {
             best = score;
             out->api = *at.apis;
@@ -43,14 +49,16 @@ int router_match(const struct api *const *apis, const char *method, const char *
             out->route = route;
         }
     }
+    if (!out->route && taker)
+        out->route = taker->fallback;
+    if (out->route)
+        return 0;
     int shown = (int)strnlen(target, 200), path = (int)strcspn(target, "?");
     shown = path < shown ? path : shown;
     if (!best)
         return err_not_found(e, "there is no route %.*s", shown, target);
-    if (!out->route)
-        return err_refuse(e, -ENOSYS, REFUSED_METHOD_NOT_ALLOWED, "%.*s does not take %.16s", shown,
-                          target, method);
-    return 0;
+    return err_refuse(e, -ENOSYS, REFUSED_METHOD_NOT_ALLOWED, "%.*s does not take %.16s", shown,
+                      target, method);
 }
 
 int router_check_routes(const struct api *const *apis, struct err *e)

@@ -22,8 +22,9 @@ bool route_cursor_next(struct route_cursor *cursor);
 int router_check_routes(const struct api *const *apis, struct err *e);
 
 /*
- * `target` is as the client sent it; a leading /api is ignored. Only routes whose access is in the
- * mask `accesses` exist. Refuses with -ENOENT, or -ENOSYS if only the method is wrong.
+ * `target` is as the client sent it; a leading /api is ignored. `taker` is the API that takes the
+ * request for itself, or NULL. Only routes whose access is in the mask `accesses` exist. Refuses
+ * with -ENOENT, or -ENOSYS if only the method is wrong.
  */
-int router_match(const struct api *const *apis, const char *method, const char *target,
-                 unsigned accesses, struct route_match *out, struct err *e);
+int router_match(const struct api *const *apis, const struct api *taker, const char *method,
+                 const char *target, unsigned accesses, struct route_match *out, struct err *e);

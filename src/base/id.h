@@ -21,6 +21,7 @@
 #define ID_DRIVE "drv"
 #define ID_SECRET "sec"
 #define ID_COMMAND "cmd"
+#define ID_WATCHER "wat"
 #define ID_READER "read"
 #define ID_NODE "node"
 #define ID_REQUEST "req"

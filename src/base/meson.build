@@ -19,6 +19,7 @@ base_sources = files(
   'log.c',
   'message.c',
   'parallel.c',
+  'path.c',
   'process.c',
   'sparse_stream.c',
   'spelling.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/fields.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "build/settings.h"
 #include "build/sources.h"

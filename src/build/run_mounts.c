@@ -4,6 +4,7 @@
 
 #include "base/base64.h"
 #include "base/fields.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "build/tasks.h"
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/fields.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "build/fetching.h"
 #include "build/tasks.h"

@@ -30,9 +30,6 @@ int stage_expand_flag(struct stage *stage, const struct instruction *instruction
 int stage_expand_words(struct stage *stage, const struct instruction *instruction, json_t **out,
                        struct err *e);
 
-/* Joins `path` to `directory` unless it is absolute, and works out its "." and ".." by name. */
-int path_join_clean(const char *directory, const char *path, char out[static PATH_MAX],
-                    struct err *e);
 const char *stage_workdir(const struct stage *stage);
 /* Returns the program and the arguments that run `script` in the stage's shell, or NULL. */
 json_t *stage_shell_command(const struct stage *stage, const char *script);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/e2b/e2b.h"
 #include "api/native/native.h"
 #include "api/operator/operator.h"
 #include "api/router.h"
@@ -20,7 +21,8 @@
 
 enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
-static const struct api *const apis[] = {&vercel_api, &native_api, &operator_api, NULL};
+static const struct api *const apis[] = {
+    &vercel_api, &native_api, &operator_api, &e2b_traffic_api, &e2b_envd_api, &e2b_api, NULL};
 
 struct listeners {
     struct listener api[AUDIENCE_COUNT]; /* the operator's is a file, and has only `fd` */
@@ -100,6 +102,16 @@ static int plan_api(struct listeners *listeners, const struct call *call, enum a
     return 0;
 }
 
+/* Returns the length of the name in "NAME" or "NAME:PORT", or 0 if the text is neither. */
+static size_t measure_domain(const char *host)
+{
+    size_t length = strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-");
+    uint64_t port;
+    bool ends_well =
+        !host[length] || (host[length] == ':' && text_to_u64(host + length + 1, &port));
+    return length <= 200 && ends_well ? length : 0;
+}
+
 static int plan_preview(struct listeners *listeners, const struct call *call,
                         struct service_config *config, struct err *e)
 {
@@ -115,10 +127,8 @@ static int plan_preview(struct listeners *listeners, const struct call *call,
         call_has(call, "preview-domain") ? call_value(call, "preview-domain") : "localhost";
     const char *secure = text_after(given, "https://"), *plain = text_after(given, "http://");
     const char *host = secure ? secure : plain ? plain : given;
-    size_t length = strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-");
-    uint64_t port;
-    if (length == 0 || length > 200 ||
-        (host[length] && (host[length] != ':' || !text_to_u64(host + length + 1, &port))))
+    size_t length = measure_domain(host);
+    if (length == 0)
         return err_wrong_call(e,
                               "--preview-domain is a lower-case name, such as sandboxes.example");
     text_copy(listeners->preview_domain, length + 1, host);
@@ -128,6 +138,14 @@ static int plan_preview(struct listeners *listeners, const struct call *call,
     config->preview_scheme = secure ? "https" : "http";
     config->preview_host = listeners->preview_host;
     return 0;
+}
+
+static int plan_e2b(const struct call *call, struct service_config *config, struct err *e)
+{
+    config->e2b_domain = call_value(call, "e2b-domain");
+    return config->e2b_domain && !measure_domain(config->e2b_domain)
+               ? err_wrong_call(e, "--e2b-domain is a lower-case name, such as sandboxes.example")
+               : 0;
 }
 
 int listeners_plan(const struct call *call, const struct runtime_traits *runtime,
@@ -140,7 +158,7 @@ int listeners_plan(const struct call *call, const struct runtime_traits *runtime
     for (size_t i = 0; i < AUDIENCE_COUNT; i++)
         listeners->api[i].fd = -1;
     if (router_check_routes(apis, e) < 0 || read_tls(listeners, call, e) < 0 ||
-        read_admin_token(listeners, call, e) < 0 ||
+        read_admin_token(listeners, call, e) < 0 || plan_e2b(call, config, e) < 0 ||
         plan_api(listeners, call, AUDIENCE_TENANTS, "listen", "127.0.0.1:7420", e) < 0 ||
         plan_api(listeners, call, AUDIENCE_ADMIN, "admin-listen", NULL, e) < 0 ||
         plan_api(listeners, call, AUDIENCE_MONITOR, "metrics-listen", NULL, e) < 0)

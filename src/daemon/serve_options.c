@@ -42,6 +42,8 @@ const struct flag serve_settings[] = {
     VALUE("metrics-listen", "HOST:PORT", "serve metrics there, with no token (off)"),
     VALUE("preview-listen", "HOST:PORT", "where exposed ports are served (loopback, next port)"),
     VALUE("preview-domain", "NAME", "exposed ports' wildcard name; https://NAME behind a proxy"),
+    VALUE("e2b-domain", "NAME[:PORT]",
+          "the domain that E2B's clients are given (from each request)"),
     SWITCH("no-network", "give sandboxes loopback only"),
     {"open-range", "CIDR", "a private range that sandboxes may reach; repeatable",
      .repeatable = true},

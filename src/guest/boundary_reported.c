@@ -91,12 +91,12 @@ const struct crossing reported_rows[] = {
     {.name = "frame.fault",
      .path = PATH_FRAME,
      .kind = KIND_CLAIM,
-     .wire = {WIRE_REPLY_FAILED, ENCODED_AS_NUMBER, FAULT_OTHER, FAULT_NO_PROGRAM},
+     .wire = {WIRE_REPLY_FAILED, ENCODED_AS_NUMBER, FAULT_OTHER, FAULT_DISK_FULL},
      .audit = {"display", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "the status of the tenant's response",
      .read_by = "the same tenant",
-     .protection = "One of three values, which map to 400 or 404: never to a status on which a "
-                   "client resumes or repeats.",
+     .protection = "One of six values, which map to 400 or 404, and in E2B's API also to 401, 409 "
+                   "or 507: never to a status on which a client resumes or repeats.",
      .test = MISREPORTING "test_a_guests_errors_become_only_400_or_404"},
     {.name = "frame.complaint",
      .path = PATH_FRAME,

@@ -165,6 +165,14 @@ static void mark_running(struct stream *stream)
     channel_note(stream);
 }
 
+static void remember_ended(const struct stream *stream)
+{
+    struct guest *guest = stream->guest;
+    struct ended_command *slot = &guest->ended[guest->ended_count++ % COUNT_OF(guest->ended)];
+    *slot = (struct ended_command){.stream = stream->id, .at = clock_steady_ms()};
+    TEXT_COPY(slot->id, stream->command_id);
+}
+
 static void end_stream(struct stream *stream, enum stream_phase how)
 {
     if (stream->phase > PHASE_RUNNING)
@@ -174,6 +182,8 @@ static void end_stream(struct stream *stream, enum stream_phase how)
     else if (stream->log)
         command_log_finish(TAKE(stream->log),
                            how == PHASE_ENDED_WELL ? stream->final_payload : NULL);
+    if (*stream->command_id && stream->has_run)
+        remember_ended(stream);
     if (stream->entry)
         TAKE(stream->entry)->stream = 0;
     stream->phase = how;

@@ -7,9 +7,11 @@
 #pragma once
 
 #include "base/id.h"
+#include "guest/command_numbers.h"
 #include "guest/command_table.h"
 #include "guest/stream.h"
 #include "guest/tickets.h"
+#include "guest/watchers.h"
 
 enum stream_phase {
     PHASE_OPENING,
@@ -65,6 +67,7 @@ struct guest {
     int64_t timeout_ms;
     struct log_dir logs;
     struct tickets tickets;
+    struct watchers watchers;
     _Atomic int64_t end_by; /* the latest end of a wait on a stream of the lifecycle's */
 
     pthread_mutex_t lock;
@@ -80,6 +83,12 @@ struct guest {
     size_t stream_count;
     struct command_table *table;
     int table_fd;
+    struct ended_command {
+        uint32_t stream;
+        char id[ID_SIZE];
+        int64_t at;
+    } ended[ENDED_COMMANDS_KEPT]; /* a ring, for command_numbers.h */
+    size_t ended_count;
 
     size_t sendable; /* how much more may be written: SIZE_MAX, but for a snapshot of processes */
     bool suspended;  /* the socket is neither read nor written */

@@ -399,3 +399,9 @@ int command_log_next(int log_fd, const struct command_log_summary *summary, uint
     *position += sizeof header + length;
     return 1;
 }
+
+uint64_t command_log_position(int log_fd, const struct command_log_summary *summary, uint64_t size)
+{
+    int64_t end = size ? (int64_t)size : lseek(log_fd, 0, SEEK_END);
+    return (uint64_t)MAX(0, end - (int64_t)(exit_code_at(summary) + 1));
+}

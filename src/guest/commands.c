@@ -69,7 +69,7 @@ static int create_log(struct guest *guest, const struct command_spec *spec, cons
                       struct command_log **out, struct err *e)
 {
     char cwd[PATH_MAX];
-    if (guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
+    if (guest_resolve_directory(guest, spec->user, spec->cwd, cwd, e) < 0)
         return err_code(e);
     struct command_facts facts = {.id = id,
                                   .program = spec->program,
@@ -92,9 +92,15 @@ int command_start(struct guest *guest, const struct command_spec *spec, struct c
                              .args = spec->args,
                              .env = spec->env,
                              .cwd = spec->cwd,
+                             .user = spec->user,
+                             .columns = spec->columns,
+                             .rows = spec->rows,
                              .command_id = id,
                              .timeout_ms = spec->timeout_ms};
+    if (spec->columns)
+        task.flags |= OPEN_ON_TERMINAL | OPEN_WITH_INPUT;
     if ((spec->sudo && guest_grant_sudo(guest, &task.flags, e) < 0) ||
+        (spec->user && guest_check_user(guest, spec->user, e) < 0) ||
         create_log(guest, spec, id, &task.log, e) < 0)
         return err_code(e);
     AUTO_COMMAND_VIEW struct command_view *view = NULL;
@@ -287,11 +293,25 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
     return -EAGAIN;
 }
 
+/* The file may end inside a record that is being written, which the table's size never does. */
+int command_skip_output(struct command_view *view, struct err *e)
+{
+    uint64_t size = 0;
+    if (view->stream) {
+        LOCKED(&view->stream->guest->lock);
+        size = view->stream->entry ? PROGRESS_FILE_SIZE(&view->stream->entry->progress) : 0;
+    }
+    if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
+        return err_code(e);
+    view->position = command_log_position(view->log_fd, &view->summary, size);
+    return 0;
+}
+
 int command_read_lines(struct command_view *view, struct output_format format,
                        struct hearsay *lines, int64_t deadline, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     view->encoder.format = format;
     int result = await_lines(view, &text, deadline, e);
-    return text.failed || !hearsay_add_text(lines, buf_text(&text)) ? err_no_memory(e) : result;
+    return hearsay_add_buf(lines, &text) ? result : err_no_memory(e);
 }

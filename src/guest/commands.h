@@ -14,9 +14,11 @@ struct command_spec {
     const char *program;
     const json_t *args, *env; /* a list and an object of strings; either may be NULL */
     const char *cwd;          /* NULL, or relative to the session's */
+    const char *user;         /* as in a task_spec */
     bool sudo, attach_stdin;
-    bool builtin;       /* `program` names a part of the agent */
-    int64_t timeout_ms; /* 0: none */
+    uint16_t columns, rows; /* unless these are 0, it runs on a terminal */
+    bool builtin;           /* `program` names a part of the agent */
+    int64_t timeout_ms;     /* 0: none */
 };
 
 struct command_view;
@@ -58,6 +60,8 @@ int command_digest_output(struct command_view *view, struct received out[static 
 
 /* Returns 0 once the command has ended, or -EAGAIN at the deadline. A lost one is refused. */
 int command_await_end(struct command_view *view, int64_t deadline, struct err *e);
+/* Makes command_read_lines pass over the output so far. */
+int command_skip_output(struct command_view *view, struct err *e);
 /* Appends some more of its output. Returns 1, or otherwise as command_await_end does. */
 int command_read_lines(struct command_view *view, struct output_format format,
                        struct hearsay *lines, int64_t deadline, struct err *e);

@@ -182,6 +182,7 @@ void guest_free(struct guest *guest)
     guest_close(guest);
     if (guest->has_thread)
         pthread_join(guest->thread, NULL);
+    watchers_free(&guest->watchers);
     fd_drop(&guest->fd);
     fd_drop(&guest->wake_fd);
     command_table_close(&guest->table_fd, guest->table);

@@ -60,6 +60,11 @@ bool hearsay_add_text(struct hearsay *said, const char *text)
     return append(said, text, strlen(text));
 }
 
+bool hearsay_add_buf(struct hearsay *said, const struct buf *bytes)
+{
+    return !bytes->failed && append(said, buf_text(bytes), bytes->length);
+}
+
 bool hearsay_add_json_line(struct hearsay *said, json_t *value)
 {
     json_append(&said->bytes, value);
@@ -82,6 +87,11 @@ size_t hearsay_take(struct hearsay *said, void *out, size_t size)
     memcpy(out, hearsay_bytes(said), length);
     said->gone += length;
     return length;
+}
+
+void hearsay_skip(struct hearsay *said, size_t size)
+{
+    said->gone += at_most(said, size);
 }
 
 int hearsay_to_refusal(const struct hearsay *said, int code, enum refusal reason, struct err *e)

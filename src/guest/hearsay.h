@@ -35,6 +35,8 @@ DEFINE_DROP(struct hearsay *, hearsay_free)
 /* These append. Whatever joins hearsay becomes hearsay. Each returns false if memory ran out. */
 bool hearsay_hear(struct hearsay *said, struct reader *from, size_t length);
 bool hearsay_add_text(struct hearsay *said, const char *text);
+/* It also returns false if the buffer has failed. */
+bool hearsay_add_buf(struct hearsay *said, const struct buf *bytes);
 /* Appends `value` and a newline. Takes `value`, which may be NULL if memory ran out. */
 bool hearsay_add_json_line(struct hearsay *said, json_t *value);
 /* Moves up to `most` bytes. */

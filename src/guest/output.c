@@ -1,11 +1,12 @@
 #include "guest/output.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "base/base64.h"
 #include "base/text.h"
 
-enum { REPLACEMENT = 0xfffd, ESCAPE_SIZE = 6 };
+enum { REPLACEMENT = 0xfffd, ESCAPE_SIZE = 6, PREFIX_SIZE = 5 };
 
 static char *put_unit(char *out, uint32_t unit)
 {
@@ -53,12 +54,18 @@ static void add_line(const struct output_encoder *encoder, bool is_stderr, const
 {
     if (length == 0)
         return;
+    size_t start = lines->length;
+    if (encoder->format.has_lengths)
+        buf_add(lines, (uint8_t[PREFIX_SIZE]){0}, PREFIX_SIZE);
     buf_add_text(lines, is_stderr ? encoder->format.before_stderr : encoder->format.before_stdout);
     if (encoder->format.as_base64)
         base64_encode(lines, BASE64_STANDARD, bytes, length);
     else
         add_text(lines, bytes, length);
     buf_add_text(lines, encoder->format.after);
+    uint32_t size = htobe32((uint32_t)(lines->length - start - PREFIX_SIZE));
+    if (encoder->format.has_lengths && !lines->failed)
+        memcpy(lines->bytes + start + 1, &size, sizeof size);
 }
 
 /* Returns how many bytes at the end begin a character that they do not finish. */

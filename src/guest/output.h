@@ -12,6 +12,7 @@
 struct output_format {
     const char *before_stdout, *before_stderr, *after; /* a line's text around the contents */
     bool as_base64;                                    /* the bytes unaltered, in place of text */
+    bool has_lengths; /* each line comes after a zero byte and its length, as a big-endian u32 */
 };
 
 /* Each reader has its own. It starts as zeros, but for its format. */

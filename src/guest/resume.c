@@ -260,7 +260,7 @@ static int restore_command(struct guest *guest, json_t *saved, struct err *e)
     facts.started_at = started_at;
     struct command_entry entry = {.stream = (uint32_t)id,
                                   .flags = OPEN_RESUMABLE | OPEN_WITH_OUTPUT |
-                                           ((unsigned)flags & OPEN_WITH_INPUT),
+                                           ((unsigned)flags & (OPEN_WITH_INPUT | OPEN_ON_TERMINAL)),
                                   .started = started,
                                   .input_ended = input_ended,
                                   .timer_at = time_left ? clock_steady_ms() + time_left : 0,

@@ -75,6 +75,11 @@ static bool is_session_directory(const struct guest *guest, const char *cwd)
     return text_equal(rest, "") || text_equal(rest, "/") || text_equal(rest, "/.");
 }
 
+static unsigned flags_of(const struct task_spec *spec)
+{
+    return spec->flags | (spec->user ? OPEN_FOR_USER : 0);
+}
+
 static int encode_task(const struct guest *guest, const struct task_spec *spec, struct buf *out,
                        struct err *e)
 {
@@ -82,17 +87,17 @@ static int encode_task(const struct guest *guest, const struct task_spec *spec, 
     const json_t *session_env = spec->kind == OPEN_PROGRAM ? guest->env : NULL;
     if (guest_check_strings(spec->args, spec->env, e) < 0 ||
         check_variables(session_env, spec->env, e) < 0 ||
-        guest_resolve_path(guest, spec->cwd, NULL, cwd, e) < 0)
+        guest_resolve_directory(guest, spec->user, spec->cwd, cwd, e) < 0)
         return err_code(e);
-    unsigned flags = spec->flags | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0);
+    unsigned flags = flags_of(spec) | (guest->no_sudo ? OPEN_NO_NEW_PRIVILEGES : 0);
     if (spec->kind == OPEN_PROGRAM && is_session_directory(guest, cwd))
         flags |= OPEN_MAKE_DIRECTORY;
     buf_add_u8(out, (uint8_t)spec->kind);
-    buf_add_u8(out, (uint8_t)flags);
+    buf_add_u16(out, (uint16_t)flags);
     buf_add_u16(out, spec->port);
     buf_add_u16(out, spec->columns);
     buf_add_u16(out, spec->rows);
-    add_text(out, NULL, guest->user);
+    add_text(out, NULL, spec->user && *spec->user ? spec->user : guest->user);
     add_text(out, NULL, cwd);
     buf_add_u32(out, (uint32_t)(1 + json_array_size(spec->args)));
     add_text(out, NULL, spec->program ? spec->program : "");
@@ -118,13 +123,20 @@ static int refuse_as_stopped(struct err *e)
     return err_refuse(e, -ESTALE, REFUSED_SESSION_STOPPED, "the sandbox was stopped");
 }
 
-/* The guest picks one of three faults; which status each gets is the host's choice. */
+/* The guest picks one of a few faults; which status each gets is the host's choice. */
 static int explain_failure(const struct stream *stream, struct err *e)
 {
     if (stream->ended_in_stop && !stream->for_lifecycle)
         return refuse_as_stopped(e);
     if (stream->phase != PHASE_FAILED)
         return unavailable(stream->guest, e);
+    unsigned told_apart = stream->flags & OPEN_FOR_USER ? stream->fault : FAULT_OTHER;
+    if (told_apart == FAULT_NO_USER)
+        return hearsay_to_refusal(stream->final_payload, -EPERM, REFUSED_UNKNOWN_USER, e);
+    if (told_apart == FAULT_FILE_EXISTS)
+        return hearsay_to_refusal(stream->final_payload, -EEXIST, REFUSED_FILE_EXISTS, e);
+    if (told_apart == FAULT_DISK_FULL)
+        return hearsay_to_refusal(stream->final_payload, -ENOSPC, REFUSED_DISK_FULL, e);
     if (stream->fault == FAULT_NO_FILE && stream->missing_file_is_not_found)
         return hearsay_to_refusal(stream->final_payload, -ENOENT, REFUSED_NOT_FOUND, e);
     return hearsay_to_refusal(stream->final_payload, -EINVAL,
@@ -151,7 +163,7 @@ static bool wait_on(struct stream *stream, int64_t deadline)
 
 static struct stream *new_stream(struct guest *guest, const struct task_spec *spec)
 {
-    struct stream *stream = channel_new_stream(guest, spec->flags, spec->command_id);
+    struct stream *stream = channel_new_stream(guest, flags_of(spec), spec->command_id);
     if (!stream)
         return NULL;
     if (spec->failure_reason)
@@ -342,11 +354,15 @@ static ssize_t write_some(struct stream *stream, uint64_t offset, const void *by
     LOCKED(&stream->guest->lock);
     if (!await_resumed(stream, deadline))
         return -EAGAIN;
+    bool appends = offset == STREAM_APPEND;
+    if (appends)
+        offset = stream->input_sent;
     if (offset > stream->input_sent)
         return err_bad_request(e, "`offset` lies past the %ju bytes that were written so far",
                                (uintmax_t)stream->input_sent);
     ssize_t room = offset == stream->input_sent ? await_credit(stream, deadline, e) : 0;
-    uint64_t repeated = stream->input_sent - offset; /* another writer may have got in first */
+    /* Another writer may have got in first. */
+    uint64_t repeated = appends ? 0 : stream->input_sent - offset;
     if (repeated > 0)
         return (ssize_t)(repeated < length ? repeated : length);
     if (room < 0)
@@ -360,7 +376,8 @@ int stream_write(struct stream *stream, uint64_t offset, const void *bytes, size
                  int64_t timeout_ms, struct err *e)
 {
     for (size_t done = 0; done < length;) {
-        ssize_t count = write_some(stream, offset + done, (const char *)bytes + done, length - done,
+        ssize_t count = write_some(stream, offset == STREAM_APPEND ? offset : offset + done,
+                                   (const char *)bytes + done, length - done,
                                    clock_steady_ms() + timeout_ms, e);
         if (count < 0)
             return (int)count;
@@ -405,6 +422,11 @@ uint64_t stream_bytes_written(struct stream *stream)
 {
     LOCKED(&stream->guest->lock);
     return stream->input_sent;
+}
+
+bool stream_is_terminal(const struct stream *stream)
+{
+    return stream->flags & OPEN_ON_TERMINAL;
 }
 
 void stream_end_input(struct stream *stream)

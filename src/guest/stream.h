@@ -23,9 +23,11 @@ struct task_spec {
     const char *program;      /* or the built-in */
     const json_t *args, *env; /* a list and an object of strings; either may be NULL */
     const char *cwd;          /* NULL, or relative to the session's */
-    int64_t start_by;         /* 0: within the guest's timeout */
-    bool for_lifecycle;       /* guest_end_by shortens its waits */
-    bool is_polled;           /* stream_poll will be used */
+    /* With a user, which is "" for the session's own, the task gets OPEN_FOR_USER. */
+    const char *user;
+    int64_t start_by;   /* 0: within the guest's timeout */
+    bool for_lifecycle; /* guest_end_by shortens its waits */
+    bool is_polled;     /* stream_poll will be used */
 
     enum refusal failure_reason; /* by default, a bad request */
     bool missing_file_is_not_found;
@@ -57,6 +59,8 @@ ssize_t stream_read(struct stream *stream, struct hearsay *out, size_t most, int
 int stream_await_end(struct stream *stream, struct hearsay *exit_code, int64_t deadline,
                      struct err *e);
 
+/* As an offset, this puts the bytes after whatever has been sent by then. */
+#define STREAM_APPEND UINT64_MAX
 /*
  * Sends all of `bytes`, which belong at `offset` in the input; those that were sent before are
  * skipped. `timeout_ms` bounds each wait for the guest to read. -EPIPE if it takes no more input.
@@ -75,6 +79,7 @@ void stream_feed(struct stream *stream, struct buf *pending);
 /* Returns the host's own count of the input. */
 uint64_t stream_bytes_written(struct stream *stream);
 bool stream_takes_input(const struct stream *stream);
+bool stream_is_terminal(const struct stream *stream);
 void stream_end_input(struct stream *stream);
 
 void stream_signal(struct stream *stream, int signal);

@@ -33,7 +33,7 @@ enum {
 
 enum wire_request {
     /*
-     * u8 kind, u8 flags, u16 port, u16 columns, u16 rows, text user, text cwd, then three lists:
+     * u8 kind, u16 flags, u16 port, u16 columns, u16 rows, text user, text cwd, then three lists:
      * arguments, the session's environment, the command's. A list is a u32 count and that many
      * texts; a text is a u32 length and that many bytes, of which the last is a NUL.
      */
@@ -80,6 +80,8 @@ enum wire_flag {
     /* The directory is the session's, and is made for the default user if it is missing. */
     OPEN_MAKE_DIRECTORY = 1 << 6,
     OPEN_RESUMABLE = 1 << 7, /* a command, which WIRE_REQUEST_ATTACH may name */
+    /* The user must exist, and a directory or a file's path that begins with ~ is in its home. */
+    OPEN_FOR_USER = 1 << 8,
 };
 
 enum wire_reply {
@@ -94,4 +96,12 @@ enum wire_reply {
     WIRE_REPLY_RESUMED, /* with the number of input bytes that never arrived */
 };
 
-enum wire_fault { FAULT_OTHER, FAULT_NO_FILE, FAULT_NO_PROGRAM };
+/* The host tells the last three apart from the first only in a task with OPEN_FOR_USER. */
+enum wire_fault {
+    FAULT_OTHER,
+    FAULT_NO_FILE,
+    FAULT_NO_PROGRAM,
+    FAULT_NO_USER,
+    FAULT_FILE_EXISTS,
+    FAULT_DISK_FULL
+};

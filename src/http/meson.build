@@ -2,6 +2,7 @@ http_sources = files(
   'connections.c',
   'drain.c',
   'head.c',
+  'multipart.c',
   'path.c',
   'reply.c',
   'request.c',

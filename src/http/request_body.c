@@ -11,7 +11,7 @@ enum { SMALL_BODY_BYTES = 8 * 1024 };
 int request_body_add(struct request *request, const char *bytes, size_t length, struct err *e)
 {
     struct buf *raw = &request->raw_body;
-    if (request->terms.body != BODY_IS_JSON)
+    if (request->terms.body != BODY_IS_JSON && request->terms.body != BODY_IS_KEPT)
         return 0;
     size_t before = raw->length, needed = before + length;
     if (needed > request->memory[MEMORY_BODIES]) {
@@ -32,7 +32,7 @@ int request_body_parse(struct request *request, struct err *e)
 {
     const struct buf *raw = &request->raw_body;
     size_t cost;
-    if (raw->length == 0 ||
+    if (raw->length == 0 || request->terms.body == BODY_IS_KEPT ||
         (request->terms.body_is_optional && !memchr(raw->bytes, '{', raw->length))) {
         request->body = json_object();
         return request->body ? 0 : err_no_memory(e);

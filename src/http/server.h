@@ -9,6 +9,7 @@ struct request_terms {
     enum {
         BODY_IS_DROPPED,
         BODY_IS_JSON,
+        BODY_IS_KEPT,     /* it has the limit of a JSON body, but is not parsed */
         BODY_IS_STREAMED, /* `handle` runs before the body arrives, and calls request_receive */
     } body;
     bool body_is_optional;      /* one with no `{` in it counts as an empty object */

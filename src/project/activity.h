@@ -12,6 +12,7 @@
 #define ACTOR_OPERATOR "operator"
 #define ACTOR_ADMIN "admin"
 #define ACTOR_HOST "host"
+#define ACTOR_HOLDER "holder"   /* of a token for one sandbox or drive, or of a signed URL */
 #define ACTOR_VISITOR "visitor" /* of an exposed port */
 
 int activity_open(struct service *service, struct err *e);

@@ -103,14 +103,25 @@ static int find_target(struct port_connection *conn, struct service *service, co
     return port_find(service, subdomain, out, e);
 }
 
+static int refuse_as_crowded(struct err *e)
+{
+    return err_refuse(e, -EDQUOT, REFUSED_TOO_MANY_STREAMS,
+                      "the project has its share of connections");
+}
+
+int preview_take_share(const char *project, struct share **out, struct err *e)
+{
+    return (*out = share_take(&connections, project)) ? 0 : refuse_as_crowded(e);
+}
+
 static int admit(struct port_connection *conn, const char *project, struct err *e)
 {
     enum connection_state waiting = CONNECTION_WAITING;
-    conn->share = share_take(&connections, project);
-    if (!conn->share || !atomic_compare_exchange_strong(conn->state, &waiting, CONNECTION_ADMITTED))
-        return err_refuse(e, -EDQUOT, REFUSED_TOO_MANY_STREAMS,
-                          "the project has its share of connections");
-    return 0;
+    if (preview_take_share(project, &conn->share, e) < 0)
+        return err_code(e);
+    return atomic_compare_exchange_strong(conn->state, &waiting, CONNECTION_ADMITTED)
+               ? 0
+               : refuse_as_crowded(e);
 }
 
 /* Returns 1 if another host has served the connection. */

@@ -3,10 +3,16 @@
 
 #include <stdatomic.h>
 
+#include "base/err.h"
+
 struct service;
 
 /* The limit on one host's admitted connections. share.h says how projects divide them. */
 enum { MAX_PORT_CONNECTIONS = 2048 };
+
+struct share;
+/* Takes a place among those, for guest/share.h to give back. Refuses with -EDQUOT. */
+int preview_take_share(const char *project, struct share **out, struct err *e);
 
 /*
  * A connection is WAITING until it has a place in its project's share. Until then its listener may

@@ -41,16 +41,21 @@ static int open_tunnel(struct service *service, const struct destination *destin
     return 0;
 }
 
+int preview_placement(struct service *service, const struct port_target *target,
+                      struct destination *out, struct err *e)
+{
+    if (target->wakes && db_is_shared(service->db))
+        return placement_of_sandbox(service, target->project, target->sandbox_name,
+                                    NEED_ITS_HOST_OR_ROOM, out, e);
+    return placement_of_session(service, target->project, target->session, out, e);
+}
+
 int preview_forward(struct service *service, const struct port_target *target,
                     const struct buf *received, int socket, int stop_fd, struct err *e)
 {
     AUTO(peer_close_drop) struct peer *peer = NULL;
     struct destination destination;
-    if ((target->wakes && db_is_shared(service->db)
-             ? placement_of_sandbox(service, target->project, target->sandbox_name,
-                                    NEED_ITS_HOST_OR_ROOM, &destination, e)
-             : placement_of_session(service, target->project, target->session, &destination, e)) <
-        0)
+    if (preview_placement(service, target, &destination, e) < 0)
         return err_code(e);
     if (!*destination.node)
         return 0;

@@ -6,10 +6,15 @@
  */
 #pragma once
 
+#include "cluster/placement.h"
 #include "http/request.h"
 #include "sandbox/ports.h"
 
 #define PORT_TUNNEL_PATH "/v1/hosts/visit"
+
+/* Chooses the host that runs the sandbox, or that may wake it. */
+int preview_placement(struct service *service, const struct port_target *target,
+                      struct destination *out, struct err *e);
 
 /*
  * `received` is all that has been read from `socket`. Returns 1 once another host has served the

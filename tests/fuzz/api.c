@@ -19,7 +19,7 @@ static bool parse_route(const uint8_t *bytes, size_t length)
     if (!target)
         return false;
     static const struct api *const apis[] = {&vercel_api, &native_api, &operator_api, NULL};
-    int result = router_match(apis, method, target, for_tenants, &match, &fuzz_error);
+    int result = router_match(apis, NULL, method, target, for_tenants, &match, &fuzz_error);
     AUTO_FREE char *parts = match.path.text;
     if (result < 0) {
         EXPECT(fuzz_error.reason); /* never our own failure */

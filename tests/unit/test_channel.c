@@ -372,7 +372,8 @@ static void test_output_past_the_budget_is_cut_and_earns_no_credit(void **state)
 
     AUTO_HEARSAY struct hearsay *lines = hearsay_new();
     struct err e;
-    while (command_read_lines(view, (struct output_format){"", "", "\n", false}, lines, 0, &e) > 0)
+    while (command_read_lines(view, (struct output_format){"", "", "\n", .as_base64 = false}, lines,
+                              0, &e) > 0)
         continue;
     assert_non_null(strstr(hearsay_bytes(lines), "output truncated: this project's command logs"));
 }

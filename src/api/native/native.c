@@ -11,6 +11,9 @@ static const struct route *const tables[] = {native_host_routes,
                                              native_secret_routes,
                                              NULL};
 
-const struct api native_api = {
-    tables,          TENANT_ROUTES, vercel_authenticate, vercel_check_scope, vercel_describe_error,
-    reply_json_error};
+const struct api native_api = {tables,
+                               TENANT_ROUTES,
+                               vercel_authenticate,
+                               vercel_check_scope,
+                               vercel_describe_error,
+                               .reply_error = reply_json_error};

@@ -17,4 +17,4 @@ static const struct route *const tables[] = {operator_project_routes,
                                              NULL};
 
 const struct api operator_api = {tables, OPERATOR_ROUTES, authenticate,
-                                 NULL,   describe_error,  reply_json_error};
+                                 NULL,   describe_error,  .reply_error = reply_json_error};

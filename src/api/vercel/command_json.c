@@ -64,7 +64,8 @@ int command_describe_start(struct command_view *view, json_t **out, struct err *
 struct output_format command_output_format(bool as_base64)
 {
     return (struct output_format){"{\"stream\":\"stdout\",\"data\":\"",
-                                  "{\"stream\":\"stderr\",\"data\":\"", "\"}\n", as_base64};
+                                  "{\"stream\":\"stderr\",\"data\":\"", "\"}\n",
+                                  .as_base64 = as_base64};
 }
 
 /* Appends some more of a Command object. Returns 1, or 0 once it is whole and `after` follows. */

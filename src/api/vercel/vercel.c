@@ -43,5 +43,5 @@ static const struct route *const tables[] = {
     vercel_drive_routes, NULL};
 
 const struct api vercel_api = {tables, TENANT_ROUTES, vercel_authenticate, vercel_check_scope,
-                               vercel_describe_error, reply_json_error};
+                               vercel_describe_error, .reply_error = reply_json_error};
 /* clang-format on */
