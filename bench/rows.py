@@ -32,7 +32,10 @@ GROUPS = {
         "copy": Row("Copy the tree, with a sync"),
         "idle-memory": Row("Host memory, idle after heavy I/O (PSS)", "bytes"),
     },
-    "exec": {"exec": Row("Run `true`, round trip")},
+    "exec": {
+        "exec": Row("Run `true`, round trip"),
+        "exec-e2b": Row("The same by E2B's API"),
+    },
     "forks": {"forks": Row("100 live forks, each running a command")},
     "scale": {
         "snapshot-large": Row("Small snapshot, 10 times the data"),

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import SMALL, Sandbox
+from harness.e2b import Rest, killed_afterwards
 
 from .peers import Runc
 from .rig import Rig, first_command, quiesce, timed, total_pss
@@ -32,6 +33,20 @@ def measure_exec(rig: Rig) -> None:
             for _ in range(EXECS if rig.has_peers else 0):
                 rig.record("exec", timed(runc, "exec", name, "true"), "runc exec")
     sandbox.delete()
+    measure_e2b_exec(rig)
+
+
+def measure_e2b_exec(rig: Rig) -> None:
+    """The two APIs take turns on one sandbox, with the same program."""
+    if not rig.wants("exec-e2b"):
+        return
+    api = rig.shared[1]
+    with killed_afterwards(Rest(api)) as box:
+        sandbox = api.sandbox(box.id)
+        for _ in rig.each_round("exec-e2b"):
+            for _ in range(EXECS):
+                rig.record("exec-e2b", timed(box.run, "", config={"cmd": "true", "args": []}))
+                rig.record("exec-e2b", timed(sandbox.run, "true"), "by Vercel's")
 
 
 def measure_forks(rig: Rig) -> None:

@@ -212,6 +212,46 @@ const struct crossing derived_rows[] = {
      .protection =
          "Minted by the host. Signals name a stream on the sandbox's own channel, never a pid.",
      .test = MISREPORTING "test_naming_a_sibling_changes_no_route_status_or_signal_target"},
+    {.name = "e2b.pid",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"locate", "derived", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "E2B's clients, as a process id and in the list of processes",
+     .read_by = "input, signals and followers",
+     .protection =
+         "The number of the host's own stream, above any id that Linux gives out. The list comes "
+         "from the host's table of what it started, and a watcher's id is minted too.",
+     .test = E2B_LIES "test_ids_state_limits_metrics_and_logs_are_the_hosts_own"},
+    {.name = "e2b.state",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "E2B's health route, and a sandbox's detail and log",
+     .read_by = "clients, which give up on a sandbox that is not found",
+     .protection =
+         "The state, the times, the size, the mode of a pause and the version come from the "
+         "records and the host's clock. A guest that is silent or gone is still running.",
+     .test = E2B_LIES "test_a_guest_that_is_gone_is_not_a_sandbox_that_is_not_found"},
+    {.name = "e2b.tokens",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"authorize", "derived", "other-tenants", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the tenant, and signed URLs",
+     .read_by = "every call on a sandbox's commands, files and private ports",
+     .protection = "Each is a MAC of the id that the host minted. The host checks it, and takes it "
+                   "out of a request before the guest sees that. A fork has its own.",
+     .test =
+         "tests/e2e/"
+         "test_e2b_traffic.py::test_a_port_is_reached_by_its_name_or_by_headers_and_sees_no_token"},
+    {.name = "e2b.metrics",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory, for half an hour",
+     .read_by = "the same tenant, whose programs may stop a sandbox by them",
+     .protection = "CPU time and memory are read from the host's cgroups, and writes from the size "
+                   "of the overlays.",
+     .test = E2B_LIES "test_ids_state_limits_metrics_and_logs_are_the_hosts_own"},
     {.name = "command.bytesWritten",
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,

@@ -183,6 +183,17 @@ const struct crossing reported_rows[] = {
      .protection =
          "A file, or a directory's archive. Passed through under credit, unread and never stored.",
      .test = CHANNEL "test_a_stream_that_nobody_reads_holds_up_no_other"},
+    {.name = "file.entries",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "E2B's entries, upload answers and events of a watch",
+     .read_by = "the same tenant, whose client may join their paths to its own directories",
+     .protection =
+         "Each record has at most 32 KiB, and a listing a million. The host builds each path from "
+         "the one that was asked for and from names that hold no slash or NUL, and are not one or "
+         "two dots. A path that starts from the user's home starts where the guest says that is.",
+     .test = E2B_LIES "test_no_name_leads_out_of_the_directory_that_was_asked_for"},
     {.name = "run.outputs",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -320,7 +331,9 @@ const struct crossing reported_rows[] = {
      .protection =
          "The guest chooses it, and anyone with the URL gets it. The host rewrites the head, ends "
          "the connection after one request, and removes cookie domains and the headers that steer "
-         "a proxy or clear a site's data. Credit bounds what the host holds of a body, but not its "
+         "a proxy or clear a site's data. On the API's listener, where E2B's clients reach ports, "
+         "it frames the body anew and keeps the connection. Credit bounds what the host holds of a "
+         "body, but not its "
          "length. A page's script can still set cookies for sibling subdomains.",
      .test = PORTS "test_a_guest_cannot_keep_a_connection_for_the_next_visitor"},
     {.name = "console.output",
@@ -369,7 +382,9 @@ const struct crossing reported_rows[] = {
      .read_by = "the wait before a snapshot of processes",
      .protection =
          "It ends a wait that has a host deadline, and is then dropped. A guest that has not "
-         "frozen its processes lets them run before its own forks have new entropy.",
+         "frozen its processes lets them run before its own forks have new entropy. One that "
+         "stalls "
+         "a pause at its timeout is killed after 30 seconds, and keeps only its files.",
      .test = LYING_PAUSE},
     {.name = "disk_server.snapshot",
      .path = PATH_OTHER,

@@ -10,6 +10,7 @@
 #define COMMANDS "tests/e2e/test_commands.py::"
 #define DEADLINES "tests/e2e/test_deadlines.py::"
 #define DRIVES "tests/e2e/test_drives.py::"
+#define E2B_LIES "tests/e2e/test_e2b_misreporting.py::"
 #define MEMORY_SNAPSHOTS "tests/e2e/test_memory_snapshots.py::"
 #define MEMORY_STORAGE "tests/e2e/test_memory_storage.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"

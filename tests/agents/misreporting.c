@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "guest/file_wire.h"
 
 enum { FALSE_EXIT_CODE = 42, UNLISTED_TYPE = 0x42, TELEMETRY_LINES = 4000 };
 
@@ -82,6 +83,43 @@ static void break_protocol(struct host_link *link, uint32_t stream)
     fall_silent();
 }
 
+static void add_text(struct buf *out, const char *value)
+{
+    buf_add_u32(out, (uint32_t)strlen(value));
+    buf_add_text(out, value);
+}
+
+static void send_record(struct host_link *link, uint32_t stream, struct buf *record)
+{
+    real_send(link, stream, WIRE_REPLY_STDOUT, &(uint32_t){(uint32_t)record->length},
+              sizeof(uint32_t));
+    real_send(link, stream, WIRE_REPLY_STDOUT, record->bytes, record->length);
+    buf_truncate(record, 0);
+}
+
+/* TEXT is the user's home, and the name of one entry or change. The last name of the path is its
+ * depth. */
+static void describe_falsely(struct host_link *link, uint32_t stream, const char *const *words)
+{
+    enum { DETAILS_BYTES = 57 };
+    AUTO_BUF struct buf record = {0};
+    bool lists = text_equal(words[0], "file-list"), watches = text_equal(words[0], "file-watch");
+    real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
+    buf_add_u8(&record, RECORD_HOME);
+    add_text(&record, text);
+    send_record(link, stream, &record);
+    buf_add_u8(&record, lists ? RECORD_ENTRY : watches ? RECORD_CHANGE : RECORD_OWN);
+    if (lists)
+        buf_add_u32(&record, (uint32_t)strtoul(strrchr(words[1], '/') + 1, NULL, 10));
+    if (watches)
+        buf_add_u8(&record, FILE_CREATED);
+    if (lists || watches)
+        add_text(&record, text);
+    buf_add(&record, (char[DETAILS_BYTES]){0}, DETAILS_BYTES);
+    send_record(link, stream, &record);
+    real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
+}
+
 static void take_orders(const char **variables)
 {
     for (const char **variable = variables; *variable && !*how; variable++) {
@@ -114,6 +152,10 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             link_send_failure(link, stream, FAULT_OTHER, text);
         return NULL;
     }
+    if (is("names") && text_after(words[0], "file-")) {
+        describe_falsely(link, stream, words);
+        return NULL;
+    }
     if (is("succeeds") && task->kind == OPEN_PROGRAM) {
         real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
         real_send(link, stream, WIRE_REPLY_STDOUT, text, strlen(text));
@@ -125,7 +167,7 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
         TEXT_COPY(text, words[2]);
         io_write(STDERR_FILENO, text, strlen(text));
     } else if (is("failures")) {
-        link_send_failure(link, stream, stream % (FAULT_NO_PROGRAM + 1), text);
+        link_send_failure(link, stream, stream % (FAULT_DISK_FULL + 1), text);
         return NULL;
     } else if ((is("values") && text_equal(words[0], "flush")) ||
                (is("ready") && task->kind == OPEN_PROGRAM && (task->flags & OPEN_PASS_OR_FAIL))) {
@@ -144,7 +186,7 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready") &&
-               !is("succeeds") && !is("distrusts") && !is("resumes")) {
+               !is("succeeds") && !is("distrusts") && !is("resumes") && !is("names")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);

@@ -1,6 +1,6 @@
-fuzz_sources = files('api.c', 'audit.c', 'audit_marking.c', 'base.c', 'build.c', 'fuzz.c', 'guest.c',
-                     'http.c', 'image.c', 'net.c', 'proxy.c', 'settings_files.c', 'storage.c',
-                     'tenant.c', '../../agent/tar.c', '../../agent/task.c')
+fuzz_sources = files('api.c', 'audit.c', 'audit_marking.c', 'base.c', 'build.c', 'e2b.c', 'fuzz.c',
+                     'guest.c', 'http.c', 'image.c', 'net.c', 'proxy.c', 'settings_files.c',
+                     'storage.c', 'tenant.c', '../../agent/tar.c', '../../agent/task.c')
 
 # Only ./run's build has libFuzzer. In any other, the targets are there for the linters.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')

@@ -21,13 +21,21 @@ enum { COST_OF_TIME = 10, COST_OF_FAILURE_MS = 100, BURST_MS = 5 * SECOND_MS };
 struct signed_url {
     struct service *service;
     const char *path, *operation, *username, *expiration;
-    struct buf digest;
+    uint8_t digest[SIGNATURE_DIGEST_BYTES];
     char signer[ID_SIZE];
 };
 
-static void signed_url_free(struct signed_url *url)
+bool signature_parse(const char *text, uint8_t out[static SIGNATURE_DIGEST_BYTES])
 {
-    buf_free(&url->digest);
+    const char *encoded = text_after(text, VERSION);
+    AUTO_BUF struct buf digest = {0};
+    char padded[48];
+    if (!encoded || !TEXT_FORMAT(padded, "%s=", encoded) ||
+        !base64_decode(&digest, BASE64_STANDARD, padded, strlen(padded)) ||
+        digest.length != SIGNATURE_DIGEST_BYTES)
+        return false;
+    memcpy(out, digest.bytes, digest.length);
+    return true;
 }
 
 static int refuse_signature(struct err *e)
@@ -43,8 +51,6 @@ static const char *query_or_empty(const struct request *request, const char *nam
 
 static int read_url(const struct request *request, struct signed_url *out, struct err *e)
 {
-    const char *encoded = text_after(query_or_empty(request, "signature"), VERSION);
-    char padded[48];
     uint64_t seconds;
     *out = (struct signed_url){.service = request_service(request),
                                .path = query_or_empty(request, "path"),
@@ -52,10 +58,8 @@ static int read_url(const struct request *request, struct signed_url *out, struc
                                    text_equal(request_method(request), "POST") ? "write" : "read",
                                .username = query_or_empty(request, "username"),
                                .expiration = request_query(request, "signature_expiration")};
-    if (!encoded || !TEXT_FORMAT(padded, "%s=", encoded) ||
-        !base64_decode(&out->digest, BASE64_STANDARD, padded, strlen(padded)) ||
-        out->digest.length != SHA256_DIGEST_LENGTH || strlen(out->path) >= PATH_MAX ||
-        strlen(out->username) >= RPC_USER_SIZE ||
+    if (!signature_parse(query_or_empty(request, "signature"), out->digest) ||
+        strlen(out->path) >= PATH_MAX || strlen(out->username) >= RPC_USER_SIZE ||
         (out->expiration &&
          (strlen(out->expiration) > 20 || !text_to_u64(out->expiration, &seconds))))
         return refuse_signature(e);
@@ -73,14 +77,14 @@ static int try_sandbox(void *context, const char *const *id, size_t count, struc
     TEXT_FORMAT(text, "%s:%s:%s:%s%s%s", url->path, url->operation, url->username, token,
                 url->expiration ? ":" : "", url->expiration ? url->expiration : "");
     if (SHA256((const uint8_t *)text, strlen(text), digest) &&
-        CRYPTO_memcmp(digest, url->digest.bytes, sizeof digest) == 0)
+        CRYPTO_memcmp(digest, url->digest, sizeof digest) == 0)
         TEXT_COPY(url->signer, *id);
     return 0;
 }
 
 int signed_url_check(const struct request *request, const char *sandbox_id, struct err *e)
 {
-    AUTO(signed_url_free) struct signed_url url = {0};
+    struct signed_url url = {0};
     uint64_t expires_at;
     if (read_url(request, &url, e) < 0 || try_sandbox(&url, &sandbox_id, 1, e) < 0)
         return err_code(e);
@@ -107,7 +111,7 @@ static bool charge(int64_t cost, int64_t most)
 
 int signed_url_search(const struct request *request, char sandbox_id[static ID_SIZE], struct err *e)
 {
-    AUTO(signed_url_free) struct signed_url url = {0};
+    struct signed_url url = {0};
     int64_t began_at = clock_steady_ms();
     if (read_url(request, &url, e) < 0)
         return err_code(e);

@@ -8,6 +8,11 @@
 
 #include "api/route.h"
 
+#define SIGNATURE_DIGEST_BYTES 32
+
+/* Returns false unless the text is a signature in its one spelling. */
+bool signature_parse(const char *text, uint8_t out[static SIGNATURE_DIGEST_BYTES]);
+
 /* Checks that the request's URL was signed for this sandbox, and has not expired. */
 int signed_url_check(const struct request *request, const char *sandbox_id, struct err *e);
 /*

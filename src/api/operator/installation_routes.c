@@ -68,10 +68,13 @@ static int list_routes(struct request *request, struct err *e)
         [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",   [ACCESS_PUBLIC] = "public",
         [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin", [ACCESS_MONITOR] = "monitor"};
     json_t *routes = json_array();
-    for (struct route_cursor at = {.apis = request_apis(request)}; route_cursor_next(&at);)
-        json_array_append_new(routes, json_pack("{ss ss ss}", "method", at.route->method, "pattern",
-                                                at.route->pattern, "access",
-                                                access_words[at.route->access]));
+    for (struct route_cursor at = {.apis = request_apis(request)}; route_cursor_next(&at);) {
+        /* A method and a path do not name the route of an API that picks its own requests. */
+        if (!(*at.apis)->takes)
+            json_array_append_new(routes, json_pack("{ss ss ss}", "method", at.route->method,
+                                                    "pattern", at.route->pattern, "access",
+                                                    access_words[at.route->access]));
+    }
     return reply_json(request, json_pack("{so}", "routes", routes), e);
 }
 

@@ -1,0 +1,89 @@
+"""E2B's API under an agent that lies or breaks (tests/agents/misreporting.c)."""
+
+import json
+
+import pytest
+
+from harness import Daemon, wait_until
+from harness.e2b import Rest, frame
+from harness.stand_ins import build_with
+
+pytestmark = [pytest.mark.local_backends, pytest.mark.one_runtime]
+
+WATCH = "/filesystem.Filesystem/WatchDir"
+
+
+@pytest.fixture(scope="module")
+def misled(runtime, tmp_path_factory):
+    folder = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
+    with Daemon(runtime, build=folder, local=True) as daemon:
+        yield Rest(daemon.api)
+
+
+def misreport(box, how, text="false"):
+    assert box.run("", config={"cmd": "misreport", "args": [how, text]}).error
+    return box
+
+
+def test_no_name_leads_out_of_the_directory_that_was_asked_for(misled):
+    box = misled.create()
+
+    def listed(name, depth=1):
+        answer = misreport(box, "names", name).rpc("ListDir", path=f"/asked/{depth}", depth=3).json()
+        return answer.get("code") or [entry["path"] for entry in answer["entries"]]
+
+    def watched(name):
+        with misreport(box, "names", name).stream(WATCH, frame({"path": "/asked"})) as frames:
+            _, second, *_ = frames
+        return second.get("filesystem", {}).get("name") or second["end of stream"]["error"]["code"]
+
+    assert listed("plain") == ["/asked/1/plain"] and watched("plain/name") == "plain/name"
+    assert {listed(name) for name in ("..", ".", "", "a/b", "/etc")} == {"failed_precondition"}
+    assert {listed("plain", depth) for depth in (0, 2)} == {"failed_precondition"}
+    assert {watched(name) for name in ("..", "a/../..", "/etc", "a//b", "")} == {
+        "failed_precondition"}
+    misreport(box, "names", "../../elsewhere/..")
+    assert box.rpc("Stat", path="/asked").json()["entry"]["path"] == "/asked"
+    assert json.loads(box.write("file", b"").body)[0]["path"] == "/file"
+
+
+def test_a_guests_errors_never_make_a_client_repeat_or_give_up(misled):
+    box = misreport(misled.create(), "failures", "The sandbox was not found")
+    assert {box.read("file").status for _ in range(6)} == {400, 401, 404, 409, 507}
+    assert {box.rpc("Stat", path="file").json()["code"] for _ in range(6)} == {
+        "invalid_argument", "unauthenticated", "not_found", "already_exists", "failed_precondition"}
+    assert {box.run("true").error["code"] for _ in range(6)} <= {
+        "invalid_argument", "unauthenticated", "already_exists", "failed_precondition"}
+    assert {box.visit(3000).json()["message"] for _ in range(6)} == {
+        "The sandbox is running but port is not open"}
+
+
+def test_a_guest_that_is_gone_is_not_a_sandbox_that_is_not_found(misled):
+    box = misreport(misled.create(), "death")
+    before = box.detail()
+    assert box.run("true").error["code"] == "failed_precondition"
+    assert box.envd("GET", "/health").status == 204 and box.read("file").status == 400
+    assert box.detail() == before and before["state"] == "running"
+
+
+def test_ids_state_limits_metrics_and_logs_are_the_hosts_own(misled):
+    honest, lying = misled.create(), misled.create()
+    misreport(honest, "", "")
+    misreport(lying, "values", '{"pid":1,"memUsed":1,"state":"paused"}')
+
+    def seen_of(box):
+        process = box.start("sleep 600")
+        with box.starting("sleep 600") as frames:
+            box.rpc("SendSignal", process=next(frames)["event"]["start"], signal="SIGNAL_SIGKILL")
+            *_, end, _ = frames
+        detail = box.detail()
+        metric = wait_until(lambda: json.loads(box.call("GET", "/metrics").body))[-1]
+        assert 1 << 16 < metric["memUsed"] < metric["memTotal"] and 0 <= metric["cpuUsedPct"] <= 100
+        return (process, end, box.rpc("List").json(), len(box.call("GET", "/logs").json()["logs"]),
+                [detail[key] for key in ("state", "cpuCount", "memoryMB", "diskSizeMB")],
+                [metric[key] for key in ("cpuCount", "memTotal", "diskTotal")])
+
+    assert seen_of(lying) == seen_of(honest)
+    end = lying.run("true").end
+    assert (end["exitCode"], end["status"], end["guestReported"]) == (42, "exit status 42",
+                                                                      ["exitCode"])
