@@ -74,8 +74,10 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
         return err_code(e);
     AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, false, e);
     session->log_bytes = (int64_t)guest_measure_logs(logs_fd);
+    /* A pause that had begun has its files, and any other reason would delete such a sandbox. */
+    bool is_paused = sandbox.settings.ephemeral && text_equal(session->stop_reason, STOP_PAUSED);
     if (disks_release(&transaction, service, session->id, kept, &released, e) < 0 ||
-        end_unseen(&transaction, session, STOP_ERROR, e) < 0 ||
+        end_unseen(&transaction, session, is_paused ? STOP_PAUSED : STOP_ERROR, e) < 0 ||
         (sandbox.settings.exclusive && sandbox_erase(&transaction, &sandbox, e) < 0) ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);

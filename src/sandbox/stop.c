@@ -139,7 +139,8 @@ static int stop(struct saving *saving, struct live_session *live, const char *re
 {
     struct service *service = live->service;
     AUTO(session_row_clear) struct session_row session = {0};
-    bool asked_for = capture && capture->method == METHOD_MANUAL;
+    bool asked_for =
+        capture && (capture->method == METHOD_MANUAL || text_equal(reason, STOP_PAUSED));
     enum status status = asked_for ? STATUS_SNAPSHOTTING : STATUS_STOPPING;
     live_set_status(live, status);
     saving_begin(saving, live, capture);

@@ -79,6 +79,14 @@ def test_a_create_that_cannot_be_honoured_says_why(rest, fields, cause):
     assert answer["code"] == 400 and cause in answer["message"]
 
 
+def test_a_project_that_is_full_is_told_so_in_the_words_that_harnesses_wait_on(new_project):
+    rest = Rest(new_project(None, "--sandboxes", "1"))
+    box = rest.create()
+    answer = rest.request("POST", "/v2/sandboxes", {"templateID": "default"}).json()
+    assert answer["code"] == 429 and "maximum number of concurrent" in answer["message"]
+    assert box.call("POST", "/fork", {}).status == 429
+
+
 def test_what_is_not_served_is_a_400_and_a_missing_template_a_404(rest):
     for method, path in [("GET", "/teams"), ("PUT", "/sandboxes"), ("GET", "/sandboxes/a/b/c")]:
         answer = rest.request(method, path).json()
@@ -129,6 +137,19 @@ def test_a_timeout_that_pauses_keeps_processes_and_their_ids(rest):
     assert box.detail()["pauseMode"] == "full" and box.envd("GET", "/health").status == 502
     box.rpc("SendInput", process=process, input={"stdin": "YWdhaW4K"}).ok()
     wait_until(lambda: box.read("heard").body == b"again\n")
+
+
+def test_a_crash_in_a_pause_loses_no_file(new_daemon):
+    daemon = new_daemon(pausable=True)
+    box = Rest(daemon.api).create()
+    box.sh("echo kept >file")
+    with daemon.pause("snapshot-before-store") as pause:
+        in_background(box.call, "POST", "/pause", {"memory": False})
+        pause.wait()
+        daemon.kill()
+    daemon.start()
+    box.call("POST", "/connect", {}).ok()
+    assert box.read("file").body == b"kept\n"
 
 
 def test_only_the_latest_pause_is_stored_and_a_named_snapshot_stays(api, rest):

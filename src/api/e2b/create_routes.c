@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "project/activity.h"
+#include "sandbox/admission.h"
 #include "sandbox/session_calls.h"
 
 #define AUTO_CREATE AUTO(e2b_create_clear)
@@ -35,6 +36,18 @@ static int finish_start(const struct request *request, const struct e2b_create *
     return result;
 }
 
+/* Harnesses wait for room when they read these words, and give up on any other refusal. */
+static int explain_if_full(const struct request *request, const struct e2b_template *template,
+                           struct err *e)
+{
+    struct err full;
+    if (e->code != -EDQUOT ||
+        admission_check(request_service(request), request_project_row(request), template->vcpus,
+                        template->memory_mb, &full) != -EDQUOT)
+        return err_code(e);
+    return err_wrap(e, "the maximum number of concurrent sandboxes is reached");
+}
+
 static int create_sandbox(struct request *request, int64_t default_timeout, struct err *e)
 {
     AUTO_CREATE struct e2b_create create = {0};
@@ -59,7 +72,7 @@ static int create_sandbox(struct request *request, int64_t default_timeout, stru
         return repeats < 0 ? repeats : e2b_reply_sandbox(request, 201, &earlier.sandbox, e);
     }
     if (finish_start(request, &create, result, &view, e) < 0)
-        return err_code(e);
+        return explain_if_full(request, &create.template, e);
     return e2b_reply_sandbox(request, 201, &view.sandbox, e);
 }
 

@@ -9,6 +9,7 @@
 #include "api/e2b/rpc.h"
 #include "api/e2b/signed_url.h"
 #include "base/text.h"
+#include "proxy/preview_connection.h"
 
 static bool is_for_files(const struct request *request)
 {
@@ -49,7 +50,7 @@ static int authenticate(struct request *request, enum access access, struct err 
         e2b_target_find(request, &address, &target, e) < 0)
         return err_code(e);
     if (access == ACCESS_VISITOR)
-        return 0;
+        return preview_take_share(target->sandbox.project_id, &target->share, e);
     if ((is_signed ? signed_url_check : check_token)(request, target->sandbox.id, e) < 0)
         return err_code(e);
     return authenticate_holder(request, target->sandbox.project_id, e);

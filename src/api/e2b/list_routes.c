@@ -17,6 +17,7 @@ struct listing {
     struct page_request page;
     json_t *metadata, *items;
     const char *template;
+    size_t bytes; /* of the items, as text */
     struct buf next;
 };
 
@@ -47,8 +48,10 @@ static void add_if_wanted(void *context, const void *row)
         return;
     AUTO_JSON json_t *item = e2b_listed_json(sandbox);
     if (!listing->template || text_equal(json_text(item, "templateID"), listing->template) ||
-        text_equal(json_text(item, "alias"), listing->template))
+        text_equal(json_text(item, "alias"), listing->template)) {
         json_array_append(listing->items, item);
+        listing->bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
+    }
 }
 
 static int read_states(const struct request *request, struct list_query *query, struct err *e)
@@ -94,13 +97,14 @@ static int reply_listing(struct request *request, struct listing *listing, struc
 {
     struct page_request page = listing->page;
     AUTO_BUF struct buf cursor = {0};
-    if (reply_reserve(request, PAGE_MAX_BYTES, e) < 0)
+    if (reply_reserve(request, 2 * PAGE_MAX_BYTES, e) < 0)
         return err_code(e);
     if (!(listing->items = json_array()))
         return err_no_memory(e);
     page.visit = add_if_wanted;
     page.context = listing;
-    for (int reads = 0; reads < MAX_READS && page.limit > 0; reads++) {
+    for (int reads = 0; reads < MAX_READS && page.limit > 0 && listing->bytes < PAGE_MAX_BYTES / 2;
+         reads++) {
         buf_truncate(&listing->next, 0);
         if (list_visit(request_service(request), &listing->query, &page, &listing->next, e) < 0)
             return err_code(e);

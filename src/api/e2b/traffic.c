@@ -59,18 +59,31 @@ static int authenticate(struct request *request, enum access access, struct err 
     return preview_take_share(target->sandbox.project_id, &target->share, e);
 }
 
+/* A visitor may be anyone, so it learns only the kind of failure, and never the guest's words. */
 static void describe_error(const struct err *failure, struct api_error *out)
 {
+    static const struct {
+        enum refusal reason;
+        unsigned status;
+        const char *message;
+    } wordings[] = {
+        {REFUSED_SESSION_STOPPED, 502, "The sandbox was not found"},
+        {REFUSED_START_FAILED, 502, "The sandbox failed to start"},
+        {REFUSED_TOO_MANY_STREAMS, 503, "The sandbox or its project has too many connections"},
+        {REFUSED_TIMEOUT, 504, "The port did not answer"},
+    };
     e2b_describe_error(failure, out);
-    /* A visitor may be anyone, so it gets the host's words and never the guest's. */
-    if (failure->reason == REFUSED_SESSION_STOPPED) {
-        out->status = 502;
-        TEXT_COPY(out->message, "The sandbox was not found");
-    } else if (failure->reason == REFUSED_START_FAILED) {
-        out->status = 502;
-        TEXT_COPY(out->message, "The sandbox failed to start");
+    for (size_t i = 0; i < COUNT_OF(wordings); i++) {
+        if (wordings[i].reason == failure->reason) {
+            out->status = wordings[i].status;
+            TEXT_COPY(out->message, wordings[i].message);
+            return;
+        }
+    }
+    if (out->status == 429 || out->status == 503) {
+        TEXT_COPY(out->message, "The sandbox cannot be reached just now");
     } else if (failure->reason && failure->reason != REFUSED_BAD_REQUEST && out->status != 403 &&
-               out->status != 429 && out->status < 500) {
+               out->status != 413) {
         out->status = 502;
         TEXT_COPY(out->message, "The sandbox is running but port is not open");
     }
@@ -84,7 +97,7 @@ static void reply_error(struct request *request, const struct api_error *error)
         e2b_reply_error(request, error);
 }
 
-/* An upgraded connection outlasts its request, so this holds the visitor's share from here on. */
+/* A WebSocket outlasts its request and that one's share, so it has a share of its own. */
 struct visit_hold {
     struct live_session *session;
     struct share *share;
@@ -184,18 +197,21 @@ static int pass_response(void *state, struct request *request, struct err *e)
     return port_exchange_reply(TAKE(visit->exchange), request, visit->wants_websocket, e);
 }
 
-static int open_exchange(struct request *request, struct port_exchange **out, struct err *e)
+static int open_exchange(struct request *request, struct visit *visit, struct err *e)
 {
     struct e2b_target *target = e2b_target(request);
     AUTO_FREE struct visit_hold *hold = calloc(1, sizeof *hold);
     if (!hold)
         return err_no_memory(e);
-    if (e2b_target_hold(request, &hold->session, e) < 0)
+    if ((visit->wants_websocket &&
+         preview_take_share(target->sandbox.project_id, &hold->share, e) < 0) ||
+        e2b_target_hold(request, &hold->session, e) < 0) {
+        release_hold(TAKE(hold));
         return err_code(e);
-    hold->share = TAKE(target->share);
+    }
     struct guest *guest = session_guest(hold->session);
     return port_exchange_open((struct guest_hold){guest, TAKE(hold), release_hold}, target->port,
-                              out, e);
+                              &visit->exchange, e);
 }
 
 static int pass_on(struct request *request, struct err *e)
@@ -205,7 +221,7 @@ static int pass_on(struct request *request, struct err *e)
         return err_no_memory(e);
     request_allow_cutting(request);
     write_head(request, visit);
-    if (open_exchange(request, &visit->exchange, e) < 0)
+    if (open_exchange(request, visit, e) < 0)
         return err_code(e);
     return request_receive(request,
                            (struct body_sink){TAKE(visit), pass_body, pass_response, visit_close},
