@@ -919,7 +919,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {properties: {label: *text, opaque: *flag, e2b: *flag, readOnly: *flag, expiresIn: *number}}
+            schema: {properties: {label: *text, opaque: *flag, e2b: *flag, sandbox: *text, tag: *text, readOnly: *flag, expiresIn: *number}}
       responses: &token
         "200":
           description: The token; its text only when it is issued
@@ -1041,7 +1041,7 @@ paths:
             application/json:
               schema:
                 properties:
-                  routes: {type: array, items: {properties: {method: *text, pattern: *text, access: *text}}}
+                  routes: {type: array, items: {properties: {method: *text, pattern: *text, access: *text, scoped: *flag}}}
         default: *error
 
 components:
@@ -1442,6 +1442,8 @@ components:
         teamId: *text
         token: *text
         label: *text
+        sandbox: {type: string, description: The one sandbox that it is limited to}
+        tag: {type: string, description: "The tag that it is limited to, as `name:value`"}
         readOnly: *flag
         createdAt: *number
         expiresAt: *number

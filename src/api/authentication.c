@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "api/call.h"
+#include "api/scopes.h"
 #include "base/text.h"
 #include "project/activity.h"
 #include "project/projects.h"
@@ -50,7 +51,10 @@ int authenticate_tenant(struct request *request, const char *token, struct err *
         return err_code(e);
     TEXT_COPY(call->actor, claims.id);
     call->is_read_only = claims.read_only;
-    return tenant_begin_request(service, &call->project, &call->tenant, e);
+    call->scope = claims.scope;
+    if (tenant_begin_request(service, &call->project, &call->tenant, e) < 0)
+        return err_code(e);
+    return authorise_scope(request, e);
 }
 
 int authorise_write(const struct request *request, struct err *e)

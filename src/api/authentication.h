@@ -8,7 +8,8 @@ const char *request_bearer_token(const struct request *request);
 
 /*
  * Finds the token's project, and counts the request against its quotas. Without a token, the
- * operator acts in the default project and anyone else is refused.
+ * operator acts in the default project and anyone else is refused. A token with a limited scope
+ * must pass the route's guard, so no API can forget that.
  */
 int authenticate_tenant(struct request *request, const char *token, struct err *e);
 /*

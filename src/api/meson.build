@@ -51,6 +51,7 @@ api_sources = files(
   'request_outcome.c',
   'route.c',
   'router.c',
+  'scopes.c',
   'shared_json.c',
   'transfer.c',
   'vercel/command_json.c',

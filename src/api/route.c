@@ -16,6 +16,11 @@ const struct project_row *request_project_row(const struct request *request)
     return &call_of(request)->project;
 }
 
+const struct scope *request_scope(const struct request *request)
+{
+    return &call_of(request)->scope;
+}
+
 const char *request_actor(const struct request *request)
 {
     return call_of(request)->actor;

@@ -8,6 +8,7 @@
 
 #include "cluster/placement.h"
 #include "http/request.h"
+#include "project/scope.h"
 
 enum access {
     ACCESS_WRITE,    /* a project's token that is not read-only */
@@ -36,6 +37,12 @@ struct host_choice {
  */
 typedef int placement(const struct request *request, struct host_choice *out, struct err *e);
 
+/*
+ * Refuses a token with a limited scope unless the request keeps within it; see api/scopes.h. It
+ * runs on each host that the request reaches, before the body has arrived.
+ */
+typedef int scope_guard(const struct request *request, struct err *e);
+
 struct route {
     const char *method;
     /* Such as "/things/{thing}/parts". A literal part wins over a parameter. */
@@ -58,6 +65,8 @@ struct route {
     bool keeps_raw_body;
     /* For a GET that is cheap, changes nothing and is never forwarded to another host. */
     bool answers_head;
+    /* Without one, the route refuses every token that is limited to a sandbox or a tag. */
+    scope_guard *scoped;
 };
 
 /* A failure as a client is told it. */
@@ -91,6 +100,8 @@ struct service *request_service(const struct request *request);
 /* The id of the project that the token was issued for, and its row. They are empty without one. */
 const char *request_project(const struct request *request);
 const struct project_row *request_project_row(const struct request *request);
+/* The part of that project that the token reaches. */
+const struct scope *request_scope(const struct request *request);
 /* The token's id, "operator" or "admin". */
 const char *request_actor(const struct request *request);
 /* The pattern's {name}. */

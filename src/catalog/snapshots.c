@@ -31,7 +31,7 @@ static int find_where(struct service *service, const char *tail, const char *pro
     int found =
         row_find(service->db, &snapshot_table, tail, DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found <= 0)
-        return found < 0 ? found : err_not_found(e, "this project has no snapshot %.64s", id);
+        return found < 0 ? found : err_no_snapshot(e, id);
     snapshot_apply_expiry(out, clock_earliest_ms());
     return 0;
 }
@@ -181,27 +181,36 @@ int snapshots_delete_where(struct service *service, const char *condition,
     }
 }
 
-int snapshot_siblings(struct service *service, const struct snapshot_row *snapshot, int64_t limit,
-                      struct rows *out, struct err *e)
+int snapshot_siblings(struct service *service, const struct scope *scope,
+                      const struct snapshot_row *snapshot, int64_t limit, struct rows *out,
+                      struct err *e)
 {
     if (!*snapshot->parent_id)
         return 0;
-    return rows_select(service->db, &snapshot_table,
-                       "WHERE parent_id = $1 AND project_id = $2 AND id <> $3"
-                       " ORDER BY created_at DESC, id DESC LIMIT $4",
-                       DB_ARGS(DB_STR(snapshot->parent_id), DB_STR(snapshot->project_id),
-                               DB_STR(snapshot->id), DB_INT(limit)),
-                       out, e);
+    struct db_value args[4 + SCOPE_MAX_ARGS + 1] = {DB_STR(snapshot->parent_id),
+                                                    DB_STR(snapshot->project_id),
+                                                    DB_STR(snapshot->id), DB_INT(limit)};
+    AUTO_BUF struct buf tail = {0};
+    buf_add_text(&tail, "WHERE parent_id = $1 AND project_id = $2 AND id <> $3 AND ");
+    scope_write_condition(scope, "snapshots.sandbox_id", &tail, args, 4);
+    buf_add_text(&tail, " ORDER BY created_at DESC, id DESC LIMIT $4");
+    return buf_check(&tail, e) < 0
+               ? err_code(e)
+               : rows_select(service->db, &snapshot_table, tail.bytes, args, out, e);
 }
 
-int snapshot_step(struct service *service, struct snapshot_row *at, bool to_child, struct err *e)
+int snapshot_step(struct service *service, const struct scope *scope, struct snapshot_row *at,
+                  bool to_child, struct err *e)
 {
-    const char *tail = to_child ? "WHERE parent_id = $1 AND project_id = $2"
-                                  " ORDER BY created_at DESC, id DESC LIMIT 1"
-                                : "WHERE id = $1 AND project_id = $2";
-    return row_find(service->db, &snapshot_table, tail,
-                    DB_ARGS(DB_STR(to_child ? at->id : at->parent_id), DB_STR(at->project_id)), at,
-                    e);
+    struct db_value args[2 + SCOPE_MAX_ARGS + 1] = {DB_STR(to_child ? at->id : at->parent_id),
+                                                    DB_STR(at->project_id)};
+    AUTO_BUF struct buf tail = {0};
+    buf_format(&tail, "WHERE %s = $1 AND project_id = $2 AND ", to_child ? "parent_id" : "id");
+    scope_write_condition(scope, "snapshots.sandbox_id", &tail, args, 2);
+    buf_add_text(&tail, " ORDER BY created_at DESC, id DESC LIMIT 1");
+    return buf_check(&tail, e) < 0
+               ? err_code(e)
+               : row_find(service->db, &snapshot_table, tail.bytes, args, at, e);
 }
 
 int snapshot_publish(struct service *service, struct snapshot_record *record,

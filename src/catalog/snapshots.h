@@ -7,8 +7,11 @@
 #pragma once
 
 #include "catalog/intent_marker.h"
+#include "project/scope.h"
 #include "service/service.h"
 #include "snapshot/record.h"
+
+#define err_no_snapshot(e, id) err_not_found(e, "this project has no snapshot %.64s", id)
 
 /* Finds a snapshot in any status. An expired one reads as deleted. Refuses with -ENOENT. */
 int snapshot_find(struct service *service, const char *project, const char *id,
@@ -23,10 +26,12 @@ int snapshot_use(struct transaction *transaction, struct service *service, const
 int snapshot_prolong_temporary(struct db *db, const char *id, struct err *e);
 
 /* Gives the other children of the snapshot's parent, newest first. */
-int snapshot_siblings(struct service *service, const struct snapshot_row *snapshot, int64_t limit,
-                      struct rows *out, struct err *e);
+int snapshot_siblings(struct service *service, const struct scope *scope,
+                      const struct snapshot_row *snapshot, int64_t limit, struct rows *out,
+                      struct err *e);
 /* Moves `at` to its newest child or to its parent. Returns 0 if there is none. */
-int snapshot_step(struct service *service, struct snapshot_row *at, bool to_child, struct err *e);
+int snapshot_step(struct service *service, const struct scope *scope, struct snapshot_row *at,
+                  bool to_child, struct err *e);
 
 /* Makes the row read as deleted if it has expired by `now`, which is clock_earliest_ms(). */
 void snapshot_apply_expiry(struct snapshot_row *snapshot, int64_t now);

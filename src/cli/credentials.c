@@ -1,4 +1,6 @@
 /* `firsthand token` and `firsthand key`. */
+#include <string.h>
+
 #include "base/id.h"
 #include "base/units.h"
 #include "client/operator.h"
@@ -9,6 +11,8 @@ static const struct flag create_flags[] = {
     {"label", "TEXT", .help = "what the token is for"},
     {"expires-in", "TIME", .help = "how long it works, such as 12h or 30d (for ever)"},
     {"read-only", .help = "allow only calls that change nothing"},
+    {"sandbox", "NAME", .help = "limit it to this sandbox, which must exist"},
+    {"tag", "K=V", .help = "limit it to the sandboxes with this tag", .repeatable = true},
     {"opaque", .help = "make one that is not shaped like a JWT"},
     {"e2b", .help = "spell it as E2B's clients expect an API key"},
     {0},
@@ -19,8 +23,26 @@ static const struct column token_columns[] = {
     {"token", "token", CELL_PLAIN},      {"id", "id", CELL_PLAIN},
     {"label", "label", CELL_PLAIN},      {"read-only", "readOnly", CELL_PLAIN},
     {"created", "createdAt", CELL_TIME}, {"expires", "expiresAt", CELL_TIME},
-    {"revoked", "revokedAt", CELL_TIME}, {0},
+    {"revoked", "revokedAt", CELL_TIME}, {"sandbox", "sandbox", CELL_PLAIN},
+    {"tag", "tag", CELL_PLAIN},          {0},
 };
+
+/* A scope that cannot be sent is an error, since without it the token would reach everything. */
+static int read_scope(const struct call *call, json_t *body, struct err *e)
+{
+    const char *sandbox = call_value(call, "sandbox"), *tag = call_value(call, "tag");
+    if (sandbox &&
+        (!name_is_valid(sandbox) || json_object_set_new(body, "sandbox", json_string(sandbox)) < 0))
+        return err_wrong_call(e, "--sandbox takes the name of a sandbox");
+    if (!tag)
+        return 0;
+    size_t length = strcspn(tag, "=:");
+    if (length == 0 || tag[length] != '=' || call_value_at(call, "tag", 1) ||
+        json_object_set_new(body, "tag",
+                            json_sprintf("%.*s:%s", (int)length, tag, tag + length + 1)) < 0)
+        return err_wrong_call(e, "--tag takes one NAME=VALUE in UTF-8, with no ':' in the name");
+    return 0;
+}
 
 static int create_token(const struct call *call, struct err *e)
 {
@@ -32,6 +54,8 @@ static int create_token(const struct call *call, struct err *e)
         json_pack("{so* so* sb sb}", "label", json_string_of(call_value(call, "label")),
                   "expiresIn", expiry ? json_integer(lifetime) : NULL, "readOnly",
                   call_has(call, "read-only"), "opaque", call_has(call, "opaque"));
+    if (read_scope(call, body, e) < 0)
+        return err_code(e);
     if (call_has(call, "e2b"))
         json_object_set_new(body, "e2b", json_true());
     return operator_print_call(call, "POST", API_PATH(TOKENS_PATH, call->operands[0]), body,

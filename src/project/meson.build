@@ -3,6 +3,7 @@ project_sources = files(
   'project_keys.c',
   'projects.c',
   'quota.c',
+  'scope.c',
   'sealed.c',
   'secrets.c',
   'tenant.c',

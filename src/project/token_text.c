@@ -7,7 +7,8 @@
 #include "base/hex.h"
 #include "base/text.h"
 
-enum { TOKEN_VERSION = 1 };
+/* A release that knows no scopes refuses the second, and so cannot take it for a project's. */
+enum { VERSION_WITHOUT_SCOPE = 1, VERSION_WITH_SCOPE = 2 };
 
 /* The MAC covers the prefix too, so a token cannot be spelled again in another shape. */
 static const struct spelling {
@@ -58,14 +59,26 @@ static int add_mac(struct keyring *keyring, const struct spelling *spelling,
     return buf_check(out, e);
 }
 
+static json_t *write_claims(const struct token_claims *claims)
+{
+    const struct scope *scope = &claims->scope;
+    bool limited = scope_is_limited(scope);
+    AUTO_JSON json_t *payload = json_pack(
+        "{si ss ss ss sI sb sI}", "v", limited ? VERSION_WITH_SCOPE : VERSION_WITHOUT_SCOPE, "jti",
+        claims->id, "project_id", claims->project, "owner_id", claims->team, "exp", year_2200,
+        "read_only", claims->read_only, "expires_at", (json_int_t)claims->expires_at);
+    if (limited && json_object_set_new(payload, "limited_to",
+                                       json_pack("{ss s[ss]}", "sandbox", scope->sandbox_id, "tag",
+                                                 scope->tag_name, scope->tag_value)) < 0)
+        return NULL;
+    return TAKE(payload);
+}
+
 int token_encode(struct keyring *keyring, const struct token_claims *claims, enum token_shape shape,
                  struct buf *out, struct err *e)
 {
     const struct spelling *spelling = &spellings[shape];
-    AUTO_JSON json_t *payload =
-        json_pack("{si ss ss ss sI sb sI}", "v", TOKEN_VERSION, "jti", claims->id, "project_id",
-                  claims->project, "owner_id", claims->team, "exp", year_2200, "read_only",
-                  claims->read_only, "expires_at", (json_int_t)claims->expires_at);
+    AUTO_JSON json_t *payload = write_claims(claims);
     AUTO_BUF struct buf text = {0};
     json_append(&text, payload);
     buf_add_text(out, spelling->prefix);
@@ -75,13 +88,25 @@ int token_encode(struct keyring *keyring, const struct token_claims *claims, enu
     return add_mac(keyring, spelling, out->bytes, out->length, out, e);
 }
 
+static bool read_scope(json_t *payload, struct scope *out)
+{
+    const char *sandbox, *name, *value;
+    *out = (struct scope){0};
+    if (json_int(payload, "v") != VERSION_WITH_SCOPE)
+        return json_int(payload, "v") == VERSION_WITHOUT_SCOPE;
+    return json_unpack(payload, "{s{ss s[ss]}}", "limited_to", "sandbox", &sandbox, "tag", &name,
+                       &value) == 0 &&
+           TEXT_COPY(out->sandbox_id, sandbox) && TEXT_COPY(out->tag_name, name) &&
+           TEXT_COPY(out->tag_value, value) && scope_is_limited(out);
+}
+
 static bool read_claims(const struct buf *text, struct token_claims *out)
 {
     AUTO_JSON json_t *payload = NULL;
     struct err ignored;
     const char *id, *project, *team;
     if (json_parse(text->bytes, text->length, &payload, &ignored) < 0 ||
-        json_int(payload, "v") != TOKEN_VERSION ||
+        !read_scope(payload, &out->scope) ||
         json_unpack(payload, "{ss ss ss}", "jti", &id, "project_id", &project, "owner_id", &team) <
             0)
         return false;

@@ -7,9 +7,10 @@
  */
 #pragma once
 
+#include "project/scope.h"
 #include "snapshot/keyring.h"
 
-#define TOKEN_TEXT_LIMIT 1024
+#define TOKEN_TEXT_LIMIT 4096
 
 enum token_shape { TOKEN_JWT, TOKEN_OPAQUE, TOKEN_E2B };
 
@@ -17,6 +18,7 @@ struct token_claims {
     char id[ID_SIZE], project[ID_SIZE], team[ID_SIZE];
     bool read_only;
     int64_t expires_at; /* 0: never */
+    struct scope scope;
 };
 
 int token_encode(struct keyring *keyring, const struct token_claims *claims, enum token_shape shape,

@@ -18,6 +18,7 @@ int token_issue(struct service *service, const struct project_row *project,
         return err_bad_request(e, "a project may have %d tokens; revoke some", PROJECT_MAX_TOKENS);
 
     struct token_claims claims = {.read_only = request->read_only,
+                                  .scope = request->scope,
                                   .expires_at = request->lifetime ? now + request->lifetime : 0};
     id_mint(claims.id, ID_TOKEN);
     TEXT_COPY(claims.project, project->id);
@@ -27,6 +28,9 @@ int token_issue(struct service *service, const struct project_row *project,
     TEXT_COPY(row->id, claims.id);
     TEXT_COPY(row->project_id, project->id);
     TEXT_COPY(row->label, request->label ? request->label : "");
+    TEXT_COPY(row->scope_sandbox, request->sandbox_name ? request->sandbox_name : "");
+    if (*claims.scope.tag_name)
+        TEXT_FORMAT(row->scope_tag, "%s:%s", claims.scope.tag_name, claims.scope.tag_value);
     if (token_encode(service->keyring, &claims, request->shape, text, e) < 0)
         return err_code(e);
     return row_insert(service->db, &token_table, row, e);

@@ -12,6 +12,8 @@ struct token_request {
     enum token_shape shape;
     bool read_only;
     int64_t lifetime; /* 0: for ever */
+    struct scope scope;
+    const char *sandbox_name; /* of the scope's sandbox, for lists */
 };
 
 /* The text is not kept anywhere, so it can be shown only this once. */

@@ -3,7 +3,7 @@
 
 #include "records/table.h"
 
-#define PAGE_FILTER_MAX_ARGS 13
+#define PAGE_FILTER_MAX_ARGS 15
 /* A page ends early once its rows' JSON columns have come to this much. */
 #define PAGE_MAX_BYTES (8u << 20)
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "records/rows.h"
 
 #define KEEP_ENDED_ROWS (30 * DAY_MS)
 #define KEEP_ACTIVITY (90 * DAY_MS)
@@ -46,7 +47,9 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
         {DELETE_BATCH("activity", "created_at < $1"), KEEP_ACTIVITY},
         {"DELETE FROM nodes WHERE gone = 1 AND seen_at < $1", KEEP_ENDED_ROWS},
     };
-    int total = 0;
+    int total = db_exec(db, "DELETE FROM tags WHERE " TAG_CAN_GO, NULL, e);
+    if (total < 0)
+        return total;
     for (size_t i = 0; i < COUNT_OF(purges); i++) {
         int count = db_exec(db, purges[i].sql, DB_ARGS(DB_INT(now - purges[i].age)), e);
         if (count < 0)

@@ -33,6 +33,7 @@ const struct table project_table = TABLE("projects", project_columns);
 #define ROW struct token_row
 static const struct table_column token_columns[] = {
     C(id), C(project_id), C(label), C(read_only), C(created_at), C(expires_at), C(revoked_at),
+    C(scope_sandbox), C(scope_tag),
 };
 const struct table token_table = TABLE("tokens", token_columns);
 #undef ROW

@@ -40,6 +40,7 @@ DECLARE_TABLE(project)
 struct token_row {
     char id[ID_SIZE], project_id[ID_SIZE], label[NAME_SIZE];
     bool read_only;
+    char scope_sandbox[NAME_SIZE], scope_tag[2 * NAME_SIZE]; /* a name, or name:value */
     int64_t created_at, expires_at, revoked_at;
 };
 DECLARE_TABLE(token)
@@ -103,6 +104,13 @@ struct sandbox_row {
     int64_t total_duration, total_cpu, total_ingress, total_egress;
 };
 DECLARE_TABLE(sandbox)
+
+/* An SQL condition. A deleted sandbox's tags stay while they put its snapshots in a token's scope.
+ */
+#define TAG_CAN_GO                                                                                 \
+    "NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = tags.sandbox_id)"                    \
+    " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE snapshots.sandbox_id = tags.sandbox_id"        \
+    " AND status = 'created')"
 
 struct port_row {
     char subdomain[ID_SIZE], sandbox_id[ID_SIZE];

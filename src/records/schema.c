@@ -183,14 +183,21 @@ static const char *const sixth[] = {
     "CREATE INDEX sandboxes_by_deletion ON sandboxes (delete_at) WHERE delete_at > 0",
     NULL,
 };
+
+static const char *const seventh[] = {
+    "ALTER TABLE tokens ADD COLUMN scope_sandbox" TEXT " DEFAULT '';"
+    "ALTER TABLE tokens ADD COLUMN scope_tag" TEXT " DEFAULT ''",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL}, {second, migrate_settings_to_2},
-                  {third, NULL}, {fourth, NULL},
-                  {fifth, NULL}, {sixth, NULL}};
+} migrations[] = {{first, NULL},  {second, migrate_settings_to_2},
+                  {third, NULL},  {fourth, NULL},
+                  {fifth, NULL},  {sixth, NULL},
+                  {seventh, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

@@ -17,6 +17,7 @@
 #include "sandbox/process_snapshot.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/scoped.h"
 #include "sandbox/spec.h"
 #include "sandbox/start.h"
 #include "sandbox/stop.h"
@@ -140,7 +141,10 @@ static int start_from_image(struct service *service, const struct sandbox_spec *
     struct sandbox_row *sandbox = &view->sandbox;
     AUTO(image_row_clear) struct image_row image = {0};
     const char *name = spec->image ? spec->image : DEFAULT_IMAGE;
-    int found = start_from_project_image(service, spec, name, sandbox, e);
+    /* A project's own images are in no limited scope. */
+    int found = scope_is_limited(view->scope)
+                    ? 0
+                    : start_from_project_image(service, spec, name, sandbox, e);
     if (found != 0)
         return found < 0 ? found : 0;
     *sandbox->project_image_id = '\0';
@@ -180,7 +184,9 @@ static int start_new(struct service *service, struct sandbox_view *view,
 int sandbox_create(struct service *service, const char *project, const struct sandbox_spec *spec,
                    struct sandbox_view *out, struct err *e)
 {
-    if (draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0)
+    if (scope_check_spec(service, project, out->scope, spec, false, e) < 0 ||
+        draft_sandbox(service, project, NULL, spec, &out->sandbox, e) < 0 ||
+        scope_confine(out->scope, &out->sandbox.settings, e) < 0)
         return err_code(e);
     if (spec->exclusive) {
         out->sandbox.settings.exclusive = true;
@@ -292,9 +298,10 @@ static int fork_at_snapshot(struct service *service, const struct sandbox_spec *
 int sandbox_fork(struct service *service, const char *project, const char *name,
                  const struct sandbox_spec *spec, struct sandbox_view *out, struct err *e)
 {
-    AUTO(sandbox_view_clear) struct sandbox_view source = {0};
+    AUTO(sandbox_view_clear) struct sandbox_view source = {.scope = out->scope};
     struct sandbox_row *fork = &out->sandbox;
     if (sandbox_get(service, project, name, &source, e) < 0 ||
+        scope_check_spec(service, project, out->scope, spec, true, e) < 0 ||
         draft_sandbox(service, project, &source.sandbox.settings, spec, fork, e) < 0)
         return err_code(e);
     if (source.sandbox.settings.exclusive)

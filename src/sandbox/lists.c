@@ -19,6 +19,14 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
                          struct buf *sql)
 {
     buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
+    if (scope_is_limited(query->scope)) {
+        const char *column = query->kind == LIST_SANDBOXES  ? "sandboxes.id"
+                             : query->kind == LIST_SESSIONS ? "sessions.sandbox_id"
+                                                            : "snapshots.sandbox_id";
+        buf_add_text(sql, " AND ");
+        filter->count =
+            scope_write_condition(query->scope, column, sql, filter->args, filter->count);
+    }
     if (query->kind == LIST_SNAPSHOTS)
         buf_add_text(sql, " AND method NOT IN ('build', 'drive')");
     if (query->sandbox_name)

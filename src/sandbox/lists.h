@@ -1,6 +1,7 @@
 /* lists.h: pages of a project's sandboxes, sessions, snapshots, drives and activity. */
 #pragma once
 
+#include "project/scope.h"
 #include "records/page.h"
 #include "service/service.h"
 
@@ -12,7 +13,8 @@ enum list_order { BY_CREATION, BY_NAME, BY_STATUS_CHANGE, BY_SNAPSHOT, BY_UPDATE
 struct list_query {
     enum list_kind kind;
     const char *project;
-    const char *sandbox_name; /* for sessions and snapshots, or NULL for all */
+    const struct scope *scope; /* for sandboxes, sessions and snapshots */
+    const char *sandbox_name;  /* for sessions and snapshots, or NULL for all */
 
     /* The rest is for sandboxes, and its order and prefix for drives too. */
     enum list_order order;

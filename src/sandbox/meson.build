@@ -19,6 +19,7 @@ sandbox_sources = files(
   'sandbox_rows.c',
   'sandboxes.c',
   'saving.c',
+  'scoped.c',
   'session_calls.c',
   'session_drives.c',
   'session_network.c',

@@ -7,7 +7,7 @@
 static int refuse_unless_found(int found, const char *name, struct err *e)
 {
     if (found <= 0)
-        return found < 0 ? found : err_not_found(e, "this project has no sandbox %.128s", name);
+        return found < 0 ? found : err_no_sandbox(e, name);
     return 0;
 }
 
@@ -84,9 +84,11 @@ int sandbox_save(struct transaction *transaction, const struct sandbox_row *sand
 int sandbox_erase(struct transaction *transaction, const struct sandbox_row *sandbox, struct err *e)
 {
     const struct db_value *id = DB_ARGS(DB_STR(sandbox->id));
-    if (db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1", id, e) < 0 ||
-        db_exec(transaction->db, "DELETE FROM routes WHERE sandbox_id = $1", id, e) < 0)
+    if (db_exec(transaction->db, "DELETE FROM routes WHERE sandbox_id = $1", id, e) < 0)
         return err_code(e);
     int erased = db_exec(transaction->db, "DELETE FROM sandboxes WHERE id = $1", id, e);
-    return erased < 0 ? erased : count_in_project(transaction, sandbox->project_id, -erased, e);
+    if (erased < 0 || db_exec(transaction->db,
+                              "DELETE FROM tags WHERE sandbox_id = $1 AND " TAG_CAN_GO, id, e) < 0)
+        return err_code(e);
+    return count_in_project(transaction, sandbox->project_id, -erased, e);
 }

@@ -15,6 +15,7 @@
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
 #include "sandbox/sandbox_rows.h"
+#include "sandbox/scoped.h"
 #include "sandbox/session_drives.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
@@ -45,7 +46,7 @@ static int load_session(struct service *service, struct sandbox_view *view, stru
 int sandbox_get(struct service *service, const char *project, const char *name,
                 struct sandbox_view *out, struct err *e)
 {
-    if (sandbox_find(service, project, name, &out->sandbox, e) < 0)
+    if (scope_find_sandbox(service, project, out->scope, name, &out->sandbox, e) < 0)
         return err_code(e);
     return load_session(service, out, e);
 }
@@ -99,7 +100,7 @@ static int resume_once(struct service *service, const char *project, const char 
                        struct start start, struct sandbox_view *view, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
-    if (sandbox_find(service, project, name, &view->sandbox, e) < 0 ||
+    if (scope_find_sandbox(service, project, view->scope, name, &view->sandbox, e) < 0 ||
         lock_and_refresh(service, &lock, view, e) < 0)
         return err_code(e);
     if (!start.by_visit)
@@ -188,7 +189,9 @@ int sandbox_update(struct service *service, const char *project, const char *nam
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     struct sandbox_row *sandbox = &out->sandbox;
-    if (sandbox_find(service, project, name, sandbox, e) < 0 ||
+    if (scope_find_sandbox(service, project, out->scope, name, sandbox, e) < 0 ||
+        scope_check_patch(out->scope, patch, e) < 0 ||
+        (chosen && scope_check_snapshot(service, project, out->scope, chosen, e) < 0) ||
         lock_and_refresh(service, &lock, out, e) < 0 ||
         transaction_begin(&transaction, service->db, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||

@@ -5,10 +5,13 @@
  */
 #pragma once
 
+#include "project/scope.h"
 #include "sandbox/spec.h"
 
 /* A sandbox and its latest session, as they were at the end of an operation. */
 struct sandbox_view {
+    /* The caller sets this to its token's, and the operation keeps to it. See sandbox/scoped.h. */
+    const struct scope *scope;
     struct sandbox_row sandbox;
     struct session_row session;
     bool admitted; /* the call went as far as a guest or a disk, even if it then failed */

@@ -16,7 +16,8 @@ PROJECT_TABLES = {
         same="id name team_id limits sandbox_count secret_changes", time="created_at deleted_at",
         measured="wrapped_keys stored_bytes"),
     "tokens": columns(
-        same="id project_id label read_only", time="created_at expires_at revoked_at"),
+        same="id project_id label read_only scope_sandbox scope_tag",
+        time="created_at expires_at revoked_at"),
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
              "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs "

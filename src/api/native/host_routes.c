@@ -1,5 +1,6 @@
 /* What anyone, or any tenant, may ask of a host: its health, its keys and its boundary. */
 #include "api/native/native.h"
+#include "api/scopes.h"
 #include "guest/boundary.h"
 #include "proxy/preview.h"
 #include "proxy/preview_forward.h"
@@ -57,7 +58,8 @@ const struct route native_host_routes[] = {
     {"GET", "/health", get_health, ACCESS_PUBLIC, this_host, .answers_head = true},
     {"GET", "/ready", get_readiness, ACCESS_PUBLIC, this_host, .answers_head = true},
     {"GET", "/v1/keys", get_keys, ACCESS_PUBLIC, this_host, .answers_head = true},
-    {"GET", "/v1/boundary", get_boundary, ACCESS_READ, any_host, .answers_head = true},
+    {"GET", "/v1/boundary", get_boundary, ACCESS_READ, any_host, .answers_head = true,
+     .scoped = handler_keeps_scope},
     {"GET", PORT_TUNNEL_PATH, accept_tunnel, ACCESS_PUBLIC, .runs_on = this_host},
     {0},
 };

@@ -71,9 +71,10 @@ static int list_routes(struct request *request, struct err *e)
     for (struct route_cursor at = {.apis = request_apis(request)}; route_cursor_next(&at);) {
         /* A method and a path do not name the route of an API that picks its own requests. */
         if (!(*at.apis)->takes)
-            json_array_append_new(routes, json_pack("{ss ss ss}", "method", at.route->method,
+            json_array_append_new(routes, json_pack("{ss ss ss sb}", "method", at.route->method,
                                                     "pattern", at.route->pattern, "access",
-                                                    access_words[at.route->access]));
+                                                    access_words[at.route->access], "scoped",
+                                                    at.route->scoped != NULL));
     }
     return reply_json(request, json_pack("{so}", "routes", routes), e);
 }

@@ -1,13 +1,17 @@
 /* Projects, their quotas and their tokens: for the operator, and for the admin listener. */
+#include <string.h>
+
 #include "api/operator/operator.h"
 #include "api/paging.h"
 #include "api/shared_json.h"
 #include "base/clock.h"
 #include "base/fields.h"
+#include "base/text.h"
 #include "project/activity.h"
 #include "project/projects.h"
 #include "project/tokens.h"
 #include "sandbox/project_removal.h"
+#include "sandbox/sandbox_rows.h"
 
 #define PROJECTS_PATH "/operator/projects"
 #define PROJECT_PATH PROJECTS_PATH "/{project}"
@@ -19,6 +23,8 @@ static json_t *token_json(const void *row)
     json_t *object = json_pack("{ss ss sb sI}", "id", token->id, "projectId", token->project_id,
                                "readOnly", token->read_only, "createdAt", token->created_at);
     json_set_text(object, "label", token->label);
+    json_set_text(object, "sandbox", token->scope_sandbox);
+    json_set_text(object, "tag", token->scope_tag);
     json_set_number(object, "expiresAt", token->expires_at);
     json_set_number(object, "revokedAt", token->revoked_at);
     return object;
@@ -108,6 +114,31 @@ static int delete_project(struct request *request, struct err *e)
     return reply_json(request, project_json(&project), e);
 }
 
+/* A tag is written as in the filter of a list. */
+static int read_tag(const char *tag, struct scope *out, struct err *e)
+{
+    const char *colon = strchr(tag, ':');
+    if (!colon || colon == tag || !TEXT_FORMAT(out->tag_name, "%.*s", (int)(colon - tag), tag) ||
+        !TEXT_COPY(out->tag_value, colon + 1))
+        return err_bad_request(e, "`tag` is name:value, with at most %d bytes in each",
+                               SCOPE_TEXT_SIZE - 1);
+    return 0;
+}
+
+static int read_scope(struct request *request, const char *project, struct token_request *out,
+                      struct err *e)
+{
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    const char *tag = json_text(request_body(request), "tag");
+    const char *name = out->sandbox_name = json_text(request_body(request), "sandbox");
+    if (name && tag)
+        return err_bad_request(e, "a token is limited to a sandbox or to a tag, not to both");
+    if (name && sandbox_find(request_service(request), project, name, &sandbox, e) < 0)
+        return err_code(e);
+    TEXT_COPY(out->scope.sandbox_id, sandbox.id);
+    return tag ? read_tag(tag, &out->scope, e) : 0;
+}
+
 static int create_token(struct request *request, struct err *e)
 {
     static const struct field fields[] = {
@@ -115,18 +146,21 @@ static int create_token(struct request *request, struct err *e)
         {"opaque", FIELD_FLAG, .required = false},
         {"e2b", FIELD_FLAG, .required = false},
         {"readOnly", FIELD_FLAG, .required = false},
+        {"sandbox", FIELD_TEXT, .min = 1, .max = NAME_SIZE - 1},
+        {"tag", FIELD_TEXT, .min = 1, .max = 2 * SCOPE_TEXT_SIZE},
         {"expiresIn", FIELD_INTEGER, .min = 1, .max = 36500 * DAY_MS},
         {0},
     };
     AUTO_PROJECT struct project_row project = {0};
     AUTO_BUF struct buf text = {0};
     const json_t *body = request_body(request);
-    const struct token_request wanted = {.label = json_text(body, "label"),
-                                         .shape = shape_of(body),
-                                         .read_only = json_flag(body, "readOnly"),
-                                         .lifetime = json_int(body, "expiresIn")};
+    struct token_request wanted = {.label = json_text(body, "label"),
+                                   .shape = shape_of(body),
+                                   .read_only = json_flag(body, "readOnly"),
+                                   .lifetime = json_int(body, "expiresIn")};
     struct token_row token;
     if (fields_check(body, fields, NULL, e) < 0 || find_project(request, &project, e) < 0 ||
+        read_scope(request, project.id, &wanted, e) < 0 ||
         token_issue(request_service(request), &project, &wanted, &token, &text, e) < 0)
         return err_code(e);
     note(request, project.id, "token.create", token.id);

@@ -199,11 +199,17 @@ static int write_stdin(struct request *request, struct err *e)
 }
 
 const struct route vercel_command_routes[] = {
-    {"POST", SESSION_PATH "/cmd", start_command, ACCESS_WRITE, .runs_on = session_host},
-    {"GET", SESSION_PATH "/cmd", list_commands, ACCESS_READ, .runs_on = session_host},
-    {"GET", COMMAND_PATH, get_command, ACCESS_READ, .runs_on = session_host},
-    {"GET", COMMAND_PATH "/logs", get_logs, ACCESS_READ, .runs_on = session_host},
-    {"POST", COMMAND_PATH "/kill", kill_command, ACCESS_WRITE, .runs_on = session_host},
-    {"POST", COMMAND_PATH "/stdin", write_stdin, ACCESS_WRITE, .runs_on = session_host},
+    {"POST", SESSION_PATH "/cmd", start_command, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", SESSION_PATH "/cmd", list_commands, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", COMMAND_PATH, get_command, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", COMMAND_PATH "/logs", get_logs, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", COMMAND_PATH "/kill", kill_command, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", COMMAND_PATH "/stdin", write_stdin, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
     {0},
 };

@@ -117,9 +117,12 @@ static int make_directory(struct request *request, struct err *e)
 
 const struct route vercel_file_routes[] = {
     {"POST", SESSION_PATH "/fs/write", write_files, ACCESS_WRITE, .runs_on = session_host,
-     .streams_body = true},
-    {"POST", SESSION_PATH "/fs/read", read_file, ACCESS_READ, .runs_on = session_host},
-    {"POST", SESSION_PATH "/fs/archive", read_archive, ACCESS_READ, .runs_on = session_host},
-    {"POST", SESSION_PATH "/fs/mkdir", make_directory, ACCESS_WRITE, .runs_on = session_host},
+     .streams_body = true, .scoped = session_in_scope},
+    {"POST", SESSION_PATH "/fs/read", read_file, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", SESSION_PATH "/fs/archive", read_archive, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", SESSION_PATH "/fs/mkdir", make_directory, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
     {0},
 };

@@ -69,6 +69,7 @@ static int list_sandboxes(struct request *request, struct err *e)
     AUTO_LIST_REPLY struct list_reply list = {0};
     AUTO(tag_names_free) struct tag_names copies = {0};
     struct list_query query = {LIST_SANDBOXES, request_project(request),
+                               .scope = request_scope(request),
                                .name_prefix = request_query(request, "namePrefix")};
     if (list_reply_begin(&list, request, "sandboxes", render_sandbox, e) < 0 ||
         read_order(request, &query, e) < 0 || read_tags(request, &query, &copies, e) < 0 ||
@@ -82,6 +83,7 @@ static int list_by_age(struct request *request, enum list_kind kind, const char 
 {
     AUTO_LIST_REPLY struct list_reply list = {0};
     const struct list_query query = {kind, request_project(request),
+                                     .scope = request_scope(request),
                                      .sandbox_name = request_query(request, "name")};
     if (list_reply_begin(&list, request, key, render, e) < 0 ||
         list_visit(request_service(request), &query, &list.page, &list.next, e) < 0)
@@ -100,11 +102,11 @@ static int list_snapshots(struct request *request, struct err *e)
 }
 
 const struct route vercel_list_routes[] = {
-    {"GET", "/v2/sandboxes", list_sandboxes, ACCESS_READ, .runs_on = any_host,
-     .answers_head = true},
+    {"GET", "/v2/sandboxes", list_sandboxes, ACCESS_READ, .runs_on = any_host, .answers_head = true,
+     .scoped = handler_keeps_scope},
     {"GET", "/v2/sandboxes/sessions", list_sessions, ACCESS_READ, .runs_on = any_host,
-     .answers_head = true},
+     .answers_head = true, .scoped = handler_keeps_scope},
     {"GET", "/v2/sandboxes/snapshots", list_snapshots, ACCESS_READ, .runs_on = any_host,
-     .answers_head = true},
+     .answers_head = true, .scoped = handler_keeps_scope},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "catalog/project_images.h"
 #include "project/activity.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/scoped.h"
 #include "sandbox/sessions.h"
 
 #define AUTO_SPEC AUTO(sandbox_spec_clear)
@@ -42,7 +43,7 @@ static int reply_started(struct request *request, int result, const struct sandb
 /* A call on a sandbox that does not exist is refused as that, whatever is wrong with its body. */
 static int refuse_body(struct request *request, struct err *e)
 {
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     struct err missing;
     if (sandbox_get(request_service(request), request_project(request),
                     request_param(request, "name"), &view, &missing) < 0)
@@ -53,7 +54,7 @@ static int refuse_body(struct request *request, struct err *e)
 static int create(struct request *request, struct err *e)
 {
     AUTO_SPEC struct sandbox_spec spec = {0};
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     if (vercel_read_create(request_body(request), &spec, e) < 0)
         return err_code(e);
     int result =
@@ -63,7 +64,7 @@ static int create(struct request *request, struct err *e)
 
 static int fork_sandbox(struct request *request, struct err *e)
 {
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     AUTO_SPEC struct sandbox_spec spec = {0};
     if (vercel_read_fork(request_body(request), &spec, e) < 0)
         return refuse_body(request, e);
@@ -74,7 +75,7 @@ static int fork_sandbox(struct request *request, struct err *e)
 
 static int get(struct request *request, struct err *e)
 {
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     struct service *service = request_service(request);
     const char *project = request_project(request), *name = request_param(request, "name");
     bool resume, processes;
@@ -91,7 +92,7 @@ static int get(struct request *request, struct err *e)
 
 static int update(struct request *request, struct err *e)
 {
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     json_t *routes = NULL;
     AUTO(settings_patch_clear) struct settings_patch patch = {0};
     if (vercel_read_update(request_body(request), &patch, e) < 0)
@@ -109,7 +110,7 @@ static int update(struct request *request, struct err *e)
 
 static int delete_sandbox(struct request *request, struct err *e)
 {
-    AUTO_VIEW struct sandbox_view view = {0};
+    AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     bool with_snapshots;
     if (request_query_flag(request, "deleteOrphanSnapshots", &with_snapshots, e) < 0 ||
         sandbox_delete(request_service(request), request_project(request),
@@ -127,14 +128,23 @@ static int choose_for_spec(const struct request *request, const struct sandbox_s
     return choose_for_start(request, &needs, out, e);
 }
 
+static bool is_out_of_scope(const struct request *request, const struct sandbox_spec *spec,
+                            bool is_fork, struct err *e)
+{
+    return scope_check_spec(request_service(request), request_project(request),
+                            request_scope(request), spec, is_fork, e) < 0;
+}
+
 static int host_for_create(const struct request *request, struct host_choice *out, struct err *e)
 {
     AUTO_SPEC struct sandbox_spec spec = {0};
-    if (vercel_read_create(request_body(request), &spec, e) < 0)
+    if (vercel_read_create(request_body(request), &spec, e) < 0 ||
+        is_out_of_scope(request, &spec, false, e))
         return 0;
     AUTO(project_image_row_clear) struct project_image_row own = {0};
-    if (!spec.snapshot && project_image_find(request_service(request), request_project(request),
-                                             spec.image ? spec.image : DEFAULT_IMAGE, &own, e) > 0)
+    if (!spec.snapshot && !scope_is_limited(request_scope(request)) &&
+        project_image_find(request_service(request), request_project(request),
+                           spec.image ? spec.image : DEFAULT_IMAGE, &own, e) > 0)
         spec.snapshot = own.snapshot_id;
     return choose_for_spec(request, NULL, &spec, out, e);
 }
@@ -148,8 +158,9 @@ static int host_for_resume(const struct request *request, struct host_choice *ou
 static int host_for_fork(const struct request *request, struct host_choice *out, struct err *e)
 {
     AUTO_SPEC struct sandbox_spec spec = {0};
-    AUTO_VIEW struct sandbox_view source = {0};
-    if (vercel_read_fork(request_body(request), &spec, e) < 0)
+    AUTO_VIEW struct sandbox_view source = {.scope = request_scope(request)};
+    if (vercel_read_fork(request_body(request), &spec, e) < 0 ||
+        is_out_of_scope(request, &spec, true, e))
         return 0;
     if (!spec.snapshot) {
         out->may_run_here = true;
@@ -166,15 +177,16 @@ static int host_for_fork(const struct request *request, struct host_choice *out,
 
 const struct route vercel_sandbox_routes[] = {
     {"POST", "/v3/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
-     .activity = "sandbox.create"},
+     .activity = "sandbox.create", .scoped = handler_keeps_scope},
     {"POST", "/v2/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
-     .activity = "sandbox.create"},
-    {"GET", SANDBOX_PATH, get, ACCESS_READ, .runs_on = host_for_resume, .answers_head = true},
+     .activity = "sandbox.create", .scoped = handler_keeps_scope},
+    {"GET", SANDBOX_PATH, get, ACCESS_READ, .runs_on = host_for_resume, .answers_head = true,
+     .scoped = sandbox_in_scope},
     {"PATCH", SANDBOX_PATH, update, ACCESS_WRITE, .runs_on = sandbox_host,
-     .activity = "sandbox.update"},
+     .activity = "sandbox.update", .scoped = sandbox_in_scope},
     {"DELETE", SANDBOX_PATH, delete_sandbox, ACCESS_WRITE, .runs_on = sandbox_host,
-     .activity = "sandbox.delete"},
+     .activity = "sandbox.delete", .scoped = sandbox_in_scope},
     {"POST", SANDBOX_PATH "/fork", fork_sandbox, ACCESS_WRITE, .runs_on = host_for_fork,
-     .activity = "sandbox.fork"},
+     .activity = "sandbox.fork", .scoped = sandbox_in_scope},
     {0},
 };

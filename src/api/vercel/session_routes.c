@@ -117,13 +117,14 @@ static int set_network_policy(struct request *request, struct err *e)
 }
 
 const struct route vercel_session_routes[] = {
-    {"GET", SESSION_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true},
+    {"GET", SESSION_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true,
+     .scoped = session_in_scope},
     {"POST", SESSION_PATH "/stop", stop, ACCESS_WRITE, .runs_on = session_host,
-     .body_is_optional = true, .activity = "session.stop"},
+     .body_is_optional = true, .activity = "session.stop", .scoped = session_in_scope},
     {"POST", SESSION_PATH "/snapshot", take_snapshot, ACCESS_WRITE, .runs_on = session_host,
-     .activity = "snapshot.create"},
+     .activity = "snapshot.create", .scoped = session_in_scope},
     {"POST", SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE, .runs_on = session_host,
-     .activity = "session.extend"},
+     .activity = "session.extend", .scoped = session_in_scope},
     {"POST", SESSION_PATH "/network-policy", set_network_policy, ACCESS_WRITE,
      .runs_on = session_host, .activity = "session.network-policy"},
     {0},

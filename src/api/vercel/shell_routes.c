@@ -105,7 +105,7 @@ static int host_of_ticket(const struct request *request, struct host_choice *out
 
 const struct route vercel_shell_routes[] = {
     {"POST", SESSION_PATH "/interactive", issue_token, ACCESS_WRITE, .runs_on = session_host,
-     .activity = "shell.open"},
+     .activity = "shell.open", .scoped = session_in_scope},
     {"GET", SESSION_PATH SOCKET_SUFFIX, open_socket, ACCESS_PUBLIC, .runs_on = host_of_ticket},
     {0},
 };

@@ -70,7 +70,8 @@ static int open_snapshot(struct request *request, const char *id, struct source 
 {
     AUTO(snapshot_row_clear) struct snapshot_row row = {0};
     struct service *service = request_service(request);
-    if (snapshot_find_usable(service, request_project(request), id, &row, e) < 0)
+    if (request_check_snapshot(request, id, e) < 0 ||
+        snapshot_find_usable(service, request_project(request), id, &row, e) < 0)
         return err_code(e);
     return source_open(service, request_project(request), row.id, "", SOURCE_PUBLISHED, out, e);
 }
@@ -139,6 +140,15 @@ static int get_diff(struct request *request, struct err *e)
     return reply_from_reader(request, &query, e);
 }
 
+/* The choice of a host looks at `from` too, and so must not see one outside the scope. */
+static int both_in_scope(const struct request *request, struct err *e)
+{
+    const char *from = request_query(request, "from");
+    if (snapshot_in_scope(request, e) < 0)
+        return err_code(e);
+    return from && !text_equal(from, "image") ? request_check_snapshot(request, from, e) : 0;
+}
+
 static int host_for_reader(const struct request *request, struct host_choice *out, struct err *e)
 {
     const char *snapshots[] = {request_param(request, "snapshot"), request_query(request, "from")};
@@ -146,8 +156,11 @@ static int host_for_reader(const struct request *request, struct host_choice *ou
 }
 
 const struct route vercel_snapshot_file_routes[] = {
-    {"GET", SNAPSHOT_PATH "/file", get_file, ACCESS_READ, .runs_on = host_for_reader},
-    {"GET", SNAPSHOT_PATH "/archive", get_archive, ACCESS_READ, .runs_on = host_for_reader},
-    {"GET", SNAPSHOT_PATH "/diff", get_diff, ACCESS_READ, .runs_on = host_for_reader},
+    {"GET", SNAPSHOT_PATH "/file", get_file, ACCESS_READ, .runs_on = host_for_reader,
+     .scoped = both_in_scope},
+    {"GET", SNAPSHOT_PATH "/archive", get_archive, ACCESS_READ, .runs_on = host_for_reader,
+     .scoped = both_in_scope},
+    {"GET", SNAPSHOT_PATH "/diff", get_diff, ACCESS_READ, .runs_on = host_for_reader,
+     .scoped = both_in_scope},
     {0},
 };

@@ -9,6 +9,7 @@
 #include "catalog/snapshots.h"
 #include "catalog/source.h"
 #include "http/request_memory.h"
+#include "sandbox/scoped.h"
 
 static int reply_snapshot(struct request *request, const struct snapshot_row *row, struct err *e)
 {
@@ -22,6 +23,13 @@ static int get(struct request *request, struct err *e)
                       request_param(request, "snapshot"), &row, e) < 0)
         return err_code(e);
     return reply_snapshot(request, &row, e);
+}
+
+static int may_delete(const struct request *request, struct err *e)
+{
+    return scope_check_snapshot_deletion(request_service(request), request_project(request),
+                                         request_scope(request), request_param(request, "snapshot"),
+                                         e);
 }
 
 static int delete_snapshot(struct request *request, struct err *e)
@@ -173,14 +181,15 @@ static int export_disk(struct request *request, struct err *e)
 }
 
 const struct route vercel_snapshot_routes[] = {
-    {"GET", SNAPSHOT_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true},
+    {"GET", SNAPSHOT_PATH, get, ACCESS_READ, .runs_on = any_host, .answers_head = true,
+     .scoped = snapshot_in_scope},
     {"DELETE", SNAPSHOT_PATH, delete_snapshot, ACCESS_WRITE, .runs_on = any_host,
-     .activity = "snapshot.delete"},
+     .activity = "snapshot.delete", .scoped = may_delete},
     {"GET", SNAPSHOT_PATH "/attestation", get_attestation, ACCESS_READ, .runs_on = any_host,
-     .answers_head = true},
+     .answers_head = true, .scoped = snapshot_in_scope},
     {"POST", SNAPSHOT_PATH "/verify", verify, ACCESS_READ, .runs_on = any_host,
-     .ignores_body = true},
+     .ignores_body = true, .scoped = snapshot_in_scope},
     {"GET", SNAPSHOT_PATH "/export", export_disk, ACCESS_READ, .runs_on = any_host,
-     .activity = "snapshot.export"},
+     .activity = "snapshot.export", .scoped = snapshot_in_scope},
     {0},
 };

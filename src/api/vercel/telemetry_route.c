@@ -28,7 +28,9 @@ static int get_network_log(struct request *request, struct err *e)
 }
 
 const struct route vercel_telemetry_routes[] = {
-    {"GET", SESSION_PATH "/telemetry", get_telemetry, ACCESS_READ, .runs_on = session_host},
-    {"GET", SESSION_PATH "/network-log", get_network_log, ACCESS_READ, .runs_on = session_host},
+    {"GET", SESSION_PATH "/telemetry", get_telemetry, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", SESSION_PATH "/network-log", get_network_log, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
     {0},
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/placements.h"
+#include "api/scopes.h"
 
 extern const struct api vercel_api;
 

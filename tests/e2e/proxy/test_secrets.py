@@ -456,3 +456,19 @@ def test_the_command_line_sets_lists_uses_and_removes_secrets(online, sites):
     cli("rm", "box", "copy")
     cli("secret", "rm", "A", "B", "C")
     assert "no secret named" in cli("secret", "rm", "A", status=1).stderr
+
+
+@pytest.mark.one_runtime
+def test_a_tags_token_gets_a_network_and_a_secret_only_by_forking(online, create):
+    set_secret(online.api)
+    source = create({"allow": ["one.test"], "secrets": ["KEY"]}, tags={"agent": "one"})
+    issued = online.operator.post(f"/operator/projects/{online.api.project_id}/tokens",
+                                  {"tag": "agent:one"})
+    client = online.api.with_token(issued["token"])
+    made = client.post("/v3/sandboxes", {"resources": {"memory": 256}})
+    fork = client.post(f"{source.path}/fork", {})
+    for envelope in (made, fork):
+        client.delete(f"/v2/sandboxes/{envelope['sandbox']['name']}")
+    assert made["session"]["networkPolicy"] == {"mode": "deny-all"}
+    assert fork["session"]["networkPolicy"] == source.session["networkPolicy"]
+    assert fork["session"]["networkPolicy"]["secrets"] == ["KEY"]
