@@ -44,7 +44,7 @@ endif
 foreach layer : ['base', 'http', 'store', 'snapshot', 'disk', 'records', 'image', 'dockerfile',
                  'net', 'runtime', 'guest', 'audit', 'service', 'project', 'catalog', 'cluster',
                  'sandbox', 'gc', 'fetch', 'build', 'cleanrun', 'proxy', 'api', 'command', 'client',
-                 'daemon', 'cli']
+                 'mcp', 'daemon', 'cli']
   subdir('src' / layer)
 endforeach
 subdir('agent')
@@ -64,7 +64,7 @@ core = declare_dependency(
   dependencies: libraries)
 
 firsthand = executable('firsthand', cleanrun_sources, proxy_sources, api_sources, command_sources,
-                       client_sources, daemon_sources, cli_sources, audit_commands,
+                       client_sources, mcp_sources, daemon_sources, cli_sources, audit_commands,
                        dependencies: core, install: true)
 
 helpers = []

@@ -14,6 +14,7 @@ cli_sources = files(
   'image_build.c',
   'image_private.c',
   'main.c',
+  'mcp.c',
   'migrate.c',
   'network_log.c',
   'node.c',

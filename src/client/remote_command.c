@@ -26,6 +26,7 @@ struct remote_command {
     struct input_pump *input;
     bool wants_input, collects;
     struct buf collected[2];
+    const struct command_watcher *watcher; /* takes the output and the place of signals, or NULL */
     /* For each output stream, the bytes passed on so far, and those that a replay has to skip. */
     uint64_t delivered[2], to_skip[2];
     int signals_passed;
@@ -79,9 +80,23 @@ static bool send_signal(const struct remote_command *remote, int number)
            !client_lost_daemon(remote->control);
 }
 
+static int ask_watcher(const struct remote_command *remote, struct err *e)
+{
+    int result = remote->watcher->tick(remote->watcher->state, e);
+    /* Until its record is here, a command cannot be killed, and hanging up would leave it running.
+     */
+    if (result == 0 || (result == -ECANCELED && !remote->record))
+        return 0;
+    if (remote->record)
+        send_signal(remote, SIGKILL);
+    return result;
+}
+
 static int on_tick(void *state, struct err *e)
 {
     struct remote_command *remote = state;
+    if (remote->watcher)
+        return ask_watcher(remote, e);
     if (!remote->control) /* a clean run ends when its client hangs up */
         return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
     while (
@@ -110,6 +125,10 @@ static int take_record(struct remote_command *remote, json_t *record, struct err
 static int deliver(struct remote_command *remote, bool is_stderr, const char *bytes, size_t length,
                    struct err *e)
 {
+    if (remote->watcher) {
+        remote->watcher->take(remote->watcher->state, is_stderr, bytes, length);
+        return 0;
+    }
     if (remote->collects) {
         buf_add(&remote->collected[is_stderr], bytes, length);
         return buf_check(&remote->collected[is_stderr], e);
@@ -280,6 +299,16 @@ int remote_command_collect(struct client *client, const char *session_id, json_t
                            json_t **record, struct err *e)
 {
     AUTO(remote_free) struct remote_command remote = {.session_id = session_id, .collects = true};
+    if (follow_in_session(&remote, client, request, e) < 0)
+        return err_code(e);
+    *record = TAKE(remote.record);
+    return 0;
+}
+
+int remote_command_watch(struct client *client, const char *session_id, json_t *request,
+                         const struct command_watcher *watcher, json_t **record, struct err *e)
+{
+    AUTO(remote_free) struct remote_command remote = {.session_id = session_id, .watcher = watcher};
     if (follow_in_session(&remote, client, request, e) < 0)
         return err_code(e);
     *record = TAKE(remote.record);

@@ -28,6 +28,18 @@ int remote_command_run(const struct call *call, struct client *client, const cha
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,
                            json_t **record, struct err *e);
 
+struct command_watcher {
+    void *state;
+    void (*take)(void *state, bool is_stderr, const void *bytes, size_t length);
+    /* This is called at least once a second. Its failure kills the command. */
+    int (*tick)(void *state, struct err *e);
+};
+
+/* Runs the command with no input, gives its output to the watcher, and then its record.
+ * Thread-safe. */
+int remote_command_watch(struct client *client, const char *session_id, json_t *request,
+                         const struct command_watcher *watcher, json_t **record, struct err *e);
+
 /* Does what remote_command_run does, for a clean run. `receipt` stays NULL unless the run ended. */
 int remote_command_run_clean(const struct call *call, struct client *client, json_t *request,
                              json_t **receipt, struct err *e);

@@ -21,6 +21,7 @@ struct tree_upload {
     struct archive *disk, *tar;
     struct buf pending;
     struct progress *progress;
+    const struct file_upload *file; /* in place of the disk, or NULL */
     bool in_file, ended;
 };
 
@@ -125,19 +126,10 @@ static ssize_t send_archive(void *state, void *out, size_t size, struct err *e)
     return (ssize_t)length;
 }
 
-static int open_archives(struct tree_upload *upload, bool compress, struct err *e)
+static int open_tar(struct tree_upload *upload, bool compress, struct err *e)
 {
-    upload->disk = archive_read_disk_new();
-    upload->tar = archive_write_new();
-    if (!upload->disk || !upload->tar)
+    if (!(upload->tar = archive_write_new()))
         return err_no_memory(e);
-    archive_read_disk_set_symlink_hybrid(upload->disk);
-    archive_read_disk_set_behavior(upload->disk,
-                                   ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL |
-                                       ARCHIVE_READDISK_NO_FFLAGS | ARCHIVE_READDISK_NO_SPARSE);
-    if (archive_read_disk_open(upload->disk, upload->source) != ARCHIVE_OK)
-        return archive_failure(upload->disk, upload, e);
-
     archive_write_set_format_gnutar(upload->tar); /* keeps names as bytes, whatever the locale */
     archive_write_add_filter_gzip(upload->tar);
     archive_write_set_filter_option(upload->tar, "gzip", "compression-level", compress ? "1" : "0");
@@ -146,6 +138,40 @@ static int open_archives(struct tree_upload *upload, bool compress, struct err *
     if (archive_write_open2(upload->tar, upload, NULL, keep_pending, NULL, NULL) != ARCHIVE_OK)
         return archive_failure(upload->tar, upload, e);
     return 0;
+}
+
+static int open_archives(struct tree_upload *upload, bool compress, struct err *e)
+{
+    upload->disk = archive_read_disk_new();
+    if (!upload->disk)
+        return err_no_memory(e);
+    archive_read_disk_set_symlink_hybrid(upload->disk);
+    archive_read_disk_set_behavior(upload->disk,
+                                   ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL |
+                                       ARCHIVE_READDISK_NO_FFLAGS | ARCHIVE_READDISK_NO_SPARSE);
+    if (archive_read_disk_open(upload->disk, upload->source) != ARCHIVE_OK)
+        return archive_failure(upload->disk, upload, e);
+    return open_tar(upload, compress, e);
+}
+
+static int tick_file(void *state, struct err *e)
+{
+    const struct file_upload *file = ((struct tree_upload *)state)->file;
+    return file->tick(file->state, e);
+}
+
+static int post_upload(struct client *client, const char *session_id, struct tree_upload *upload,
+                       struct err *e)
+{
+    static const char *const headers[] = {"Content-Type: application/gzip", "x-cwd: /", NULL};
+    struct client_request request = {.method = "POST",
+                                     .path =
+                                         API_PATH("/v2/sandboxes/sessions/%s/fs/write", session_id),
+                                     .headers = headers,
+                                     .state = upload,
+                                     .send = send_archive,
+                                     .tick = upload->file ? tick_file : NULL};
+    return client_perform(client, &request, NULL, e);
 }
 
 int upload_tree(struct client *client, const char *session_id, const char *source,
@@ -161,15 +187,30 @@ int upload_tree(struct client *client, const char *session_id, const char *sourc
     bool is_file = stat(source, &about) == 0 && S_ISREG(about.st_mode);
     upload.progress =
         progress_start("Uploading", PROGRESS_BYTES, is_file ? (uint64_t)about.st_size : 0);
+    return post_upload(client, session_id, &upload, e);
+}
 
-    static const char *const headers[] = {"Content-Type: application/gzip", "x-cwd: /", NULL};
-    struct client_request request = {.method = "POST",
-                                     .path =
-                                         API_PATH("/v2/sandboxes/sessions/%s/fs/write", session_id),
-                                     .headers = headers,
-                                     .state = &upload,
-                                     .send = send_archive};
-    return client_perform(client, &request, NULL, e);
+DEFINE_DROP(struct archive_entry *, archive_entry_free)
+
+int upload_file(struct client *client, const char *session_id, const struct file_upload *file,
+                struct err *e)
+{
+    AUTO(upload_free) struct tree_upload upload = {.source = file->target, .file = file};
+    AUTO(archive_entry_free_drop) struct archive_entry *entry = archive_entry_new();
+    if (!entry)
+        return err_no_memory(e);
+    if (open_tar(&upload, !client_is_local(client), e) < 0)
+        return err_code(e);
+    archive_entry_copy_pathname(entry, file->target + strspn(file->target, "/"));
+    archive_entry_set_mode(entry, AE_IFREG | file->mode);
+    archive_entry_set_mtime(entry, time(NULL), 0);
+    archive_entry_set_size(entry, (la_int64_t)file->content->length);
+    if (archive_write_header(upload.tar, entry) < ARCHIVE_WARN ||
+        archive_write_data(upload.tar, buf_text(file->content), file->content->length) < 0 ||
+        archive_write_close(upload.tar) != ARCHIVE_OK)
+        return archive_failure(upload.tar, &upload, e);
+    upload.ended = true;
+    return post_upload(client, session_id, &upload, e);
 }
 
 struct archive_file {

@@ -12,8 +12,8 @@ static const struct section {
     const char *title, *first_words[16];
 } sections[] = {
     {"Sandboxes",
-     {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "pause", "resume",
-      "rm"}},
+     {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "pause", "resume", "rm",
+      "mcp"}},
     {"Snapshots and drives", {"snapshot", "drive"}},
     {"Your project", {"secret", "usage", "activity", "telemetry", "network"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},

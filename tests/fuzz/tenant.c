@@ -19,7 +19,8 @@ static bool parse_token(const uint8_t *bytes, size_t length)
 static void seed_token(void)
 {
     const struct token_claims claims = {SAMPLE_ID(ID_TOKEN), SAMPLE_ID(ID_PROJECT),
-                                        SAMPLE_ID(ID_TEAM), .expires_at = 1};
+                                        SAMPLE_ID(ID_TEAM), .expires_at = 1,
+                                        .scope = {.tag_name = "a", .tag_value = "b"}};
     for (enum token_shape shape = 0; shape < COUNT_OF(issued); shape++) {
         EXPECT(token_encode(fuzz_keyring(), &claims, shape, &issued[shape], &fuzz_error) == 0);
         fuzz_seed(issued[shape].bytes, issued[shape].length);
