@@ -15,8 +15,8 @@ static int erase_records(struct service *service, const char *name, struct proje
 {
     static const char *const statements[] = {
         "DELETE FROM tags WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
-        "DELETE FROM tags WHERE sandbox_id IN (SELECT sandbox_id FROM snapshots"
-        " WHERE project_id = $1)",
+        ("DELETE FROM tags WHERE sandbox_id IN"
+         " (SELECT sandbox_id FROM snapshots WHERE project_id = $1)"),
         "DELETE FROM routes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)",
         "DELETE FROM sandboxes WHERE project_id = $1",
         "DELETE FROM disks WHERE project_id = $1",

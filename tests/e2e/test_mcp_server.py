@@ -99,7 +99,8 @@ def test_bad_messages_get_errors_and_the_server_goes_on(mcp):
     for line, code, named in (
         (b"{", -32700, None), (b"\xff\x00", -32700, None), (ping + b',"id":8}', -32700, None),
         (b"3", -32600, None), (b"[" + ping + b"}]", -32600, None), (b"[" * 9999, -32600, None),
-        (b'{"id":7,"method":"ping"}', -32600, 7), (ping.replace(b"7", b"null") + b"}", -32600, None),
+        (b'{"id":7,"method":"ping"}', -32600, 7),
+        (ping.replace(b"7", b"null") + b"}", -32600, None),
         (ping[:-1] + b'\\u0000"}', -32600, 7), (ping + b',"params":[]}', -32602, 7),
         (ping + b" " * (16 << 20) + b"}", -32600, None),
     ):
@@ -206,7 +207,7 @@ def test_ports_that_are_exposed_at_once_all_stay(mcp, shared_sandbox):
     assert [route.get("private", False) for route in routes] == [False] + [True] * 7
 
 
-def test_a_read_only_token_for_one_sandbox_reads_only_that(serve, cli, api, shared_sandbox, sandbox):
+def test_a_read_only_token_reads_only_its_sandbox(serve, cli, api, shared_sandbox, sandbox):
     sandbox.write("note", "hello")
     server = serve("--token", cli.json("token", "create", api.project_name, "--read-only",
                                        "--sandbox", sandbox.name)["token"])

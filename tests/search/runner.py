@@ -226,6 +226,8 @@ class Search:
                 owner, known = (("project_id", "projects") if "project_id" in columns else
                                 ("sandbox_id", "sandboxes") if "sandbox_id" in columns else
                                 ("id", table))
+                if table == "tags":  # A deleted sandbox's stay with its snapshots.
+                    known += " UNION SELECT sandbox_id FROM snapshots"
                 state[table] = select(
                     f"SELECT * FROM {table} WHERE {owner} NOT IN (SELECT id FROM {known})")
             folders = {("projects", row["id"]) for row in select("SELECT id FROM projects")}
