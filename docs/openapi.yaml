@@ -1034,6 +1034,8 @@ paths:
     get:
       summary: List the router's routes
       x-access: operator
+      parameters:
+        - {name: picked, in: query, description: "List instead those of E2B's API, which picks its own requests", schema: *flag}
       responses:
         "200":
           description: All of them

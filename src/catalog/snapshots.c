@@ -31,7 +31,7 @@ static int find_where(struct service *service, const char *tail, const char *pro
     int found =
         row_find(service->db, &snapshot_table, tail, DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found <= 0)
-        return found < 0 ? found : err_no_snapshot(e, id);
+        return found < 0 ? found : err_unknown_snapshot(e, id);
     snapshot_apply_expiry(out, clock_earliest_ms());
     return 0;
 }

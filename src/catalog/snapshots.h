@@ -11,7 +11,7 @@
 #include "service/service.h"
 #include "snapshot/record.h"
 
-#define err_no_snapshot(e, id) err_not_found(e, "this project has no snapshot %.64s", id)
+#define err_unknown_snapshot(e, id) err_not_found(e, "this project has no snapshot %.64s", id)
 
 /* Finds a snapshot in any status. An expired one reads as deleted. Refuses with -ENOENT. */
 int snapshot_find(struct service *service, const char *project, const char *id,

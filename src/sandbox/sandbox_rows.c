@@ -7,7 +7,7 @@
 static int refuse_unless_found(int found, const char *name, struct err *e)
 {
     if (found <= 0)
-        return found < 0 ? found : err_no_sandbox(e, name);
+        return found < 0 ? found : err_unknown_sandbox(e, name);
     return 0;
 }
 

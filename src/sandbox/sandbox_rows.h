@@ -3,7 +3,7 @@
 
 #include "service/service.h"
 
-#define err_no_sandbox(e, name) err_not_found(e, "this project has no sandbox %.128s", name)
+#define err_unknown_sandbox(e, name) err_not_found(e, "this project has no sandbox %.128s", name)
 
 /* Another project's sandbox is refused exactly as one that does not exist. */
 int sandbox_find(struct service *service, const char *project, const char *name,

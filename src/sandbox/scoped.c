@@ -14,7 +14,7 @@ int scope_find_sandbox(struct service *service, const char *project, const struc
     if (sandbox_find(service, project, name, out, e) < 0)
         return err_code(e);
     int held = scope_holds(service->db, scope, out->id, e);
-    return held < 0 ? held : held ? 0 : err_no_sandbox(e, name);
+    return held < 0 ? held : held ? 0 : err_unknown_sandbox(e, name);
 }
 
 int scope_check_session(struct service *service, const char *project, const struct scope *scope,
@@ -26,7 +26,7 @@ int scope_check_session(struct service *service, const char *project, const stru
     if (session_find(service, project, id, &row, e) < 0)
         return err_code(e);
     int held = scope_holds(service->db, scope, row.sandbox_id, e);
-    return held < 0 ? held : held ? 0 : err_no_session(e, id);
+    return held < 0 ? held : held ? 0 : err_unknown_session(e, id);
 }
 
 int scope_check_snapshot(struct service *service, const char *project, const struct scope *scope,
@@ -38,7 +38,7 @@ int scope_check_snapshot(struct service *service, const char *project, const str
     if (snapshot_find(service, project, id, &row, e) < 0)
         return err_code(e);
     int held = scope_holds(service->db, scope, row.sandbox_id, e);
-    return held < 0 ? held : held ? 0 : err_no_snapshot(e, id);
+    return held < 0 ? held : held ? 0 : err_unknown_snapshot(e, id);
 }
 
 int scope_check_snapshot_deletion(struct service *service, const char *project,

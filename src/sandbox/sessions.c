@@ -24,7 +24,7 @@ int session_find(struct service *service, const char *project, const char *id,
     int found = row_find(service->db, &session_table, "WHERE id = $1 AND project_id = $2",
                          DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found <= 0)
-        return found < 0 ? found : err_no_session(e, id);
+        return found < 0 ? found : err_unknown_session(e, id);
     return 0;
 }
 

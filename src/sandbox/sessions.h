@@ -22,7 +22,7 @@
 /* Another project's session is refused exactly as one that does not exist. */
 int session_find(struct service *service, const char *project, const char *id,
                  struct session_row *out, struct err *e);
-#define err_no_session(e, id) err_not_found(e, "this project has no session %.64s", id)
+#define err_unknown_session(e, id) err_not_found(e, "this project has no session %.64s", id)
 
 /* The refusal for a call that needs the session running, by the status that it has instead. */
 static inline int session_refuse(enum status status, struct err *e)

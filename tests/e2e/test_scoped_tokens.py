@@ -56,8 +56,8 @@ def world(shared_daemon):
         owner.delete(f"/v2/sandboxes/{record['name']}")
 
 
-def tenant_routes(daemon):
-    return [route for route in daemon.operator.get("/operator/routes")["routes"]
+def tenant_routes(daemon, **query):
+    return [route for route in daemon.operator.get("/operator/routes", **query)["routes"]
             if route["access"] in ("read", "write")]
 
 
@@ -84,8 +84,16 @@ def test_every_route_is_closed_unless_it_is_listed_here(daemon, world):
     for route in closed:
         for client in world.both:
             answer = call(client, route, ids)
-            if answer.status == 401:  # an API that takes its token as a key
-                answer = call(daemon.anonymous, route, ids, headers={"X-API-Key": client.token})
+            assert answer.status == 403 and b"token is limited to" in answer.body, route
+
+
+def test_every_route_of_e2bs_api_is_closed(daemon, world):
+    routes = tenant_routes(daemon, picked=True)
+    assert len(routes) > 10
+    for route in (*routes, {"method": "GET", "pattern": "/teams"}):
+        for client in world.both:
+            answer = call(daemon.anonymous, route, {"name": world.inside.name},
+                          headers={"X-API-Key": client.token})
             assert answer.status == 403 and b"token is limited to" in answer.body, route
 
 

@@ -38,8 +38,8 @@ static int authenticate(struct request *request, enum access access, struct err 
         return access == ACCESS_WRITE ? authorise_write(request, e) : 0;
     if (e->reason == REFUSED_UNAUTHORIZED)
         return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED, "send a project's token as X-API-Key");
-    /* E2B's clients take only a 401 for a bad key. */
-    if (e->reason == REFUSED_FORBIDDEN)
+    /* E2B's clients take only a 401 for a bad key. One that has a scope is a good key. */
+    if (e->reason == REFUSED_FORBIDDEN && !scope_is_limited(request_scope(request)))
         e->code = -EPERM;
     return err_code(e);
 }

@@ -65,12 +65,16 @@ static int update_node(struct request *request, struct err *e)
 static int list_routes(struct request *request, struct err *e)
 {
     static const char *const access_words[] = {
-        [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",   [ACCESS_PUBLIC] = "public",
-        [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin", [ACCESS_MONITOR] = "monitor"};
+        [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",      [ACCESS_PUBLIC] = "public",
+        [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin",    [ACCESS_MONITOR] = "monitor",
+        [ACCESS_HOLDER] = "holder",     [ACCESS_VISITOR] = "visitor"};
+    bool picked;
+    if (request_query_flag(request, "picked", &picked, e) < 0)
+        return err_code(e);
     json_t *routes = json_array();
     for (struct route_cursor at = {.apis = request_apis(request)}; route_cursor_next(&at);) {
         /* A method and a path do not name the route of an API that picks its own requests. */
-        if (!(*at.apis)->takes)
+        if (picked == ((*at.apis)->takes != NULL))
             json_array_append_new(routes, json_pack("{ss ss ss sb}", "method", at.route->method,
                                                     "pattern", at.route->pattern, "access",
                                                     access_words[at.route->access], "scoped",
