@@ -1,0 +1,2 @@
+FROM default
+RUN seq 100 >/usr/local/share/numbers
