@@ -110,7 +110,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}:
     parameters: [&sessionId {name: session, in: path, required: true, schema: *text}]
-    get:
+    get: &getSession
       summary: Get a session and its routes
       x-access: read
       responses: &session
@@ -123,7 +123,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/stop:
     parameters: [*sessionId]
-    post:
+    post: &stop
       summary: Stop it, with a snapshot if the sandbox is persistent
       x-access: write
       requestBody:
@@ -147,7 +147,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/snapshot:
     parameters: [*sessionId]
-    post:
+    post: &takeSnapshot
       summary: Snapshot its disk, and stop it unless `keepRunning` is set
       x-access: write
       requestBody:
@@ -168,7 +168,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/extend-timeout:
     parameters: [*sessionId]
-    post:
+    post: &extend
       summary: Add to its timeout
       x-access: write
       requestBody:
@@ -179,7 +179,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/network-policy:
     parameters: [*sessionId]
-    post:
+    post: &setPolicy
       summary: Replace its network policy, for open connections too
       x-access: write
       requestBody: {content: {application/json: {schema: &PolicyRequest {$ref: "#/components/schemas/PolicyRequest"}}}}
@@ -187,7 +187,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/cmd:
     parameters: [*sessionId]
-    post:
+    post: &startCommand
       summary: Start a command
       x-access: write
       parameters:
@@ -219,7 +219,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/cmd/{command}:
     parameters: &commandPath [*sessionId, {name: command, in: path, required: true, schema: *text}]
-    get:
+    get: &getCommand
       summary: Get a command, also after its session has stopped
       x-access: read
       parameters: [*wait]
@@ -229,7 +229,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/cmd/{command}/logs:
     parameters: *commandPath
-    get:
+    get: &getLogs
       summary: Replay its output from the start, and follow it to the end
       x-access: read
       parameters:
@@ -242,7 +242,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/cmd/{command}/kill:
     parameters: *commandPath
-    post:
+    post: &kill
       summary: Signal its process group
       x-access: write
       requestBody:
@@ -276,7 +276,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/fs/write:
     parameters: [*sessionId]
-    post:
+    post: &writeFiles
       summary: Unpack a tar, compressed or not, inside the guest; all of it or nothing
       x-access: write
       parameters: [{name: x-cwd, in: header, description: The directory to unpack in, schema: *text}]
@@ -287,7 +287,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/fs/read:
     parameters: [*sessionId]
-    post:
+    post: &readFile
       summary: Download a file
       x-access: read
       requestBody:
@@ -316,7 +316,7 @@ paths:
 
   /v2/sandboxes/sessions/{session}/fs/mkdir:
     parameters: [*sessionId]
-    post:
+    post: &makeDirectory
       summary: Make a directory
       x-access: write
       requestBody:
@@ -432,7 +432,7 @@ paths:
 
   /v2/sandboxes/snapshots/{snapshot}:
     parameters: [&snapshotId {name: snapshot, in: path, required: true, schema: *text}]
-    get:
+    get: &getSnapshot
       summary: Get a snapshot, also a deleted one
       x-access: read
       responses: &snapshot
@@ -440,7 +440,7 @@ paths:
           description: The snapshot
           content: {application/json: {schema: {required: [snapshot], properties: {snapshot: *Snapshot}}}}
         default: *error
-    delete:
+    delete: &deleteSnapshot
       summary: Delete it; its blocks go at the next collection
       x-access: write
       responses: *snapshot
@@ -533,6 +533,107 @@ paths:
         - {name: expiration, in: query, schema: *lifetime}
       requestBody: {content: {application/x-tar: {}, application/gzip: {}}}
       responses: *snapshot
+
+  # Version 1 of Vercel's SDK. What it calls a sandbox is a session.
+  /v1/sandboxes:
+    post:
+      <<: *create
+      summary: Create a sandbox, which by default is not persistent, and answer when it runs
+      responses: &sessionAsSandbox
+        "200":
+          description: The session
+          content:
+            application/json:
+              schema:
+                required: [sandbox]
+                properties: {sandbox: *Session, routes: *Routes, snapshot: *Snapshot}
+        default: *error
+    get:
+      summary: List sessions, the newest first
+      x-access: read
+      parameters: &byTime
+        - *limit
+        - {name: since, in: query, description: Only those created after this time, schema: *number}
+        - {name: until, in: query, description: Only those created before this time, schema: *number}
+      responses:
+        "200":
+          description: One page. It passes `limit` if more rows have the same time as its last.
+          content:
+            application/json:
+              schema:
+                required: [sandboxes, pagination]
+                properties:
+                  sandboxes: {type: array, items: *Session}
+                  pagination: &timedPage
+                    required: [count, next, prev]
+                    properties:
+                      count: *number
+                      next: {type: [integer, "null"], description: The `until` of the next page}
+                      prev: {type: [integer, "null"], description: The `since` of the newer rows}
+        default: *error
+
+  /v1/sandboxes/snapshots:
+    get:
+      summary: List snapshots, the newest first
+      x-access: read
+      parameters: *byTime
+      responses:
+        "200":
+          description: One page, as for sessions
+          content:
+            application/json:
+              schema: {required: [snapshots, pagination], properties: {snapshots: *Snapshots, pagination: *timedPage}}
+        default: *error
+
+  /v1/sandboxes/snapshots/{snapshot}: {parameters: [*snapshotId], get: *getSnapshot, delete: *deleteSnapshot}
+
+  /v1/sandboxes/{session}:
+    parameters: [*sessionId]
+    get: {<<: *getSession, responses: *sessionAsSandbox}
+
+  /v1/sandboxes/{session}/stop:
+    parameters: [*sessionId]
+    post: {<<: *stop, responses: *sessionAsSandbox}
+
+  /v1/sandboxes/{session}/snapshot:
+    parameters: [*sessionId]
+    post: {<<: *takeSnapshot, responses: *sessionAsSandbox}
+
+  /v1/sandboxes/{session}/extend-timeout:
+    parameters: [*sessionId]
+    post: {<<: *extend, responses: *sessionAsSandbox}
+
+  /v1/sandboxes/{session}/network-policy:
+    parameters: [*sessionId]
+    post: {<<: *setPolicy, responses: *sessionAsSandbox}
+
+  /v1/sandboxes/{session}/cmd:
+    parameters: [*sessionId]
+    post: *startCommand
+
+  /v1/sandboxes/{session}/cmd/{command}:
+    parameters: *commandPath
+    get: *getCommand
+
+  /v1/sandboxes/{session}/cmd/{command}/logs:
+    parameters: *commandPath
+    get: *getLogs
+
+  /v1/sandboxes/{session}/{command}/kill:
+    parameters: *commandPath
+    post: *kill
+
+  /v1/sandboxes/{session}/fs/write:
+    parameters: [*sessionId]
+    post: *writeFiles
+
+  /v1/sandboxes/{session}/fs/read:
+    parameters: [*sessionId]
+    post: *readFile
+
+  /v1/sandboxes/{session}/fs/mkdir:
+    parameters: [*sessionId]
+    post: *makeDirectory
 
   /v1/runs:
     post:
@@ -1136,8 +1237,8 @@ components:
         deniedCIDRs: *texts
         secrets: *texts
         strictDomains: {const: true}
-        injectionRules: {type: array, items: {properties: {domain: *text, match: *object, headerNames: *texts}}}
-        forwardRules: {type: array, items: {properties: {domain: *text, match: *object, forwardURL: *text}}}
+        injectionRules: {type: array, items: {properties: {domain: *text, match: *object, matchDimensions: *texts, headerNames: *texts}}}
+        forwardRules: {type: array, items: {properties: {domain: *text, match: *object, matchDimensions: *texts, forwardURL: *text}}}
         responseRules: {type: array, items: {properties: {domain: *text, matchDimensions: *texts, statusCode: {type: integer}}}}
     Secret:
       required: [name, domains, header, createdAt, updatedAt]
@@ -1202,6 +1303,7 @@ components:
         stopReason: *text
         processesRestored: {type: boolean, description: Only if its snapshot holds processes}
         bootReason: {type: string, description: Why they were not restored}
+        runtime: {type: string, description: "Only under `/v1/sandboxes`: the one asked for, or else the image"}
         projectId: *text
         sourceSandboxName: *text
         sourceSnapshotId: *text
@@ -1240,6 +1342,7 @@ components:
         creationMethod: {enum: [manual, automatic, fork, checkpoint, recovered, build]}
         parentId: *text
         sourceSessionId: *text
+        sourceSandboxId: {type: string, description: "The same, only under `/v1/sandboxes`"}
         sourceSandboxName: *text
         storageUrl: {type: string, pattern: "^firsthand://projects/"}
         checksum: {type: string, pattern: "^fsverity-sha256:[0-9a-f]{64}$"}
@@ -1390,6 +1493,7 @@ components:
         args: *texts
         cwd: *text
         sessionId: *text
+        sandboxId: {type: string, description: "The same, only under `/v1/sandboxes`"}
         startedAt: *number
         durationMs: *number
         exitCode: {type: [integer, "null"]}

@@ -66,6 +66,8 @@ api_sources = files(
   'vercel/policy.c',
   'vercel/policy_rules.c',
   'vercel/sandbox_routes.c',
+  'vercel/sdk1.c',
+  'vercel/sdk1_list_routes.c',
   'vercel/session_routes.c',
   'vercel/settings.c',
   'vercel/shell.c',

@@ -1,8 +1,10 @@
 #include "sandbox/lists.h"
 
+#include <inttypes.h>
+
 #include "project/activity.h"
 
-/* The SQL is put together from our own fixed pieces; what the tenant sent goes in `args`. */
+/* The SQL is put together from our own fixed pieces; the tenant's texts go in `args`. */
 struct list_filter {
     struct db_value args[PAGE_FILTER_MAX_ARGS + 1];
     size_t count;
@@ -31,6 +33,8 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
         buf_add_text(sql, " AND method NOT IN ('build', 'drive')");
     if (query->sandbox_name)
         buf_format(sql, " AND sandbox_name = $%zu", add_arg(filter, query->sandbox_name));
+    if (query->created_before)
+        buf_format(sql, " AND created_at < %" PRId64, query->created_before);
     if (query->name_prefix) {
         /* '~' sorts after every character that a name may hold. */
         size_t at = add_arg(filter, query->name_prefix);

@@ -15,6 +15,7 @@ struct list_query {
     const char *project;
     const struct scope *scope; /* for sandboxes, sessions and snapshots */
     const char *sandbox_name;  /* for sessions and snapshots, or NULL for all */
+    int64_t created_before;    /* 0 sets no bound */
 
     /* The rest is for sandboxes, and its order and prefix for drives too. */
     enum list_order order;

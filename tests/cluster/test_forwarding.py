@@ -44,6 +44,22 @@ def test_commands_and_files_pass_through(remote):
     assert remote.run("sh", "-c", "echo no >&2; exit 7").exit_code == 7
 
 
+def test_the_routes_of_sdk_1_reach_the_sessions_host(pair, remote):
+    api, path = remote.client, f"/v1/sandboxes/{remote.session_id}"
+    assert api.request("POST", f"{path}/fs/write", data=tar_gz({"note": "text"})).status == 200
+    assert api.request("POST", f"{path}/fs/read", {"path": "note"}).body == b"text"
+    api.post(f"{path}/fs/mkdir", {"path": "made"})
+    command = api.post(f"{path}/cmd", {"command": "sleep", "args": ["600"]})["command"]["id"]
+    api.post(f"{path}/{command}/kill", {"signal": 9})
+    ended = api.get(f"{path}/cmd/{command}", wait="true")["command"]
+    assert (ended["exitCode"], ended["sandboxId"]) == (137, remote.session_id)
+    assert api.request("GET", f"{path}/cmd/{command}/logs").status == 200
+    api.post(f"{path}/extend-timeout", {"duration": 1000})
+    api.post(f"{path}/network-policy", {"mode": "deny-all"})
+    api.post(f"{path}/snapshot", {"keepRunning": True})
+    assert api.post(f"{path}/stop")["sandbox"]["status"] == "stopped"
+
+
 def test_refusals_come_back_as_they_were_given(pair, remote):
     _, owner, _ = pair
     for path, options in [("fs/read", {"body": {"path": "/none"}}),

@@ -131,6 +131,23 @@ def test_answers_match_their_schemas(api, document):
     call("DELETE", sandbox)
 
 
+def test_answers_to_sdk_1_match_their_schemas(api, document):
+    call = CheckedClient(api, document)
+    session, snapshot = "/v1/sandboxes/{session}", "/v1/sandboxes/snapshots/{snapshot}"
+    created = call("POST", "/v1/sandboxes", {"resources": SMALL, "ports": [80]})
+    call.ids["session"] = created["sandbox"]["id"]
+    call.ids["command"] = call("POST", session + "/cmd", {"command": "true"})["command"]["id"]
+    call("POST", session + "/{command}/kill", {"signal": 9})
+    call("POST", session + "/cmd", {"command": "true", "wait": True})
+    call("POST", session + "/extend-timeout", {"duration": 1000})
+    call.ids["snapshot"] = call("POST", session + "/snapshot")["snapshot"]["id"]
+    call("POST", session + "/stop")
+    call("GET", "/v1/sandboxes", limit=1, since=1)
+    for path in (session, snapshot, "/v1/sandboxes/snapshots"):
+        call("GET", path)
+    call("DELETE", snapshot)
+
+
 def test_answers_about_drives_match_their_schemas(new_project, document):
     call = CheckedClient(new_project(), document)
     drive = "/v1/drives/{drive}"

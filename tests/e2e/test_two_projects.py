@@ -54,9 +54,9 @@ BODIES = {
 
 def call_route(api, route, ids):
     def fill(parameter):
-        return ids[route["pattern"][:parameter.start()].split("/")[-2]]
+        return ids[parameter[1]]
 
-    path = re.sub(r"\{\w+\}", fill, route["pattern"])
+    path = re.sub(r"\{(\w+)\}", fill, route["pattern"])
     body = None if route["method"] == "GET" else BODIES.get(path.split("/")[-1], {})
     response = api.request(route["method"], path, body)
     message = response.message
@@ -69,15 +69,15 @@ def call_route(api, route, ids):
 def test_every_route_answers_for_anothers_object_as_for_none(host, alice, bob):
     running = alice.api.restore(alice.snapshot["id"])
     command = running.start("sleep", "600")
-    real = {"sandboxes": running.name, "sessions": running.session_id,
-            "snapshots": alice.snapshot["id"], "cmd": command["id"]}
+    real = {"name": running.name, "session": running.session_id,
+            "snapshot": alice.snapshot["id"], "command": command["id"]}
     invented = {kind: value[:-8] + "00000000" for kind, value in real.items()}
     routes = [
         route for route in host.operator.get("/operator/routes")["routes"]
         if route["access"] != "public"
-        and re.match(r"/v2/sandboxes/(?!drives).*\{", route["pattern"])
+        and re.match(r"/v[12]/sandboxes/(?!drives).*\{", route["pattern"])
     ]
-    assert len(routes) > 20
+    assert len(routes) > 34
     for route in routes:
         answer = call_route(bob.api, route, real)
         assert answer[0] == 404, (route, answer)
@@ -94,12 +94,15 @@ def test_anothers_snapshot_cannot_be_named_in_a_body_or_a_query(alice, bob):
         source = {"type": "snapshot", "snapshotId": reference}
         answers = [
             bob.api.request("POST", "/v3/sandboxes", {"source": source}),
+            bob.api.request("POST", "/v1/sandboxes", {"source": source}),
             bob.api.request("PATCH", bob.sandbox.path, {"currentSnapshotId": reference}),
             bob.api.request("GET", "/v2/sandboxes/snapshots/tree", query={"snapshotId": reference}),
         ]
-        assert [answer.status for answer in answers] == [404] * 3
+        assert [answer.status for answer in answers] == [404] * 4
     assert [snapshot["id"] for snapshot in bob.api.snapshots()] == [bob.snapshot["id"]]
     assert bob.api.sessions(name=alice.sandbox.name) == []
+    for path, key in (("/v1/sandboxes", "sandboxes"), ("/v1/sandboxes/snapshots", "snapshots")):
+        assert {row["sourceSandboxName"] for row in bob.api.get(path)[key]} == {bob.sandbox.name}
 
 
 @pytest.mark.one_runtime

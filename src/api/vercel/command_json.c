@@ -61,6 +61,11 @@ int command_describe_start(struct command_view *view, json_t **out, struct err *
     return describe(view, &(struct command_status){0}, out, e);
 }
 
+bool command_add_sandbox_id(json_t *command, const char *id)
+{
+    return !id || json_object_set_new(command, "sandboxId", json_string(id)) == 0;
+}
+
 struct output_format command_output_format(bool as_base64)
 {
     return (struct output_format){"{\"stream\":\"stdout\",\"data\":\"",
@@ -70,13 +75,15 @@ struct output_format command_output_format(bool as_base64)
 
 /* Appends some more of a Command object. Returns 1, or 0 once it is whole and `after` follows. */
 static int add_object(struct command_view *view, const struct command_status *status,
-                      const char *after, struct hearsay *out, struct err *e)
+                      const char *sandbox_id, const char *after, struct hearsay *out, struct err *e)
 {
     int more = command_read_facts(view, out, e);
     if (more != 0)
         return more;
     AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *outcome = describe_outcome(status);
+    if (!command_add_sandbox_id(outcome, sandbox_id))
+        return err_no_memory(e);
     json_append(&text, outcome);
     buf_add_text(&text, after);
     if (buf_check(&text, e) < 0)
@@ -98,7 +105,7 @@ int command_line_read(struct command_line *line, struct command_view *view, bool
         if (!hearsay_add_text(out, "{\"command\":"))
             return err_no_memory(e);
     }
-    int more = add_object(view, &line->status, "}\n", out, e);
+    int more = add_object(view, &line->status, line->sandbox_id, "}\n", out, e);
     line->has_begun = more > 0;
     return more;
 }
@@ -134,7 +141,7 @@ static ssize_t fill_list(void *state, struct hearsay *out)
     while (more > 0 && hearsay_length(out) < BATCH_SIZE) {
         if (!body->view) {
             more = add_separator(body, out, &e);
-        } else if ((more = add_object(body->view, &body->status, "", out, &e)) == 0) {
+        } else if ((more = add_object(body->view, &body->status, NULL, "", out, &e)) == 0) {
             command_view_close(TAKE(body->view));
             more = 1;
         }

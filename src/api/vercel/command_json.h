@@ -15,8 +15,12 @@ struct output_format command_output_format(bool as_base64);
 int command_describe(struct command_view *view, json_t **out, struct err *e);
 int command_describe_start(struct command_view *view, json_t **out, struct err *e);
 
-/* Zero-initialise it. */
+/* Adds the name that SDK 1 has for `sessionId`, unless `id` is NULL. False if memory ran out. */
+bool command_add_sandbox_id(json_t *command, const char *id);
+
+/* Zero-initialise all but the first member. */
 struct command_line {
+    const char *sandbox_id; /* as for command_add_sandbox_id */
     struct command_status status;
     bool has_begun;
 };

@@ -4,6 +4,7 @@
 #include "api/transfer.h"
 #include "api/vercel/command_json.h"
 #include "api/vercel/held_command.h"
+#include "api/vercel/sdk1.h"
 #include "api/vercel/vercel.h"
 #include "base/base64.h"
 #include "base/clock.h"
@@ -89,7 +90,7 @@ static int start_command(struct request *request, struct err *e)
     json_t *started;
     if (command_describe_start(command.view, &started, e) < 0)
         return err_code(e);
-    return reply_json(request, json_pack("{so}", "command", started), e);
+    return reply_command_object(request, started, e);
 }
 
 static int list_commands(struct request *request, struct err *e)
@@ -211,5 +212,14 @@ const struct route vercel_command_routes[] = {
      .scoped = session_in_scope},
     {"POST", COMMAND_PATH "/stdin", write_stdin, ACCESS_WRITE, .runs_on = session_host,
      .scoped = session_in_scope},
+
+    {"POST", SDK1_SESSION_PATH "/cmd", start_command, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", SDK1_SESSION_PATH "/cmd/{command}", get_command, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"GET", SDK1_SESSION_PATH "/cmd/{command}/logs", get_logs, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/{command}/kill", kill_command, ACCESS_WRITE,
+     .runs_on = session_host, .scoped = session_in_scope},
     {0},
 };

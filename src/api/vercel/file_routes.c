@@ -1,6 +1,7 @@
 /* Files. Their bytes and archives pass through unread: the agent does the work, in the guest. */
 #include "api/transfer.h"
 #include "api/vercel/held_command.h"
+#include "api/vercel/sdk1.h"
 #include "api/vercel/vercel.h"
 #include "base/fields.h"
 #include "cleanrun/paths.h"
@@ -123,6 +124,13 @@ const struct route vercel_file_routes[] = {
     {"POST", SESSION_PATH "/fs/archive", read_archive, ACCESS_READ, .runs_on = session_host,
      .scoped = session_in_scope},
     {"POST", SESSION_PATH "/fs/mkdir", make_directory, ACCESS_WRITE, .runs_on = session_host,
+     .scoped = session_in_scope},
+
+    {"POST", SDK1_SESSION_PATH "/fs/write", write_files, ACCESS_WRITE, .runs_on = session_host,
+     .streams_body = true, .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/fs/read", read_file, ACCESS_READ, .runs_on = session_host,
+     .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/fs/mkdir", make_directory, ACCESS_WRITE, .runs_on = session_host,
      .scoped = session_in_scope},
     {0},
 };

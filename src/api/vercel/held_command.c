@@ -2,6 +2,7 @@
 
 #include "api/vercel/command_json.h"
 #include "api/vercel/follow.h"
+#include "api/vercel/sdk1.h"
 #include "base/clock.h"
 #include "project/activity.h"
 
@@ -51,12 +52,20 @@ int reserve_for_object(struct request *request, struct command_view *view, struc
     return cost > SMALL_OBJECT_COST ? reply_reserve(request, cost, e) : 0;
 }
 
+int reply_command_object(struct request *request, json_t *command, struct err *e)
+{
+    AUTO_JSON json_t *object = command;
+    if (!command_add_sandbox_id(object, command_sandbox_id(request)))
+        return err_no_memory(e);
+    return reply_json(request, json_pack("{sO}", "command", object), e);
+}
+
 int reply_command(struct request *request, struct command_view *view, struct err *e)
 {
     json_t *command;
     if (reserve_for_object(request, view, e) < 0 || command_describe(view, &command, e) < 0)
         return err_code(e);
-    return reply_json(request, json_pack("{so}", "command", command), e);
+    return reply_command_object(request, command, e);
 }
 
 struct followed_command {
@@ -111,6 +120,7 @@ static int follow(struct request *request, struct held_command *command,
         .request = request,
         .command = {TAKE(command->session), TAKE(command->view)},
         .options = options,
+        .line.sandbox_id = command_sandbox_id(request),
         .part = options.object_lines && !one_document ? FIRST_OBJECT : OUTPUT};
     const char *failure_text = one_document ? NULL : "the command's log could not be read";
     return reply_followed(request,

@@ -37,3 +37,5 @@ int reply_when_ended(struct request *request, struct held_command *command, stru
 /* Waits for memory for a Command object, since its arguments can take megabytes. */
 int reserve_for_object(struct request *request, struct command_view *view, struct err *e);
 int reply_command(struct request *request, struct command_view *view, struct err *e);
+/* Takes `command`. */
+int reply_command_object(struct request *request, json_t *command, struct err *e);

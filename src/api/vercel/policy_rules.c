@@ -8,6 +8,11 @@
 
 /* Vercel's SDK shows this in place of each value of a policy that it has read back. */
 #define REDACTED "<redacted>"
+/* A rule that was read back has this summary of its `match`, which says nothing new. */
+#define DIMENSIONS_FIELD                                                                           \
+    {                                                                                              \
+        "matchDimensions", FIELD_TEXT_LIST, .max = 4                                               \
+    }
 
 static int blame(const char *domain, struct err *e)
 {
@@ -95,6 +100,7 @@ static int read_injection(const json_t *given, json_t *rules, struct err *e)
                                           {"headers", FIELD_TEXT_MAP, .max = RULE_MAX_HEADERS},
                                           {"headerNames", FIELD_TEXT_LIST, .max = RULE_MAX_HEADERS},
                                           {"match", .type = FIELD_OBJECT},
+                                          DIMENSIONS_FIELD,
                                           {0}};
     AUTO_JSON json_t *headers = json_object();
     const char *domain = json_text(given, "domain");
@@ -116,6 +122,7 @@ int vercel_read_listed_rules(const json_t *policy, json_t *rules, struct err *e)
         {"domain", FIELD_TEXT, .max = 255, .required = true},
         {"forwardURL", FIELD_TEXT, .max = RULE_MAX_URL, .required = true},
         {"match", .type = FIELD_OBJECT},
+        DIMENSIONS_FIELD,
         {0}};
     const json_t *given;
     size_t i;
@@ -134,6 +141,21 @@ int vercel_read_listed_rules(const json_t *policy, json_t *rules, struct err *e)
     return 0;
 }
 
+/* Vercel's Python SDK learns what a rule matches from `matchDimensions` alone. */
+static json_t *show_rule(json_t *rule)
+{
+    json_t *match = json_object_get(rule, "match"), *unused;
+    if (!match)
+        return json_incref(rule);
+    AUTO_JSON json_t *shown = json_copy(rule), *dimensions = json_array();
+    const char *name;
+    json_object_foreach (match, name, unused) {
+        if (json_array_append_new(dimensions, json_string(name)) < 0)
+            return NULL;
+    }
+    return json_object_set(shown, "matchDimensions", dimensions) < 0 ? NULL : TAKE(shown);
+}
+
 bool vercel_show_rules(const json_t *described, json_t *policy)
 {
     size_t i;
@@ -144,7 +166,7 @@ bool vercel_show_rules(const json_t *described, json_t *policy)
                                                                  : "injectionRules";
         if (!json_object_get(policy, list))
             json_object_set_new(policy, list, json_array());
-        if (json_array_append(json_object_get(policy, list), rule) < 0)
+        if (json_array_append_new(json_object_get(policy, list), show_rule(rule)) < 0)
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Sandboxes, by name. */
 #include "api/shared_json.h"
 #include "api/vercel/objects.h"
+#include "api/vercel/sdk1.h"
 #include "api/vercel/settings.h"
 #include "api/vercel/vercel.h"
 #include "base/text.h"
@@ -37,7 +38,10 @@ static int reply_started(struct request *request, int result, const struct sandb
 {
     if (view->admitted)
         request_set_object(request, view->sandbox.name);
-    return result < 0 ? result : reply_envelope(request, view, e);
+    if (result < 0)
+        return result;
+    return is_from_sdk1(request) ? reply_session_and_routes(request, &view->session, e)
+                                 : reply_envelope(request, view, e);
 }
 
 /* A call on a sandbox that does not exist is refused as that, whatever is wrong with its body. */
@@ -57,6 +61,9 @@ static int create(struct request *request, struct err *e)
     AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     if (vercel_read_create(request_body(request), &spec, e) < 0)
         return err_code(e);
+    /* SDK 1 cannot resume, so a snapshot at the stop would only fill the store. */
+    if (is_from_sdk1(request) && !spec.settings.sets[SETTING_PERSISTENT])
+        PATCH(&spec.settings, PERSISTENT, persistent) = false;
     int result =
         sandbox_create(request_service(request), request_project(request), &spec, &view, e);
     return reply_started(request, result, &view, e);
@@ -179,6 +186,8 @@ const struct route vercel_sandbox_routes[] = {
     {"POST", "/v3/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
      .activity = "sandbox.create", .scoped = handler_keeps_scope},
     {"POST", "/v2/sandboxes", create, ACCESS_WRITE, .runs_on = host_for_create,
+     .activity = "sandbox.create", .scoped = handler_keeps_scope},
+    {"POST", SDK1_PATH, create, ACCESS_WRITE, .runs_on = host_for_create,
      .activity = "sandbox.create", .scoped = handler_keeps_scope},
     {"GET", SANDBOX_PATH, get, ACCESS_READ, .runs_on = host_for_resume, .answers_head = true,
      .scoped = sandbox_in_scope},

@@ -1,6 +1,7 @@
 /* Sessions, by id. */
 #include "api/vercel/objects.h"
 #include "api/vercel/policy.h"
+#include "api/vercel/sdk1.h"
 #include "api/vercel/vercel.h"
 #include "base/fields.h"
 #include "sandbox/access.h"
@@ -8,22 +9,14 @@
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
 
-static int reply_session(struct request *request, const struct session_row *session, struct err *e)
-{
-    return reply_json(request, json_pack("{so}", "session", session_json(session)), e);
-}
-
 static int get(struct request *request, struct err *e)
 {
     AUTO(session_row_clear) struct session_row session = {0};
     struct service *service = request_service(request);
-    json_t *routes;
     if (session_find(service, request_project(request), request_param(request, "session"), &session,
-                     e) < 0 ||
-        routes_json(request, session.sandbox_id, &routes, e) < 0)
+                     e) < 0)
         return err_code(e);
-    return reply_json(request,
-                      json_pack("{so so}", "session", session_json(&session), "routes", routes), e);
+    return reply_session_and_routes(request, &session, e);
 }
 
 /* The activity log names the session even if the call failed, since a guest can cause that. */
@@ -46,11 +39,11 @@ static int stop(struct request *request, struct err *e)
                               json_flag(request_body(request), "processes"), &out, e);
     if (note_admission(request, result, &out) < 0)
         return result;
-    return reply_json(request,
-                      json_pack("{so so* so*}", "session", session_json(&out.session), "sandbox",
-                                *out.sandbox.id ? sandbox_json(&out.sandbox) : NULL, "snapshot",
-                                *out.snapshot.id ? snapshot_json(&out.snapshot) : NULL),
-                      e);
+    /* For SDK 1 the session takes the place of `sandbox`. */
+    json_t *more =
+        json_pack("{so* so*}", "sandbox", *out.sandbox.id ? sandbox_json(&out.sandbox) : NULL,
+                  "snapshot", *out.snapshot.id ? snapshot_json_for(request, &out.snapshot) : NULL);
+    return reply_session(request, &out.session, more, e);
 }
 
 static int take_snapshot(struct request *request, struct err *e)
@@ -76,10 +69,8 @@ static int take_snapshot(struct request *request, struct err *e)
     if (note_admission(request, result, &out) < 0)
         return result;
     request_set_object(request, out.snapshot.id);
-    return reply_json(request,
-                      json_pack("{so so}", "snapshot", snapshot_json(&out.snapshot), "session",
-                                session_json(&out.session)),
-                      e);
+    json_t *more = json_pack("{so}", "snapshot", snapshot_json_for(request, &out.snapshot));
+    return reply_session(request, &out.session, more, e);
 }
 
 static int extend_timeout(struct request *request, struct err *e)
@@ -94,7 +85,7 @@ static int extend_timeout(struct request *request, struct err *e)
                        request_param(request, "session"),
                        json_int(request_body(request), "duration"), &session, e) < 0)
         return err_code(e);
-    return reply_session(request, &session, e);
+    return reply_session(request, &session, json_object(), e);
 }
 
 static int set_network_policy(struct request *request, struct err *e)
@@ -113,7 +104,7 @@ static int set_network_policy(struct request *request, struct err *e)
     }
     if (session_set_network(service, project, id, &policy, &session, e) < 0)
         return err_code(e);
-    return reply_session(request, &session, e);
+    return reply_session(request, &session, json_object(), e);
 }
 
 const struct route vercel_session_routes[] = {
@@ -126,6 +117,16 @@ const struct route vercel_session_routes[] = {
     {"POST", SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE, .runs_on = session_host,
      .activity = "session.extend", .scoped = session_in_scope},
     {"POST", SESSION_PATH "/network-policy", set_network_policy, ACCESS_WRITE,
+     .runs_on = session_host, .activity = "session.network-policy"},
+
+    {"GET", SDK1_SESSION_PATH, get, ACCESS_READ, .runs_on = any_host, .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/stop", stop, ACCESS_WRITE, .runs_on = session_host,
+     .body_is_optional = true, .activity = "session.stop", .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/snapshot", take_snapshot, ACCESS_WRITE, .runs_on = session_host,
+     .activity = "snapshot.create", .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/extend-timeout", extend_timeout, ACCESS_WRITE,
+     .runs_on = session_host, .activity = "session.extend", .scoped = session_in_scope},
+    {"POST", SDK1_SESSION_PATH "/network-policy", set_network_policy, ACCESS_WRITE,
      .runs_on = session_host, .activity = "session.network-policy"},
     {0},
 };

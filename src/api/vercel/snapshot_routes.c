@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "api/vercel/objects.h"
+#include "api/vercel/sdk1.h"
 #include "api/vercel/vercel.h"
 #include "base/log.h"
 #include "base/sparse_stream.h"
@@ -13,7 +13,7 @@
 
 static int reply_snapshot(struct request *request, const struct snapshot_row *row, struct err *e)
 {
-    return reply_json(request, json_pack("{so}", "snapshot", snapshot_json(row)), e);
+    return reply_json(request, json_pack("{so}", "snapshot", snapshot_json_for(request, row)), e);
 }
 
 static int get(struct request *request, struct err *e)
@@ -191,5 +191,9 @@ const struct route vercel_snapshot_routes[] = {
      .ignores_body = true, .scoped = snapshot_in_scope},
     {"GET", SNAPSHOT_PATH "/export", export_disk, ACCESS_READ, .runs_on = any_host,
      .activity = "snapshot.export", .scoped = snapshot_in_scope},
+
+    {"GET", SDK1_SNAPSHOT_PATH, get, ACCESS_READ, .runs_on = any_host, .scoped = snapshot_in_scope},
+    {"DELETE", SDK1_SNAPSHOT_PATH, delete_snapshot, ACCESS_WRITE, .runs_on = any_host,
+     .activity = "snapshot.delete", .scoped = may_delete},
     {0},
 };

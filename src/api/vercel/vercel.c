@@ -40,7 +40,7 @@ static const struct route *const tables[] = {
     vercel_sandbox_routes, vercel_list_routes, vercel_session_routes, vercel_command_routes,
     vercel_file_routes, vercel_shell_routes, vercel_telemetry_routes, vercel_snapshot_routes,
     vercel_snapshot_tree_routes, vercel_snapshot_file_routes, vercel_import_routes,
-    vercel_drive_routes, NULL};
+    vercel_drive_routes, vercel_sdk1_list_routes, NULL};
 
 const struct api vercel_api = {tables, TENANT_ROUTES, vercel_authenticate, vercel_check_scope,
                                vercel_describe_error, .reply_error = reply_json_error};

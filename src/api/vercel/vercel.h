@@ -19,4 +19,4 @@ int vercel_check_scope(const struct request *request, struct err *e);
 extern const struct route vercel_sandbox_routes[], vercel_list_routes[], vercel_session_routes[],
     vercel_command_routes[], vercel_file_routes[], vercel_shell_routes[], vercel_telemetry_routes[],
     vercel_snapshot_routes[], vercel_snapshot_tree_routes[], vercel_snapshot_file_routes[],
-    vercel_import_routes[], vercel_drive_routes[];
+    vercel_import_routes[], vercel_drive_routes[], vercel_sdk1_list_routes[];
