@@ -27,6 +27,7 @@ import type {
   Envelope,
   PublicKey,
   SandboxHandle,
+  SessionHandle,
   SignedSnapshot,
   SnapshotRecord,
   Verification,
@@ -60,8 +61,11 @@ const STAND_IN: StandIn = { token: "firsthand", teamId: "firsthand", projectId: 
 const escape = encodeURIComponent;
 const snapshotPath = (id: string) => `/v2/sandboxes/snapshots/${escape(id)}`;
 const imagePath = (name: string) => `/v1/image?name=${escape(name)}`;
-const sessionPath = (sandbox: SandboxHandle) =>
-  `/v2/sandboxes/sessions/${escape(sandbox.currentSession().sessionId)}`;
+
+function sessionPath(sandbox: SessionHandle): string {
+  const id = "currentSession" in sandbox ? sandbox.currentSession().sessionId : sandbox.sandboxId;
+  return `/v2/sandboxes/sessions/${escape(id)}`;
+}
 
 function query(options: object): string {
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
@@ -134,7 +138,7 @@ export class Firsthand {
 
   /** Snapshots a running sandbox and, unlike the SDK's `snapshot()`, leaves it running. */
   async liveSnapshot(
-    sandbox: SandboxHandle,
+    sandbox: SessionHandle,
     options: { expiration?: number } = {},
   ): Promise<SnapshotRecord> {
     const path = `${sessionPath(sandbox)}/snapshot`;
@@ -227,7 +231,7 @@ export class Firsthand {
   }
 
   /** The same for a path in a running sandbox, without what the patterns match. */
-  readArchive(sandbox: SandboxHandle, path: string, exclude: string[] = []): Promise<Response> {
+  readArchive(sandbox: SessionHandle, path: string, exclude: string[] = []): Promise<Response> {
     const body = JSON.stringify({ path, exclude });
     return this.#send(`${sessionPath(sandbox)}/fs/archive`, { method: "POST", body });
   }
@@ -303,7 +307,7 @@ export class Firsthand {
   }
 
   /** A command of the sandbox's current session, with `guestReported` and `terminatedBy`. */
-  async getCommand(sandbox: SandboxHandle, commandId: string): Promise<CommandRecord> {
+  async getCommand(sandbox: SessionHandle, commandId: string): Promise<CommandRecord> {
     const path = `${sessionPath(sandbox)}/cmd/${escape(commandId)}`;
     return (await this.request<{ command: CommandRecord }>("GET", path)).command;
   }

@@ -1,9 +1,11 @@
 /**
  * `node --import firsthand-sdk/register`: points unchanged code, and Vercel's `sandbox` command,
- * at FIRSTHAND_URL with FIRSTHAND_TOKEN. Other requests of the process are left alone.
+ * at FIRSTHAND_URL with FIRSTHAND_TOKEN. The addresses of exposed ports are carried there too.
+ * Other requests of the process are left alone.
  */
 import Module from "node:module";
 
+import { ExposedPorts, resolveLocalhostSubdomains } from "./ports.js";
 import { type Fetch, type StandIn, type Target, parseDaemonUrl, reroute } from "./reroute.js";
 
 const YEAR_2100 = 4_102_444_800;
@@ -25,8 +27,19 @@ function readStandIn(token: string): StandIn {
   }
 }
 
+/** The global object, or a copy of undici. */
+interface Client {
+  fetch: Fetch;
+  WebSocket?: typeof WebSocket;
+}
+
+function rerouteClient(client: Client, target: Target, ports: ExposedPorts): void {
+  client.fetch = reroute(target, ports.learningFrom(client.fetch), ports.wrapFetch(client.fetch));
+  client.WebSocket &&= ports.wrapWebSocket(client.WebSocket);
+}
+
 /** SDK 5 never calls the global fetch: it brings a copy of undici, and calls that one's. */
-function rerouteEveryUndici(target: Target): void {
+function rerouteEveryUndici(target: Target, ports: ExposedPorts): void {
   const loader = Module as unknown as { _load: (...args: unknown[]) => unknown };
   const load = loader._load;
   const rerouted = new WeakSet<object>();
@@ -34,13 +47,13 @@ function rerouteEveryUndici(target: Target): void {
     const loaded = load.apply(this, args);
     if (isUndici(loaded) && !rerouted.has(loaded)) {
       rerouted.add(loaded);
-      loaded.fetch = reroute(target, loaded.fetch, loaded.fetch);
+      rerouteClient(loaded, target, ports);
     }
     return loaded;
   };
 }
 
-function isUndici(loaded: unknown): loaded is { fetch: Fetch } {
+function isUndici(loaded: unknown): loaded is Client {
   const has = (name: string) => Object.getOwnPropertyDescriptor(loaded, name)?.writable === true;
   return (
     typeof loaded === "object" && loaded !== null && has("setGlobalDispatcher") && has("fetch")
@@ -55,5 +68,9 @@ const target = { url, token: env.FIRSTHAND_TOKEN || undefined, standIn };
 
 env.VERCEL_TELEMETRY_DISABLED ??= "1";
 env.SANDBOX_SKIP_VERSION_CHECK ??= "1";
-globalThis.fetch = reroute(target, globalThis.fetch, globalThis.fetch);
-rerouteEveryUndici(target);
+
+const ports = new ExposedPorts();
+rerouteClient(globalThis, target, ports);
+rerouteEveryUndici(target, ports);
+ports.patchHttps();
+resolveLocalhostSubdomains();

@@ -21,8 +21,8 @@ export interface Target {
   standIn: StandIn;
 }
 
-const SANDBOX_API = /^\/(v[23]\/sandboxes|v1\/drives)(\/|$)/;
-const PROJECT_IN_BODY = /\/(v[23]\/sandboxes|(v1|v2\/sandboxes)\/drives\/[^/]+)$/;
+const SANDBOX_API = /^\/(v[123]\/sandboxes|v1\/drives)(\/|$)/;
+const PROJECT_IN_BODY = /\/(v[123]\/sandboxes|(v1|v2\/sandboxes)\/drives\/[^/]+)$/;
 
 export function parseDaemonUrl(url: string | undefined): string {
   if (!url) throw new Error("Firsthand: no URL was given, and FIRSTHAND_URL is not set");
@@ -56,7 +56,7 @@ function dropStandInIds(standIn: StandIn, url: URL, body: RequestInit["body"]) {
 }
 
 /** Not by `instanceof`: each copy of undici has a Request class of its own. */
-function isRequest(input: Parameters<Fetch>[0]): input is Request {
+export function isRequest(input: Parameters<Fetch>[0]): input is Request {
   return typeof input === "object" && "url" in input;
 }
 

@@ -103,9 +103,12 @@ export interface BoundaryField {
   test: string;
 }
 
-/** What this package needs of the SDK's Sandbox, whichever its version. */
+/** What this package needs of the SDK's Sandbox, from version 2 on. */
 export interface SandboxHandle {
   readonly name: string;
   readonly routes: readonly { port: number; url: string }[];
   currentSession(): { readonly sessionId: string };
 }
+
+/** A Sandbox of SDK 1 has no name, and its id is a session's. */
+export type SessionHandle = Pick<SandboxHandle, "currentSession"> | { readonly sandboxId: string };

@@ -6,7 +6,8 @@ const connect = Reflect.get(Socket.prototype, "connect");
 
 Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
   const { host, port } = args.flat()[0] as { host?: string; port?: number };
-  if (!allowed.has(`${host}:${port}`)) {
+  // The preload under test takes the names of exposed ports to loopback.
+  if (!allowed.has(`${host?.replace(/.+\.localhost$/, "127.0.0.1")}:${port}`)) {
     // Not an exception: the SDK would swallow some, and the test must fail.
     console.error(`only-daemon: refused a connection to ${host}:${port}`);
     process.exit(99);

@@ -6,10 +6,11 @@ import { Firsthand } from "firsthand-sdk";
 
 const TOKEN = "the-real-token";
 let sent: { url: string; authorization: string | null; body: unknown }[] = [];
+let reply = {};
 const record: typeof fetch = async (input, init) => {
   const authorization = new Headers(init?.headers).get("authorization");
   sent.push({ url: new Request(input).url, authorization, body: init?.body });
-  return Response.json({});
+  return Response.json(reply);
 };
 const bearer = (token: string) => ({ headers: { Authorization: `Bearer ${token}` } });
 
@@ -79,11 +80,21 @@ test("the preload leaves other requests alone, unless they carry the token", asy
     fetch("https://other.test/page", bearer(TOKEN)),
     /refusing to send its token/,
   );
+  await assert.rejects(fetch("https://sb-1.vercel.run/"), /cannot be placed until/);
+
+  reply = { routes: [{ url: "https://sb-0.ports.test:8443" }] };
+  await fetch("https://vercel.com/api/v1/sandboxes/id", bearer(process.env.VERCEL_OIDC_TOKEN!));
+  await fetch("https://sb-1.vercel.run//other.test/a?b", bearer("the guest's"));
+  await fetch("https://sb-1.vercel.run.other.test/");
+  await assert.rejects(fetch("https://sb-1.vercel.run/", bearer(TOKEN)), /refusing to send/);
   assert.deepEqual(
     sent.map(({ url, authorization }) => [url, authorization]),
     [
       ["https://other.test/page", "Bearer unrelated"],
       ["https://daemon.test/v2/sandboxes", `Bearer ${TOKEN}`],
+      ["https://daemon.test/v1/sandboxes/id", `Bearer ${TOKEN}`],
+      ["https://sb-1.ports.test:8443//other.test/a?b", "Bearer the guest's"],
+      ["https://sb-1.vercel.run.other.test/", null],
     ],
   );
 });

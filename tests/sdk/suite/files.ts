@@ -6,11 +6,14 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, test } from "node:test";
 
+import type * as Sdk from "@vercel/sandbox";
+
 import { sh, sharedSandbox } from "./support.ts";
 
-export const describeFiles = () =>
+/** SDK 1 has the same methods, and brings its own sandbox. */
+export const describeFiles = (share: () => () => Sdk.Sandbox = sharedSandbox) =>
   describe("files", () => {
-    const sandbox = sharedSandbox();
+    const sandbox = share();
 
     test("go in and come out whole", async (t) => {
       const content = randomBytes(2 << 20);
