@@ -2,17 +2,44 @@
 
 import pytest
 
+from harness import ROOT
+
 pytestmark = pytest.mark.timeout(900)  # an emulated VM on a busy machine
 
 both_versions = pytest.mark.parametrize(
     "package", ["vercel-sandbox-3", "@vercel/sandbox"], ids=["3.1.0", "5.0.0"]
 )
+EXAMPLES = ROOT / "examples/frameworks"
 PRELOAD = ["--import", "firsthand-sdk/register"]
 
 
 @both_versions
 def test_every_public_method_works(node, package):
     print(node("--test-reporter=spec", "suite/index.ts", env={"TEST_SDK_PACKAGE": package}).stdout)
+
+
+def test_every_public_method_of_sdk_1_works(node):
+    print(node(*PRELOAD, "--test-reporter=spec", "suite/sdk1.ts").stdout)
+
+
+@pytest.mark.parametrize("package", ["vercel-sandbox-1", "@vercel/sandbox"], ids=["1", "5"])
+@pytest.mark.one_runtime
+def test_the_preload_carries_the_addresses_of_ports(node, package):
+    node(*PRELOAD, "--test-reporter=spec", "programs/ports.ts", env={"TEST_SDK_PACKAGE": package})
+
+
+@pytest.mark.one_runtime
+def test_computesdk_works_through_its_vercel_provider(node):
+    done = node(*PRELOAD, EXAMPLES / "computesdk.ts")
+    assert done.stdout == "exit code: 0\nfile: hello, world\npage: hello, world\n"
+    assert [sandbox["status"] for sandbox in node.api.sandboxes()] == ["stopped"]
+
+
+@pytest.mark.one_runtime
+def test_the_openai_agents_sdk_works_in_a_sandbox(node):
+    done = node(*PRELOAD, EXAMPLES / "openai-agents.ts")
+    assert "largest: 42\n" in done.stdout and done.stdout.endswith("The numbers are sorted.\n")
+    assert [sandbox["status"] for sandbox in node.api.sandboxes()] == ["stopped"]
 
 
 def test_ten_forks_work_with_installed_npm_packages(node, npm_registry_url):
