@@ -12,7 +12,7 @@ from harness.places import clean_environment
 pytestmark = pytest.mark.local_backends
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md"),
-         ROOT / "sdk/README.md"]
+         ROOT / "sdk/README.md", ROOT / "python/README.md"]
 
 # A reader is slower than the daemon's start; a script has to wait for it.
 PRELUDE = """

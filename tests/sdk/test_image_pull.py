@@ -1,48 +1,21 @@
 """`firsthand image pull`, against a real registry on loopback."""
 
-import json
 import signal
 import socket
 import subprocess
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from harness import wait_until
 from harness.container_image import busybox_layer, file, image_config, layout_of, tar
-from harness.processes import listening_addresses
+from harness.registry import local_registry
 
 pytestmark = pytest.mark.one_runtime
 
 
-@dataclass
-class Registry:
-    address: str
-    storage: Path
-
-    def push(self, layout, name, *flags):
-        reference = f"{self.address}/{name}"
-        subprocess.run(["skopeo", "--insecure-policy", "copy", "--quiet", "--dest-tls-verify=false",
-                        *flags, f"oci:{layout}", f"docker://{reference}"], check=True)
-        return reference
-
-
 @pytest.fixture
 def registry(tmp_path):
-    storage, settings = tmp_path / "registry", tmp_path / "registry.yml"
-    settings.write_text(json.dumps({
-        "version": "0.1",
-        "log": {"level": "error", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(storage)}},
-        "http": {"addr": "127.0.0.1:0"},
-    }))
-    with subprocess.Popen(["docker-registry", "serve", settings]) as server:
-        try:
-            [address] = wait_until(lambda: listening_addresses(server.pid), "it to listen")
-            yield Registry(address, storage)
-        finally:
-            server.kill()
+    with local_registry(tmp_path) as running:
+        yield running
 
 
 @pytest.fixture
