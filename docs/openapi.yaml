@@ -538,7 +538,7 @@ paths:
   /v1/sandboxes:
     post:
       <<: *create
-      summary: Create a sandbox, which by default is not persistent, and answer when it runs
+      summary: Create a sandbox, which by default is not persistent and is deleted 7 days after its stop
       responses: &sessionAsSandbox
         "200":
           description: The session

@@ -301,7 +301,10 @@ static int delete_expired(struct service *service, const struct sandbox_row *row
     if (erase_if_ended(service, &view, true, e) < 0)
         return e->reason ? 0 : err_code(e);
     activity_note(service, row->project_id, ACTOR_HOST, "sandbox.delete", row->name);
-    return delete_unused_snapshots(service, row->id, e);
+    /* A snapshot that the tenant asked for has a lifetime of its own. */
+    return snapshots_delete_where(service,
+                                  "sandbox_id = $1 AND method <> 'manual' AND " SNAPSHOT_IS_UNUSED,
+                                  DB_ARGS(DB_STR(row->id)), e);
 }
 
 int sandboxes_delete_expired(struct service *service, struct err *e)

@@ -51,7 +51,7 @@ int sandbox_delete(struct service *service, const char *project, const char *nam
 
 /* An expired sandbox is one whose `delete_at` has come. It cannot be resumed. */
 bool sandbox_is_expired(const struct sandbox_row *sandbox);
-/* A periodic job that deletes some of those, with their unused snapshots. */
+/* A periodic job that deletes some of those, with the unused snapshots that the host made. */
 int sandboxes_delete_expired(struct service *service, struct err *e);
 
 /* Reads both rows again, by the sandbox's id. */

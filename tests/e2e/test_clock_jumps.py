@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Daemon, wait_until
+from harness import SMALL, Daemon, wait_until
 from harness.storage import collect
 from harness.wall_clock import DAY, HOUR, MINUTE, WallClock
 
@@ -121,3 +121,14 @@ def test_what_was_made_while_the_clock_was_long_behind_outlives_its_return(host)
     host.expect("following the system clock", host.clock.jump, 40 * DAY)
     host.expect("expiry goes by it again", host.clock.pass_time, DAY)
     assert host.status(meanwhile) == "created"
+
+
+def test_a_sandbox_of_sdk_1_is_deleted_after_a_week_and_its_snapshot_is_not(host):
+    session = host.api.post("/v1/sandboxes", {"resources": SMALL})["sandbox"]
+    path = f"/v1/sandboxes/{session['id']}"
+    snapshot = host.api.post(f"{path}/snapshot")["snapshot"]["id"]
+    host.clock.pass_time(8 * DAY)
+    wait_until(lambda: len(host.api.sandboxes()) == 1, "the sandbox to be deleted")
+    assert host.api.sandboxes()[0]["name"] == host.sandbox.name
+    assert host.status(snapshot) == "created"
+    assert host.api.get(path)["sandbox"]["status"] == "stopped"

@@ -61,9 +61,8 @@ static int create(struct request *request, struct err *e)
     AUTO_VIEW struct sandbox_view view = {.scope = request_scope(request)};
     if (vercel_read_create(request_body(request), &spec, e) < 0)
         return err_code(e);
-    /* SDK 1 cannot resume, so a snapshot at the stop would only fill the store. */
-    if (is_from_sdk1(request) && !spec.settings.sets[SETTING_PERSISTENT])
-        PATCH(&spec.settings, PERSISTENT, persistent) = false;
+    if (is_from_sdk1(request))
+        sdk1_add_defaults(&spec.settings);
     int result =
         sandbox_create(request_service(request), request_project(request), &spec, &view, e);
     return reply_started(request, result, &view, e);

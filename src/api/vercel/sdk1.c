@@ -5,10 +5,22 @@
 #include "base/fields.h"
 #include "base/text.h"
 
+/* As long as the logs of its commands are kept. */
+#define STOPPED_FOR_MS (7 * DAY_MS)
+
 bool is_from_sdk1(const struct request *request)
 {
     const char *target = request_target(request);
     return text_after(target, SDK1_PATH) || text_after(target, "/api" SDK1_PATH);
+}
+
+/* SDK 1 can neither resume nor delete, so a stopped sandbox would only use up quotas. */
+void sdk1_add_defaults(struct settings_patch *settings)
+{
+    if (settings->values.persistent)
+        return;
+    PATCH(settings, PERSISTENT, persistent) = false;
+    PATCH(settings, STOPPED_LIFETIME, stopped_lifetime) = STOPPED_FOR_MS;
 }
 
 /* SDK 1 insists on a runtime, which only the sandbox's row has. That row may have been deleted. */

@@ -8,13 +8,15 @@
 #pragma once
 
 #include "api/route.h"
-#include "service/service.h"
+#include "sandbox/spec.h"
 
 #define SDK1_PATH "/v1/sandboxes"
 #define SDK1_SESSION_PATH SDK1_PATH "/{session}"
 #define SDK1_SNAPSHOT_PATH SDK1_PATH "/snapshots/{snapshot}"
 
 bool is_from_sdk1(const struct request *request);
+/* Completes the settings of a sandbox that it creates. */
+void sdk1_add_defaults(struct settings_patch *settings);
 
 /* These give an object in the shape that the request's version expects. */
 int session_json_for(const struct request *request, const struct session_row *session, json_t **out,
