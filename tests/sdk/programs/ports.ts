@@ -8,6 +8,7 @@ import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 
 import type * as Sdk from "@vercel/sandbox";
+import * as undici from "undici";
 import PackagedWebSocket from "ws";
 
 const { Sandbox } = (await import(process.env.TEST_SDK_PACKAGE!)) as typeof Sdk;
@@ -25,6 +26,7 @@ test("fetch takes the address, or a Request for it", async () => {
   assert.equal(await (await fetch(`${address}/a?b=c`)).text(), "GET /a?b=c ");
   const request = new Request(`${address}/form`, { method: "POST", body: "sent" });
   assert.equal(await (await fetch(request)).text(), "POST /form sent");
+  assert.equal(await (await undici.fetch(address)).text(), "GET / ");
   assert.equal((await fetch(sandbox.domain(3001))).status, 502);
 });
 
@@ -39,9 +41,9 @@ test("node:https takes the address", async () => {
   assert.equal(await text(response), "GET /plain ");
 });
 
-test("Node's WebSocket and that of the package ws take the address", async () => {
+test("the WebSockets of Node, undici and ws take the address", async () => {
   const url = `${address.replace("https", "wss")}/socket`;
-  for (const type of [WebSocket, PackagedWebSocket as unknown as typeof WebSocket]) {
+  for (const type of [WebSocket, undici.WebSocket, PackagedWebSocket] as (typeof WebSocket)[]) {
     const socket = new type(url);
     const echoed = await new Promise((resolve, reject) => {
       socket.onopen = () => socket.send("ping");
