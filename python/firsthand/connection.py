@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 from urllib.parse import urlencode, urlsplit
@@ -60,7 +61,7 @@ class Connector:
         content = upload if body is None else json.dumps(body).encode()
         with contextlib.closing(self._connect()) as connection:
             # A daemon that refuses an upload stops reading it, and its answer says why.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 connection.request(method, self._url.path + path, content, headers)
             with connection.getresponse() as response:
                 if not 200 <= response.status < 300:

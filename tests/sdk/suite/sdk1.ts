@@ -62,7 +62,7 @@ await describe("a sandbox", () => {
 
   test("is found by its id, with its ports and its extended timeout", async () => {
     await sandbox.extendTimeout(MINUTE);
-    const found = await Sandbox.get({ sandboxId });
+    const found = await Sandbox.get({ ...firsthand.options, sandboxId });
     assert.deepEqual([found.status, found.timeout], ["running", 21 * MINUTE]);
     assert.equal(found.domain(3000), `https://${sandbox.routes[0].subdomain}.vercel.run`);
     await assert.rejects(Sandbox.get({ sandboxId: "sbx_absent" }), apiError(404, /not_found/));
