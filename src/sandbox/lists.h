@@ -13,15 +13,14 @@ enum list_order { BY_CREATION, BY_NAME, BY_STATUS_CHANGE, BY_SNAPSHOT, BY_UPDATE
 struct list_query {
     enum list_kind kind;
     const char *project;
-    const struct scope *scope; /* for sandboxes, sessions and snapshots */
-    const char *sandbox_name;  /* for sessions and snapshots, or NULL for all */
-    int64_t created_before;    /* 0 sets no bound */
+    const struct scope *scope;             /* for sandboxes, sessions and snapshots */
+    const char *sandbox_name;              /* for sessions and snapshots, or NULL for all */
+    int64_t created_since, created_before; /* 0 sets no bound */
 
     /* The rest is for sandboxes, and its order and prefix for drives too. */
     enum list_order order;
     const char *name_prefix;
     enum { ANY_STATUS, ONLY_STOPPED, NOT_STOPPED } status;
-    int64_t created_since; /* 0 for any time */
     struct {
         const char *name, *value;
     } tags[LIST_MAX_TAGS];

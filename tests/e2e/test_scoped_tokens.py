@@ -30,6 +30,13 @@ OPEN_ROUTES = {
     f"DELETE {SNAPSHOT}", f"POST {SNAPSHOT}/verify",
     "POST /v2/sandboxes", "POST /v3/sandboxes", "GET /v2/sandboxes", "GET /v2/sandboxes/sessions",
     "GET /v2/sandboxes/snapshots", "GET /v2/sandboxes/snapshots/tree", "GET /v1/boundary",
+    "POST /v1/sandboxes", "GET /v1/sandboxes", "GET /v1/sandboxes/snapshots",
+    *(f"{method} /v1/sandboxes/snapshots/{{snapshot}}" for method in ("GET", "DELETE")),
+    *(f"GET /v1/sandboxes/{{session}}{rest}" for rest in (
+        "", "/cmd/{command}", "/cmd/{command}/logs")),
+    *(f"POST /v1/sandboxes/{{session}}/{rest}" for rest in (
+        "stop", "snapshot", "extend-timeout", "cmd", "{command}/kill", "fs/write", "fs/read",
+        "fs/mkdir")),
 }
 
 
@@ -119,6 +126,8 @@ def test_a_snapshot_outside_cannot_be_named_in_a_body_or_a_query(world):
     for ask in (
         lambda id: client.request("POST", "/v3/sandboxes",
                                   {"source": {"type": "snapshot", "snapshotId": id}}),
+        lambda id: client.request("POST", "/v1/sandboxes",
+                                  {"source": {"type": "snapshot", "snapshotId": id}}),
         lambda id: client.request("POST", f"{path}/fork", {"snapshotId": id}),
         lambda id: client.request("PATCH", path, {"currentSnapshotId": id}),
         lambda id: client.request("GET", "/v2/sandboxes/snapshots/tree", query={"snapshotId": id}),
@@ -136,6 +145,9 @@ def test_lists_and_trees_show_only_what_is_inside(world):
         assert [record["name"] for record in client.sandboxes()] == [world.inside.name]
         assert [record["id"] for record in client.sessions()] == [world.inside.session_id]
         assert [record["id"] for record in client.snapshots()] == [world.own]
+        for path, key, only in (("/v1/sandboxes", "sandboxes", world.inside.session_id),
+                                ("/v1/sandboxes/snapshots", "snapshots", world.own)):
+            assert [record["id"] for record in client.get(path)[key]] == [only]
         assert client.sessions(name=world.outside.name) == []
         assert client.sandboxes(tags="agent:other") == []
         most_filters = "/v2/sandboxes?namePrefix=s" + "&tags=cost:lab" * 5

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.timeout(900)  # an emulated VM on a busy machine
 both_versions = pytest.mark.parametrize(
     "package", ["vercel-sandbox-3", "@vercel/sandbox"], ids=["3.1.0", "5.0.0"]
 )
-EXAMPLES = ROOT / "examples/frameworks"
+EXAMPLES = ROOT / "examples/frameworks/vercel"
 PRELOAD = ["--import", "firsthand-sdk/register"]
 
 
