@@ -79,6 +79,7 @@ static const char *locked_part(enum setting setting, const struct sandbox_settin
     case SETTING_READY_TIMEOUT:
     case SETTING_STOP_GRACE:
     case SETTING_WAKE_ON_VISIT:
+    case SETTING_STOPPED_LIFETIME:
         return NULL;
     case SETTING_NO_SUDO:
         return wanted->no_sudo == TOGGLE_ON ? NULL : "whether a sandbox may use sudo";
