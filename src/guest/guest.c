@@ -65,6 +65,15 @@ static int refuse_as_not_up(struct err *e)
                       "the sandbox did not come up: its agent failed, or did not answer");
 }
 
+/* Clients may keep a process id in 31 bits. */
+static void skip_numbers(struct guest *guest)
+{
+    uint32_t random;
+    random_fill(&random, sizeof random);
+    LOCKED(&guest->lock);
+    guest->table->last_stream_id = random >> 2;
+}
+
 static void send_marker(struct guest *guest)
 {
     LOCKED(&guest->lock);
@@ -86,6 +95,8 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
     AUTO(guest_free_drop) struct guest *guest = NULL;
     if (guest_new(spec, -1, timeout_ms, &guest, e) < 0 || channel_start(guest, e) < 0)
         return err_code(e);
+    if (spec->has_fresh_numbers)
+        skip_numbers(guest);
     send_marker(guest);
     if (!run_as_root(guest, "prepare", NULL, OPEN_MAKE_DIRECTORY, timeout_ms))
         return refuse_as_not_up(e);

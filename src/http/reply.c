@@ -6,8 +6,8 @@
 
 enum { STREAM_CHUNK_BYTES = 64 * 1024, STALLED_READER_SECONDS = 600 };
 
-int reply_set(struct request *request, unsigned status, struct MHD_Response *response,
-              const char *const *headers, struct err *e)
+static int set_response(struct request *request, unsigned status, struct MHD_Response *response,
+                        const char *const *headers, struct err *e)
 {
     if (!response)
         return err_no_memory(e);
@@ -17,11 +17,22 @@ int reply_set(struct request *request, unsigned status, struct MHD_Response *res
     request->status = status;
     for (; headers && *headers; headers += 2)
         MHD_add_response_header(response, headers[0], headers[1]);
-    if (!MHD_get_response_header(response, "X-Request-Id")) {
-        MHD_add_response_header(response, "X-Request-Id", request->id);
-        MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    }
     return 0;
+}
+
+static int add_own_headers(struct request *request, int result)
+{
+    if (result == 0 && !MHD_get_response_header(request->response, "X-Request-Id")) {
+        reply_add_header(request, "X-Request-Id", request->id);
+        reply_add_header(request, "X-Content-Type-Options", "nosniff");
+    }
+    return result;
+}
+
+int reply_set(struct request *request, unsigned status, struct MHD_Response *response,
+              const char *const *headers, struct err *e)
+{
+    return add_own_headers(request, set_response(request, status, response, headers, e));
 }
 
 void reply_add_header(struct request *request, const char *name, const char *value)
@@ -107,12 +118,13 @@ int reply_relayed(struct request *request, unsigned status, const char *const *h
         length, STREAM_CHUNK_BYTES, read_stream, stream, close_stream);
     if (!response)
         close_stream(stream);
-    return reply_set(request, status, response, headers, e);
+    return set_response(request, status, response, headers, e);
 }
 
 int reply_stream(struct request *request, const char *content_type, struct body_source source,
                  struct err *e)
 {
     const char *const headers[] = {"Content-Type", content_type, NULL};
-    return reply_relayed(request, MHD_HTTP_OK, headers, LENGTH_UNKNOWN, source, e);
+    return add_own_headers(request,
+                           reply_relayed(request, MHD_HTTP_OK, headers, LENGTH_UNKNOWN, source, e));
 }

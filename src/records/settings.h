@@ -60,7 +60,7 @@ struct sandbox_settings {
     int64_t stop_grace;             /* how long processes have between SIGTERM and SIGKILL */
     bool wake_on_visit;
     bool pauses_on_timeout;       /* a timeout keeps its processes too, where that can be done */
-    bool ephemeral;               /* a stop that discards its files deletes it */
+    bool ephemeral;               /* an end that leaves it no files deletes it */
     int64_t stopped_lifetime;     /* how long after any other stop it is deleted; 0 for never */
     char user[128], workdir[256]; /* in place of its image's, unless they are empty */
     struct mount_list mounts;

@@ -199,6 +199,7 @@ static int connect_to_agent(struct boot *boot, struct err *e)
                                     .user = user ? user : "",
                                     .cwd = session->cwd,
                                     .env = env,
+                                    .has_fresh_numbers = boot->settings->ephemeral,
                                     .no_sudo = boot->live->no_sudo};
     return open_guest(boot, &spec, e);
 }

@@ -56,6 +56,9 @@ static int draft_sandbox(struct service *service, const char *project,
         return err_code(e);
     /* A fork does not get its source's mounts, since a drive has only one writer. */
     out->settings.mounts = spec->settings.values.mounts;
+    /* Nor is it deleted as its source is, since its API may have no words for that. */
+    out->settings.ephemeral = spec->settings.values.ephemeral;
+    out->settings.stopped_lifetime = spec->settings.values.stopped_lifetime;
     return choose_name(out, spec->name, e);
 }
 

@@ -38,7 +38,8 @@ static bool timeout_pauses(const struct live_session *live)
 
 bool halt_is_pause(const struct live_session *live)
 {
-    return text_equal(live->halt_reason, STOP_TIMEOUT) && !live->halted_at && timeout_pauses(live);
+    return text_equal(live->halt_reason, STOP_TIMEOUT) && !live->halted_at &&
+           timeout_pauses(live) && clock_steady_ms() < live->kill_at - PAUSE_GRACE_MS / 3;
 }
 
 void halt_if_timed_out(struct live_session *live)

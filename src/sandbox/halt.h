@@ -31,7 +31,10 @@ void halt_start_in_progress(struct service *service, const struct session_row *s
                             const char *reason);
 /* Requests a halt if the session's deadline has passed. */
 void halt_if_timed_out(struct live_session *live);
-/* Whether the halt that was requested is to be a pause, which only the lock's holder can make. */
+/*
+ * Whether the halt that was requested is to be a pause, which only the lock's holder can make. If
+ * none has begun in good time, it becomes an ordinary halt, so that the guest can still flush.
+ */
 bool halt_is_pause(const struct live_session *live);
 /* Moves the deadline by `duration`, which may be negative. Returns false if that is too late. */
 bool halt_postpone(struct live_session *live, int64_t duration);

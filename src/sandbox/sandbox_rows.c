@@ -27,8 +27,10 @@ int sandbox_find_by_id(struct service *service, const char *id, struct sandbox_r
 
 int sandboxes_each_running(struct service *service, db_visitor *visit, void *context, struct err *e)
 {
-    return db_run(service->db, "SELECT sandbox_id FROM sessions WHERE ended_at = 0", NULL, visit,
-                  context, e);
+    return db_run(service->db,
+                  "SELECT id, created_at FROM sandboxes WHERE id IN (SELECT sandbox_id FROM "
+                  "sessions WHERE ended_at = 0)",
+                  NULL, visit, context, e);
 }
 
 int sandbox_reload(struct service *service, struct sandbox_row *sandbox, struct err *e)

@@ -11,7 +11,7 @@ int sandbox_find(struct service *service, const char *project, const char *name,
 /* For a caller whose authority is over one sandbox, and names no project. Returns 1 or 0. */
 int sandbox_find_by_id(struct service *service, const char *id, struct sandbox_row *out,
                        struct err *e);
-/* Calls `visit` with the id of each sandbox that has a session now, in all projects. */
+/* Calls `visit` with the id and the `created_at` of each sandbox that runs, in any project. */
 int sandboxes_each_running(struct service *service, db_visitor *visit, void *context,
                            struct err *e);
 /* Refuses with -ENOENT if it has been deleted, even if its name is in use again. */

@@ -70,13 +70,15 @@ static int lock_and_refresh(struct service *service, struct sandbox_lock *lock,
 }
 
 /* A guest's end stops nothing by itself, but the tenant has now asked for a session that works. */
-static void halt_if_guest_is_gone(struct service *service, const char *session_id)
+static void halt_if_guest_is_gone(struct service *service, const struct sandbox_view *view)
 {
-    AUTO(session_release_drop) struct live_session *live = live_hold(service, session_id);
+    AUTO(session_release_drop) struct live_session *live = live_hold(service, view->session.id);
     if (!live || live->exclusive || live->halt_reason || !guest_is_gone(live->guest))
         return;
     log_warning("session %s is stopped for a resume, because its agent is gone", live->id);
-    halt_request(live, STOP_ERROR, clock_steady_ms());
+    /* A guest must not be able to have its sandbox deleted, so an ephemeral one keeps its files. */
+    halt_request(live, view->sandbox.settings.ephemeral ? STOP_PAUSED : STOP_ERROR,
+                 clock_steady_ms());
 }
 
 static int start_next_session(struct service *service, struct start start,
@@ -104,7 +106,7 @@ static int resume_once(struct service *service, const char *project, const char 
         lock_and_refresh(service, &lock, view, e) < 0)
         return err_code(e);
     if (!start.by_visit)
-        halt_if_guest_is_gone(service, view->session.id);
+        halt_if_guest_is_gone(service, view);
     if (stop_if_halting(service, view->session.id) && sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (view->session.status == STATUS_RUNNING)
@@ -264,12 +266,6 @@ static bool interrupt_start(struct service *service, const struct session_row *s
     return true;
 }
 
-static int delete_unused_snapshots(struct service *service, const char *sandbox_id, struct err *e)
-{
-    return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(sandbox_id)), e);
-}
-
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e)
 {
@@ -286,7 +282,26 @@ int sandbox_delete(struct service *service, const char *project, const char *nam
         return err_code(e);
     if (erase_if_ended(service, out, false, e) < 0)
         return err_code(e);
-    return with_unused_snapshots ? delete_unused_snapshots(service, out->sandbox.id, e) : 0;
+    if (!with_unused_snapshots)
+        return 0;
+    return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
+                                  DB_ARGS(DB_STR(out->sandbox.id)), e);
+}
+
+/* A snapshot that the tenant asked for has a lifetime of its own. */
+static int delete_own_snapshots(struct service *service, const char *sandbox_id, struct err *e)
+{
+    return snapshots_delete_where(service,
+                                  "sandbox_id = $1 AND method <> 'manual' AND " SNAPSHOT_IS_UNUSED,
+                                  DB_ARGS(DB_STR(sandbox_id)), e);
+}
+
+int sandbox_discard(struct service *service, const char *project, const char *name, struct err *e)
+{
+    AUTO(sandbox_view_clear) struct sandbox_view view = {0};
+    if (sandbox_delete(service, project, name, false, &view, e) < 0)
+        return err_code(e);
+    return delete_own_snapshots(service, view.sandbox.id, e);
 }
 
 /* A refusal means that a request or another host has got there first. */
@@ -301,10 +316,7 @@ static int delete_expired(struct service *service, const struct sandbox_row *row
     if (erase_if_ended(service, &view, true, e) < 0)
         return e->reason ? 0 : err_code(e);
     activity_note(service, row->project_id, ACTOR_HOST, "sandbox.delete", row->name);
-    /* A snapshot that the tenant asked for has a lifetime of its own. */
-    return snapshots_delete_where(service,
-                                  "sandbox_id = $1 AND method <> 'manual' AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(row->id)), e);
+    return delete_own_snapshots(service, row->id, e);
 }
 
 int sandboxes_delete_expired(struct service *service, struct err *e)

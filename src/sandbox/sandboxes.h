@@ -49,6 +49,9 @@ int sandbox_update(struct service *service, const char *project, const char *nam
 int sandbox_delete(struct service *service, const char *project, const char *name,
                    bool with_unused_snapshots, struct sandbox_view *out, struct err *e);
 
+/* Deletes it with the snapshots of its stops and forks that nothing else uses. */
+int sandbox_discard(struct service *service, const char *project, const char *name, struct err *e);
+
 /* An expired sandbox is one whose `delete_at` has come. It cannot be resumed. */
 bool sandbox_is_expired(const struct sandbox_row *sandbox);
 /* A periodic job that deletes some of those, with the unused snapshots that the host made. */

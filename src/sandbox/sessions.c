@@ -47,15 +47,24 @@ int64_t session_duration(const struct session_row *session)
     return session->started_at ? session->ended_at - session->started_at : 0;
 }
 
+/*
+ * A sandbox that has run before has been paused. Unless its tenant or its deadline ends it, it goes
+ * back to that pause. Any other has files only if its first session kept them.
+ */
+static bool leaves_nothing(const struct sandbox_row *sandbox, const struct session_row *session)
+{
+    const char *reason = session->stop_reason;
+    bool keeps_files = sandbox->settings.persistent || text_equal(reason, STOP_PAUSED) ||
+                       text_equal(reason, STOP_SNAPSHOT);
+    if (sandbox->total_duration == 0)
+        return !keeps_files || session->status == STATUS_FAILED;
+    return !keeps_files && (text_equal(reason, STOP_TIMEOUT) || text_equal(reason, STOP_REQUESTED));
+}
+
 int64_t sandbox_deletion_time(const struct sandbox_row *sandbox, const struct session_row *session)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
-    const char *reason = session->stop_reason;
-    /* A start that fails has discarded nothing: the snapshot that it began from is still all. */
-    bool has_its_files = settings->persistent || session->status == STATUS_FAILED ||
-                         text_equal(reason, STOP_PAUSED) || text_equal(reason, STOP_SNAPSHOT) ||
-                         text_equal(reason, STOP_START_FAILED);
-    if (settings->ephemeral && !has_its_files)
+    if (settings->ephemeral && leaves_nothing(sandbox, session))
         return DELETE_AT_ONCE;
     return settings->stopped_lifetime && session->ended_at
                ? session->ended_at + clock_max_lag_ms() + settings->stopped_lifetime

@@ -181,7 +181,7 @@ int live_stop_as_set(struct live_session *live, const char *reason, struct snaps
     struct saving saving;
     /* If the row cannot be read, err on the side of keeping the work. */
     bool keeps = row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
-                 sandbox.settings.persistent;
+                 sandbox.settings.persistent || text_equal(reason, STOP_PAUSED);
     if (stop(&saving, live, reason, keeps ? &automatic : NULL, out, e) < 0)
         return err_code(e);
     *e = saving.drive_failure;

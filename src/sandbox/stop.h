@@ -22,8 +22,8 @@ int live_save_drives(struct live_session *live, struct err *e);
 int live_stop(struct live_session *live, const char *reason, const struct capture *capture,
               struct snapshot_row *out, struct err *e);
 /*
- * Stops the session as live_stop does, with an automatic snapshot if the sandbox is persistent. It
- * returns a drive's failure too.
+ * Stops the session as live_stop does, with an automatic snapshot if the sandbox is persistent or
+ * this is a pause. It returns a drive's failure too.
  */
 int live_stop_as_set(struct live_session *live, const char *reason, struct snapshot_row *out,
                      struct err *e);

@@ -59,11 +59,14 @@ def test_a_guests_errors_never_make_a_client_repeat_or_give_up(misled):
 
 
 def test_a_guest_that_is_gone_is_not_a_sandbox_that_is_not_found(misled):
-    box = misreport(misled.create(), "death")
+    box = misled.create()
+    box.write("file", b"kept").ok()
+    misreport(box, "death")
     before = box.detail()
     assert box.run("true").error["code"] == "failed_precondition"
     assert box.envd("GET", "/health").status == 204 and box.read("file").status == 400
     assert box.detail() == before and before["state"] == "running"
+    assert box.call("POST", "/connect", {}).status == 201 and box.read("file").body == b"kept"
 
 
 def test_ids_state_limits_metrics_and_logs_are_the_hosts_own(misled):
@@ -79,7 +82,9 @@ def test_ids_state_limits_metrics_and_logs_are_the_hosts_own(misled):
         detail = box.detail()
         metric = wait_until(lambda: json.loads(box.call("GET", "/metrics").body))[-1]
         assert 1 << 16 < metric["memUsed"] < metric["memTotal"] and 0 <= metric["cpuUsedPct"] <= 100
-        return (process, end, box.rpc("List").json(), len(box.call("GET", "/logs").json()["logs"]),
+        (listed,) = box.rpc("List").json()["processes"]
+        assert listed["pid"] == process["pid"] > 4194304
+        return (end, listed["config"], len(box.call("GET", "/logs").json()["logs"]),
                 [detail[key] for key in ("state", "cpuCount", "memoryMB", "diskSizeMB")],
                 [metric[key] for key in ("cpuCount", "memTotal", "diskTotal")])
 

@@ -24,7 +24,10 @@ def test_a_sandbox_of_either_api_is_listed_by_its_own(api, rest):
     native = api.sandbox(box.id)
     assert native.record["tags"] == {"owner": "a"}
     assert native.sh("echo $E2B_SANDBOX_ID") == box.id + "\n"
-    assert native.fork(live=True).name not in rest.ids()
+    fork = native.fork(live=True)
+    assert fork.name not in rest.ids()
+    fork.stop()
+    assert fork.resume().sh("echo back") == "back\n"
     behind_gateway = api.request("GET", "/v2/sandboxes", headers={"X-API-Key": "the-gateway's"})
     assert "pagination" in behind_gateway.json()
 
@@ -139,7 +142,7 @@ def test_a_timeout_that_pauses_keeps_processes_and_their_ids(rest):
     wait_until(lambda: box.read("heard").body == b"again\n")
 
 
-def test_a_crash_in_a_pause_loses_no_file(new_daemon):
+def test_a_crash_in_a_pause_or_a_later_stop_loses_no_paused_file(new_daemon):
     daemon = new_daemon(pausable=True)
     box = Rest(daemon.api).create()
     box.sh("echo kept >file")
@@ -151,11 +154,21 @@ def test_a_crash_in_a_pause_loses_no_file(new_daemon):
     box.call("POST", "/connect", {}).ok()
     assert box.read("file").body == b"kept\n"
 
+    never_paused = Rest(daemon.api).create()
+    box.call("POST", "/pause", {}).ok()
+    box.call("POST", "/connect", {}).ok()
+    daemon.restart()
+    assert never_paused.call("GET").status == 404
+    box.call("POST", "/connect", {}).ok()
+    assert box.read("file").body == b"kept\n"
+
 
 def test_only_the_latest_pause_is_stored_and_a_named_snapshot_stays(api, rest):
     box = rest.create()
     taken = api.sandbox(box.id).snapshot(keep_running=True)
+    pids = set()
     for _ in range(2):
+        pids.add(box.start("sleep 600")["pid"])
         box.call("POST", "/pause", {"memory": False}).ok()
         assert box.detail()["pauseMode"] == "filesystem"
         box.call("POST", "/resume", {}).ok()
@@ -164,6 +177,9 @@ def test_only_the_latest_pause_is_stored_and_a_named_snapshot_stays(api, rest):
     lines = box.call("GET", "/logs").json()["logs"]
     assert [json.loads(each["line"])["message"].split()[2] for each in lines] == [
         "started", "stopped", "started", "stopped", "started"]
+    assert len(pids) == 2
+    box.call("DELETE").ok()
+    assert [s["id"] for s in api.snapshots(name=box.id) if s["status"] == "created"] == [taken["id"]]
 
 
 def test_forks_share_one_snapshot_and_get_tokens_of_their_own(api, rest, box):

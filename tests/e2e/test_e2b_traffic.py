@@ -72,7 +72,7 @@ def test_a_port_cannot_answer_a_later_request_or_reach_beyond_its_sandbox(box):
                            r"okHTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nforged")
     answer = box.visit(port)
     assert (answer.body, answer.headers["Set-Cookie"]) == (b"ok", "a=b")
-    assert "X-Accel-Redirect" not in answer.headers
+    assert not {"X-Accel-Redirect", "X-Content-Type-Options"} & set(answer.headers)
     assert box.client.get("/health")["status"] == "ok"
     for response in (r"not HTTP\r\n\r\n", r"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n\r\n",
                      r"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n"):

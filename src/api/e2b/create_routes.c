@@ -25,13 +25,12 @@ static int finish_start(const struct request *request, const struct e2b_create *
 {
     struct service *service = request_service(request);
     const char *project = request_project(request);
-    AUTO_SANDBOX_VIEW struct sandbox_view deleted = {0};
     struct err later;
     if (result == 0)
         return session_set_time_left(service, project, view->session.id, create->timeout_ms,
                                      MOVE_EITHER_WAY, &view->session, e);
     if (e->reason == REFUSED_START_FAILED &&
-        sandbox_delete(service, project, create->name, true, &deleted, &later) < 0 && !later.reason)
+        sandbox_discard(service, project, create->name, &later) < 0 && !later.reason)
         log_error("deleting sandbox %s: %s", create->name, later.text);
     return result;
 }
@@ -117,6 +116,9 @@ static int fork_once(const struct forks *forks, struct sandbox_view *out, struct
     fork.spec.snapshot = *forks->snapshot ? forks->snapshot : NULL;
     fork.spec.live = !fork.spec.snapshot;
     fork.spec.processes = keeps_processes ? TOGGLE_ON : TOGGLE_UNSET;
+    PATCH(&fork.spec.settings, EPHEMERAL, ephemeral) = true;
+    PATCH(&fork.spec.settings, STOPPED_LIFETIME, stopped_lifetime) =
+        source->settings.stopped_lifetime;
     id_mint(fork.id, ID_SANDBOX);
     json_object_del(fork.notes, "request");
     if (e2b_create_identify(&fork, source->settings.env, e) < 0)

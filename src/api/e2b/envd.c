@@ -9,7 +9,6 @@
 #include "api/e2b/rpc.h"
 #include "api/e2b/signed_url.h"
 #include "base/text.h"
-#include "proxy/preview_connection.h"
 
 static bool is_for_files(const struct request *request)
 {
@@ -30,9 +29,12 @@ static bool takes(const struct request *request)
     return e2b_address_of(request, &address) ? address.port == ENVD_PORT : is_for_files(request);
 }
 
-static int check_token(const struct request *request, const char *sandbox_id, struct err *e)
+static int check_token(const struct request *request, const struct sandbox_row *sandbox,
+                       struct err *e)
 {
-    int matches = e2b_token_matches(request_service(request), TOKEN_FOR_ENVD, sandbox_id,
+    char subject[E2B_SUBJECT_SIZE];
+    int matches = e2b_token_matches(request_service(request), TOKEN_FOR_ENVD,
+                                    e2b_subject(sandbox->id, sandbox->created_at, subject),
                                     request_header(request, "X-Access-Token"), e);
     if (matches == 0)
         return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED,
@@ -49,9 +51,7 @@ static int authenticate(struct request *request, enum access access, struct err 
          signed_url_search(request, address.sandbox_id, e) < 0) ||
         e2b_target_find(request, &address, &target, e) < 0)
         return err_code(e);
-    if (access == ACCESS_VISITOR)
-        return preview_take_share(target->sandbox.project_id, &target->share, e);
-    if ((is_signed ? signed_url_check : check_token)(request, target->sandbox.id, e) < 0)
+    if ((is_signed ? signed_url_check : check_token)(request, &target->sandbox, e) < 0)
         return err_code(e);
     return authenticate_holder(request, target->sandbox.project_id, e);
 }
@@ -82,8 +82,13 @@ static void reply_error(struct request *request, const struct api_error *error)
 /* The records answer this, and it wakes nothing. */
 static int get_health(struct request *request, struct err *e)
 {
-    return e2b_target(request)->sandbox.status == STATUS_RUNNING ? e2b_reply_empty(request, 204, e)
-                                                                 : err_not_running(e);
+    struct e2b_address address;
+    struct e2b_target *target;
+    e2b_address_of(request, &address);
+    if (e2b_target_find(request, &address, &target, e) < 0)
+        return err_code(e);
+    return target->sandbox.status == STATUS_RUNNING ? e2b_reply_empty(request, 204, e)
+                                                    : err_not_running(e);
 }
 
 static int refuse_route(struct request *request, struct err *e)
@@ -96,7 +101,7 @@ static int refuse_route(struct request *request, struct err *e)
 }
 
 static const struct route health_routes[] = {
-    {"GET", "/health", get_health, ACCESS_VISITOR, .runs_on = any_host}, {0}};
+    {"GET", "/health", get_health, ACCESS_PUBLIC, .runs_on = any_host}, {0}};
 static const struct route other_routes = {"*", "/{unsupported}", refuse_route, ACCESS_HOLDER,
                                           .runs_on = any_host};
 
@@ -105,7 +110,7 @@ static const struct route *const tables[] = {health_routes,    e2b_process_route
                                              e2b_watch_routes, NULL};
 
 const struct api e2b_envd_api = {.tables = tables,
-                                 .accesses = OBJECT_ROUTES,
+                                 .accesses = MAY(ACCESS_PUBLIC) | MAY(ACCESS_HOLDER),
                                  .authenticate = authenticate,
                                  .describe_error = describe_error,
                                  .reply_error = reply_error,

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "sandbox/lists.h"
 
-/* A key is free again once its sandbox is gone, but the id is not: its tokens would work again. */
+/* A key is free again once its sandbox is gone, but not the id, while any session has had it. */
 enum { MAX_USES = 16, MAX_KEY = 255, ID_BYTES = 16 };
 
 static int mac_text(const struct request *request, const char *purpose, const char *text,

@@ -1,5 +1,6 @@
 #include "api/e2b/identity.h"
 
+#include <inttypes.h>
 #include <openssl/crypto.h>
 #include <string.h>
 
@@ -23,6 +24,13 @@ bool e2b_owns(const struct sandbox_row *sandbox)
 {
     char id[ID_SIZE];
     return e2b_id_parse(sandbox->name, strlen(sandbox->name), id) && text_equal(id, sandbox->id);
+}
+
+const char *e2b_subject(const char *sandbox_id, int64_t created_at,
+                        char out[static E2B_SUBJECT_SIZE])
+{
+    text_format(out, E2B_SUBJECT_SIZE, "%s %" PRId64, sandbox_id, created_at);
+    return out;
 }
 
 int e2b_token_make(struct service *service, enum e2b_token use, const char *object_id,

@@ -21,6 +21,11 @@ void e2b_id_of(const char *sandbox_id, char out[static ID_SIZE]);
 bool e2b_id_parse(const char *text, size_t length, char sandbox_id[static ID_SIZE]);
 bool e2b_owns(const struct sandbox_row *sandbox);
 
+/* What a sandbox's tokens are for. An Idempotency-Key can give an old id again, but not this. */
+#define E2B_SUBJECT_SIZE (ID_SIZE + 24)
+const char *e2b_subject(const char *sandbox_id, int64_t created_at,
+                        char out[static E2B_SUBJECT_SIZE]);
+
 enum e2b_token { TOKEN_FOR_ENVD, TOKEN_FOR_TRAFFIC };
 
 int e2b_token_make(struct service *service, enum e2b_token use, const char *object_id,

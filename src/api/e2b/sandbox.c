@@ -68,13 +68,14 @@ static int add_access(const struct request *request, const struct sandbox_row *s
                       json_t *object, struct err *e)
 {
     struct service *service = request_service(request);
-    char envd[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE];
+    char envd[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE], subject[E2B_SUBJECT_SIZE];
+    e2b_subject(sandbox->id, sandbox->created_at, subject);
     if (json_object_set_new(object, "domain", e2b_domain(request)) < 0)
         return err_no_memory(e);
     if (authorise_write(request, e) < 0)
         return 0;
-    if (e2b_token_make(service, TOKEN_FOR_ENVD, sandbox->id, envd, e) < 0 ||
-        e2b_token_make(service, TOKEN_FOR_TRAFFIC, sandbox->id, traffic, e) < 0)
+    if (e2b_token_make(service, TOKEN_FOR_ENVD, subject, envd, e) < 0 ||
+        e2b_token_make(service, TOKEN_FOR_TRAFFIC, subject, traffic, e) < 0)
         return err_code(e);
     json_t *tokens = json_pack("{ss ss}", "envdAccessToken", envd, "trafficAccessToken", traffic);
     return json_object_update_new(object, tokens) < 0 ? err_no_memory(e) : 0;

@@ -30,8 +30,8 @@ static int kill_sandbox(struct request *request, struct err *e)
 {
     AUTO_SANDBOX_VIEW struct sandbox_view view = {0};
     if (e2b_sandbox_get(request, &view, e) < 0 ||
-        sandbox_delete(request_service(request), request_project(request),
-                       request_param(request, "name"), true, &view, e) < 0)
+        sandbox_discard(request_service(request), request_project(request), view.sandbox.name, e) <
+            0)
         return err_code(e);
     return e2b_reply_empty(request, 204, e);
 }

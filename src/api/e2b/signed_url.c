@@ -67,26 +67,34 @@ static int read_url(const struct request *request, struct signed_url *out, struc
 }
 
 /* Notes the sandbox as the signer if its token gives the URL's digest. */
-static int try_sandbox(void *context, const char *const *id, size_t count, struct err *e)
+static int try_sandbox(struct signed_url *url, const char *id, int64_t created_at, struct err *e)
 {
-    struct signed_url *url = context;
+    char subject[E2B_SUBJECT_SIZE];
     char token[E2B_TOKEN_SIZE], text[PATH_MAX + RPC_USER_SIZE + 128];
     uint8_t digest[SHA256_DIGEST_LENGTH];
-    if (e2b_token_make(url->service, TOKEN_FOR_ENVD, *id, token, e) < 0)
+    if (e2b_token_make(url->service, TOKEN_FOR_ENVD, e2b_subject(id, created_at, subject), token,
+                       e) < 0)
         return err_code(e);
     TEXT_FORMAT(text, "%s:%s:%s:%s%s%s", url->path, url->operation, url->username, token,
                 url->expiration ? ":" : "", url->expiration ? url->expiration : "");
     if (SHA256((const uint8_t *)text, strlen(text), digest) &&
         CRYPTO_memcmp(digest, url->digest, sizeof digest) == 0)
-        TEXT_COPY(url->signer, *id);
+        TEXT_COPY(url->signer, id);
     return 0;
 }
 
-int signed_url_check(const struct request *request, const char *sandbox_id, struct err *e)
+static int try_row(void *url, const char *const *columns, size_t count, struct err *e)
+{
+    return try_sandbox(url, columns[0], strtoll(columns[1], NULL, 10), e);
+}
+
+int signed_url_check(const struct request *request, const struct sandbox_row *sandbox,
+                     struct err *e)
 {
     struct signed_url url = {0};
     uint64_t expires_at;
-    if (read_url(request, &url, e) < 0 || try_sandbox(&url, &sandbox_id, 1, e) < 0)
+    if (read_url(request, &url, e) < 0 ||
+        try_sandbox(&url, sandbox->id, sandbox->created_at, e) < 0)
         return err_code(e);
     if (!*url.signer)
         return refuse_signature(e);
@@ -119,7 +127,7 @@ int signed_url_search(const struct request *request, char sandbox_id[static ID_S
     if (!charge(COST_OF_FAILURE_MS, BURST_MS))
         return err_refuse(e, -EDQUOT, REFUSED_RATE_LIMITED,
                           "too many signed URLs name no sandbox; try again, or use E2B_DOMAIN");
-    int result = sandboxes_each_running(url.service, try_sandbox, &url, e);
+    int result = sandboxes_each_running(url.service, try_row, &url, e);
     charge(COST_OF_TIME * (clock_steady_ms() - began_at) - (*url.signer ? COST_OF_FAILURE_MS : 0),
            INT64_MAX);
     text_copy(sandbox_id, ID_SIZE, url.signer);

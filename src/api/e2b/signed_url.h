@@ -14,7 +14,8 @@
 bool signature_parse(const char *text, uint8_t out[static SIGNATURE_DIGEST_BYTES]);
 
 /* Checks that the request's URL was signed for this sandbox, and has not expired. */
-int signed_url_check(const struct request *request, const char *sandbox_id, struct err *e);
+int signed_url_check(const struct request *request, const struct sandbox_row *sandbox,
+                     struct err *e);
 /*
  * For a URL that names no sandbox: tries each one that runs. Anyone can cause this work, so its
  * rate is limited. It does not look at the expiration.

@@ -30,15 +30,16 @@ static int check_token(const struct request *request, const struct e2b_target *t
                        struct err *e)
 {
     struct service *service = request_service(request);
-    const char *id = target->sandbox.id;
+    char subject[E2B_SUBJECT_SIZE];
+    e2b_subject(target->sandbox.id, target->sandbox.created_at, subject);
     AUTO_JSON json_t *notes = e2b_notes(&target->sandbox);
     if (json_flag(json_object_get(notes, "network"), "allowPublicTraffic") &&
         target->port != INTERPRETER_PORT)
         return 0;
-    int matches =
-        e2b_token_matches(service, TOKEN_FOR_TRAFFIC, id, request_header(request, TOKEN_HEADER), e);
+    int matches = e2b_token_matches(service, TOKEN_FOR_TRAFFIC, subject,
+                                    request_header(request, TOKEN_HEADER), e);
     if (matches == 0)
-        matches = e2b_token_matches(service, TOKEN_FOR_ENVD, id,
+        matches = e2b_token_matches(service, TOKEN_FOR_ENVD, subject,
                                     request_header(request, "X-Access-Token"), e);
     if (matches == 0)
         return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
