@@ -22,3 +22,6 @@ void boot_again(const struct boot_config *now);
 
 /* Writes back the root disk and each drive that can be written to, and no other filesystem. */
 void boot_sync_disks(void);
+
+/* Returns where the session's drive of that place was mounted, or NULL. */
+const char *boot_drive_path(unsigned long index);

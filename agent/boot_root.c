@@ -151,6 +151,11 @@ int boot_mount_drives(const struct boot_config *boot, const int *mounts, struct 
     return 0;
 }
 
+const char *boot_drive_path(unsigned long index)
+{
+    return index < BOOT_MAX_DRIVES && *mounted[index].path ? mounted[index].path : NULL;
+}
+
 static void sync_filesystem(const char *path)
 {
     AUTO_FD int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -193,7 +193,8 @@ int builtin_run(const struct task *task, struct err *e)
     size_t count = 0;
     while (task->arguments[1 + count])
         count++;
-    const struct builtin *const tables[] = {builtins, build_builtins, file_builtins};
+    const struct builtin *const tables[] = {builtins, build_builtins, file_builtins,
+                                            drive_builtins};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const struct builtin *b = tables[i]; b->name; b++) {
             if (text_equal(b->name, task->arguments[0]) && count >= b->least_arguments)

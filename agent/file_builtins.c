@@ -28,7 +28,7 @@ static int find_subject(const struct task *task, struct subject *out, struct err
     return user_resolve_path(&out->user, task->arguments[1], out->path, e);
 }
 
-static int refuse_kind(const char *path, const char *what, struct err *e)
+int refuse_kind(const char *path, const char *what, struct err *e)
 {
     return err_set(e, -EINVAL, "the path %.300s %s", path, what);
 }
@@ -188,7 +188,7 @@ static int remove_subject(const struct task *task, struct err *e)
 }
 
 /* An entry that goes while it is being listed is left out. */
-static int list_beneath(const char *directory, unsigned depth, unsigned most_depth, struct err *e)
+int list_beneath(const char *directory, unsigned depth, unsigned most_depth, struct err *e)
 {
     AUTO(listing_free) struct dir_listing listing = {0};
     AUTO_FD int fd =

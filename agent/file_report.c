@@ -13,7 +13,7 @@
 #include "base/text.h"
 
 static struct buf records;
-static bool reader_has_gone;
+static bool reader_has_gone, is_bare;
 
 static void add_text(const char *text)
 {
@@ -109,7 +109,8 @@ static void add_details(const char *path, const struct stat *own)
 {
     char target[PATH_MAX] = "";
     struct stat followed = *own;
-    if (S_ISLNK(own->st_mode) && (stat(path, &followed) < 0 || !realpath(path, target))) {
+    if (S_ISLNK(own->st_mode) &&
+        (is_bare || stat(path, &followed) < 0 || !realpath(path, target))) {
         ssize_t length = readlink(path, target, sizeof target - 1);
         target[length < 0 ? 0 : length] = '\0';
         followed = *own;
@@ -122,8 +123,8 @@ static void add_details(const char *path, const struct stat *own)
     add_time(own->st_atim);
     add_time(own->st_mtim);
     add_time(own->st_ctim);
-    add_text(owner_name(own->st_uid));
-    add_text(group_name(own->st_gid));
+    add_text(is_bare ? "" : owner_name(own->st_uid));
+    add_text(is_bare ? "" : group_name(own->st_gid));
     add_text(target);
     add_attributes(path);
 }
@@ -134,6 +135,11 @@ void report_begin(const struct account *user)
     size_t start = begin_record(RECORD_HOME);
     add_text(user->home);
     end_record(start);
+}
+
+void report_bare_details(void)
+{
+    is_bare = true;
 }
 
 int report_own(const char *path)

@@ -6,6 +6,8 @@
 
 /* Says that the built-in has started, and writes the first record. */
 void report_begin(const struct account *user);
+/* From now on a link is described itself, and no account's name is looked up. */
+void report_bare_details(void);
 /* These two return 1, or 0 with errno set if there is nothing at `path`, and then write nothing. */
 int report_own(const char *path);
 int report_entry(const char *path, unsigned depth);

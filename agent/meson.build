@@ -15,6 +15,7 @@ agent_sources = files(
   'export.c',
   'extract.c',
   'file_builtins.c',
+  'file_drive.c',
   'file_report.c',
   'file_watch.c',
   'files.c',

@@ -1237,7 +1237,7 @@ components:
         deniedCIDRs: *texts
         secrets: *texts
         strictDomains: {const: true}
-        injectionRules: {type: array, items: {properties: {domain: *text, match: *object, matchDimensions: *texts, headerNames: *texts}}}
+        injectionRules: {type: array, items: {properties: {domain: *text, match: *object, matchDimensions: *texts, headerNames: *texts, usesSecrets: {const: true}}}}
         forwardRules: {type: array, items: {properties: {domain: *text, match: *object, matchDimensions: *texts, forwardURL: *text}}}
         responseRules: {type: array, items: {properties: {domain: *text, matchDimensions: *texts, statusCode: {type: integer}}}}
     Secret:

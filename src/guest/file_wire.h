@@ -12,7 +12,12 @@
  *
  * They have root's rights. The task's user owns what they make, and its home is where ~ leads.
  *
- * All but the first give records: a u32 length, and that many bytes, which begin with a u8 kind.
+ * drive-read, -write, -stat, -mkdir, -remove and -list do the same with a drive as their root, and
+ * drive-change sets a path's owner and mode. They describe a link itself, and name no owner. Each
+ * takes PATH MOUNT NEW UID GID MODE FORCE DEPTH. MOUNT is the drive's place among the session's,
+ * NEW is "new" to open its top to every user, FORCE is "true" or "false", and "" is "not given".
+ *
+ * All but the reads give records: a u32 length, and that many bytes, which begin with a u8 kind.
  * The first record is the home. A text is a u32 length and that many bytes.
  *
  *   home    text path

@@ -97,6 +97,8 @@ static int check_rule(const json_t *rule, struct regex_set *regexes, struct err 
         {"headers", FIELD_TEXT_MAP, .max = RULE_MAX_HEADERS},
         {"forwardURL", FIELD_TEXT, .max = RULE_MAX_URL},
         {"response", .type = FIELD_OBJECT},
+        {"usesSecrets", .type = FIELD_FLAG},
+        {"coversAllowed", .type = FIELD_FLAG},
         {0}};
     AUTO_JSON json_t *target = NULL;
     if (fields_check(rule, fields, NULL, e) < 0 ||
@@ -169,12 +171,13 @@ json_t *request_rules_describe(const json_t *rules)
     json_array_foreach (rules, i, rule) {
         json_t *headers = json_object_get(rule, "headers"), *match = json_object_get(rule, "match");
         bool answers = json_object_get(rule, "response");
-        json_t *shown = json_pack("{sO sO* so* so* sO* sO*}", "domain",
+        json_t *shown = json_pack("{sO sO* so* so* sO* sO* sO*}", "domain",
                                   json_object_get(rule, "domain"), "match", answers ? NULL : match,
                                   "matchDimensions", answers && match ? names_of(match) : NULL,
                                   "headerNames", headers ? names_of(headers) : NULL, "forwardURL",
                                   json_object_get(rule, "forwardURL"), "statusCode",
-                                  json_object_get(json_object_get(rule, "response"), "statusCode"));
+                                  json_object_get(json_object_get(rule, "response"), "statusCode"),
+                                  "usesSecrets", json_object_get(rule, "usesSecrets"));
         if (json_array_append_new(all, shown) < 0)
             json_decref(TAKE(all));
     }

@@ -6,6 +6,10 @@
  *   "forwardURL": URL                                             sends the request there instead
  *   "response": {"statusCode", "headers", "body", "contentType"}  answers it
  *
+ * A rule with "headers" may also have these flags:
+ *   "usesSecrets"    its values hold placeholders (project/placeholders.h), which the daemon fills
+ *   "coversAllowed"  it acts even on a name that one of the allowed domains spells out more of
+ *
  * Trust: the values of headers, and bodies, are secrets. No refusal quotes one.
  */
 #pragma once
@@ -29,7 +33,7 @@ int request_header_check(const char *name, const char *value, struct err *e);
 
 /*
  * Returns the rules without their secrets. Each has its "domain", and either "match" with
- * "headerNames" or "forwardURL", or "matchDimensions" with "statusCode".
+ * "headerNames" or "forwardURL", or "matchDimensions" with "statusCode". It keeps "usesSecrets".
  */
 json_t *request_rules_describe(const json_t *rules);
 /* Cuts such a description down to each rule's "domain" and "action", for other people's eyes. */

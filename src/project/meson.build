@@ -1,5 +1,6 @@
 project_sources = files(
   'activity.c',
+  'placeholders.c',
   'project_keys.c',
   'projects.c',
   'quota.c',

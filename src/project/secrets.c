@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
+#include "http/head.h"
 #include "net/cidr.h"
 #include "net/request_rules.h"
 #include "project/projects.h"
@@ -24,10 +25,17 @@ static bool is_open_to_anyone(char *pattern)
     return wildcard && (!wildcard[1] || psl_is_public_suffix(psl_builtin(), wildcard + 2));
 }
 
+static int check_name(const char *name, struct err *e)
+{
+    return name_is_valid(name)
+               ? 0
+               : err_bad_request(e, "a secret's name is 1 to 128 letters, digits, '_' and '-'");
+}
+
 static int check_spec(const struct secret_spec *spec, struct err *e)
 {
-    if (!name_is_valid(spec->name))
-        return err_bad_request(e, "a secret's name is 1 to 128 letters, digits, '_' and '-'");
+    if (check_name(spec->name, e) < 0)
+        return err_code(e);
     for (size_t i = 0; i < json_array_size(spec->domains); i++) {
         const char *domain = json_string_value(json_array_get(spec->domains, i));
         struct endpoint endpoint;
@@ -92,7 +100,8 @@ static int draft_row(struct service *service, const struct project_row *project,
     TEXT_COPY(out->project_id, project->id);
     TEXT_COPY(out->name, name);
     out->created_at = clock_wall_ms();
-    return 0;
+    out->metadata = json_object();
+    return out->metadata ? 0 : err_no_memory(e);
 }
 
 static int fill_row(struct service *service, const struct project_row *project,
@@ -111,6 +120,7 @@ static int fill_row(struct service *service, const struct project_row *project,
     json_decref(row->domains);
     row->domains = json_incref(json_object_get(secret, "domains"));
     TEXT_COPY(row->header, spec->header);
+    row->version++;
     row->updated_at = clock_wall_ms();
     return 0;
 }
@@ -131,15 +141,24 @@ int secret_set(struct service *service, const char *project_id, const struct sec
     return commit_change(&transaction, project.id, e);
 }
 
-int secret_remove(struct service *service, const char *project, const char *name,
-                  struct secret_row *out, struct err *e)
+typedef int secret_finder(struct service *service, const char *project, const char *name,
+                          struct secret_row *out, struct err *e);
+
+static int remove_found(struct service *service, const char *project, const char *name,
+                        secret_finder *finder, struct secret_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, e) < 0 ||
-        secret_find(service, project, name, out, e) < 0 ||
+        finder(service, project, name, out, e) < 0 ||
         db_exec(service->db, "DELETE FROM secrets WHERE id = $1", DB_ARGS(DB_STR(out->id)), e) < 0)
         return err_code(e);
     return commit_change(&transaction, project, e);
+}
+
+int secret_remove(struct service *service, const char *project, const char *name,
+                  struct secret_row *out, struct err *e)
+{
+    return remove_found(service, project, name, secret_find, out, e);
 }
 
 int secrets_list(struct service *service, const char *project, const struct page_request *page,
@@ -162,4 +181,89 @@ int secret_open(struct service *service, const struct project_row *project,
         return err_set(e, -EBADMSG, "its row says other than what was sealed");
     *out = TAKE(secret);
     return 0;
+}
+
+#define OWN_AND_PLAIN "project_id = $1 AND header = ''"
+
+int plain_secret_find(struct service *service, const char *project, const char *name,
+                      struct secret_row *out, struct err *e)
+{
+    char shown[NAME_SIZE + 8];
+    int found = name_is_valid(name) ? row_find(service->db, &secret_table,
+                                               id_is_valid(name, ID_SECRET)
+                                                   ? "WHERE " OWN_AND_PLAIN " AND id = $2"
+                                                   : "WHERE " OWN_AND_PLAIN " AND name = $2",
+                                               DB_ARGS(DB_STR(project), DB_STR(name)), out, e)
+                                    : 0;
+    if (found == 0)
+        return err_not_found(e, "the secret \"%s\" was not found",
+                             text_escape(shown, sizeof shown, name, strlen(name)));
+    return found < 0 ? found : 0;
+}
+
+static int fill_plain_row(struct service *service, const struct project_row *project,
+                          const char *value, json_t *metadata, struct secret_row *row,
+                          struct err *e)
+{
+    AUTO_JSON json_t *no_domains = json_array();
+    if (http_has_control(value) || strlen(value) > RULE_MAX_HEADER_VALUE)
+        return err_bad_request(e,
+                               "a secret goes into a header, so its value has at most %d bytes, "
+                               "and no line break or other control character",
+                               RULE_MAX_HEADER_VALUE);
+    if (metadata) {
+        json_decref(row->metadata);
+        row->metadata = json_incref(metadata);
+    }
+    return fill_row(service, project, &(struct secret_spec){row->name, no_domains, "", value}, row,
+                    e);
+}
+
+int plain_secret_create(struct service *service, const char *project_id, const char *name,
+                        const char *value, json_t *metadata, struct secret_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (text_after(name, ID_SECRET "_"))
+        return err_bad_request(e, "a secret's name cannot begin with " ID_SECRET "_, as ids do");
+    if (check_name(name, e) < 0 || transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, project_id, &project, e) < 0)
+        return err_code(e);
+    int found = find(service, project.id, name, out, e);
+    if (found > 0)
+        return err_refuse(e, -EEXIST, REFUSED_CONFLICT, "a secret named %s exists already%s", name,
+                          secret_is_plain(out) ? "" : ", with domains of its own");
+    if (found < 0 || draft_row(service, &project, name, out, e) < 0 ||
+        fill_plain_row(service, &project, value, metadata, out, e) < 0 ||
+        row_insert(service->db, &secret_table, out, e) < 0)
+        return err_code(e);
+    return commit_change(&transaction, project.id, e);
+}
+
+int plain_secret_update(struct service *service, const char *project_id, const char *name,
+                        const char *value, json_t *metadata, struct secret_row *out, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO(project_row_clear) struct project_row project = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        project_find(service, project_id, &project, e) < 0 ||
+        plain_secret_find(service, project.id, name, out, e) < 0 ||
+        fill_plain_row(service, &project, value, metadata, out, e) < 0 ||
+        row_update(service->db, &secret_table, out, e) < 0)
+        return err_code(e);
+    return commit_change(&transaction, project.id, e);
+}
+
+int plain_secret_remove(struct service *service, const char *project, const char *name,
+                        struct secret_row *out, struct err *e)
+{
+    return remove_found(service, project, name, plain_secret_find, out, e);
+}
+
+int plain_secrets_list(struct service *service, const char *project,
+                       const struct page_request *page, struct buf *next, struct err *e)
+{
+    const struct page_query query = {&secret_table, "created_at", OWN_AND_PLAIN,
+                                     DB_ARGS(DB_STR(project))};
+    return page_visit(service->db, &query, page, next, e);
 }

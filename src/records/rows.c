@@ -40,7 +40,8 @@ const struct table token_table = TABLE("tokens", token_columns);
 
 #define ROW struct secret_row
 static const struct table_column secret_columns[] = {
-    C(id), C(project_id), C(name), C(domains), C(header), C(sealed), C(created_at), C(updated_at),
+    C(id), C(project_id), C(name), C(domains), C(header), C(sealed), C(version), C(metadata),
+    C(created_at), C(updated_at),
 };
 const struct table secret_table = TABLE("secrets", secret_columns);
 #undef ROW

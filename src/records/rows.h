@@ -51,6 +51,8 @@ struct secret_row {
     json_t *domains;
     char header[RULE_MAX_HEADER_NAME + 1];
     char *sealed;
+    int64_t version;  /* how many values it has had */
+    json_t *metadata; /* the tenant's own labels */
     int64_t created_at, updated_at;
 };
 DECLARE_TABLE(secret)

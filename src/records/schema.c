@@ -189,15 +189,21 @@ static const char *const seventh[] = {
     "ALTER TABLE tokens ADD COLUMN scope_tag" TEXT " DEFAULT ''",
     NULL,
 };
+
+static const char *const eighth[] = {
+    "ALTER TABLE secrets ADD COLUMN version" NUMBER " DEFAULT 1;"
+    "ALTER TABLE secrets ADD COLUMN metadata" TEXT " DEFAULT '{}'",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL},  {second, migrate_settings_to_2},
-                  {third, NULL},  {fourth, NULL},
-                  {fifth, NULL},  {sixth, NULL},
-                  {seventh, NULL}};
+} migrations[] = {{first, NULL},   {second, migrate_settings_to_2},
+                  {third, NULL},   {fourth, NULL},
+                  {fifth, NULL},   {sixth, NULL},
+                  {seventh, NULL}, {eighth, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

@@ -16,16 +16,30 @@ int exclusive_open(struct service *service, const char *project, const struct sa
     return out->session ? 0 : session_refuse(STATUS_STOPPED, e);
 }
 
+static int lock_running(struct live_session *live, struct sandbox_lock *lock, struct err *e)
+{
+    if (sandbox_lock(lock, live->service, live->sandbox_id, e) < 0)
+        return err_code(e);
+    return live_is_running(live) && !live->halt_reason ? 0 : session_refuse(STATUS_STOPPED, e);
+}
+
+int exclusive_stop(struct exclusive_sandbox *exclusive, struct err *e)
+{
+    AUTO_UNLOCK struct sandbox_lock lock = {0};
+    AUTO(snapshot_row_clear) struct snapshot_row none = {0};
+    if (lock_running(exclusive->session, &lock, e) < 0)
+        return err_code(e);
+    return live_stop_as_set(exclusive->session, STOP_REQUESTED, &none, e);
+}
+
 int exclusive_snapshot(struct exclusive_sandbox *exclusive, enum snapshot_method method,
                        int64_t lifetime, struct snapshot_row *out, struct err *e)
 {
     AUTO_UNLOCK struct sandbox_lock lock = {0};
     struct live_session *live = exclusive->session;
     const struct capture capture = {.method = method, .lifetime = lifetime};
-    if (sandbox_lock(&lock, live->service, live->sandbox_id, e) < 0)
+    if (lock_running(live, &lock, e) < 0)
         return err_code(e);
-    if (!live_is_running(live) || live->halt_reason)
-        return session_refuse(STATUS_STOPPED, e);
     return live_stop(live, STOP_SNAPSHOT, &capture, out, e);
 }
 

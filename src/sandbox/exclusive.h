@@ -12,7 +12,8 @@
 #define err_exclusive(e)                                                                           \
     err_refuse(                                                                                    \
         e, -EEXIST, REFUSED_EXCLUSIVE,                                                             \
-        "this sandbox belongs to a clean run, an import or a build; it can only be deleted")
+        "this sandbox belongs to a clean run, an import, a build or a call on a volume; it can "   \
+        "only be deleted")
 
 struct exclusive_sandbox {
     struct sandbox_view view; /* as it was when it started */
@@ -25,5 +26,7 @@ int exclusive_open(struct service *service, const char *project, const struct sa
 /* Stops it, saves its drives, and snapshots its disk. `lifetime` may be LIFETIME_UNSET. */
 int exclusive_snapshot(struct exclusive_sandbox *exclusive, enum snapshot_method method,
                        int64_t lifetime, struct snapshot_row *out, struct err *e);
+/* Stops it and saves its drives, for a caller that has to know whether that worked. */
+int exclusive_stop(struct exclusive_sandbox *exclusive, struct err *e);
 /* Saves its drives and deletes it. Close the streams to its guest first. It may be called twice. */
 void exclusive_close(struct exclusive_sandbox *exclusive);

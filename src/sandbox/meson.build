@@ -2,6 +2,7 @@ sandbox_sources = files(
   'admission.c',
   'boot.c',
   'create.c',
+  'drive_access.c',
   'due_stop.c',
   'exclusive.c',
   'halt.c',

@@ -8,10 +8,12 @@
 #include "base/text.h"
 #include "net/certificates.h"
 #include "net/request_rules.h"
+#include "project/placeholders.h"
 #include "project/project_keys.h"
 #include "project/projects.h"
 #include "project/sealed.h"
 #include "project/secrets.h"
+#include "snapshot/sealing.h"
 
 #define RULES_PURPOSE "rules"
 
@@ -41,6 +43,10 @@ static int check_secret(struct service *service, const char *project,
         const struct err cause = *e;
         return e->reason ? err_bad_request(e, "network policy: %.300s", cause.text) : err_code(e);
     }
+    if (secret_is_plain(&row))
+        return err_bad_request(
+            e, "network policy: the secret %s has no domains, so only E2B's rules can use it",
+            name);
     if (!allows_any(policy, row.domains))
         return err_bad_request(
             e, "network policy: it allows no domain of the secret %s, such as `%.253s`", name,
@@ -69,25 +75,85 @@ int policy_seal(struct service *service, const char *project_id, struct network_
     return 0;
 }
 
+bool policy_uses_secrets(const struct network_policy *policy)
+{
+    for (size_t i = 0; i < json_array_size(policy->rules); i++) {
+        if (json_flag(json_array_get(policy->rules, i), "usesSecrets"))
+            return true;
+    }
+    return policy->secrets != NULL;
+}
+
 void proxy_grant_clear(struct proxy_grant *grant)
 {
     json_decref(TAKE(grant->settings));
     json_decref(TAKE(grant->authority));
 }
 
-/* A secret that is gone or damaged is left out, so that it keeps no sandbox from starting. */
-static int add_secret(struct service *service, const struct project_row *project, const char *name,
-                      json_t *secrets, struct err *e)
+/*
+ * Returns 1, or 0 for a secret that is gone, damaged or of the other kind. That one is left out, so
+ * that it keeps no sandbox from starting.
+ */
+static int open_secret(struct service *service, const struct project_row *project, const char *name,
+                       bool plain, json_t **out, struct err *e)
 {
     AUTO(secret_row_clear) struct secret_row row = {0};
-    json_t *secret;
     if (secret_find(service, project->id, name, &row, e) < 0)
         return e->code == -ENOENT ? 0 : err_code(e);
-    if (secret_open(service, project, &row, &secret, e) == 0)
-        return json_array_append_new(secrets, secret) < 0 ? err_no_memory(e) : 0;
+    if (secret_is_plain(&row) != plain)
+        return 0;
+    if (secret_open(service, project, &row, out, e) == 0)
+        return 1;
     if (e->code != -EBADMSG)
         return err_code(e);
     log_error("secret %s of project %s is not used: %s", row.name, project->id, e->text);
+    return 0;
+}
+
+static int add_secret(struct service *service, const struct project_row *project, const char *name,
+                      json_t *secrets, struct err *e)
+{
+    json_t *secret = NULL;
+    int found = open_secret(service, project, name, false, &secret, e);
+    if (found <= 0)
+        return found;
+    return json_array_append_new(secrets, secret) < 0 ? err_no_memory(e) : 0;
+}
+
+/* Returns 1, or 0 if the header must be left out. A secret's own text is never searched. */
+static int fill_value(struct service *service, const struct project_row *project, const char *text,
+                      struct buf *out, struct err *e)
+{
+    struct placeholder placeholder;
+    int found;
+    for (; (found = placeholder_find(text, &placeholder, e)) > 0; text = placeholder.end) {
+        AUTO_JSON json_t *secret = NULL;
+        if ((found = open_secret(service, project, placeholder.name, true, &secret, e)) <= 0)
+            return found;
+        buf_add(out, text, (size_t)(placeholder.start - text));
+        buf_add_text(out, json_text(secret, "value"));
+    }
+    buf_add_text(out, text);
+    return found < 0 || buf_check(out, e) < 0 ? err_code(e) : out->length <= RULE_MAX_HEADER_VALUE;
+}
+
+/* Only a request's headers are filled, since the guest reads those of a response. */
+static int fill_headers(struct service *service, const struct project_row *project, json_t *rule,
+                        struct err *e)
+{
+    json_t *headers = json_object_get(rule, "headers"), *value;
+    const char *name;
+    void *next;
+    json_object_foreach_safe (headers, next, name, value) {
+        AUTO(buf_wipe) struct buf filled = {0};
+        int is_kept = fill_value(service, project, json_string_value(value), &filled, e);
+        if (is_kept < 0)
+            return is_kept;
+        if (!is_kept)
+            json_object_del(headers, name);
+        else if (json_string_set(value, buf_text(&filled)) < 0)
+            return err_no_memory(e);
+    }
     return 0;
 }
 
@@ -130,6 +196,8 @@ static int add_rules(struct service *service, const struct project_row *project,
         return err_no_memory(e);
     json_array_foreach (rules, i, rule) {
         const char *url = json_text(rule, "forwardURL");
+        if (json_flag(rule, "usesSecrets") && fill_headers(service, project, rule, e) < 0)
+            return err_code(e);
         if (url && !json_object_get(forwards, url) &&
             add_forward(service, project, grantee, url, forwards, e) < 0)
             return err_code(e);

@@ -16,6 +16,9 @@
 int policy_seal(struct service *service, const char *project, struct network_policy *policy,
                 struct err *e);
 
+/* Whether a change to one of the project's secrets may change what its proxy is given. */
+bool policy_uses_secrets(const struct network_policy *policy);
+
 struct proxy_grant {
     json_t *settings;       /* as net/proxy_protocol.h says; NULL if the policy needs no proxy */
     json_t *authority;      /* the certificate that the guest has to trust, as PEM */

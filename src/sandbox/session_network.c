@@ -14,7 +14,7 @@ int session_network_prepare(struct live_session *live, const struct network_poli
 {
     const struct grantee grantee = {live->project, live->id, live->sandbox_name};
     /* This is set before the secrets are read, so that no change in between passes it by. */
-    if (policy->secrets)
+    if (policy_uses_secrets(policy))
         live->network.may_use_secrets = true;
     return policy_grant(live->service, &grantee, policy, out, e);
 }
@@ -27,7 +27,7 @@ int session_network_apply(struct live_session *live, const struct network_policy
     network_policy_copy(&network->policy, policy);
     if (machine_set_network(live->machine, policy, grant->settings, e) < 0)
         return err_code(e);
-    network->may_use_secrets = policy->secrets != NULL;
+    network->may_use_secrets = policy_uses_secrets(policy);
     network->secret_changes = grant->secret_changes;
     network->renew_at = grant->has_tokens ? clock_wall_ms() + RENEW_TOKENS_AFTER : 0;
     return 0;
@@ -51,7 +51,7 @@ static int renew_pinned(struct live_session *live, int64_t secret_changes, struc
     struct live_network *network = &live->network;
     AUTO(proxy_grant_clear) struct proxy_grant grant = {0};
     LOCKED(&network->lock);
-    network->may_use_secrets = network->policy.secrets != NULL;
+    network->may_use_secrets = policy_uses_secrets(&network->policy);
     if (!is_due(network, secret_changes))
         return 0;
     if (session_network_prepare(live, &network->policy, &grant, e) < 0)

@@ -1,11 +1,13 @@
 /* What the HTTP server reads before it knows the caller, and what another host answers it. */
 #include <sys/param.h>
 
+#include "api/e2b/network_rules.h"
 #include "api/native/native.h"
 #include "api/operator/operator.h"
 #include "api/router.h"
 #include "api/vercel/vercel.h"
 #include "http/path.h"
+#include "project/placeholders.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The input is "METHOD TARGET", matched against the daemon's real routes. */
@@ -87,3 +89,50 @@ static void seed_json_size(void)
     SEED("{\"a\": [{}, {}, [[]], \"\", \"\\\"[{\\\\\", 1.5, null], \"b\": {\"c\": true}}");
 }
 FUZZ_TARGET(json_size)
+
+static bool parse_placeholder(const uint8_t *bytes, size_t length)
+{
+    AUTO_FREE char *text = fuzz_text(bytes, length);
+    struct placeholder found;
+    int result = placeholder_find(text, &found, &fuzz_error);
+    EXPECT(!result == !strstr(text, "${e2b."));
+    if (result <= 0)
+        return false;
+    const char *name = text_after(found.start, PLACEHOLDER_START);
+    EXPECT(name && name_is_valid(found.name));
+    EXPECT(strncasecmp(name, found.name, strlen(found.name)) == 0);
+    EXPECT(text_after(name + strlen(found.name), PLACEHOLDER_END) == found.end);
+    return true;
+}
+
+static void seed_placeholder(void)
+{
+    SEED("Bearer ${e2b.secrets.My-Key_2} ${e2b.secrets.b}");
+}
+FUZZ_TARGET(placeholder)
+
+static bool parse_e2b_rules(const uint8_t *bytes, size_t length)
+{
+    AUTO_JSON json_t *given = NULL, *rules = NULL, *shown = NULL;
+    if (json_parse(bytes, length, &given, &fuzz_error) < 0)
+        return false;
+    if (e2b_read_rules(given, &rules, &fuzz_error) < 0) {
+        EXPECT(fuzz_error.reason);
+        return false;
+    }
+    shown = e2b_rules_json(rules);
+    EXPECT(shown && json_object_size(shown) == json_array_size(rules));
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        EXPECT(!json_object_get(rule, "response") && !json_object_get(rule, "forwardURL"));
+        EXPECT(!text_equal(json_text(rule, "domain"), "*"));
+    }
+    return true;
+}
+
+static void seed_e2b_rules(void)
+{
+    SEED("{\"*.A.test\": [{\"transform\": {\"headers\": {\"X\": \"${e2b.secrets.k}\"}}}, {}],"
+         " \"b.a.test\": []}");
+}
+FUZZ_TARGET(e2b_rules)

@@ -163,3 +163,31 @@ def killed_afterwards(rest: Rest, **fields: Any) -> Iterator[Box]:
         yield box
     finally:
         box.call("DELETE")
+
+
+class Volume:
+    """A new volume, and its contents under its own token."""
+
+    def __init__(self, rest: Rest, name: str) -> None:
+        created = rest.request("POST", "/volumes", {"name": name}).ok().json()
+        self.name, self.id, self.token = name, created["volumeID"], created["token"]
+        self.client: Client = rest.client
+
+    def mounts(self, path: str = "/data") -> list[Json]:
+        return [{"name": self.name, "path": path}]
+
+    def call(self, method: str, kind: str, path: str, body: Any = None, data: Any = None,
+             **query: Any) -> Response:
+        return self.client.request(method, f"/volumecontent/{self.id}/{kind}", body, data=data,
+                                   query={"path": path, **query},
+                                   headers={"Authorization": f"Bearer {self.token}"})
+
+    def write(self, path: str, data: Any, **query: Any) -> Response:
+        return self.call("PUT", "file", path, data=data, **query)
+
+    def read(self, path: str) -> Response:
+        return self.call("GET", "file", path)
+
+    def entries(self, path: str = "/", **query: Any) -> dict[str, Json]:
+        listed = json.loads(self.call("GET", "dir", path, **query).ok().body)
+        return {entry["path"]: entry for entry in listed}

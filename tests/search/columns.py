@@ -40,7 +40,8 @@ PROJECT_TABLES = {
     "project_images": columns(
         same="id project_id name snapshot_id checksum disk_size config", time="created_at"),
     "secrets": columns(
-        same="id project_id name domains header sealed", time="created_at updated_at"),
+        same="id project_id name domains header sealed version metadata",
+        time="created_at updated_at"),
     "project_keys": columns(same="project_id purpose sealed"),
     "tags": columns(same="sandbox_id name value"),
     "routes": columns(same="subdomain sandbox_id port token"),

@@ -12,7 +12,7 @@
 #include "api/placements.h"
 
 /* List them in this order: the first that takes a request serves it. */
-extern const struct api e2b_traffic_api, e2b_envd_api, e2b_api;
+extern const struct api e2b_traffic_api, e2b_envd_api, e2b_volume_content_api, e2b_api;
 
 #define E2B_SANDBOX_PATH "/sandboxes/{name}"
 
@@ -20,3 +20,4 @@ extern const struct api e2b_traffic_api, e2b_envd_api, e2b_api;
 extern const struct route e2b_create_routes[], e2b_sandbox_routes[], e2b_list_routes[],
     e2b_metrics_routes[], e2b_process_routes[], e2b_file_routes[], e2b_filesystem_routes[],
     e2b_watch_routes[];
+extern const struct route e2b_secret_routes[], e2b_volume_routes[];

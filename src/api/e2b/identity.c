@@ -36,8 +36,9 @@ const char *e2b_subject(const char *sandbox_id, int64_t created_at,
 int e2b_token_make(struct service *service, enum e2b_token use, const char *object_id,
                    char out[static E2B_TOKEN_SIZE], struct err *e)
 {
-    static const char *const purposes[] = {
-        [TOKEN_FOR_ENVD] = "e2b-envd", [TOKEN_FOR_TRAFFIC] = "e2b-traffic"};
+    static const char *const purposes[] = {[TOKEN_FOR_ENVD] = "e2b-envd",
+                                           [TOKEN_FOR_TRAFFIC] = "e2b-traffic",
+                                           [TOKEN_FOR_VOLUME] = "e2b-volume"};
     uint8_t mac[HASH_BYTES];
     if (keyring_mac(service->keyring, purposes[use], object_id, strlen(object_id), mac, e) < 0)
         return err_code(e);

@@ -26,7 +26,7 @@ bool e2b_owns(const struct sandbox_row *sandbox);
 const char *e2b_subject(const char *sandbox_id, int64_t created_at,
                         char out[static E2B_SUBJECT_SIZE]);
 
-enum e2b_token { TOKEN_FOR_ENVD, TOKEN_FOR_TRAFFIC };
+enum e2b_token { TOKEN_FOR_ENVD, TOKEN_FOR_TRAFFIC, TOKEN_FOR_VOLUME };
 
 int e2b_token_make(struct service *service, enum e2b_token use, const char *object_id,
                    char out[static E2B_TOKEN_SIZE], struct err *e);

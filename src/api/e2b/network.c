@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "api/e2b/network_rules.h"
 #include "api/e2b/replies.h"
 #include "base/text.h"
 #include "net/cidr.h"
+#include "net/request_rules.h"
 
 #define EVERY_ADDRESS "0.0.0.0/0"
 
@@ -69,15 +71,14 @@ static int make_custom(json_t *names, json_t *allowed, json_t *denied, struct ne
     return network_policy_check(out, e);
 }
 
-int e2b_read_policy(const json_t *given, bool no_internet, struct network_policy *out,
-                    struct err *e)
+/* A policy with rules must be a custom one, even if it denies nothing. */
+static int read_access(const json_t *given, bool no_internet, bool has_rules,
+                       struct network_policy *out, struct err *e)
 {
     AUTO_RANGES struct range_set allowed = {0}, denied = {0}, servers = {0};
     AUTO_JSON json_t *names = json_array();
     if (json_object_size(json_object_get(given, "egressProxy")))
         return err_unsupported(e, "Firsthand has no SOCKS proxy; leave out `egressProxy`");
-    if (json_object_size(json_object_get(given, "rules")))
-        return err_unsupported(e, "Firsthand does not support `rules`");
     if (no_internet)
         range_set_add(&denied, cidr_range(0, 0));
     if (sort_entries(given, "allowOut", &allowed, names, e) < 0 ||
@@ -100,10 +101,36 @@ int e2b_read_policy(const json_t *given, bool no_internet, struct network_policy
         return err_bad_request(e, "a name in `allowOut` needs " EVERY_ADDRESS " in `denyOut`");
     range_set_remove_all(&denied, &allowed);
     *out = (struct network_policy){.mode = NETWORK_ALLOW_ALL};
-    return denied.count || denied.failed
+    return has_rules || denied.count || denied.failed
                ? make_custom(json_pack("[s]", "*"), json_pack("[s]", EVERY_ADDRESS),
                              to_cidrs(&denied), out, e)
                : 0;
+}
+
+int e2b_read_policy(const json_t *given, bool no_internet, struct network_policy *out,
+                    struct err *e)
+{
+    AUTO_JSON json_t *rules = NULL;
+    if (e2b_read_rules(json_object_get(given, "rules"), &rules, e) < 0 ||
+        read_access(given, no_internet, json_array_size(rules) > 0, out, e) < 0)
+        return err_code(e);
+    /* Rules grant no access, so where nothing is allowed they have nothing to act on. */
+    if (json_array_size(rules) == 0 || out->mode == NETWORK_DENY_ALL)
+        return 0;
+    out->rules = request_rules_describe(rules);
+    out->open_rules = TAKE(rules);
+    return out->rules ? 0 : err_no_memory(e);
+}
+
+static int show_rules(json_t *given, json_t *shown, struct err *e)
+{
+    AUTO_JSON json_t *rules = NULL;
+    json_object_del(shown, "rules");
+    if (!json_is_object(given))
+        return 0;
+    if (e2b_read_rules(given, &rules, e) < 0)
+        return err_code(e);
+    return json_object_set_new(shown, "rules", e2b_rules_json(rules)) < 0 ? err_no_memory(e) : 0;
 }
 
 int e2b_show_egress(const json_t *given, json_t *shown, struct err *e)
@@ -115,5 +142,5 @@ int e2b_show_egress(const json_t *given, json_t *shown, struct err *e)
         if (json_is_array(list) && json_object_set(shown, keys[i], list) < 0)
             return err_no_memory(e);
     }
-    return 0;
+    return show_rules(json_object_get(given, "rules"), shown, e);
 }

@@ -72,11 +72,16 @@ static const char *closest_domain(const struct proxy_settings *settings, const c
 {
     const json_t *policy = json_object_get(settings->given, "policy"), *one;
     const char *closest = NULL;
+    bool covers_allowed = false;
     size_t i;
     json_array_foreach (json_object_get(settings->given, "rules"), i, one) {
-        if (is_closer(json_text(one, "domain"), closest, name))
+        if (is_closer(json_text(one, "domain"), closest, name)) {
             closest = json_text(one, "domain");
+            covers_allowed = json_flag(one, "coversAllowed");
+        }
     }
+    if (covers_allowed)
+        return closest;
     json_array_foreach (json_object_get(policy, policy_own_keys[POLICY_DOMAINS]), i, one) {
         if (!closest || is_closer(json_string_value(one), closest, name))
             return NULL;
