@@ -115,7 +115,11 @@ int drive_access_open(struct service *service, const struct drive_row *drive, bo
         if (opened != 0)
             return opened < 0 ? opened : 0;
     } while (clock_steady_ms() < deadline && waiter->pause(waiter->state));
-    return drive_refuse_attached(&plan.drive, e);
+    /* The caller may have rights to this drive alone, so it is not told the holder's name. */
+    return err_refuse(e, -EEXIST, REFUSED_DRIVE_ATTACHED,
+                      "drive %s is still held by another call, or by a sandbox that is starting "
+                      "or stopping; try again",
+                      plan.drive.name);
 }
 
 int drive_access_save(struct drive_access *access, struct err *e)
