@@ -26,12 +26,13 @@ def owner_and_mode(response):
     return entry["uid"], entry["gid"], entry["mode"]
 
 
-def test_files_pass_between_calls_and_sandboxes(project, rest):
-    volume = Volume(rest, "work")
+def test_files_pass_between_calls_and_sandboxes(api):
+    rest, earlier = Rest(api), api.get("/v2/sandboxes")
+    volume = Volume(rest, "passed-around")
     assert volume.entries() == {}
     written = volume.write("a/b", b"from a call", force="true", gid=7, mode=0o664)
     assert (written.status, owner_and_mode(written)) == (201, (1000, 7, 0o664))
-    assert project.get("/v2/sandboxes")["sandboxes"] == []
+    assert len(api.get("/v2/sandboxes")["sandboxes"]) == len(earlier["sandboxes"])
     with killed_afterwards(rest, volumeMounts=volume.mounts()) as box:
         assert box.sh("cat /data/a/b; printf guest > /data/c") == "from a call"
         box.sh("touch /data/any", user="4321")
@@ -44,6 +45,7 @@ def test_files_pass_between_calls_and_sandboxes(project, rest):
             assert refused.status == 409 and box.id in refused.json()["message"]
     assert list(volume.entries(depth=2)) == ["/a", "/a/b", "/any", "/c", "/d"]
     assert volume.read("/d").body == b"live"
+    rest.request("DELETE", f"/volumes/{volume.id}").ok()
 
 
 @pytest.mark.one_runtime
@@ -105,6 +107,21 @@ def test_a_writer_waits_for_another_and_a_reader_does_not(daemon, project, rest)
         may_end.set()
         assert (first.result().status, second.result().status) == (201, 201)
         assert volume.read("/file").body == bytes(48 * MIB)
+
+
+@pytest.mark.one_runtime
+def test_an_upload_that_is_cut_off_lets_go_of_the_volume(project, rest):
+    volume = Volume(rest, "work")
+
+    def cut_off():
+        yield b"part"
+        wait_until(lambda: project.get("/v2/sandboxes")["sandboxes"])
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        volume.write("/file", cut_off())
+    assert volume.write("/file", b"whole").json()["size"] == 5
+    wait_until(lambda: not project.get("/v2/sandboxes")["sandboxes"])
 
 
 @pytest.mark.one_runtime
