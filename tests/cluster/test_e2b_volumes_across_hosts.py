@@ -19,3 +19,11 @@ def test_any_host_reaches_a_volume_wherever_it_is_held(cluster):
         there.write("/forwarded", b"2").ok()
         assert box.sh("cat /data/forwarded") == "2"
     assert list(there.entries()) == ["/a", "/b", "/forwarded", "/unsaved"]
+
+
+def test_a_volume_that_a_vm_has_written_is_read_in_a_vm(cluster):
+    with_containers, with_vms = cluster.add_host(), cluster.add_host(runtime="vm")
+    volume = Volume(Rest(cluster.api(with_vms)), "work")
+    volume.write("/file", b"written").ok()
+    volume.client = Rest(cluster.api(with_containers)).client
+    assert volume.read("/file").ok().body == b"written"

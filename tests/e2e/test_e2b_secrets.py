@@ -11,17 +11,20 @@ pytestmark = pytest.mark.one_runtime
 
 def test_a_secret_goes_by_its_id_or_its_name_and_counts_its_versions(new_project):
     rest, stranger = Rest(new_project()), Rest(new_project())
-    made = rest.request("POST", "/secrets", {"name": "My-Key", "value": "1", "metadata": {"a": "b"}})
+    made = rest.request("POST", "/secrets",
+                        {"name": "My-Key", "value": "1", "metadata": {"a": "b"}})
     secret = made.json()
     by_id = f"/secrets/{secret['secretID']}"
     assert (made.status, secret["placeholder"]) == (201, "${e2b.secrets.my-key}")
-    assert rest.request("GET", by_id).json() == rest.request("GET", "/secrets/MY-key").json() == secret
+    for path in by_id, "/secrets/MY-key":
+        assert rest.request("GET", path).json() == secret
     for method, body in ("GET", None), ("POST", {"value": "x"}), ("DELETE", None):
         assert stranger.request(method, by_id, body).status == 404
     assert json.loads(stranger.request("GET", "/secrets").body) == []
     changes = [rest.request("POST", by_id, {"value": "2", **more}).json()
                for more in ({}, {"metadata": {}})]
-    assert [(one["currentVersion"], one["metadata"]) for one in changes] == [(2, {"a": "b"}), (3, {})]
+    assert [(one["currentVersion"], one["metadata"]) for one in changes] == [
+        (2, {"a": "b"}), (3, {})]
 
     rest.request("POST", "/secrets", {"name": "other", "value": "1"}).ok()
     first = rest.request("GET", "/secrets", limit=1)

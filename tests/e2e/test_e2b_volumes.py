@@ -10,6 +10,9 @@ from harness import in_background, wait_until
 from harness.e2b import Rest, Volume, killed_afterwards
 from harness.memory import MIB, memory_growing_less_than
 
+# A call in a VM costs a boot, so tests/cluster has those.
+pytestmark = pytest.mark.one_runtime
+
 
 @pytest.fixture
 def project(new_project):
@@ -48,7 +51,6 @@ def test_files_pass_between_calls_and_sandboxes(api):
     rest.request("DELETE", f"/volumes/{volume.id}").ok()
 
 
-@pytest.mark.one_runtime
 def test_calls_act_on_the_volume_alone_and_name_their_faults(rest):
     other, volume = Volume(rest, "other"), Volume(rest, "work")
     with killed_afterwards(rest, volumeMounts=other.mounts("/other") + volume.mounts()) as box:
@@ -89,7 +91,6 @@ def test_calls_act_on_the_volume_alone_and_name_their_faults(rest):
         assert volume.call("GET", "path", "/etc").status == 404
 
 
-@pytest.mark.one_runtime
 def test_a_writer_waits_for_another_and_a_reader_does_not(daemon, project, rest):
     volume, may_end = Volume(rest, "work"), threading.Event()
     volume.write("/file", b"saved").ok()
@@ -109,7 +110,6 @@ def test_a_writer_waits_for_another_and_a_reader_does_not(daemon, project, rest)
         assert volume.read("/file").body == bytes(48 * MIB)
 
 
-@pytest.mark.one_runtime
 def test_an_upload_that_is_cut_off_lets_go_of_the_volume(project, rest):
     volume = Volume(rest, "work")
 
@@ -124,14 +124,12 @@ def test_an_upload_that_is_cut_off_lets_go_of_the_volume(project, rest):
     wait_until(lambda: not project.get("/v2/sandboxes")["sandboxes"])
 
 
-@pytest.mark.one_runtime
 def test_a_write_that_cannot_be_saved_is_refused(daemon):
     volume = Volume(Rest(daemon.new_project(None, "--stored", "1M")), "work")
     answer = volume.write("/file", os.urandom(4 * MIB))
     assert answer.status == 429 and "stored" in answer.json()["message"]
 
 
-@pytest.mark.one_runtime
 def test_a_volume_is_only_for_its_project_and_its_token(daemon, project, rest, new_project):
     stranger = Rest(new_project())
     volume, theirs = Volume(rest, "work"), Volume(stranger, "work")

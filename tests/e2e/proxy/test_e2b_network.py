@@ -123,7 +123,8 @@ def test_a_secret_follows_its_changes_and_shows_nowhere(online, project, rest, s
 
     box.call("POST", "/pause").ok()
     box.call("POST", "/connect").ok()
-    with contextlib.closing(GuestNetwork(online, project.sandbox(box.id), sites.authority)) as guest:
+    guest = GuestNetwork(online, project.sandbox(box.id), sites.authority)
+    with contextlib.closing(guest):
         assert sent(guest, sites, "one.test") == [f"a {VALUE} b {VALUE}"]
         rest.request("DELETE", "/secrets/key").ok()
         assert sent(guest, sites, "one.test") == ["the guest's"]
