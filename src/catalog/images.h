@@ -10,8 +10,8 @@
 
 /*
  * Stores a raw ext4 disk that the host made. `config` is {"env": {...}, "user", "workdir",
- * "provides"}, each optional. `out` is {"id", "name", "checksum", "diskSize", "storedBytes",
- * "config", "createdAt"}.
+ * "start", "ready", "provides"}, each optional. `out` is {"id", "name", "checksum", "diskSize",
+ * "storedBytes", "config", "createdAt"}.
  */
 int image_register(struct service *service, const char *name, int disk_fd, const json_t *config,
                    json_t **out, struct err *e);

@@ -31,6 +31,8 @@ static const struct column image_columns[] = {
     {"user", "config.user", CELL_PLAIN},
     {"workdir", "config.workdir", CELL_PLAIN},
     {"env", "config.env", CELL_PLAIN},
+    {"start", "config.start", CELL_PLAIN},
+    {"ready", "config.ready", CELL_PLAIN},
     {"provides", "config.provides", CELL_PLAIN},
     {0},
 };
@@ -91,7 +93,8 @@ static int advance_writing(void *stages, uint64_t bytes, struct err *e)
 
 static int read_overrides(const struct call *call, json_t *config, struct err *e)
 {
-    static const char *const settings[] = {"user", "workdir"}, *const maps[] = {"env", "provides"};
+    static const char *const settings[] = {"user", "workdir", "start", "ready"};
+    static const char *const maps[] = {"env", "provides"};
     const char *value;
     for (const char *const *map = maps; map < maps + COUNT_OF(maps); map++)
         for (size_t i = 0; (value = call_value_at(call, *map, i)); i++)
@@ -279,6 +282,8 @@ static const struct flag image_flags[] = {
      .repeatable = true},
     {"user", "USER[:GROUP]", .help = "who runs commands, by name or number"},
     {"workdir", "DIR", .help = "where commands start; made if it is missing"},
+    {"start", "COMMAND", .help = "run this with sh at every boot"},
+    {"ready", "COMMAND", .help = "repeat this at every boot until it succeeds"},
     {"provides", "TOOL=VERSION", .help = "answer to stock names, such as node=22 (repeatable)",
      .repeatable = true},
     {"keep-ids", .help = "do not fold ids above 65,535, which only a VM can use"},

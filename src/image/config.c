@@ -136,18 +136,23 @@ static int check(const json_t *config, const struct field *fields, struct err *e
     return buf_check(&text, e);
 }
 
-int image_config_check(const json_t *config, struct err *e)
-{
-    static const struct field fields[] = {
-        COMMON_FIELDS, {"provides", FIELD_TEXT_MAP, .max = 16}, {0}};
-    return check(config, fields, e);
-}
-
 static struct field command_field(const json_t *config, const char *key)
 {
     return json_is_array(json_object_get(config, key))
                ? (struct field){key, FIELD_TEXT_LIST, .min = 1, .max = MAX_ITEMS}
                : (struct field){key, FIELD_TEXT, .min = 1, .max = MAX_SCRIPT};
+}
+
+int image_config_check(const json_t *config, struct err *e)
+{
+    const struct field fields[] = {
+        COMMON_FIELDS,
+        command_field(config, "start"),
+        command_field(config, "ready"),
+        {"provides", FIELD_TEXT_MAP, .max = 16},
+        {0},
+    };
+    return check(config, fields, e);
 }
 
 int image_config_check_own(const json_t *config, struct err *e)

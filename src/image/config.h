@@ -1,9 +1,9 @@
 /*
  * config.h: an image's settings, each optional. "env", "user" and "workdir" say how commands start.
- * "provides" is the operator's word on the versions that it has, such as {"node": "24"}.
+ * "start" and "ready" are the commands for each boot, each a script or a list of a program and its
+ * arguments. "provides" is the operator's word on the versions that it has, such as {"node": "24"}.
  *
- * A project's own image has no "provides". It may have "start" and "ready", each a script or a list
- * of a program and its arguments. It also keeps what a Dockerfile says for later builds and for
+ * A project's own image has no "provides". It keeps what a Dockerfile says for later builds and for
  * people to read: "entrypoint", "cmd", "shell", "labels", "ports", "volumes", "stopSignal",
  * "author" and "onBuild". One that was pulled has its reference in "pulledFrom".
  */

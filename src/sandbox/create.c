@@ -164,6 +164,7 @@ static int start_from_image(struct service *service, const struct sandbox_spec *
                           name, text_equal(name, DEFAULT_IMAGE) ? "bootstrap" : "import");
     TEXT_COPY(sandbox->image_id, image.id);
     TEXT_COPY(sandbox->image_name, image.name);
+    adopt_start_command(spec, image.config, &sandbox->settings);
     return found < 0 ? found : 0;
 }
 

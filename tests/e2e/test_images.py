@@ -38,8 +38,8 @@ class Images:
     def listed(self):
         return [image for image in self.cli.json("image", "ls") if image["name"] == self.name]
 
-    def start(self):
-        return self.api.create(image=self.name, persistent=False)
+    def start(self, **fields):
+        return self.api.create(image=self.name, persistent=False, **fields)
 
     def refusal(self, source, *flags, status=1):
         before = self.listed()
@@ -364,6 +364,16 @@ def test_commands_start_with_the_images_settings_unless_overridden(images, tmp_p
     assert images.start().sh(report) == "1=2 image 1000:1000 /srv/app\n"
     images.add(layout, "--env", "B=flag", "--user", "1234:nogroup", "--workdir", "/other")
     assert images.start().sh(report) == "1=2 flag 1234:65534 /other\n"
+
+
+@one_runtime
+def test_an_image_brings_its_start_command_unless_the_request_has_one(images, tmp_path):
+    layers = [busybox_layer()]
+    layout = layout_of(tmp_path, layers, image_config(layers))
+    images.add(layout, "--start", "echo image >/tmp/by", "--ready", "test -s /tmp/by")
+    assert images.start().sh("cat /tmp/by") == "image\n"
+    own = images.start(start="echo own >/tmp/own", ready="test -s /tmp/own")
+    assert own.sh("ls /tmp") == "own\n"
 
 
 @one_runtime
