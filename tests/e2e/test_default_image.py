@@ -45,6 +45,19 @@ def test_root_and_the_user_both_install_globally_and_every_shell_finds_the_resul
     assert box.sh("sudo first; sudo -i second") == "first\nsecond\n"
 
 
+def test_the_account_for_e2b_installs_packages_and_leaves_the_other_account_as_it_was(box):
+    box.run("sh", "-ec", PACKAGE, "sh", "tool")
+    box.write("/tmp/script", """set -e
+        echo $HOME $(id -gn) $(sudo whoami); touch /code/a /usr/local/bin/a
+        npm install -g --offline /tmp/tool.tgz >/dev/null; tool; sudo tool
+        pip install -q --no-index --ignore-installed /usr/share/python-wheels/pip-*.whl
+        hash -r; command -v pip""")
+    assert box.sh("sudo -iu user bash -l /tmp/script").split() == [
+        "/home/user", "user", "root", "tool", "tool", "/home/user/.local/bin/pip"]
+    assert box.sh("find /usr/local /code -type d -writable; sudo useradd next; id -u next") == (
+        "1001\n")
+
+
 def test_a_native_addon_builds_with_no_network(box):
     box.write("binding.gyp", '{"targets": [{"target_name": "answer", "sources": ["answer.c"]}]}')
     box.write("package.json", '{"name": "answer", "version": "1.0.0"}')
