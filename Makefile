@@ -5,8 +5,8 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
-  test-dockerfiles test-luigi test-programs test-release test-package soak fuzz bench lint format \
-  clean
+  test-dockerfiles test-e2b test-luigi test-programs test-release test-package soak fuzz bench \
+  lint format clean
 
 all:
 	@scripts/install-deps build
@@ -42,7 +42,7 @@ test:
 	PYTHONPATH=tests FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m harness
 	$(PYTEST) -n 2 tests/e2e tests/audit
 
-test-sdk test-cluster test-dockerfiles test-kvm test-programs soak: all
+test-sdk test-e2b test-cluster test-dockerfiles test-kvm test-programs soak: all
 	@scripts/install-deps run test $(subst kvm,kvm programs,$(@:test-%=%))
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
 

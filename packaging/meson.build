@@ -12,7 +12,9 @@ meson.add_install_script('install-configuration', files('firsthand.conf'), sysco
 meson.add_install_script('install-configuration', files('needrestart/firsthand.conf'),
                          sysconfdir / 'needrestart/conf.d')
 
-install_subdir('../images', install_dir: share / 'firsthand')
+install_subdir('../images', install_dir: share / 'firsthand',
+               exclude_files: 'code-interpreter/tsconfig.json',
+               exclude_directories: 'code-interpreter/code_interpreter/__pycache__')
 install_subdir('../docs', strip_directory: true, install_dir: share / 'doc/firsthand')
 
 generated = [custom_target('manual', output: ['man1', 'man5'],

@@ -30,7 +30,7 @@ static void add_word(struct buf *words, const char *word)
 static int bootstrap(const struct call *call, struct err *e)
 {
     static const char *const valued[] = {"--disk-size", "--data-dir", "--node", "--python"};
-    static const char *const switches[] = {"--busybox", "--json"};
+    static const char *const switches[] = {"--busybox", "--code-interpreter", "--json"};
     char program[PATH_MAX], script[PATH_MAX];
     AUTO_BUF struct buf words = {0};
     if (process_own_path(program, e) < 0 || find_script(program, script, e) < 0)
@@ -72,6 +72,7 @@ static int bootstrap(const struct call *call, struct err *e)
 
 static const struct flag bootstrap_flags[] = {
     {"busybox", .help = "only BusyBox, which needs no network"},
+    {"code-interpreter", .help = "add a server that runs cells; named code-interpreter-v1"},
     {"node", "VERSION", .help = "Node's major version (default 24)"},
     {"python", "VERSION", .help = "Python's version (default 3.13)"},
     {"package", "NAME", .help = "add a Debian package, such as docker.io (repeatable)",

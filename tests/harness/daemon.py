@@ -17,7 +17,7 @@ from . import unprivileged
 from .api import Api
 from .cli import Cli, check_for_sanitizer_report
 from .client import Address, Client
-from .debian_image import debian_tar
+from .debian_image import debian_tar, interpreter_tar
 from .pause import Pause
 from .places import BUILD, ROOT, available_runtimes, clean_environment, is_cut_off
 from .processes import descendants_of
@@ -174,14 +174,19 @@ class Daemon:
     def debian(self, name: str = "debian") -> str:
         """Imports the full Debian image, once, and returns its name."""
         if name not in self._debian_names:
-            subprocess.run(
-                [ROOT / "images" / "install-default", "--from", debian_tar(), "--name", name,
-                 "--disk-size", DISK_SIZE],
-                env={**self.cli.env, "FIRSTHAND": str(self.cli.program)}, check=True,
-                stdout=subprocess.DEVNULL,
-            )
+            self._install(debian_tar(), "--name", name)
             self._debian_names.add(name)
         return name
+
+    def import_interpreter(self) -> None:
+        self._install(interpreter_tar(), "--code-interpreter")
+
+    def _install(self, archive: Path, *flags: str) -> None:
+        subprocess.run(
+            [ROOT / "images/install-default", "--from", archive, "--disk-size", DISK_SIZE, *flags],
+            env={**self.cli.env, "FIRSTHAND": str(self.cli.program)}, check=True,
+            stdout=subprocess.DEVNULL,
+        )
 
     @property
     def pid(self) -> int:

@@ -196,6 +196,9 @@ class SmallInternet(contextlib.ExitStack):
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         self.callback(server.shutdown)
 
+    def addresses_of(self, name: str) -> list[str]:
+        return ZONE.get(name, [])
+
     def answer(self, query: bytes) -> bytes:
         labels, at = [], 12
         while query[at]:
@@ -205,11 +208,12 @@ class SmallInternet(contextlib.ExitStack):
         self.queries.append((name, kind, query))
         target = ALIASES.get(name, name)
         records = [record(name, CNAME, wire_name(target))] if target != name else []
+        addresses = self.addresses_of(target)
         if kind == A:
-            records += [record(target, A, socket.inet_aton(one)) for one in ZONE.get(target, [])]
+            records += [record(target, A, socket.inet_aton(one)) for one in addresses]
         if kind == TXT:
             records += [record(target, TXT, bytes([len(one)]) + one.encode()) for one in LONG_TEXT]
-        flags = 0x8180 if target in ZONE else 0x8183
+        flags = 0x8180 if addresses else 0x8183
         return query[:2] + dns_message(name, kind, records, flags)[2:]
 
     def host_reaches(self, address: str) -> bool:
