@@ -11,13 +11,22 @@ from .service import SET_UPS, Service
 collect_ignore = ["python"]  # Those tests run in the packages' own environment.
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow_in_a_vm: there it runs only in the set-up `domain`")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Keeps each runtime's tests on one worker, since importing the images is slow."""
+def pytest_collection_modifyitems(config, items):
+    left_out = []
     for item in items:
-        runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
-        if runtime:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        runtime, set_up = params.get("runtime"), params.get("set_up")
+        if runtime:  # A runtime's tests stay on one worker, since importing the images is slow.
             item.add_marker(pytest.mark.xdist_group(runtime))
+        if item.get_closest_marker("slow_in_a_vm") and (runtime, set_up) == ("vm", "one-port"):
+            left_out.append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ The daemon and its clients share the host's namespace of a SmallInternet, which 
 """
 
 import contextlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -27,6 +28,10 @@ class Internet(SmallInternet):
         return ["127.0.0.1"] if name.endswith(f".{NAME}") else super().addresses_of(name)
 
 
+def reply_with_headers(site, seen):
+    site.reply(json.dumps({name.lower(): value for name, value in seen.headers.items()}).encode())
+
+
 class Service(contextlib.ExitStack):
     def __init__(self, runtime, directory):
         super().__init__()
@@ -35,9 +40,11 @@ class Service(contextlib.ExitStack):
         with contextlib.ExitStack() as stack:
             self.internet = stack.enter_context(Internet(directory))
             self.sites = SecureSites(self.internet, directory)
+            self.sites.routes["/headers"] = reply_with_headers
             self.daemon = online_daemon(runtime, self.internet, "--listen", f"127.0.0.1:{PORT}",
                                         busybox=False)
-            self._plain_flags = self.daemon.flags
+            self._common_flags = self.daemon.flags
+            self.daemon.flags = self._flags(self.set_up)
             stack.enter_context(self.daemon)
             self.daemon.debian("default")
             self.daemon.import_interpreter()
@@ -50,12 +57,17 @@ class Service(contextlib.ExitStack):
         Certified([f"*.{NAME}"], authority).serving(directory)
         (directory / "resolv.conf").write_text(f"nameserver {ROUTER}\n")
 
+    def _flags(self, set_up):
+        """Under TLS the daemon learns its domain from each request's Host."""
+        pem = str(self.directory / "server.pem")
+        own = {"one-port": ["--e2b-domain", DOMAIN],
+               "domain": ["--tls-cert", pem, "--tls-key", pem]}
+        return [*self._common_flags, *own[set_up]]
+
     def use(self, set_up):
         """Restarts the daemon if it has the other set-up."""
         if set_up != self.set_up:
-            pem = str(self.directory / "server.pem")
-            tls = ["--e2b-domain", DOMAIN, "--tls-cert", pem, "--tls-key", pem]
-            self.daemon.flags = [*self._plain_flags, *(tls if set_up == "domain" else [])]
+            self.daemon.flags = self._flags(set_up)
             self.daemon.restart()
             self.set_up = set_up
 
