@@ -18,7 +18,7 @@ if ! has_node_22; then
     exit 1
 fi
 
-for directory in sdk tests/sdk tests/sdk/mcp tests/e2b examples/frameworks/vercel; do
+for directory in sdk tests/sdk tests/sdk/mcp tests/e2b examples/frameworks/{e2b,vercel}; do
     installed=$directory/node_modules/.installed-lock.json
     cmp -s "$directory/package-lock.json" "$installed" && continue
     npm ci --prefix "$directory" --ignore-scripts --no-audit --no-fund --prefer-offline

@@ -187,7 +187,7 @@ const struct crossing reported_rows[] = {
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
      .audit = {"display", "validated", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "E2B's entries, upload answers and events of a watch",
+     .goes_to = "E2B's entries of a sandbox or a volume, upload answers and events of a watch",
      .read_by = "the same tenant, whose client may join their paths to its own directories",
      .protection =
          "Each record has at most 32 KiB, and a listing a million. The host builds each path from "

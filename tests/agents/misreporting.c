@@ -103,7 +103,7 @@ static void describe_falsely(struct host_link *link, uint32_t stream, const char
 {
     enum { DETAILS_BYTES = 57 };
     AUTO_BUF struct buf record = {0};
-    bool lists = text_equal(words[0], "file-list"), watches = text_equal(words[0], "file-watch");
+    bool lists = text_ends_with(words[0], "-list"), watches = text_equal(words[0], "file-watch");
     real_send(link, stream, WIRE_REPLY_STARTED, NULL, 0);
     buf_add_u8(&record, RECORD_HOME);
     add_text(&record, text);
@@ -152,7 +152,7 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             link_send_failure(link, stream, FAULT_OTHER, text);
         return NULL;
     }
-    if (is("names") && text_after(words[0], "file-")) {
+    if (is("names") && (text_after(words[0], "file-") || text_after(words[0], "drive-"))) {
         describe_falsely(link, stream, words);
         return NULL;
     }

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Daemon, wait_until
-from harness.e2b import Rest, frame
+from harness.e2b import Rest, Volume, frame
 from harness.stand_ins import build_with
 
 pytestmark = [pytest.mark.local_backends, pytest.mark.one_runtime]
@@ -45,6 +45,16 @@ def test_no_name_leads_out_of_the_directory_that_was_asked_for(misled):
     misreport(box, "names", "../../elsewhere/..")
     assert box.rpc("Stat", path="/asked").json()["entry"]["path"] == "/asked"
     assert json.loads(box.write("file", b"").body)[0]["path"] == "/file"
+
+
+def test_a_lying_holder_chooses_no_path_of_a_volume_and_does_not_free_it(misled):
+    volume = Volume(misled, "lied-about")
+    box = misled.create(volumeMounts=volume.mounts())
+    misreport(box, "names", "plain")
+    assert list(volume.entries("/1")) == ["/1/plain"]
+    misreport(box, "names", "..")
+    assert volume.call("GET", "dir", "/1").status == 400
+    assert misled.request("DELETE", f"/volumes/{volume.id}").status == 409
 
 
 def test_a_guests_errors_never_make_a_client_repeat_or_give_up(misled):
