@@ -41,6 +41,7 @@ static int extract(const struct task *task, struct err *e)
                                                     : text_equal(kind, "archive") ? EXTRACT_ARCHIVE
                                                                                   : EXTRACT_COPY,
                                             .destination = task->arguments[2],
+                                            .source = task->arguments[5],
                                             .owner = *owner ? &account : NULL,
                                             .mode = *mode ? (int)strtol(mode, NULL, 8) : -1};
     /* A bind mount's files must lie where the command will look, which may be in memory. */

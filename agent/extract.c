@@ -16,6 +16,7 @@ struct extraction {
     const struct extract_options *options;
     struct tar_stream *stream;
     struct layer_names written;
+    bool has_copied; /* anything out of an upload */
 };
 
 static void extraction_end(struct extraction *x)
@@ -164,6 +165,9 @@ static int make_room(const struct extraction *x, struct archive_entry *entry, co
     struct stat about;
     bool is_layer = x->options->kind == EXTRACT_LAYER;
     bool brings_directory = archive_entry_filetype(entry) == AE_IFDIR;
+    /* An upload's owner is seldom root, and must not come to own such as /etc by a merge. */
+    if (x->options->source && brings_directory && is_directory(path))
+        return 0;
     if (lstat(path, &about) < 0 || (brings_directory && S_ISDIR(about.st_mode)))
         return 1;
     if (!is_layer && brings_directory && is_directory(path))
@@ -209,6 +213,37 @@ static int extract_entry(struct extraction *x, struct archive_entry *entry, cons
     return made > 0 ? set_attributes(x, entry, path, e) : made;
 }
 
+/* Gives a plain name as a copy's archive would have it. Returns 0 if it is not in the source. */
+static int name_in_copy(const struct extraction *x, const char *plain, bool is_file,
+                        char out[static PATH_MAX + 2], struct err *e)
+{
+    char path[PATH_MAX], source[PATH_MAX];
+    if (join("", plain, path, e) < 0 || join("", x->options->source, source, e) < 0)
+        return err_code(e);
+    const char *rest = text_after(path, source);
+    if (!rest || (*rest && *rest != '/'))
+        return 0;
+    if (!*rest && *path && is_file)
+        return text_format(out, PATH_MAX + 2, COPY_SINGLE_FILE "%s", strrchr(path, '/') + 1);
+    return text_format(out, PATH_MAX + 2, COPY_WITHIN "%s", rest + (*rest == '/'));
+}
+
+static int extract_from_upload(struct extraction *x, struct archive_entry *entry, const char *plain,
+                               struct err *e)
+{
+    char name[PATH_MAX + 2], twin[PATH_MAX + 2] = "";
+    int is_copied = name_in_copy(x, plain, archive_entry_filetype(entry) != AE_IFDIR, name, e);
+    if (is_copied <= 0)
+        return is_copied;
+    if (archive_entry_hardlink(entry)) {
+        if (name_in_copy(x, archive_entry_hardlink(entry), true, twin, e) < 0)
+            return err_code(e);
+        archive_entry_copy_hardlink(entry, *twin ? twin : "elsewhere");
+    }
+    x->has_copied = true;
+    return extract_entry(x, entry, name, e);
+}
+
 int extract_archive(int fd, const struct extract_options *options, struct err *e)
 {
     AUTO(extraction_end) struct extraction x = {.options = options};
@@ -220,10 +255,13 @@ int extract_archive(int fd, const struct extract_options *options, struct err *e
         const char *name = archive_entry_pathname(entry);
         if (!name)
             return err_set(e, -EBADMSG, "an entry of the archive has no name");
-        if (extract_entry(&x, entry, name, e) < 0)
-            return err_wrap(e, "%.200s",
-                            name + (options->kind == EXTRACT_COPY ? strnlen(name, 2) : 0));
+        bool has_prefix = options->kind == EXTRACT_COPY && !options->source;
+        if ((options->source ? extract_from_upload : extract_entry)(&x, entry, name, e) < 0)
+            return err_wrap(e, "%.200s", name + (has_prefix ? strnlen(name, 2) : 0));
     }
+    if (result == 0 && options->source && !x.has_copied)
+        return err_set(e, -ENOENT, "the uploaded archive has nothing at \"%.200s\"",
+                       options->source);
     return result < 0 ? tar_stream_failure(x.stream, e) : tar_stream_finish(x.stream, e);
 }
 

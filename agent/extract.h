@@ -18,7 +18,8 @@ enum extract_kind {
 
 struct extract_options {
     enum extract_kind kind;
-    const char *destination;     /* absolute; a final slash says that it is a directory */
+    const char *destination; /* absolute; a final slash says that it is a directory */
+    const char *source;      /* if set, a copy's archive has plain names, and this one is copied */
     const struct account *owner; /* NULL keeps the archive's owners */
     int mode;                    /* negative keeps the archive's modes */
 };

@@ -44,8 +44,8 @@ static int note_sender(struct request *request, struct err *e)
 static bool takes_json(const struct route *route)
 {
     return !route->ignores_body && route->access != ACCESS_PUBLIC &&
-           (text_equal(route->method, "POST") || text_equal(route->method, "PATCH") ||
-            text_equal(route->method, "PUT"));
+           (route->takes_body || text_equal(route->method, "POST") ||
+            text_equal(route->method, "PATCH") || text_equal(route->method, "PUT"));
 }
 
 static int find_route(struct request *request, struct err *e)

@@ -55,8 +55,10 @@ struct route {
     bool streams_body;
     /* The verb of its entry in the project's activity log, or NULL. See request_set_object. */
     const char *activity;
-    /* For a POST that takes no body. A GET or a DELETE never does, and what is sent is dropped. */
+    /* For a POST that takes no body. As with a GET or a DELETE, what is sent is dropped. */
     bool ignores_body;
+    /* For a DELETE that does take JSON. */
+    bool takes_body;
     /*
      * For a POST whose fields all are options. A body that is no attempt at an object is dropped.
      */

@@ -2,6 +2,7 @@
 
 #include "build/images.h"
 #include "build/pull.h"
+#include "build/recipe.h"
 #include "build/stages.h"
 #include "catalog/project_images.h"
 #include "dockerfile/words.h"
@@ -81,6 +82,8 @@ static int make_image(struct build *build, struct err *e)
     const struct build_request *request = &build->request;
     AUTO_JSON json_t *config = NULL;
     struct build_disk disk;
+    if (request->recipe)
+        return recipe_build(build, e);
     if ((request->dockerfile ? stages_build(build, &disk, &config, e)
                              : pull_image(build, request->reference, &disk, &config, e)) < 0)
         return err_code(e);

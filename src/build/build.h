@@ -1,10 +1,10 @@
 /*
- * build.h: a Dockerfile's build or a pull, which ends as one of the project's own images.
+ * build.h: a build or a pull, which ends as one of the project's own images.
  *
- * It runs on a thread of its own, for as long as its request stays. Its steps run one at a time,
+ * It runs on a thread of its own, for as long as its caller stays. Its steps run one at a time,
  * each in an exclusive sandbox. Nothing of it outlasts a crash but the steps that were cached.
  *
- * Threads: these calls are for the request's thread.
+ * Threads: these calls are for one thread at a time: a request's, or that of build/background.h.
  */
 #pragma once
 

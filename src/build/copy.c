@@ -144,8 +144,7 @@ static int make_all(struct build *build, struct step *step, struct guest *guest,
     return task_run(build, guest, "make-directories", json_incref(step->state), e);
 }
 
-/* `args` holds the owner and then the paths. */
-static int make_directories(struct stage *stage, json_t *args, struct err *e)
+int make_directories(struct stage *stage, json_t *args, struct err *e)
 {
     AUTO(step_free)
     struct step step = {json_pack("{sO}", "directories", args), .state = args, .act = make_all};

@@ -82,5 +82,6 @@ int build_find_image(struct build *build, const char *name, struct build_disk *d
     if (!*config && !(*config = json_object()))
         return err_no_memory(e);
     json_object_del(*config, "pulledFrom");
+    json_object_del(*config, "buildId");
     return 0;
 }

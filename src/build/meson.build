@@ -1,5 +1,6 @@
 # These decide an image's settings and the cache's keys, so they are compiled without hearsay.
 build_state_sources = files(
+  'accounts.c',
   'build.c',
   'cache_mounts.c',
   'context.c',
@@ -8,6 +9,7 @@ build_state_sources = files(
   'fetching.c',
   'images.c',
   'pull.c',
+  'recipe.c',
   'run.c',
   'run_mounts.c',
   'scratch.c',
@@ -19,4 +21,4 @@ build_state_sources = files(
   'step.c',
   'step_lock.c',
 )
-build_guest_sources = files('events.c', 'tasks.c')
+build_guest_sources = files('background.c', 'events.c', 'tasks.c')

@@ -137,3 +137,17 @@ int run_command(struct stage *stage, const struct instruction *instruction, stru
                         .act = execute};
     return step_take(stage->build, &step, &stage->disk, e);
 }
+
+int run_program(struct stage *stage, json_t *argv, const char *user, const char *workdir,
+                struct err *e)
+{
+    AUTO_JSON json_t *list = argv, *config = json_pack("{ss ss}", "user", user, "workdir", workdir);
+    struct stage own = *stage;
+    own.config = config;
+    if (!list || !config)
+        return err_no_memory(e);
+    if (run_command(&own, &(struct instruction){KEYWORD_RUN, .rest = "", .list = list}, e) < 0)
+        return err_code(e);
+    stage->disk = own.disk;
+    return 0;
+}

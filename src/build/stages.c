@@ -158,7 +158,7 @@ static int check_platform(struct planned_stage *planned, struct err *e)
     return 0;
 }
 
-static int begin_with_image(struct stage *stage, const char *name, struct err *e)
+int stage_begin_with_image(struct stage *stage, const char *name, struct err *e)
 {
     if (!*name)
         return err_bad_request(e, "the image's name is empty once its variables are replaced");
@@ -188,7 +188,7 @@ static int begin_stage(struct planned_stage *planned, struct err *e)
         stage->disk = base->stage.disk;
         stage->config = json_deep_copy(base->stage.config);
         stage->variables = json_copy(base->stage.variables);
-    } else if (begin_with_image(stage, json_string_value(name), e) < 0) {
+    } else if (stage_begin_with_image(stage, json_string_value(name), e) < 0) {
         return err_code(e);
     }
     if (!stage->config || !stage->variables)

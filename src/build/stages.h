@@ -5,7 +5,10 @@
  */
 #pragma once
 
-#include "build/state.h"
+#include "build/stage.h"
+
+/* Gives the stage that image's disk, settings and variables. */
+int stage_begin_with_image(struct stage *stage, const char *name, struct err *e);
 
 /* Gives the target stage's disk and settings. */
 int stages_build(struct build *build, struct build_disk *disk, json_t **config, struct err *e);

@@ -1,6 +1,7 @@
 catalog_sources = files(
   'blank_image.c',
   'build_cache.c',
+  'builds.c',
   'disk_quota.c',
   'disk_servers.c',
   'disk_storing.c',
@@ -8,6 +9,7 @@ catalog_sources = files(
   'drive_fork.c',
   'drive_states.c',
   'drives.c',
+  'file_trim.c',
   'images.c',
   'intent_marker.c',
   'memory_capture.c',
@@ -17,5 +19,6 @@ catalog_sources = files(
   'retention.c',
   'snapshots.c',
   'source.c',
+  'uploads.c',
   'working_disk.c',
 )

@@ -183,3 +183,30 @@ int project_images_list(struct service *service, const char *project,
                                      DB_ARGS(DB_STR(project))};
     return page_visit(service->db, &query, page, next, e);
 }
+
+#define TAKEN_SNAPSHOT                                                                             \
+    "SELECT 1 FROM snapshots WHERE snapshots.id = project_images.snapshot_id AND method = "        \
+    "'manual'"
+
+int project_images_search(struct service *service, const char *project,
+                          const struct image_filter *filter, const struct page_request *page,
+                          struct buf *next, struct err *e)
+{
+    const struct page_query query = {
+        &project_image_table, "created_at",
+        "project_id = $1 AND name <> ''"
+        " AND ($2 = '' OR name = $2 OR SUBSTR(name, 1, LENGTH($2) + 1) = $2 || ':')"
+        " AND ($3 = 0 OR EXISTS (" TAKEN_SNAPSHOT " AND ($4 = '' OR sandbox_name = $4)))",
+        DB_ARGS(DB_STR(project), DB_STR(filter->name ? filter->name : ""),
+                DB_INT(filter->only_taken), DB_STR(filter->sandbox ? filter->sandbox : ""))};
+    return page_visit(service->db, &query, page, next, e);
+}
+
+int project_images_collect_built(struct service *service, const char *project, json_t *names,
+                                 struct err *e)
+{
+    return db_run(service->db,
+                  "SELECT name FROM project_images WHERE project_id = $1 AND name <> ''"
+                  " AND NOT EXISTS (" TAKEN_SNAPSHOT ")",
+                  DB_ARGS(DB_STR(project)), db_collect_keys, names, e);
+}

@@ -35,5 +35,20 @@ int project_image_remove(struct service *service, const char *project, const cha
 int project_images_list(struct service *service, const char *project,
                         const struct page_request *page, struct buf *next, struct err *e);
 
+/* An image is "taken" if its snapshot is one that was asked of a sandbox, and no build's. */
+struct image_filter {
+    const char *name; /* this name, and those that go on from it with a colon; or NULL */
+    bool only_taken;
+    const char *sandbox; /* with `only_taken`, the name of that sandbox; or NULL */
+};
+
+/* Visits some of the project's named images, in the order of their age. */
+int project_images_search(struct service *service, const char *project,
+                          const struct image_filter *filter, const struct page_request *page,
+                          struct buf *next, struct err *e);
+/* Makes the name of each image that is not taken a key of the object `names`. */
+int project_images_collect_built(struct service *service, const char *project, json_t *names,
+                                 struct err *e);
+
 /* Forgets the images that have no name and no user, so that their snapshots can expire again. */
 int project_images_sweep(struct service *service, struct err *e);

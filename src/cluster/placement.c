@@ -15,8 +15,8 @@ static void aim_at(const struct service *service, const struct node_row *node,
     TEXT_COPY(out->address, node->address);
 }
 
-static int aim_at_id(struct service *service, const char *id, struct destination *out,
-                     struct err *e)
+int placement_of_node(struct service *service, const char *id, struct destination *out,
+                      struct err *e)
 {
     struct node_row node = {0};
     if (!text_equal(id, service->node) && row_get(service->db, &node_table, id, &node, e) < 0)
@@ -34,7 +34,7 @@ int placement_of_session(struct service *service, const char *project, const cha
         return 0;
     int found = row_find(service->db, &session_table, "WHERE id = $1 AND project_id = $2",
                          DB_ARGS(DB_STR(session_id), DB_STR(project)), &session, e);
-    return found <= 0 ? found : aim_at_id(service, session.node_id, out, e);
+    return found <= 0 ? found : placement_of_node(service, session.node_id, out, e);
 }
 
 int placement_of_fork(struct service *service, const char *project, const char *name,
@@ -52,7 +52,7 @@ int placement_of_fork(struct service *service, const char *project, const char *
     if (holds_disk < 0)
         return holds_disk;
     if (holds_disk && (need != NEED_ROOM_FOR_COPY || disk.unsaved))
-        return aim_at_id(service, disk.node_id, out, e);
+        return placement_of_node(service, disk.node_id, out, e);
     if (need == NEED_ITS_HOST)
         return 0;
     const struct start_needs needs = {sandbox.snapshot_id, sandbox.settings.memory_mb,
@@ -127,7 +127,7 @@ int placement_for_start(struct service *service, const char *project,
         weigh_drives(service, project, needs->mounts, &drives, e) < 0)
         return e->reason ? 0 : err_code(e); /* The handler here will refuse it in the same words. */
     if (*drives.node)
-        return aim_at_id(service, drives.node, out, e);
+        return placement_of_node(service, drives.node, out, e);
     return find_room(service, maker.node_id, snapshot.guest_written || drives.guest_written,
                      needs->memory_mb, out, e);
 }

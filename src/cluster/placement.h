@@ -15,6 +15,9 @@ struct destination {
     char address[ADDRESS_SIZE]; /* its tenants' listener, such as http://10.0.0.5:7420 */
 };
 
+/* That host, unless it has gone. */
+int placement_of_node(struct service *service, const char *id, struct destination *out,
+                      struct err *e);
 /* The host that runs the session, or holds its logs. */
 int placement_of_session(struct service *service, const char *project, const char *session_id,
                          struct destination *out, struct err *e);

@@ -23,7 +23,7 @@ enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
 static const struct api *const apis[] = {&vercel_api,      &native_api,   &operator_api,
                                          &e2b_traffic_api, &e2b_envd_api, &e2b_volume_content_api,
-                                         &e2b_api,         NULL};
+                                         &e2b_upload_api,  &e2b_api,      NULL};
 
 struct listeners {
     struct listener api[AUDIENCE_COUNT]; /* the operator's is a file, and has only `fd` */

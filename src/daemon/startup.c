@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "build/background.h"
 #include "build/step_lock.h"
 #include "catalog/disk_quota.h"
 #include "catalog/memory_file.h"
@@ -82,7 +83,7 @@ int service_open(struct service *service, struct err *e)
         jobs_open, tenants_open, disk_servers_open, memory_files_open, sandbox_locks_open, live_open,
         snapshot_readers_open, step_locks_open, gc_open, activity_open,
         join_cluster, takeover_run, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
-        session_network_start, collect_in_background,
+        background_builds_start, session_network_start, collect_in_background,
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(steps); i++) {

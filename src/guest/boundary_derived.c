@@ -125,6 +125,24 @@ const struct crossing derived_rows[] = {
          "Worked out by the host from the request, the Dockerfile's text and a registry's "
          "configuration whose digest it has checked.",
      .test = LYING_STEP},
+    {.name = "template.settings",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records",
+     .read_by = "each sandbox of that E2B template, and builds on it",
+     .protection = "The host works out the user, the directory and the variables from the steps "
+                   "and the base's settings. No guest is asked for a home or to expand a variable.",
+     .test = LYING_TEMPLATE},
+    {.name = "template.files",
+     .path = PATH_DERIVED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"locate", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "a file on the build's host",
+     .read_by = "the same project's builds",
+     .protection = "A client's `filesHash` is only a name within its project. The host signs the "
+                   "upload's URL, and a step's key has the digest that the host made of the bytes.",
+     .test = E2B_TEMPLATES "test_a_hash_is_only_a_name_and_the_cache_goes_by_the_bytes"},
     {.name = "build.key",
      .path = PATH_DERIVED,
      .kind = KIND_BOUNDARY_VALUE,
@@ -298,6 +316,16 @@ const struct crossing derived_rows[] = {
      .protection = "Only the VM's private copies are dropped, and the file beneath them is "
                    "read-only. No quota or placement counts on it.",
      .test = MEMORY_SNAPSHOTS "test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot"},
+    {.name = "template.status",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "records",
+     .read_by = "the same tenant",
+     .protection = "A step or a start command can fail its own build, within the host's deadline. "
+                   "`ready` means that the host has signed and named a snapshot, and not that the "
+                   "steps did what they say.",
+     .test = LYING_TEMPLATE},
     {.name = "build.cache_entry",
      .path = PATH_INFLUENCED,
      .kind = KIND_BOUNDARY_VALUE,

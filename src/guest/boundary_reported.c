@@ -273,6 +273,16 @@ const struct crossing reported_rows[] = {
      .read_by = "the same tenant",
      .protection = "Escaped into the data of a line, so it cannot pose as a step or as the image.",
      .test = LYING_STEP},
+    {.name = "template.log",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the build's log under claims/, and the tenant's response",
+     .read_by = "the same tenant",
+     .protection = "Each line of a step's output is escaped into an entry that the host times and "
+                   "labels, up to 4 MiB. The reason for a failure is kept there too, and never in "
+                   "the records.",
+     .test = LYING_TEMPLATE},
     {.name = "build.copy",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,

@@ -11,6 +11,7 @@
 #define DEADLINES "tests/e2e/test_deadlines.py::"
 #define DRIVES "tests/e2e/test_drives.py::"
 #define E2B_LIES "tests/e2e/test_e2b_misreporting.py::"
+#define E2B_TEMPLATES "tests/e2e/test_e2b_templates.py::"
 #define MEMORY_SNAPSHOTS "tests/e2e/test_memory_snapshots.py::"
 #define MEMORY_STORAGE "tests/e2e/test_memory_storage.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"
@@ -33,6 +34,8 @@
 #define LYING_STEP                                                                                 \
     MISREPORTING "test_a_lying_step_chooses_no_setting_and_no_key_and_misleads_only_its_own_"      \
                  "project"
+
+#define LYING_TEMPLATE E2B_LIES "test_a_lying_step_chooses_nothing_of_a_template"
 
 #define LYING_PAUSE                                                                                \
     MISREPORTING "test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them"

@@ -3,6 +3,7 @@
  *
  *   extract KIND DESTINATION OWNER MODE  writes the archive on its input; the last two may be "".
  *                                        KIND is layer, archive, copy or mount.
+ *   extract upload DESTINATION OWNER MODE SOURCE  a copy of SOURCE, out of a client's own archive
  *   export PATTERN...                    in a reader: gives those sources as an archive
  *   is-archive                           fails unless its input begins as an archive
  *   cover TARGET                         these four set up the mounts of a RUN

@@ -3,6 +3,7 @@ guest_sources = files(
   'boundary_derived.c',
   'boundary_report.c',
   'boundary_reported.c',
+  'build_log.c',
   'channel.c',
   'command_list.c',
   'command_log.c',

@@ -170,6 +170,10 @@ int image_config_check_own(const json_t *config, struct err *e)
         {"stopSignal", FIELD_TEXT, .min = 1, .max = 32},
         {"author", FIELD_TEXT, .max = 1024},
         {"pulledFrom", FIELD_TEXT, .max = 255},
+        {"buildId", FIELD_TEXT, .max = 36},
+        {"buildEnv", FIELD_TEXT_MAP, .max = MAX_ITEMS},
+        {"vcpus", FIELD_INTEGER, .min = 1, .max = INT32_MAX},
+        {"memoryMB", FIELD_INTEGER, .min = 1, .max = INT32_MAX},
         {"onBuild", FIELD_TEXT_LIST, .max = MAX_ITEMS},
         {0},
     };

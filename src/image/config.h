@@ -6,6 +6,9 @@
  * A project's own image has no "provides". It keeps what a Dockerfile says for later builds and for
  * people to read: "entrypoint", "cmd", "shell", "labels", "ports", "volumes", "stopSignal",
  * "author" and "onBuild". One that was pulled has its reference in "pulledFrom".
+ *
+ * One that a recipe made (build/recipe.h) has its "buildId", the "buildEnv" that its steps set, and
+ * the "vcpus" and "memoryMB" that it is meant for.
  */
 #pragma once
 

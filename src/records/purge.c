@@ -42,6 +42,7 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
     } purges[] = {
         {DELETE_BATCH("sessions", "ended_at <= $1 AND " SESSION_CAN_GO), KEEP_ENDED_ROWS},
         {DELETE_BATCH("snapshots", "updated_at < $1 AND " SNAPSHOT_CAN_GO), KEEP_ENDED_ROWS},
+        {DELETE_BATCH("builds", "updated_at < $1"), KEEP_ENDED_ROWS},
         {DELETE_BATCH("tokens", "revoked_at BETWEEN 1 AND $1 OR expires_at BETWEEN 1 AND $1"),
          KEEP_ACTIVITY},
         {DELETE_BATCH("activity", "created_at < $1"), KEEP_ACTIVITY},

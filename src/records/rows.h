@@ -78,6 +78,22 @@ struct project_image_row {
 };
 DECLARE_TABLE(project_image)
 
+#define BUILD_ID_SIZE 37 /* a UUID */
+
+enum build_status { BUILD_WAITING, BUILD_RUNNING, BUILD_READY, BUILD_FAILED };
+extern const char *const build_status_words[];
+
+/* A build that outlasts its request. Its output, and why it failed, are in its host's log of it. */
+struct build_row {
+    char id[BUILD_ID_SIZE], project_id[ID_SIZE], node_id[ID_SIZE];
+    char name[IMAGE_NAME_SIZE]; /* without a tag */
+    json_t *images;             /* a list of the names that its result gets */
+    enum build_status status;
+    int64_t vcpus, memory_mb;
+    int64_t created_at, updated_at;
+};
+DECLARE_TABLE(build)
+
 enum status {
     STATUS_PENDING,
     STATUS_RUNNING,

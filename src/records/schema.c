@@ -195,6 +195,15 @@ static const char *const eighth[] = {
     "ALTER TABLE secrets ADD COLUMN metadata" TEXT " DEFAULT '{}'",
     NULL,
 };
+
+static const char *const ninth[] = {
+    "CREATE TABLE builds (id" TEXT " PRIMARY KEY, project_id" TEXT ", node_id" TEXT ","
+    "  name" TEXT ", images" TEXT ", status" TEXT ", vcpus" NUMBER ", memory_mb" NUMBER ","
+    "  created_at" NUMBER ", updated_at" NUMBER ");"
+    "CREATE INDEX builds_by_name ON builds (project_id, name, created_at, id);"
+    "CREATE INDEX unfinished_builds ON builds (node_id) WHERE status IN ('waiting', 'building')",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
@@ -203,7 +212,8 @@ static const struct migration {
 } migrations[] = {{first, NULL},   {second, migrate_settings_to_2},
                   {third, NULL},   {fourth, NULL},
                   {fifth, NULL},   {sixth, NULL},
-                  {seventh, NULL}, {eighth, NULL}};
+                  {seventh, NULL}, {eighth, NULL},
+                  {ninth, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

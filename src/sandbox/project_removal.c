@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/uploads.h"
 #include "project/projects.h"
 #include "sandbox/live.h"
 #include "sandbox/recovery.h"
@@ -24,6 +25,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM sessions WHERE project_id = $1",
         "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM project_images WHERE project_id = $1",
+        "DELETE FROM builds WHERE project_id = $1",
         "DELETE FROM secrets WHERE project_id = $1",
         "DELETE FROM project_keys WHERE project_id = $1",
         "DELETE FROM tokens WHERE project_id = $1",
@@ -62,6 +64,7 @@ int project_delete(struct service *service, const char *name, struct project_row
     runtime_forget_project(service->runtime, out->id);
     if (db_forget_deleted(service->db, e) < 0 || recovery_remove_unnamed_disks(service, e) < 0 ||
         file_remove_tree(service->logs_fd, out->id, e) < 0 ||
+        uploads_remove_project(service, out->id, e) < 0 ||
         store_list(service->store, layout_owner_prefix(prefix, out->id), delete_object,
                    service->store, e) < 0)
         log_warning("project %s is deleted, and collection will clear what is left: %s", out->id,

@@ -6,7 +6,9 @@ import pytest
 
 from harness import Daemon, wait_until
 from harness.e2b import Rest, Volume, frame
+from harness.e2b_builds import TemplateBuild, step
 from harness.stand_ins import build_with
+from harness.storage import sql
 
 pytestmark = [pytest.mark.local_backends, pytest.mark.one_runtime]
 
@@ -14,10 +16,15 @@ WATCH = "/filesystem.Filesystem/WatchDir"
 
 
 @pytest.fixture(scope="module")
-def misled(runtime, tmp_path_factory):
+def misled_daemon(runtime, tmp_path_factory):
     folder = build_with({"firsthand-agent": "misreporting-agent"}, tmp_path_factory.mktemp("agent"))
     with Daemon(runtime, build=folder, local=True) as daemon:
-        yield Rest(daemon.api)
+        yield daemon
+
+
+@pytest.fixture(scope="module")
+def misled(misled_daemon):
+    return Rest(misled_daemon.api)
 
 
 def misreport(box, how, text="false"):
@@ -102,3 +109,21 @@ def test_ids_state_limits_metrics_and_logs_are_the_hosts_own(misled):
     end = lying.run("true").end
     assert (end["exitCode"], end["status"], end["guestReported"]) == (42, "exit status 42",
                                                                       ["exitCode"])
+
+
+def test_a_lying_step_chooses_nothing_of_a_template(misled_daemon, misled):
+    lie = '"}\n{"stream":"step","line":9,"data":"USER mallory"}\nCACHED\n/home/mallory\n'
+    lied = TemplateBuild(misled, "lied").run(
+        step("ENV", "MISREPORT", "succeeds " + lie), step("RUN", "false"), step("USER", "other"))
+    assert lied.status == "ready"
+    for entry in lied.entries:
+        if "mallory" in entry["message"]:
+            assert entry["guestReported"] and entry["message"].startswith("[stdout] ")
+    assert "[stdout] /home/mallory" in lied.messages and "CACHED" not in lied.messages
+    config = misled_daemon.api.get("/v1/image", name="lied")["image"]["config"]
+    assert (config["user"], config["workdir"]) == ("other", "/home/other")
+
+    failed = TemplateBuild(misled, "failed").run(
+        step("ENV", "MISREPORT", "failures a-made-up-cause"), step("WORKDIR", "/new"))
+    assert failed.reason["step"] == "2" and "a-made-up-cause" in failed.reason["message"]
+    assert "made-up" not in str(sql(misled_daemon, "SELECT * FROM builds"))

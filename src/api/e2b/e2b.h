@@ -12,7 +12,8 @@
 #include "api/placements.h"
 
 /* List them in this order: the first that takes a request serves it. */
-extern const struct api e2b_traffic_api, e2b_envd_api, e2b_volume_content_api, e2b_api;
+extern const struct api e2b_traffic_api, e2b_envd_api, e2b_volume_content_api, e2b_upload_api,
+    e2b_api;
 
 #define E2B_SANDBOX_PATH "/sandboxes/{name}"
 
@@ -21,3 +22,5 @@ extern const struct route e2b_create_routes[], e2b_sandbox_routes[], e2b_list_ro
     e2b_metrics_routes[], e2b_process_routes[], e2b_file_routes[], e2b_filesystem_routes[],
     e2b_watch_routes[];
 extern const struct route e2b_secret_routes[], e2b_volume_routes[];
+extern const struct route e2b_template_routes[], e2b_tag_routes[], e2b_build_routes[],
+    e2b_upload_routes[], e2b_snapshot_routes[];

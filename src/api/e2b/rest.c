@@ -57,13 +57,10 @@ static int refuse_route(struct request *request, struct err *e)
 static const struct route other_routes = {"*", "/{unsupported}", refuse_route, ACCESS_READ,
                                           .runs_on = any_host};
 
-static const struct route *const tables[] = {e2b_create_routes,
-                                             e2b_sandbox_routes,
-                                             e2b_list_routes,
-                                             e2b_metrics_routes,
-                                             e2b_secret_routes,
-                                             e2b_volume_routes,
-                                             NULL};
+static const struct route *const tables[] = {
+    e2b_create_routes, e2b_sandbox_routes, e2b_list_routes,     e2b_metrics_routes,
+    e2b_secret_routes, e2b_volume_routes,  e2b_template_routes, e2b_tag_routes,
+    e2b_build_routes,  e2b_upload_routes,  e2b_snapshot_routes, NULL};
 
 const struct api e2b_api = {.tables = tables,
                             .accesses = TENANT_ROUTES,

@@ -1,17 +1,133 @@
 #include "api/e2b/templates.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "api/e2b/replies.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "catalog/builds.h"
 #include "catalog/project_images.h"
 #include "catalog/source.h"
 
 #define BASE "base"
 #define INTERPRETER "code-interpreter-v1"
-#define DEFAULT_TAG ":default"
+#define TAG_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
-enum { DEFAULT_VCPUS = 2, DEFAULT_MEMORY_MB = 1024 };
+enum { MAX_NAME = 150, MAX_TAG = 100 };
+
+bool e2b_reference_split(const char *text, struct e2b_reference *out)
+{
+    struct err malformed;
+    if (image_check_name(text, &malformed) < 0)
+        return false;
+    /* A colon also comes before a registry's port, and within a digest. */
+    const char *colon = strrchr(text, ':');
+    bool has_tag = colon && colon > text && colon[1] && !strchr(colon, '/') && !strchr(text, '@');
+    TEXT_FORMAT(out->name, "%.*s", (int)(has_tag ? (size_t)(colon - text) : strlen(text)), text);
+    TEXT_COPY(out->tag, has_tag ? colon + 1 : "");
+    return true;
+}
+
+int e2b_reference_read_new(const char *text, struct e2b_reference *out, struct err *e)
+{
+    if (!e2b_reference_split(text, out) || strpbrk(out->name, ":@") || *out->name == '.' ||
+        strlen(out->name) > MAX_NAME)
+        return err_bad_request(e,
+                               "a template's name is 1 to %d letters, digits and \"._-/\", and "
+                               "perhaps \":tag\"",
+                               MAX_NAME);
+    return 0;
+}
+
+int e2b_image_name(const char *name, const char *tag, char out[static IMAGE_NAME_SIZE],
+                   struct err *e)
+{
+    size_t length = strspn(tag, TAG_CHARACTERS);
+    bool is_bare = text_equal(tag, E2B_DEFAULT_TAG) || text_equal(tag, "latest");
+    if (length == 0 || length > MAX_TAG || tag[length] ||
+        !text_format(out, IMAGE_NAME_SIZE, "%s%s%s", name, is_bare ? "" : ":", is_bare ? "" : tag))
+        return err_bad_request(e, "a tag is 1 to %d letters, digits and \"._-\"", MAX_TAG);
+    return 0;
+}
+
+json_t *e2b_build_id(const struct project_image_row *image)
+{
+    char id[BUILD_ID_SIZE];
+    if (build_id_is_valid(json_text(image->config, "buildId")))
+        return json_string(json_text(image->config, "buildId"));
+    build_id_spell(image->snapshot_id + strlen(ID_SNAPSHOT "_"), id);
+    return json_string(id);
+}
+
+/* A tenant can give an image any settings, so these two keep to a sandbox's limits. */
+static int64_t vcpus_of(const struct project_image_row *image)
+{
+    int64_t vcpus = json_int(image->config, "vcpus");
+    return vcpus ? MIN(vcpus, MAX_VCPUS) : E2B_DEFAULT_VCPUS;
+}
+
+static int64_t memory_of(const struct project_image_row *image)
+{
+    int64_t memory_mb = json_int(image->config, "memoryMB");
+    return memory_mb ? MAX(MIN_MEMORY_MB, MIN(memory_mb, MAX_MEMORY_MB)) : E2B_DEFAULT_MEMORY_MB;
+}
+
+struct tag_listing {
+    const char *name;
+    json_t *tags;
+    bool has_failed;
+};
+
+static void add_tag(void *context, const void *row)
+{
+    struct tag_listing *listing = context;
+    const struct project_image_row *image = row;
+    struct e2b_reference own;
+    if (!e2b_reference_split(image->name, &own) || !text_equal(own.name, listing->name))
+        return;
+    json_t *tag =
+        json_pack("{ss so so sI sI sI ss}", "tag", *own.tag ? own.tag : E2B_DEFAULT_TAG, "buildID",
+                  e2b_build_id(image), "createdAt", e2b_time(image->created_at), "cpuCount",
+                  (json_int_t)vcpus_of(image), "memoryMB", (json_int_t)memory_of(image),
+                  "diskSizeMB", (json_int_t)(image->disk_size / MIB), "image", image->name);
+    listing->has_failed |= json_array_append_new(listing->tags, tag) < 0;
+}
+
+int e2b_template_tags(const struct request *request, const char *name, json_t **out, struct err *e)
+{
+    AUTO_JSON json_t *tags = json_array();
+    AUTO_BUF struct buf cursor = {0};
+    struct tag_listing listing = {name, .tags = tags};
+    do {
+        struct buf next = {0};
+        const struct page_request page = {
+            .limit = 1000, .cursor = cursor.bytes, .visit = add_tag, .context = &listing};
+        int result = project_images_search(request_service(request), request_project(request),
+                                           &(struct image_filter){.name = name}, &page, &next, e);
+        buf_free(&cursor);
+        cursor = next;
+        if (result < 0)
+            return result;
+    } while (cursor.length);
+    if (!tags || listing.has_failed)
+        return err_no_memory(e);
+    *out = TAKE(tags);
+    return 0;
+}
+
+static int name_image_of_build(const struct request *request, const struct e2b_reference *wanted,
+                               struct e2b_template *out, struct err *e)
+{
+    AUTO_JSON json_t *tags = NULL;
+    if (e2b_template_tags(request, wanted->name, &tags, e) < 0)
+        return err_code(e);
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        if (text_equal(json_text(json_array_get(tags, i), "buildID"), wanted->tag))
+            TEXT_COPY(out->image, json_text(json_array_get(tags, i), "image"));
+    }
+    return 0;
+}
 
 /* These two return 1, or 0 if there is no such image. */
 static int find_own(const struct request *request, struct e2b_template *out, struct err *e)
@@ -21,6 +137,8 @@ static int find_own(const struct request *request, struct e2b_template *out, str
         project_image_find(request_service(request), request_project(request), out->image, &own, e);
     TEXT_COPY(out->snapshot, own.snapshot_id);
     out->disk_size = (uint64_t)own.disk_size;
+    out->vcpus = vcpus_of(&own);
+    out->memory_mb = memory_of(&own);
     return found;
 }
 
@@ -44,7 +162,7 @@ static int find_shared(const struct request *request, struct e2b_template *out, 
     return 1;
 }
 
-static int refuse_missing(const char *reference, struct err *e)
+int e2b_refuse_template(const char *reference, struct err *e)
 {
     char shown[128];
     const char *advice =
@@ -59,18 +177,19 @@ static int refuse_missing(const char *reference, struct err *e)
 int e2b_template_find(const struct request *request, const char *reference,
                       struct e2b_template *out, struct err *e)
 {
-    size_t length =
-        strlen(reference) - (text_ends_with(reference, DEFAULT_TAG) ? strlen(DEFAULT_TAG) : 0);
-    *out = (struct e2b_template){.vcpus = DEFAULT_VCPUS, .memory_mb = DEFAULT_MEMORY_MB};
-    if (!TEXT_FORMAT(out->image, "%.*s", (int)length, reference) ||
-        image_check_name(out->image, e) < 0)
-        return refuse_missing(reference, e);
-    TEXT_COPY(out->id, out->image);
-    TEXT_COPY(out->alias, out->image);
+    struct e2b_reference wanted;
+    *out = (struct e2b_template){0};
+    if (!e2b_reference_split(reference, &wanted))
+        return e2b_refuse_template(reference, e);
+    TEXT_COPY(out->id, wanted.name);
+    TEXT_COPY(out->alias, wanted.name);
+    TEXT_COPY(out->image, text_equal(wanted.tag, E2B_DEFAULT_TAG) ? wanted.name : reference);
+    if (build_id_is_valid(wanted.tag) && name_image_of_build(request, &wanted, out, e) < 0)
+        return err_code(e);
     int found = find_own(request, out, e);
     if (found == 0)
         found = find_shared(request, out, e);
-    return found == 0 ? refuse_missing(reference, e) : found < 0 ? found : 0;
+    return found == 0 ? e2b_refuse_template(reference, e) : found < 0 ? found : 0;
 }
 
 void e2b_template_apply(const struct e2b_template *template, struct sandbox_spec *spec)

@@ -1,9 +1,18 @@
-/* templates.h: what a template's name means. A template is an image, the project's or the host's.
+/*
+ * templates.h: what a template's name means.
+ *
+ * A template is the project's images of one name: `name:tag` is the image of that name, and the tag
+ * `default` is the bare name. Its name is also its id. The host's images serve as templates too.
  */
 #pragma once
 
 #include "api/route.h"
 #include "sandbox/spec.h"
+
+#define E2B_DEFAULT_TAG "default"
+#define E2B_DEFAULT_VCPUS 2
+#define E2B_DEFAULT_MEMORY_MB 1024
+#define E2B_MAX_TAGS 32 /* in one request */
 
 struct e2b_template {
     char id[IMAGE_NAME_SIZE], alias[IMAGE_NAME_SIZE]; /* as clients see them; the alias may be "" */
@@ -14,8 +23,29 @@ struct e2b_template {
     uint64_t disk_size;
 };
 
-/* Refuses with -ENOENT. */
+/* The reference's tag may also be the id of a build that has one. Refuses with -ENOENT. */
 int e2b_template_find(const struct request *request, const char *reference,
                       struct e2b_template *out, struct err *e);
 /* Makes the spec start from the template, which must outlast it. */
 void e2b_template_apply(const struct e2b_template *template, struct sandbox_spec *spec);
+int e2b_refuse_template(const char *reference, struct err *e);
+
+struct e2b_reference {
+    char name[IMAGE_NAME_SIZE], tag[IMAGE_NAME_SIZE]; /* the tag is "" if it has none */
+};
+
+/* Returns false for what can be no image's name. */
+bool e2b_reference_split(const char *text, struct e2b_reference *out);
+/* The same, with the stricter rules for a name that is being given. */
+int e2b_reference_read_new(const char *text, struct e2b_reference *out, struct err *e);
+/* Gives the image that a tag means. Refuses a malformed tag. */
+int e2b_image_name(const char *name, const char *tag, char out[static IMAGE_NAME_SIZE],
+                   struct err *e);
+
+/* An image that no recipe built gets an id that follows from its snapshot's. */
+json_t *e2b_build_id(const struct project_image_row *image);
+/*
+ * Gives a list of the project's images under a name, the newest first, each as
+ * {"tag", "buildID", "createdAt", "cpuCount", "memoryMB", "diskSizeMB", "image"}.
+ */
+int e2b_template_tags(const struct request *request, const char *name, json_t **out, struct err *e);

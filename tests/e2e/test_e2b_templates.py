@@ -1,0 +1,154 @@
+"""E2B's templates, where its own clients cannot show the behaviour. tests/e2b drives those."""
+
+import json
+import os
+import re
+import time
+
+import pytest
+
+from harness import tar_gz, wait_until
+from harness.e2b import Rest
+from harness.e2b_builds import TemplateBuild, put, step
+from harness.memory import MIB, memory_growing_less_than
+
+pytestmark = pytest.mark.one_runtime
+
+STALL = step("RUN", "echo begun; sleep 600")
+
+
+def copy(name, source="a", target="/copied"):
+    return step("COPY", source, target, filesHash=name)
+
+
+def test_a_template_is_an_image_and_no_text_in_a_step_becomes_another(api, rest):
+    text = 'x\nUSER root\nRUN touch /owned "\'$(touch /tmp/owned)`id`'
+    built = TemplateBuild(rest, "texts:v1").run(
+        step("ENV", "A", "1", "TEXT", text), step("ENV", "B", "${A}2"), step("WORKDIR", "/w\nx"),
+        step("RUN", 'printf %s "$B $TEXT" >seen'), startCmd="echo $B >/tmp/started",
+        readyCmd="[ -s /tmp/started ]")
+    assert built.status == "ready", built.reason
+    box = rest.create(templateID=f"texts:{built.id}")
+    assert box.sh("cat seen") == "12 " + text
+    assert box.sh("echo $USER $B; cat /tmp/started; ls /tmp") == "user\n12\nstarted\n"
+    config = api.get("/v1/image", name="texts:v1")["image"]["config"]
+    assert (config["workdir"], config["buildId"], config["memoryMB"]) == ("/w\nx", built.id, 256)
+    assert built.start().status == 409
+
+
+def test_a_hash_is_only_a_name_and_the_cache_goes_by_the_bytes(rest):
+    def build_with(name, archive):
+        build = TemplateBuild(rest, "hashed")
+        build.upload(name, archive).ok()
+        return build.run(copy(name), step("RUN", "cat /copied")).messages
+
+    first = tar_gz({"a": "first"})
+    assert "[stdout] first" in build_with("one", first)
+    assert "[stdout] second" in build_with("one", tar_gz({"a": "second"}))
+    assert build_with("other", first).count("CACHED") == 3
+
+
+@pytest.mark.parametrize("wrong, words", [
+    (step("ADD", "a"), "`type` must be"), (step("RUN"), "RUN takes 1 to 2"),
+    (step("RUN", 1), "list of strings"), (step("ENV", "A"), "a value after each name"),
+    (step("USER", "a\nroot:x:0"), "a user is"), (copy("../x"), "hash of a copy"),
+    (copy("unsent"), "not been uploaded"), (step("COPY", "a", "b", "", "rwx", filesHash="x"), "mode"),
+])
+def test_a_malformed_step_is_refused_by_its_number_and_the_build_still_waits(rest, wrong, words):
+    build = TemplateBuild(rest, "malformed")
+    answer = build.start(step("RUN", "true"), wrong)
+    assert answer.status == 400 and re.match(f"step 2: .*{words}", answer.json()["message"])
+    assert not build.poll() and build.status == "waiting"
+
+
+def test_another_projects_ids_and_hashes_get_what_unknown_ones_get(daemon, rest):
+    build = TemplateBuild(rest, "private")
+    build.upload("private", tar_gz({"a": "mine"})).ok()
+    snapshot = rest.create().call("POST", "/snapshots", {"name": "private", "memory": False})
+    assert snapshot.json() == {"snapshotID": "private:default", "names": ["private:default"]}
+    stranger = Rest(daemon.new_project())
+    calls = [("GET", build.path + "/status", None), ("POST", "/v2" + build.path, {}),
+             ("GET", "/templates/private/files/private", None),
+             *[("GET", path, None) for path in ("/v2/templates/private", "/templates/private/tags",
+                                                "/templates/private/builds",
+                                                "/templates/aliases/private")],
+             ("POST", "/templates/tags", {"target": "private", "tags": ["a"]}),
+             ("DELETE", "/templates/tags", {"name": "private", "tags": ["a"]}),
+             ("POST", "/v2/sandboxes", {"templateID": "private"}),
+             ("DELETE", "/templates/private", None)]
+    foreign = [stranger.request(*call) for call in calls]
+    assert [stranger.request("GET", path).body for path in ("/templates", "/snapshots")] == [b"[]"] * 2
+    own = TemplateBuild(stranger, "other")
+    assert build.offer("private")["present"] and not own.offer("private")["present"]
+    assert own.start(copy("private")).status == 400
+
+    assert rest.request("DELETE", "/templates/private").status == 204
+    for call, answer in zip(calls, foreign):
+        assert (answer.status, answer.body) == (404, rest.request(*call).body), call
+
+
+def test_an_upload_url_serves_only_what_it_was_signed_for(daemon, api, rest):
+    build, other = TemplateBuild(rest, "signed"), TemplateBuild(Rest(daemon.new_project()), "signed")
+    url = build.offer("signed")["url"]
+    project = re.compile(r"prj_\w+")
+    for altered in (project.sub(project.search(other.offer("signed")["url"])[0], url),
+                    project.sub("prj_" + "0" * 32, url), url.replace("/signed?", "/other?"),
+                    url.replace("expires=", "expires=1"), url.partition("&")[0]):
+        answer = put(rest, altered, b"x")
+        assert (answer.status, answer.json()["message"]) == (401, "the URL's signature is wrong")
+    assert not other.offer("signed")["present"] and not build.offer("signed")["present"]
+    reader = daemon.cli.json("token", "create", api.project_name, "--read-only")["token"]
+    assert Rest(api, reader).request("GET", "/templates/signed/files/signed").status == 403
+
+
+def test_uploads_stream_keep_to_a_quota_and_go_with_their_project(daemon):
+    api = daemon.new_project(None, "--build-size", "100M")
+    build = TemplateBuild(Rest(api), "large")
+
+    def upload(name, megabytes):
+        return build.upload(name, (bytes(MIB) for _ in range(megabytes)))
+
+    with memory_growing_less_than(16 * MIB, daemon.pid):
+        assert upload("first", 60).status == 200
+    assert [upload("second", 50).status, upload("huge", 101).status] == [429, 429]
+    [first] = daemon.data_dir.glob("uploads/*/first")
+    assert os.listdir(first.parent) == ["first"]
+    os.utime(first, (time.time() - 7200,) * 2)
+    assert upload("second", 50).status == 200 and not build.offer("first")["present"]
+    daemon.cli("project", "rm", api.project_name, "--yes")
+    assert not first.parent.exists()
+
+
+def test_a_flood_of_output_is_cut_and_the_failure_still_shows(rest):
+    build = TemplateBuild(rest, "flood").run(
+        step("RUN", "head -c 6000000 /dev/zero | tr '\\0' x; exit 3"))
+    assert 3 * MIB < len(json.dumps(build.entries)) < 5 * MIB
+    assert [entry["level"] for entry in build.entries[-2:]] == ["warn", "error"]
+    assert build.reason["step"] == "1" and build.reason["message"].endswith("it exited with 3")
+    assert rest.request("GET", "/templates/aliases/flood").status == 404
+
+
+def test_running_builds_have_a_quota_and_deleting_the_template_cancels_them(daemon):
+    api = daemon.new_project(None, "--builds", "1")
+    first, second = TemplateBuild(Rest(api), "first"), TemplateBuild(Rest(api), "second")
+    first.start(STALL).ok()
+    first.await_message("[stdout] begun")
+    assert second.start().status == 429
+    assert first.rest.request("DELETE", "/templates/first").status == 204
+    wait_until(lambda: second.start().status == 202, "the first build to be cancelled")
+    assert second.wait().status == "ready" and api.sandboxes() == []
+
+
+def test_a_build_ends_as_an_error_when_its_daemon_crashes_or_reloads(new_daemon):
+    daemon = new_daemon()
+    rest = Rest(daemon.api)
+    waiting = TemplateBuild(rest, "waiting")
+    waiting.upload("kept", tar_gz({"a": "kept"})).ok()
+    for interrupt in (daemon.reload, lambda: (daemon.kill(), daemon.start())):
+        build = TemplateBuild(rest, "interrupted")
+        build.start(STALL).ok()
+        build.await_message("[stdout] begun")
+        interrupt()
+        assert build.wait().status == "error" and build.reason["message"]
+        wait_until(lambda: daemon.api.sandboxes() == [], "the step's sandbox to go")
+    assert waiting.run(copy("kept")).status == "ready"
