@@ -20,6 +20,7 @@ api_sources = files(
   'e2b/process.c',
   'e2b/process_input.c',
   'e2b/process_routes.c',
+  'e2b/reference.c',
   'e2b/replies.c',
   'e2b/rest.c',
   'e2b/rpc.c',

@@ -14,7 +14,7 @@
 #include "service/jobs.h"
 
 #define LOG_LIFETIME (7 * DAY_MS)
-#define LOOK_AT_ROW_EVERY (2 * SECOND_MS)
+#define LOOK_AT_ROW_EVERY SECOND_MS
 
 /* The logs of a project's builds may take this part of its quota for logs. */
 enum { SHARE_OF_LOGS = 8 };

@@ -230,14 +230,16 @@ static int take_step(struct stage *stage, size_t index, struct err *e)
 
 static int begin(struct stage *stage, const struct recipe *recipe, struct err *e)
 {
-    static const char *const inherited[] = {"user",  "workdir",    "buildEnv", "start",
-                                            "ready", "entrypoint", "cmd"};
+    static const char *const of_user[] = {"user", "workdir", "buildEnv"};
+    static const char *const of_commands[] = {"start", "ready", "entrypoint", "cmd"};
     AUTO_BUF struct buf text = {0};
     buf_format(&text, "[base] FROM %s", recipe->base);
     if (announce(stage, 0, &text, e) < 0 || stage_begin_with_image(stage, recipe->base, e) < 0)
         return err_code(e);
-    for (size_t i = 0; !recipe->inherits && i < COUNT_OF(inherited); i++)
-        json_object_del(stage->config, inherited[i]);
+    for (size_t i = 0; !recipe->keeps_user && i < COUNT_OF(of_user); i++)
+        json_object_del(stage->config, of_user[i]);
+    for (size_t i = 0; !recipe->keeps_commands && i < COUNT_OF(of_commands); i++)
+        json_object_del(stage->config, of_commands[i]);
     json_t *defaults = json_pack("{ss s{}}", "user", RECIPE_DEFAULT_USER, "buildEnv");
     if (json_object_update_missing_new(stage->config, defaults) < 0 ||
         json_object_update(stage->variables, json_object_get(stage->config, "buildEnv")) < 0)

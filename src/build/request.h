@@ -29,7 +29,8 @@ struct recipe_step {
 struct recipe {
     char build_id[BUILD_ID_SIZE];
     char base[IMAGE_NAME_SIZE];
-    bool inherits;             /* the base's user, directory, build variables and start command */
+    bool keeps_user;           /* the base's, with its directory and its build's variables */
+    bool keeps_commands;       /* the base's start command and readiness check */
     const char *start, *ready; /* scripts, or NULL */
     const json_t *images;      /* a list of the names that the result gets */
     size_t step_count;

@@ -7,10 +7,11 @@ import time
 
 import pytest
 
-from harness import tar_gz, wait_until
+from harness import Daemon, tar_gz, wait_until
 from harness.e2b import Rest
 from harness.e2b_builds import TemplateBuild, put, step
 from harness.memory import MIB, memory_growing_less_than
+from harness.wall_clock import DAY, HOUR, WallClock
 
 pytestmark = pytest.mark.one_runtime
 
@@ -152,3 +153,20 @@ def test_a_build_ends_as_an_error_when_its_daemon_crashes_or_reloads(new_daemon)
         assert build.wait().status == "error" and build.reason["message"]
         wait_until(lambda: daemon.api.sandboxes() == [], "the step's sandbox to go")
     assert waiting.run(copy("kept")).status == "ready"
+
+
+def test_an_unstarted_build_its_url_and_its_upload_each_expire(runtime):
+    daemon = Daemon(runtime)
+    clock = WallClock(daemon)
+    with daemon:
+        build = TemplateBuild(Rest(daemon.api), "late")
+        url = build.offer("late")["url"]
+        put(build.rest, url, b"x").ok()
+        clock.pass_time(2 * HOUR)
+        assert put(build.rest, url, b"x").json()["message"] == "the URL has expired"
+        daemon.restart()
+        assert build.poll() and build.status == "error" and build.start().status == 409
+        assert list(daemon.data_dir.glob("uploads/*/late"))
+        clock.pass_time(7 * DAY)
+        daemon.restart()
+        assert not list(daemon.data_dir.glob("uploads/*/*"))

@@ -5,8 +5,10 @@
 #include "api/e2b/frames.h"
 #include "api/e2b/list_query.h"
 #include "api/e2b/network.h"
+#include "api/e2b/reference.h"
 #include "api/e2b/signed_url.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "guest/file_records.h"
 #include "http/multipart.h"
 #include "net/cidr.h"
@@ -221,3 +223,24 @@ static void seed_file_records(void)
     SEED("\x02\x05\0\0\0\x01\0\0\0\0\x09\0\0\0\x04\x01\x03\0\0\0a/b\x01\0\0\0\x05");
 }
 FUZZ_TARGET(file_records)
+
+/* An image that a template's name and tag have made is listed under that template again. */
+static bool parse_e2b_reference(const uint8_t *bytes, size_t length)
+{
+    AUTO_FREE char *text = fuzz_text(bytes, length);
+    struct e2b_reference given, listed;
+    char image[IMAGE_NAME_SIZE];
+    if (e2b_reference_read_new(text, &given, &fuzz_error) < 0 ||
+        e2b_image_name(given.name, *given.tag ? given.tag : E2B_DEFAULT_TAG, image, &fuzz_error) <
+            0)
+        return false;
+    EXPECT(e2b_reference_split(image, &listed) && text_equal(listed.name, given.name));
+    EXPECT(!*listed.tag || text_equal(listed.tag, given.tag));
+    return true;
+}
+
+static void seed_e2b_reference(void)
+{
+    SEED("team/app:v1.2");
+}
+FUZZ_TARGET(e2b_reference)

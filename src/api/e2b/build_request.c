@@ -71,7 +71,8 @@ static int read_base(const struct request *request, struct recipe *recipe, struc
     if (e2b_template_find(request, name ? name : "base", &template, e) < 0)
         return err_code(e);
     TEXT_COPY(recipe->base, template.image);
-    recipe->inherits = name && !template.is_stock;
+    recipe->keeps_user = name && !template.is_stock;
+    recipe->keeps_commands = name != NULL;
     return 0;
 }
 

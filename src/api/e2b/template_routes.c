@@ -262,14 +262,16 @@ static int delete_template(struct request *request, struct err *e)
     const char *project = request_project(request), *text = request_param(request, "template");
     struct e2b_reference wanted;
     AUTO_JSON json_t *tags = NULL;
-    if (!e2b_reference_split(text, &wanted))
+    char only[IMAGE_NAME_SIZE] = "";
+    if (!e2b_reference_split(text, &wanted) ||
+        (*wanted.tag && e2b_image_name(wanted.name, wanted.tag, only, e) < 0))
         return e2b_refuse_template(text, e);
     int removed = *wanted.tag ? 0 : builds_remove(service, project, wanted.name, e);
     if (removed < 0 || e2b_template_tags(request, wanted.name, &tags, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < json_array_size(tags); i++) {
         const json_t *tag = json_array_get(tags, i);
-        if (*wanted.tag && !text_equal(json_text(tag, "tag"), wanted.tag))
+        if (*only && !text_equal(json_text(tag, "image"), only))
             continue;
         int result = project_image_remove(service, project, json_text(tag, "image"), e);
         if (result < 0 && result != -ENOENT)

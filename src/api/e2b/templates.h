@@ -6,10 +6,10 @@
  */
 #pragma once
 
+#include "api/e2b/reference.h"
 #include "api/route.h"
 #include "sandbox/spec.h"
 
-#define E2B_DEFAULT_TAG "default"
 #define E2B_DEFAULT_VCPUS 2
 #define E2B_DEFAULT_MEMORY_MB 1024
 #define E2B_MAX_TAGS 32 /* in one request */
@@ -29,18 +29,6 @@ int e2b_template_find(const struct request *request, const char *reference,
 /* Makes the spec start from the template, which must outlast it. */
 void e2b_template_apply(const struct e2b_template *template, struct sandbox_spec *spec);
 int e2b_refuse_template(const char *reference, struct err *e);
-
-struct e2b_reference {
-    char name[IMAGE_NAME_SIZE], tag[IMAGE_NAME_SIZE]; /* the tag is "" if it has none */
-};
-
-/* Returns false for what can be no image's name. */
-bool e2b_reference_split(const char *text, struct e2b_reference *out);
-/* The same, with the stricter rules for a name that is being given. */
-int e2b_reference_read_new(const char *text, struct e2b_reference *out, struct err *e);
-/* Gives the image that a tag means. Refuses a malformed tag. */
-int e2b_image_name(const char *name, const char *tag, char out[static IMAGE_NAME_SIZE],
-                   struct err *e);
 
 /* An image that no recipe built gets an id that follows from its snapshot's. */
 json_t *e2b_build_id(const struct project_image_row *image);
