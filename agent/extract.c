@@ -190,7 +190,7 @@ static int make_parents(const struct extraction *x, const char *directory, struc
 static int extract_entry(struct extraction *x, struct archive_entry *entry, const char *name,
                          struct err *e)
 {
-    char path[PATH_MAX], top[PATH_MAX], above[PATH_MAX];
+    char path[PATH_MAX] = "", top[PATH_MAX], above[PATH_MAX];
     if (locate(x, name, path, e) < 0 || join(x->options->destination, "", top, e) < 0)
         return err_code(e);
     if (archive_entry_filetype(entry) == AE_IFDIR && text_equal(path, top))

@@ -123,7 +123,6 @@ def test_a_lying_step_chooses_nothing_of_a_template(misled_daemon, misled):
     config = misled_daemon.api.get("/v1/image", name="lied")["image"]["config"]
     assert (config["user"], config["workdir"]) == ("other", "/home/other")
 
-    failed = TemplateBuild(misled, "failed").run(
-        step("ENV", "MISREPORT", "failures a-made-up-cause"), step("WORKDIR", "/new"))
-    assert failed.reason["step"] == "2" and "a-made-up-cause" in failed.reason["message"]
+    failed = TemplateBuild(misled, "failed").run(startCmd="printf a-made-%s-cause up; exit 1")
+    assert failed.reason["step"] == "finalize" and "a-made-up-cause" in failed.reason["message"]
     assert "made-up" not in str(sql(misled_daemon, "SELECT * FROM builds"))

@@ -53,7 +53,8 @@ def test_a_hash_is_only_a_name_and_the_cache_goes_by_the_bytes(rest):
     (step("ADD", "a"), "`type` must be"), (step("RUN"), "RUN takes 1 to 2"),
     (step("RUN", 1), "list of strings"), (step("ENV", "A"), "a value after each name"),
     (step("USER", "a\nroot:x:0"), "a user is"), (copy("../x"), "hash of a copy"),
-    (copy("unsent"), "not been uploaded"), (step("COPY", "a", "b", "", "rwx", filesHash="x"), "mode"),
+    (copy("unsent"), "not been uploaded"),
+    (step("COPY", "a", "b", "", "rwx", filesHash="x"), "mode"),
 ])
 def test_a_malformed_step_is_refused_by_its_number_and_the_build_still_waits(rest, wrong, words):
     build = TemplateBuild(rest, "malformed")
@@ -78,7 +79,7 @@ def test_another_projects_ids_and_hashes_get_what_unknown_ones_get(daemon, rest)
              ("POST", "/v2/sandboxes", {"templateID": "private"}),
              ("DELETE", "/templates/private", None)]
     foreign = [stranger.request(*call) for call in calls]
-    assert [stranger.request("GET", path).body for path in ("/templates", "/snapshots")] == [b"[]"] * 2
+    assert {stranger.request("GET", path).body for path in ("/templates", "/snapshots")} == {b"[]"}
     own = TemplateBuild(stranger, "other")
     assert build.offer("private")["present"] and not own.offer("private")["present"]
     assert own.start(copy("private")).status == 400
@@ -88,8 +89,19 @@ def test_another_projects_ids_and_hashes_get_what_unknown_ones_get(daemon, rest)
         assert (answer.status, answer.body) == (404, rest.request(*call).body), call
 
 
+def test_a_snapshot_outlasts_its_sandboxs_deadline(rest):
+    box = rest.create()
+    box.sh("echo kept >/tmp/file")
+    taken = box.call("POST", "/snapshots", {}).ok().json()
+    box.call("POST", "/timeout", {"timeout": 0}).ok()
+    wait_until(lambda: box.call("GET").status == 404, "the sandbox to be killed")
+    assert rest.create(templateID=taken["snapshotID"]).sh("cat /tmp/file") == "kept\n"
+    assert rest.request("DELETE", "/templates/" + taken["snapshotID"]).status == 204
+
+
 def test_an_upload_url_serves_only_what_it_was_signed_for(daemon, api, rest):
-    build, other = TemplateBuild(rest, "signed"), TemplateBuild(Rest(daemon.new_project()), "signed")
+    build = TemplateBuild(rest, "signed")
+    other = TemplateBuild(Rest(daemon.new_project()), "signed")
     url = build.offer("signed")["url"]
     project = re.compile(r"prj_\w+")
     for altered in (project.sub(project.search(other.offer("signed")["url"])[0], url),

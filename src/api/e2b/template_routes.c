@@ -127,7 +127,7 @@ static int view_of_path(const struct request *request, struct template_view *out
 static int get_template(struct request *request, struct err *e)
 {
     AUTO(template_view_clear) struct template_view view = {0};
-    json_t *template;
+    json_t *template = NULL;
     if (view_of_path(request, &view, e) < 0 || describe(request, &view, &template, e) < 0)
         return err_code(e);
     return reply_json(request, template, e);
@@ -163,7 +163,7 @@ static int add_template(const struct request *request, const char *name, json_t 
                         struct err *e)
 {
     AUTO(template_view_clear) struct template_view view = {0};
-    json_t *template;
+    json_t *template = NULL;
     int found = view_open(request, name, &view, e);
     if (found <= 0 || describe(request, &view, &template, e) < 0)
         return found == 0 || e->reason == REFUSED_NOT_FOUND ? 0 : err_code(e);
