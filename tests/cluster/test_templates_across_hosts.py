@@ -6,7 +6,7 @@ from harness.e2b_builds import TemplateBuild, step
 
 
 def test_any_host_takes_a_builds_calls_and_it_fails_if_its_own_is_lost(cluster):
-    first, second = cluster.add_host(), cluster.add_host()
+    first, second = cluster.add_host("--lease", "8s"), cluster.add_host()
     near, far = Rest(cluster.api(first)), Rest(cluster.api(second))
     build, twin = TemplateBuild(near, "spread:v1"), TemplateBuild(far, "spread:v2")
     build.rest = far
