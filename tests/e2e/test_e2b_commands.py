@@ -23,7 +23,8 @@ def test_a_command_gives_its_bytes_and_the_hosts_account_of_its_end(box):
 
 
 @pytest.mark.parametrize("signal, status, labels", [
-    ("SIGNAL_SIGKILL", "signal: killed", []), ("SIGNAL_SIGTERM", "signal: terminated", ["exitCode"])])
+    ("SIGNAL_SIGKILL", "signal: killed", []),
+    ("SIGNAL_SIGTERM", "signal: terminated", ["exitCode"])])
 def test_a_signal_ends_a_process_that_then_can_only_be_followed(box, signal, status, labels):
     with box.starting("exec sleep 600") as frames:
         process = next(frames)["event"]["start"]
@@ -55,7 +56,8 @@ def test_a_starts_timeout_kills_even_after_a_hang_up(box):
     limit = {"Connect-Timeout-Ms": "200"}
     process = box.start("sleep 600", headers=limit)
     assert box.run("sleep 600", headers=limit).error["code"] == "deadline_exceeded"
-    wait_until(lambda: process["pid"] not in [p["pid"] for p in box.rpc("List").json()["processes"]])
+    wait_until(lambda: process["pid"] not in
+               [p["pid"] for p in box.rpc("List").json()["processes"]])
 
 
 def test_a_user_has_its_own_home_and_an_unknown_one_is_refused(box):

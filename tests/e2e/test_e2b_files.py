@@ -121,7 +121,8 @@ def test_a_signed_url_opens_one_file_for_one_use_until_it_expires(box):
         answer = visit("GET", host=host, signed=("signed", "read", "", soon),
                        signature_expiration=soon)
         assert (answer.body, answer.headers["X-Content-Type-Options"]) == (b"by URL", "nosniff")
-        late = visit("GET", host=host, signed=("signed", "read", "", past), signature_expiration=past)
+        late = visit("GET", host=host, signed=("signed", "read", "", past),
+                     signature_expiration=past)
         assert late.json() == {"code": 401, "message": "signature is already expired"}
         for wrong in ({"method": "POST"}, {"path": "/etc/passwd"}, {"username": "root"},
                       {"token": "0" * 64}, {"signature_expiration": soon}, {"signature": None},

@@ -36,7 +36,8 @@ def test_no_name_leads_out_of_the_directory_that_was_asked_for(misled):
     box = misled.create()
 
     def listed(name, depth=1):
-        answer = misreport(box, "names", name).rpc("ListDir", path=f"/asked/{depth}", depth=3).json()
+        liar = misreport(box, "names", name)
+        answer = liar.rpc("ListDir", path=f"/asked/{depth}", depth=3).json()
         return answer.get("code") or [entry["path"] for entry in answer["entries"]]
 
     def watched(name):

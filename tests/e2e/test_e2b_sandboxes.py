@@ -126,7 +126,7 @@ def test_a_deadline_deletes_or_pauses_and_a_pause_can_expire(api, rest):
 
     wait_until(lambda: paused.detail()["state"] == "paused")
     assert paused.rpc("Stat", path="file").status == 502
-    assert paused.call("POST", "/pause", {}).status == paused.call("POST", "/fork", {}).status == 409
+    assert [paused.call("POST", path, {}).status for path in ("/pause", "/fork")] == [409, 409]
     assert paused.call("POST", "/connect", {}).status == 201
     assert paused.read("file").body == b"kept\n"
 
@@ -179,7 +179,8 @@ def test_only_the_latest_pause_is_stored_and_a_named_snapshot_stays(api, rest):
         "started", "stopped", "started", "stopped", "started"]
     assert len(pids) == 2
     box.call("DELETE").ok()
-    assert [s["id"] for s in api.snapshots(name=box.id) if s["status"] == "created"] == [taken["id"]]
+    left = [s["id"] for s in api.snapshots(name=box.id) if s["status"] == "created"]
+    assert left == [taken["id"]]
 
 
 def test_forks_share_one_snapshot_and_get_tokens_of_their_own(api, rest, box):

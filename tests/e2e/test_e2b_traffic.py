@@ -81,7 +81,8 @@ def test_a_port_cannot_answer_a_later_request_or_reach_beyond_its_sandbox(box):
 
 def test_a_websocket_is_joined_in_both_directions(box):
     port = serve(box, r"""while read -r line && [ ${#line} -gt 1 ]; do :; done
-        printf 'HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n'; cat""")
+        printf 'HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n'
+        cat""")
     with box.client.connect() as connection, connection.makefile("rb") as reader:
         connection.sendall(f"GET / HTTP/1.1\r\nHost: {port}-{box.id}.localhost\r\n"
                            "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n".encode())

@@ -122,7 +122,8 @@ class Box:
                            headers, user)
 
     def run(self, script: str, **options: Any) -> Run:
-        with self.starting(script, **{"stdin": False, **options}) as frames:
+        options.setdefault("stdin", False)
+        with self.starting(script, **options) as frames:
             return Run(frames)
 
     def sh(self, script: str, **options: Any) -> str:

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from agents import RunConfig, Runner
 from agents.extensions.sandbox.e2b import E2BSandboxClient, E2BSandboxClientOptions
 from agents.items import ToolCallOutputItem
+from agents.run import RunConfig, Runner
 from agents.sandbox import Manifest, SandboxAgent, SandboxRunConfig
 from agents.sandbox.capabilities import Shell
 from agents.sandbox.entries import File

@@ -1,4 +1,5 @@
 """Inspect with its E2B sandbox: a scripted solver works in it, and the scorer reads the result."""
+# mypy: allow-untyped-decorators
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -10,9 +11,9 @@ from inspect_ai.util import sandbox
 @solver
 def scripted() -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        await sandbox().write_file("sum.awk", "{ sum += $1 } END { print sum }")
-        result = await sandbox().exec(["awk", "-f", "sum.awk", "/usr/local/share/numbers"])
-        await sandbox().exec(["tee", "answer"], input=result.stdout)
+        await sandbox().write_file("/tmp/sum.awk", "{ sum += $1 } END { print sum }")
+        result = await sandbox().exec(["awk", "-f", "/tmp/sum.awk", "/usr/local/share/numbers"])
+        await sandbox().exec(["tee", "/tmp/answer"], input=result.stdout)
         return state
 
     return solve
@@ -21,7 +22,7 @@ def scripted() -> Solver:
 @scorer(metrics=[accuracy()])
 def answer_file() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
-        answer = (await sandbox().read_file("answer")).strip()
+        answer = (await sandbox().read_file("/tmp/answer")).strip()
         return Score(value=CORRECT if answer == target.text else INCORRECT, answer=answer)
 
     return score
