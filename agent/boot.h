@@ -23,5 +23,5 @@ void boot_again(const struct boot_config *now);
 /* Writes back the root disk and each drive that can be written to, and no other filesystem. */
 void boot_sync_disks(void);
 
-/* Returns where the session's drive of that place was mounted, or NULL. */
-const char *boot_drive_path(unsigned long index);
+/* Goes to the top of the session's drive of that place. Fails if its path now leads elsewhere. */
+bool boot_enter_drive(unsigned long index);

@@ -107,6 +107,7 @@ int boot_renew_identity(const struct boot_config *boot, struct err *e)
 
 /* These are set during the boot, before there is a second thread. */
 static struct boot_drive mounted[BOOT_MAX_DRIVES];
+static struct stat tops[BOOT_MAX_DRIVES];
 
 /* Each new directory gets the owner of the one above, so that a user's home stays the user's. */
 static int make_mount_point(const char *path, struct err *e)
@@ -146,14 +147,18 @@ int boot_mount_drives(const struct boot_config *boot, const int *mounts, struct 
             return err_code(e);
         if (drive->is_new)
             hand_over(drive->path, boot->user);
+        if (stat(drive->path, &tops[i]) < 0)
+            return err_sys(e, "cannot find %s", drive->path);
         mounted[i] = *drive;
     }
     return 0;
 }
 
-const char *boot_drive_path(unsigned long index)
+bool boot_enter_drive(unsigned long index)
 {
-    return index < BOOT_MAX_DRIVES && *mounted[index].path ? mounted[index].path : NULL;
+    struct stat here;
+    return index < BOOT_MAX_DRIVES && chdir(mounted[index].path) == 0 && stat(".", &here) == 0 &&
+           here.st_dev == tops[index].st_dev && here.st_ino == tops[index].st_ino;
 }
 
 static void sync_filesystem(const char *path)

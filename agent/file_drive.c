@@ -29,9 +29,8 @@ static uint32_t number_or(const char *text, uint32_t otherwise)
 static int enter_drive(const struct task *task, struct subject *out, struct err *e)
 {
     const char *const *given = task->arguments;
-    const char *root = boot_drive_path(number_or(given[MOUNT], KEEP));
     struct stat top;
-    if (!root || chdir(root) < 0 || chroot(".") < 0 || stat("/", &top) < 0)
+    if (!boot_enter_drive(number_or(given[MOUNT], KEEP)) || chroot(".") < 0 || stat("/", &top) < 0)
         return err_set(e, -EINVAL, "the drive is no longer where it was mounted");
     /* Nobody knows yet which user the sandboxes that mount it will have. */
     if (*given[NEW] && chmod("/", 0777) < 0)

@@ -91,6 +91,14 @@ def test_calls_act_on_the_volume_alone_and_name_their_faults(rest):
         assert volume.call("GET", "path", "/etc").status == 404
 
 
+def test_a_call_fails_once_the_volumes_path_leads_elsewhere(rest):
+    volume = Volume(rest, "moved")
+    with killed_afterwards(rest, volumeMounts=volume.mounts("/srv/a/data")) as box:
+        box.sh("mv /srv/a /srv/b; mkdir /srv/a; ln -s / /srv/a/data", user="root")
+        for answer in volume.read("/etc/passwd"), volume.write("/file", b"x"):
+            assert answer.status == 400 and b"no longer where it was mounted" in answer.body
+
+
 def test_a_writer_waits_for_another_and_a_reader_does_not(daemon, project, rest):
     volume, may_end = Volume(rest, "work"), threading.Event()
     volume.write("/file", b"saved").ok()
