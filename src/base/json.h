@@ -29,5 +29,10 @@ const char *json_text(const json_t *object, const char *key);
 int64_t json_int(const json_t *object, const char *key);
 bool json_flag(const json_t *object, const char *key);
 
+static inline const char *list_text(const json_t *list, size_t index)
+{
+    return json_string_value(json_array_get(list, index));
+}
+
 /* Makes a string of any bytes, with U+FFFD for each that is not UTF-8. */
 json_t *json_string_lossy(const char *bytes, size_t length);

@@ -1,18 +1,24 @@
 #include "build/images.h"
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "build/disks.h"
 #include "build/pull.h"
 #include "build/step.h"
 #include "catalog/project_images.h"
 
+int build_ensure_snapshot(struct build *build, struct build_disk *disk, struct err *e)
+{
+    AUTO(step_free) struct step nothing = {.description = json_object()};
+    if (!*disk->snapshot && step_take(build, &nothing, disk, e) < 0)
+        return err_code(e);
+    return events_check(build->events, e);
+}
+
 int build_name_image(struct build *build, const char *name, struct build_disk *disk, json_t *config,
                      struct project_image_row *out, struct err *e)
 {
-    /* A project's image is a snapshot, so a disk that no step has changed gets an empty step. */
-    AUTO(step_free) struct step nothing = {.description = json_object()};
-    if ((!*disk->snapshot && step_take(build, &nothing, disk, e) < 0) ||
-        events_check(build->events, e) < 0)
+    if (build_ensure_snapshot(build, disk, e) < 0)
         return err_code(e);
     return project_image_put(build->service, build->project.id, name, disk->snapshot, config, out,
                              e);
@@ -71,12 +77,15 @@ static int pull_and_keep(struct build *build, const char *name, struct build_dis
 int build_find_image(struct build *build, const char *name, struct build_disk *disk,
                      json_t **config, struct err *e)
 {
+    const struct recipe *recipe = build->request.recipe;
     bool is_stale = false;
     int found = !text_equal(name, "scratch") ? find_own(build, name, disk, config, &is_stale, e)
                 : build_disk_blank(build, disk, e) < 0 ? err_code(e)
                                                        : 1;
     if (found == 0 && !is_stale)
         found = find_operators(build, name, disk, config, e);
+    if (found == 0 && !is_stale && recipe && recipe->base_is_template)
+        return err_not_found(e, "the template %s has been deleted", name);
     if (found < 0 || (found == 0 && pull_and_keep(build, name, disk, config, e) < 0))
         return err_code(e);
     if (!*config && !(*config = json_object()))

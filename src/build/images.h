@@ -9,6 +9,8 @@
  */
 int build_find_image(struct build *build, const char *name, struct build_disk *disk,
                      json_t **config, struct err *e);
+/* A project's image is a snapshot, so a disk that no step has changed gets an empty step. */
+int build_ensure_snapshot(struct build *build, struct build_disk *disk, struct err *e);
 /* Makes it the project's image of that name. */
 int build_name_image(struct build *build, const char *name, struct build_disk *disk, json_t *config,
                      struct project_image_row *out, struct err *e);

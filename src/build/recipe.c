@@ -5,6 +5,7 @@
 #include "base/fields.h"
 #include "base/hex.h"
 #include "base/path.h"
+#include "base/pause_point.h"
 #include "base/text.h"
 #include "build/accounts.h"
 #include "build/copy.h"
@@ -13,6 +14,7 @@
 #include "build/stages.h"
 #include "build/step.h"
 #include "build/tasks.h"
+#include "catalog/project_images.h"
 #include "catalog/uploads.h"
 
 const char *const recipe_verbs[] = {"RUN", "ENV", "WORKDIR", "USER", "COPY", NULL};
@@ -301,20 +303,15 @@ int recipe_build(struct build *build, struct err *e)
     const struct recipe *recipe = build->request.recipe;
     AUTO(stage_free) struct stage stage = {.build = build};
     build->dockerfile.escape = '\\';
+    pause_point("recipe-before-base");
     if (begin(&stage, recipe, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < recipe->step_count; i++) {
         if (take_step(&stage, i, e) < 0)
             return err_code(e);
     }
-    if (finish(&stage, recipe, e) < 0)
+    if (finish(&stage, recipe, e) < 0 || build_ensure_snapshot(build, &stage.disk, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < json_array_size(recipe->images); i++) {
-        project_image_row_clear(&build->image);
-        build->image = (struct project_image_row){0};
-        if (build_name_image(build, list_text(recipe->images, i), &stage.disk, stage.config,
-                             &build->image, e) < 0)
-            return err_code(e);
-    }
-    return 0;
+    return project_images_put(build->service, build->project.id, recipe->images,
+                              stage.disk.snapshot, stage.config, recipe->build_id, e);
 }

@@ -29,6 +29,7 @@ struct recipe_step {
 struct recipe {
     char build_id[BUILD_ID_SIZE];
     char base[IMAGE_NAME_SIZE];
+    bool base_is_template;     /* and so no registry's image of that name will do */
     bool keeps_user;           /* the base's, with its directory and its build's variables */
     bool keeps_commands;       /* the base's start command and readiness check */
     const char *start, *ready; /* scripts, or NULL */

@@ -35,8 +35,3 @@ const char *stage_workdir(const struct stage *stage);
 json_t *stage_shell_command(const struct stage *stage, const char *script);
 /* Refuses all but a mode of up to four octal digits, or "". */
 int mode_check(const char *mode, struct err *e);
-
-static inline const char *list_text(const json_t *list, size_t index)
-{
-    return json_string_value(json_array_get(list, index));
-}

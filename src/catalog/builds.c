@@ -89,6 +89,14 @@ int builds_find(struct service *service, const char *project, const char *name, 
     return 0;
 }
 
+int builds_check_running(struct transaction *transaction, const char *id, struct err *e)
+{
+    int found =
+        db_exec(transaction->db, "SELECT 1 FROM builds WHERE id = $1 AND status = 'building'",
+                DB_ARGS(DB_STR(id)), e);
+    return found ? found : err_refuse(e, -ECANCELED, REFUSED_ABANDONED, "the build was cancelled");
+}
+
 /* Returns how many rows the statement changed. */
 static int change(struct service *service, const char *sql, const struct db_value *args,
                   struct err *e)

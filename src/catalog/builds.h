@@ -27,6 +27,8 @@ int builds_find(struct service *service, const char *project, const char *name, 
 /* Finds the newest that waits under the name. Returns 1, or 0 if there is none. */
 int builds_find_waiting(struct service *service, const char *project, const char *name,
                         struct build_row *out, struct err *e);
+/* Refuses if the build has been cancelled, or given up for lost. */
+int builds_check_running(struct transaction *transaction, const char *id, struct err *e);
 /* Returns 1, or 0 if the row no longer has the status that `build` has. */
 int builds_move(struct service *service, struct build_row *build, enum build_status to,
                 struct err *e);

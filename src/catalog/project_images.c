@@ -5,17 +5,21 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
+#include "catalog/builds.h"
 #include "catalog/images.h"
 #include "catalog/snapshots.h"
 #include "project/projects.h"
 #include "project/quota.h"
 
+/* A snapshot that takes its settings from its own image keeps it only while a sandbox is on it. */
 #define FORGOTTEN                                                                                  \
     "WHERE name = ''"                                                                              \
     " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE project_image_id = project_images.id"          \
     "  AND project_image_id <> '')"                                                                \
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE project_image_id = project_images.id"          \
-    "  AND project_image_id <> '' AND status = 'created') LIMIT 256"
+    "  AND project_image_id <> '' AND status = 'created'"                                          \
+    "  AND (snapshots.id <> project_images.snapshot_id"                                            \
+    "   OR EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id))) LIMIT 256"
 
 int project_image_name(const char *name, char out[static IMAGE_NAME_SIZE], struct err *e)
 {
@@ -137,14 +141,12 @@ static int insert(struct transaction *transaction, struct service *service,
     return update_pin(transaction, image->snapshot_id, e);
 }
 
-int project_image_put(struct service *service, const char *project, const char *name,
-                      const char *snapshot_id, json_t *config, struct project_image_row *out,
-                      struct err *e)
+static int put(struct transaction *transaction, struct service *service, const char *project,
+               const char *name, const char *snapshot_id, json_t *config,
+               struct project_image_row *out, struct err *e)
 {
-    AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(snapshot_row_clear) struct snapshot_row snapshot = {0};
     if (image_check_settings(config, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
         snapshot_find_usable(service, project, snapshot_id, &snapshot, e) < 0 ||
         project_image_find(service, project, name, out, e) < 0)
         return err_code(e);
@@ -157,8 +159,47 @@ int project_image_put(struct service *service, const char *project, const char *
     TEXT_COPY(out->snapshot_id, snapshot.id);
     TEXT_COPY(out->checksum, snapshot.checksum);
     out->disk_size = snapshot.disk_size;
-    if (project_image_name(name, out->name, e) < 0 || insert(&transaction, service, out, e) < 0)
+    return project_image_name(name, out->name, e) < 0 ? err_code(e)
+                                                      : insert(transaction, service, out, e);
+}
+
+int project_image_put(struct service *service, const char *project, const char *name,
+                      const char *snapshot_id, json_t *config, struct project_image_row *out,
+                      struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        put(&transaction, service, project, name, snapshot_id, config, out, e) < 0)
         return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+int project_image_adopt(struct service *service, const char *project, const char *name,
+                        const char *snapshot_id, json_t *config, struct project_image_row *out,
+                        struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        put(&transaction, service, project, name, snapshot_id, config, out, e) < 0 ||
+        db_exec(transaction.db, "UPDATE snapshots SET project_image_id = $1 WHERE id = $2",
+                DB_ARGS(DB_STR(out->id), DB_STR(out->snapshot_id)), e) < 0)
+        return err_code(e);
+    return transaction_commit(&transaction, e);
+}
+
+int project_images_put(struct service *service, const char *project, const json_t *names,
+                       const char *snapshot_id, json_t *config, const char *build_id, struct err *e)
+{
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    if (transaction_begin(&transaction, service->db, e) < 0 ||
+        (build_id && builds_check_running(&transaction, build_id, e) < 0))
+        return err_code(e);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        AUTO(project_image_row_clear) struct project_image_row image = {0};
+        if (put(&transaction, service, project, list_text(names, i), snapshot_id, config, &image,
+                e) < 0)
+            return err_code(e);
+    }
     return transaction_commit(&transaction, e);
 }
 

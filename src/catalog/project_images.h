@@ -29,6 +29,17 @@ int project_image_check_room(struct service *service, const struct project_row *
 int project_image_put(struct service *service, const char *project, const char *name,
                       const char *snapshot, json_t *config, struct project_image_row *out,
                       struct err *e);
+/*
+ * The same, and the snapshot then takes its settings from the new image. It lets go of the one that
+ * it came from, or each snapshot in a line of them would keep all those before it.
+ */
+int project_image_adopt(struct service *service, const char *project, const char *name,
+                        const char *snapshot, json_t *config, struct project_image_row *out,
+                        struct err *e);
+/* Gives the snapshot all of a list of names, or none. With a `build_id`, that build must still run.
+ */
+int project_images_put(struct service *service, const char *project, const json_t *names,
+                       const char *snapshot, json_t *config, const char *build_id, struct err *e);
 int project_image_remove(struct service *service, const char *project, const char *name,
                          struct err *e);
 /* Visits the project's named images, in the order of their names. */

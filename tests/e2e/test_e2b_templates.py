@@ -99,6 +99,61 @@ def test_a_snapshot_outlasts_its_sandboxs_deadline(rest):
     assert rest.request("DELETE", "/templates/" + taken["snapshotID"]).status == 204
 
 
+def test_a_line_of_snapshots_keeps_only_those_that_are_in_use(daemon):
+    rest = Rest(daemon.new_project(None, "--images", "2"))
+    template = "default:latest"
+    for turn in range(4):
+        box = rest.create(templateID=template, envVars={f"TURN{turn}": "x"})
+        taken = box.call("POST", "/snapshots", {"memory": False}).ok().json()["snapshotID"]
+        box.call("DELETE").ok()
+        if turn:
+            rest.request("DELETE", "/templates/" + template).ok()
+        template = taken
+    assert rest.create(templateID=template).sh("echo $TURN0$TURN3") == "xx\n"
+
+
+def test_a_deleted_snapshot_stays_while_its_source_would_start_from_it(new_project):
+    api = new_project()
+    box = Rest(api).create()
+    taken = box.call("POST", "/snapshots", {"memory": False}).ok().json()["snapshotID"]
+    Rest(api).request("DELETE", "/templates/" + taken).ok()
+    assert ["expiresAt" in snapshot for snapshot in api.snapshots()] == [False]
+
+
+def test_a_snapshot_does_not_show_its_sandboxs_variables_to_a_read_only_token(daemon, api, rest):
+    rest.create(envVars={"KEY": "hunter2"}).call("POST", "/snapshots", {"name": "keyed"}).ok()
+    token = daemon.cli.json("token", "create", api.project_name, "--read-only")["token"]
+    for path in "/v1/image?name=keyed", "/v1/images":
+        assert b"hunter2" in api.request("GET", path).ok().body
+        assert b"hunter2" not in api.with_token(token).request("GET", path).ok().body
+
+
+def test_a_build_gets_all_of_its_tags_or_none(daemon):
+    api = daemon.new_project(None, "--images", "2")
+    build = TemplateBuild(Rest(api), "tagged", tags=["a", "b", "c"]).run()
+    assert build.status == "error" and "images" in build.reason["message"]
+    assert api.get("/v1/images")["images"] == []
+
+
+def test_a_build_that_meets_a_deletion_neither_returns_nor_pulls_a_namesake(new_daemon):
+    daemon = new_daemon(pausable=True)
+    api = daemon.new_project(None, "--builds", "1")
+    rest = Rest(api)
+    TemplateBuild(rest, "first").run()
+
+    def delete_during(build, name, **base):
+        with daemon.pause("recipe-before-base") as pause:
+            wait_until(lambda: build.start(**base).status == 202, "room for the build")
+            pause.wait()
+            rest.request("DELETE", "/templates/" + name).ok()
+
+    delete_during(TemplateBuild(rest, "deleted"), "deleted")
+    orphan = TemplateBuild(rest, "orphan")
+    delete_during(orphan, "first", fromImage=None, fromTemplate="first")
+    assert "first has been deleted" in orphan.wait().reason["message"]
+    assert api.get("/v1/images")["images"] == []
+
+
 def test_an_upload_url_serves_only_what_it_was_signed_for(daemon, api, rest):
     build = TemplateBuild(rest, "signed")
     other = TemplateBuild(Rest(daemon.new_project()), "signed")

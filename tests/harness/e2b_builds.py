@@ -21,8 +21,8 @@ def put(rest: Rest, url: str, data: Any, headers: Optional[Mapping[str, str]] = 
 class TemplateBuild:
     """One build on BusyBox. Set `rest` to send its later calls to another host."""
 
-    def __init__(self, rest: Rest, name: str) -> None:
-        body = {"name": name, "cpuCount": 1, "memoryMB": 256}
+    def __init__(self, rest: Rest, name: str, **fields: Any) -> None:
+        body = {"name": name, "cpuCount": 1, "memoryMB": 256, **fields}
         answer = rest.request("POST", "/v3/templates", body)
         assert answer.status == 202, answer.body
         self.rest = rest

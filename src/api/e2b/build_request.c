@@ -71,6 +71,7 @@ static int read_base(const struct request *request, struct recipe *recipe, struc
     if (e2b_template_find(request, name ? name : "base", &template, e) < 0)
         return err_code(e);
     TEXT_COPY(recipe->base, template.image);
+    recipe->base_is_template = true;
     recipe->keeps_user = name && !template.is_stock;
     recipe->keeps_commands = name != NULL;
     return 0;

@@ -77,8 +77,8 @@ static int take_snapshot(struct request *request, struct err *e)
     request_set_object(request, view.session.id);
     if (session_snapshot(service, project, view.session.id, &wanted, &taken, e) < 0 ||
         settings_of(service, &view.sandbox.settings, &taken.snapshot, &config, e) < 0 ||
-        project_image_put(service, project, *name ? name : taken.snapshot.id, taken.snapshot.id,
-                          config, &image, e) < 0)
+        project_image_adopt(service, project, *name ? name : taken.snapshot.id, taken.snapshot.id,
+                            config, &image, e) < 0)
         return err_code(e);
     return reply_json_status(request, 201, snapshot_json(&image), e);
 }

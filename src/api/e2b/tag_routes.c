@@ -9,19 +9,16 @@
 #define TAGS_FIELD {"tags", FIELD_TEXT_LIST, 1, E2B_MAX_TAGS, .required = true}
 /* clang-format on */
 
-struct tagged_images {
-    size_t count;
-    char names[E2B_MAX_TAGS][IMAGE_NAME_SIZE];
-};
-
-/* All the tags are checked before any is acted on. */
-static int read_tags(const json_t *body, const char *name, struct tagged_images *out, struct err *e)
+/* Lists the names of the tags' images, so that all are checked before any is acted on. */
+static int read_tags(const json_t *body, const char *name, json_t *images, struct err *e)
 {
     const json_t *tags = json_object_get(body, "tags");
-    out->count = json_array_size(tags);
-    for (size_t i = 0; i < out->count; i++) {
-        if (e2b_image_name(name, json_string_value(json_array_get(tags, i)), out->names[i], e) < 0)
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        char image[IMAGE_NAME_SIZE];
+        if (e2b_image_name(name, list_text(tags, i), image, e) < 0)
             return err_code(e);
+        if (json_array_append_new(images, json_string(image)) < 0)
+            return err_no_memory(e);
     }
     return 0;
 }
@@ -35,23 +32,20 @@ static int assign_tags(struct request *request, struct err *e)
     const json_t *body = request_body(request);
     AUTO(project_image_row_clear) struct project_image_row target = {0};
     struct e2b_template template;
-    struct tagged_images images;
+    AUTO_JSON json_t *images = json_array();
     if (fields_check(body, fields, NULL, e) < 0 ||
         e2b_template_find(request, json_text(body, "target"), &template, e) < 0 ||
-        read_tags(body, template.id, &images, e) < 0 ||
+        read_tags(body, template.id, images, e) < 0 ||
         (*template.snapshot &&
          project_image_find(service, project, template.image, &target, e) < 0))
         return err_code(e);
     if (!*target.id)
         return err_bad_request(e, "'%s' is not the project's own; build a template from it first",
                                template.id);
-    for (size_t i = 0; i < images.count; i++) {
-        AUTO(project_image_row_clear) struct project_image_row image = {0};
-        if (project_image_put(service, project, images.names[i], target.snapshot_id, target.config,
-                              &image, e) < 0)
-            return err_code(e);
-        request_set_object(request, template.id);
-    }
+    if (project_images_put(service, project, images, target.snapshot_id, target.config, NULL, e) <
+        0)
+        return err_code(e);
+    request_set_object(request, template.id);
     return reply_json_status(request, 201,
                              json_pack("{so sO}", "buildID", e2b_build_id(&target), "tags",
                                        json_object_get(body, "tags")),
@@ -73,19 +67,19 @@ static int remove_tags(struct request *request, struct err *e)
     const json_t *body = request_body(request);
     AUTO_JSON json_t *existing = NULL;
     struct e2b_reference template;
-    struct tagged_images images;
+    AUTO_JSON json_t *images = json_array();
     if (fields_check(body, fields, NULL, e) < 0 ||
         find_tags(request, json_text(body, "name"), &template, &existing, e) < 0 ||
-        read_tags(body, template.name, &images, e) < 0)
+        read_tags(body, template.name, images, e) < 0)
         return err_code(e);
-    for (size_t i = 0; i < images.count; i++) {
-        if (text_equal(images.names[i], template.name))
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        if (text_equal(list_text(images, i), template.name))
             return err_bad_request(e, "the tag `default`, which `latest` also means, cannot be "
                                       "removed; delete the template");
     }
-    for (size_t i = 0; i < images.count; i++) {
+    for (size_t i = 0; i < json_array_size(images); i++) {
         int result = project_image_remove(request_service(request), request_project(request),
-                                          images.names[i], e);
+                                          list_text(images, i), e);
         if (result < 0 && result != -ENOENT)
             return result;
         request_set_object(request, template.name);

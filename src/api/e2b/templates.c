@@ -145,7 +145,8 @@ int e2b_template_find(const struct request *request, const char *reference,
         return e2b_refuse_template(reference, e);
     TEXT_COPY(out->id, wanted.name);
     TEXT_COPY(out->alias, wanted.name);
-    TEXT_COPY(out->image, text_equal(wanted.tag, E2B_DEFAULT_TAG) ? wanted.name : reference);
+    bool is_bare = text_equal(wanted.tag, E2B_DEFAULT_TAG) || text_equal(wanted.tag, "latest");
+    TEXT_COPY(out->image, is_bare ? wanted.name : reference);
     if (build_id_is_valid(wanted.tag) && name_image_of_build(request, &wanted, out, e) < 0)
         return err_code(e);
     int found = find_own(request, out, e);

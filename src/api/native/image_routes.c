@@ -1,4 +1,5 @@
 /* A project's own images. A name may hold slashes, so it goes in the query. */
+#include "api/authentication.h"
 #include "api/native/native.h"
 #include "api/paging.h"
 #include "base/fields.h"
@@ -15,6 +16,21 @@ json_t *project_image_json(const void *row)
     return json_pack("{ss ss ss ss sI sO sI}", "id", image->id, "name", image->name, "snapshotId",
                      image->snapshot_id, "checksum", image->checksum, "diskSize", image->disk_size,
                      "config", image->config, "createdAt", image->created_at);
+}
+
+/* An image made by E2B's snapshot has its sandbox's variables, which such a token cannot read. */
+static json_t *image_for_read_only_json(const void *row)
+{
+    struct project_image_row shown = *(const struct project_image_row *)row;
+    AUTO_JSON json_t *config = shown.config = json_copy(shown.config);
+    json_object_del(config, "env");
+    return project_image_json(&shown);
+}
+
+static bool is_read_only(const struct request *request)
+{
+    struct err refusal;
+    return authorise_write(request, &refusal) < 0;
 }
 
 static int read_name(const struct request *request, const char **name, struct err *e)
@@ -36,7 +52,9 @@ static int find_image(const struct request *request, const char *name,
 static int reply_image(struct request *request, const struct project_image_row *image,
                        struct err *e)
 {
-    return reply_json(request, json_pack("{so}", "image", project_image_json(image)), e);
+    json_t *shown =
+        is_read_only(request) ? image_for_read_only_json(image) : project_image_json(image);
+    return reply_json(request, json_pack("{so}", "image", shown), e);
 }
 
 static int get_image(struct request *request, struct err *e)
@@ -51,7 +69,9 @@ static int get_image(struct request *request, struct err *e)
 static int list_images(struct request *request, struct err *e)
 {
     AUTO_LIST_REPLY struct list_reply list = {0};
-    if (list_reply_begin(&list, request, "images", project_image_json, e) < 0 ||
+    if (list_reply_begin(&list, request, "images",
+                         is_read_only(request) ? image_for_read_only_json : project_image_json,
+                         e) < 0 ||
         project_images_list(request_service(request), request_project(request), &list.page,
                             &list.next, e) < 0)
         return err_code(e);
