@@ -149,7 +149,7 @@ static bool parse_agent_task(const uint8_t *bytes, size_t length)
 
 static void seed_agent_task(void)
 {
-    SEED("\1\10\0\0\0\0\0\0"
+    SEED("\1\10\0\0\0\0\0\0\0"
          "\5\0\0\0root\0\2\0\0\0/\0"
          "\1\0\0\0\3\0\0\0sh\0"
          "\1\0\0\0\4\0\0\0A=b\0"

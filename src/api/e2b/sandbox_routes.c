@@ -10,7 +10,7 @@
 
 #define TIMEOUT_FIELD(name, is_required)                                                           \
     {                                                                                              \
-        name, FIELD_INTEGER, 0, E2B_MAX_TIMEOUT_S, .required = is_required,                        \
+        name, FIELD_INTEGER, 0, E2B_MAX_TIMEOUT_S, .required = (is_required),                      \
                                                    .nullable = !(is_required)                      \
     }
 #define AUTO_PATCH AUTO(settings_patch_clear)
