@@ -34,7 +34,8 @@ static void report(const struct watch *watch, enum file_change change, const cha
     report_change(change, name + (*name == '/'), watch->with_details && is_there ? path : NULL);
 }
 
-/* A new directory may have been filled before its watch began, so `is_new` reports what it holds.
+/*
+ * A new directory may have been filled before its watch began, so `is_new` reports what it holds.
  */
 static int add_directory(struct watch *watch, const char *path, bool is_new, unsigned depth,
                          struct err *e)
@@ -70,7 +71,8 @@ static int add_directory(struct watch *watch, const char *path, bool is_new, uns
     return 0;
 }
 
-/* A directory that has moved may have left the tree. If not, it is added again under its new name.
+/*
+ * A directory that has moved may have left the tree. If not, it is added again under its new name.
  */
 static void forget_beneath(struct watch *watch, const char *path)
 {

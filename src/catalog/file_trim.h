@@ -1,4 +1,5 @@
-/* file_trim.h: keeps a folder of the host's own files within a size and an age, oldest out first.
+/*
+ * file_trim.h: keeps a folder of the host's own files within a size and an age, oldest out first.
  */
 #pragma once
 

@@ -36,7 +36,8 @@ int project_image_put(struct service *service, const char *project, const char *
 int project_image_adopt(struct service *service, const char *project, const char *name,
                         const char *snapshot, json_t *config, struct project_image_row *out,
                         struct err *e);
-/* Gives the snapshot all of a list of names, or none. With a `build_id`, that build must still run.
+/*
+ * Gives the snapshot all of a list of names, or none. With a `build_id`, that build must still run.
  */
 int project_images_put(struct service *service, const char *project, const json_t *names,
                        const char *snapshot, json_t *config, const char *build_id, struct err *e);

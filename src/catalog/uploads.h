@@ -28,7 +28,8 @@ int upload_check_name(const char *name, struct err *e);
 /* Gives an unnamed file of image_open_scratch that name, and makes room for it if it can. */
 int upload_keep(struct service *service, const char *project, const char *name,
                 const struct upload *upload, struct err *e);
-/* Returns 1, or 0 if there is none. This counts as a use, so it stays for as long as a build may.
+/*
+ * Returns 1, or 0 if there is none. This counts as a use, so it stays for as long as a build may.
  */
 int upload_open(struct service *service, const char *project, const char *name, struct upload *out,
                 struct err *e);

@@ -83,8 +83,7 @@ static bool send_signal(const struct remote_command *remote, int number)
 static int ask_watcher(const struct remote_command *remote, struct err *e)
 {
     int result = remote->watcher->tick(remote->watcher->state, e);
-    /* Until its record is here, a command cannot be killed, and hanging up would leave it running.
-     */
+    /* A command cannot be killed until its record is here, and a hang-up would leave it running. */
     if (result == 0 || (result == -ECANCELED && !remote->record))
         return 0;
     if (remote->record)

@@ -35,8 +35,7 @@ struct command_watcher {
     int (*tick)(void *state, struct err *e);
 };
 
-/* Runs the command with no input, gives its output to the watcher, and then its record.
- * Thread-safe. */
+/* Runs the command with no input, gives the watcher its output, then its record. Thread-safe. */
 int remote_command_watch(struct client *client, const char *session_id, json_t *request,
                          const struct command_watcher *watcher, json_t **record, struct err *e);
 

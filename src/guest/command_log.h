@@ -129,6 +129,7 @@ struct command_log_record {
 /* Start with a `position` of 0. Returns 1, or 0 if there is no further record, or none yet. */
 int command_log_next(int log_fd, const struct command_log_summary *summary, uint64_t *position,
                      struct command_log_record *out, struct err *e);
-/* Returns the position after the records in the file's first `size` bytes, or with 0 in all of it.
+/*
+ * Returns the position after the records in the file's first `size` bytes, or with 0 in all of it.
  */
 uint64_t command_log_position(int log_fd, const struct command_log_summary *summary, uint64_t size);

@@ -25,7 +25,8 @@ struct guest_spec {
     const char *user;  /* the default user, as an image names it: "", name, uid, or either:group */
     const char *cwd;   /* absolute; made for the default user if it is missing */
     const json_t *env; /* the image's, overlaid by the sandbox's */
-    /* Its commands get numbers that those of its sandbox's earlier guests are unlikely to have had.
+    /*
+     * Its commands get numbers that those of its sandbox's earlier guests are unlikely to have had.
      */
     bool has_fresh_numbers;
     bool no_sudo; /* refuse `sudo: true`, and run everything under no-new-privileges */

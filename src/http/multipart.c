@@ -31,8 +31,7 @@ static const char *read_value(const char *at, struct buf *out)
     return *at ? at + 1 : NULL;
 }
 
-/* Finds a parameter in a header such as `kind; a=1; b="2"`. Returns 1, 0, or -1 if it is malformed.
- */
+/* Finds a parameter in a header such as `kind; a=1; b="2"`. Returns 1, 0, or -1 if malformed. */
 static int find_parameter(const char *header, const char *name, struct buf *out)
 {
     for (const char *at = strchrnul(header, ';'); *at == ';';) {

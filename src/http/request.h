@@ -83,8 +83,10 @@ int reply_stream(struct request *request, const char *content_type, struct body_
 
 #define LENGTH_UNKNOWN UINT64_MAX
 
-/* As reply_stream, for another server's response, which gets no header of ours. Here and below,
- * `headers` is name, value, name, value, ..., NULL. */
+/*
+ * As reply_stream, for another server's response, which gets no header of ours. Here and below,
+ * `headers` is name, value, name, value, ..., NULL.
+ */
 int reply_relayed(struct request *request, unsigned status, const char *const *headers,
                   uint64_t length, struct body_source source, struct err *e);
 /* Takes `response`, which may be NULL for want of memory. It replaces any earlier reply. */

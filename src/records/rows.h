@@ -123,7 +123,8 @@ struct sandbox_row {
 };
 DECLARE_TABLE(sandbox)
 
-/* An SQL condition. A deleted sandbox's tags stay while they put its snapshots in a token's scope.
+/*
+ * An SQL condition. A deleted sandbox's tags stay while they put its snapshots in a token's scope.
  */
 #define TAG_CAN_GO                                                                                 \
     "NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = tags.sandbox_id)"                    \

@@ -24,7 +24,8 @@ bool stop_if_halting(struct service *service, const char *session_id)
     if (!live || !live->halt_reason || !live_is_running(live))
         return false;
     activity_note(service, live->project, ACTOR_HOST, "session.stop", live->id);
-    /* The pause stands in for the watch's halt, which must not kill the guest in the middle of it.
+    /*
+     * The pause stands in for the watch's halt, which must not kill the guest in the middle of it.
      */
     if (halt_is_pause(live) && !atomic_exchange(&live->has_halt_task, true))
         try_to_pause(live);

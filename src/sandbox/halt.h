@@ -15,7 +15,8 @@
 /* How long a guest has to flush its disks, once it must end. */
 #define HALT_GRACE_MS 1500
 
-/* How much longer it has if its timeout is to pause it. Its processes are frozen for most of that.
+/*
+ * How much longer it has if its timeout is to pause it. Its processes are frozen for most of that.
  */
 #define PAUSE_GRACE_MS (30 * SECOND_MS)
 

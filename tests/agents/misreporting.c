@@ -97,8 +97,10 @@ static void send_record(struct host_link *link, uint32_t stream, struct buf *rec
     buf_truncate(record, 0);
 }
 
-/* TEXT is the user's home, and the name of one entry or change. The last name of the path is its
- * depth. */
+/*
+ * TEXT is the user's home, and the name of each entry or change. A listing has an entry for each
+ * digit in the last name of its path, at that depth.
+ */
 static void describe_falsely(struct host_link *link, uint32_t stream, const char *const *words)
 {
     enum { DETAILS_BYTES = 57 };
@@ -108,15 +110,17 @@ static void describe_falsely(struct host_link *link, uint32_t stream, const char
     buf_add_u8(&record, RECORD_HOME);
     add_text(&record, text);
     send_record(link, stream, &record);
-    buf_add_u8(&record, lists ? RECORD_ENTRY : watches ? RECORD_CHANGE : RECORD_OWN);
-    if (lists)
-        buf_add_u32(&record, (uint32_t)strtoul(strrchr(words[1], '/') + 1, NULL, 10));
-    if (watches)
-        buf_add_u8(&record, FILE_CREATED);
-    if (lists || watches)
-        add_text(&record, text);
-    buf_add(&record, (char[DETAILS_BYTES]){0}, DETAILS_BYTES);
-    send_record(link, stream, &record);
+    for (const char *depth = lists ? strrchr(words[1], '/') + 1 : "0"; *depth; depth++) {
+        buf_add_u8(&record, lists ? RECORD_ENTRY : watches ? RECORD_CHANGE : RECORD_OWN);
+        if (lists)
+            buf_add_u32(&record, (uint32_t)(*depth - '0'));
+        if (watches)
+            buf_add_u8(&record, FILE_CREATED);
+        if (lists || watches)
+            add_text(&record, text);
+        buf_add(&record, (char[DETAILS_BYTES]){0}, DETAILS_BYTES);
+        send_record(link, stream, &record);
+    }
     real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
 }
 

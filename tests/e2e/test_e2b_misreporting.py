@@ -1,6 +1,7 @@
 """E2B's API under an agent that lies or breaks (tests/agents/misreporting.c)."""
 
 import json
+from http.client import IncompleteRead
 
 import pytest
 
@@ -47,7 +48,11 @@ def test_no_name_leads_out_of_the_directory_that_was_asked_for(misled):
 
     assert listed("plain") == ["/asked/1/plain"] and watched("plain/name") == "plain/name"
     assert {listed(name) for name in ("..", ".", "", "a/b", "/etc")} == {"failed_precondition"}
-    assert {listed("plain", depth) for depth in (0, 2)} == {"failed_precondition"}
+    assert listed("a", 123)[-1] == "/asked/123/a/a/a"
+    assert listed("a", 0) == listed("a", 2) == "failed_precondition"
+    # The answer has begun by the fourth entry, so it can only be cut off.
+    with pytest.raises((IncompleteRead, ConnectionError)):
+        listed("a", 1234)
     assert {watched(name) for name in ("..", "a/../..", "/etc", "a//b", "")} == {
         "failed_precondition"}
     misreport(box, "names", "../../elsewhere/..")

@@ -184,7 +184,8 @@ static void seed_e2b_policy(void)
 }
 FUZZ_TARGET(e2b_policy)
 
-/* The first byte picks the kind of record. Whatever follows, each path is clean and lies beneath.
+/*
+ * The first byte picks the kind of record. Whatever follows, each path is clean and lies beneath.
  */
 static bool parse_file_records(const uint8_t *bytes, size_t length)
 {

@@ -1,5 +1,7 @@
-/* envd's /files: downloads and uploads. The bytes pass through unread, and only a guest inflates
- * them. */
+/*
+ * envd's /files: downloads and uploads. The bytes pass through unread, and only a guest inflates
+ * them.
+ */
 #include <ctype.h>
 #include <strings.h>
 

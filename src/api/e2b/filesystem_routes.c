@@ -89,7 +89,8 @@ static int remove_path(struct request *request, struct err *e)
     return reply_json(request, json_object(), e);
 }
 
-/* It begins with the entry that the call already has. A failure here can only close the connection.
+/*
+ * It begins with the entry that the call already has. A failure here can only close the connection.
  */
 static ssize_t add_entries(void *state, struct hearsay *body)
 {

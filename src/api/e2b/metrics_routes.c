@@ -1,5 +1,7 @@
-/* A sandbox's metrics and its log of events. E2B asks the guest for the first; here the host
- * measures. */
+/*
+ * A sandbox's metrics and its log of events. E2B asks the guest for the first; here the host
+ * measures.
+ */
 #include <sys/param.h>
 
 #include "api/e2b/e2b.h"

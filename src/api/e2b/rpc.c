@@ -12,8 +12,7 @@
 #include "http/request_memory.h"
 
 #define MAX_TIMEOUT_MS (365 * DAY_MS)
-/* These clients cannot take a stream up again, so a reload waits for a stream that is this young.
- */
+/* These clients cannot take a stream up again, so a reload waits for one that is this young. */
 #define SHORT_STREAM_MS (10 * SECOND_MS)
 
 enum { DEFAULT_KEEPALIVE_S = 90 };

@@ -1,4 +1,5 @@
-/* rpc.h: envd's calls, which are the Connect protocol with JSON: their users, errors and streams.
+/*
+ * rpc.h: envd's calls, which are the Connect protocol with JSON: their users, errors and streams.
  */
 #pragma once
 
@@ -31,7 +32,8 @@ int rpc_add_message(struct hearsay *body, json_t *message, struct err *e);
 
 struct rpc_stream {
     void *state;
-    /* Appends frames. Returns 1, 0 once that was all, or -EAGAIN after about a second of nothing.
+    /*
+     * Appends frames. Returns 1, 0 once that was all, or -EAGAIN after about a second of nothing.
      */
     int (*read)(void *state, struct hearsay *body, struct err *e);
     void (*close)(void *state); /* always, once */

@@ -1,4 +1,5 @@
-/* An existing sandbox: its detail, its deadline, its network, and pausing, resuming and killing it.
+/*
+ * An existing sandbox: its detail, its deadline, its network, and pausing, resuming and killing it.
  */
 #include "api/e2b/create_request.h"
 #include "api/e2b/e2b.h"

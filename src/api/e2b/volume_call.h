@@ -32,7 +32,8 @@ int volume_call_start(struct request *request, struct file_spec spec,
 /* Waits for the built-in's end, has any change saved, and releases the drive. */
 int volume_call_finish(struct volume_call *call, const struct request *request, bool has_entry,
                        struct err *e);
-/* Lets go of the drive. Call it before a reply ends, so that the client's next call finds it free.
+/*
+ * Lets go of the drive. Call it before a reply ends, so that the client's next call finds it free.
  */
 void volume_call_release(struct volume_call *call);
 void volume_call_free(void *call);

@@ -61,3 +61,9 @@ def test_the_interpreter_answers_after_a_pause_and_in_a_vm_remembers(box):
     box.connect()
     assert box.run_code("echo $word", language="bash").logs.stdout == [
         "kept\n" if KEEPS_MEMORY else "\n"]
+
+
+def test_a_sandbox_from_a_snapshot_of_the_files_has_an_interpreter_too(box):
+    copy = Interpreter.create(box.create_snapshot(mode="filesystem").snapshot_id)
+    assert copy.run_code("echo $SHARED", language="bash").logs.stdout == ["by all\n"]
+    copy.kill()
