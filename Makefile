@@ -40,7 +40,7 @@ test:
 	@$(MAKE) --no-print-directory all
 	meson test -C $(BUILD) --print-errorlogs
 	PYTHONPATH=tests FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m harness
-	$(PYTEST) -n 2 tests/e2e tests/audit
+	$(PYTEST) -n 3 tests/e2e tests/audit
 
 test-sdk test-e2b test-cluster test-dockerfiles test-kvm test-programs soak: all
 	@scripts/install-deps run test $(subst kvm,kvm programs,$(@:test-%=%))
