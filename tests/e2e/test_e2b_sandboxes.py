@@ -193,14 +193,17 @@ def test_forks_share_one_snapshot_and_get_tokens_of_their_own(api, rest, box):
 
 
 def test_a_repeated_key_makes_one_sandbox_and_never_reuses_an_id(daemon, rest):
-    def create(client=rest, timeout=600):
+    def create(key="one-job", timeout=600):
         body = {"templateID": "default", "cpuCount": 1, "memoryMB": 256, "timeout": timeout}
-        return client.request("POST", "/v2/sandboxes", body, {"Idempotency-Key": "one-job"}).json()
+        return rest.request("POST", "/v2/sandboxes", body, {"Idempotency-Key": key}).json()
 
-    answers = [each.result() for each in [in_background(create) for _ in range(4)]]
+    for key in map(str, range(30)):
+        answers = [each.result() for each in [in_background(create, key) for _ in range(8)]]
+        made = create(key)
+        assert {a.get("sandboxID", a.get("error_code")) for a in answers} <= {
+            made["sandboxID"], "idempotency_in_progress"}
+        Box(rest, made).call("DELETE").ok()
     made = create()
-    assert {a.get("sandboxID", a.get("error_code")) for a in answers} <= {
-        made["sandboxID"], "idempotency_in_progress"}
     assert create(timeout=601)["error_code"] == "idempotency_request_mismatch"
     Box(rest, made).call("DELETE").ok()
     assert create()["envdAccessToken"] != made["envdAccessToken"]

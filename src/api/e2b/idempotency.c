@@ -72,14 +72,17 @@ int e2b_choose_id(const struct request *request, struct e2b_create *create,
             return err_code(e);
         TEXT_FORMAT(create->id, ID_SANDBOX "_%s", digits);
         e2b_id_of(create->id, create->name);
-        int result = sandbox_get(request_service(request), project, create->name, earlier, e);
+        /* In the other order, a sandbox made between the two lookups would pass for deleted. */
+        int was_used = has_had_session(request, create->name, e);
+        int result = was_used < 0
+                         ? was_used
+                         : sandbox_get(request_service(request), project, create->name, earlier, e);
         if (result == 0 && e2b_sandbox_exists(earlier))
             return check_repeat(earlier, digest, e);
-        int is_spent = result == 0         ? 1
-                       : result == -ENOENT ? has_had_session(request, create->name, e)
-                                           : result;
-        if (is_spent <= 0)
-            return is_spent;
+        if (result < 0 && result != -ENOENT)
+            return result;
+        if (result == -ENOENT && !was_used)
+            return 0;
     }
     return err_conflict(e, "that Idempotency-Key has made %d sandboxes; choose another", MAX_USES);
 }
