@@ -228,10 +228,8 @@ static int write_file(struct tool_call *call, json_t **facts, struct err *e)
 const struct tool guest_tools[] = {
     {"run_command", "Run a command",
      "Runs a shell command in a sandbox, with no input, and waits for it. Returns its exit code "
-     "and "
-     "the first and last 16 KiB of each output stream. Each call has a new shell. To leave a "
-     "server "
-     "running, write `server >server.log 2>&1 &`.",
+     "and the first and last 16 KiB of each output stream. Each call has a new shell. To leave a "
+     "server running, write `server >server.log 2>&1 &`.",
      run_arguments, run_results, run, .is_destructive = true, .reaches_outside = true},
     {"read_file", "Read a file",
      "Returns a file from a sandbox. Of more than 32 KiB it returns the first and last 16 KiB; use "

@@ -238,8 +238,7 @@ const struct tool sandbox_tools[] = {
      only_sandbox, snapshot_results, .run = take_snapshot},
     {"fork_sandbox", "Fork a sandbox",
      "Starts a new sandbox with a copy of another's files, settings and network access, but not "
-     "its "
-     "processes. The two are independent from then on. Returns the new one's name.",
+     "its processes. The two are independent from then on. Returns the new one's name.",
      only_sandbox, sandbox_results, .run = fork_sandbox},
     {"restore_snapshot", "Restore a snapshot",
      "Rolls a sandbox back: ends its processes, and starts it again with a snapshot's files in "

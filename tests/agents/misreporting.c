@@ -171,7 +171,8 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
         TEXT_COPY(text, words[2]);
         io_write(STDERR_FILENO, text, strlen(text));
     } else if (is("failures")) {
-        link_send_failure(link, stream, stream % (FAULT_DISK_FULL + 1), text);
+        enum wire_fault last = task->flags & OPEN_FOR_USER ? FAULT_DISK_FULL : FAULT_NO_PROGRAM;
+        link_send_failure(link, stream, stream % (last + 1), text);
         return NULL;
     } else if ((is("values") && text_equal(words[0], "flush")) ||
                (is("ready") && task->kind == OPEN_PROGRAM && (task->flags & OPEN_PASS_OR_FAIL))) {

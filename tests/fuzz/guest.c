@@ -90,7 +90,7 @@ static bool parse_output(const uint8_t *bytes, size_t length)
 {
     struct output_encoder encoder = {.format = {"{\"stream\":\"stdout\",\"data\":\"",
                                                 "{\"stream\":\"stderr\",\"data\":\"", "\"}\n",
-                                                false}};
+                                                .as_base64 = false}};
     AUTO_BUF struct buf lines = {0}, joined = {0};
     for (size_t done = 0, piece; done < length; done += piece) {
         piece = MIN(1U + bytes[done] % 16, length - done);

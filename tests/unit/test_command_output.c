@@ -5,7 +5,7 @@
 
 static const struct output_encoder fresh_encoder = {.format = {"{\"stream\":\"stdout\",\"data\":\"",
                                                                "{\"stream\":\"stderr\",\"data\":\"",
-                                                               "\"}\n", false}};
+                                                               "\"}\n", .as_base64 = false}};
 
 /* Joins the `data` of the lines, which must be ASCII JSON. */
 static json_t *join_lines(const struct buf *lines)
