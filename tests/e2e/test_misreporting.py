@@ -322,7 +322,9 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
         daemon.import_busybox("default", disk_size="128M")
         sandbox = daemon.api.create()
         begin_to_misreport(sandbox, "values", f"{OFFERED_ID} sha256:{OFFERED_DIGEST}")
-        sandbox.start("sh", "-c", "while :; do head -c 99999 /dev/urandom > file; sync; done")
+        # The writer rests while memory is filled, or its pages would leave no large block to free.
+        sandbox.start("sh", "-c", "while :; do while [ -e /dev/shm/freed ]; do sleep 0.1; done;"
+                                  " head -c 99999 /dev/urandom > file; sync; done")
         # The first has no parent, the second lies over a live snapshot, and the last over its own.
         for before in ("nothing", "snapshot", "pause"):
             sandbox.resume()
