@@ -1,0 +1,42 @@
+// Writes the console's files, which the daemon serves. Usage: node build.mjs OUTDIR
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import process from "node:process";
+import { fileURLToPath, URL } from "node:url";
+import { build } from "esbuild";
+
+const here = fileURLToPath(new URL(".", import.meta.url));
+const bundledLibraries = ["preact", "uplot", "@xterm/xterm", "@xterm/addon-fit"];
+
+/** @param {string} library */
+async function licenceOf(library) {
+  const text = await readFile(join(here, "node_modules", library, "LICENSE"), "utf8");
+  return `${library}\n${"=".repeat(library.length)}\n\n${text.trim()}\n`;
+}
+
+const [, , directory, ...rest] = process.argv;
+if (directory === undefined || rest.length > 0) {
+  process.stderr.write("Usage: node build.mjs OUTDIR\n");
+  process.exit(2);
+}
+const outdir = resolve(directory);
+await mkdir(outdir, { recursive: true });
+
+// The terminal is a bundle of its own, which app.js imports only when one is opened.
+await build({
+  absWorkingDir: here,
+  entryPoints: { app: "src/main.tsx", terminal: "src/terminal/terminal.ts" },
+  external: ["./terminal.js"],
+  outdir,
+  bundle: true,
+  minify: true,
+  format: "esm",
+  target: ["es2022", "chrome111", "firefox115", "safari16.4"],
+  legalComments: "none",
+  logLevel: "warning",
+});
+for (const name of ["index.html", "icon.svg"]) {
+  await copyFile(join(here, "src", name), join(outdir, name));
+}
+const licences = await Promise.all(bundledLibraries.map(licenceOf));
+await writeFile(join(outdir, "licences.txt"), licences.join("\n\n"));
