@@ -34,6 +34,7 @@ paths:
         - &order {name: sortOrder, in: query, schema: {enum: [asc, desc], default: desc}}
         - {name: sortBy, in: query, schema: {enum: [createdAt, name, statusUpdatedAt, currentSnapshotId]}}
         - {name: namePrefix, in: query, schema: *text}
+        - &statusFilter {name: status, in: query, schema: {enum: [running, stopping, stopped]}}
         - {name: tags, in: query, description: "`name:value`", schema: {type: array, items: *text, maxItems: 5}}
       responses:
         "200":
@@ -1038,11 +1039,49 @@ paths:
               schema: {properties: {tokens: {type: array, items: *Token}, pagination: *Page}}
         default: *error
 
+  /operator/sandboxes:
+    get:
+      summary: List the sandboxes of all projects, newest first
+      description: It shows in the activity of each project on the page.
+      x-access: admin
+      parameters:
+        - *limit
+        - *cursor
+        - *order
+        - *statusFilter
+        - {name: project, in: query, description: Its id or name, schema: *text}
+        - {name: namePrefix, in: query, schema: *text}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [sandboxes, pagination]
+                properties: {sandboxes: {type: array, items: *Sandbox}, pagination: *Page}
+        default: *error
+
+  /operator/projects/{project}/sandboxes/{name}:
+    parameters: [*projectName, *name]
+    get:
+      summary: Inspect a tenant's sandbox
+      description: It shows in the project's activity.
+      x-access: admin
+      responses:
+        "200":
+          description: The sandbox and its latest session, without its environment or its ports
+          content:
+            application/json:
+              schema:
+                required: [sandbox, session]
+                properties: {sandbox: *Sandbox, session: {$ref: "#/components/schemas/Session"}}
+        default: *error
+
   /operator/projects/{project}/sandboxes/{name}/stop:
     parameters: [{name: project, in: path, required: true, schema: *text}, {name: name, in: path, required: true, schema: *text}]
     post:
       summary: Stop a tenant's sandbox, so that no visit wakes it
-      description: It is 409 if the sandbox runs on another host.
+      description: It is 409 if the sandbox runs on a host that cannot be reached.
       x-access: admin
       responses:
         "200":
@@ -1295,6 +1334,9 @@ components:
         totalActiveCpuDurationMs: *number
         totalIngressBytes: *number
         totalEgressBytes: *number
+        project: {type: string, description: Its project's name; only on the operator's routes}
+        projectId: {type: string, description: Only on the operator's routes}
+        host: {type: string, description: "The id of the host that runs it, if any; only on the operator's routes"}
     Session:
       required: [id, status, region, cwd, vcpus, memory, timeout, requestedAt, createdAt, updatedAt]
       properties:

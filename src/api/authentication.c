@@ -27,9 +27,12 @@ static int refuse_anonymous(struct err *e)
 int authenticate_operator(struct request *request, const char *token, struct err *e)
 {
     const struct api_listener *listener = listener_of(request);
-    TEXT_COPY(call_of(request)->actor,
-              listener->audience == AUDIENCE_ADMIN ? ACTOR_ADMIN : ACTOR_OPERATOR);
-    if (listener->audience == AUDIENCE_OPERATOR)
+    struct api_call *call = call_of(request);
+    bool is_admin = listener->audience == AUDIENCE_ADMIN || call->is_peers_admin;
+    TEXT_COPY(call->actor, is_admin ? ACTOR_ADMIN : ACTOR_OPERATOR);
+    /* A tenants' listener has these routes only for a request that another host has admitted. */
+    if (listener->audience == AUDIENCE_OPERATOR ||
+        (listener->audience == AUDIENCE_TENANTS && (call->is_operators || call->is_peers_admin)))
         return 0;
     if (!token)
         return refuse_anonymous(e);

@@ -18,6 +18,7 @@ struct api_call {
     bool is_read_only;
     bool forwarded, from_peer; /* to another host, and from one */
     bool is_operators;         /* it came by the operator's socket, on this host or on that one */
+    bool is_peers_admin;       /* that host's admin listener has admitted it */
 };
 
 static inline struct api_call *call_of(const struct request *request)

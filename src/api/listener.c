@@ -34,7 +34,9 @@ static int note_sender(struct request *request, struct err *e)
     note_origin(request);
     int from_peer = forward_accept(request_service(request), request, &facts, e);
     call->from_peer = from_peer > 0;
-    call->is_operators = facts.by_operator || listener_of(request)->audience == AUDIENCE_OPERATOR;
+    call->is_operators =
+        facts.sender == SENT_BY_OPERATOR || listener_of(request)->audience == AUDIENCE_OPERATOR;
+    call->is_peers_admin = facts.sender == SENT_BY_ADMIN;
     if (call->from_peer)
         TEXT_COPY(call->origin, facts.origin);
     return from_peer;
@@ -48,10 +50,20 @@ static bool takes_json(const struct route *route)
             text_equal(route->method, "PATCH") || text_equal(route->method, "PUT"));
 }
 
+/* Hosts reach each other by the tenants' listener, where only their header adds admin routes. */
+static unsigned accesses_of(const struct request *request)
+{
+    const struct api_call *call = call_of(request);
+    enum audience audience = listener_of(request)->audience;
+    bool is_vouched_for = call->is_operators || call->is_peers_admin;
+    return routes_of[audience] |
+           (audience == AUDIENCE_TENANTS && is_vouched_for ? MAY(ACCESS_ADMIN) : 0);
+}
+
 static int find_route(struct request *request, struct err *e)
 {
     const struct api_listener *listener = listener_of(request);
-    unsigned accesses = routes_of[listener->audience];
+    unsigned accesses = accesses_of(request);
     const struct api *const *taker = listener->apis;
     while (*taker && !((*taker)->takes && ((*taker)->accesses & accesses & ~MAY(ACCESS_PUBLIC)) &&
                        (*taker)->takes(request)))
@@ -82,6 +94,16 @@ static int admit(struct request *request, struct request_terms *terms, struct er
     return result;
 }
 
+static enum sender sender_of(const struct request *request)
+{
+    const struct api_call *call = call_of(request);
+    if (call->match.route->access == ACCESS_ADMIN)
+        return listener_of(request)->audience == AUDIENCE_OPERATOR ? SENT_BY_OPERATOR
+                                                                   : SENT_BY_ADMIN;
+    bool has_token = request_header(request, "Authorization");
+    return call->is_operators && !has_token ? SENT_BY_OPERATOR : SENT_BY_TENANT;
+}
+
 /* Returns 1 if another host replies, and 0 if this one should. */
 static int forward_if_elsewhere(struct request *request, struct err *e)
 {
@@ -97,11 +119,9 @@ static int forward_if_elsewhere(struct request *request, struct err *e)
         return 0;
 
     /* Only the other host knows if a request merely waits. One with an activity never does. */
-    if (!call->match.route->activity)
+    if (!call->match.route->activity && call->match.route->access != ACCESS_ADMIN)
         request_allow_cutting(request);
-    const struct forwarded facts = {.by_operator = call->is_operators &&
-                                                   !request_header(request, "Authorization"),
-                                    .origin = call->origin};
+    const struct forwarded facts = {.sender = sender_of(request), .origin = call->origin};
     int result = forward_request(service, request, &facts, &choice.destination, e);
     if (result == -EHOSTUNREACH) {
         log_warning("%s", e->text);

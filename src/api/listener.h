@@ -2,7 +2,8 @@
  * listener.h: serves APIs on one socket.
  *
  * The listener that a request came in by decides which routes exist for it. So the operator's
- * routes are not merely forbidden on the tenants' port: they are absent.
+ * routes are not merely forbidden on the tenants' port: they are absent. The one exception is
+ * a request that another host has admitted and passed on.
  */
 #pragma once
 

@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "service/jobs.h"
 
-enum { FLUSH_EVERY_MS = 250, MAX_WAITING = 65536, REPEAT_WINDOW = 64 };
+enum { FLUSH_EVERY_MS = 250, MAX_WAITING = 65536, REPEAT_WINDOW = 64, MAX_LOOKS = 65536 };
+
+#define LOOK_WINDOW (10 * MINUTE_MS)
 
 struct activity_queue {
     pthread_mutex_t flushing;
@@ -16,6 +18,7 @@ struct activity_queue {
     struct buf waiting; /* of struct activity_row */
     size_t being_written;
     uint32_t sequence;
+    json_t *looks; /* when each recent look was entered, on the steady clock, oldest first */
 };
 
 int activity_open(struct service *service, struct err *e)
@@ -32,6 +35,7 @@ void activity_close(struct service *service)
     if (activity_flush(service, &e) < 0)
         log_error("writing the activity log: %s", e.text);
     buf_free(&service->activity->waiting);
+    json_decref(service->activity->looks);
 }
 
 static bool count_as_repeat(struct activity_queue *queue, const struct activity_row *entry)
@@ -74,6 +78,38 @@ void activity_note(struct service *service, const char *project, const char *act
     if (!has_room || queue->waiting.failed)
         log_error("not in the activity log: %s %s %s %s", project, actor, verb, entry.object);
     queue->waiting.failed = false;
+}
+
+/* A look that is forgotten early is entered again, so none goes unrecorded. */
+static void forget_old_looks(json_t *looks, int64_t now)
+{
+    void *oldest;
+    while ((oldest = json_object_iter(looks)) &&
+           (json_object_size(looks) >= MAX_LOOKS ||
+            now - json_integer_value(json_object_iter_value(oldest)) >= LOOK_WINDOW))
+        json_object_del(looks, json_object_iter_key(oldest));
+}
+
+static bool is_new_look(struct activity_queue *queue, const char *key)
+{
+    LOCKED(&queue->lock);
+    int64_t now = clock_steady_ms();
+    if (!queue->looks)
+        queue->looks = json_object();
+    forget_old_looks(queue->looks, now);
+    if (json_object_get(queue->looks, key))
+        return false;
+    json_object_set_new_nocheck(queue->looks, key, json_integer(now));
+    return true;
+}
+
+void activity_note_look(struct service *service, const char *project, const char *actor,
+                        const char *verb, const char *object)
+{
+    char key[sizeof(struct activity_row)];
+    TEXT_FORMAT(key, "%s %s %s %s", project, actor, verb, object);
+    if (is_new_look(service->activity, key))
+        activity_note(service, project, actor, verb, object);
 }
 
 static int insert_all(struct db *db, const struct buf *batch, struct err *e)

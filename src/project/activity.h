@@ -20,5 +20,11 @@ void activity_close(struct service *service);
 
 void activity_note(struct service *service, const char *project, const char *actor,
                    const char *verb, const char *object);
+/*
+ * For a read that a console may repeat every few seconds. On each host, one actor's looks at one
+ * object make at most one entry in ten minutes.
+ */
+void activity_note_look(struct service *service, const char *project, const char *actor,
+                        const char *verb, const char *object);
 /* Writes what is waiting, so that a reader sees it. */
 int activity_flush(struct service *service, struct err *e);

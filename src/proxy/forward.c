@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <openssl/crypto.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/hex.h"
@@ -13,12 +14,13 @@
 
 /* The header is "<MAC> <caller> <time> <origin>"; the MAC covers the rest. */
 #define FORWARDED_HEADER "Firsthand-Forwarded"
-#define AS_OPERATOR "operator "
-#define AS_TENANT "tenant "
 #define MAC_DIGITS (2 * HASH_BYTES)
 #define HEADER_SIZE (MAC_DIGITS + 40 + ADDRESS_SIZE)
 
-/* Only an operator's header stands in for a token, so only that one needs to expire. */
+static const char *const sender_words[] = {
+    [SENT_BY_TENANT] = "tenant ", [SENT_BY_OPERATOR] = "operator ", [SENT_BY_ADMIN] = "admin "};
+
+/* A tenant's header does not stand in for a token, so only the others need to expire. */
 #define OPERATOR_HEADER_LIFETIME (15 * MINUTE_MS)
 
 #define ANY_UPLOAD (UINT64_C(1) << 62) /* the other host has the route's real limit */
@@ -29,8 +31,9 @@ struct hop {
     struct destination destination;
     struct peer *peer;
     const struct request *request; /* valid until the response begins */
-    bool chunked;                  /* how the upload is framed */
-    bool replied;                  /* the response came before the upload had ended */
+    bool passes_token;
+    bool chunked; /* how the upload is framed */
+    bool replied; /* the response came before the upload had ended */
 };
 
 static void hop_close(void *state)
@@ -57,13 +60,19 @@ static void add_request_header(void *head, const char *name, const char *value)
     http_pass_field(head, name, value, OWN_FIELDS);
 }
 
+static void add_unless_token(void *head, const char *name, const char *value)
+{
+    if (strcasecmp(name, "Authorization") != 0)
+        add_request_header(head, name, value);
+}
+
 static void write_head(struct hop *hop, const struct request *request, const char *forwarded_header,
                        struct buf *out)
 {
     const struct buf *body = request_raw_body(request);
     const char *announced = request_header(request, "Content-Length");
     buf_format(out, "%s %s HTTP/1.1\r\n", request_method(request), request_target(request));
-    request_each_header(request, add_request_header, out);
+    request_each_header(request, hop->passes_token ? add_request_header : add_unless_token, out);
     /* "close" would let the response go unframed, and a truncated one would then look whole. */
     buf_format(out, FORWARDED_HEADER ": %s\r\nConnection: %s\r\n", forwarded_header,
                request_header(request, "Upgrade") ? "Upgrade" : "keep-alive");
@@ -146,13 +155,15 @@ static void close_upload(void *state)
 }
 
 static int relay(struct service *service, struct request *request,
-                 const struct destination *destination, const char *forwarded_header, struct err *e)
+                 const struct destination *destination, const char *forwarded_header,
+                 bool passes_token, struct err *e)
 {
     AUTO_BUF struct buf head = {0};
     AUTO(hop_close_drop) struct hop *hop = malloc(sizeof *hop);
     if (!hop)
         return err_no_memory(e);
-    *hop = (struct hop){.destination = *destination, .request = request};
+    *hop =
+        (struct hop){.destination = *destination, .request = request, .passes_token = passes_token};
     write_head(hop, request, forwarded_header, &head);
     if (buf_check(&head, e) < 0 || peer_connect(service, destination, &hop->peer, e) < 0)
         return err_code(e);
@@ -175,12 +186,11 @@ static int relay(struct service *service, struct request *request,
 }
 
 static int compute_mac(struct service *service, const struct request *request, const char *receiver,
-                       const char *signed_text, char out[static HEX_SIZE(HASH_BYTES)],
-                       struct err *e)
+                       const char *signed_text, const char *token,
+                       char out[static HEX_SIZE(HASH_BYTES)], struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     uint8_t mac[HASH_BYTES];
-    const char *token = request_header(request, "Authorization");
     buf_format(&text, "%s\n%s\n%s\n%s\n%s", receiver, signed_text, request_method(request),
                request_target(request), token ? token : "");
     if (buf_check(&text, e) < 0 ||
@@ -194,12 +204,14 @@ int forward_request(struct service *service, struct request *request, const stru
                     const struct destination *destination, struct err *e)
 {
     char signed_text[HEADER_SIZE], mac[HEX_SIZE(HASH_BYTES)], header[HEADER_SIZE];
-    TEXT_FORMAT(signed_text, "%s%" PRId64 " %s", facts->by_operator ? AS_OPERATOR : AS_TENANT,
-                clock_wall_ms(), facts->origin);
-    if (compute_mac(service, request, destination->node, signed_text, mac, e) < 0)
+    const char *token =
+        facts->sender == SENT_BY_TENANT ? request_header(request, "Authorization") : NULL;
+    TEXT_FORMAT(signed_text, "%s%" PRId64 " %s", sender_words[facts->sender], clock_wall_ms(),
+                facts->origin);
+    if (compute_mac(service, request, destination->node, signed_text, token, mac, e) < 0)
         return err_code(e);
     TEXT_FORMAT(header, "%s %s", mac, signed_text);
-    return relay(service, request, destination, header, e);
+    return relay(service, request, destination, header, token != NULL, e);
 }
 
 static const char *facts_of(const struct request *request)
@@ -218,16 +230,21 @@ int forward_accept(struct service *service, const struct request *request, struc
     char mac[HEX_SIZE(HASH_BYTES)];
     if (!header)
         return 0;
-    if (compute_mac(service, request, service->node, signed_text, mac, e) < 0)
+    if (compute_mac(service, request, service->node, signed_text,
+                    request_header(request, "Authorization"), mac, e) < 0)
         return err_code(e);
     if (!*signed_text || CRYPTO_memcmp(mac, header, MAC_DIGITS) != 0)
         return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
                           "no host of this installation made that " FORWARDED_HEADER
                           " header for this host and request");
-    const char *time = text_after(signed_text, AS_OPERATOR);
+    enum sender sender = text_after(signed_text, sender_words[SENT_BY_OPERATOR]) ? SENT_BY_OPERATOR
+                         : text_after(signed_text, sender_words[SENT_BY_ADMIN])  ? SENT_BY_ADMIN
+                                                                                 : SENT_BY_TENANT;
+    const char *time =
+        sender == SENT_BY_TENANT ? NULL : text_after(signed_text, sender_words[sender]);
     if (time && llabs(strtoll(time, NULL, 10) - clock_wall_ms()) > OPERATOR_HEADER_LIFETIME)
         return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
                           "two hosts' clocks differ by over 15 minutes; set them, or use a token");
-    *out = (struct forwarded){.by_operator = time != NULL, .origin = strrchr(signed_text, ' ') + 1};
+    *out = (struct forwarded){.sender = sender, .origin = strrchr(signed_text, ' ') + 1};
     return 1;
 }

@@ -2,7 +2,8 @@
  * forward.h: any host takes any request, and passes it to the host that should reply to it.
  *
  * Trust: the receiving host checks the tenant's token for itself. The Firsthand-Forwarded header,
- *        under a MAC, adds only where the client reached us and whether it was the operator.
+ *        under a MAC, adds only where the client reached us and whether it was the operator or
+ *        the admin, whom the first host has checked. Their tokens are not passed on.
  * Loops: a request that has the header is never passed on again.
  */
 #pragma once
@@ -11,7 +12,11 @@
 #include "http/request.h"
 
 struct forwarded {
-    bool by_operator; /* it first came by a host's operator socket, with no token */
+    enum sender {
+        SENT_BY_TENANT,
+        SENT_BY_OPERATOR, /* it first came by a host's operator socket, and needs no token */
+        SENT_BY_ADMIN,    /* it first came by a host's admin listener */
+    } sender;
     const char *origin;
 };
 

@@ -72,14 +72,21 @@ const struct table build_table = TABLE("builds", build_columns);
 #undef ROW
 
 #define ROW struct sandbox_row
-static const struct table_column sandbox_columns[] = {
-    C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),
-    C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked), C(project_image_id),
-    C(delete_at),
-    WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at),
-    C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress),
-};
+#define SANDBOX_COLUMNS                                                                            \
+    C(id), C(project_id), C(name), C(image_id), C(image_name), STRUCT(settings, settings_codec),   \
+    C(session_id), C(snapshot_id), C(snapshot_chosen), C(wake_blocked), C(project_image_id),       \
+    C(delete_at), WORD(status, status_words), C(cwd), C(expires_at), C(created_at), C(updated_at), \
+    C(status_updated_at), C(total_duration), C(total_cpu), C(total_ingress), C(total_egress)
+static const struct table_column sandbox_columns[] = {SANDBOX_COLUMNS};
 const struct table sandbox_table = TABLE("sandboxes", sandbox_columns);
+
+static const struct table_column fleet_columns[] = {SANDBOX_COLUMNS, C(project_name), C(node_id)};
+const struct table fleet_view = TABLE(
+    "(SELECT sandboxes.*,"
+    "  (SELECT name FROM projects WHERE projects.id = sandboxes.project_id) AS project_name,"
+    "  (SELECT node_id FROM sessions WHERE sessions.id = sandboxes.session_id AND ended_at = 0)"
+    "  AS node_id FROM sandboxes) AS sandboxes",
+    fleet_columns);
 #undef ROW
 
 #define ROW struct port_row

@@ -120,8 +120,12 @@ struct sandbox_row {
     int64_t expires_at;
     int64_t created_at, updated_at, status_updated_at;
     int64_t total_duration, total_cpu, total_ingress, total_egress;
+    /* Only fleet_view reads these. The host is empty once its latest session has ended. */
+    char project_name[NAME_SIZE], node_id[ID_SIZE];
 };
 DECLARE_TABLE(sandbox)
+/* Sandboxes as the operator sees them. It cannot be written to. */
+extern const struct table fleet_view;
 
 /*
  * An SQL condition. A deleted sandbox's tags stay while they put its snapshots in a token's scope.

@@ -20,7 +20,14 @@ static size_t add_arg(struct list_filter *filter, const char *value)
 static void write_filter(const struct list_query *query, struct list_filter *filter,
                          struct buf *sql)
 {
-    buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
+    static const char *const statuses[] = {[ONLY_RUNNING] = "= 'running'",
+                                           [ONLY_STOPPING] = "= 'stopping'",
+                                           [ONLY_STOPPED] = "= 'stopped'",
+                                           [NOT_STOPPED] = "<> 'stopped'"};
+    if (query->kind == LIST_FLEET && !query->project)
+        buf_add_text(sql, "1 = 1");
+    else
+        buf_format(sql, "project_id = $%zu", add_arg(filter, query->project));
     if (scope_is_limited(query->scope)) {
         const char *column = query->kind == LIST_SANDBOXES  ? "sandboxes.id"
                              : query->kind == LIST_SESSIONS ? "sessions.sandbox_id"
@@ -41,7 +48,7 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
         buf_format(sql, " AND name >= $%zu AND name < $%zu || '~'", at, at);
     }
     if (query->status != ANY_STATUS)
-        buf_format(sql, " AND status %s 'stopped'", query->status == ONLY_STOPPED ? "=" : "<>");
+        buf_format(sql, " AND status %s", statuses[query->status]);
     if (query->created_since) {
         filter->args[filter->count] = DB_INT(query->created_since);
         buf_format(sql, " AND created_at >= $%zu", ++filter->count);
@@ -58,11 +65,10 @@ static void write_filter(const struct list_query *query, struct list_filter *fil
 int list_visit(struct service *service, const struct list_query *query,
                const struct page_request *page, struct buf *next, struct err *e)
 {
-    static const struct table *const tables[] = {[LIST_SANDBOXES] = &sandbox_table,
-                                                 [LIST_SESSIONS] = &session_table,
-                                                 [LIST_SNAPSHOTS] = &snapshot_table,
-                                                 [LIST_DRIVES] = &drive_view,
-                                                 [LIST_ACTIVITY] = &activity_table};
+    static const struct table *const tables[] = {
+        [LIST_SANDBOXES] = &sandbox_table, [LIST_FLEET] = &fleet_view,
+        [LIST_SESSIONS] = &session_table,  [LIST_SNAPSHOTS] = &snapshot_table,
+        [LIST_DRIVES] = &drive_view,       [LIST_ACTIVITY] = &activity_table};
     static const char *const columns[] = {[BY_CREATION] = "created_at",
                                           [BY_NAME] = "name",
                                           [BY_STATUS_CHANGE] = "status_updated_at",

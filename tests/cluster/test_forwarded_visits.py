@@ -51,8 +51,6 @@ def test_visits_to_two_hosts_wake_a_private_port_once(cluster):
 
     owner = cluster.host_of(sandbox.refresh())
     other = next(host for host in hosts if host is not owner)
-    stop = ("stop", "--project", hosts[0].api.project_name, sandbox.name)
-    assert "stop it there" in other.cli(*stop, status=1).stderr
-    owner.cli(*stop)
+    other.cli("stop", "--project", hosts[0].api.project_name, sandbox.name)
     assert [visit(route, f"/?firsthand_port_token={route['token']}").status
             for route in routes] == [410, 410]

@@ -10,8 +10,9 @@ import subprocess
 from harness import BUILD, ROOT
 
 
-# Firsthand's own routes extend Vercel's API. No other API may build on one that lies beside it.
-EXTENSIONS = {("api/native", "api/vercel")}
+# Firsthand's own routes extend Vercel's API, and the operator's show its objects. No other API may
+# build on one that lies beside it.
+EXTENSIONS = {("api/native", "api/vercel"), ("api/operator", "api/vercel")}
 
 
 def layer_of(path, layers):

@@ -195,9 +195,12 @@ def test_answers_about_images_match_their_schemas(new_project, document):
     call("DELETE", "/v1/images/cache")
 
 
-def test_the_operators_answers_match_their_schemas(daemon, document):
+def test_the_operators_answers_match_their_schemas(daemon, api, sandbox, document):
     call = CheckedClient(daemon.operator, document)
     project = "/operator/projects/{project}"
+    call.ids.update(project=api.project_id, name=sandbox.name)
+    call("GET", "/operator/sandboxes", project=api.project_name)
+    call("GET", project + "/sandboxes/{name}")
     body = {"name": "documented", "limits": {"sandboxes": 3}}
     call.ids["project"] = call("POST", "/operator/projects", body)["id"]
     call("PATCH", project, {"limits": {"sandboxes": None}})

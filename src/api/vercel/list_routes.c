@@ -49,6 +49,20 @@ static int read_order(const struct request *request, struct list_query *query, s
         e, "`sortBy` must be createdAt, name, statusUpdatedAt or currentSnapshotId");
 }
 
+int vercel_read_status(const struct request *request, struct list_query *query, struct err *e)
+{
+    static const char *const words[] = {[ANY_STATUS] = "",
+                                        [ONLY_RUNNING] = "running",
+                                        [ONLY_STOPPING] = "stopping",
+                                        [ONLY_STOPPED] = "stopped"};
+    const char *status = request_query(request, "status");
+    for (query->status = 0; query->status < COUNT_OF(words); query->status++) {
+        if (!status || text_equal(status, words[query->status]))
+            return 0;
+    }
+    return err_bad_request(e, "`status` must be running, stopping or stopped");
+}
+
 static json_t *render_sandbox(const void *row)
 {
     return sandbox_json(row);
@@ -72,7 +86,8 @@ static int list_sandboxes(struct request *request, struct err *e)
                                .scope = request_scope(request),
                                .name_prefix = request_query(request, "namePrefix")};
     if (list_reply_begin(&list, request, "sandboxes", render_sandbox, e) < 0 ||
-        read_order(request, &query, e) < 0 || read_tags(request, &query, &copies, e) < 0 ||
+        vercel_read_status(request, &query, e) < 0 || read_order(request, &query, e) < 0 ||
+        read_tags(request, &query, &copies, e) < 0 ||
         list_visit(request_service(request), &query, &list.page, &list.next, e) < 0)
         return err_code(e);
     return list_reply_send(&list, request, e);

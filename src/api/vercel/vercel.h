@@ -15,6 +15,10 @@ void vercel_describe_error(const struct err *failure, struct api_error *out);
 /* Refuses a `projectId` or `teamId` that is not the token's. */
 int vercel_check_scope(const struct request *request, struct err *e);
 
+struct list_query;
+/* Reads the `status` by which a list of sandboxes is filtered. */
+int vercel_read_status(const struct request *request, struct list_query *query, struct err *e);
+
 /* Each file has a table of its own routes. */
 extern const struct route vercel_sandbox_routes[], vercel_list_routes[], vercel_session_routes[],
     vercel_command_routes[], vercel_file_routes[], vercel_shell_routes[], vercel_telemetry_routes[],
