@@ -2,6 +2,8 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
+# CONSOLE=false builds without the web console, and so without Node, npm and an npm registry.
+CONSOLE_DEPS = $(if $(filter false,$(CONSOLE)),,console)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
@@ -9,8 +11,9 @@ PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
   lint format clean
 
 all:
-	@scripts/install-deps build
+	@scripts/install-deps build $(CONSOLE_DEPS)
 	@test -f $(BUILD)/build.ninja || meson setup $(MESON_FLAGS) $(BUILD)
+	@packaging/choose-console $(BUILD) $(CONSOLE)
 	@ninja -C $(BUILD)
 
 demo: all
@@ -28,7 +31,7 @@ uninstall:
 	  share/bash-completion/completions/firsthand share/zsh/site-functions/_firsthand
 
 deb:
-	@scripts/install-deps build deb
+	@scripts/install-deps build $(CONSOLE_DEPS) deb
 	packaging/build-deb $(BUILD)
 
 test-package:

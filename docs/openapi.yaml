@@ -726,6 +726,76 @@ paths:
           content: {application/json: {schema: &Project {$ref: "#/components/schemas/Project"}}}
         default: *error
 
+  /v1/console/links:
+    post: &consoleLink
+      summary: Make a link that signs in to the web console once, with this token's rights
+      description: A token with a limited scope is refused, and so is a console's own.
+      x-access: read
+      requestBody: {content: {application/json: {schema: {properties: {readOnly: *flag}}}}}
+      responses:
+        "200":
+          description: The link, whose fragment is `#sign-in=SECRET`
+          content:
+            application/json:
+              schema: {required: [url, expiresAt], properties: {url: *text, expiresAt: *number}}
+        default: *error
+
+  /console/session:
+    post:
+      summary: Sign in, with a link's secret as the bearer token
+      description: The three methods answer 401 once the link or the sign-in has ended.
+      x-access: public
+      responses: &signIn
+        "200":
+          description: The sign-in. Only a POST gives its `token`.
+          content:
+            application/json:
+              schema:
+                required: [admin, readOnly, expiresAt, version]
+                properties:
+                  token: *text
+                  admin: *flag
+                  readOnly: *flag
+                  expiresAt: *number
+                  project: {required: [id, name], properties: {id: *text, name: *text}}
+                  version: *text
+        default: *error
+    get:
+      summary: Describe the sign-in whose token this is
+      x-access: public
+      responses: *signIn
+    delete:
+      summary: Sign out
+      x-access: public
+      responses:
+        "200": {description: It has ended, content: {application/json: {schema: {type: object}}}}
+        default: *error
+
+  /console:
+    get:
+      summary: Go to the web console
+      x-access: public
+      security: []
+      responses:
+        "307": {description: The page is at `/console/`}
+        default: *error
+
+  /console/:
+    get: &consoleFile
+      summary: The web console's page
+      x-access: public
+      security: []
+      responses:
+        "200": {description: The file, content: {"*/*": {}}}
+        "304": {description: The copy that `If-None-Match` names is current}
+        default: *error
+
+  /console/{file}:
+    parameters: [{name: file, in: path, required: true, schema: *text}]
+    get:
+      <<: *consoleFile
+      summary: One of the web console's files
+
   /health:
     get:
       summary: Whether the daemon is alive
@@ -1147,10 +1217,25 @@ paths:
         "101": {description: The connection now belongs to the client}
         default: *error
 
+  /operator/projects/{project}/console/links:
+    parameters: [{name: project, in: path, required: true, schema: *text}]
+    post:
+      <<: *consoleLink
+      summary: Make a link to a project's console
+      description: The project's activity shows it, and what is done there, under `operator`.
+      x-access: operator
+
+  /operator/console/links:
+    post:
+      <<: *consoleLink
+      summary: Make a link to the admin's console
+      description: It needs the admin listener, and ends when the admin token changes.
+      x-access: admin
+
   /operator/nodes:
     get:
       summary: List the hosts that share this database
-      x-access: operator
+      x-access: admin
       responses:
         "200":
           description: The hosts, and which of them answered

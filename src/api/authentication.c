@@ -5,10 +5,12 @@
 #include <strings.h>
 
 #include "api/call.h"
+#include "api/console_origin.h"
 #include "api/scopes.h"
 #include "base/text.h"
 #include "project/activity.h"
 #include "project/projects.h"
+#include "project/sign_ins.h"
 #include "project/tokens.h"
 
 const char *request_bearer_token(const struct request *request)
@@ -24,6 +26,27 @@ static int refuse_anonymous(struct err *e)
                       "send a token, as `Authorization: Bearer TOKEN`");
 }
 
+/* A console's token works only from the console's own page, and leads to no other token. */
+static int authorise_console(struct request *request, struct err *e)
+{
+    if (console_check_origin(request, e) < 0)
+        return err_code(e);
+    return call_of(request)->match.route->grants_access
+               ? err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
+                            "the console can make no tokens or links; use the command line")
+               : 0;
+}
+
+static int authenticate_admins_console(struct request *request, const char *token, struct err *e)
+{
+    struct api_call *call = call_of(request);
+    if (sign_in_check(request_service(request), token, TOKEN_CONSOLE, request_admin_token(request),
+                      &call->claims, NULL, e) < 0 ||
+        authorise_console(request, e) < 0)
+        return err_code(e);
+    return text_equal(call->match.route->method, "GET") ? 0 : authorise_write(request, e);
+}
+
 int authenticate_operator(struct request *request, const char *token, struct err *e)
 {
     const struct api_listener *listener = listener_of(request);
@@ -37,9 +60,11 @@ int authenticate_operator(struct request *request, const char *token, struct err
     if (!token)
         return refuse_anonymous(e);
     size_t length = strlen(listener->admin_token);
-    if (strlen(token) != length || CRYPTO_memcmp(token, listener->admin_token, length) != 0)
-        return err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "that is not the admin token");
-    return 0;
+    if (strlen(token) == length && CRYPTO_memcmp(token, listener->admin_token, length) == 0)
+        return 0;
+    return token_has_shape(token, TOKEN_CONSOLE)
+               ? authenticate_admins_console(request, token, e)
+               : err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "that is not the admin token");
 }
 
 int authenticate_tenant(struct request *request, const char *token, struct err *e)
@@ -53,16 +78,16 @@ int authenticate_tenant(struct request *request, const char *token, struct err *
                : project_find(service, DEFAULT_PROJECT, &call->project, e)) < 0)
         return err_code(e);
     TEXT_COPY(call->actor, claims.id);
-    call->is_read_only = claims.read_only;
-    call->scope = claims.scope;
-    if (tenant_begin_request(service, &call->project, &call->tenant, e) < 0)
+    call->claims = claims;
+    if (tenant_begin_request(service, &call->project, &call->tenant, e) < 0 ||
+        (*claims.sign_in && authorise_console(request, e) < 0))
         return err_code(e);
     return authorise_scope(request, e);
 }
 
 int authorise_write(const struct request *request, struct err *e)
 {
-    return call_of(request)->is_read_only
+    return call_of(request)->claims.read_only
                ? err_refuse(e, -EACCES, REFUSED_FORBIDDEN, "the token is read-only")
                : 0;
 }

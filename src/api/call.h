@@ -14,8 +14,7 @@ struct api_call {
     char error_code[32]; /* of a refusal, for the log */
     void *kept;
     void (*release_kept)(void *kept);
-    struct scope scope;
-    bool is_read_only;
+    struct token_claims claims;
     bool forwarded, from_peer; /* to another host, and from one */
     bool is_operators;         /* it came by the operator's socket, on this host or on that one */
     bool is_peers_admin;       /* that host's admin listener has admitted it */

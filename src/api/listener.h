@@ -9,6 +9,7 @@
 
 #include <pthread.h>
 
+#include "api/console_origin.h"
 #include "api/route.h"
 #include "http/server.h"
 
@@ -27,6 +28,7 @@ struct api_listener {
     enum audience audience;
     const char *origin; /* for a client whose Host header says nothing of use */
     const char *admin_token;
+    const struct console_site *consoles; /* one for each audience */
     bool uses_tls;
 
     /* These start as zeros, and are request_outcome.c's. */

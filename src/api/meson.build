@@ -1,5 +1,6 @@
 api_sources = files(
   'authentication.c',
+  'console_origin.c',
   'e2b/address.c',
   'e2b/build_request.c',
   'e2b/build_routes.c',
@@ -92,3 +93,4 @@ api_sources = files(
   'vercel/telemetry_route.c',
   'vercel/vercel.c',
 )
+subdir('console')

@@ -18,12 +18,27 @@ const struct project_row *request_project_row(const struct request *request)
 
 const struct scope *request_scope(const struct request *request)
 {
-    return &call_of(request)->scope;
+    return &call_of(request)->claims.scope;
 }
 
 const char *request_actor(const struct request *request)
 {
     return call_of(request)->actor;
+}
+
+const struct token_claims *request_claims(const struct request *request)
+{
+    return &call_of(request)->claims;
+}
+
+bool request_is_on_admin_listener(const struct request *request)
+{
+    return listener_of(request)->audience == AUDIENCE_ADMIN;
+}
+
+const char *request_admin_token(const struct request *request)
+{
+    return listener_of(request)->admin_token;
 }
 
 const char *request_origin(const struct request *request)

@@ -8,7 +8,7 @@
 
 #include "cluster/placement.h"
 #include "http/request.h"
-#include "project/scope.h"
+#include "project/token_text.h"
 
 enum access {
     ACCESS_WRITE,    /* a project's token that is not read-only */
@@ -67,6 +67,8 @@ struct route {
     bool keeps_raw_body;
     /* For a GET that is cheap, changes nothing and is never forwarded to another host. */
     bool answers_head;
+    /* Its reply holds a token or a link, so it refuses a console, which must not outlast itself. */
+    bool grants_access;
     /* Without one, the route refuses every token that is limited to a sandbox or a tag. */
     scope_guard *scoped;
 };
@@ -106,6 +108,11 @@ const struct project_row *request_project_row(const struct request *request);
 const struct scope *request_scope(const struct request *request);
 /* The token's id, "operator" or "admin". */
 const char *request_actor(const struct request *request);
+/* What the token says of itself. The operator and the admin token have no limits here. */
+const struct token_claims *request_claims(const struct request *request);
+bool request_is_on_admin_listener(const struct request *request);
+/* This host's admin token, or NULL if it has no admin listener. */
+const char *request_admin_token(const struct request *request);
 /* The pattern's {name}. */
 const char *request_param(const struct request *request, const char *name);
 /* Keeps what an API's `authenticate` has found, for its handler. `release` is called at the end. */

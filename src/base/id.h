@@ -14,6 +14,7 @@
 #define ID_PROJECT "prj"
 #define ID_TEAM "team"
 #define ID_TOKEN "tok"
+#define ID_SIGN_IN "con"
 #define ID_IMAGE "img"
 #define ID_SANDBOX "box"
 #define ID_SESSION "sbx"

@@ -1,6 +1,7 @@
 cli_sources = files(
   'audit_self.c',
   'clean_run.c',
+  'console.c',
   'cp.c',
   'credentials.c',
   'doctor.c',

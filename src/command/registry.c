@@ -15,7 +15,7 @@ static const struct section {
      {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "pause", "resume", "rm",
       "mcp"}},
     {"Snapshots and drives", {"snapshot", "drive"}},
-    {"Your project", {"secret", "usage", "activity", "telemetry", "network"}},
+    {"Your project", {"console", "secret", "usage", "activity", "telemetry", "network"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
     {"Upkeep", {"gc", "fsck", "key", "node", "migrate"}},
     {"Auditing a harness", {"audit"}},

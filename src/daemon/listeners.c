@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/console/console.h"
 #include "api/e2b/e2b.h"
 #include "api/native/native.h"
 #include "api/operator/operator.h"
@@ -16,14 +17,17 @@
 #include "base/units.h"
 #include "command/data_dir.h"
 #include "daemon/certificate.h"
+#include "daemon/console_sites.h"
 #include "daemon/listen.h"
 #include "proxy/preview.h"
 
 enum { ADMIN_TOKEN_MIN_LENGTH = 32, URL_SIZE = 320 };
 
-static const struct api *const apis[] = {&vercel_api,      &native_api,   &operator_api,
-                                         &e2b_traffic_api, &e2b_envd_api, &e2b_volume_content_api,
-                                         &e2b_upload_api,  &e2b_api,      NULL};
+static const struct api *const apis[] = {&vercel_api,     &native_api,
+                                         &operator_api,   &e2b_traffic_api,
+                                         &e2b_envd_api,   &e2b_volume_content_api,
+                                         &e2b_upload_api, &e2b_api,
+                                         &console_api,    NULL};
 
 struct listeners {
     struct listener api[AUDIENCE_COUNT]; /* the operator's is a file, and has only `fd` */
@@ -31,6 +35,7 @@ struct listeners {
     bool ports_chosen, behind_proxy;
     struct buf certificate, key, admin_token;
     char url[URL_SIZE], preview_domain[256], preview_host[URL_SIZE];
+    struct console_site consoles[AUDIENCE_COUNT];
 
     struct service *service;
     struct api_listener served[AUDIENCE_COUNT];
@@ -149,6 +154,21 @@ static int plan_e2b(const struct call *call, struct service_config *config, stru
                : 0;
 }
 
+static int plan_consoles(struct listeners *listeners, const struct call *call, struct err *e)
+{
+    struct console_site *tenants = &listeners->consoles[AUDIENCE_TENANTS],
+                        *admin = &listeners->consoles[AUDIENCE_ADMIN];
+    if (console_site_plan(tenants, call, "console-url", listeners->preview_domain, e) < 0 ||
+        console_site_plan(admin, call, "admin-console-url", listeners->preview_domain, e) < 0)
+        return err_code(e);
+    if (admin->count && !call_has(call, "admin-listen"))
+        return err_wrong_call(e, "--admin-console-url needs --admin-listen");
+    if (admin->count && origin_equal(admin->origins, tenants->origins))
+        return err_wrong_call(e, "--admin-console-url must differ from --console-url");
+    console_site_add_url(tenants, call_value(call, "advertise"), listeners->preview_domain);
+    return 0;
+}
+
 int listeners_plan(const struct call *call, const struct runtime_traits *runtime,
                    struct service_config *config, struct listeners **out, struct err *e)
 {
@@ -172,12 +192,16 @@ int listeners_plan(const struct call *call, const struct runtime_traits *runtime
                        runtime->name);
     config->address = call_has(call, "advertise") ? call_value(call, "advertise") : listeners->url;
     config->issuer = call_has(call, "issuer") ? call_value(call, "issuer") : config->address;
-    return plan_preview(listeners, call, config, e);
+    return plan_preview(listeners, call, config, e) < 0 ? err_code(e)
+                                                        : plan_consoles(listeners, call, e);
 }
 
 static void name_addresses(struct listeners *listeners)
 {
     url_of(listeners, AUDIENCE_TENANTS, listeners->url);
+    for (enum audience audience = 0; audience < AUDIENCE_COUNT; audience++)
+        console_site_add_listener(&listeners->consoles[audience], &listeners->api[audience],
+                                  uses_tls(listeners, audience), listeners->preview_domain);
     if (!listeners->behind_proxy)
         TEXT_FORMAT(listeners->preview_host, "%s:%u", listeners->preview_domain,
                     listeners->ports.port);
@@ -236,6 +260,7 @@ static int start_server(struct listeners *listeners, enum audience audience, str
                                                         .audience = audience,
                                                         .origin = listeners->url,
                                                         .admin_token = listeners->admin_token.bytes,
+                                                        .consoles = listeners->consoles,
                                                         .uses_tls = tls};
     struct server_options options = {.listen_fd = copy_socket(&listeners->api[audience], e),
                                      .tls_certificate = listeners->certificate.bytes,

@@ -2,6 +2,7 @@ daemon_sources = files(
   'account.c',
   'certificate.c',
   'config_file.c',
+  'console_sites.c',
   'daemon.c',
   'handover.c',
   'invocation.c',

@@ -39,6 +39,8 @@ const struct flag serve_settings[] = {
     SWITCH("insecure-http", "allow tokens in the clear beyond loopback"),
     VALUE("admin-listen", "HOST:PORT", "serve the admin API there (off)"),
     VALUE("admin-token-file", "FILE", "the admin API's token, 32 characters or more"),
+    VALUE("console-url", "URL", "the web console's public origin (the listener)"),
+    VALUE("admin-console-url", "URL", "the same for the admin's console (the admin listener)"),
     VALUE("metrics-listen", "HOST:PORT", "serve metrics there, with no token (off)"),
     VALUE("preview-listen", "HOST:PORT", "where exposed ports are served (loopback, next port)"),
     VALUE("preview-domain", "NAME", "exposed ports' wildcard name; https://NAME behind a proxy"),

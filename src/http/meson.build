@@ -3,6 +3,7 @@ http_sources = files(
   'drain.c',
   'head.c',
   'multipart.c',
+  'origin.c',
   'path.c',
   'reply.c',
   'request.c',

@@ -20,6 +20,8 @@ unsigned url_path_fit(const struct url_path *path, const char *pattern)
     unsigned score = 1;
     for (size_t i = 0; i < path->part_count; i++) {
         const char *part;
+        if (text_equal(pattern, "/"))
+            return i + 1 == path->part_count && !*path->parts[i] ? score << 1 | 1 : 0;
         size_t length = next_part(&pattern, &part);
         bool literal =
             length == strlen(path->parts[i]) && memcmp(part, path->parts[i], length) == 0;

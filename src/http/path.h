@@ -15,7 +15,10 @@ struct url_path {
 
 /* `target` is as the client sent it. One that does not decode to UTF-8 text is refused. */
 int url_path_split(const char *target, struct url_path *out, struct err *e);
-/* Returns 0 if the path does not fit. Otherwise literal parts score higher, early ones the most. */
+/*
+ * Returns 0 if the path does not fit. Otherwise literal parts score higher, early ones the most. A
+ * path that ends in a slash fits only a pattern that does.
+ */
 unsigned url_path_fit(const struct url_path *path, const char *pattern);
 /* Returns the part that stands where the pattern has {name}, or with NULL its first parameter. */
 const char *url_path_param(const struct url_path *path, const char *pattern, const char *name);

@@ -1,4 +1,5 @@
 /* Replies, whole or streamed. */
+#include <string.h>
 #include <sys/param.h>
 
 #include "http/request_memory.h"
@@ -20,13 +21,57 @@ static int set_response(struct request *request, unsigned status, struct MHD_Res
     return 0;
 }
 
+/* A browser that is sent to such a reply runs nothing of it, and gives it an origin of its own. */
+#define INERT_POLICY "sandbox; default-src 'none'; frame-ancestors 'none'"
+
+static void add_unless_set(struct request *request, const char *name, const char *value)
+{
+    if (!MHD_get_response_header(request->response, name))
+        reply_add_header(request, name, value);
+}
+
 static int add_own_headers(struct request *request, int result)
 {
-    if (result == 0 && !MHD_get_response_header(request->response, "X-Request-Id")) {
-        reply_add_header(request, "X-Request-Id", request->id);
-        reply_add_header(request, "X-Content-Type-Options", "nosniff");
+    if (result < 0)
+        return result;
+    add_unless_set(request, "X-Request-Id", request->id);
+    add_unless_set(request, "X-Content-Type-Options", "nosniff");
+    add_unless_set(request, "Content-Security-Policy", INERT_POLICY);
+    add_unless_set(request, "Cache-Control", "no-store");
+    return 0;
+}
+
+struct found_header {
+    const char *name, *value;
+};
+
+/* Whole families are matched, since each kind of cache has a header of its own. */
+static enum MHD_Result find_trusting_header(void *out, enum MHD_ValueKind kind, const char *name,
+                                            const char *value)
+{
+    static const char *const parts[] = {"cache-control", "expires", "edge-control",
+                                        "x-content-type-options"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (strcasestr(name, parts[i])) {
+            *(struct found_header *)out = (struct found_header){name, value};
+            return MHD_NO;
+        }
     }
-    return result;
+    return MHD_YES;
+}
+
+void reply_make_inert(struct request *request)
+{
+    struct found_header found;
+    do {
+        found = (struct found_header){0};
+        MHD_get_response_headers(request->response, find_trusting_header, &found);
+    } while (found.name &&
+             MHD_del_response_header(request->response, found.name, found.value) == MHD_YES);
+    /* A browser enforces every policy that a reply has, so the other server's can stay. */
+    reply_add_header(request, "Content-Security-Policy", INERT_POLICY);
+    reply_add_header(request, "X-Content-Type-Options", "nosniff");
+    reply_add_header(request, "Cache-Control", "no-store");
 }
 
 int reply_set(struct request *request, unsigned status, struct MHD_Response *response,

@@ -92,6 +92,11 @@ int reply_relayed(struct request *request, unsigned status, const char *const *h
 /* Takes `response`, which may be NULL for want of memory. It replaces any earlier reply. */
 int reply_set(struct request *request, unsigned status, struct MHD_Response *response,
               const char *const *headers, struct err *e);
+/*
+ * For a relayed reply that is not to be trusted with this origin: no browser will run it, and no
+ * cache keep it. Our own replies are so already, unless they bring a policy of their own.
+ */
+void reply_make_inert(struct request *request);
 /* Adds a header to the reply that has been set. */
 void reply_add_header(struct request *request, const char *name, const char *value);
 

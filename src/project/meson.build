@@ -7,6 +7,7 @@ project_sources = files(
   'scope.c',
   'sealed.c',
   'secrets.c',
+  'sign_ins.c',
   'tenant.c',
   'token_text.c',
   'tokens.c',

@@ -20,6 +20,8 @@ static const struct spelling {
     [TOKEN_JWT] = {"eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.", ".", false, 43},
     [TOKEN_OPAQUE] = {"fh_", "", false, 43},
     [TOKEN_E2B] = {"e2b_", "", true, 2 * HASH_BYTES},
+    [TOKEN_CONSOLE_LINK] = {"fhl_", "", false, 43},
+    [TOKEN_CONSOLE] = {"fhc_", "", false, 43},
 };
 
 /* Near `exp` the SDK would ask Vercel for a fresh token, so real expiry is a claim of our own. */
@@ -74,11 +76,25 @@ static json_t *write_claims(const struct token_claims *claims)
     return TAKE(payload);
 }
 
+/* No SDK reads these, and a link should be short enough to copy. */
+static json_t *write_console_claims(const struct token_claims *claims)
+{
+    return json_pack("[ss ss b II]", claims->sign_in, claims->id, claims->project,
+                     claims->admin_mark, claims->read_only, (json_int_t)claims->expires_at,
+                     (json_int_t)claims->link_expires_at);
+}
+
+static bool is_for_console(const struct spelling *spelling)
+{
+    return spelling == &spellings[TOKEN_CONSOLE_LINK] || spelling == &spellings[TOKEN_CONSOLE];
+}
+
 int token_encode(struct keyring *keyring, const struct token_claims *claims, enum token_shape shape,
                  struct buf *out, struct err *e)
 {
     const struct spelling *spelling = &spellings[shape];
-    AUTO_JSON json_t *payload = write_claims(claims);
+    AUTO_JSON json_t *payload =
+        is_for_console(spelling) ? write_console_claims(claims) : write_claims(claims);
     AUTO_BUF struct buf text = {0};
     json_append(&text, payload);
     buf_add_text(out, spelling->prefix);
@@ -115,10 +131,32 @@ static bool read_claims(const struct buf *text, struct token_claims *out)
     return TEXT_COPY(out->id, id) && TEXT_COPY(out->project, project) && TEXT_COPY(out->team, team);
 }
 
+static bool read_console_claims(const struct buf *text, struct token_claims *out)
+{
+    json_error_t ignored;
+    AUTO_JSON json_t *payload = json_loadb(text->bytes, text->length, 0, &ignored);
+    const char *sign_in, *id, *project, *mark;
+    int read_only;
+    json_int_t expires_at, link_expires_at;
+    if (json_unpack(payload, "[ss ss b II !]", &sign_in, &id, &project, &mark, &read_only,
+                    &expires_at, &link_expires_at) < 0)
+        return false;
+    out->read_only = read_only;
+    out->expires_at = expires_at;
+    out->link_expires_at = link_expires_at;
+    return TEXT_COPY(out->sign_in, sign_in) && TEXT_COPY(out->id, id) &&
+           TEXT_COPY(out->project, project) && TEXT_COPY(out->admin_mark, mark);
+}
+
 static int refuse_token(struct err *e)
 {
     return err_refuse(e, -EACCES, REFUSED_FORBIDDEN,
                       "this server did not issue that token; `firsthand token create` makes one");
+}
+
+bool token_has_shape(const char *text, enum token_shape shape)
+{
+    return text_after(text, spellings[shape].prefix) != NULL;
 }
 
 static const struct spelling *spelling_of(const char *text)
@@ -133,6 +171,7 @@ static const struct spelling *spelling_of(const char *text)
 int token_decode(struct keyring *keyring, const char *text, struct token_claims *out, struct err *e)
 {
     const struct spelling *spelling = spelling_of(text);
+    *out = (struct token_claims){0};
     if (!spelling)
         return refuse_token(e);
     const char *claims = text + strlen(spelling->prefix);
@@ -145,7 +184,8 @@ int token_decode(struct keyring *keyring, const char *text, struct token_claims 
     if (add_mac(keyring, spelling, text, (size_t)(signed_end - text), &expected, e) < 0)
         return err_code(e);
     if (CRYPTO_memcmp(expected.bytes, signed_end, tail) != 0 ||
-        !unspell(spelling, claims, length - tail, &payload) || !read_claims(&payload, out))
+        !unspell(spelling, claims, length - tail, &payload) ||
+        !(is_for_console(spelling) ? read_console_claims : read_claims)(&payload, out))
         return refuse_token(e);
     return 0;
 }

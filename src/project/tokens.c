@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/text.h"
+#include "project/sign_ins.h"
 
 int token_issue(struct service *service, const struct project_row *project,
                 const struct token_request *request, struct token_row *row, struct buf *text,
@@ -39,6 +40,9 @@ int token_issue(struct service *service, const struct project_row *project,
 int token_authenticate(struct service *service, const char *text, struct token_claims *claims,
                        struct project_row *project, struct err *e)
 {
+    /* A link is refused there, so that it can never serve as a token. */
+    if (token_has_shape(text, TOKEN_CONSOLE) || token_has_shape(text, TOKEN_CONSOLE_LINK))
+        return sign_in_check(service, text, TOKEN_CONSOLE, NULL, claims, project, e);
     if (token_decode(service->keyring, text, claims, e) < 0)
         return err_code(e);
     if (claims->expires_at && claims->expires_at <= clock_wall_ms())

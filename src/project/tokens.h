@@ -20,7 +20,10 @@ struct token_request {
 int token_issue(struct service *service, const struct project_row *project,
                 const struct token_request *request, struct token_row *row, struct buf *text,
                 struct err *e);
-/* Refuses with -EACCES a token that is forged, expired or revoked, or whose project is gone. */
+/*
+ * Refuses with -EACCES a token that is forged, expired or revoked, or whose project is gone. It
+ * takes a console's token too, and refuses that with -EPERM.
+ */
 int token_authenticate(struct service *service, const char *text, struct token_claims *claims,
                        struct project_row *project, struct err *e);
 int token_revoke(struct service *service, const char *id, struct token_row *out, struct err *e);

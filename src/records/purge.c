@@ -45,6 +45,7 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
         {DELETE_BATCH("builds", "updated_at < $1"), KEEP_ENDED_ROWS},
         {DELETE_BATCH("tokens", "revoked_at BETWEEN 1 AND $1 OR expires_at BETWEEN 1 AND $1"),
          KEEP_ACTIVITY},
+        {DELETE_BATCH("sign_ins", "expires_at < $1"), 0},
         {DELETE_BATCH("activity", "created_at < $1"), KEEP_ACTIVITY},
         {"DELETE FROM nodes WHERE gone = 1 AND seen_at < $1", KEEP_ENDED_ROWS},
     };

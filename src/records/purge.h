@@ -1,10 +1,10 @@
 /*
  * purge.h: deletes the rows that are only history, once they are too old or too many.
  *
- * Those are ended sessions and builds, deleted and failed snapshots, dead tokens, activity and lost
- * hosts. A row that anything still relies on stays. Each call deletes one batch of each kind, so
- * that other writers get their turns, and returns how many rows that was; call it again until that
- * is 0.
+ * Those are ended sessions and builds, deleted and failed snapshots, dead tokens and sign-ins,
+ * activity and lost hosts. A row that anything still relies on stays. Each call deletes one batch
+ * of each kind, so that other writers get their turns, and returns how many rows that was; call it
+ * again until that is 0.
  */
 #pragma once
 

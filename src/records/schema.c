@@ -204,6 +204,13 @@ static const char *const ninth[] = {
     "CREATE INDEX unfinished_builds ON builds (node_id) WHERE status IN ('waiting', 'building')",
     NULL,
 };
+
+static const char *const sign_ins[] = {
+    "CREATE TABLE sign_ins (id" TEXT " PRIMARY KEY, project_id" TEXT ", actor" TEXT ","
+    "  is_used" NUMBER ", created_at" NUMBER ", expires_at" NUMBER ");"
+    "CREATE INDEX sign_ins_by_project ON sign_ins (project_id, actor)",
+    NULL,
+};
 // clang-format on
 
 static const struct migration {
@@ -213,7 +220,7 @@ static const struct migration {
                   {third, NULL},   {fourth, NULL},
                   {fifth, NULL},   {sixth, NULL},
                   {seventh, NULL}, {eighth, NULL},
-                  {ninth, NULL}};
+                  {ninth, NULL},   {sign_ins, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

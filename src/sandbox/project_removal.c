@@ -28,6 +28,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM builds WHERE project_id = $1",
         "DELETE FROM secrets WHERE project_id = $1",
         "DELETE FROM project_keys WHERE project_id = $1",
+        "DELETE FROM sign_ins WHERE project_id = $1",
         "DELETE FROM tokens WHERE project_id = $1",
     };
     AUTO_ROLLBACK struct transaction transaction = {0};

@@ -32,13 +32,13 @@ def encode(claims):
     return base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
 
 
-def test_without_a_token_only_health_and_the_public_keys_answer(daemon):
+def test_without_a_token_only_health_the_public_keys_and_the_consoles_page_answer(daemon):
     statuses = {}
     for route in daemon.operator.get("/operator/routes")["routes"]:
         path = route["pattern"].replace("{", "").replace("}", "")
         statuses[route["method"], path] = daemon.anonymous.request(route["method"], path).status
     answered = {path for (_, path), status in statuses.items() if status // 100 != 4}
-    assert answered == {"/health", "/ready", "/v1/keys"}
+    assert answered == {"/health", "/ready", "/v1/keys", "/console", "/console/"}
     assert statuses["POST", "/v3/sandboxes"] == 401
 
 

@@ -18,6 +18,7 @@ PROJECT_TABLES = {
     "tokens": columns(
         same="id project_id label read_only scope_sandbox scope_tag",
         time="created_at expires_at revoked_at"),
+    "sign_ins": columns(same="id project_id actor is_used", time="created_at expires_at"),
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
              "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs "

@@ -36,10 +36,10 @@ static int authenticate(struct request *request, enum access access, struct err 
     const char *key = request_header(request, "X-API-Key");
     if (authenticate_tenant(request, key ? key : request_bearer_token(request), e) >= 0)
         return access == ACCESS_WRITE ? authorise_write(request, e) : 0;
-    if (e->reason == REFUSED_UNAUTHORIZED)
+    if (e->reason == REFUSED_UNAUTHORIZED && !key && !request_bearer_token(request))
         return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED, "send a project's token as X-API-Key");
-    /* E2B's clients take only a 401 for a bad key. One that has a scope is a good key. */
-    if (e->reason == REFUSED_FORBIDDEN && !scope_is_limited(request_scope(request)))
+    /* E2B's clients take only a 401 for a bad key. One whose claims were read is a good key. */
+    if (e->reason == REFUSED_FORBIDDEN && !*request_claims(request)->id)
         e->code = -EPERM;
     return err_code(e);
 }

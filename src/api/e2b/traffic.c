@@ -4,6 +4,7 @@
  */
 #include <strings.h>
 
+#include "api/console_origin.h"
 #include "api/e2b/address.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/identity.h"
@@ -24,6 +25,22 @@ static bool takes(const struct request *request)
 {
     struct e2b_address address;
     return e2b_address_of(request, &address) && address.port != ENVD_PORT;
+}
+
+/* Headers can name a port under any Host, so the guest then answers at the API's own origin. */
+static bool has_own_origin(const struct request *request)
+{
+    struct e2b_address address;
+    return e2b_address_parse(request_header(request, "Host"), NULL, NULL, &address);
+}
+
+/* A cache in front of us that was told to keep all scripts would take the guest's for ours. */
+static int check_path(const struct request *request, struct err *e)
+{
+    if (text_after(request_target(request), CONSOLE_PATH "/") && console_serves_host(request))
+        return err_bad_request(e, "under this host name, " CONSOLE_PATH "/ is the web console; "
+                                  "reach that path of a port by the port's own host name");
+    return 0;
 }
 
 static int check_token(const struct request *request, const struct e2b_target *target,
@@ -55,7 +72,8 @@ static int authenticate(struct request *request, enum access access, struct err 
     e2b_address_of(request, &address);
     if (!address.port || text_equal(request_method(request), "CONNECT"))
         return err_bad_request(e, "the request is for no port from 1 to 65535");
-    if (e2b_target_find(request, &address, &target, e) < 0 || check_token(request, target, e) < 0)
+    if (check_path(request, e) < 0 || e2b_target_find(request, &address, &target, e) < 0 ||
+        check_token(request, target, e) < 0)
         return err_code(e);
     return preview_take_share(target->sandbox.project_id, &target->share, e);
 }
@@ -193,9 +211,12 @@ static int pass_body(void *state, const void *bytes, size_t length, struct err *
 static int pass_response(void *state, struct request *request, struct err *e)
 {
     struct visit *visit = state;
-    if (pass_body(visit, "", 0, e) < 0)
+    if (pass_body(visit, "", 0, e) < 0 ||
+        port_exchange_reply(TAKE(visit->exchange), request, visit->wants_websocket, e) < 0)
         return err_code(e);
-    return port_exchange_reply(TAKE(visit->exchange), request, visit->wants_websocket, e);
+    if (!has_own_origin(request))
+        reply_make_inert(request);
+    return 0;
 }
 
 static int open_exchange(struct request *request, struct visit *visit, struct err *e)

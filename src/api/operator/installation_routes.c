@@ -98,7 +98,7 @@ const struct route operator_installation_routes[] = {
     {"POST", "/operator/keys/rotate", rotate_keys, ACCESS_OPERATOR, this_host,
      .ignores_body = true},
     {"GET", "/operator/routes", list_routes, ACCESS_OPERATOR, .runs_on = this_host},
-    {"GET", "/operator/nodes", list_nodes, ACCESS_OPERATOR, .runs_on = any_host},
+    {"GET", "/operator/nodes", list_nodes, ACCESS_ADMIN, .runs_on = any_host},
     {"PATCH", "/operator/nodes/{node}", update_node, ACCESS_OPERATOR, .runs_on = any_host},
     {0},
 };

@@ -191,12 +191,12 @@ static int revoke_token(struct request *request, struct err *e)
 }
 
 const struct route operator_project_routes[] = {
-    {"POST", PROJECTS_PATH, create_project, ACCESS_ADMIN, .runs_on = any_host},
+    {"POST", PROJECTS_PATH, create_project, ACCESS_ADMIN, any_host, .grants_access = true},
     {"GET", PROJECTS_PATH, list_projects, ACCESS_ADMIN, .runs_on = any_host, .answers_head = true},
     {"GET", PROJECT_PATH, get_project, ACCESS_ADMIN, .runs_on = any_host, .answers_head = true},
     {"PATCH", PROJECT_PATH, set_limits, ACCESS_ADMIN, .runs_on = any_host},
     {"DELETE", PROJECT_PATH, delete_project, ACCESS_ADMIN, .runs_on = any_host},
-    {"POST", PROJECT_PATH "/tokens", create_token, ACCESS_ADMIN, .runs_on = any_host},
+    {"POST", PROJECT_PATH "/tokens", create_token, ACCESS_ADMIN, any_host, .grants_access = true},
     {"GET", PROJECT_PATH "/tokens", list_tokens, ACCESS_ADMIN, .runs_on = any_host,
      .answers_head = true},
     {"DELETE", "/operator/tokens/{token}", revoke_token, ACCESS_ADMIN, .runs_on = any_host},
