@@ -26,8 +26,9 @@ bool clean_run_is_asked_for(const struct call *call)
 
 static int check_flags(const struct call *call, struct err *e)
 {
-    static const char *const lasting[] = {"private-port",  "start",      "ready", "ready-timeout",
-                                          "wake-on-visit", "stop-grace", "mount"};
+    static const char *const lasting[] = {"private-port",  "start",          "ready",
+                                          "ready-timeout", "wake-on-visit",  "stop-grace",
+                                          "mount",         "keep-snapshots", "snapshots-expire"};
     if (call->operand_count > 0 || call_has(call, "port"))
         return err_wrong_call(e,
                               "nothing can reach a clean run, so it takes no NAME and no --port");

@@ -1,10 +1,22 @@
 /* The commands that run a program in a sandbox. */
 #include "cli/clean_run.h"
+#include "client/capacity.h"
+#include "client/command_ending.h"
 #include "client/remote_command.h"
 #include "client/settings.h"
 #include "client/tenant.h"
 #include "command/interrupt.h"
+#include "command/output.h"
 #include "command/progress.h"
+
+static int detach(const struct call *call, struct client *client, const json_t *envelope,
+                  json_t *request, struct err *e)
+{
+    AUTO_JSON json_t *record = NULL;
+    if (remote_command_detach(client, envelope_session_id(envelope), request, &record, e) < 0)
+        return command_failure_status(client, e);
+    return call_has(call, "json") ? print_json(record, e) : print_line(json_text(record, "id"), e);
+}
 
 static int exec_command(const struct call *call, struct err *e)
 {
@@ -15,8 +27,10 @@ static int exec_command(const struct call *call, struct err *e)
         client_open(call, &client, e) < 0 ||
         tenant_resume(client, call->operands[0], &envelope, e) < 0)
         return err_code(e);
+    if (call_has(call, "detach"))
+        return detach(call, client, envelope, request, e);
     interrupt_catch();
-    return remote_command_run(call, client, envelope_session_id(envelope), request, e);
+    return remote_command_run(call, client, envelope, request, e);
 }
 
 static int run_in_new_sandbox(const struct call *call, struct err *e)
@@ -36,7 +50,7 @@ static int run_in_new_sandbox(const struct call *call, struct err *e)
     if (tenant_create(call, client, settings, &envelope, e) < 0)
         return interrupt_status() ? interrupt_status() : err_code(e);
     envelope_announce_routes(envelope);
-    int status = remote_command_run(call, client, envelope_session_id(envelope), request, e);
+    int status = remote_command_run(call, client, envelope, request, e);
     struct err later;
     AUTO_PROGRESS struct progress *progress =
         progress_start(name ? "Stopping" : "Removing", PROGRESS_TIME, 0);
@@ -50,6 +64,7 @@ static const struct flag exec_flags[] = {
     FLAG_SUDO,
     {"env", "KEY=VALUE", .help = "set a variable (repeatable)", .repeatable = true, .letter = 'e'},
     {"timeout", "DURATION", .help = "kill it after this long, such as 30s"},
+    {"detach", .help = "only start it, with no input, and print its id", .letter = 'd'},
     FLAG_JSON,
     {0},
 };
@@ -66,6 +81,7 @@ static const struct flag run_flags[] = {
     {"input", "FILE", .help = "a clean run's standard input; - for ours"},
     FLAG_WORKDIR,
     FLAG_SUDO,
+    FLAG_WAIT_FOR_CAPACITY,
     FLAG_JSON,
     {0},
 };
@@ -80,7 +96,8 @@ static const struct command exec_commands[] = {
         .name = "exec",
         .operands = "NAME -- COMMAND...",
         .summary = "Run a command in a sandbox, resuming it if need be",
-        .details = ABOUT_STATUS,
+        .details = ABOUT_STATUS
+        "\n\nAfter --detach, `firsthand ps` and `firsthand logs` show how it goes.",
         .flags = {exec_flags, tenant_flags},
         .min_operands = 1,
         .max_operands = 1,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cli/metering.h"
 #include "client/operator.h"
 #include "project/quota.h"
 
@@ -148,6 +149,8 @@ static int tenant_get(const struct call *call, const char *path, json_t **reply,
 static int show_usage(const struct call *call, struct err *e)
 {
     AUTO_JSON json_t *reply = NULL;
+    if (metering_is_asked_for(call))
+        return metering_show(call, e);
     return tenant_get(call, "/v1/project", &reply, e) < 0 ? err_code(e)
                                                           : print_quotas(call, reply, e);
 }
@@ -179,8 +182,11 @@ static const struct command project_commands[] = {
      .flags = {limit_flags, operator_json_flags}, .run = set},
     {"project rm", ONE_NAME, .summary = "Delete a project, and destroy its data key",
      .flags = {remove_flags, operator_json_flags}, .run = remove_project},
-    {"usage", .summary = "Show your project's usage and limits",
-     .flags = {tenant_flags, json_flags}, .run = show_usage},
+    {"usage", .summary = "Show your project's usage and limits, or what it used over a span",
+     .details = "With a span, a tag, an interval, --csv or an operator's flag it shows the\n"
+                "metering, by default for this month. A TIME is in UTC, such as 2027-01-02 or\n"
+                "2027-01-02T10:00Z. The host measured every figure.",
+     .flags = {metering_flags, tenant_flags, json_flags}, .run = show_usage},
     {"activity", .summary = "Show who did what in your project",
      .flags = {activity_flags, tenant_flags, json_flags}, .run = show_activity},
     {0},

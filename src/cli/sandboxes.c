@@ -1,49 +1,11 @@
-/* The commands that make, list and end sandboxes. */
-#include <string.h>
-
-#include "base/text.h"
+/* The commands that make and end sandboxes. */
 #include "cli/fork_batch.h"
+#include "cli/listing.h"
 #include "client/capacity.h"
 #include "client/operator.h"
 #include "client/settings.h"
 #include "client/tenant.h"
 #include "command/output.h"
-
-static const struct column list_columns[] = {
-    {"name", "name", CELL_PLAIN},           {"status", "status", CELL_PLAIN},
-    {"image", "image", CELL_PLAIN},         {"vcpus", "vcpus", CELL_PLAIN},
-    {"memory (mib)", "memory", CELL_PLAIN}, {"created", "createdAt", CELL_TIME},
-    {"tags", "tags", CELL_PLAIN},           {0},
-};
-
-static const struct column detail_columns[] = {
-    {"name", "name", CELL_PLAIN},
-    {"status", "status", CELL_PLAIN},
-    {"image", "image", CELL_PLAIN},
-    {"vcpus", "vcpus", CELL_PLAIN},
-    {"memory (MiB)", "memory", CELL_PLAIN},
-    {"persistent", "persistent", CELL_PLAIN},
-    {"timeout", "timeout", CELL_DURATION},
-    {"stops at", "expiresAt", CELL_TIME},
-    {"network", "networkPolicy.mode", CELL_PLAIN},
-    {"allowed domains", "networkPolicy.allowedDomains", CELL_PLAIN},
-    {"allowed ranges", "networkPolicy.allowedCIDRs", CELL_PLAIN},
-    {"denied ranges", "networkPolicy.deniedCIDRs", CELL_PLAIN},
-    {"start", "start", CELL_PLAIN},
-    {"ready", "ready", CELL_PLAIN},
-    {"wakes on visit", "wakeOnVisit", CELL_PLAIN},
-    {"stop grace", "stopGracePeriod", CELL_DURATION},
-    {"mounts", "mounts", CELL_PLAIN},
-    {"tags", "tags", CELL_PLAIN},
-    {"created", "createdAt", CELL_TIME},
-    {"snapshot", "currentSnapshotId", CELL_PLAIN},
-    {"session", "session.id", CELL_PLAIN},
-    {"directory", "session.cwd", CELL_PLAIN},
-    {"processes restored", "session.processesRestored", CELL_PLAIN},
-    {"booted because", "session.bootReason", CELL_PLAIN},
-    {"stop reason", "session.stopReason", CELL_PLAIN},
-    {0},
-};
 
 static int print_new(const struct call *call, const json_t *envelope, struct err *e)
 {
@@ -92,57 +54,6 @@ static int fork_sandbox(const struct call *call, struct err *e)
     if (processes)
         warn_of_boot(envelope);
     return result < 0 ? result : print_new(call, envelope, e);
-}
-
-static bool has_tag(const json_t *sandbox, const char *pair)
-{
-    size_t length = strcspn(pair, "=");
-    const json_t *value = json_object_getn(json_object_get(sandbox, "tags"), pair, length);
-    return pair[length] ? text_equal(json_string_value(value), pair + length + 1) : value != NULL;
-}
-
-static bool has_all_tags(const struct call *call, const json_t *sandbox)
-{
-    const char *pair;
-    for (size_t i = 0; (pair = call_value_at(call, "tag", i)); i++) {
-        if (!has_tag(sandbox, pair))
-            return false;
-    }
-    return true;
-}
-
-/* The API filters by one tag at most, and only with its value. */
-static int list_tagged(const struct call *call, struct client *client, json_t **out, struct err *e)
-{
-    if (client_list(client, "/v2/sandboxes?limit=50", "sandboxes", out, e) < 0)
-        return err_code(e);
-    for (size_t i = json_array_size(*out); i-- > 0;) {
-        if (!has_all_tags(call, json_array_get(*out, i)))
-            json_array_remove(*out, i);
-    }
-    return 0;
-}
-
-static int list_sandboxes(const struct call *call, struct err *e)
-{
-    AUTO_CLIENT struct client *client = NULL;
-    AUTO_JSON json_t *sandboxes = NULL;
-    if (client_open(call, &client, e) < 0 || list_tagged(call, client, &sandboxes, e) < 0)
-        return err_code(e);
-    return print_result(call, list_columns, sandboxes, e);
-}
-
-static int show_sandbox(const struct call *call, struct err *e)
-{
-    AUTO_CLIENT struct client *client = NULL;
-    AUTO_JSON json_t *envelope = NULL;
-    if (client_open(call, &client, e) < 0 ||
-        tenant_find(client, call->operands[0], &envelope, e) < 0)
-        return err_code(e);
-    AUTO_JSON json_t *record = envelope_flatten(envelope);
-    if (!call_has(call, "json"))
-        envelope_announce_routes(envelope);
-    return print_result(call, detail_columns, record, e);
 }
 
 static int stop_one(const struct call *call, struct client *client, const char *name,
@@ -225,7 +136,7 @@ static int remove_sandboxes(const struct call *call, struct err *e)
 
     AUTO_CLIENT struct client *client = NULL;
     AUTO_JSON json_t *sandboxes = NULL, *names = json_array();
-    if (client_open(call, &client, e) < 0 || list_tagged(call, client, &sandboxes, e) < 0)
+    if (client_open(call, &client, e) < 0 || listing_fetch(call, client, &sandboxes, e) < 0)
         return err_code(e);
     size_t index;
     json_t *sandbox;
@@ -236,27 +147,20 @@ static int remove_sandboxes(const struct call *call, struct err *e)
     return tenant_each(call, client, names, remove_one, e);
 }
 
-#define FLAG_TAG_FILTER                                                                            \
-    FLAG("tag", "KEY[=VALUE]", .help = "only those with this tag (repeatable)", .repeatable = true)
-
 #define FLAG_FROM_DISK FLAG("from-disk", .help = "boot, even if the snapshot holds processes")
 
 static const struct flag create_flags[] = {
-    FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_FROM_DISK, FLAG_JSON, {0}};
+    FLAG_IMAGE, FLAG_SNAPSHOT, FLAG_FROM_DISK, FLAG_WAIT_FOR_CAPACITY, FLAG_JSON, {0}};
 static const struct flag resume_flags[] = {FLAG_FROM_DISK, FLAG_JSON, {0}};
 static const struct flag fork_flags[] = {
     {"processes", .help = "copy the running processes too (microVMs only)"},
     {"count", "N", .help = "make this many, all with the same files"},
     {"parallel", "N", .help = "work on this many at once (32)"},
+    FLAG_WAIT_FOR_CAPACITY,
     FLAG_JSON,
     {0},
 };
-static const struct flag list_flags[] = {FLAG_TAG_FILTER, FLAG_JSON, {0}};
-static const struct flag stop_flags[] = {
-    {"project", "PROJECT", .help = "as the operator, in this project"},
-    FLAG_JSON,
-    {0},
-};
+static const struct flag stop_flags[] = {FLAG_PROJECT, FLAG_JSON, {0}};
 static const struct flag remove_flags[] = {
     FLAG_TAG_FILTER,
     {"snapshots", .help = "also delete their snapshots that no other sandbox uses"},
@@ -292,21 +196,6 @@ static const struct command sandbox_commands[] = {
         .min_operands = 1,
         .max_operands = 2,
         .run = fork_sandbox,
-    },
-    {
-        .name = "ls",
-        .summary = "List sandboxes, newest first",
-        .flags = {list_flags, tenant_flags},
-        .run = list_sandboxes,
-    },
-    {
-        .name = "show",
-        .operands = "NAME",
-        .summary = "Show a sandbox's settings and state",
-        .flags = {json_flags, tenant_flags},
-        .min_operands = 1,
-        .max_operands = 1,
-        .run = show_sandbox,
     },
     {
         .name = "stop",

@@ -150,6 +150,11 @@ int client_unreachable(const struct client *client, const char *cause, struct er
                    client->origin, cause);
 }
 
+bool client_is_operator(const struct client *client)
+{
+    return client->data_dir && !client->authorization;
+}
+
 bool client_is_local(const struct client *client)
 {
     CURLU *url = curl_url();

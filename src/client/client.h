@@ -42,6 +42,8 @@ DEFINE_DROP(struct client *, client_close)
 const char *api_path(char out[static API_PATH_SIZE], const char *format, ...) PRINTF(2, 3);
 /* Calls api_path with storage that lasts until the end of the enclosing block. */
 #define API_PATH(...) api_path((char[API_PATH_SIZE]){0}, __VA_ARGS__)
+/* Appends "&key=value" to a path that has a query, unless `value` is NULL. */
+void query_add(struct buf *path, const char *key, const char *value);
 
 /* `body` stays the caller's, and `*reply` becomes the caller's. Either may be NULL. */
 int client_call(struct client *client, const char *method, const char *path, const json_t *body,
@@ -61,6 +63,8 @@ struct client_request {
     void *state;
     /* Supplies the body, in place of `body`. Returns a count, 0 at the end, or a failure. */
     ssize_t (*send)(void *state, void *out, size_t size, struct err *e);
+    /* Takes each line of a successful response's head, without its line break. */
+    void (*receive_header)(void *state, const char *line);
     /* These take a successful response in pieces or by lines, in place of `reply`. */
     int (*receive)(void *state, const void *bytes, size_t length, struct err *e);
     int (*receive_line)(void *state, const json_t *line, struct err *e);
@@ -75,5 +79,7 @@ int client_perform(struct client *client, const struct client_request *request, 
 const json_t *client_error(const struct client *client);
 /* Whether the last call failed because the daemon could not be reached, or went away. */
 bool client_lost_daemon(const struct client *client);
+/* Whether it goes by the daemon's socket with no token, and so works in the project "default". */
+bool client_is_operator(const struct client *client);
 /* Whether the daemon is on this machine, where compressing costs more than it saves. */
 bool client_is_local(const struct client *client);

@@ -1,9 +1,12 @@
 client_sources = files(
+  'backlog.c',
   'build_context.c',
   'capacity.c',
   'client.c',
+  'command_ending.c',
   'download.c',
   'input_pump.c',
+  'live_usage.c',
   'operator.c',
   'reconnect.c',
   'remote_build.c',

@@ -1,9 +1,5 @@
 #include "client/reconnect.h"
 
-#include "base/clock.h"
-
-enum { RECONNECT_TIMEOUT_MS = MINUTE_MS, RECONNECT_PAUSE_MS = 100 };
-
 int client_perform_reconnecting(struct client *client, const struct client_request *request,
                                 json_t **reply, struct err *e)
 {

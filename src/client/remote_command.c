@@ -7,6 +7,8 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "client/backlog.h"
+#include "client/command_ending.h"
 #include "client/input_pump.h"
 #include "client/reconnect.h"
 #include "client/run_outputs.h"
@@ -15,10 +17,11 @@
 #include "command/interrupt.h"
 #include "command/output.h"
 
-enum { EXIT_NO_SUCH_PROGRAM = 127 };
+#define MAY_HAVE_STARTED "the command may or may not have started"
 
 struct remote_command {
-    /* A second connection, since the first carries the stream. It is NULL for a clean run. */
+    /* A second connection, since the first carries the stream. A clean run and a replay have none.
+     */
     struct client *control;
     const char *session_id;
     char path[API_PATH_SIZE]; /* the command's API path, once it has started */
@@ -31,6 +34,7 @@ struct remote_command {
     uint64_t delivered[2], to_skip[2];
     int signals_passed;
     struct run_outputs outputs; /* of a clean run */
+    struct backlog *backlog;    /* set if only the output so far is wanted */
 };
 
 int remote_command_read(const struct call *call, json_t **request, struct err *e)
@@ -96,6 +100,8 @@ static int on_tick(void *state, struct err *e)
     struct remote_command *remote = state;
     if (remote->watcher)
         return ask_watcher(remote, e);
+    if (remote->backlog && backlog_has_ended(remote->backlog))
+        return err_set(e, -ECANCELED, "that is the output so far");
     if (!remote->control) /* a clean run ends when its client hangs up */
         return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
     while (
@@ -151,7 +157,12 @@ static int take_output(struct remote_command *remote, bool is_stderr, const json
     size_t repeated = MIN(bytes.length, remote->to_skip[is_stderr]);
     remote->to_skip[is_stderr] -= repeated;
     remote->delivered[is_stderr] += bytes.length - repeated;
-    return deliver(remote, is_stderr, buf_text(&bytes) + repeated, bytes.length - repeated, e);
+    int64_t began = clock_steady_ms();
+    int result =
+        deliver(remote, is_stderr, buf_text(&bytes) + repeated, bytes.length - repeated, e);
+    if (remote->backlog)
+        backlog_note_output(remote->backlog, bytes.length, clock_steady_ms() - began);
+    return result;
 }
 
 static int take_line(void *state, const json_t *line, struct err *e)
@@ -186,30 +197,48 @@ static int add_output_to_record(const struct remote_command *remote, struct err 
     return 0;
 }
 
-/* Waits for a daemon, and takes the rest of the output and then the command's last record. */
-static int follow_again(struct remote_command *remote, struct client *client, struct err *e)
+static void take_header(void *state, const char *line)
+{
+    const struct remote_command *remote = state;
+    if (remote->backlog)
+        backlog_begin(remote->backlog);
+}
+
+/* Takes the output that has not been delivered yet, and then the command's last record. */
+static int take_rest(struct remote_command *remote, struct client *client, struct err *e)
 {
     char logs_path[API_PATH_SIZE], end_path[API_PATH_SIZE];
     TEXT_FORMAT(logs_path, "%s/logs?outputEncoding=base64", remote->path);
     TEXT_FORMAT(end_path, "%s?wait=true", remote->path);
-    struct client_request probe = {
-        .method = "GET", .path = remote->path, .state = remote, .tick = on_tick};
-    struct client_request logs = probe, end = probe;
+    struct client_request end = {
+        .method = "GET", .path = end_path, .state = remote, .tick = on_tick};
+    struct client_request logs = end;
     logs.path = logs_path;
+    logs.receive_header = take_header;
     logs.receive_line = take_line;
-    end.path = end_path;
 
     AUTO_JSON json_t *ended = NULL;
+    memcpy(remote->to_skip, remote->delivered, sizeof remote->to_skip);
+    int result = client_perform(client, &logs, NULL, e);
+    if (remote->backlog)
+        *remote->backlog = (struct backlog){0};
+    if (result < 0 || client_perform(client, &end, &ended, e) < 0)
+        return err_code(e);
+    return take_record(remote, json_object_get(ended, "command"), e);
+}
+
+/* Waits for a daemon and takes the rest, as often as the daemon goes away. */
+static int follow_again(struct remote_command *remote, struct client *client, struct err *e)
+{
+    struct client_request probe = {
+        .method = "GET", .path = remote->path, .state = remote, .tick = on_tick};
     int result;
     do {
         if (client_perform_reconnecting(client, &probe, NULL, e) < 0)
             return err_wrap(e, "following the command again");
-        memcpy(remote->to_skip, remote->delivered, sizeof remote->to_skip);
-        result = client_perform(client, &logs, NULL, e);
-        if (result == 0)
-            result = client_perform(client, &end, &ended, e);
+        result = take_rest(remote, client, e);
     } while ((result == -ECONNRESET || result == -ECONNREFUSED) && client_lost_daemon(client));
-    return result < 0 ? result : take_record(remote, json_object_get(ended, "command"), e);
+    return result;
 }
 
 /* Returns 0 if the command could be followed to its end after all. */
@@ -219,8 +248,7 @@ static int recover(struct remote_command *remote, struct client *client, struct 
         return err_code(e);
     if (remote->record)
         return follow_again(remote, client, e);
-    return e->code == -ECONNRESET ? err_wrap(e, "the command may or may not have started")
-                                  : err_code(e);
+    return e->code == -ECONNRESET ? err_wrap(e, MAY_HAVE_STARTED) : err_code(e);
 }
 
 /* Sends the request, and reads the stream to its end. */
@@ -257,24 +285,16 @@ static int follow_in_session(struct remote_command *remote, struct client *clien
 }
 
 /* Turns the result of follow() into an exit status. */
-static int conclude(const struct remote_command *remote, const struct client *client, int result,
-                    struct err *e)
+static int conclude(const struct remote_command *remote, const struct client *client,
+                    struct command_place place, int result, struct err *e)
 {
     if (result == -EPIPE)
         return EXIT_SIGNALLED + SIGPIPE;
     if (result == -EINTR)
         return interrupt_status();
-    if (text_equal(json_text(client_error(client), "code"), "executable_not_found")) {
-        print_notice("%s", e->text);
-        return EXIT_NO_SUCH_PROGRAM;
-    }
     if (result < 0)
-        return result;
-    const char *cause = json_text(remote->record, "terminatedBy");
-    if (text_equal(cause, "timeout"))
-        print_notice("the command ran out of time and was killed");
-    if (text_equal(cause, "stop"))
-        print_notice("the sandbox was stopped, or timed out, while the command ran");
+        return command_failure_status(client, e);
+    command_explain_ending(remote->record, place);
     if (remote->collects && print_json(remote->record, e) < 0)
         return err_code(e);
     /* An exit status has only 8 bits, and truncation must not turn a failure into 0. */
@@ -282,16 +302,57 @@ static int conclude(const struct remote_command *remote, const struct client *cl
     return status >= 0 && status <= UINT8_MAX ? (int)status : UINT8_MAX;
 }
 
-int remote_command_run(const struct call *call, struct client *client, const char *session_id,
+int remote_command_run(const struct call *call, struct client *client, const json_t *envelope,
                        json_t *request, struct err *e)
 {
     if (interrupt_status())
         return interrupt_status();
     AUTO(remote_free)
-    struct remote_command remote = {.session_id = session_id,
+    struct remote_command remote = {.session_id = envelope_session_id(envelope),
                                     .wants_input = input_is_piped(),
                                     .collects = call_has(call, "json")};
-    return conclude(&remote, client, follow_in_session(&remote, client, request, e), e);
+    int result = follow_in_session(&remote, client, request, e);
+    return conclude(&remote, client, command_place_of(call, envelope), result, e);
+}
+
+int remote_command_detach(struct client *client, const char *session_id, json_t *request,
+                          json_t **record, struct err *e)
+{
+    AUTO_JSON json_t *reply = NULL;
+    struct client_request post = {.method = "POST",
+                                  .path = API_PATH("/v2/sandboxes/sessions/%s/cmd", session_id),
+                                  .body = request,
+                                  .at_most_once = true};
+    if (client_perform(client, &post, &reply, e) < 0)
+        return e->code == -ECONNRESET ? err_wrap(e, MAY_HAVE_STARTED) : err_code(e);
+    *record = json_incref(json_object_get(reply, "command"));
+    return 0;
+}
+
+int remote_command_replay(const struct call *call, struct client *client, const json_t *envelope,
+                          json_t *record, struct err *e)
+{
+    struct backlog backlog = {0};
+    bool so_far = command_is_running(record) && !call_has(call, "follow");
+    AUTO(remote_free)
+    struct remote_command remote = {.record = json_incref(record),
+                                    .collects = call_has(call, "json"),
+                                    .backlog = so_far ? &backlog : NULL};
+    api_path(remote.path, "/v2/sandboxes/sessions/%s/cmd/%s", envelope_session_id(envelope),
+             json_text(record, "id"));
+    int result = take_rest(&remote, client, e);
+    if (result < 0 && client_lost_daemon(client))
+        result = follow_again(&remote, client, e);
+    if (result == -EPIPE)
+        return EXIT_SIGNALLED + SIGPIPE;
+    if (result < 0 && result != -ECANCELED)
+        return result;
+    if (command_is_running(remote.record))
+        print_notice("the command is still running; -f follows it to its end");
+    command_explain_ending(remote.record, command_place_of(call, envelope));
+    if (!remote.collects)
+        return 0;
+    return add_output_to_record(&remote, e) < 0 ? err_code(e) : print_json(remote.record, e);
 }
 
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,
@@ -323,6 +384,6 @@ int remote_command_run_clean(const struct call *call, struct client *client, jso
     if (result == 0 && json_object_set(remote.record, "receipt", remote.receipt) < 0)
         return err_set(e, -EBADMSG, "the daemon sent no receipt");
     *receipt = TAKE(remote.receipt);
-    int status = conclude(&remote, client, result, e);
+    int status = conclude(&remote, client, command_place_of_receipt(*receipt), result, e);
     return status == 0 && remote.outputs.missing ? EXIT_OUR_FAILURE : status;
 }

@@ -21,8 +21,19 @@ int remote_command_read(const struct call *call, json_t **request, struct err *e
  * Returns the exit status that the guest reported, or a failure of ours. With --json the output
  * is held back, and printed inside the command's record.
  */
-int remote_command_run(const struct call *call, struct client *client, const char *session_id,
+int remote_command_run(const struct call *call, struct client *client, const json_t *envelope,
                        json_t *request, struct err *e);
+
+/* Starts the command with no input, and gives its record without waiting for it. */
+int remote_command_detach(struct client *client, const char *session_id, json_t *request,
+                          json_t **record, struct err *e);
+
+/*
+ * Prints the output of a command that has been started: all that there is so far, or with --follow
+ * up to its end. It passes on no input and no signal. Returns an exit status of ours.
+ */
+int remote_command_replay(const struct call *call, struct client *client, const json_t *envelope,
+                          json_t *record, struct err *e);
 
 /* Runs the command with no input, and gives its record with the output inside. Thread-safe. */
 int remote_command_collect(struct client *client, const char *session_id, json_t *request,

@@ -91,6 +91,17 @@ static size_t on_receive(char *bytes, size_t size, size_t count, void *context)
     return t->failed ? 0 : size * count;
 }
 
+static size_t on_header(char *bytes, size_t size, size_t count, void *context)
+{
+    struct client_transfer *t = context;
+    char line[256]; /* a longer one is none of ours */
+    if (status_of(t) / 100 == 2 && TEXT_FORMAT(line, "%.*s", (int)(size * count), bytes)) {
+        line[strcspn(line, "\r\n")] = '\0';
+        t->request->receive_header(t->request->state, line);
+    }
+    return size * count;
+}
+
 static size_t on_send(char *out, size_t size, size_t count, void *context)
 {
     struct client_transfer *t = context;
@@ -158,6 +169,10 @@ static int prepare(struct client_transfer *t)
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->curl_text);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
+    if (t->request->receive_header) {
+        curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+        curl_easy_setopt(curl, CURLOPT_HEADERDATA, t);
+    }
     if (t->request->tick) {
         curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
         curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
@@ -238,6 +253,14 @@ const char *api_path(char out[static API_PATH_SIZE], const char *format, ...)
     va_end(args);
     buf_add_text(&path, format);
     return !path.failed && text_copy(out, API_PATH_SIZE, buf_text(&path)) ? out : NULL;
+}
+
+void query_add(struct buf *path, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    buf_format(path, "&%s=", key);
+    add_escaped(path, value);
 }
 
 int client_call(struct client *client, const char *method, const char *path, const json_t *body,

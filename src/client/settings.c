@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "client/capacity.h"
 
 const struct flag settings_flags[] = {
     {"vcpus", "N", .help = "how many processors it gets"},
@@ -26,9 +25,11 @@ const struct flag settings_flags[] = {
     {"tag", "KEY=VALUE", .help = "tag it (repeatable)", .repeatable = true},
     {"mount", "DRIVE:PATH[:ro]", .help = "mount a drive (repeatable)", .repeatable = true},
     {"ephemeral", .help = "discard its files when it stops"},
+    {"keep-snapshots", "N", .help = "keep only its latest N snapshots; 0 is all"},
+    {"snapshots-expire", "DURATION",
+     .help = "delete its snapshots once unused this long; 0 is never"},
     {"no-sudo", .help = "let no command become root"},
     {"no-auto-resume", .help = "once it has stopped, refuse commands instead of resuming"},
-    FLAG_WAIT_FOR_CAPACITY,
     {0},
 };
 
@@ -168,6 +169,18 @@ static int read_start_and_stop(const struct call *call, json_t *body, struct err
     return call_has(call, "wake-on-visit") ? put(body, "wakeOnVisit", json_true(), e) : 0;
 }
 
+static int read_retention(const struct call *call, json_t *body, struct err *e)
+{
+    const char *text = call_value(call, "keep-snapshots");
+    AUTO_JSON json_t *count = NULL;
+    if (text &&
+        (read_number("keep-snapshots", text, &count, e) < 0 ||
+         put(body, "keepLastSnapshots",
+             json_integer_value(count) ? json_pack("{sO}", "count", count) : json_null(), e) < 0))
+        return err_code(e);
+    return settings_read_duration(call, "snapshots-expire", body, "snapshotExpiration", e);
+}
+
 int settings_read_list(const struct call *call, const char *flag, json_t *body, const char *key,
                        struct err *e)
 {
@@ -287,7 +300,8 @@ int settings_read(const struct call *call, const char *name, json_t **out, struc
         settings_read_duration(call, "timeout", body, "timeout", e) < 0 ||
         read_network(call, body, e) < 0 || read_ports(call, body, e) < 0 ||
         read_start_and_stop(call, body, e) < 0 || settings_read_env(call, body, e) < 0 ||
-        read_mounts(call, body, e) < 0 || read_pairs(call, "tag", false, body, "tags", e) < 0)
+        read_retention(call, body, e) < 0 || read_mounts(call, body, e) < 0 ||
+        read_pairs(call, "tag", false, body, "tags", e) < 0)
         return err_code(e);
     *out = TAKE(body);
     return 0;

@@ -1,4 +1,4 @@
-/* settings.h: the flags that describe a new sandbox, shared by create, run and fork. */
+/* settings.h: the flags that describe a sandbox, shared by create, run, fork and update. */
 #pragma once
 
 #include "base/json.h"

@@ -136,3 +136,29 @@ bool call_has(const struct call *call, const char *name)
 {
     return call_value(call, name) != NULL;
 }
+
+static int find_choice(const struct given_flag *given, size_t *out, struct err *e)
+{
+    const char *choice = given->flag->value;
+    size_t index = 0;
+    do {
+        size_t length = strcspn(choice, "|");
+        if (strlen(given->value) == length && memcmp(given->value, choice, length) == 0) {
+            *out = index;
+            return 0;
+        }
+        choice += length;
+        index++;
+    } while (*choice++);
+    return err_wrong_call(e, "--%s takes %s, not \"%s\"", given->flag->name, given->flag->value,
+                          given->value);
+}
+
+int call_choice(const struct call *call, const char *name, size_t *out, struct err *e)
+{
+    for (size_t i = call->given_count; i-- > 0;) {
+        if (text_equal(call->given[i].flag->name, name))
+            return find_choice(&call->given[i], out, e);
+    }
+    return 0;
+}

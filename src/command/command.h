@@ -76,6 +76,12 @@ const char *call_value(const struct call *call, const char *name);
 const char *call_value_at(const struct call *call, const char *name, size_t index);
 bool call_has(const struct call *call, const char *name);
 
+/*
+ * Gives the position of a flag's value among those that its placeholder lists, as "cpu|memory"
+ * does. `out` stays as it is if the flag was not given.
+ */
+int call_choice(const struct call *call, const char *name, size_t *out, struct err *e);
+
 /* A failure that exits with EXIT_WRONG_CALL and points to --help. */
 
 #define err_wrong_call(e, ...) err_refuse(e, -EINVAL, REFUSED_WRONG_CALL, __VA_ARGS__)

@@ -7,4 +7,6 @@ command_sources = files(
   'progress.c',
   'registry.c',
   'run.c',
+  'screen.c',
+  'sorting.c',
 )

@@ -68,6 +68,12 @@ static void add_time(struct buf *out, int64_t ms)
         buf_add_text(out, text);
 }
 
+static void add_utc_time(struct buf *out, int64_t ms)
+{
+    char text[CLOCK_TEXT_SIZE];
+    buf_format(out, "%.*sZ", (int)strlen("2000-01-01T00:00"), clock_format(text, ms));
+}
+
 /* A duration is shown in its two largest units, such as "1h5m". */
 static void add_duration(struct buf *out, int64_t ms)
 {
@@ -95,8 +101,7 @@ static bool is_guest_reported(const json_t *object, const char *key)
     return false;
 }
 
-/* Adds nothing for an absent value. */
-static void add_cell(struct buf *out, const struct column *column, const json_t *row)
+void format_cell(struct buf *out, const struct column *column, const json_t *row)
 {
     const char *key = column->key;
     for (const char *dot; (dot = strchr(key, '.')); key = dot + 1)
@@ -112,6 +117,8 @@ static void add_cell(struct buf *out, const struct column *column, const json_t 
         buf_add_text(out, size_format(size, (uint64_t)json_integer_value(value)));
     else if (column->kind == CELL_TIME)
         add_time(out, json_integer_value(value));
+    else if (column->kind == CELL_UTC_TIME)
+        add_utc_time(out, json_integer_value(value));
     else
         add_duration(out, json_integer_value(value));
     if (is_guest_reported(row, key))
@@ -127,7 +134,7 @@ static size_t count_characters(const char *text)
 }
 
 /* `cells` holds NUL-terminated texts, row after row. */
-static int print_aligned(const struct buf *cells, size_t column_count, struct err *e)
+static int add_aligned(struct buf *out, const struct buf *cells, size_t column_count, struct err *e)
 {
     AUTO_FREE size_t *widths = calloc(column_count + 1, sizeof *widths);
     if (!widths || cells->failed)
@@ -142,12 +149,12 @@ static int print_aligned(const struct buf *cells, size_t column_count, struct er
     for (const char *cell = start; cell < end; cell += strlen(cell) + 1) {
         int padding = (int)(widths[column] - count_characters(cell)) + COLUMN_GAP;
         column = column + 1 < column_count ? column + 1 : 0;
-        printf("%s%*s", cell, column ? padding : 1, column ? "" : "\n");
+        buf_format(out, "%s%*s", cell, column ? padding : 1, column ? "" : "\n");
     }
-    return 0;
+    return buf_check(out, e);
 }
 
-int print_table(const struct column *columns, const json_t *rows, struct err *e)
+int format_table(struct buf *out, const struct column *columns, const json_t *rows, struct err *e)
 {
     AUTO_BUF struct buf cells = {0};
     size_t count = 0, index;
@@ -160,28 +167,40 @@ int print_table(const struct column *columns, const json_t *rows, struct err *e)
     json_array_foreach (rows, index, row) {
         for (size_t i = 0; i < count; i++) {
             size_t start = cells.length;
-            add_cell(&cells, &columns[i], row);
+            format_cell(&cells, &columns[i], row);
             buf_add_text(&cells, cells.length == start ? "-" : "");
             buf_add_u8(&cells, 0);
         }
     }
-    return print_aligned(&cells, count, e);
+    return add_aligned(out, &cells, count, e);
+}
+
+int print_table(const struct column *columns, const json_t *rows, struct err *e)
+{
+    AUTO_BUF struct buf text = {0};
+    if (format_table(&text, columns, rows, e) < 0)
+        return err_code(e);
+    fputs(buf_text(&text), stdout);
+    return 0;
 }
 
 int print_fields(const struct column *columns, const json_t *record, struct err *e)
 {
-    AUTO_BUF struct buf cells = {0};
+    AUTO_BUF struct buf cells = {0}, text = {0};
     for (const struct column *column = columns; column->heading; column++) {
         size_t line_start = cells.length;
         buf_add(&cells, column->heading, strlen(column->heading) + 1);
         size_t value_start = cells.length;
-        add_cell(&cells, column, record);
+        format_cell(&cells, column, record);
         if (cells.length == value_start)
             buf_truncate(&cells, line_start);
         else
             buf_add_u8(&cells, 0);
     }
-    return print_aligned(&cells, 2, e);
+    if (add_aligned(&text, &cells, 2, e) < 0)
+        return err_code(e);
+    fputs(buf_text(&text), stdout);
+    return 0;
 }
 
 int print_result(const struct call *call, const struct column *columns, const json_t *value,
@@ -198,6 +217,22 @@ int print_line(const char *text, struct err *e)
     add_escaped(&line, text ? text : "-", text ? strlen(text) : 1);
     puts(buf_text(&line));
     return buf_check(&line, e);
+}
+
+int print_text(const struct buf *text, struct err *e)
+{
+    AUTO_BUF struct buf shown = {0};
+    for (const char *at = buf_text(text); *at;) {
+        size_t length = strcspn(at, "\"\r\n");
+        add_escaped(&shown, at, length);
+        at += length;
+        if (at[0] == '\r' && at[1] != '\n')
+            add_escaped(&shown, at++, 1);
+        else if (*at)
+            buf_add(&shown, at++, 1);
+    }
+    fputs(buf_text(&shown), stdout);
+    return buf_check(&shown, e);
 }
 
 /* A message may quote a server or a file, so it is escaped, except for the `kept` characters. */

@@ -13,6 +13,7 @@ enum cell_kind {
     CELL_PLAIN,    /* any JSON value; lists become "a, b" and objects "k=v, k=v" */
     CELL_SIZE,     /* bytes */
     CELL_TIME,     /* milliseconds since 1970 */
+    CELL_UTC_TIME, /* the same, shown in UTC and to the minute */
     CELL_DURATION, /* milliseconds */
 };
 
@@ -27,6 +28,8 @@ struct column {
 int print_json(const json_t *value, struct err *e);
 /* Prints a line for each object in `rows`. An absent value is "-". */
 int print_table(const struct column *columns, const json_t *rows, struct err *e);
+/* Appends what print_table would print. */
+int format_table(struct buf *out, const struct column *columns, const json_t *rows, struct err *e);
 /* Prints a line for each value that `record` has. */
 int print_fields(const struct column *columns, const json_t *record, struct err *e);
 
@@ -36,6 +39,11 @@ int print_result(const struct call *call, const struct column *columns, const js
 
 /* Prints one escaped line. NULL prints as "-". */
 int print_line(const char *text, struct err *e);
+/* Prints text that may have many lines, and escapes what could steer a terminal. */
+int print_text(const struct buf *text, struct err *e);
+
+/* Appends one escaped value, or nothing if the row has none. */
+void format_cell(struct buf *out, const struct column *column, const json_t *row);
 
 /* These print an escaped message on standard error. A notice does not mean a failure. */
 void print_error(const struct err *e);

@@ -12,8 +12,9 @@ static const struct section {
     const char *title, *first_words[16];
 } sections[] = {
     {"Sandboxes",
-     {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "stop", "pause", "resume", "rm",
-      "mcp"}},
+     {"create", "run", "exec", "shell", "cp", "fork", "ls", "show", "update", "extend", "stop",
+      "pause", "resume", "rm", "mcp"}},
+    {"Watching sandboxes", {"top", "ps", "logs", "events"}},
     {"Snapshots and drives", {"snapshot", "drive"}},
     {"Your project", {"console", "secret", "usage", "activity", "telemetry", "network"}},
     {"Setting up a host", {"serve", "doctor", "vm", "image", "project", "token"}},
