@@ -364,6 +364,22 @@ paths:
                 properties: {telemetry: &object {type: object}, guestReported: &texts {type: array, items: *text}}
         default: *error
 
+  /v2/sandboxes/sessions/{session}/usage:
+    parameters: [*sessionId]
+    get:
+      summary: The host's measurements of a running session in the last half hour
+      x-access: read
+      responses:
+        "200":
+          description: Oldest first, five seconds apart
+          content:
+            application/json:
+              schema:
+                required: [samples]
+                properties:
+                  samples: {type: array, maxItems: 360, items: &LiveUsage {$ref: "#/components/schemas/LiveUsage"}}
+        default: *error
+
   /v2/sandboxes/sessions/{session}/network-log:
     parameters: [*sessionId]
     get:
@@ -716,6 +732,68 @@ paths:
                   pagination: *Page
         default: *error
 
+  /v1/usage/live:
+    get:
+      summary: What the project's running sessions are using
+      x-access: read
+      parameters: [*limit, *cursor, *order]
+      responses: &liveUsage
+        "200":
+          description: One page, by the time of their start
+          content:
+            application/json:
+              schema:
+                required: [sessions, pagination]
+                properties:
+                  sessions:
+                    type: array
+                    items:
+                      required: [id, sandbox, projectId, host, vcpus, memory, startedAt, timeout, usage]
+                      properties: {id: *text, sandbox: *text, projectId: *text, host: *text, vcpus: *number, memory: *number, startedAt: *number, timeout: *number, usage: *LiveUsage}
+                  pagination: *Page
+        default: *error
+
+  /v1/usage:
+    get:
+      summary: What the project has used in a span of time
+      x-access: read
+      parameters:
+        - &usageFrom {name: from, in: query, schema: *text, description: "Unix milliseconds or ISO 8601, rounded down to a minute. By default, the start of the last minute's month."}
+        - &usageTo {name: to, in: query, schema: *text, description: "The same. By default, the end of this minute."}
+        - &usageInterval {name: interval, in: query, schema: {enum: [minute, hour, day]}}
+        - &usageTag {name: tag, in: query, schema: *text, description: The name of a tag whose values divide the rows}
+        - &usageFormat {name: format, in: query, schema: {enum: [json, csv]}}
+      responses: &usageReport
+        "200":
+          description: The rows that are not empty, by project, tag and time
+          content:
+            text/csv; charset=utf-8: {}
+            application/json:
+              schema:
+                required: [from, to, rows]
+                properties:
+                  from: *number
+                  to: *number
+                  rows:
+                    type: array
+                    items:
+                      required: [from, to, cpuMs, vcpuMs, memoryMibMs, storedBytes, storedByteHours, ingressBytes, egressBytes, sessions]
+                      properties:
+                        from: *number
+                        to: *number
+                        project: {type: string, description: Only for the operator}
+                        projectId: {type: string, description: Only for the operator}
+                        tag: {type: [string, "null"], description: "With `tag`; null for what did not have it"}
+                        cpuMs: {type: integer, description: CPU time that was used}
+                        vcpuMs: {type: integer, description: "vCPUs, times the sessions' duration"}
+                        memoryMibMs: {type: integer, description: "MiB of memory, times the sessions' duration"}
+                        storedBytes: {type: integer, description: At the row's end}
+                        storedByteHours: *number
+                        ingressBytes: *number
+                        egressBytes: *number
+                        sessions: {type: integer, description: How many were started}
+        default: *error
+
   /v1/project:
     get:
       summary: The token's project, with its quotas and what it uses
@@ -1041,6 +1119,20 @@ paths:
   /v2/sandboxes/drives: *drives
   /v2/sandboxes/drives/{drive}: *drive
   /v2/sandboxes/drives/{drive}/fork: *driveFork
+
+  /operator/usage/live:
+    get:
+      summary: What the running sessions of all projects, or of one, are using
+      x-access: admin
+      parameters: [&usageProject {name: project, in: query, schema: *text}, *limit, *cursor, *order]
+      responses: *liveUsage
+
+  /operator/usage:
+    get:
+      summary: What each project, or one, has used in a span of time
+      x-access: admin
+      parameters: [*usageProject, *usageFrom, *usageTo, *usageInterval, *usageTag, *usageFormat]
+      responses: *usageReport
 
   /operator/projects:
     post:
@@ -1451,6 +1543,21 @@ components:
         duration: {type: integer, description: "From startedAt to stoppedAt; 0 if it failed to start"}
         activeCpuDurationMs: *number
         networkTransfer: {properties: {ingress: *number, egress: *number}}
+        usage: *LiveUsage
+        oomKills: {type: integer, description: "Once it no longer runs, and so has no `usage`, if there were any"}
+    LiveUsage:
+      description: What the host has measured of a running session
+      required: [measuredAt, cpuMs, cpuPercent, memoryBytes, cacheBytes, oomKills, diskBytes, ingressBytes, egressBytes]
+      properties:
+        measuredAt: *number
+        cpuMs: *number
+        cpuPercent: {type: integer, description: "Of one core, since the measurement before"}
+        memoryBytes: *number
+        cacheBytes: {type: integer, description: The part of `memoryBytes` that is the host's cache of files}
+        oomKills: {type: integer, description: Processes that the host's kernel has killed for lack of memory}
+        diskBytes: {type: integer, description: "Written to its root disk, and in no snapshot yet"}
+        ingressBytes: *number
+        egressBytes: *number
     Route:
       required: [url, subdomain, port]
       properties:
@@ -1625,7 +1732,8 @@ components:
         durationMs: *number
         exitCode: {type: [integer, "null"]}
         guestReported: {type: array, items: *text, description: The fields that are only the guest's word}
-        terminatedBy: {enum: [timeout, kill, stop], description: Only where the host itself ended it}
+        terminatedBy: {enum: [timeout, kill, stop, memory], description: Only where the host or its kernel ended it}
+        oomKills: {type: integer, description: "The kills for lack of memory that the host's kernel made in the sandbox while it ran, if any"}
         outputTruncated: *flag
     StreamLine:
       oneOf:

@@ -37,7 +37,9 @@ export interface CommandRecord {
   /** The fields that are only the guest's word. */
   guestReported: string[];
   /** Present only where the host itself ended the command. */
-  terminatedBy?: "timeout" | "kill" | "stop";
+  terminatedBy?: "timeout" | "kill" | "stop" | "memory";
+  /** The kills for lack of memory that the host's kernel made in the sandbox while it ran. */
+  oomKills?: number;
 }
 
 export interface Verification {

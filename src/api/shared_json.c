@@ -14,6 +14,23 @@ void json_set_text(json_t *object, const char *key, const char *value)
         json_object_set_new(object, key, json_string(value));
 }
 
+json_t *usage_sample_json(const struct usage_sample *sample)
+{
+    return json_pack("{sI sI sI sI sI sI sI sI sI}", "measuredAt", sample->at, "cpuMs",
+                     sample->cpu_ms, "cpuPercent", sample->cpu_percent, "memoryBytes",
+                     sample->memory_bytes, "cacheBytes", sample->cache_bytes, "oomKills",
+                     sample->oom_kills, "diskBytes", sample->written_bytes, "ingressBytes",
+                     sample->ingress_bytes, "egressBytes", sample->egress_bytes);
+}
+
+json_t *session_usage_json(const struct session_row *session)
+{
+    struct usage_sample sample = usage_of_row(session);
+    if (!sample.at)
+        sample.at = session->created_at; /* Nothing has been noted yet. */
+    return usage_sample_json(&sample);
+}
+
 json_t *project_json(const void *row)
 {
     const struct project_row *project = row;

@@ -7,6 +7,11 @@
 void json_set_number(json_t *object, const char *key, int64_t value);
 void json_set_text(json_t *object, const char *key, const char *value);
 
+struct usage_sample;
+json_t *usage_sample_json(const struct usage_sample *sample);
+/* The same, from a running session's row. */
+json_t *session_usage_json(const struct session_row *session);
+
 /* `row` is a struct project_row. */
 json_t *project_json(const void *row);
 /* Replies with the project, its limits and its usage. */

@@ -5,6 +5,7 @@ base_sources = files(
   'clock.c',
   'clock_guard.c',
   'confine.c',
+  'csv.c',
   'err.c',
   'exclusions.c',
   'fields.c',

@@ -60,7 +60,7 @@ static int try_fork(struct service *service, const struct drive_row *source,
         transaction_begin(&transaction, service->db, e) < 0 ||
         check_source(&transaction, source, e) < 0 ||
         drive_insert(&transaction, service, fork, e) < 0 ||
-        snapshots_charge(&transaction, service, fork->project_id, RECORD_COST, e) < 0 ||
+        snapshots_charge(&transaction, service, &state, RECORD_COST, e) < 0 ||
         drive_state_add(&transaction, &state, &none, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);

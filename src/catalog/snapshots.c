@@ -4,6 +4,7 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "project/activity.h"
+#include "project/metering.h"
 #include "project/projects.h"
 #include "project/quota.h"
 #include "snapshot/layout.h"
@@ -86,6 +87,8 @@ static int mark_deleted(struct transaction *transaction, struct snapshot_row *sn
 {
     snapshot->status = SNAPSHOT_DELETED;
     snapshot->updated_at = clock_wall_ms();
+    if (metering_release_snapshot(transaction, snapshot, e) < 0)
+        return err_code(e);
     return db_exec(transaction->db,
                    "UPDATE snapshots SET status = 'deleted', updated_at = $2 WHERE id = $1",
                    DB_ARGS(DB_STR(snapshot->id), DB_INT(snapshot->updated_at)), e);
@@ -230,11 +233,12 @@ int snapshot_publish(struct service *service, struct snapshot_record *record,
 }
 
 int snapshots_charge(struct transaction *transaction, struct service *service,
-                     const char *project_id, int64_t cost, struct err *e)
+                     struct snapshot_row *snapshot, int64_t cost, struct err *e)
 {
     AUTO(project_row_clear) struct project_row project = {0};
-    if (project_find(service, project_id, &project, e) < 0 ||
-        quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0)
+    if (project_find(service, snapshot->project_id, &project, e) < 0 ||
+        quota_check(&project, QUOTA_STORED, project.stored_bytes + cost, e) < 0 ||
+        metering_add_snapshot(transaction, snapshot, cost, e) < 0)
         return err_code(e);
     return db_exec(transaction->db,
                    "UPDATE projects SET stored_bytes = stored_bytes + $2 WHERE id = $1",

@@ -64,8 +64,8 @@ int snapshot_publish(struct service *service, struct snapshot_record *record,
                      enum snapshot_method method, struct intent_marker *marker,
                      struct snapshot_row *out, struct err *e);
 /* Adds `cost` to what the project stores, or refuses if its quota has no room for that. */
-int snapshots_charge(struct transaction *transaction, struct service *service, const char *project,
-                     int64_t cost, struct err *e);
+int snapshots_charge(struct transaction *transaction, struct service *service,
+                     struct snapshot_row *snapshot, int64_t cost, struct err *e);
 
 /* The row of a snapshot that never expires. Takes `envelope`. */
 void snapshot_row_from_record(struct snapshot_row *row, const struct snapshot_record *record,

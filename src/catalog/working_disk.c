@@ -165,8 +165,8 @@ static int store_snapshot(struct service *service, struct working_disk *disk,
 
 /* Moves the disk's row on to the new snapshot, and charges the project for it. */
 static int write_rows(struct transaction *transaction, struct service *service,
-                      const struct working_disk *disk, const struct snapshot_row *snapshot,
-                      int64_t cost, struct disk_row *row, struct pack_tag *next_tag, struct err *e)
+                      const struct working_disk *disk, struct snapshot_row *snapshot, int64_t cost,
+                      struct disk_row *row, struct pack_tag *next_tag, struct err *e)
 {
     struct db *db = transaction->db;
     if (row_get(db, &disk_table, disk->row.id, row, e) < 0)
@@ -175,7 +175,7 @@ static int write_rows(struct transaction *transaction, struct service *service,
         return err_set(e, -ESTALE, "this host no longer holds the disk of session %s",
                        disk->next.session);
     /* The budget knows only this host's disks, and only an honest server keeps to it. */
-    if (snapshots_charge(transaction, service, row->project_id, cost, e) < 0)
+    if (snapshots_charge(transaction, service, snapshot, cost, e) < 0)
         return err_code(e);
     *next_tag = disk_renew_tag(row);
     TEXT_COPY(row->parent_id, snapshot->id);

@@ -5,6 +5,7 @@
 #define LIVE_HERE(sum)                                                                             \
     "SELECT " sum ", p.name FROM projects p LEFT JOIN sessions s ON s.project_id = p.id"           \
     " AND s.node_id = $1 AND s.ended_at = 0 WHERE p.deleted_at = 0 GROUP BY p.name"
+#define OF_PROJECTS(value) "SELECT " value ", name FROM projects WHERE deleted_at = 0"
 
 /* Each query gives a value, and perhaps a project's name. */
 static const char *const queries[] = {
@@ -12,7 +13,12 @@ static const char *const queries[] = {
     [CENSUS_VCPUS] = LIVE_HERE("SUM(s.vcpus)"),
     [CENSUS_MEMORY_BYTES] = LIVE_HERE("SUM(s.memory_mb) * 1048576"),
     [CENSUS_UNSAVED_DISKS] = "SELECT COUNT(*) FROM disks WHERE unsaved = 1 AND node_id = $1",
-    [CENSUS_STORED_BYTES] = "SELECT stored_bytes, name FROM projects WHERE deleted_at = 0",
+    [CENSUS_STORED_BYTES] = OF_PROJECTS("stored_bytes"),
+    [CENSUS_CPU_SECONDS] = OF_PROJECTS("total_cpu * 0.001"),
+    [CENSUS_VCPU_SECONDS] = OF_PROJECTS("total_vcpu * 0.001"),
+    [CENSUS_MEMORY_BYTE_SECONDS] = OF_PROJECTS("total_memory * 1048.576"),
+    [CENSUS_INGRESS_BYTES] = OF_PROJECTS("total_ingress"),
+    [CENSUS_EGRESS_BYTES] = OF_PROJECTS("total_egress"),
 };
 
 struct census {

@@ -8,7 +8,12 @@ enum census_figure {
     CENSUS_VCPUS,
     CENSUS_MEMORY_BYTES,
     CENSUS_UNSAVED_DISKS, /* on this host, as one total */
-    CENSUS_STORED_BYTES,  /* in the whole installation, by project */
+    CENSUS_STORED_BYTES,  /* these are of the whole installation, by project */
+    CENSUS_CPU_SECONDS,
+    CENSUS_VCPU_SECONDS,
+    CENSUS_MEMORY_BYTE_SECONDS,
+    CENSUS_INGRESS_BYTES,
+    CENSUS_EGRESS_BYTES,
 };
 
 /* `project` is a name, or NULL for a total. */

@@ -8,6 +8,7 @@
 #include "catalog/intent_marker.h"
 #include "gc/expiry.h"
 #include "gc/survey.h"
+#include "project/metering.h"
 #include "project/projects.h"
 #include "snapshot/layout.h"
 
@@ -162,14 +163,17 @@ static int record_stored_bytes(struct collector *gc, const struct survey *survey
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     gc->result->stored_bytes += measured;
-    if (measured == survey->stored_bytes)
+    int64_t change = measured - survey->stored_bytes;
+    if (change == 0)
         return 0;
-    if (transaction_begin(&transaction, gc->service->db, e) < 0 ||
-        db_exec(gc->service->db,
-                "UPDATE projects SET stored_bytes = stored_bytes + $2"
-                " WHERE id = $1 AND stored_bytes + $2 >= 0",
-                DB_ARGS(DB_STR(survey->inventory.owner), DB_INT(measured - survey->stored_bytes)),
-                e) < 0)
+    if (transaction_begin(&transaction, gc->service->db, e) < 0)
+        return err_code(e);
+    int changed = db_exec(gc->service->db,
+                          "UPDATE projects SET stored_bytes = stored_bytes + $2"
+                          " WHERE id = $1 AND stored_bytes + $2 >= 0 AND deleted_at = 0",
+                          DB_ARGS(DB_STR(survey->inventory.owner), DB_INT(change)), e);
+    if (changed < 0 ||
+        (changed && metering_add_stored(&transaction, survey->inventory.owner, change, e) < 0))
         return err_code(e);
     return transaction_commit(&transaction, e);
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "catalog/project_images.h"
 #include "catalog/snapshots.h"
+#include "project/metering_merge.h"
 #include "project/tenant.h"
 #include "records/purge.h"
 #include "sandbox/sandboxes.h"
@@ -146,7 +147,7 @@ static int trim_project(struct service *service, const struct project_row *proje
     int count = 1;
     while (count > 0 && !service_is_closing(service))
         count = purge_excess_rows(service->db, project->id, &cutoffs, e);
-    return count;
+    return count < 0 ? count : metering_merge_excess(service, project->id, e);
 }
 
 /*
@@ -173,8 +174,10 @@ static int purge_by_age(struct service *service, struct err *e)
     int count = 1;
     while (count > 0 && !service_is_closing(service))
         count = purge_old_rows(service->db, clock_earliest_ms(), e);
-    if (count < 0 || !db_is_shared(service->db))
-        return count;
+    if (count < 0 || metering_merge_old(service, clock_earliest_ms(), e) < 0)
+        return err_code(e);
+    if (!db_is_shared(service->db))
+        return 0;
     return dir_each(service->logs_fd, remove_orphaned_logs, service, e);
 }
 

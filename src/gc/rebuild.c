@@ -47,6 +47,8 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
     right.updated_at = old.updated_at;
     right.last_used_at = old.last_used_at;
     right.pinned = old.pinned;
+    right.cost = old.cost;
+    TEXT_COPY(right.tag_set, old.tag_set);
     TEXT_COPY(right.project_image_id, old.project_image_id);
     TEXT_COPY(right.build_key, old.build_key);
     snapshot_set_lifetime(&right, old.lifetime);

@@ -1,5 +1,6 @@
 #include "guest/command_log.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -10,12 +11,14 @@
 #include "base/text.h"
 #include "guest/hearsay_bytes.h"
 #include "guest/wire.h"
+#include "runtime/oom_counter.h"
 
 #define MAGIC "FHCL"
 /* This much of a command's output may be paid from its session's reserve. */
 #define RESERVED_OUTPUT (64 * KIB)
 
-enum { VERSION = 1, STATE_AT = 6, OUTCOME_AT = 7, HEADER_SIZE = 33, RECORD_HEADER_SIZE = 5 };
+enum { VERSION = 2, STATE_AT = 6, OUTCOME_AT = 7, OOM_KILLS_AFTER_AT = 37 };
+enum { HEADER_SIZE_1 = 33, HEADER_SIZE = 41, RECORD_HEADER_SIZE = 5 };
 enum { MAX_FACTS = 16 << 20, FACTS_PIECE = 32 << 10 };
 
 struct command_log {
@@ -32,7 +35,7 @@ struct command_log {
 
 static uint64_t exit_code_at(const struct command_log_summary *summary)
 {
-    return HEADER_SIZE + (uint64_t)summary->facts_length;
+    return summary->facts_at + (uint64_t)summary->facts_length;
 }
 
 static void encode_outcome(struct buf *out, const struct command_status *status)
@@ -67,6 +70,8 @@ static int begin_file(struct command_log *log, const struct command_facts *facts
     encode_outcome(&start, &log->summary.status);
     buf_add_u32(&start, log->summary.sequence);
     buf_add_u32(&start, log->summary.facts_length);
+    buf_add_u32(&start, log->summary.oom_kills_before);
+    buf_add_u32(&start, log->summary.oom_kills_before);
     buf_add(&start, text.bytes, text.length);
     buf_add_u8(&start, 0);
     if (buf_check(&text, e) < 0 || buf_check(&start, e) < 0)
@@ -88,8 +93,12 @@ int command_log_create(struct log_dir *dir, const struct command_facts *facts,
     struct command_log *log = malloc(sizeof *log);
     if (!log)
         return err_no_memory(e);
-    *log = (struct command_log){
-        .dir = dir, .fd = -1, .summary.sequence = ++dir->sequence, .began = clock_steady_ms()};
+    *log = (struct command_log){.dir = dir,
+                                .fd = -1,
+                                .summary = {.sequence = ++dir->sequence,
+                                            .facts_at = HEADER_SIZE,
+                                            .oom_kills_before = oom_counter_read(dir->oom_counter)},
+                                .began = clock_steady_ms()};
     TEXT_COPY(log->id, facts->id);
     if (begin_file(log, facts, e) < 0) {
         command_log_discard(log);
@@ -181,6 +190,14 @@ void command_log_note_cause(struct command_log *log, enum command_cause cause)
         log->summary.status.cause = cause;
 }
 
+static int write_oom_kills(const struct command_log *log)
+{
+    uint32_t kills = oom_counter_read(log->dir->oom_counter), stored = htole32(kills);
+    if (log->summary.facts_at < HEADER_SIZE || kills <= log->summary.oom_kills_before)
+        return 0;
+    return io_write_at(log->fd, &stored, sizeof stored, OOM_KILLS_AFTER_AT);
+}
+
 /* If a write fails the log stays "running" without a writer, which reads as lost. */
 void command_log_finish(struct command_log *log, const struct hearsay *exit_code)
 {
@@ -192,7 +209,7 @@ void command_log_finish(struct command_log *log, const struct hearsay *exit_code
     command_log_flush(log);
     if ((!exit_code ||
          io_write_at(log->fd, hearsay_bytes(exit_code), 1, exit_code_at(summary)) == 0) &&
-        write_outcome(log) == 0)
+        write_outcome(log) == 0 && write_oom_kills(log) == 0)
         io_write_at(log->fd, &state, sizeof state, STATE_AT);
     close(log->fd);
     free(log);
@@ -223,7 +240,10 @@ static int read_part(int log_fd, void *out, size_t length, uint64_t at, struct e
 
 static int read_summary(int log_fd, struct command_log_summary *out, struct err *e)
 {
-    /* The state is read first and by itself: once it is final, so is the rest. */
+    /*
+     * The state is read first and by itself: once it is final, so is the rest. The facts make even
+     * a log of version 1 longer than this header.
+     */
     uint8_t state, header[HEADER_SIZE];
     if (read_part(log_fd, &state, sizeof state, STATE_AT, e) < 0 ||
         read_part(log_fd, header, sizeof header, 0, e) < 0)
@@ -231,7 +251,7 @@ static int read_summary(int log_fd, struct command_log_summary *out, struct err 
     struct reader r = rd_over(header, sizeof header);
     if (memcmp(rd_bytes(&r, strlen(MAGIC)), MAGIC, strlen(MAGIC)) != 0)
         return refuse_as_damaged(e);
-    bool known = rd_u16(&r) == VERSION;
+    uint16_t version = rd_u16(&r);
     rd_bytes(&r, sizeof state);
     out->status.state = state;
     out->status.cause = rd_u8(&r);
@@ -240,8 +260,12 @@ static int read_summary(int log_fd, struct command_log_summary *out, struct err 
     out->status.duration_ms = rd_u64(&r);
     out->sequence = rd_u32(&r);
     out->facts_length = rd_u32(&r);
-    if (!known || out->status.state > COMMAND_LOST || out->status.cause > CAUSE_STOP ||
-        out->status.truncation > TRUNCATED_BY_HOST_FAULT || out->facts_length > MAX_FACTS)
+    out->facts_at = version == 1 ? HEADER_SIZE_1 : HEADER_SIZE;
+    out->oom_kills_before = version == 1 ? 0 : rd_u32(&r);
+    out->status.oom_kills = version == 1 ? 0 : rd_u32(&r) - out->oom_kills_before;
+    if (version < 1 || version > VERSION || out->status.state > COMMAND_LOST ||
+        out->status.cause > CAUSE_STOP || out->status.truncation > TRUNCATED_BY_HOST_FAULT ||
+        out->facts_length > MAX_FACTS)
         return err_set(e, -EBADMSG, "a command's log is damaged, or of an unknown version");
     return 0;
 }
@@ -322,7 +346,7 @@ int command_log_parse_facts(int log_fd, const struct command_log_summary *summar
     AUTO_FREE uint8_t *bytes = malloc(length + 1);
     if (!bytes)
         return err_no_memory(e);
-    if (read_part(log_fd, bytes, length + 1, HEADER_SIZE, e) < 0)
+    if (read_part(log_fd, bytes, length + 1, summary->facts_at, e) < 0)
         return err_code(e);
     if (json_parse(bytes, length, &stored, e) < 0)
         return e->code == -EBADMSG ? refuse_as_damaged(e) : err_code(e);
@@ -344,7 +368,7 @@ int command_log_check_facts(int log_fd, const struct command_log_summary *summar
         return refuse_as_damaged(e);
     for (size_t done = 0, length; done < summary->facts_length; done += length) {
         length = MIN(sizeof piece, summary->facts_length - done);
-        if (read_part(log_fd, piece, length, HEADER_SIZE + done, e) < 0)
+        if (read_part(log_fd, piece, length, summary->facts_at + done, e) < 0)
             return err_code(e);
         if (memchr(piece, '\0', length))
             return refuse_as_damaged(e);
@@ -357,7 +381,7 @@ int command_log_read_facts(int log_fd, const struct command_log_summary *summary
 {
     char piece[FACTS_PIECE];
     uint32_t left = summary->facts_length - 1 - *done, length = MIN(left, sizeof piece);
-    if (read_part(log_fd, piece, length, HEADER_SIZE + *done, e) < 0)
+    if (read_part(log_fd, piece, length, summary->facts_at + *done, e) < 0)
         return err_code(e);
     *done += length;
     struct reader r = rd_over(piece, length);

@@ -1,10 +1,12 @@
 /*
  * command_log.h: a command's log: one file, named by its id, in its session's log directory.
  *
- *   the host's facts    "FHCL", u16 version, u8 state, u8 cause, u8 truncation, u64 signals sent,
- *                       u64 duration, u32 sequence, u32 length, and that much JSON: an object of
- *                       "id", "name", "args", "cwd", "sessionId" and "startedAt", as version 1 has
- * it the guest's claims  u8 exit code, then records: u8 stream (1 or 2), u32 length, bytes
+ * The host's facts come first: "FHCL", u16 version, u8 state, u8 cause, u8 truncation, u64 signals
+ * sent, u64 duration, u32 sequence and u32 length. Version 2 then has the machine's count of kills
+ * for lack of memory, as a u32 at the command's start and another at its end. Then comes `length`
+ * of JSON: an object of "id", "name", "args", "cwd", "sessionId" and "startedAt".
+ *
+ * The guest's claims follow: u8 exit code, then records of u8 stream (1 or 2), u32 length, bytes.
  *
  * Records are only appended, so every replay is the same. The state is written last. A writer
  * holds a lock on the file, so a log that says "running" without one has lost its daemon.
@@ -42,6 +44,7 @@ struct command_status {
     enum log_truncation truncation;
     uint64_t signals; /* bit N - 1 is set if the host sent signal N */
     uint64_t duration_ms;
+    uint32_t oom_kills; /* that the host's kernel made in the machine while the command ran */
     uint8_t reported_exit_code; /* a claim, for the tenant alone; set only if COMMAND_EXITED */
 };
 
@@ -105,7 +108,8 @@ int command_log_reopen(struct log_dir *dir, const char *id, const struct command
 
 struct command_log_summary {
     struct command_status status; /* without the exit code, until that is read */
-    uint32_t sequence, facts_length;
+    uint32_t sequence, facts_at, facts_length;
+    uint32_t oom_kills_before;
 };
 
 int command_log_summarise(int log_fd, struct command_log_summary *out, struct err *e);

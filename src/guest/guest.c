@@ -31,6 +31,7 @@ int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, s
     AUTO(guest_free_drop) struct guest *guest = malloc(sizeof *guest);
     if (!guest)
         return err_no_memory(e);
+    bool has_counter = spec->oom_counter && *spec->oom_counter >= 0;
     *guest = (struct guest){
         .user = strdup(spec->user ? spec->user : ""),
         .cwd = strdup(spec->cwd),
@@ -39,6 +40,7 @@ int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, s
         .sendable = SIZE_MAX,
         .timeout_ms = timeout_ms > LEAST_TIMEOUT_MS ? timeout_ms : LEAST_TIMEOUT_MS,
         .logs = {.fd = fcntl(spec->log_dir_fd, F_DUPFD_CLOEXEC, 0),
+                 .oom_counter = has_counter ? fcntl(*spec->oom_counter, F_DUPFD_CLOEXEC, 0) : -1,
                  .budget = spec->budget,
                  .lock = PTHREAD_MUTEX_INITIALIZER},
         .tickets.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -49,7 +51,7 @@ int guest_new(const struct guest_spec *spec, int table_fd, int64_t timeout_ms, s
         .table_fd = fd_take(&table),
     };
     TEXT_COPY(guest->session_id, spec->session_id);
-    if (guest->logs.fd < 0 || guest->wake_fd < 0)
+    if (guest->logs.fd < 0 || guest->wake_fd < 0 || (has_counter && guest->logs.oom_counter < 0))
         return err_sys(e, "making a channel's descriptors");
     if (!guest->user || !guest->cwd || !guest->env)
         return err_no_memory(e);

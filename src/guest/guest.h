@@ -21,6 +21,7 @@ struct guest_spec {
     int channel_fd; /* taken, even on failure */
     int log_dir_fd; /* this session's own directory; stays the caller's */
     struct log_budget *budget;
+    const int *oom_counter; /* a descriptor that stays the caller's, or NULL; see oom_counter.h */
     const char *session_id;
     const char *user;  /* the default user, as an image names it: "", name, uid, or either:group */
     const char *cwd;   /* absolute; made for the default user if it is missing */

@@ -245,6 +245,7 @@ void log_dir_close(struct log_dir *dir)
         forget(dir, dir->in_memory);
     buf_free(&dir->unindexed);
     fd_drop(&dir->fd);
+    fd_drop(&dir->oom_counter);
 }
 
 static int open_in_memory(struct log_dir *dir, const char *id)

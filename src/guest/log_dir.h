@@ -24,6 +24,7 @@ enum { MAX_LOGS_IN_MEMORY = 32, MAX_LOG_IN_MEMORY = 128 << 10 };
 
 struct log_dir {
     int fd;
+    int oom_counter; /* its machine's, which each log reads as it begins and ends; or -1 */
     struct log_budget *budget;
     _Atomic uint64_t cost, reserve_used;
     _Atomic uint32_t sequence;

@@ -1,5 +1,8 @@
 project_sources = files(
   'activity.c',
+  'metering.c',
+  'metering_merge.c',
+  'metering_report.c',
   'placeholders.c',
   'project_keys.c',
   'projects.c',

@@ -103,6 +103,8 @@ static const struct table_column session_columns[] = {
     STRUCT(network_policy, policy_codec), C(created_at), C(updated_at), C(started_at),
     C(requested_stop_at), C(ended_at), C(snapshotted_at), C(seen_at), C(cpu),
     C(ingress), C(egress), C(log_bytes), C(has_logs), C(processes_restored), C(boot_reason),
+    C(cpu_percent), C(memory_bytes), C(cache_bytes), C(written_bytes), C(oom_kills), C(metered_at),
+    C(metered_cpu), C(metered_duration), C(metered_ingress), C(metered_egress),
 };
 const struct table session_table = TABLE("sessions", session_columns);
 #undef ROW
@@ -144,6 +146,7 @@ static const struct table_column snapshot_columns[] = {
     C(checksum), C(size_bytes), C(disk_size), C(guest_written), C(frozen), C(created_at),
     C(updated_at), C(last_used_at), C(lifetime), C(expires_at), C(project_image_id), C(pinned),
     C(build_key), C(memory_checksum), C(memory_size_bytes), C(memory_mb), C(vcpus),
+    C(cost), C(tag_set),
 };
 const struct table snapshot_table = TABLE("snapshots", snapshot_columns);
 #undef ROW

@@ -16,6 +16,7 @@
 
 #define ADDRESS_SIZE 256
 #define BOOT_REASON_SIZE 256
+#define TAG_SET_SIZE 33
 
 /* Declares name_table, and name_row_clear for use with AUTO. */
 #define DECLARE_TABLE(name)                                                                        \
@@ -154,6 +155,10 @@ struct session_row {
     int64_t created_at, updated_at, started_at, requested_stop_at, ended_at, snapshotted_at;
     int64_t seen_at; /* when its usage was last noted, so it lasted at least until then */
     int64_t cpu, ingress, egress, log_bytes; /* measured by the host */
+    /* These are as they were at `seen_at`; see sandbox/usage_history.h. */
+    int64_t cpu_percent, memory_bytes, cache_bytes, written_bytes, oom_kills;
+    /* How much of the session is in the metering, and up to when; see project/metering.h. */
+    int64_t metered_at, metered_cpu, metered_duration, metered_ingress, metered_egress;
     bool has_logs;
     /*
      * If it started from a snapshot of processes, either they run on in it, or this says why not.
@@ -236,6 +241,8 @@ struct snapshot_row {
     char project_image_id[ID_SIZE]; /* as its sandbox had it */
     bool pinned;                    /* it is a project's image, so it does not expire */
     char build_key[65];             /* under which the build cache finds it */
+    int64_t cost;                   /* the stored bytes that it added to its project */
+    char tag_set[TAG_SET_SIZE];     /* under which the metering has them, while it exists */
     /* These are set only if it holds processes. */
     char memory_checksum[96];
     int64_t memory_size_bytes, memory_mb, vcpus;

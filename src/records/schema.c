@@ -205,6 +205,29 @@ static const char *const ninth[] = {
     NULL,
 };
 
+#define ADD_NUMBER(table, column) "ALTER TABLE " table " ADD COLUMN " column NUMBER " DEFAULT 0;"
+
+static const char *const tenth[] = {
+    ADD_NUMBER("sessions", "cpu_percent") ADD_NUMBER("sessions", "memory_bytes")
+    ADD_NUMBER("sessions", "cache_bytes") ADD_NUMBER("sessions", "written_bytes")
+    ADD_NUMBER("sessions", "oom_kills") ADD_NUMBER("sessions", "metered_at")
+    ADD_NUMBER("sessions", "metered_cpu") ADD_NUMBER("sessions", "metered_duration")
+    ADD_NUMBER("sessions", "metered_ingress") ADD_NUMBER("sessions", "metered_egress")
+    ADD_NUMBER("projects", "total_cpu") ADD_NUMBER("projects", "total_vcpu")
+    ADD_NUMBER("projects", "total_memory") ADD_NUMBER("projects", "total_ingress")
+    ADD_NUMBER("projects", "total_egress") ADD_NUMBER("snapshots", "cost")
+    "ALTER TABLE snapshots ADD COLUMN tag_set" TEXT " DEFAULT ''",
+
+    "CREATE TABLE metering (project_id" TEXT ", at" NUMBER ", tag_set" TEXT ", cpu_ms" NUMBER ","
+    "  vcpu_ms" NUMBER ", memory_mib_ms" NUMBER ", ingress" NUMBER ", egress" NUMBER ","
+    "  sessions" NUMBER ", stored_change" NUMBER ", stored_lag" NUMBER ","
+    "  PRIMARY KEY (project_id, at, tag_set));"
+    "CREATE INDEX metered_minutes ON metering (at) WHERE at % 3600000 <> 0;"
+    "CREATE TABLE metered_tags (project_id" TEXT ", tag_set" TEXT ", name" TEXT ", value" TEXT ","
+    "  created_at" NUMBER ", PRIMARY KEY (project_id, tag_set, name))",
+    NULL,
+};
+
 static const char *const sign_ins[] = {
     "CREATE TABLE sign_ins (id" TEXT " PRIMARY KEY, project_id" TEXT ", actor" TEXT ","
     "  is_used" NUMBER ", created_at" NUMBER ", expires_at" NUMBER ");"
@@ -213,6 +236,16 @@ static const char *const sign_ins[] = {
 };
 // clang-format on
 
+/* The metering holds changes, so it begins with what each project stores already. */
+static int begin_metering(struct transaction *transaction, struct err *e)
+{
+    int64_t now = clock_wall_ms();
+    return db_exec(transaction->db,
+                   "INSERT INTO metering SELECT id, $1, '', 0, 0, 0, 0, 0, 0, stored_bytes, 0"
+                   " FROM projects WHERE stored_bytes > 0",
+                   DB_ARGS(DB_INT(now - now % MINUTE_MS)), e);
+}
+
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
@@ -220,7 +253,8 @@ static const struct migration {
                   {third, NULL},   {fourth, NULL},
                   {fifth, NULL},   {sixth, NULL},
                   {seventh, NULL}, {eighth, NULL},
-                  {ninth, NULL},   {sign_ins, NULL}};
+                  {ninth, NULL},   {tenth, begin_metering},
+                  {sign_ins, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

@@ -278,6 +278,17 @@ int machine_open_network_log(struct machine *m, int *log_fd, struct err *e)
     return 0;
 }
 
+int machine_open_oom_counter(struct machine *m, int *counter_fd, struct err *e)
+{
+    struct supervisor_call call = {.request.type = REQUEST_OOM_COUNTER,
+                                   .wanted_fds = ANY_NUMBER_OF_FDS};
+    LOCKED(&m->mutex);
+    if (supervisor_call(&m->supervisor, &call, e) < 0)
+        return err_code(e);
+    *counter_fd = call.received.count ? call.received.fd[0] : -1;
+    return 0;
+}
+
 /* The CPU clock is named by a pid, which is still the server's if the pidfd can be signalled. */
 static int64_t cpu_ms_of(struct adopted_server *server)
 {

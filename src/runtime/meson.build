@@ -3,6 +3,7 @@ runtime_sources = files(
   'host.c',
   'link.c',
   'machine.c',
+  'oom_counter.c',
   'runtime.c',
   'spares.c',
   'survivors.c',

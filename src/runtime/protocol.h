@@ -79,6 +79,7 @@ enum request_type {
     REQUEST_NETWORK_LOG, /* gives the network's log */
     REQUEST_BOOST,       /* takes `boost` */
     REQUEST_MEASURE,     /* gives `usage` */
+    REQUEST_OOM_COUNTER, /* gives that, unless the machine has no cgroup */
     REQUEST_HALT,        /* gives `usage` */
     REQUEST_MEMORY,      /* gives `memory_address`, and the VMM's page map and memory to read */
     REQUEST_DEPOSIT,     /* takes `index`, `deposit` and descriptors, which are only held */

@@ -173,7 +173,11 @@ struct machine_usage {
     uint64_t ingress_bytes, egress_bytes;
     /* What it holds now, and how much of that is the host's cache of files. They need root. */
     int64_t memory_bytes, cache_bytes;
+    int64_t oom_kills;
 };
+
+/* Gives a descriptor for oom_counter.h, or -1 if the machine has no cgroup. */
+int machine_open_oom_counter(struct machine *machine, int *counter_fd, struct err *e);
 
 /*
  * Usage is measured outside the guest. After a halt only the disk servers' CPU time still grows.

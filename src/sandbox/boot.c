@@ -183,8 +183,10 @@ static int connect_to_agent(struct boot *boot, struct err *e)
     const struct session_row *session = boot->session;
     struct service *service = boot->live->service;
     struct tenant *tenant;
+    AUTO_FD int oom_counter = -1;
     AUTO_FD int logs_fd = session_log_dir_open(service, session->project_id, session->id, true, e);
-    if (logs_fd < 0 || tenant_get(service, &boot->project, &tenant, e) < 0)
+    if (logs_fd < 0 || tenant_get(service, &boot->project, &tenant, e) < 0 ||
+        machine_open_oom_counter(boot->live->machine, &oom_counter, e) < 0)
         return err_code(e);
     AUTO_JSON json_t *env = json_object();
     json_t *image_env = json_object_get(boot->image_config, "env");
@@ -195,6 +197,7 @@ static int connect_to_agent(struct boot *boot, struct err *e)
     const struct guest_spec spec = {.channel_fd = fd_take(&boot->channel_fd),
                                     .log_dir_fd = logs_fd,
                                     .budget = &tenant->logs,
+                                    .oom_counter = &oom_counter,
                                     .session_id = session->id,
                                     .user = user ? user : "",
                                     .cwd = session->cwd,

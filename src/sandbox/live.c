@@ -33,8 +33,10 @@ int live_add(struct service *service, const struct session_row *session, struct 
     live->deadline = INT64_MAX;
     live->kill_at = INT64_MAX;
     live->memory = NO_WORKING_MEMORY;
-    live->usage_noted_at = clock_steady_ms();
-    live->wall_offset = clock_wall_ms() - live->usage_noted_at;
+    live->wall_offset = clock_wall_ms() - clock_steady_ms();
+    live->history.origin = (struct usage_sample){.at = MAX(session->created_at, session->seen_at),
+                                                 .cpu_ms = session->cpu};
+    live->metered_at = MAX(session->created_at, session->metered_at);
     TEXT_COPY(live->id, session->id);
     TEXT_COPY(live->project, session->project_id);
     TEXT_COPY(live->sandbox_id, session->sandbox_id);

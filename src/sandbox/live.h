@@ -55,8 +55,8 @@ struct live_session {
     const char *_Atomic halt_reason; /* only halt.c writes these three */
     _Atomic int64_t kill_at, halted_at;
     atomic_bool has_halt_task, has_locking_task; /* the watch has started one */
-    int64_t usage_noted_at;                      /* only usage.c uses these two */
-    struct machine_usage usage_noted;
+    struct usage_sample usage_noted;             /* only usage.c uses these two */
+    int64_t metered_at;
     struct usage_history history;
 
     /* Live forks that were asked for before this cut can all start from its snapshot. */

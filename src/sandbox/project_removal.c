@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/uploads.h"
+#include "project/metering.h"
 #include "project/projects.h"
 #include "sandbox/live.h"
 #include "sandbox/recovery.h"
@@ -37,6 +38,8 @@ static int erase_records(struct service *service, const char *name, struct proje
         return err_code(e);
     if (text_equal(project->name, DEFAULT_PROJECT))
         return err_bad_request(e, "the default project cannot be deleted");
+    if (metering_end_project(&transaction, project->id, e) < 0)
+        return err_code(e);
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
         if (db_exec(service->db, statements[i], DB_ARGS(DB_STR(project->id)), e) < 0)
             return err_code(e);

@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "project/metering.h"
 
 #define TO(status) (1u << (status))
 
@@ -125,6 +126,8 @@ int session_move(struct transaction *transaction, struct session_row *session, e
         int64_t earliest = session->started_at ? session->started_at : session->created_at;
         session->ended_at =
             MAX(session->ended_at ? session->ended_at : last_seen(session), earliest);
+        if (metering_add_session(transaction, session, session->ended_at, e) < 0)
+            return err_code(e);
     }
     return write_rows(transaction, session, ends, e);
 }

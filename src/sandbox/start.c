@@ -168,6 +168,8 @@ static int record_running(struct service *service, struct session_row *session, 
         return err_code(e);
     /* Another host may have ended it, having taken this one for lost. */
     session->status = stored.status;
+    const struct usage_sample noted = usage_of_row(&stored);
+    usage_put_in_row(&noted, session);
     if (session_move(&transaction, session, STATUS_RUNNING, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);

@@ -122,12 +122,15 @@ static int take_over_guest(struct live_session *live, const struct session_row *
     AUTO(project_row_clear) struct project_row project = {0};
     struct tenant *tenant;
     struct guest *guest;
+    AUTO_FD int oom_counter = -1;
     AUTO_FD int logs_fd = session_log_dir_open(service, live->project, live->id, false, e);
     if (logs_fd < 0 || project_find(service, live->project, &project, e) < 0 ||
-        tenant_get(service, &project, &tenant, e) < 0)
+        tenant_get(service, &project, &tenant, e) < 0 ||
+        machine_open_oom_counter(live->machine, &oom_counter, e) < 0)
         return err_code(e);
     const struct guest_spec spec = {.log_dir_fd = logs_fd,
                                     .budget = &tenant->logs,
+                                    .oom_counter = &oom_counter,
                                     .session_id = live->id,
                                     .cwd = session->cwd,
                                     .no_sudo = live->no_sudo};

@@ -2,15 +2,26 @@
  * usage.h: what a session has used, on its way from the host's accounting into its row.
  *
  * Trust:      the host's kernel measures all of it, and it is recorded however the session ends.
- * Durability: it is noted as it accrues. A crash loses the last few seconds of CPU time and
- * traffic, and up to a minute of an idle session's duration.
+ * Durability: it is noted as it accrues, and metered each minute. A guest that outlives a crash
+ * loses nothing. One that ends with no daemon is counted up to its last note.
  */
 #pragma once
 
 #include "project/quota.h"
+#include "project/scope.h"
+#include "records/page.h"
 #include "sandbox/live.h"
 
 int usage_start(struct service *service, struct err *e);
+
+/* What a running session's row says that it uses. */
+struct usage_sample usage_of_row(const struct session_row *session);
+void usage_put_in_row(const struct usage_sample *sample, struct session_row *session);
+/* Brings that up to date in the caller's copy, if the session runs on this host. */
+void usage_refresh(struct service *service, struct session_row *session);
+/* As page_visit, for the running sessions of a project, or with NULL of all. */
+int usage_list_running(struct service *service, const char *project, const struct scope *scope,
+                       const struct page_request *page, struct buf *next, struct err *e);
 
 /* As usage_history_read, for a session that the caller holds. */
 size_t usage_read_history(struct live_session *live,

@@ -1,6 +1,22 @@
 #include "sandbox/usage_history.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+/* A sample that was taken a moment ago is passed over, since so short a time gives no rate. */
+void usage_history_rate(struct usage_history *history, struct usage_sample *sample)
+{
+    LOCKED(&history->lock);
+    const struct usage_sample *samples = (const struct usage_sample *)history->samples.bytes;
+    size_t count = history->samples.length / sizeof *samples;
+    if (count > 0 && sample->at - samples[count - 1].at < SECOND_MS)
+        count--;
+    const struct usage_sample *before = count ? &samples[count - 1] : &history->origin;
+    int64_t elapsed = MAX(sample->at - before->at, SECOND_MS);
+    sample->cpu_percent = (100 * MAX(0, sample->cpu_ms - before->cpu_ms) + elapsed / 2) / elapsed;
+}
 
 void usage_history_add(struct usage_history *history, const struct usage_sample *sample)
 {

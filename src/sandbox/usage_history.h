@@ -14,16 +14,21 @@
 struct usage_sample {
     int64_t at;                        /* by the same clock as the session's row */
     int64_t cpu_ms;                    /* since its start */
+    int64_t cpu_percent;               /* of one core, since the sample before */
     int64_t memory_bytes, cache_bytes; /* the first includes the second */
     int64_t written_bytes;             /* of its root disk, and in no snapshot yet */
+    int64_t oom_kills, ingress_bytes, egress_bytes;
 };
 
-/* It starts as zeros. */
+/* It starts as zeros, but for `origin`. */
 struct usage_history {
     pthread_mutex_t lock;
-    struct buf samples; /* oldest first */
+    struct usage_sample origin; /* stands for the sample before the first */
+    struct buf samples;         /* oldest first */
 };
 
+/* Works out a new sample's `cpu_percent`. */
+void usage_history_rate(struct usage_history *history, struct usage_sample *sample);
 void usage_history_add(struct usage_history *history, const struct usage_sample *sample);
 /* Returns how many samples it has copied, oldest first. */
 size_t usage_history_read(struct usage_history *history,

@@ -19,6 +19,8 @@ from harness.memory import MIB, memory_growing_less_than
 from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
 from harness.storage import record_path, sql
+from harness.usage import added_up, burn, report, used_by
+from search.cpu_meter import cgroups_ms
 from search.store_reader import StoreReader
 
 pytestmark = pytest.mark.local_backends
@@ -122,6 +124,27 @@ def test_the_host_caps_telemetry_by_itself(misled):
     assert list(reply["telemetry"]) == ["told", *(f"extra{n}" for n in range(63))]
     assert reply["guestReported"] == ["telemetry"]
     sandbox.delete()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="cgroups need root")
+def test_a_lying_agent_moves_no_figure_of_usage(misled):
+    api = misled.new_project()
+    sandbox = api.create(persistent=False)
+    begin_to_misreport(sandbox, "values", '"cpuMs":0,"oomKills":7')
+    assert sandbox.run("sh", "-c", burn(300)).exit_code == 42
+    call(sandbox, "telemetry").ok()
+
+    least = cgroups_ms(misled, sandbox)
+    usage = sandbox.refresh().session["usage"]
+    most = cgroups_ms(misled, sandbox)
+    assert 250 <= least - 5 <= usage["cpuMs"] <= most + 50 and usage["oomKills"] == 0
+    assert not any("oomKills" in command for command in commands_of(sandbox).values())
+
+    begin_to_misreport(sandbox, "death")
+    call(sandbox, "cmd", {"command": "true", "wait": True})
+    sandbox.stop()
+    metered = added_up(report(api))
+    assert metered == used_by(api.sessions()) and metered["cpuMs"] >= usage["cpuMs"]
 
 
 def test_naming_a_sibling_changes_no_route_status_or_signal_target(misled, bystander):

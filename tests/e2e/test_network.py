@@ -14,6 +14,7 @@ from harness.small_internet import (
     AAAA, CLOSED, HOST_PRIVATE, HOST_PUBLIC, LONG_TEXT, ONE, OPENED, OPENED_RANGE, PTR, PUBLIC,
     ROUTER, SPECIAL, THREE, TWO, TXT, A, SmallInternet, dns_message, record,
 )
+from harness.usage import report
 
 pytestmark = pytest.mark.local_backends
 
@@ -247,7 +248,7 @@ def test_a_policy_holds_after_a_resume_and_in_a_fork(create):
 
 def test_the_host_counts_the_bytes_that_pass(create, internet):
     Path(internet.files, "large").write_bytes(b"x" * 3 * MIB)
-    sandbox = create()
+    sandbox = create(tags={"test": "traffic"})
     sandbox.sh(f"wget -q http://{ONE}/large; head -c {MIB} large >part")
     assert sandbox.sh(f"wget -qO- --post-file part http://{ONE}/") == str(MIB)
     sandbox.sh("httpd -p 8080; wget -qO /dev/null http://127.0.0.1:8080/large")
@@ -257,6 +258,8 @@ def test_the_host_counts_the_bytes_that_pass(create, internet):
     totals = sandbox.refresh().record
     assert totals["totalIngressBytes"] == transfer["ingress"]
     assert totals["totalEgressBytes"] == transfer["egress"]
+    [metered] = [row for row in report(sandbox.client, tag="test") if row["tag"] == "traffic"]
+    assert [metered["ingressBytes"], metered["egressBytes"]] == list(transfer.values())
 
 
 def test_helpers_start_on_demand_without_privileges_and_end_with_the_sandbox(create, online):

@@ -100,6 +100,8 @@ def test_answers_match_their_schemas(api, document):
     call("POST", session + "/interactive")
     call("GET", session + "/telemetry")
     call("GET", session + "/network-log")
+    call("GET", session + "/usage")
+    assert call("GET", "/v1/usage/live")["sessions"]
 
     call("POST", session + "/cmd", {"command": "echo", "wait": True, "logs": True})
     started = call("POST", session + "/cmd", {"command": "cat", "attachStdin": True})
@@ -127,6 +129,7 @@ def test_answers_match_their_schemas(api, document):
     for path in (snapshot, snapshot + "/attestation", "/v2/sandboxes", "/v2/sandboxes/sessions",
                  "/v2/sandboxes/snapshots", "/v1/keys", "/v1/boundary", "/v1/activity", "/health"):
         call("GET", path)
+    assert call("GET", "/v1/usage", tag="a", interval="day")["rows"]
     call("DELETE", snapshot)
     call("DELETE", sandbox)
 

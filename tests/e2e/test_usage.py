@@ -10,10 +10,9 @@ from harness import NO_TAKEOVER, wait_until
 from harness.fetching import create_with_fetch, import_fetching_image
 from harness.machines import guest_process
 from harness.storage import sql
+from harness.usage import burn
 
-# Spins until the kernel has counted 30 ticks, of 10 ms each, for this shell.
-BURN = 'until [ "$(cut -d" " -f14 /proc/$$/stat)" -ge 30 ]; do i=0; while [ $((i+=1)) -lt 9999 ];' \
-       " do :; done; done"
+BURN = burn(300)
 
 
 def actions_on(api, name):

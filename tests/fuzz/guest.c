@@ -74,6 +74,14 @@ static bool parse_command_log(const uint8_t *bytes, size_t length)
 
 static void seed_command_log(void)
 {
+    SEED("FHCL\2\0\1\0\0"
+         "\0\0\0\0\0\0\0\0"
+         "\5\0\0\0\0\0\0\0"
+         "\1\0\0\0\107\0\0\0"
+         "\1\0\0\0\3\0\0\0"
+         "{\"id\":\"c\",\"name\":\"n\",\"args\":[],\"cwd\":\"/"
+         "\",\"sessionId\":\"s\",\"startedAt\":1}\211"
+         "\1\3\0\0\0out");
     SEED("FHCL\1\0\1\0\0"
          "\0\1\0\0\0\0\0\0"
          "\5\0\0\0\0\0\0\0"

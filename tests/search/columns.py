@@ -14,7 +14,8 @@ def columns(same="", time="", measured=""):
 PROJECT_TABLES = {
     "projects": columns(
         same="id name team_id limits sandbox_count secret_changes", time="created_at deleted_at",
-        measured="wrapped_keys stored_bytes"),
+        measured="wrapped_keys stored_bytes total_cpu total_vcpu total_memory total_ingress "
+                 "total_egress"),
     "tokens": columns(
         same="id project_id label read_only scope_sandbox scope_tag",
         time="created_at expires_at revoked_at"),
@@ -22,9 +23,10 @@ PROJECT_TABLES = {
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
              "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs "
-             "processes_restored boot_reason",
+             "processes_restored boot_reason oom_kills metered_ingress metered_egress",
         time="created_at started_at requested_stop_at ended_at snapshotted_at",
-        measured="updated_at seen_at cpu log_bytes"),
+        measured="updated_at seen_at cpu log_bytes cpu_percent memory_bytes cache_bytes "
+                 "written_bytes metered_at metered_cpu metered_duration"),
     "disks": columns(
         same="id project_id node_id session_id role parent_id open_tag guest_written unsaved "
              "drive_id read_only memory_id",
@@ -54,8 +56,13 @@ PROJECT_TABLES = {
              "disk_size guest_written frozen lifetime project_image_id pinned build_key "
              "memory_checksum memory_size_bytes memory_mb vcpus",
         time="created_at updated_at last_used_at",
-        measured="envelope checksum size_bytes expires_at"),
+        measured="envelope checksum size_bytes expires_at cost tag_set"),
     "activity": columns(same="id project_id actor verb object times", time="created_at"),
+    # The rows of these two depend on where the minutes fall, so the observer sums them up.
+    "metering": columns(
+        same="project_id",
+        measured="cpu_ms vcpu_ms memory_mib_ms ingress egress sessions stored_change"),
+    "metered_tags": columns(same="project_id", measured="strangers"),
 }
 
 # These are not in the database: the signed records in the store, the names of any other objects

@@ -47,6 +47,13 @@ def charged_ms(cgroup):
     return int((cgroup / "cpu.stat").read_text().split()[1]) // 1000
 
 
+def cgroups_ms(daemon, sandbox):
+    """What the cgroups of a running sandbox and of its one disk server have been charged."""
+    [folder] = (daemon.data_dir / "disks").glob(f"{sandbox.session_id}*")
+    of_disk = cgroup_of(disk_server_of(folder))
+    return charged_ms(of_disk) + charged_ms(of_disk.with_name(of_disk.name.removesuffix("-disk")))
+
+
 def process_ms(pid):
     """By the kernel's CPU clock of that process, as clock_getcpuclockid(3) names it."""
     return time.clock_gettime_ns(~int(pid) << 3 | 2) // 1_000_000

@@ -11,6 +11,8 @@ from .store_reader import Unreadable
 PAGE = 4096
 # What docs/guest.md says that a command's log, and a session's folder of logs, count beyond that.
 LOG_ENTRY_BYTES, LOG_FOLDER_BYTES = 1024, 10240
+# Passing figures, which the test cannot measure at the same instant, are only bounded.
+VMM_MEMORY_MB, MOST_WRITTEN_BYTES = 512, 256 << 20
 
 
 def between(least, most):
@@ -139,6 +141,70 @@ class Measurements:
             "created_at", "started_at", "requested_stop_at", "ended_at", "snapshotted_at"))
         clock = self.observer.clock
         return between(latest_change - clock.ROUNDING_MS, clock.latest())
+
+    def sessions_cpu_percent(self, session):
+        return between(0, session["cpu"] // 10 + 1)  # A rate is over a second at least.
+
+    def sessions_memory_bytes(self, session):
+        return between(0, (session["memory_mb"] + VMM_MEMORY_MB) << 20)
+
+    sessions_cache_bytes = sessions_memory_bytes
+
+    def sessions_written_bytes(self, session):
+        return between(0, MOST_WRITTEN_BYTES)
+
+    # The metering
+
+    def sessions_metered_at(self, session):
+        if session["ended_at"]:
+            return between(session["ended_at"], max(session["ended_at"], session["seen_at"]))
+        return session["metered_at"] and between(session["started_at"], session["seen_at"])
+
+    def sessions_metered_cpu(self, session):
+        return session["cpu"] if session["ended_at"] else between(0, session["cpu"])
+
+    def sessions_metered_duration(self, session):
+        if not session["started_at"] or not session["metered_at"]:
+            return 0
+        return session["metered_at"] - session["started_at"]
+
+    def metered(self, column, times=None):
+        return sum(session[column] * session.get(times, 1) for session in self.tables["sessions"])
+
+    def metering_cpu_ms(self, _):
+        return self.metered("metered_cpu")
+
+    def metering_vcpu_ms(self, _):
+        return self.metered("metered_duration", "vcpus")
+
+    def metering_memory_mib_ms(self, _):
+        return self.metered("metered_duration", "memory_mb")
+
+    def metering_ingress(self, _):
+        return self.metered("metered_ingress")
+
+    def metering_egress(self, _):
+        return self.metered("metered_egress")
+
+    projects_total_cpu, projects_total_vcpu = metering_cpu_ms, metering_vcpu_ms
+    projects_total_memory = metering_memory_mib_ms
+    projects_total_ingress, projects_total_egress = metering_ingress, metering_egress
+
+    def metering_sessions(self, _):
+        return sum(bool(session["metered_at"]) for session in self.tables["sessions"])
+
+    metering_stored_change = projects_stored_bytes
+
+    def metered_tags_strangers(self, _):
+        return set()
+
+    def snapshots_cost(self, snapshot):
+        if snapshot["status"] == "failed":
+            return 0
+        return between(PAGE, self.projects_stored_bytes(None) + PAGE * len(self.tables["snapshots"]))
+
+    def snapshots_tag_set(self, snapshot):
+        return snapshot["tag_set"] if snapshot["tag_set"] in self.observer.tag_sets else ""
 
     # Sums of columns that are themselves judged
 

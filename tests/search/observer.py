@@ -20,7 +20,8 @@ from .store_reader import StoreReader, Unreadable
 OFFERED = ["snap_" + "feed" * 8, "7654321987"]
 MINTED = re.compile(r"\b(?:([a-z]+)[_-])?[0-9a-f]{12,}\b")
 KEYS = {"tags": ("sandbox_id", "name"), "routes": ("subdomain",), "records": ("key",),
-        "objects": ("key",), "usage": (), "activity": ("created_at", "actor", "verb")}
+        "objects": ("key",), "usage": (), "metering": (), "metered_tags": (),
+        "activity": ("created_at", "actor", "verb")}
 
 
 @contextlib.contextmanager
@@ -70,6 +71,7 @@ class Observer:
         self.folder = self.daemon.data_dir / "store" / "projects" / tenant.project_id
         self.meter = CpuMeter(self.daemon)
         self.labels, self.ends_seen = {}, {}
+        self.tags_seen, self.tag_sets = set(), set()
         with database(self.daemon) as select:
             owners = select("SELECT id, wrapped_keys FROM images UNION "
                             "SELECT id, wrapped_keys FROM projects WHERE id = ?", tenant.project_id)
@@ -96,9 +98,18 @@ class Observer:
         of_sandbox = "sandbox_id IN (SELECT sandbox_id FROM sessions WHERE project_id = ?)"
         filters = {"projects": "id = ?", "tags": of_sandbox, "routes": of_sandbox}
         with database(self.daemon) as select:
-            return {table: select(f"SELECT * FROM {table} WHERE "
-                                  f"{filters.get(table, 'project_id = ?')} ORDER BY rowid",
-                                  self.tenant.project_id) for table in PROJECT_TABLES}
+            tables = {table: select(f"SELECT * FROM {table} WHERE "
+                                    f"{filters.get(table, 'project_id = ?')} ORDER BY rowid",
+                                    self.tenant.project_id) for table in PROJECT_TABLES}
+        return {**tables, **self.sum_up_metering(tables)}
+
+    def sum_up_metering(self, tables):
+        self.tags_seen |= {(tag["name"], tag["value"]) for tag in tables["tags"]}
+        self.tag_sets = {tag["tag_set"] for tag in tables["metered_tags"]}
+        metered = {(tag["name"], tag["value"]) for tag in tables["metered_tags"]}
+        sums = {column: sum(row[column] for row in tables["metering"])
+                for column in PROJECT_TABLES["metering"] if column != "project_id"}
+        return {"metering": [sums], "metered_tags": [{"strangers": metered - self.tags_seen}]}
 
     def read_record(self, path):
         statement = self.store.statement(path.read_text())

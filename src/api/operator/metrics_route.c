@@ -125,6 +125,16 @@ static const struct {
                               "Stopped sandboxes here whose work is in no snapshot yet."},
     [CENSUS_STORED_BYTES] = {"firsthand_stored_bytes",
                              "Snapshots in the store, which all hosts share."},
+    [CENSUS_CPU_SECONDS] = {"firsthand_metered_cpu_seconds_total",
+                            "The CPU time that a project has used, on all hosts."},
+    [CENSUS_VCPU_SECONDS] = {"firsthand_metered_vcpu_seconds_total",
+                             "Its sessions' vCPUs, times their duration."},
+    [CENSUS_MEMORY_BYTE_SECONDS] = {"firsthand_metered_memory_byte_seconds_total",
+                                    "Its sessions' memory, times their duration."},
+    [CENSUS_INGRESS_BYTES] = {"firsthand_metered_ingress_bytes_total",
+                              "The traffic that they have received."},
+    [CENSUS_EGRESS_BYTES] = {"firsthand_metered_egress_bytes_total",
+                             "The traffic that they have sent."},
 };
 
 static void expose_figure(void *out, const char *project, double value)

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "api/shared_json.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -20,9 +21,10 @@ static json_t *describe_ending(const struct command_status *status)
     /* A signal that can be caught was the cause only if the guest says that it was. */
     int code = status->reported_exit_code, signal = code - SIGNALLED;
     bool killed = signal >= 1 && signal <= 64 && (status->signals >> (signal - 1) & 1);
+    /* The host counts kills for memory, but only the guest knows whose process each one was. */
+    const char *cause = killed ? "kill" : signal == SIGKILL && status->oom_kills ? "memory" : NULL;
     return json_pack("{si sI ss* s[ss*]}", "exitCode", code, "durationMs", duration, "terminatedBy",
-                     killed ? "kill" : NULL, "guestReported", "exitCode",
-                     killed ? "terminatedBy" : NULL);
+                     cause, "guestReported", "exitCode", cause ? "terminatedBy" : NULL);
 }
 
 static json_t *describe_outcome(const struct command_status *status)
@@ -30,6 +32,7 @@ static json_t *describe_outcome(const struct command_status *status)
     AUTO_JSON json_t *outcome = describe_ending(status);
     if (status->truncation && json_object_set_new(outcome, "outputTruncated", json_true()) < 0)
         return NULL;
+    json_set_number(outcome, "oomKills", status->oom_kills);
     return TAKE(outcome);
 }
 

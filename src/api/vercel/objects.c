@@ -100,6 +100,10 @@ json_t *session_json(const struct session_row *session)
     json_set_number(object, "requestedStopAt", session->requested_stop_at);
     json_set_number(object, "snapshottedAt", session->snapshotted_at);
     json_set_number(object, "stoppedAt", session->ended_at);
+    if (session->status == STATUS_RUNNING)
+        json_object_set_new(object, "usage", session_usage_json(session));
+    else
+        json_set_number(object, "oomKills", session->oom_kills);
     if (session->ended_at)
         json_object_update_new(object,
                                json_pack("{sI sI s{sI sI}}", "duration", session_duration(session),

@@ -10,6 +10,7 @@
 #include "sandbox/sandboxes.h"
 #include "sandbox/scoped.h"
 #include "sandbox/sessions.h"
+#include "sandbox/usage.h"
 
 #define AUTO_SPEC AUTO(sandbox_spec_clear)
 #define AUTO_VIEW AUTO(sandbox_view_clear)
@@ -93,6 +94,8 @@ static int get(struct request *request, struct err *e)
                         : sandbox_get(service, project, name, &view, e);
     if (view.admitted)
         activity_note(service, project, request_actor(request), "sandbox.resume", name);
+    if (result >= 0 && !resume)
+        usage_refresh(service, &view.session);
     return result < 0 ? result : reply_envelope(request, &view, e);
 }
 

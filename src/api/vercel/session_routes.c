@@ -8,6 +8,7 @@
 #include "sandbox/session_calls.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
+#include "sandbox/usage.h"
 
 static int get(struct request *request, struct err *e)
 {
@@ -16,6 +17,7 @@ static int get(struct request *request, struct err *e)
     if (session_find(service, request_project(request), request_param(request, "session"), &session,
                      e) < 0)
         return err_code(e);
+    usage_refresh(service, &session);
     return reply_session_and_routes(request, &session, e);
 }
 

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/launcher/kernel_file.h"
+#include "runtime/oom_counter.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define DAEMON_LEAF "firsthand-daemon"
@@ -263,13 +264,20 @@ void cgroup_measure_memory(const struct cgroup *cgroup, int64_t *in_all, int64_t
                                          unified ? "\nfile " : "\ntotal_cache ", 0);
 }
 
-bool cgroup_had_oom_kill(const struct cgroup *cgroup)
+int cgroup_open_oom_counter(const struct cgroup *cgroup)
 {
     if (!cgroup->homes)
-        return false;
+        return -1;
     struct path path = path_for(cgroup, CONTROL_MEMORY);
-    const char *file = cgroup->homes->unified ? "memory.events" : "memory.oom_control";
-    return kernel_file_number(path.text, file, "\noom_kill ", 0) > 0;
+    AUTO_FD int dir = open(path.text, O_PATH | O_CLOEXEC);
+    return openat(dir, cgroup->homes->unified ? "memory.events" : "memory.oom_control",
+                  O_RDONLY | O_CLOEXEC);
+}
+
+uint32_t cgroup_oom_kills(const struct cgroup *cgroup)
+{
+    AUTO_FD int counter = cgroup_open_oom_counter(cgroup);
+    return oom_counter_read(counter);
 }
 
 static int remove_child(void *context, int dir_fd, const char *name, struct err *e)

@@ -58,7 +58,8 @@ int cgroup_open_members(const struct cgroup *cgroup, enum controller controller,
 const char *cgroup_oci_path(const struct cgroup *cgroup, char out[static CGROUP_PATH_SIZE]);
 int64_t cgroup_cpu_ms(const struct cgroup *cgroup);
 void cgroup_measure_memory(const struct cgroup *cgroup, int64_t *in_all, int64_t *cache);
-/* Whether the kernel has killed one of its processes for lack of memory. */
-bool cgroup_had_oom_kill(const struct cgroup *cgroup);
+/* Returns a descriptor for runtime/oom_counter.h, or -1. */
+int cgroup_open_oom_counter(const struct cgroup *cgroup);
+uint32_t cgroup_oom_kills(const struct cgroup *cgroup);
 /* Waits up to the timeout for processes to leave it. A missing one is no failure. */
 int cgroup_remove(const struct cgroup *cgroup, int64_t timeout_ms, struct err *e);

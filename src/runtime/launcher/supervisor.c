@@ -221,8 +221,16 @@ static int measure(struct supervisor *s, struct served_request *x, struct err *e
     usage->cpu_ms = cpu_ms(s);
     if (s->slot.fd >= 0)
         cgroup_measure_memory(&s->slot.cgroup, &usage->memory_bytes, &usage->cache_bytes);
+    usage->oom_kills = cgroup_oom_kills(&s->slot.cgroup);
     return s->network ? network_measure(s->network, &usage->ingress_bytes, &usage->egress_bytes, e)
                       : 0;
+}
+
+static int give_oom_counter(struct supervisor *s, struct served_request *x, struct err *e)
+{
+    int counter = cgroup_open_oom_counter(&s->slot.cgroup);
+    x->returned = (struct message_fds){.fd = {counter}, .count = counter >= 0};
+    return 0;
 }
 
 static bool runs_vmm(const struct supervisor *s)
@@ -240,7 +248,7 @@ static void reap_guest(struct supervisor *s, bool killed_by_us)
     bool by_sigkill = status == 128 + SIGKILL;
     if (!vmm || status == 0)
         return;
-    if (by_sigkill && cgroup_had_oom_kill(&s->slot.cgroup))
+    if (by_sigkill && cgroup_oom_kills(&s->slot.cgroup) > 0)
         err_describe(&cause, -ENOMEM, NOT_REFUSED, "the kernel killed %s for lack of memory", vmm);
     else if (by_sigkill && killed_by_us)
         return;
@@ -362,6 +370,7 @@ static const struct rule {
     [REQUEST_NETWORK_LOG] = {give_network_log, ONCE_RESERVED, .leads_to = PHASE_SAME},
     [REQUEST_BOOST] = {boost, PHASE_RUNNING, .leads_to = PHASE_SAME},
     [REQUEST_MEASURE] = {measure, ONCE_RESERVED, .leads_to = PHASE_SAME},
+    [REQUEST_OOM_COUNTER] = {give_oom_counter, ONCE_RESERVED, .leads_to = PHASE_SAME},
     [REQUEST_HALT] = {halt, ONCE_RESERVED, .leads_to = PHASE_HALTED},
     [REQUEST_MEMORY] = {give_memory, PHASE_RUNNING, .leads_to = PHASE_SAME},
     [REQUEST_DEPOSIT] = {deposit, PHASE_RUNNING, .leads_to = PHASE_SAME, .takes_fds = true},

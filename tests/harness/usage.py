@@ -1,0 +1,32 @@
+"""Makes a guest use CPU time, and reads the metering."""
+
+from typing import Any
+
+from .client import Client, Json
+
+AMOUNTS = ("cpuMs", "vcpuMs", "memoryMibMs", "ingressBytes", "egressBytes", "sessions")
+
+
+def burn(milliseconds: int) -> str:
+    """A script that spins until the guest's kernel has counted that much for its shell."""
+    return (f'until [ "$(cut -d" " -f14 /proc/$$/stat)" -ge {milliseconds // 10} ]; do i=0;'
+            " while [ $((i+=1)) -lt 9999 ]; do :; done; done")
+
+
+def report(client: Client, path: str = "/v1/usage", **query: Any) -> list[Json]:
+    """From the beginning, unless `from` is given, so that the turn of a month does not matter."""
+    rows: list[Json] = client.get(path, **{"from": 0, **query})["rows"]
+    return rows
+
+
+def added_up(rows: list[Json]) -> dict[str, int]:
+    return {name: sum(row[name] for row in rows) for name in AMOUNTS}
+
+
+def used_by(sessions: list[Json]) -> dict[str, int]:
+    """What the metering must hold for these ended sessions."""
+    return added_up([{
+        "cpuMs": session["activeCpuDurationMs"], "vcpuMs": session["duration"] * session["vcpus"],
+        "memoryMibMs": session["duration"] * session["memory"], "sessions": 1,
+        "ingressBytes": session["networkTransfer"]["ingress"],
+        "egressBytes": session["networkTransfer"]["egress"]} for session in sessions])
