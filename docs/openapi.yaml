@@ -712,6 +712,39 @@ paths:
           content: &anyObject {application/json: {schema: *object}}
         default: *error
 
+  /v1/events:
+    get:
+      summary: The project's lifecycle events, in order
+      description: It is 410 `events_gone` if events after `after` are no longer kept.
+      x-access: read
+      parameters:
+        - {name: follow, in: query, schema: *flag}
+        - name: after
+          in: query
+          description: An event's id, or 0 for all that are kept. Without it, a follow starts from now.
+          schema: {type: integer, minimum: 0}
+        - {name: sandbox, in: query, description: A sandbox's name, schema: *text}
+      responses:
+        "200":
+          description: A line for each event. In a follow, an empty line is a heartbeat.
+          headers:
+            Firsthand-Last-Event: {description: The id after which the response starts, schema: *number}
+          content:
+            application/x-ndjson:
+              schema:
+                required: [id, at, type, sandbox]
+                properties:
+                  id: *number
+                  at: *number
+                  type:
+                    enum: [sandbox.created, sandbox.updated, sandbox.deleted, session.running, session.stopping,
+                           session.stopped, session.failed, snapshot.created, snapshot.deleted]
+                  sandbox: *text
+                  sessionId: *text
+                  snapshotId: *text
+                  reason: {type: string, description: "A session's `stopReason`, or a new snapshot's `creationMethod`"}
+        default: *error
+
   /v1/activity:
     get:
       summary: What was done in the project, and by which token

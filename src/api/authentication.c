@@ -85,6 +85,16 @@ int authenticate_tenant(struct request *request, const char *token, struct err *
     return authorise_scope(request, e);
 }
 
+int request_reauthenticate(const struct request *request, struct err *e)
+{
+    AUTO(project_row_clear) struct project_row project = {0};
+    struct token_claims claims = {0};
+    const char *token = request_bearer_token(request);
+    if (!token)
+        return call_of(request)->is_operators ? 0 : refuse_anonymous(e);
+    return token_authenticate(request_service(request), token, &claims, &project, e);
+}
+
 int authorise_write(const struct request *request, struct err *e)
 {
     return call_of(request)->claims.read_only

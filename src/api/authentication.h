@@ -17,6 +17,11 @@ int authenticate_tenant(struct request *request, const char *token, struct err *
  * the object's project.
  */
 int authenticate_holder(struct request *request, const char *project, struct err *e);
+/*
+ * For a reply that lasts: checks the request's bearer token again, and refuses if it has since been
+ * revoked or has expired. It counts against no quota.
+ */
+int request_reauthenticate(const struct request *request, struct err *e);
 /* Refuses a tenant whose token is read-only. */
 int authorise_write(const struct request *request, struct err *e);
 

@@ -43,6 +43,7 @@ api_sources = files(
   'listener.c',
   'native/build_request.c',
   'native/build_routes.c',
+  'native/event_routes.c',
   'native/host_routes.c',
   'native/image_routes.c',
   'native/native.c',

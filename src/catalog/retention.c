@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/snapshots.h"
+#include "project/events.h"
 
 #define DEFAULT_LIFETIME (30 * DAY_MS)
 
@@ -81,7 +82,8 @@ int retention_add_snapshot(struct transaction *transaction, struct snapshot_row 
         snapshot, lifetime == LIFETIME_UNSET ? ordinary_lifetime(&sandbox.settings) : lifetime);
     TEXT_COPY(snapshot->project_image_id, sandbox.project_image_id);
     if (place_last(transaction, snapshot, e) < 0 ||
-        row_insert(transaction->db, &snapshot_table, snapshot, e) < 0)
+        row_insert(transaction->db, &snapshot_table, snapshot, e) < 0 ||
+        event_add_for_snapshot(transaction, SNAPSHOT_CREATED_EVENT, snapshot, e) < 0)
         return err_code(e);
 
     if (snapshot->method == METHOD_FORK)

@@ -4,6 +4,7 @@
 #include "base/fields.h"
 #include "base/text.h"
 #include "project/activity.h"
+#include "project/events.h"
 #include "project/metering.h"
 #include "project/projects.h"
 #include "project/quota.h"
@@ -85,6 +86,13 @@ int snapshot_prolong_temporary(struct db *db, const char *id, struct err *e)
 static int mark_deleted(struct transaction *transaction, struct snapshot_row *snapshot,
                         struct err *e)
 {
+    /* The stored status decides, since one that has only expired reads as deleted too. */
+    int exists =
+        db_exec(transaction->db, "SELECT 1 FROM snapshots WHERE id = $1 AND status = 'created'",
+                DB_ARGS(DB_STR(snapshot->id)), e);
+    if (exists < 0 ||
+        (exists && event_add_for_snapshot(transaction, SNAPSHOT_DELETED_EVENT, snapshot, e) < 0))
+        return err_code(e);
     snapshot->status = SNAPSHOT_DELETED;
     snapshot->updated_at = clock_wall_ms();
     if (metering_release_snapshot(transaction, snapshot, e) < 0)

@@ -137,7 +137,7 @@ static int remove_orphaned_logs(void *context, int logs_fd, const char *project,
 static int trim_project(struct service *service, const struct project_row *project, struct err *e)
 {
     struct purge_cutoffs cutoffs;
-    if (purge_find_cutoffs(service->db, project->id, &cutoffs, e) < 0 ||
+    if (purge_find_cutoffs(service->db, project->id, clock_earliest_ms(), &cutoffs, e) < 0 ||
         (cutoffs.sessions && clear_logs_of(service, project, cutoffs.sessions, e) < 0))
         return err_code(e);
     if (cutoffs.activity)

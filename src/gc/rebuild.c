@@ -5,6 +5,7 @@
 #include "catalog/drive_states.h"
 #include "catalog/drives.h"
 #include "catalog/snapshots.h"
+#include "project/events.h"
 #include "snapshot/layout.h"
 
 /* The row borrows the envelope, and is not to be cleared. */
@@ -131,7 +132,12 @@ static int add_row(struct service *service, const struct snapshot_row *row, cons
         return spoken_for < 0 ? spoken_for : 0;
     int added = row->method == METHOD_DRIVE ? add_state(&transaction, row, replaced, e)
                                             : row_insert(service->db, &snapshot_table, row, e);
-    return added <= 0 ? added : transaction_commit(&transaction, e) < 0 ? err_code(e) : 1;
+    if (added <= 0)
+        return added;
+    if (event_add_for_snapshot(&transaction, SNAPSHOT_CREATED_EVENT, row, e) < 0 ||
+        transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    return 1;
 }
 
 /*

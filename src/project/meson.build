@@ -1,5 +1,6 @@
 project_sources = files(
   'activity.c',
+  'events.c',
   'metering.c',
   'metering_merge.c',
   'metering_report.c',

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "records/driver.h"
+#include "records/signals.h"
 
 enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, REPLY_TIMEOUT_S = 60 };
 
@@ -18,6 +19,7 @@ struct db {
     _Atomic int64_t primary;
     struct db *reserved;
     _Atomic uint64_t statements;
+    struct signal_board signals;
 
     /* This process's writers queue here, not on a connection or in the database's busy loop. */
     pthread_mutex_t writer;
@@ -152,6 +154,7 @@ int transaction_script(struct transaction *transaction, const char *script, stru
 static void transaction_end(struct transaction *transaction)
 {
     struct db *db = TAKE(transaction->db);
+    buf_free(&transaction->topics);
     give_back(db, current.connection, current.broken);
     memset(&current, 0, sizeof current);
     pthread_mutex_unlock(&db->writer);
@@ -185,12 +188,26 @@ int transaction_begin_unchecked(struct transaction *transaction, struct db *db, 
     return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, transaction, db, e);
 }
 
+struct signal_board *db_signals(struct db *db)
+{
+    return &db->signals;
+}
+
+int transaction_signal(struct transaction *transaction, const char *topic, struct err *e)
+{
+    buf_add(&transaction->topics, topic, strlen(topic) + 1);
+    return buf_check(&transaction->topics, e);
+}
+
 int transaction_commit(struct transaction *transaction, struct err *e)
 {
     if (transaction_script(transaction, "COMMIT", e) < 0) {
         transaction_rollback(transaction);
         return err_wrap(e, "committing to the database");
     }
+    const struct buf *topics = &transaction->topics;
+    for (size_t at = 0; at < topics->length; at += strlen(topics->bytes + at) + 1)
+        signal_send(&transaction->db->signals, topics->bytes + at);
     transaction_end(transaction);
     return 0;
 }

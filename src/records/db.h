@@ -82,8 +82,11 @@ int db_collect_keys(void *keys, const char *const *columns, size_t count, struct
 /* After a key is deleted: clears older copies of rows from SQLite's log. */
 int db_forget_deleted(struct db *db, struct err *e);
 
+struct signal_board *db_signals(struct db *db);
+
 struct transaction {
-    struct db *db; /* NULL unless it is open */
+    struct db *db;     /* NULL unless it is open */
+    struct buf topics; /* to signal after its commit; each ends with a NUL */
 };
 
 int transaction_begin(struct transaction *transaction, struct db *db, struct err *e);
@@ -91,6 +94,8 @@ int transaction_begin(struct transaction *transaction, struct db *db, struct err
 int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e);
 /* Several statements, with no values and no rows. */
 int transaction_script(struct transaction *transaction, const char *script, struct err *e);
+/* Has the topic signalled once the transaction has committed; see signals.h. */
+int transaction_signal(struct transaction *transaction, const char *topic, struct err *e);
 int transaction_commit(struct transaction *transaction, struct err *e);
 /* Does nothing after a commit. */
 void transaction_rollback(struct transaction *transaction);

@@ -7,6 +7,7 @@ records_sources = files(
   'rows.c',
   'schema.c',
   'settings.c',
+  'signals.c',
   'sqlite.c',
   'table.c',
   'transfer.c',

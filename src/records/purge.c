@@ -1,14 +1,17 @@
 #include "records/purge.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/units.h"
 #include "records/rows.h"
 
 #define KEEP_ENDED_ROWS (30 * DAY_MS)
 #define KEEP_ACTIVITY (90 * DAY_MS)
+#define KEEP_EVENTS (7 * DAY_MS)
 
 /* For each project. A network policy is the one part of these rows that a tenant can make large. */
-enum { MAX_SESSIONS = 100000, MAX_SNAPSHOTS = 100000, MAX_ACTIVITY = 1000000 };
+enum { MAX_SESSIONS = 100000, MAX_SNAPSHOTS = 100000, MAX_ACTIVITY = 1000000, MAX_EVENTS = 100000 };
 #define MAX_POLICY_BYTES (64 * MIB)
 
 #define DELETE_BATCH(table, condition)                                                             \
@@ -61,10 +64,31 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
     return total;
 }
 
-int purge_find_cutoffs(struct db *db, const char *project, struct purge_cutoffs *out, struct err *e)
+/* Events go in the order of their ids, whatever their hosts' clocks said, so the rest have no gap.
+ */
+static int find_event_cutoff(struct db *db, const char *project, int64_t now, int64_t *out,
+                             struct err *e)
+{
+    int64_t ids[3] = {0};
+    if (db_numbers(db,
+                   "SELECT (SELECT MIN(id) FROM events WHERE project_id = $1),"
+                   " (SELECT MAX(id) FROM events WHERE project_id = $1),"
+                   " (SELECT id FROM events WHERE project_id = $1 AND created_at >= $2"
+                   "  ORDER BY id LIMIT 1)",
+                   DB_ARGS(DB_STR(project), DB_INT(now - KEEP_EVENTS)), ids, e) < 0)
+        return err_code(e);
+    int64_t first = ids[0], last = ids[1], first_recent = ids[2];
+    int64_t cutoff = MAX(last - MAX_EVENTS, first_recent ? first_recent - 1 : last);
+    *out = cutoff >= first ? cutoff : 0;
+    return 0;
+}
+
+int purge_find_cutoffs(struct db *db, const char *project, int64_t now, struct purge_cutoffs *out,
+                       struct err *e)
 {
     *out = (struct purge_cutoffs){0};
-    if (db_numbers(db,
+    if (find_event_cutoff(db, project, now, &out->events, e) < 0 ||
+        db_numbers(db,
                    "SELECT MAX(ended_at) FROM (SELECT ended_at, ROW_NUMBER() OVER newest AS place,"
                    " SUM(length) OVER newest AS bytes"
                    " FROM (SELECT ended_at, LENGTH(network_policy) AS length FROM sessions"
@@ -96,6 +120,11 @@ int purge_excess_rows(struct db *db, const char *project, const struct purge_cut
         {DELETE_BATCH("snapshots", "project_id = $1 AND updated_at <= $2 AND " SNAPSHOT_CAN_GO),
          cutoffs->snapshots},
         {DELETE_BATCH("activity", "project_id = $1 AND created_at <= $2"), cutoffs->activity},
+        /* The mark comes first, so that a reader is refused before it can miss anything. */
+        {"UPDATE projects SET purged_event = $2 WHERE id = $1 AND purged_event < $2",
+         cutoffs->events},
+        {DELETE_BATCH("events", "project_id = $1 AND id <= $2") " AND project_id = $1",
+         cutoffs->events},
     };
     int total = 0;
     for (size_t i = 0; i < COUNT_OF(purges); i++) {

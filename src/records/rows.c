@@ -8,6 +8,11 @@ _Static_assert(COUNT_OF(disk_role_words) == SESSION_MAX_DISKS + 1, "each role ha
 const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
 const char *const snapshot_method_words[] = {"manual",    "automatic", "fork",  "checkpoint",
                                              "recovered", "build",     "drive", NULL};
+const char *const event_type_words[] = {"sandbox.created",  "sandbox.updated",
+                                        "sandbox.deleted",  "session.running",
+                                        "session.stopping", "session.stopped",
+                                        "session.failed",   "snapshot.created",
+                                        "snapshot.deleted", NULL};
 
 /* The column's type follows from the member's, so the two cannot disagree. */
 // clang-format off
@@ -164,5 +169,13 @@ static const struct table_column activity_columns[] = {
     C(id), C(project_id), C(actor), C(verb), C(object), C(times), C(created_at),
 };
 const struct table activity_table = TABLE("activity", activity_columns);
+#undef ROW
+
+#define ROW struct event_row
+static const struct table_column event_columns[] = {
+    C(project_id), C(id), WORD(type, event_type_words), C(sandbox_name), C(session_id),
+    C(snapshot_id), C(reason), C(created_at),
+};
+const struct table event_table = TABLE("events", event_columns);
 #undef ROW
 // clang-format on

@@ -264,3 +264,31 @@ struct activity_row {
     int64_t times, created_at;
 };
 DECLARE_TABLE(activity)
+
+enum event_type {
+    SANDBOX_CREATED_EVENT,
+    SANDBOX_UPDATED_EVENT,
+    SANDBOX_DELETED_EVENT,
+    SESSION_RUNNING_EVENT,
+    SESSION_STOPPING_EVENT,
+    SESSION_STOPPED_EVENT,
+    SESSION_FAILED_EVENT,
+    SNAPSHOT_CREATED_EVENT,
+    SNAPSHOT_DELETED_EVENT,
+};
+extern const char *const event_type_words[];
+
+/*
+ * Its key is the project and the id together. Two columns of `projects` go with it: `last_event` is
+ * the latest id, and those up to `purged_event` are no longer kept. project_row leaves both out, so
+ * that writing that row back cannot undo a count.
+ */
+struct event_row {
+    char project_id[ID_SIZE];
+    int64_t id;
+    enum event_type type;
+    char sandbox_name[NAME_SIZE], session_id[ID_SIZE], snapshot_id[ID_SIZE];
+    char reason[16]; /* a session's `stop_reason`, or a new snapshot's method */
+    int64_t created_at;
+};
+DECLARE_TABLE(event)

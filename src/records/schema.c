@@ -234,6 +234,16 @@ static const char *const sign_ins[] = {
     "CREATE INDEX sign_ins_by_project ON sign_ins (project_id, actor)",
     NULL,
 };
+
+static const char *const events[] = {
+    "CREATE TABLE events (project_id" TEXT ", id" NUMBER ", type" TEXT ", sandbox_name" TEXT ","
+    "  session_id" TEXT ", snapshot_id" TEXT ", reason" TEXT ", created_at" NUMBER ","
+    "  PRIMARY KEY (project_id, id));"
+    "ALTER TABLE projects ADD COLUMN last_event" NUMBER " DEFAULT 0;"
+    "ALTER TABLE projects ADD COLUMN purged_event" NUMBER " DEFAULT 0;"
+    "CREATE INDEX all_sandboxes_by_age ON sandboxes (created_at, id)",
+    NULL,
+};
 // clang-format on
 
 /* The metering holds changes, so it begins with what each project stores already. */
@@ -249,12 +259,12 @@ static int begin_metering(struct transaction *transaction, struct err *e)
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL},   {second, migrate_settings_to_2},
-                  {third, NULL},   {fourth, NULL},
-                  {fifth, NULL},   {sixth, NULL},
-                  {seventh, NULL}, {eighth, NULL},
-                  {ninth, NULL},   {tenth, begin_metering},
-                  {sign_ins, NULL}};
+} migrations[] = {{first, NULL},    {second, migrate_settings_to_2},
+                  {third, NULL},    {fourth, NULL},
+                  {fifth, NULL},    {sixth, NULL},
+                  {seventh, NULL},  {eighth, NULL},
+                  {ninth, NULL},    {tenth, begin_metering},
+                  {sign_ins, NULL}, {events, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

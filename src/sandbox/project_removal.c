@@ -27,6 +27,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM project_images WHERE project_id = $1",
         "DELETE FROM builds WHERE project_id = $1",
+        "DELETE FROM events WHERE project_id = $1",
         "DELETE FROM secrets WHERE project_id = $1",
         "DELETE FROM project_keys WHERE project_id = $1",
         "DELETE FROM sign_ins WHERE project_id = $1",

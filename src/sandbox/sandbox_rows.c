@@ -1,6 +1,7 @@
 #include "sandbox/sandbox_rows.h"
 
 #include "base/fields.h"
+#include "project/events.h"
 #include "project/quota.h"
 #include "sandbox/ports.h"
 
@@ -69,7 +70,8 @@ int sandbox_insert(struct transaction *transaction, const struct project_row *pr
     if (result == -EEXIST)
         return err_bad_request(e, "a sandbox named %s already exists", sandbox->name);
     if (result < 0 || quota_check(project, QUOTA_NAMES, project->sandbox_count + 1, e) < 0 ||
-        count_in_project(transaction, project->id, 1, e) < 0)
+        count_in_project(transaction, project->id, 1, e) < 0 ||
+        event_add_for_sandbox(transaction, SANDBOX_CREATED_EVENT, sandbox, e) < 0)
         return err_code(e);
     return write_tags_and_ports(transaction, sandbox, e);
 }
@@ -78,7 +80,8 @@ int sandbox_save(struct transaction *transaction, const struct sandbox_row *sand
 {
     const struct db_value *id = DB_ARGS(DB_STR(sandbox->id));
     if (row_update(transaction->db, &sandbox_table, sandbox, e) < 0 ||
-        db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1", id, e) < 0)
+        db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1", id, e) < 0 ||
+        event_add_for_sandbox(transaction, SANDBOX_UPDATED_EVENT, sandbox, e) < 0)
         return err_code(e);
     return write_tags_and_ports(transaction, sandbox, e);
 }
@@ -89,8 +92,10 @@ int sandbox_erase(struct transaction *transaction, const struct sandbox_row *san
     if (db_exec(transaction->db, "DELETE FROM routes WHERE sandbox_id = $1", id, e) < 0)
         return err_code(e);
     int erased = db_exec(transaction->db, "DELETE FROM sandboxes WHERE id = $1", id, e);
-    if (erased < 0 || db_exec(transaction->db,
-                              "DELETE FROM tags WHERE sandbox_id = $1 AND " TAG_CAN_GO, id, e) < 0)
+    if (erased < 0 ||
+        db_exec(transaction->db, "DELETE FROM tags WHERE sandbox_id = $1 AND " TAG_CAN_GO, id, e) <
+            0 ||
+        (erased && event_add_for_sandbox(transaction, SANDBOX_DELETED_EVENT, sandbox, e) < 0))
         return err_code(e);
     return count_in_project(transaction, sandbox->project_id, -erased, e);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/disks.h"
+#include "project/events.h"
 #include "sandbox/admission.h"
 #include "sandbox/due_stop.h"
 #include "sandbox/halt.h"
@@ -250,6 +251,7 @@ static int record_policy(struct service *service, struct session_row *session,
     network_policy_copy(&session->network_policy, policy);
     network_policy_copy(&sandbox.settings.network_policy, policy);
     if (row_update(service->db, &sandbox_table, &sandbox, e) < 0 ||
+        event_add_for_sandbox(&transaction, SANDBOX_UPDATED_EVENT, &sandbox, e) < 0 ||
         session_save(&transaction, session, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);

@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "project/events.h"
 #include "project/metering.h"
 
 #define TO(status) (1u << (status))
@@ -72,13 +73,14 @@ int64_t sandbox_deletion_time(const struct sandbox_row *sandbox, const struct se
                : 0;
 }
 
-static int write_rows(struct transaction *transaction, struct session_row *session, bool just_ended,
+static int write_rows(struct transaction *transaction, struct session_row *session, bool has_moved,
                       struct err *e)
 {
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
     session->updated_at = clock_wall_ms();
     if (row_update(transaction->db, &session_table, session, e) < 0 ||
-        row_get(transaction->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
+        row_get(transaction->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0 ||
+        (has_moved && event_add_for_session(transaction, &sandbox, session, e) < 0))
         return err_code(e);
     if (!text_equal(sandbox.session_id, session->id))
         return 0;
@@ -90,7 +92,7 @@ static int write_rows(struct transaction *transaction, struct session_row *sessi
     sandbox.expires_at =
         session->status == STATUS_RUNNING ? session->started_at + session->timeout : 0;
     TEXT_COPY(sandbox.cwd, session->cwd);
-    if (just_ended) {
+    if (has_moved && !legal_moves[session->status]) {
         sandbox.delete_at = sandbox_deletion_time(&sandbox, session);
         sandbox.total_duration += session_duration(session);
         sandbox.total_cpu += session->cpu;
@@ -129,5 +131,5 @@ int session_move(struct transaction *transaction, struct session_row *session, e
         if (metering_add_session(transaction, session, session->ended_at, e) < 0)
             return err_code(e);
     }
-    return write_rows(transaction, session, ends, e);
+    return write_rows(transaction, session, true, e);
 }

@@ -3,7 +3,8 @@
 import re
 import secrets
 
-from harness import Client
+from harness import Client, in_background
+from harness.events import events, following, outline
 
 from .hosts import node_id
 
@@ -31,3 +32,30 @@ def test_the_admin_and_the_operator_stop_a_sandbox_on_another_host(cluster, tmp_
     entries = owner.api.get("/v1/activity", sortOrder="asc", limit=100)["activity"]
     assert [entry["actor"] for entry in entries for _ in range(entry["times"])
             if entry["action"] == "sandbox.stop"] == ["admin", "operator", "operator"]
+
+
+def test_a_follower_on_any_host_sees_each_event_once_and_the_loss_of_a_host(cluster):
+    hosts = [cluster.add_host("--lease", "3s"), cluster.add_host("--lease", "3s")]
+    apis = [cluster.api(host) for host in hosts]
+    sandboxes = [api.create() for api in apis]
+    assert [cluster.host_of(sandbox) for sandbox in sandboxes] == hosts
+
+    def keep_updating(sandbox):
+        for _ in range(40):
+            sandbox.update(tags={})
+
+    writers, seen = [in_background(keep_updating, sandbox) for sandbox in sandboxes], []
+    for api in apis * 2:
+        with following(api, after=seen[-1]["id"] if seen else 0) as follower:
+            seen += follower.take(21)
+    assert [writer.result() for writer in writers] == [None, None]
+    assert [event["id"] for event in seen] == list(range(1, 85))
+    assert events(apis[0]) == events(apis[1]) == seen
+
+    with following(apis[0]) as follower:
+        sandboxes[1].update(tags={})
+        assert outline(follower.take(1)) == ["sandbox.updated"]
+        hosts[1].kill()
+        (lost,) = follower.take(1)
+    assert outline([lost]) == ["session.stopped host_lost"]
+    assert lost["sessionId"] == sandboxes[1].session_id

@@ -11,6 +11,7 @@ from cluster.proxy import Proxy
 from cluster.servers import psql
 from harness import Daemon, wait_until
 from harness.drives import filled_drive, get_drive, read_file, writing
+from harness.events import events
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def fill(api):
 def test_everything_arrives_and_the_source_is_left_alone(single, cluster):
     filled = [fill(single.api), fill(single.new_project())]
     records = [sandbox.client.snapshots() for sandbox, _, _ in filled]
+    history = events(single.api)
     assert "Stop its daemon" in single.cli("migrate", *cluster.flags, status=1).stderr
     single.kill()  # which leaves the newest rows in SQLite's log
     wait_until(lambda: not subprocess.run(["flock", "-n", single.data_dir, "true"]).returncode)
@@ -56,6 +58,8 @@ def test_everything_arrives_and_the_source_is_left_alone(single, cluster):
         assert sandbox.client.snapshots() == listed
         single.cli_for(sandbox.client)("snapshot", "verify", snapshot)
         assert sandbox.resume().sh("sha256sum file; echo $GREETING") == f"{digest}héllo\n"
+    *moved, resumed = events(single.api)
+    assert moved == history and resumed["id"] == len(history) + 1
 
 
 def test_drives_arrive_with_what_a_crash_had_left_unsaved(single, cluster):

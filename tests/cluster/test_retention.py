@@ -7,6 +7,7 @@ import pytest
 from cluster.hosts import node_id
 from cluster.servers import psql
 from harness import Daemon, wait_until
+from harness.events import events
 from harness.storage import sql
 
 DAY_MS = 86_400_000
@@ -81,6 +82,30 @@ def test_a_project_keeps_only_its_latest_history(records):
     claims = records.host.data_dir / "claims" / records.project
     assert not (claims / records.first_session).exists()
     assert records.sandbox.resume().read("file") == b"kept\n"
+
+
+def test_events_go_oldest_first_by_age_or_number_and_a_gap_is_refused(records):
+    records.host.start()
+    busy, idle = records.host.new_project(), records.host.api
+    busy.create().delete()
+    records.host.stop()
+    of_busy, of_idle = (f"project_id = '{api.project_id}'" for api in (busy, idle))
+    records.run(f"WITH RECURSIVE copies(n) AS (SELECT 6 UNION ALL SELECT n + 1 FROM copies"
+                f" WHERE n < 103000) INSERT INTO events SELECT project_id, n, type, sandbox_name,"
+                f" '', '', '', created_at FROM copies, events WHERE {of_busy} AND id = 1")
+    records.run(f"UPDATE projects SET last_event = 103000 WHERE id = '{busy.project_id}'")
+    # The fifth is from a host whose clock was wrong.
+    records.run(f"UPDATE events SET created_at = created_at - {8 * DAY_MS}"
+                f" WHERE {of_idle} AND id IN (1, 2, 5)")
+    records.host.start()
+
+    records.wait_for_count(100_000, f"events WHERE {of_busy}")
+    records.wait_for_count(7, f"events WHERE {of_idle}")
+    for api, purged, last in (busy, 3000, 103_000), (idle, 2, 9):
+        assert [event["id"] for event in events(api, after=0)] == list(range(purged + 1, last + 1))
+        answers = [api.request("GET", "/v1/events", query={"after": after, "sandbox": "none"})
+                   for after in (purged - 1, purged)]
+        assert [(each.status, each.code) for each in answers] == [(410, "events_gone"), (200, "")]
 
 
 def test_ended_sessions_with_large_policies_are_kept_up_to_a_size(records):

@@ -132,6 +132,7 @@ def test_answers_match_their_schemas(api, document):
     assert call("GET", "/v1/usage", tag="a", interval="day")["rows"]
     call("DELETE", snapshot)
     call("DELETE", sandbox)
+    call("GET", "/v1/events", sandbox=call.ids["name"], after=0)
 
 
 def test_answers_to_sdk_1_match_their_schemas(api, document):

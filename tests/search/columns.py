@@ -13,9 +13,10 @@ def columns(same="", time="", measured=""):
 
 PROJECT_TABLES = {
     "projects": columns(
-        same="id name team_id limits sandbox_count secret_changes", time="created_at deleted_at",
+        same="id name team_id limits sandbox_count secret_changes purged_event",
+        time="created_at deleted_at",
         measured="wrapped_keys stored_bytes total_cpu total_vcpu total_memory total_ingress "
-                 "total_egress"),
+                 "total_egress last_event"),
     "tokens": columns(
         same="id project_id label read_only scope_sandbox scope_tag",
         time="created_at expires_at revoked_at"),
@@ -63,6 +64,9 @@ PROJECT_TABLES = {
         same="project_id",
         measured="cpu_ms vcpu_ms memory_mib_ms ingress egress sessions stored_change"),
     "metered_tags": columns(same="project_id", measured="strangers"),
+    "events": columns(
+        same="project_id type sandbox_name session_id snapshot_id reason", time="created_at",
+        measured="id"),
 }
 
 # These are not in the database: the signed records in the store, the names of any other objects

@@ -208,6 +208,12 @@ class Measurements:
 
     # Sums of columns that are themselves judged
 
+    def events_id(self, event):
+        return self.tables["events"].index(event) + 1
+
+    def projects_last_event(self, project):
+        return len(self.tables["events"])
+
     def ended_sessions(self, sandbox):
         return [row for row in self.rows("sessions", sandbox_id=sandbox["id"]) if row["ended_at"]]
 

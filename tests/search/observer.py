@@ -21,7 +21,8 @@ OFFERED = ["snap_" + "feed" * 8, "7654321987"]
 MINTED = re.compile(r"\b(?:([a-z]+)[_-])?[0-9a-f]{12,}\b")
 KEYS = {"tags": ("sandbox_id", "name"), "routes": ("subdomain",), "records": ("key",),
         "objects": ("key",), "usage": (), "metering": (), "metered_tags": (),
-        "activity": ("created_at", "actor", "verb")}
+        "activity": ("created_at", "actor", "verb"),
+        "events": ("created_at", "type", "sandbox_name", "session_id", "snapshot_id", "reason")}
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ static const struct {
     {REFUSED_SESSION_SNAPSHOTTING, 422, .code = "sandbox_snapshotting"},
     {REFUSED_SESSION_BUSY, 422, .code = "sandbox_stopping"},
     {REFUSED_SNAPSHOT_GONE, 410, .code = "snapshot_not_found"},
+    {REFUSED_EVENTS_GONE, 410, .code = "events_gone"},
     {REFUSED_TIMEOUT_TOO_LONG, 400, .code = "sandbox_timeout_invalid"},
     {REFUSED_EXCLUSIVE, 409, .code = "sandbox_sealed"},
     {REFUSED_RESUME_DISABLED, 409, "sandbox_not_running", "`auto_resume`", "`autoResume`"},
