@@ -141,6 +141,8 @@ static int draw(const struct top *top, struct err *e)
         return err_code(e);
     if (count > room.rows)
         buf_format(&lines, "and %zu more", count - room.rows);
+    else if (client_is_operator(top->client) && !operator_view_is_asked_for(top->call))
+        buf_add_text(&lines, "This is the operator's own project; --all-projects shows every one.");
     return buf_check(&lines, e) < 0 ? err_code(e) : screen_draw(buf_text(&lines), e);
 }
 

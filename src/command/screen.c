@@ -40,8 +40,12 @@ static void take_terminal(void)
     needs_drawing = true;
 }
 
+/* A job in the background has given it back already, and would be stopped for touching it. */
 static void give_terminal_back(void)
 {
+    pid_t foreground = tcgetpgrp(STDOUT_FILENO);
+    if (foreground > 0 && foreground != getpgrp())
+        return;
     if (has_keyboard)
         tcsetattr(STDIN_FILENO, TCSANOW, &found);
     io_write(STDOUT_FILENO, LEAVE, strlen(LEAVE));
