@@ -23,6 +23,7 @@ static const struct column detail_columns[] = {
     {"cpu % now", "session.usage.cpuPercent", CELL_PLAIN},
     {"memory in use", "session.usage.memoryBytes", CELL_SIZE},
     {"oom kills", "session.usage.oomKills", CELL_PLAIN},
+    {"oom kills", "session.oomKills", CELL_PLAIN}, /* once it has ended */
     {"persistent", "persistent", CELL_PLAIN},
     {"timeout", "timeout", CELL_DURATION},
     {"stops at", "expiresAt", CELL_TIME},

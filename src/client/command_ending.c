@@ -4,7 +4,6 @@
 
 #include "base/base64.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "client/tenant.h"
 #include "command/output.h"
 
@@ -49,16 +48,16 @@ const char *command_state(const json_t *record)
     return json_flag(record, "lost") ? "lost" : command_is_running(record) ? "running" : "exited";
 }
 
+/* The host counts the kills, but only the guest knows whose process each one was. */
 static void explain_memory(const json_t *record, struct command_place place)
 {
-    char size[UNITS_TEXT_SIZE], what[96];
     intmax_t kills = json_int(record, "oomKills"), doubled = 2 * place.memory_mb;
-    if (text_equal(json_text(record, "terminatedBy"), "memory"))
-        TEXT_COPY(what, "the command");
-    else
-        TEXT_FORMAT(what, "%jd process%s while the command ran", kills, kills == 1 ? "" : "es");
-    print_notice("the sandbox ran out of its %s of memory, and the host saw the kernel kill %s",
-                 size_format(size, (uint64_t)place.memory_mb * MIB), what);
+    bool was_victim = text_equal(json_text(record, "terminatedBy"), "memory");
+    print_notice("the sandbox ran out of its %jd MiB of memory: the host saw the kernel kill %jd "
+                 "process%s%s",
+                 (intmax_t)place.memory_mb, kills, kills == 1 ? "" : "es",
+                 was_victim ? ", and the guest reports that the command was killed"
+                            : " while the command ran");
     if (place.sandbox)
         print_notice("`firsthand update %s --memory %jdM` gives it more, from its next start",
                      place.sandbox, doubled);
@@ -73,7 +72,7 @@ void command_explain_ending(const json_t *record, struct command_place place)
         print_notice("the command ran out of time and was killed");
     if (text_equal(cause, "stop"))
         print_notice("the sandbox was stopped, or timed out, while the command ran");
-    if (text_equal(cause, "memory") || json_int(record, "oomKills") > 0)
+    if (json_int(record, "oomKills") > 0)
         explain_memory(record, place);
 }
 
