@@ -99,7 +99,7 @@ static int show_events(const struct call *call, struct err *e)
 {
     AUTO_CLIENT struct client *client = NULL;
     const char *after = call_value(call, "after"), *name = call->operands[0];
-    struct event_reader reader = {call, .has_position = after || !call_has(call, "follow")};
+    struct event_reader reader = {call, .has_position = after != NULL};
     if (after && (!text_to_u64(after, &reader.position) || reader.position > INT64_MAX))
         return err_wrong_call(e, "--after takes an event's id, which is a whole number, not \"%s\"",
                               after);
