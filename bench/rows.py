@@ -32,6 +32,9 @@ GROUPS = {
         "copy": Row("Copy the tree, with a sync"),
         "idle-memory": Row("Host memory, idle after heavy I/O (PSS)", "bytes"),
     },
+    "fleet": {
+        "watching": Row("CPU for 200 idle sandboxes, with a console open", "share"),
+    },
     "exec": {
         "exec": Row("Run `true`, round trip"),
         "exec-e2b": Row("The same by E2B's API"),
@@ -98,7 +101,7 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
     "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "proxy",
-                  "audit", "floors"],
+                  "fleet", "audit", "floors"],
     "vm": ["boot", "exec", "processes", "scale", "forks", "tree"],
 }
 

@@ -10,6 +10,7 @@
 #include "base/csv.h"
 #include "base/fields.h"
 #include "base/text.h"
+#include "project/activity.h"
 #include "project/metering.h"
 #include "project/metering_report.h"
 #include "sandbox/usage.h"
@@ -27,11 +28,32 @@ static json_t *live_session_json(const void *row)
                      session_usage_json(session));
 }
 
-int reply_live_usage(struct request *request, const char *project, struct err *e)
+struct operators_look {
+    const struct request *request;
+    const struct page_request *reply;
+};
+
+static void show_to_operator(void *context, const void *row)
+{
+    const struct operators_look *look = context;
+    const struct session_row *session = row;
+    activity_note_look(request_service(look->request), session->project_id,
+                       request_actor(look->request), "sandbox.watch", session->project_id);
+    look->reply->visit(look->reply->context, row);
+}
+
+int reply_live_usage(struct request *request, const char *project, bool for_operator, struct err *e)
 {
     AUTO_LIST_REPLY struct list_reply list = {0};
-    if (list_reply_begin(&list, request, "sessions", live_session_json, e) < 0 ||
-        usage_list_running(request_service(request), project, request_scope(request), &list.page,
+    if (list_reply_begin(&list, request, "sessions", live_session_json, e) < 0)
+        return err_code(e);
+    struct operators_look look = {request, &list.page};
+    struct page_request page = list.page;
+    if (for_operator) {
+        page.visit = show_to_operator;
+        page.context = &look;
+    }
+    if (usage_list_running(request_service(request), project, request_scope(request), &page,
                            &list.next, e) < 0)
         return err_code(e);
     return list_reply_send(&list, request, e);

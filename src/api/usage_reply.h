@@ -4,9 +4,10 @@
 #include "api/route.h"
 
 /*
- * Both read the request's query. `project` is an id, or NULL for all. A report for the operator
- * names the project in each row.
+ * Both read the request's query. `project` is an id, or NULL for all. The operator's list shows in
+ * the activity of its sessions' projects, and the operator's report names the project in each row.
  */
-int reply_live_usage(struct request *request, const char *project, struct err *e);
+int reply_live_usage(struct request *request, const char *project, bool for_operator,
+                     struct err *e);
 int reply_usage_report(struct request *request, const char *project, bool for_operator,
                        struct err *e);

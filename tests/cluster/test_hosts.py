@@ -10,6 +10,7 @@ import pytest
 
 from cluster.servers import psql
 from harness import ApiError, Daemon, Sandbox, in_background, wait_until
+from harness.usage import added_up, burn, report, used_by
 
 # Only the host that is to be lost has a short lease, so that a slow machine cannot lose another.
 SHORT_LEASE = ["--lease", "8s"]
@@ -188,3 +189,24 @@ def test_a_host_needs_the_installations_keys_and_takes_a_rotation_without_a_rest
     assert "copy the file" in second.log()
     copy_keys()
     assert sorted(verify_all(cluster, second)) == sorted(snapshots)
+
+
+def test_any_host_meters_and_shows_the_sessions_of_all_and_of_a_lost_one(cluster):
+    first, doomed = cluster.add_host(), cluster.add_host(*SHORT_LEASE)
+    api = first.api
+    lost = cluster.api(doomed).create(name="lost", tags={"team": "red"})
+    here = api.create(name="here", tags={"team": "blue"})
+    assert [cluster.host_of(each) for each in (lost, here)] == [doomed, first]
+    lost.sh(burn(300))
+    wait_until(lambda: api.sandbox("lost").session["usage"]["cpuMs"] >= 300, "its usage's note")
+    assert api.get(f"{lost.session_path}/usage")["samples"][-1]["cpuMs"] >= 300
+
+    doomed.kill()
+    wait_until_lost(cluster, doomed, asking=first)
+    here.stop()
+    wait_until(lambda: api.get("/v1/usage/live")["sessions"] == [], "the lost session to end")
+    doomed.start()
+    for client in (api, cluster.api(doomed)):
+        teams = {row["tag"]: added_up([row]) for row in report(client, tag="team")}
+        assert teams["red"] == used_by(api.sessions(name="lost")) and teams["red"]["cpuMs"] >= 300
+        assert teams["blue"] == used_by(api.sessions(name="here"))

@@ -50,6 +50,8 @@ def test_the_one_that_spins_stands_out_in_the_list_and_in_its_history(daemon, ne
 
     of_operator = daemon.operator.get("/operator/usage/live", project=api.project_name)["sessions"]
     assert {each["id"] for each in of_operator} == {idle.session_id, spinning.session_id}
+    looks = [(entry["actor"], entry["action"]) for entry in api.get("/v1/activity")["activity"]]
+    assert [look for look in looks if look[1] == "sandbox.watch"] == [("operator", "sandbox.watch")]
     token = daemon.operator.post(f"/operator/projects/{api.project_name}/tokens",
                                  {"sandbox": "idle"})["token"]
     scoped = api.with_token(token)

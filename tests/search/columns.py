@@ -5,6 +5,9 @@ time      was set during the same request as in the honest run, by the test's ow
 measured  agrees with the function of the same name in measurements.py
 """
 
+# The only ones that a workload gives a sandbox.
+TAGS = {"made": "here"}
+
 
 def columns(same="", time="", measured=""):
     kinds = {"same": same, "time": time, "measured": measured}

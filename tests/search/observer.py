@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidTag
 
-from .columns import OTHER_TABLES, PROJECT_TABLES
+from .columns import OTHER_TABLES, PROJECT_TABLES, TAGS
 from .comparison import Difference
 from .cpu_meter import CpuMeter, now_ms
 from .measurements import Measurements, statuses_in
@@ -72,7 +72,7 @@ class Observer:
         self.folder = self.daemon.data_dir / "store" / "projects" / tenant.project_id
         self.meter = CpuMeter(self.daemon)
         self.labels, self.ends_seen = {}, {}
-        self.tags_seen, self.tag_sets = set(), set()
+        self.tag_sets = set()
         with database(self.daemon) as select:
             owners = select("SELECT id, wrapped_keys FROM images UNION "
                             "SELECT id, wrapped_keys FROM projects WHERE id = ?", tenant.project_id)
@@ -105,12 +105,11 @@ class Observer:
         return {**tables, **self.sum_up_metering(tables)}
 
     def sum_up_metering(self, tables):
-        self.tags_seen |= {(tag["name"], tag["value"]) for tag in tables["tags"]}
         self.tag_sets = {tag["tag_set"] for tag in tables["metered_tags"]}
         metered = {(tag["name"], tag["value"]) for tag in tables["metered_tags"]}
         sums = {column: sum(row[column] for row in tables["metering"])
                 for column in PROJECT_TABLES["metering"] if column != "project_id"}
-        return {"metering": [sums], "metered_tags": [{"strangers": metered - self.tags_seen}]}
+        return {"metering": [sums], "metered_tags": [{"strangers": metered - TAGS.items()}]}
 
     def read_record(self, path):
         statement = self.store.statement(path.read_text())

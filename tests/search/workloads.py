@@ -14,6 +14,8 @@ from harness import SMALL, Api, tar_gz
 from harness.api import TIMEOUT_MS
 from harness.drives import writing
 
+from .columns import TAGS
+
 # Longer than any of the host's own timeouts, since the search waits for those to pass.
 ANSWER_TIMEOUT_S = 900
 # The guests have no network. Their curl runs the URL as a script.
@@ -92,7 +94,7 @@ def create(seeded, *rows, **fields):
     """A sandbox that is named after the seed lies from its first frame."""
     return start("create", lambda tenant: tenant.ask("POST", "/v3/sandboxes", {
         "name": tenant.seed_text if seeded else "box", "resources": SMALL, "timeout": TIMEOUT_MS,
-        "ports": [3000], "tags": {"made": "here"}, **fields}), *rows)
+        "ports": [3000], "tags": TAGS, **fields}), *rows)
 
 
 def call(route, body=None, method="POST", is_needed=False, **options):

@@ -13,7 +13,7 @@ static int get_report(struct request *request, struct err *e)
 
 static int list_live(struct request *request, struct err *e)
 {
-    return reply_live_usage(request, request_project(request), e);
+    return reply_live_usage(request, request_project(request), false, e);
 }
 
 static int get_history(struct request *request, struct err *e)

@@ -10,6 +10,7 @@
 #include "project/projects.h"
 #include "sandbox/lists.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/usage.h"
 
 #define TENANTS_SANDBOX_PATH "/operator/projects/{project}/sandboxes/{name}"
 
@@ -75,6 +76,7 @@ static int inspect_sandbox(struct request *request, struct err *e)
     if (project_find(service, request_param(request, "project"), &project, e) < 0 ||
         sandbox_get(service, project.id, request_param(request, "name"), &view, e) < 0)
         return err_code(e);
+    usage_refresh(service, &view.session);
     TEXT_COPY(view.sandbox.project_name, project.name);
     TEXT_COPY(view.sandbox.node_id, view.session.ended_at ? "" : view.session.node_id);
     activity_note_look(service, project.id, request_actor(request), "sandbox.inspect",

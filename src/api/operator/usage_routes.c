@@ -23,7 +23,7 @@ static int list_live(struct request *request, struct err *e)
     const char *name = request_query(request, "project");
     if (name && project_find(request_service(request), name, &project, e) < 0)
         return err_code(e);
-    return reply_live_usage(request, name ? project.id : NULL, e);
+    return reply_live_usage(request, name ? project.id : NULL, true, e);
 }
 
 const struct route operator_usage_routes[] = {
