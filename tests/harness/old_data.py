@@ -9,6 +9,7 @@ from .daemon import Daemon
 from .places import ROOT
 from .sandbox import Sandbox
 from .storage import assert_clean, collect
+from .usage import report
 
 ARCHIVES = sorted((ROOT / "tests" / "fixtures").glob("data-directory-*.tar.xz"))
 assert ARCHIVES
@@ -46,4 +47,5 @@ def assert_whole(daemon: Daemon) -> None:
     for name, files in expected["sandboxes"].items():
         assert_holds(api.sandbox(name).resume(), files)
     assert_clean(daemon)
+    assert report(api)[0]["storedBytes"] == api.get("/v1/project")["storedBytes"]
     api.close()
