@@ -26,12 +26,11 @@ await mkdir(outdir, { recursive: true });
 await build({
   absWorkingDir: here,
   entryPoints: { app: "src/main.tsx", terminal: "src/terminal/terminal.ts" },
-  external: ["./terminal.js"],
   outdir,
   bundle: true,
   minify: true,
   format: "esm",
-  target: ["es2022", "chrome111", "firefox115", "safari16.4"],
+  target: ["es2022", "chrome116", "firefox124", "safari17.4"],
   legalComments: "none",
   logLevel: "warning",
 });

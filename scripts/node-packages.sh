@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced from the repository's root. Puts Node 22 on PATH, which version 5 of the Vercel SDK needs,
-# installs the locked packages of sdk/, the tests and the examples, and builds sdk/.
+# installs the locked packages of console/, sdk/, the tests and the examples, and builds sdk/.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/firsthand-tests
 
 has_node_22() {
@@ -18,7 +18,7 @@ if ! has_node_22; then
     exit 1
 fi
 
-for directory in sdk tests/sdk tests/sdk/mcp tests/e2b examples/frameworks/{e2b,vercel}; do
+for directory in console sdk tests/sdk tests/sdk/mcp tests/e2b examples/frameworks/{e2b,vercel}; do
     installed=$directory/node_modules/.installed-lock.json
     cmp -s "$directory/package-lock.json" "$installed" && continue
     npm ci --prefix "$directory" --ignore-scripts --no-audit --no-fund --prefer-offline

@@ -1,4 +1,7 @@
 import { render } from "preact";
+import { App } from "./shell/app";
+import { startSession } from "./state/session";
 import "./styles/app.css";
 
-render(<h1>Firsthand</h1>, document.body);
+startSession();
+render(<App />, document.body.appendChild(document.createElement("div")));
