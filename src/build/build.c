@@ -1,9 +1,14 @@
 #include "build/build.h"
 
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
 #include "build/images.h"
 #include "build/pull.h"
 #include "build/recipe.h"
 #include "build/stages.h"
+#include "catalog/builds.h"
 #include "catalog/project_images.h"
 #include "dockerfile/words.h"
 #include "fetch/reference.h"
@@ -13,6 +18,8 @@
 
 /* Each stage may wait for the one before it, with a copy's paths on the stack. */
 #define STACK_SIZE (16 * MIB)
+
+_Static_assert(BUILD_MAX_TIMEOUT < BUILD_MAX_FOLLOWED_RUN, "a build that runs is not given up");
 
 int build_open(struct service *service, const char *project, struct build **out, struct err *e)
 {
@@ -51,6 +58,7 @@ void build_close(struct build *build)
     dockerfile_free(&build->dockerfile);
     build_request_free(&build->request);
     project_image_row_clear(&build->image);
+    build_row_clear(&build->row);
     project_row_clear(&build->project);
     free(build);
 }
@@ -92,6 +100,29 @@ static int make_image(struct build *build, struct err *e)
     return build_name_image(build, request->name, &disk, config, &build->image, e);
 }
 
+static int record_start(struct build *build, struct err *e)
+{
+    struct build_row *row = &build->row;
+    char image[IMAGE_NAME_SIZE];
+    if (project_image_name(build->request.name, image, e) < 0)
+        return err_code(e);
+    /* A colon before the last slash belongs to a registry's port, and not to a tag. */
+    const char *colon = strrchr(image, ':');
+    size_t length = colon && !strchr(colon, '/') ? (size_t)(colon - image) : strlen(image);
+    text_copy(row->name, length + 1, image);
+    TEXT_COPY(row->project_id, build->project.id);
+    row->kind = build->request.dockerfile ? BUILD_OF_DOCKERFILE : BUILD_OF_PULL;
+    row->images = json_pack("[s]", image);
+    return row->images ? builds_add(build->service, row, e) : err_no_memory(e);
+}
+
+static void record_end(struct build *build, enum build_status status)
+{
+    struct err e;
+    if (*build->row.id && builds_move(build->service, &build->row, status, &e) < 0)
+        log_error("ending build %s: %s", build->row.id, e.text);
+}
+
 static void *run(void *state)
 {
     struct build *build = state;
@@ -99,6 +130,7 @@ static void *run(void *state)
     int result = make_image(build, &e);
     /* The quotas are free before the client hears of the end, so that its next build finds room. */
     release_quotas(build);
+    record_end(build, result < 0 ? BUILD_FAILED : BUILD_READY);
     events_end(build->events, result < 0 ? &e : NULL);
     return NULL;
 }
@@ -109,13 +141,20 @@ int build_start(struct build *build, struct err *e)
     if (context_finish(&build->context, e) < 0)
         return err_code(e);
     build->events = events_new(build->service, build->request.timeout_ms);
-    if (!build->events || pthread_attr_init(&attributes) != 0)
+    if (!build->events)
         return err_no_memory(e);
+    if (!build->request.recipe && record_start(build, e) < 0)
+        return err_code(e);
+    pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     errno = pthread_create(&build->thread, &attributes, run, build);
     build->has_thread = errno == 0;
     pthread_attr_destroy(&attributes);
-    return build->has_thread ? 0 : err_sys(e, "starting a build");
+    if (build->has_thread)
+        return 0;
+    int failure = err_sys(e, "starting a build");
+    record_end(build, BUILD_FAILED);
+    return failure;
 }
 
 int build_read(struct build *build, struct hearsay *lines, int64_t deadline, struct err *e)

@@ -2,7 +2,7 @@
  * build.h: a build or a pull, which ends as one of the project's own images.
  *
  * It runs on a thread of its own, for as long as its caller stays. Its steps run one at a time,
- * each in an exclusive sandbox. Nothing of it outlasts a crash but the steps that were cached.
+ * each in an exclusive sandbox. Only its row and the steps that were cached outlast a crash.
  *
  * Threads: these calls are for one thread at a time: a request's, or that of build/background.h.
  */

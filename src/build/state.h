@@ -17,6 +17,7 @@ struct build {
     struct build_events *events;
     int64_t budget;                 /* the work that expansions and wildcards may still take */
     struct project_image_row image; /* the result */
+    struct build_row row;           /* unless it is a recipe's, whose row is background.c's */
     pthread_t thread;
     bool has_thread;
 };

@@ -7,9 +7,10 @@
 #include "base/text.h"
 #include "project/projects.h"
 
-enum { MAX_ROWS = 10000 }; /* for each project */
+enum { MAX_ROWS = 10000 }; /* for each project and kind */
 
 #define IS_UNFINISHED "status IN ('waiting', 'building')"
+#define IS_TEMPLATES "kind = 'template'"
 #define HOST_IS_THERE "node_id IN (SELECT id FROM nodes WHERE gone = 0)"
 
 void build_id_spell(const char *digits, char out[static BUILD_ID_SIZE])
@@ -38,12 +39,16 @@ int builds_find_waiting(struct service *service, const char *project, const char
                     DB_ARGS(DB_STR(project), DB_STR(name)), out, e);
 }
 
-static int forget_oldest(struct transaction *transaction, const char *project, struct err *e)
+static int forget_oldest(struct transaction *transaction, const struct build_row *newest,
+                         struct err *e)
 {
     return db_exec(transaction->db,
                    "DELETE FROM builds WHERE id IN (SELECT id FROM builds WHERE project_id = $1"
-                   " AND status <> 'building' ORDER BY created_at DESC LIMIT 256 OFFSET $2)",
-                   DB_ARGS(DB_STR(project), DB_INT(MAX_ROWS)), e);
+                   " AND kind = $2 AND status <> 'building'"
+                   " ORDER BY created_at DESC LIMIT 256 OFFSET $3)",
+                   DB_ARGS(DB_STR(newest->project_id), DB_STR(build_kind_words[newest->kind]),
+                           DB_INT(MAX_ROWS)),
+                   e);
 }
 
 int builds_add(struct service *service, struct build_row *build, struct err *e)
@@ -55,15 +60,16 @@ int builds_add(struct service *service, struct build_row *build, struct err *e)
     char digits[HEX_SIZE(sizeof random)];
     random_fill(random, sizeof random);
     build_id_spell(hex_encode(digits, random, sizeof random), build->id);
-    build->status = BUILD_WAITING;
+    bool waits = build->kind == BUILD_OF_TEMPLATE;
+    build->status = waits ? BUILD_WAITING : BUILD_RUNNING;
     build->created_at = build->updated_at = clock_wall_ms();
     if (transaction_begin(&transaction, service->db, e) < 0 ||
         project_find(service, build->project_id, &project, e) < 0 ||
-        builds_find_waiting(service, project.id, build->name, &other, e) < 0)
+        (waits && builds_find_waiting(service, project.id, build->name, &other, e) < 0))
         return err_code(e);
     TEXT_COPY(build->node_id, *other.node_id ? other.node_id : service->node);
     if (row_insert(service->db, &build_table, build, e) < 0 ||
-        forget_oldest(&transaction, project.id, e) < 0)
+        forget_oldest(&transaction, build, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
 }
@@ -78,7 +84,7 @@ int builds_find(struct service *service, const char *project, const char *name, 
                                DB_ARGS(DB_STR(id), DB_STR(project)), out, e);
     if (found < 0)
         return found;
-    if (!found || !text_equal(out->name, name))
+    if (!found || out->kind != BUILD_OF_TEMPLATE || !text_equal(out->name, name))
         return err_not_found(e, "the build was not found");
     if (out->status > BUILD_RUNNING || text_equal(out->node_id, service->node))
         return 0;
@@ -128,51 +134,64 @@ int builds_list(struct service *service, const char *project, const char *name,
                 const char *statuses, const char *ids, const struct page_request *page,
                 struct buf *next, struct err *e)
 {
-    const struct page_query query = {
-        &build_table, "created_at",
-        "project_id = $1 AND name = $2 AND " IS_AMONG("status", "$3") " AND " IS_AMONG("id", "$4"),
-        DB_ARGS(DB_STR(project), DB_STR(name), DB_STR(statuses ? statuses : "*"),
-                DB_STR(ids ? ids : "*"))};
+    const struct page_query query = {&build_table, "created_at",
+                                     "project_id = $1 AND name = $2 AND " IS_TEMPLATES
+                                     " AND " IS_AMONG("status", "$3") " AND " IS_AMONG("id", "$4"),
+                                     DB_ARGS(DB_STR(project), DB_STR(name),
+                                             DB_STR(statuses ? statuses : "*"),
+                                             DB_STR(ids ? ids : "*"))};
+    return page_visit(service->db, &query, page, next, e);
+}
+
+int builds_list_all(struct service *service, const char *project, const struct page_request *page,
+                    struct buf *next, struct err *e)
+{
+    const struct page_query query = {&build_table, "created_at", "project_id = $1",
+                                     DB_ARGS(DB_STR(project))};
     return page_visit(service->db, &query, page, next, e);
 }
 
 int builds_count(struct service *service, const char *project, const char *name, int64_t *out,
                  struct err *e)
 {
-    return db_numbers(service->db,
-                      "SELECT COUNT(*) FROM builds WHERE project_id = $1 AND name = $2",
-                      DB_ARGS(DB_STR(project), DB_STR(name)), out, e);
+    return db_numbers(
+        service->db,
+        "SELECT COUNT(*) FROM builds WHERE project_id = $1 AND name = $2 AND " IS_TEMPLATES,
+        DB_ARGS(DB_STR(project), DB_STR(name)), out, e);
 }
 
 int builds_collect_names(struct service *service, const char *project, json_t *names, struct err *e)
 {
-    return db_run(service->db, "SELECT DISTINCT name FROM builds WHERE project_id = $1",
+    return db_run(service->db,
+                  "SELECT DISTINCT name FROM builds WHERE project_id = $1 AND " IS_TEMPLATES,
                   DB_ARGS(DB_STR(project)), db_collect_keys, names, e);
 }
 
 int builds_remove(struct service *service, const char *project, const char *name, struct err *e)
 {
-    return change(service, "DELETE FROM builds WHERE project_id = $1 AND name = $2",
+    return change(service,
+                  "DELETE FROM builds WHERE project_id = $1 AND name = $2 AND " IS_TEMPLATES,
                   DB_ARGS(DB_STR(project), DB_STR(name)), e);
 }
 
 #define ABANDONED                                                                                  \
     " WHERE " IS_UNFINISHED " AND (NOT " HOST_IS_THERE                                             \
     " OR (status = 'waiting' AND updated_at < $1)"                                                 \
-    " OR (status = 'building' AND (updated_at < $2 OR node_id = $3)))"
+    " OR (status = 'building' AND (node_id = $3 OR updated_at < $4"                                \
+    " OR (" IS_TEMPLATES " AND updated_at < $2))))"
 
 int builds_fail_abandoned(struct service *service, bool has_just_started, struct err *e)
 {
     /* A running build ends itself on time, so this limit is for one that could not record that. */
     int64_t now = clock_earliest_ms();
-    struct db_value args[5] = {DB_INT(now - BUILD_MAX_WAIT),
-                               DB_INT(now - BUILD_MAX_RUN - 10 * MINUTE_MS),
-                               DB_STR(has_just_started ? service->node : "")};
+    struct db_value args[6] = {
+        DB_INT(now - BUILD_MAX_WAIT), DB_INT(now - BUILD_MAX_RUN - 10 * MINUTE_MS),
+        DB_STR(has_just_started ? service->node : ""), DB_INT(now - BUILD_MAX_FOLLOWED_RUN)};
     /* Mostly there is none, and finding that out need not hold up the writers. */
     int any = db_exec(service->db, "SELECT 1 FROM builds" ABANDONED, args, e);
-    args[3] = DB_INT(clock_wall_ms());
+    args[4] = DB_INT(clock_wall_ms());
     return any <= 0
                ? any
-               : change(service, "UPDATE builds SET status = 'error', updated_at = $4" ABANDONED,
+               : change(service, "UPDATE builds SET status = 'error', updated_at = $5" ABANDONED,
                         args, e);
 }

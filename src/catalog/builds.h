@@ -1,7 +1,8 @@
 /*
- * builds.h: the records of builds that outlast their requests. build/background.h runs them.
+ * builds.h: the records of builds. A function that takes a name knows only templates' builds,
+ * which outlast their requests, and which build/background.h runs.
  *
- * A build waits for its files and its recipe, runs, and ends. All of that happens on one host.
+ * Such a build waits for its files and its recipe, runs, and ends. All of that happens on one host.
  * Another project's build is refused exactly as one that does not exist.
  *
  * Trust: a row holds the tenant's request and the host's own times. Whether a build has failed
@@ -15,10 +16,13 @@
 
 #define BUILD_MAX_WAIT HOUR_MS
 #define BUILD_MAX_RUN HOUR_MS
+/* For a build of another kind, whose request sets its time. */
+#define BUILD_MAX_FOLLOWED_RUN DAY_MS
 
 /*
- * Adds a waiting build, of which the caller has set the project, the names and the size. It gets
- * the host of any other that waits under its name, since the two share their uploads.
+ * Adds a build, of which the caller has set the project, the kind, the names and the size. A
+ * template's waits, and gets the host of any other that waits under its name, since the two share
+ * their uploads. Any other runs, here.
  */
 int builds_add(struct service *service, struct build_row *build, struct err *e);
 /* Refuses with -ENOENT. One whose host has gone reads as failed. */
@@ -37,6 +41,9 @@ int builds_move(struct service *service, struct build_row *build, enum build_sta
 int builds_list(struct service *service, const char *project, const char *name,
                 const char *statuses, const char *ids, const struct page_request *page,
                 struct buf *next, struct err *e);
+/* Visits a page of the project's builds of every kind. */
+int builds_list_all(struct service *service, const char *project, const struct page_request *page,
+                    struct buf *next, struct err *e);
 int builds_count(struct service *service, const char *project, const char *name, int64_t *out,
                  struct err *e);
 /* Makes each name that has builds a key of the object `names`. */

@@ -3,6 +3,7 @@
 const char *const status_words[] = {"pending", "running", "stopping", "snapshotting",
                                     "stopped", "failed",  NULL};
 const char *const build_status_words[] = {"waiting", "building", "ready", "error", NULL};
+const char *const build_kind_words[] = {"template", "dockerfile", "pull", NULL};
 const char *const disk_role_words[] = {"root", "mount1", "mount2", "mount3", "mount4", NULL};
 _Static_assert(COUNT_OF(disk_role_words) == SESSION_MAX_DISKS + 1, "each role has a word");
 const char *const snapshot_status_words[] = {"created", "deleted", "failed", NULL};
@@ -71,7 +72,7 @@ const struct table project_image_table = TABLE("project_images", project_image_c
 #define ROW struct build_row
 static const struct table_column build_columns[] = {
     C(id), C(project_id), C(node_id), C(name), C(images), WORD(status, build_status_words),
-    C(vcpus), C(memory_mb), C(created_at), C(updated_at),
+    WORD(kind, build_kind_words), C(vcpus), C(memory_mb), C(created_at), C(updated_at),
 };
 const struct table build_table = TABLE("builds", build_columns);
 #undef ROW

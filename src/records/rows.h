@@ -84,11 +84,18 @@ DECLARE_TABLE(project_image)
 enum build_status { BUILD_WAITING, BUILD_RUNNING, BUILD_READY, BUILD_FAILED };
 extern const char *const build_status_words[];
 
-/* A build that outlasts its request. Its output, and why it failed, are in its host's log of it. */
+enum build_kind { BUILD_OF_TEMPLATE, BUILD_OF_DOCKERFILE, BUILD_OF_PULL };
+extern const char *const build_kind_words[];
+
+/*
+ * A template's build outlasts its request, and its output and failure are in its host's log of it.
+ * The other kinds send theirs to their client alone.
+ */
 struct build_row {
     char id[BUILD_ID_SIZE], project_id[ID_SIZE], node_id[ID_SIZE];
     char name[IMAGE_NAME_SIZE]; /* without a tag */
     json_t *images;             /* a list of the names that its result gets */
+    enum build_kind kind;
     enum build_status status;
     int64_t vcpus, memory_mb;
     int64_t created_at, updated_at;

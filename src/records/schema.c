@@ -232,6 +232,9 @@ static const char *const sign_ins[] = {
     "CREATE TABLE sign_ins (id" TEXT " PRIMARY KEY, project_id" TEXT ", actor" TEXT ","
     "  is_used" NUMBER ", created_at" NUMBER ", expires_at" NUMBER ");"
     "CREATE INDEX sign_ins_by_project ON sign_ins (project_id, actor)",
+
+    "ALTER TABLE builds ADD COLUMN kind" TEXT " DEFAULT 'template';"
+    "CREATE INDEX builds_by_age ON builds (project_id, created_at, id)",
     NULL,
 };
 

@@ -346,6 +346,7 @@ def test_a_build_ends_when_it_is_cancelled_or_out_of_time_or_loses_its_sandbox(
     assert build(api, slow, timeout=500).error["code"] == "timeout"
     with api.stream("POST", BUILD_PATH, data=build_body(slow)) as reply:
         follow_until(reply, b'"stdout"')
+        assert api.get("/v1/builds")["builds"][0]["status"] == "building"
         [step] = api.sandboxes()
         reaching = api.request("POST", f"/v2/sandboxes/sessions/{step['currentSessionId']}/cmd",
                                {"command": "true"})
@@ -354,6 +355,7 @@ def test_a_build_ends_when_it_is_cancelled_or_out_of_time_or_loses_its_sandbox(
         assert b"its sandbox was stopped" in reply.read()
     assert api.get("/v1/images")["images"] == []
     assert api.get("/v1/project")["usage"]["storedBytes"] == 0
+    assert [one["status"] for one in api.get("/v1/builds")["builds"]] == ["failed"] * 3
 
 
 @one_runtime

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness import Daemon, tar_gz, wait_until
+from harness.builds import build as build_dockerfile
 from harness.e2b import Rest
 from harness.e2b_builds import TemplateBuild, put, step
 from harness.memory import MIB, memory_growing_less_than
@@ -35,6 +36,28 @@ def test_a_template_is_an_image_and_no_text_in_a_step_becomes_another(api, rest)
     config = api.get("/v1/image", name="texts:v1")["image"]["config"]
     assert (config["workdir"], config["buildId"], config["memoryMB"]) == ("/w\nx", built.id, 256)
     assert built.start().status == 409
+
+
+def test_the_list_of_builds_has_every_kind_and_e2bs_lists_only_their_own(new_project):
+    api, other = new_project(), new_project()
+    rest, template = Rest(api), TemplateBuild(Rest(api), "shared:v1")
+    assert build_dockerfile(api, "FROM default", name="shared:v2").image
+    assert build_dockerfile(api, "FROM default\nCOPY none /", name="broken:latest").error
+    listed = api.all_pages("/v1/builds", "builds", limit=2, sortOrder="asc")
+    assert [(one["kind"], one["name"], one["images"], one["status"]) for one in listed] == [
+        ("template", "shared", ["shared:v1"], "waiting"),
+        ("dockerfile", "shared", ["shared:v2"], "ready"),
+        ("dockerfile", "broken", ["broken"], "failed")]
+    assert other.get("/v1/builds")["builds"] == []
+
+    templates = rest.request("GET", "/templates").json()
+    counts = {one["templateID"]: one["buildCount"] for one in templates}
+    assert counts["shared"] == 1 and "broken" not in counts
+    shown = rest.request("GET", "/templates/shared/builds").json()
+    assert [one["buildID"] for one in shown] == [template.id]
+    assert rest.request("GET", f"/templates/shared/builds/{listed[1]['id']}/status").status == 404
+    rest.request("DELETE", "/templates/shared").ok()
+    assert api.get("/v1/builds", sortOrder="asc")["builds"] == listed[1:]
 
 
 def test_a_hash_is_only_a_name_and_the_cache_goes_by_the_bytes(rest):

@@ -83,6 +83,8 @@ def test_a_pull_applies_each_layer_and_takes_the_configurations_settings(online,
         "env": {"A": "1"}, "user": "sandbox", "workdir": "/app", "entrypoint": ["touch"],
         "cmd": ["/tmp/up"], "start": ["touch", "/tmp/up"], "ready": "test -e /tmp/up",
         "ports": ["80/tcp"], "pulledFrom": "one.test/app"}
+    assert api.get("/v1/builds")["builds"][0].items() >= {
+        "kind": "pull", "name": "app", "status": "ready"}.items()
     sandbox = api.create(image="app")
     assert sandbox.sh("echo $A; ls /tmp /var/*; test -d /run/app -a ! -e /bin/vi").split() == [
         "1", "/tmp:", "up", "/var/tmp:", "new"]

@@ -47,7 +47,7 @@ PROJECT_TABLES = {
     "project_images": columns(
         same="id project_id name snapshot_id checksum disk_size config", time="created_at"),
     "builds": columns(
-        same="id project_id node_id name images status vcpus memory_mb",
+        same="id project_id node_id name images kind status vcpus memory_mb",
         time="created_at updated_at"),
     "secrets": columns(
         same="id project_id name domains header sealed version metadata",

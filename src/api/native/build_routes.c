@@ -3,9 +3,11 @@
 
 #include "api/native/build_request.h"
 #include "api/native/native.h"
+#include "api/paging.h"
 #include "api/vercel/follow.h"
 #include "base/fields.h"
 #include "build/build.h"
+#include "catalog/builds.h"
 #include "project/activity.h"
 
 #define OPTIONS_LIMIT (4 * MIB)
@@ -122,6 +124,26 @@ static int start_pull(struct request *request, struct err *e)
     return start_and_follow(request, "image.pull", &build, e);
 }
 
+static json_t *build_json(const void *row)
+{
+    const struct build_row *build = row;
+    return json_pack("{ss ss ss sO ss sI sI}", "id", build->id, "kind",
+                     build_kind_words[build->kind], "name", build->name, "images", build->images,
+                     "status",
+                     build->status == BUILD_FAILED ? "failed" : build_status_words[build->status],
+                     "createdAt", build->created_at, "updatedAt", build->updated_at);
+}
+
+static int list_builds(struct request *request, struct err *e)
+{
+    AUTO_LIST_REPLY struct list_reply list = {0};
+    if (list_reply_begin(&list, request, "builds", build_json, e) < 0 ||
+        builds_list_all(request_service(request), request_project(request), &list.page, &list.next,
+                        e) < 0)
+        return err_code(e);
+    return list_reply_send(&list, request, e);
+}
+
 static int host_for_build(const struct request *request, struct host_choice *out, struct err *e)
 {
     return choose_with_room(request, NULL, 0, 0, out, e);
@@ -131,5 +153,6 @@ const struct route native_build_routes[] = {
     {"POST", "/v1/images/build", receive_build, ACCESS_WRITE, .runs_on = host_for_build,
      .streams_body = true},
     {"POST", "/v1/images/pull", start_pull, ACCESS_WRITE, .runs_on = host_for_build},
+    {"GET", "/v1/builds", list_builds, ACCESS_READ, any_host, .answers_head = true},
     {0},
 };
