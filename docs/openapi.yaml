@@ -9,6 +9,7 @@ info:
     `x-access` says who may call a route: anyone (`public`), any token of the project (`read`), one
     that is not read-only (`write`), the socket in the data directory (`operator`), that socket
     and the admin listener (`admin`), or those two and the metrics listener (`monitor`).
+    A `console` route is on the tenants' and the admin listener, for anyone at the console's origin.
 security: [{token: []}]
 
 paths:
@@ -855,7 +856,7 @@ paths:
     post:
       summary: Sign in, with a link's secret as the bearer token
       description: The three methods answer 401 once the link or the sign-in has ended.
-      x-access: public
+      x-access: console
       responses: &signIn
         "200":
           description: The sign-in. Only a POST gives its `token`.
@@ -873,11 +874,11 @@ paths:
         default: *error
     get:
       summary: Describe the sign-in whose token this is
-      x-access: public
+      x-access: console
       responses: *signIn
     delete:
       summary: Sign out
-      x-access: public
+      x-access: console
       responses:
         "200": {description: It has ended, content: {application/json: {schema: {type: object}}}}
         default: *error
@@ -885,7 +886,7 @@ paths:
   /console:
     get:
       summary: Go to the web console
-      x-access: public
+      x-access: console
       security: []
       responses:
         "307": {description: The page is at `/console/`}
@@ -894,7 +895,7 @@ paths:
   /console/:
     get: &consoleFile
       summary: The web console's page
-      x-access: public
+      x-access: console
       security: []
       responses:
         "200": {description: The file, content: {"*/*": {}}}
@@ -1046,6 +1047,35 @@ paths:
       x-access: write
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pull"}}}}
       responses: *buildLines
+
+  /v1/builds:
+    get:
+      summary: List Dockerfile builds, pulls and the builds of E2B's templates, for 30 days
+      description: Whether a build fails follows from what its steps' guests report.
+      x-access: read
+      parameters: [*limit, *cursor, *order]
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                required: [builds, pagination]
+                properties:
+                  builds:
+                    type: array
+                    items:
+                      required: [id, kind, name, images, status, createdAt, updatedAt]
+                      properties:
+                        id: *text
+                        kind: {enum: [dockerfile, pull, template]}
+                        name: *text
+                        images: {type: array, items: *text, description: The names that its result gets}
+                        status: {enum: [waiting, building, ready, failed]}
+                        createdAt: *number
+                        updatedAt: *number
+                  pagination: *Page
+        default: *error
 
   /v1/images/cache:
     delete:
@@ -1349,6 +1379,14 @@ paths:
       summary: Make a link to a project's console
       description: The project's activity shows it, and what is done there, under `operator`.
       x-access: operator
+    delete: &consoleRevoke
+      summary: End all of a project's links and sign-ins, whoever made them
+      x-access: operator
+      responses:
+        "200":
+          description: How many there were
+          content: {application/json: {schema: {required: [ended], properties: {ended: *number}}}}
+        default: *error
 
   /operator/console/links:
     post:
@@ -1356,6 +1394,9 @@ paths:
       summary: Make a link to the admin's console
       description: It needs the admin listener, and ends when the admin token changes.
       x-access: admin
+    delete:
+      <<: *consoleRevoke
+      summary: End all of the admin's links and sign-ins
 
   /operator/nodes:
     get:

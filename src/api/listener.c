@@ -7,9 +7,10 @@
 #include "proxy/forward.h"
 
 static const unsigned routes_of[] = {
-    [AUDIENCE_TENANTS] = TENANT_ROUTES | OBJECT_ROUTES,
+    [AUDIENCE_TENANTS] = TENANT_ROUTES | OBJECT_ROUTES | MAY(ACCESS_CONSOLE),
     [AUDIENCE_OPERATOR] = TENANT_ROUTES | OBJECT_ROUTES | OPERATOR_ROUTES,
-    [AUDIENCE_ADMIN] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
+    [AUDIENCE_ADMIN] =
+        MAY(ACCESS_PUBLIC) | MAY(ACCESS_CONSOLE) | MAY(ACCESS_ADMIN) | MAY(ACCESS_MONITOR),
     [AUDIENCE_MONITOR] = MAY(ACCESS_PUBLIC) | MAY(ACCESS_MONITOR),
 };
 
@@ -46,6 +47,7 @@ static int note_sender(struct request *request, struct err *e)
 static bool takes_json(const struct route *route)
 {
     return !route->ignores_body && route->access != ACCESS_PUBLIC &&
+           route->access != ACCESS_CONSOLE &&
            (route->takes_body || text_equal(route->method, "POST") ||
             text_equal(route->method, "PATCH") || text_equal(route->method, "PUT"));
 }
@@ -84,6 +86,8 @@ static int admit(struct request *request, struct request_terms *terms, struct er
                   : takes_json(route)     ? BODY_IS_JSON
                                           : BODY_IS_DROPPED;
     terms->body_is_optional = route->body_is_optional;
+    if (route->access == ACCESS_CONSOLE)
+        return console_check_origin(request, e);
     if (route->access == ACCESS_PUBLIC || listener->audience == AUDIENCE_MONITOR)
         return 0;
 

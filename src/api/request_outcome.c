@@ -67,7 +67,8 @@ static bool is_host_fault(const struct request *request, const struct request_ou
 void request_note_outcome(const struct request *request, const struct request_outcome *outcome)
 {
     const struct route *route = call_of(request)->match.route;
-    bool polled = route && (route->access == ACCESS_PUBLIC || route->access == ACCESS_MONITOR);
+    bool polled = route && (route->access == ACCESS_PUBLIC || route->access == ACCESS_CONSOLE ||
+                            route->access == ACCESS_MONITOR);
     request_meters_note(route, outcome->status, is_host_fault(request, outcome),
                         outcome->started_at);
     /* No quota covers the rate of visits either, and they are the guest's to log. */

@@ -14,6 +14,7 @@ enum access {
     ACCESS_WRITE,    /* a project's token that is not read-only */
     ACCESS_READ,     /* any of a project's tokens */
     ACCESS_PUBLIC,   /* anyone */
+    ACCESS_CONSOLE,  /* anyone, at the console's origin: see api/console_origin.h */
     ACCESS_OPERATOR, /* the socket in the data directory */
     ACCESS_ADMIN,    /* that socket, or the admin listener */
     ACCESS_MONITOR,  /* those two, or the metrics listener */

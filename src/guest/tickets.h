@@ -18,10 +18,12 @@ struct tickets {
     size_t issued;
     struct {
         char text[ID_SIZE];
+        char holder[ID_SIZE];
         int64_t expires_at;
     } slots[TICKETS_PER_SESSION];
 };
 
-void ticket_issue(struct tickets *tickets, char out[static ID_SIZE]);
+/* `holder` is the caller's own note, which redeeming gives back. */
+void ticket_issue(struct tickets *tickets, const char *holder, char out[static ID_SIZE]);
 /* Returns true for a ticket's first use, if that is within five minutes of its issue. */
-bool ticket_redeem(struct tickets *tickets, const char *text);
+bool ticket_redeem(struct tickets *tickets, const char *text, char holder[static ID_SIZE]);

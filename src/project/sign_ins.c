@@ -160,3 +160,24 @@ int sign_in_end(struct service *service, const struct token_claims *claims, stru
     return db_exec(service->db, "DELETE FROM sign_ins WHERE id = $1",
                    DB_ARGS(DB_STR(claims->sign_in)), e);
 }
+
+int sign_ins_end_all(struct service *service, const char *project, struct err *e)
+{
+    return db_exec(service->db, "DELETE FROM sign_ins WHERE project_id = $1",
+                   DB_ARGS(DB_STR(project)), e);
+}
+
+int sign_in_watch_check(struct sign_in_watch *watch, struct err *e)
+{
+    if (!*watch->id || clock_steady_ms() < watch->next_look)
+        return 0;
+    int found =
+        db_exec(watch->service->db,
+                "SELECT 1 FROM sign_ins WHERE id = $1 AND expires_at > $2 AND " MAKER_STANDS,
+                DB_ARGS(DB_STR(watch->id), DB_INT(clock_wall_ms())), e);
+    if (found == 0)
+        return refuse_as_ended(false, e);
+    /* Nothing can be revoked while the records are away, so their outage ends nothing. */
+    watch->next_look = clock_steady_ms() + SECOND_MS;
+    return 0;
+}

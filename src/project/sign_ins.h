@@ -39,3 +39,15 @@ int sign_in_check(struct service *service, const char *text, enum token_shape sh
 int sign_in_begin(struct service *service, struct token_claims *claims, struct buf *token,
                   struct err *e);
 int sign_in_end(struct service *service, const struct token_claims *claims, struct err *e);
+/* Ends a project's links and sign-ins, or with "" the admin's. Returns how many there were. */
+int sign_ins_end_all(struct service *service, const char *project, struct err *e);
+
+/* For what a console has opened and that lasts, such as a terminal. */
+struct sign_in_watch {
+    struct service *service;
+    char id[ID_SIZE]; /* empty if the caller was no console */
+    int64_t next_look;
+};
+
+/* Refuses once the sign-in has ended. It asks the records at most once a second. */
+int sign_in_watch_check(struct sign_in_watch *watch, struct err *e);

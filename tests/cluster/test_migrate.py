@@ -10,6 +10,7 @@ from cluster.hosts import Cluster
 from cluster.proxy import Proxy
 from cluster.servers import psql
 from harness import Daemon, wait_until
+from harness.console import sign_in
 from harness.drives import filled_drive, get_drive, read_file, writing
 from harness.events import events
 
@@ -37,6 +38,7 @@ def test_everything_arrives_and_the_source_is_left_alone(single, cluster):
     filled = [fill(single.api), fill(single.new_project())]
     records = [sandbox.client.snapshots() for sandbox, _, _ in filled]
     history = events(single.api)
+    tab = sign_in(single.api)
     assert "Stop its daemon" in single.cli("migrate", *cluster.flags, status=1).stderr
     single.kill()  # which leaves the newest rows in SQLite's log
     wait_until(lambda: not subprocess.run(["flock", "-n", single.data_dir, "true"]).returncode)
@@ -54,6 +56,7 @@ def test_everything_arrives_and_the_source_is_left_alone(single, cluster):
     single.flags += cluster.flags
     single.start()
     single.cli("fsck")
+    assert tab.get("/v1/project")["id"] == single.api.project_id
     for (sandbox, snapshot, digest), listed in zip(filled, records):
         assert sandbox.client.snapshots() == listed
         single.cli_for(sandbox.client)("snapshot", "verify", snapshot)

@@ -2,14 +2,18 @@
 
 import base64
 import concurrent.futures
+import contextlib
+import json
 import re
 import secrets
 
 import pytest
+import websocket
 
 from harness import Client, Daemon
-from harness.console import SESSION, new_secret, redeem, secret_of, sign_in
+from harness.console import SESSION, is_inert, new_secret, redeem, secret_of, sign_in
 from harness.e2b import signature
+from harness.waiting import TIMEOUT_S
 from harness.wall_clock import HOUR, MINUTE, WallClock
 
 pytestmark = pytest.mark.one_runtime
@@ -221,6 +225,19 @@ def test_it_ends_at_a_sign_out_and_with_its_token_or_its_project(host):
     assert has_ended(other) and has_ended(operators)
 
 
+def test_the_operator_ends_all_sign_ins_of_one_project_or_of_the_admin(host, admin):
+    api = host.new_project()
+    tab, unused, other = sign_in(api), new_secret(api), sign_in(host.api)
+    admins = sign_in(admin, ADMIN_LINKS)
+    assert host.cli.json("console", "--revoke", "--project", api.project_name) == {"ended": 2}
+    assert has_ended(tab) and status(api.with_token(unused), SESSION, "POST") == 401
+    assert api.get("/v1/activity")["activity"][0]["action"] == "console.revoke"
+    assert status(admins, SESSION) == 200
+    host.cli("console", "--revoke", "--admin")
+    assert status(admins, SESSION) == 401 and status(other) == 200
+    assert "give --project" in host.cli_for(api)("console", "--revoke", status=2).stderr
+
+
 def test_links_and_sign_ins_expire_and_never_outlast_their_token(host):
     maker, issued = issue(host, host.api, expiresIn=HOUR * 1000)
     short, long = sign_in(maker), sign_in(host.api)
@@ -263,14 +280,15 @@ def test_the_activity_log_has_each_sign_in_and_what_it_did_under_its_token(host)
     tab = sign_in(maker)
     tab.request("PUT", "/v1/secrets/key", {"value": "v", "domains": ["api.example"]}).ok()
     tab.delete(SESSION)
-    redeem(api, secret_of(host.cli.json("console", "--project", api.project_name)))
+    redeem(api, secret_of(host.cli.json("console", "--project", api.project_name,
+                                        "--read-only")))
     entries = [entry for entry in api.get("/v1/activity", sortOrder="asc")["activity"]
                if not entry["action"].endswith(".create")]
     assert [(entry["actor"], entry["action"]) for entry in entries] == [
         (issued["id"], "console.link"), (issued["id"], "console.sign-in"),
         (issued["id"], "secret.set"), (issued["id"], "console.sign-out"),
         ("operator", "console.link"), ("operator", "console.sign-in")]
-    assert entries[0]["object"] == entries[3]["object"] != entries[4]["object"]
+    assert (entries[1]["object"], entries[5]["object"]) == ("read-write", "read-only")
 
 
 def test_the_admins_console_sees_all_and_makes_no_token(host, admin):
@@ -320,12 +338,28 @@ def test_the_command_prints_a_link_for_its_token_or_as_the_operator(host, admin)
         assert done.returncode != 0 and cause in done.stderr
 
 
-def is_inert(reply):
-    """Whether a browser would neither run it at our origin nor keep it."""
-    policies = reply.headers.get_all("Content-Security-Policy", [])
-    return (any(policy.startswith("sandbox;") for policy in policies)
-            and reply.headers.get_all("X-Content-Type-Options") == ["nosniff"]
-            and reply.headers.get_all("Cache-Control") == ["no-store"])
+def test_a_terminal_a_followed_log_and_events_end_with_their_sign_in(daemon, api, box):
+    def connect(url, token):
+        return websocket.create_connection(f"{url}?token={token}", TIMEOUT_S,
+                                           http_no_proxy=["127.0.0.1"])
+
+    maker, issued = issue(daemon, api)
+    tab, sandbox = sign_in(maker), api.sandbox(box.id)
+    used, unused = (tab.post(f"{sandbox.session_path}/interactive") for _ in range(2))
+    command = sandbox.start("sh", "-c", "echo begun; sleep 600")
+    with (contextlib.closing(connect(**used)) as terminal,
+          tab.stream("GET", f"{sandbox.session_path}/cmd/{command['id']}/logs") as log,
+          tab.stream("GET", "/v1/events?follow=true") as events):
+        terminal.send(json.dumps({"type": "start", "command": "cat"}))
+        terminal.send_binary(b"x")
+        assert terminal.recv() == b"x" and b"begun" in log.readline()
+        daemon.operator.delete(f"/operator/tokens/{issued['id']}")
+        assert b"sign-in has ended" in terminal.recv()
+        assert json.loads(terminal.recv())["type"] == "exit"
+        assert json.loads(log.read())["data"]["code"] == "unauthorized"
+        assert events.status == 200 and not events.read().strip()
+    with pytest.raises(websocket.WebSocketBadStatusException, match="401"):
+        connect(**unused)
 
 
 def test_a_guests_file_is_neither_a_page_nor_a_script_of_the_consoles(api, box):

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from harness import in_background, wait_until
+from harness.console import is_inert
 from harness.e2b import Rest, Volume, killed_afterwards
 from harness.memory import MIB, memory_growing_less_than
 
@@ -47,7 +48,8 @@ def test_files_pass_between_calls_and_sandboxes(api):
         for refused in second, rest.request("DELETE", f"/volumes/{volume.id}"):
             assert refused.status == 409 and box.id in refused.json()["message"]
     assert list(volume.entries(depth=2)) == ["/a", "/a/b", "/any", "/c", "/d"]
-    assert volume.read("/d").body == b"live"
+    read = volume.read("/d")
+    assert read.body == b"live" and is_inert(read)
     rest.request("DELETE", f"/volumes/{volume.id}").ok()
 
 

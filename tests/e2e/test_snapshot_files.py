@@ -8,6 +8,7 @@ import pytest
 
 from harness import Daemon, available_runtimes, in_background, tar_gz, wait_until
 from harness.clean_runs import copy_of, request_run
+from harness.console import is_inert
 
 HOME = "/home/sandbox"
 
@@ -109,6 +110,7 @@ def test_readers_past_a_projects_allowance_take_turns(api, history):
     calls = [in_background(api.request, "GET", path, query={"path": f"{HOME}/work/edited"})
              for _ in range(12)]
     assert [call.result().ok().body for call in calls] == [b"22\n"] * 12
+    assert is_inert(calls[0].result())
 
 
 def test_import_makes_a_snapshot_of_the_project_and_leaves_no_sandbox(cli, api, tmp_path):

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "guest/preview_head.h"
+#include "http/origin.h"
 #include "http/response_reader.h"
 #include "proxy/port_token.h"
 #include "store/xml.h"
@@ -143,6 +144,29 @@ static void seed_response_reader(void)
          "chunked\r\n\r\n2\r\nhi\r\nA\r\n0123456789\r\n0\r\n\r\n");
 }
 FUZZ_TARGET(response_reader)
+
+/* An origin is written into the console's policy, so it must not be able to add to that. */
+static bool parse_web_origin(const uint8_t *bytes, size_t length)
+{
+    AUTO_FREE char *url = fuzz_text(bytes, length);
+    char text[ORIGIN_TEXT_SIZE];
+    struct web_origin first, second;
+    if (!origin_parse(url, &first))
+        return false;
+    EXPECT(!strpbrk(origin_format(text, &first), " \t\r\n;,'*@\\?#"));
+    EXPECT(origin_parse(text, &second) && origin_equal(&first, &second));
+    EXPECT(!origin_is_loopback(&first) || text_equal(first.name, "localhost") ||
+           text_after(first.name, "127.") || *first.name == '[');
+    return true;
+}
+
+static void seed_web_origin(void)
+{
+    SEED("https://Console.example:443/");
+    SEED("http://127.0.0.1:7420");
+    SEED("http://[::ffff:127.0.0.1]");
+}
+FUZZ_TARGET(web_origin)
 
 static bool parse_s3_xml(const uint8_t *bytes, size_t length)
 {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .client import Client, Json
+from .client import Client, Json, Response
 
 SESSION = "/console/session"
 
@@ -23,3 +23,11 @@ def redeem(listener: Client, secret: str) -> Client:
 
 def sign_in(maker: Client, path: str = "/v1/console/links", **fields: Any) -> Client:
     return redeem(maker, new_secret(maker, path, **fields))
+
+
+def is_inert(reply: Response) -> bool:
+    """Whether a browser would neither run it at our origin nor keep it."""
+    policies = reply.headers.get_all("Content-Security-Policy", [])
+    return (any(policy.startswith("sandbox;") for policy in policies)
+            and reply.headers.get_all("X-Content-Type-Options") == ["nosniff"]
+            and reply.headers.get_all("Cache-Control") == ["no-store"])

@@ -23,7 +23,7 @@ static int check_built(const struct request *request, struct err *e)
 static const struct route *const tables[] = {console_page_routes, console_sign_in_routes, NULL};
 
 const struct api console_api = {.tables = tables,
-                                .accesses = MAY(ACCESS_PUBLIC) | MAY(ACCESS_READ) |
+                                .accesses = MAY(ACCESS_CONSOLE) | MAY(ACCESS_READ) |
                                             MAY(ACCESS_OPERATOR) | MAY(ACCESS_ADMIN),
                                 .authenticate = authenticate,
                                 .check = check_built,

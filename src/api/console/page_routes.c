@@ -42,8 +42,6 @@ static int reply_file(struct request *request, const struct console_file *file, 
 static int get_file(struct request *request, struct err *e)
 {
     const char *name = request_param(request, "file");
-    if (console_check_origin(request, e) < 0)
-        return err_code(e);
     for (const struct console_file *file = console_files; file->name; file++) {
         if (text_equal(file->name, name ? name : "index.html"))
             return reply_file(request, file, e);
@@ -55,15 +53,13 @@ static int get_file(struct request *request, struct err *e)
 static int add_slash(struct request *request, struct err *e)
 {
     const char *const headers[] = {"Location", CONSOLE_PATH "/", NULL};
-    if (console_check_origin(request, e) < 0)
-        return err_code(e);
     return reply_set(request, MHD_HTTP_TEMPORARY_REDIRECT,
                      MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT), headers, e);
 }
 
 const struct route console_page_routes[] = {
-    {"GET", CONSOLE_PATH, add_slash, ACCESS_PUBLIC, this_host, .answers_head = true},
-    {"GET", CONSOLE_PATH "/", get_file, ACCESS_PUBLIC, this_host, .answers_head = true},
-    {"GET", CONSOLE_PATH "/{file}", get_file, ACCESS_PUBLIC, this_host, .answers_head = true},
+    {"GET", CONSOLE_PATH, add_slash, ACCESS_CONSOLE, this_host, .answers_head = true},
+    {"GET", CONSOLE_PATH "/", get_file, ACCESS_CONSOLE, this_host, .answers_head = true},
+    {"GET", CONSOLE_PATH "/{file}", get_file, ACCESS_CONSOLE, this_host, .answers_head = true},
     {0},
 };

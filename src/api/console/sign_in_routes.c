@@ -10,15 +10,21 @@
 #include "project/projects.h"
 #include "project/sign_ins.h"
 
+#define PROJECT_LINKS "/operator/projects/{project}/console/links"
+#define ADMIN_LINKS "/operator/console/links"
 #define AUTO_PROJECT AUTO(project_row_clear)
 
-/* The admin has no activity log, so the daemon's own log stands in. */
+/*
+ * The admin has no activity log, so the daemon's own log stands in. The object is no id, so that
+ * repeats share an entry, and a read-only token cannot push a project's history out of its log.
+ */
 static void note(struct request *request, const struct token_claims *claims, const char *verb)
 {
+    const char *rights = claims->read_only ? "read-only" : "read-write";
     if (*claims->project)
-        activity_note(request_service(request), claims->project, claims->id, verb, claims->sign_in);
+        activity_note(request_service(request), claims->project, claims->id, verb, rights);
     else
-        log_info("the admin's console: %s %s, by %s", verb, claims->sign_in, claims->id);
+        log_info("the admin's console: %s, %s, by %s", verb, rights, claims->id);
 }
 
 /* `claims` are the rights that the caller has to give. */
@@ -71,6 +77,22 @@ static int link_to_admin(struct request *request, struct err *e)
     return reply_with_link(request, &claims, e);
 }
 
+/* This is the only way to end a sign-in that the operator has made, since it has no token. */
+static int revoke_links(struct request *request, struct err *e)
+{
+    AUTO_PROJECT struct project_row project = {0};
+    struct service *service = request_service(request);
+    const char *name = request_param(request, "project");
+    if (name && project_find(service, name, &project, e) < 0)
+        return err_code(e);
+    int ended = sign_ins_end_all(service, project.id, e);
+    if (ended < 0)
+        return ended;
+    if (name)
+        activity_note(service, project.id, request_actor(request), "console.revoke", project.name);
+    return reply_json(request, json_pack("{si}", "ended", ended), e);
+}
+
 static json_t *describe(const struct token_claims *claims, const struct project_row *project)
 {
     json_t *object =
@@ -87,8 +109,6 @@ static int check_secret(struct request *request, enum token_shape shape,
                         struct token_claims *claims, struct project_row *project, struct err *e)
 {
     const char *text = request_bearer_token(request);
-    if (console_check_origin(request, e) < 0)
-        return err_code(e);
     return sign_in_check(request_service(request), text ? text : "", shape,
                          request_is_on_admin_listener(request) ? request_admin_token(request)
                                                                : NULL,
@@ -134,12 +154,13 @@ static int sign_out(struct request *request, struct err *e)
 const struct route console_sign_in_routes[] = {
     {"POST", "/v1/console/links", link_to_own_project, ACCESS_READ, any_host,
      .grants_access = true},
-    {"POST", "/operator/projects/{project}/console/links", link_to_named_project, ACCESS_OPERATOR,
-     any_host, .grants_access = true},
-    {"POST", "/operator/console/links", link_to_admin, ACCESS_ADMIN, this_host,
+    {"POST", PROJECT_LINKS, link_to_named_project, ACCESS_OPERATOR, any_host,
      .grants_access = true},
-    {"POST", CONSOLE_PATH "/session", sign_in, ACCESS_PUBLIC, any_host, .ignores_body = true},
-    {"GET", CONSOLE_PATH "/session", get_sign_in, ACCESS_PUBLIC, .runs_on = any_host},
-    {"DELETE", CONSOLE_PATH "/session", sign_out, ACCESS_PUBLIC, .runs_on = any_host},
+    {"POST", ADMIN_LINKS, link_to_admin, ACCESS_ADMIN, this_host, .grants_access = true},
+    {"DELETE", PROJECT_LINKS, revoke_links, ACCESS_OPERATOR, .runs_on = any_host},
+    {"DELETE", ADMIN_LINKS, revoke_links, ACCESS_OPERATOR, .runs_on = any_host},
+    {"POST", CONSOLE_PATH "/session", sign_in, ACCESS_CONSOLE, any_host, .ignores_body = true},
+    {"GET", CONSOLE_PATH "/session", get_sign_in, ACCESS_CONSOLE, .runs_on = any_host},
+    {"DELETE", CONSOLE_PATH "/session", sign_out, ACCESS_CONSOLE, .runs_on = any_host},
     {0},
 };

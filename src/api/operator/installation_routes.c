@@ -65,9 +65,9 @@ static int update_node(struct request *request, struct err *e)
 static int list_routes(struct request *request, struct err *e)
 {
     static const char *const access_words[] = {
-        [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",      [ACCESS_PUBLIC] = "public",
-        [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin",    [ACCESS_MONITOR] = "monitor",
-        [ACCESS_HOLDER] = "holder",     [ACCESS_VISITOR] = "visitor"};
+        [ACCESS_WRITE] = "write",       [ACCESS_READ] = "read",       [ACCESS_PUBLIC] = "public",
+        [ACCESS_OPERATOR] = "operator", [ACCESS_ADMIN] = "admin",     [ACCESS_MONITOR] = "monitor",
+        [ACCESS_HOLDER] = "holder",     [ACCESS_VISITOR] = "visitor", [ACCESS_CONSOLE] = "console"};
     bool picked;
     if (request_query_flag(request, "picked", &picked, e) < 0)
         return err_code(e);

@@ -4,12 +4,15 @@
 #include "api/vercel/vercel.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "project/sign_ins.h"
 
 #define KEEP_ALIVE_MS (15 * SECOND_MS)
 
 struct follower {
     struct followed followed;
     int64_t last_sent_at;
+    struct sign_in_watch sign_in;
 };
 
 static json_t *describe_failure(const struct err *e, const char *failure_text)
@@ -27,7 +30,9 @@ static ssize_t fill(void *state, struct hearsay *body)
     struct err e;
     struct follower *follower = state;
     const struct followed *followed = &follower->followed;
-    int more = followed->read(followed->state, body, &e);
+    int more = sign_in_watch_check(&follower->sign_in, &e);
+    if (more == 0)
+        more = followed->read(followed->state, body, &e);
     if (more == -EAGAIN && clock_steady_ms() - follower->last_sent_at < KEEP_ALIVE_MS)
         return -EAGAIN;
     follower->last_sent_at = clock_steady_ms();
@@ -51,7 +56,9 @@ int reply_followed(struct request *request, struct followed followed, struct err
         followed.close(followed.state);
         return err_no_memory(e);
     }
-    *follower = (struct follower){followed, clock_steady_ms()};
+    *follower =
+        (struct follower){followed, clock_steady_ms(), {.service = request_service(request)}};
+    TEXT_COPY(follower->sign_in.id, request_claims(request)->sign_in);
     return reply_hearsay(request,
                          followed.failure_text ? "application/x-ndjson" : "application/json",
                          (struct hearsay_source){follower, fill, follower_close}, e);

@@ -210,7 +210,8 @@ static bool await_events(struct shell *shell)
            (!shell->hang_up_at || clock_steady_ms() < shell->hang_up_at);
 }
 
-void shell_serve(struct guest *guest, int socket, const void *early, size_t early_length)
+void shell_serve(struct guest *guest, struct sign_in_watch *sign_in, int socket, const void *early,
+                 size_t early_length)
 {
     AUTO_HEARSAY struct hearsay *said = hearsay_new();
     struct shell shell = {.guest = guest,
@@ -222,6 +223,9 @@ void shell_serve(struct guest *guest, int socket, const void *early, size_t earl
     struct websocket *websocket = shell.websocket =
         websocket_new((struct websocket_peer){&shell, receive, transmit, on_message}, false);
     while (said && websocket && websocket_pump(websocket)) {
+        struct err e;
+        if (!shell.ended && sign_in_watch_check(sign_in, &e) < 0)
+            fail(&shell, &e);
         if (shell.stream && !shell.ended)
             relay(&shell);
         if (!await_events(&shell))

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "guest/guest.h"
+#include "project/sign_ins.h"
 
-/* Returns when either side has ended. `early` is what was already read from the socket. */
-void shell_serve(struct guest *guest, int socket, const void *early, size_t early_length);
+/* Returns when either side or the sign-in has ended. `early` is what was already read from the
+ * socket. */
+void shell_serve(struct guest *guest, struct sign_in_watch *sign_in, int socket, const void *early,
+                 size_t early_length);

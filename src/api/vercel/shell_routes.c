@@ -20,6 +20,7 @@ static struct share_pool shells = SHARE_POOL(MAX_SHELLS);
 struct open_shell {
     struct live_session *session;
     struct share *share;
+    struct sign_in_watch sign_in;
 };
 
 static void open_shell_close(void *state)
@@ -39,7 +40,7 @@ static int issue_token(struct request *request, struct err *e)
         fields_check(request_body(request), (const struct field[]){{0}}, NULL, e) < 0)
         return err_code(e);
     struct guest *guest = session_guest(session);
-    ticket_issue(guest_tickets(guest), ticket);
+    ticket_issue(guest_tickets(guest), request_claims(request)->sign_in, ticket);
     json_t *url = json_sprintf("ws%s/v2/sandboxes/sessions/%s" SOCKET_SUFFIX,
                                request_origin(request) + strlen("http"), guest_session_id(guest));
     json_t *token = json_sprintf("%s.%s", request_project(request), ticket);
@@ -55,9 +56,12 @@ static int redeem_token(struct request *request, struct open_shell *out, struct 
     if (!ticket || !id_is_valid(project, ID_PROJECT) ||
         session_hold(request_service(request), project, request_param(request, "session"),
                      &out->session, e) < 0 ||
-        !ticket_redeem(guest_tickets(session_guest(out->session)), ticket))
+        !ticket_redeem(guest_tickets(session_guest(out->session)), ticket, out->sign_in.id))
         return err_refuse(e, -EPERM, REFUSED_UNAUTHORIZED,
                           "this shell token is unknown, used or expired");
+    out->sign_in.service = request_service(request);
+    if (sign_in_watch_check(&out->sign_in, e) < 0)
+        return err_code(e);
     out->share = share_take(&shells, project);
     if (!out->share)
         return err_refuse(e, -EDQUOT, REFUSED_RATE_LIMITED,
@@ -68,8 +72,8 @@ static int redeem_token(struct request *request, struct open_shell *out, struct 
 
 static void run_shell(void *state, int socket, const void *early, size_t early_length)
 {
-    const struct open_shell *shell = state;
-    shell_serve(session_guest(shell->session), socket, early, early_length);
+    struct open_shell *shell = state;
+    shell_serve(session_guest(shell->session), &shell->sign_in, socket, early, early_length);
 }
 
 static int open_socket(struct request *request, struct err *e)
