@@ -19,6 +19,8 @@ int64_t clock_earliest_ms(void);
 int64_t clock_max_lag_ms(void);
 /* The steady clock never steps, and is for deadlines and durations. */
 int64_t clock_steady_ms(void);
+/* The time since boot never steps either, and counts the machine's sleep too. */
+int64_t clock_boot_ms(void);
 void clock_sleep_ms(int64_t duration);
 
 /* Waits on `cond` until a steady-clock deadline. False once that has passed. */
@@ -26,9 +28,8 @@ bool clock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t dead
 /* Locks `mutex`, unless a steady-clock deadline passes first. */
 bool clock_lock_until(pthread_mutex_t *mutex, int64_t deadline);
 
-/* The guard uses these. An offset is a wall-clock time less the time since boot, sleep included. */
+/* The guard uses these. An offset is a wall-clock time less the time since boot. */
 #define CLOCK_TOLERANCE_MS SECOND_MS
-int64_t clock_boot_ms(void);
 int64_t clock_system_offset(void);
 void clock_set_offsets(int64_t in_use, int64_t former);
 

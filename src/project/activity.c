@@ -18,7 +18,7 @@ struct activity_queue {
     struct buf waiting; /* of struct activity_row */
     size_t being_written;
     uint32_t sequence;
-    json_t *looks; /* when each recent look was entered, on the steady clock, oldest first */
+    json_t *looks; /* when each recent look was entered, as the time since boot, oldest first */
 };
 
 int activity_open(struct service *service, struct err *e)
@@ -93,7 +93,7 @@ static void forget_old_looks(json_t *looks, int64_t now)
 static bool is_new_look(struct activity_queue *queue, const char *key)
 {
     LOCKED(&queue->lock);
-    int64_t now = clock_steady_ms();
+    int64_t now = clock_boot_ms();
     if (!queue->looks)
         queue->looks = json_object();
     forget_old_looks(queue->looks, now);

@@ -33,6 +33,11 @@ def test_the_admin_and_the_operator_stop_a_sandbox_on_another_host(cluster, tmp_
     assert [entry["actor"] for entry in entries for _ in range(entry["times"])
             if entry["action"] == "sandbox.stop"] == ["admin", "operator", "operator"]
 
+    sandbox.resume()
+    owner.kill()
+    refused = admin.request("POST", f"{path}/stop")
+    assert refused.status == 409 and node_id(owner) in refused.message
+
 
 def test_a_follower_on_any_host_sees_each_event_once_and_the_loss_of_a_host(cluster):
     hosts = [cluster.add_host("--lease", "3s"), cluster.add_host("--lease", "3s")]

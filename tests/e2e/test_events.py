@@ -9,7 +9,7 @@ from harness import SMALL, ApiError, in_background, tar_gz, wait_until
 from harness.builds import build_body
 from harness.drives import filled_drive
 from harness.events import events, following, outline
-from harness.storage import sql
+from harness.storage import collect, sql
 
 pytestmark = pytest.mark.one_runtime
 
@@ -92,6 +92,15 @@ def test_failures_timeouts_and_evictions_are_events_too(new_project):
         sandbox.resume().stop()
         assert [event["snapshotId"] for event in follower.take(6)
                 if event["type"] == "snapshot.deleted"] == [evicted]
+
+
+def test_an_expired_snapshot_is_reported_once_whoever_deletes_it(daemon, api, sandbox):
+    deleted, swept = (sandbox.snapshot(keep_running=True, expiration=1)["id"] for _ in range(2))
+    wait_until(lambda: api.snapshot(swept)["status"] == "deleted")
+    api.delete(f"/v2/sandboxes/snapshots/{deleted}")
+    collect(daemon)
+    assert sorted(event["snapshotId"] for event in events(api, sandbox=sandbox.name)
+                  if event["type"] == "snapshot.deleted") == sorted([deleted, swept])
 
 
 def test_the_sandboxes_of_single_requests_and_unlisted_snapshots_make_no_events(new_project):

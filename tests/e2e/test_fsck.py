@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import NO_TAKEOVER, Daemon, available_runtimes
+from harness.events import events
 from harness.storage import altered, assert_clean, collect, packs, record_path, sql
 
 pytestmark = pytest.mark.local_backends
@@ -91,7 +92,7 @@ def test_rebuild_lists_lost_snapshots_again_but_not_deleted_ones(daemon, api):
     assert daemon.cli.json("fsck", "--rebuild")["recovered"] == [lost["id"]]
 
     recovered = api.snapshot(lost["id"])
-    assert recovered["creationMethod"] == "recovered"
+    assert recovered["creationMethod"] == events(api)[-1]["reason"] == "recovered"
     assert all(recovered[key] == lost[key] for key in ("checksum", "sizeBytes", "storageUrl"))
     assert {snapshot["id"] for snapshot in api.snapshots()} == {lost["id"], current["id"]}
     assert sandbox.refresh().record["currentSnapshotId"] == current["id"]

@@ -9,6 +9,7 @@ import pytest
 
 from harness import Client, Daemon
 from harness.waiting import in_background
+from harness.wall_clock import MINUTE, WallClock
 
 pytestmark = pytest.mark.one_runtime
 
@@ -21,7 +22,9 @@ def host(runtime, tmp_path_factory):
     token_file.write_text(TOKEN)
     token_file.chmod(0o600)
     flags = ["--admin-listen", "127.0.0.1:0", "--admin-token-file", str(token_file)]
-    with Daemon(runtime, flags=flags, pausable=True) as daemon:
+    daemon = Daemon(runtime, flags=flags, pausable=True)
+    daemon.clock = WallClock(daemon)
+    with daemon:
         yield daemon
 
 
@@ -103,6 +106,11 @@ def test_looks_show_once_in_the_activity_of_the_projects_that_were_shown(host, a
     for client, actor in ((admin, "admin"), (host.operator, "operator")):
         assert listed(client, project="empty") == []
         assert looks(empty, actor) == {("sandbox.list", "empty"): 1}
+
+    for minutes, entries in (6, 1), (5, 2):
+        host.clock.pass_time(minutes * MINUTE)
+        listed(admin, project="empty")
+        assert looks(empty, "admin") == {("sandbox.list", "empty"): entries}
 
 
 def test_a_tenant_filters_by_status_while_the_admin_stops_its_sandbox(host, admin, fleet):
