@@ -1617,6 +1617,7 @@ components:
         duration: {type: integer, description: "From startedAt to stoppedAt; 0 if it failed to start"}
         activeCpuDurationMs: *number
         networkTransfer: {properties: {ingress: *number, egress: *number}}
+        portTransfer: {properties: {ingress: *number, egress: *number}, description: "The same for its exposed ports, if they had any"}
         usage: *LiveUsage
         oomKills: {type: integer, description: "Once it no longer runs, and so has no `usage`, if there were any"}
     LiveUsage:

@@ -20,7 +20,8 @@ json_t *usage_sample_json(const struct usage_sample *sample)
                      sample->cpu_ms, "cpuPercent", sample->cpu_percent, "memoryBytes",
                      sample->memory_bytes, "cacheBytes", sample->cache_bytes, "oomKills",
                      sample->oom_kills, "diskBytes", sample->written_bytes, "ingressBytes",
-                     sample->ingress_bytes, "egressBytes", sample->egress_bytes);
+                     sample->ingress_bytes + sample->port_ingress_bytes, "egressBytes",
+                     sample->egress_bytes + sample->port_egress_bytes);
 }
 
 json_t *session_usage_json(const struct session_row *session)

@@ -202,7 +202,8 @@ const struct crossing derived_rows[] = {
      .audit = {"decide", "derived", "host", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "records, and memory for half an hour",
      .read_by = "the same tenant and the operator, who may stop a sandbox by it",
-     .protection = "Read from the host's cgroups and counters, and from the size of the overlays.",
+     .protection = "Read from the host's cgroups and counters, and from the size of the overlays. "
+                   "The host counts its ports' bytes as it passes them on.",
      .test = "tests/e2e/test_misreporting.py::test_a_lying_agent_moves_no_figure_of_usage"},
     {.name = "project.metering",
      .path = PATH_DERIVED,

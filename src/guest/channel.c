@@ -311,6 +311,8 @@ static int take_output(struct stream *stream, struct frame *frame, struct err *e
     stream->output_credit -= (uint32_t)length;
     if (stream->phase != PHASE_RUNNING || stream->muted)
         return 0;
+    if (stream->is_tunnel)
+        stream->guest->table->port_egress += length;
     if (!stream->log)
         return hearsay_move(stream->output, frame->said, length) ? 0 : err_no_memory(e);
     if (command_log_append(stream->log, frame->type == WIRE_REPLY_STDERR, frame->said))

@@ -30,7 +30,7 @@ struct stream {
     unsigned flags;
     enum refusal failure_reason;
     bool missing_file_is_not_found;
-    bool for_lifecycle;
+    bool for_lifecycle, is_tunnel;
 
     enum stream_phase phase;
     bool heard_start;   /* STARTED came, even if after the host had given up */

@@ -26,6 +26,7 @@ struct command_table {
     uint8_t marker[WIRE_MARKER_SIZE];
     uint32_t last_stream_id, log_sequence;
     uint64_t reserve_used;
+    _Atomic uint64_t port_ingress, port_egress; /* the bytes of all its tunnels */
     struct command_entry entries[WIRE_MAX_STREAMS];
 };
 

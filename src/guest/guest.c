@@ -190,6 +190,12 @@ uint64_t guest_log_bytes(struct guest *guest)
     return guest->logs.cost;
 }
 
+void guest_port_bytes(struct guest *guest, int64_t *ingress, int64_t *egress)
+{
+    *ingress = (int64_t)guest->table->port_ingress;
+    *egress = (int64_t)guest->table->port_egress;
+}
+
 void guest_free(struct guest *guest)
 {
     guest_close(guest);

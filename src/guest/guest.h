@@ -142,6 +142,8 @@ int guest_keep_network_log(struct guest *guest, int shared_fd, struct err *e);
 uint64_t guest_log_bytes(struct guest *guest);
 /* Measures that in the directory of a session that crashed. Returns 0 for a negative descriptor. */
 uint64_t guest_measure_logs(int log_dir_fd);
+/* The bytes that the host has passed to and from the guest's ports, under earlier daemons too. */
+void guest_port_bytes(struct guest *guest, int64_t *ingress, int64_t *egress);
 /* No other thread may still be using the guest. */
 void guest_free(struct guest *guest);
 DEFINE_DROP(struct guest *, guest_free)

@@ -169,6 +169,7 @@ static struct stream *new_stream(struct guest *guest, const struct task_spec *sp
     if (spec->failure_reason)
         stream->failure_reason = spec->failure_reason;
     stream->missing_file_is_not_found = spec->missing_file_is_not_found;
+    stream->is_tunnel = spec->kind == OPEN_TUNNEL;
     stream->for_lifecycle = spec->for_lifecycle;
     return stream;
 }
@@ -333,6 +334,8 @@ static void send_input(struct stream *stream, const void *bytes, size_t length)
 {
     stream->input_credit -= (uint32_t)length;
     stream->input_sent += length;
+    if (stream->is_tunnel)
+        stream->guest->table->port_ingress += length;
     channel_note(stream);
     channel_send(stream->guest, stream->id, WIRE_REQUEST_INPUT, bytes, length);
 }

@@ -98,10 +98,10 @@ int metering_add_session(struct transaction *transaction, struct session_row *se
     until = MAX(until, MAX(session->metered_at, session->created_at));
     int64_t duration = session->started_at ? until - session->started_at : 0;
     /* A figure is lower than an earlier one only if the last measurement failed. */
-    const struct use use = {MAX(0, session->cpu - session->metered_cpu),
-                            MAX(0, duration - session->metered_duration),
-                            MAX(0, session->ingress - session->metered_ingress),
-                            MAX(0, session->egress - session->metered_egress)};
+    const struct use use = {
+        MAX(0, session->cpu - session->metered_cpu), MAX(0, duration - session->metered_duration),
+        MAX(0, session->ingress + session->port_ingress - session->metered_ingress),
+        MAX(0, session->egress + session->port_egress - session->metered_egress)};
     if (keep_tags(db, session->project_id, session->sandbox_id, tag_set, e) < 0 ||
         spread(db, session, tag_set, use, until, e) < 0 || add_to_totals(db, session, &use, e) < 0)
         return err_code(e);

@@ -111,6 +111,7 @@ static const struct table_column session_columns[] = {
     C(ingress), C(egress), C(log_bytes), C(has_logs), C(processes_restored), C(boot_reason),
     C(cpu_percent), C(memory_bytes), C(cache_bytes), C(written_bytes), C(oom_kills), C(metered_at),
     C(metered_cpu), C(metered_duration), C(metered_ingress), C(metered_egress),
+    C(port_ingress), C(port_egress),
 };
 const struct table session_table = TABLE("sessions", session_columns);
 #undef ROW

@@ -162,6 +162,7 @@ struct session_row {
     int64_t created_at, updated_at, started_at, requested_stop_at, ended_at, snapshotted_at;
     int64_t seen_at; /* when its usage was last noted, so it lasted at least until then */
     int64_t cpu, ingress, egress, log_bytes; /* measured by the host */
+    int64_t port_ingress, port_egress;       /* of exposed ports, which the gateway does not see */
     /* These are as they were at `seen_at`; see sandbox/usage_history.h. */
     int64_t cpu_percent, memory_bytes, cache_bytes, written_bytes, oom_kills;
     /* How much of the session is in the metering, and up to when; see project/metering.h. */

@@ -213,6 +213,7 @@ static const char *const tenth[] = {
     ADD_NUMBER("sessions", "oom_kills") ADD_NUMBER("sessions", "metered_at")
     ADD_NUMBER("sessions", "metered_cpu") ADD_NUMBER("sessions", "metered_duration")
     ADD_NUMBER("sessions", "metered_ingress") ADD_NUMBER("sessions", "metered_egress")
+    ADD_NUMBER("sessions", "port_ingress") ADD_NUMBER("sessions", "port_egress")
     ADD_NUMBER("projects", "total_cpu") ADD_NUMBER("projects", "total_vcpu")
     ADD_NUMBER("projects", "total_memory") ADD_NUMBER("projects", "total_ingress")
     ADD_NUMBER("projects", "total_egress") ADD_NUMBER("snapshots", "cost")

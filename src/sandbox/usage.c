@@ -41,6 +41,8 @@ static bool take_sample(struct live_session *live, struct usage_sample *out)
                                  .ingress_bytes = (int64_t)used.ingress_bytes,
                                  .egress_bytes = (int64_t)used.egress_bytes};
     live_unpin_parts(live);
+    if (live->guest)
+        guest_port_bytes(live->guest, &out->port_ingress_bytes, &out->port_egress_bytes);
     usage_history_rate(&live->history, out);
     return true;
 }
@@ -56,6 +58,8 @@ void usage_put_in_row(const struct usage_sample *sample, struct session_row *ses
     session->oom_kills = sample->oom_kills;
     session->ingress = sample->ingress_bytes;
     session->egress = sample->egress_bytes;
+    session->port_ingress = sample->port_ingress_bytes;
+    session->port_egress = sample->port_egress_bytes;
 }
 
 struct usage_sample usage_of_row(const struct session_row *session)
@@ -68,7 +72,9 @@ struct usage_sample usage_of_row(const struct session_row *session)
                                  .written_bytes = session->written_bytes,
                                  .oom_kills = session->oom_kills,
                                  .ingress_bytes = session->ingress,
-                                 .egress_bytes = session->egress};
+                                 .egress_bytes = session->egress,
+                                 .port_ingress_bytes = session->port_ingress,
+                                 .port_egress_bytes = session->port_egress};
 }
 
 void usage_refresh(struct service *service, struct session_row *session)
@@ -86,7 +92,9 @@ static bool has_changed(const struct usage_sample *noted, const struct usage_sam
            llabs(now->memory_bytes - noted->memory_bytes) >= IDLE_BYTES ||
            llabs(now->written_bytes - noted->written_bytes) >= IDLE_BYTES ||
            now->oom_kills != noted->oom_kills || now->ingress_bytes != noted->ingress_bytes ||
-           now->egress_bytes != noted->egress_bytes;
+           now->egress_bytes != noted->egress_bytes ||
+           now->port_ingress_bytes != noted->port_ingress_bytes ||
+           now->port_egress_bytes != noted->port_egress_bytes;
 }
 
 static bool metering_is_due(const struct live_session *live, const struct usage_sample *sample)
@@ -127,11 +135,13 @@ static int write_note(struct transaction *transaction, struct live_session *live
     const struct usage_sample *s = &live->usage_noted;
     if (db_exec(transaction->db,
                 "UPDATE sessions SET seen_at = $2, cpu = $3, cpu_percent = $4, memory_bytes = $5,"
-                " cache_bytes = $6, written_bytes = $7, oom_kills = $8, ingress = $9, egress = $10"
+                " cache_bytes = $6, written_bytes = $7, oom_kills = $8, ingress = $9, egress = $10,"
+                " port_ingress = $11, port_egress = $12"
                 " WHERE id = $1 AND ended_at = 0",
                 DB_ARGS(DB_STR(live->id), DB_INT(s->at), DB_INT(s->cpu_ms), DB_INT(s->cpu_percent),
                         DB_INT(s->memory_bytes), DB_INT(s->cache_bytes), DB_INT(s->written_bytes),
-                        DB_INT(s->oom_kills), DB_INT(s->ingress_bytes), DB_INT(s->egress_bytes)),
+                        DB_INT(s->oom_kills), DB_INT(s->ingress_bytes), DB_INT(s->egress_bytes),
+                        DB_INT(s->port_ingress_bytes), DB_INT(s->port_egress_bytes)),
                 e) < 0)
         return err_code(e);
     return metering_is_due(live, s) ? meter(transaction, live, e) : 0;
@@ -205,6 +215,8 @@ struct final_usage usage_measure_final(struct live_session *live)
         .log_bytes = live->guest ? (int64_t)guest_log_bytes(live->guest) : 0,
         .ended_at = row_time(live, live->halted_at ? live->halted_at : clock_steady_ms()),
     };
+    if (live->guest)
+        guest_port_bytes(live->guest, &usage.port_ingress, &usage.port_egress);
     if (live->machine)
         machine_measure(live->machine, &usage.machine);
     meters->cpu_ms += (uint64_t)usage.machine.cpu_ms;
@@ -218,6 +230,8 @@ void usage_fill_row(const struct final_usage *usage, struct session_row *session
     session->cpu = usage->machine.cpu_ms;
     session->ingress = (int64_t)usage->machine.ingress_bytes;
     session->egress = (int64_t)usage->machine.egress_bytes;
+    session->port_ingress = usage->port_ingress;
+    session->port_egress = usage->port_egress;
     session->oom_kills = usage->machine.oom_kills;
     session->log_bytes = usage->log_bytes;
     session->ended_at = usage->ended_at;

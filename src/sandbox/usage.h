@@ -29,7 +29,7 @@ size_t usage_read_history(struct live_session *live,
 
 struct final_usage {
     struct machine_usage machine;
-    int64_t log_bytes;
+    int64_t port_ingress, port_egress, log_bytes;
     int64_t ended_at; /* when its guest was killed, by the same clock as the rest of its row */
 };
 

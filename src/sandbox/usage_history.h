@@ -17,7 +17,9 @@ struct usage_sample {
     int64_t cpu_percent;               /* of one core, since the sample before */
     int64_t memory_bytes, cache_bytes; /* the first includes the second */
     int64_t written_bytes;             /* of its root disk, and in no snapshot yet */
-    int64_t oom_kills, ingress_bytes, egress_bytes;
+    int64_t oom_kills;
+    int64_t ingress_bytes, egress_bytes; /* at its gateway */
+    int64_t port_ingress_bytes, port_egress_bytes;
 };
 
 /* It starts as zeros, but for `origin`. */

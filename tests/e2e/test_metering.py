@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from harness import Daemon, wait_until
 from harness.storage import collect, sql
 from harness.usage import added_up, burn, report, used_by
+from harness.visits import route_of, visit
 from harness.wall_clock import DAY, WallClock
 from search.cpu_meter import cgroups_ms
 
@@ -103,10 +104,11 @@ def test_a_crash_neither_loses_nor_repeats_what_was_used(runtime):
         daemon.stop()
         clock.pass_time((57 - int(time.time())) % 60)  # The session runs into a new minute.
         daemon.start()
-        sandbox = api.create(persistent=False)
-        sandbox.sh(burn(500))
+        sandbox = api.create(persistent=False, ports=[8080])
+        sandbox.sh(f"head -c 1000000 /dev/zero >large; httpd -p 8080; {burn(500)}")
         wait_until(lambda: report(api), "a running session to be metered", timeout=90)
 
+        assert len(visit(route_of(sandbox, 8080), "/large").body) == 1_000_000
         command = sandbox.start("sh", "-c", burn(1500))
         daemon.kill()
         time.sleep(0.5)  # It spins with no daemon to see it.
@@ -120,6 +122,8 @@ def test_a_crash_neither_loses_nor_repeats_what_was_used(runtime):
         minutes = report(api, interval="minute")
         assert len(minutes) >= 2 and added_up(minutes) == used_by(api.sessions())
         assert charged > 2000 and added_up(minutes)["cpuMs"] == pytest.approx(charged, rel=0.03)
+        assert 1_000_000 < added_up(minutes)["egressBytes"] < 1_001_000
+        assert 0 < added_up(minutes)["ingressBytes"] < 1000
         turn = minutes[1]["from"]
         assert added_up(report(api, to=turn)) == added_up(minutes[:1])
         assert added_up(report(api, **{"from": turn})) == added_up(minutes[1:])

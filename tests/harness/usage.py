@@ -23,10 +23,14 @@ def added_up(rows: list[Json]) -> dict[str, int]:
     return {name: sum(row[name] for row in rows) for name in AMOUNTS}
 
 
+def traffic(session: Json, direction: str) -> int:
+    return sum(session.get(way, {}).get(direction, 0) for way in ("networkTransfer", "portTransfer"))
+
+
 def used_by(sessions: list[Json]) -> dict[str, int]:
     """What the metering must hold for these ended sessions."""
     return added_up([{
         "cpuMs": session["activeCpuDurationMs"], "vcpuMs": session["duration"] * session["vcpus"],
         "memoryMibMs": session["duration"] * session["memory"], "sessions": 1,
-        "ingressBytes": session["networkTransfer"]["ingress"],
-        "egressBytes": session["networkTransfer"]["egress"]} for session in sessions])
+        "ingressBytes": traffic(session, "ingress"),
+        "egressBytes": traffic(session, "egress")} for session in sessions])

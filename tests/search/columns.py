@@ -27,10 +27,11 @@ PROJECT_TABLES = {
     "sessions": columns(
         same="id project_id sandbox_id sandbox_name node_id status stop_reason image_id "
              "source_snapshot vcpus memory_mb timeout cwd network_policy ingress egress has_logs "
-             "processes_restored boot_reason oom_kills metered_ingress metered_egress",
+             "processes_restored boot_reason oom_kills",
         time="created_at started_at requested_stop_at ended_at snapshotted_at",
         measured="updated_at seen_at cpu log_bytes cpu_percent memory_bytes cache_bytes "
-                 "written_bytes metered_at metered_cpu metered_duration"),
+                 "written_bytes metered_at metered_cpu metered_duration metered_ingress "
+                 "metered_egress port_ingress port_egress"),
     "disks": columns(
         same="id project_id node_id session_id role parent_id open_tag guest_written unsaved "
              "drive_id read_only memory_id",

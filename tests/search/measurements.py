@@ -12,7 +12,7 @@ PAGE = 4096
 # What docs/guest.md says that a command's log, and a session's folder of logs, count beyond that.
 LOG_ENTRY_BYTES, LOG_FOLDER_BYTES = 1024, 10240
 # Passing figures, which the test cannot measure at the same instant, are only bounded.
-VMM_MEMORY_MB, MOST_WRITTEN_BYTES = 512, 256 << 20
+VMM_MEMORY_MB, MOST_WRITTEN_BYTES, MOST_PORT_BYTES = 512, 256 << 20, 4 << 20
 
 
 def between(least, most):
@@ -153,7 +153,20 @@ class Measurements:
     def sessions_written_bytes(self, session):
         return between(0, MOST_WRITTEN_BYTES)
 
+    def sessions_port_ingress(self, session):
+        return between(0, MOST_PORT_BYTES)
+
+    sessions_port_egress = sessions_port_ingress
+
     # The metering
+
+    def sessions_metered_ingress(self, session):
+        total = session["ingress"] + session["port_ingress"]
+        return total if session["ended_at"] else between(0, total)
+
+    def sessions_metered_egress(self, session):
+        total = session["egress"] + session["port_egress"]
+        return total if session["ended_at"] else between(0, total)
 
     def sessions_metered_at(self, session):
         if session["ended_at"]:

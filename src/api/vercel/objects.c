@@ -109,6 +109,10 @@ json_t *session_json(const struct session_row *session)
                                json_pack("{sI sI s{sI sI}}", "duration", session_duration(session),
                                          "activeCpuDurationMs", session->cpu, "networkTransfer",
                                          "ingress", session->ingress, "egress", session->egress));
+    if (session->ended_at && (session->port_ingress || session->port_egress))
+        json_object_set_new(
+            object, "portTransfer",
+            json_pack("{sI sI}", "ingress", session->port_ingress, "egress", session->port_egress));
     return object;
 }
 
