@@ -181,9 +181,8 @@ def test_ps_and_logs_read_a_stopped_sandbox_and_leave_it_stopped(cli, fleet):
     assert fleet["box-9"].status() == "stopped"
 
 
-def test_a_kill_for_memory_is_named_with_the_size_and_the_remedy(cli, runtime):
-    if runtime != "container":
-        pytest.skip("a microVM's own kernel kills, which the host does not see")
+@pytest.mark.runtime("container")  # a microVM's own kernel kills, which the host does not see
+def test_a_kill_for_memory_is_named_with_the_size_and_the_remedy(cli):
     hog = ["dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"]
     said = cli("exec", "box-2", "--", *hog, status=137).stderr
     assert "256 MiB" in said and "guest reports that the command was killed" in said
