@@ -69,9 +69,13 @@ static json_t *shortened(const char *name, size_t limit)
 
 static json_t *row_of(json_t *session, size_t name_limit)
 {
-    char used[UNITS_TEXT_SIZE], size[UNITS_TEXT_SIZE];
+    char used[UNITS_TEXT_SIZE] = "-", size[UNITS_TEXT_SIZE];
     json_t *usage = json_object_get(session, "usage");
-    size_format(used, (uint64_t)json_int(usage, "memoryBytes"));
+    /* A session has zeros until its first measurement, and every guest uses some memory. */
+    if (json_int(usage, "memoryBytes") > 0)
+        size_format(used, (uint64_t)json_int(usage, "memoryBytes"));
+    else
+        usage = NULL;
     size_format(size, (uint64_t)json_int(session, "memory") * MIB);
     return json_pack("{so* so* sO* ss++}", "project",
                      shortened(json_text(session, "project"), name_limit), "sandbox",
