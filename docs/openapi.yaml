@@ -238,6 +238,7 @@ paths:
         - name: outputEncoding
           in: query
           schema: &encoding {enum: [utf8, base64], description: "`base64` carries any bytes exactly"}
+        - {name: follow, in: query, schema: {type: boolean, default: true}, description: "If false, it ends with the output so far"}
       responses:
         "200": {description: The guest's output, content: {application/x-ndjson: *lines}}
         default: *error

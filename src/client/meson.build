@@ -1,5 +1,4 @@
 client_sources = files(
-  'backlog.c',
   'build_context.c',
   'capacity.c',
   'client.c',

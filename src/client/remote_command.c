@@ -7,7 +7,6 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "client/backlog.h"
 #include "client/command_ending.h"
 #include "client/input_pump.h"
 #include "client/reconnect.h"
@@ -34,7 +33,7 @@ struct remote_command {
     uint64_t delivered[2], to_skip[2];
     int signals_passed;
     struct run_outputs outputs; /* of a clean run */
-    struct backlog *backlog;    /* set if only the output so far is wanted */
+    bool so_far;                /* only the output up to now is wanted */
 };
 
 int remote_command_read(const struct call *call, json_t **request, struct err *e)
@@ -100,8 +99,6 @@ static int on_tick(void *state, struct err *e)
     struct remote_command *remote = state;
     if (remote->watcher)
         return ask_watcher(remote, e);
-    if (remote->backlog && backlog_has_ended(remote->backlog))
-        return err_set(e, -ECANCELED, "that is the output so far");
     if (!remote->control) /* a clean run ends when its client hangs up */
         return interrupt_status() ? err_set(e, -EINTR, "interrupted") : 0;
     while (
@@ -157,12 +154,7 @@ static int take_output(struct remote_command *remote, bool is_stderr, const json
     size_t repeated = MIN(bytes.length, remote->to_skip[is_stderr]);
     remote->to_skip[is_stderr] -= repeated;
     remote->delivered[is_stderr] += bytes.length - repeated;
-    int64_t began = clock_steady_ms();
-    int result =
-        deliver(remote, is_stderr, buf_text(&bytes) + repeated, bytes.length - repeated, e);
-    if (remote->backlog)
-        backlog_note_output(remote->backlog, bytes.length, clock_steady_ms() - began);
-    return result;
+    return deliver(remote, is_stderr, buf_text(&bytes) + repeated, bytes.length - repeated, e);
 }
 
 static int take_line(void *state, const json_t *line, struct err *e)
@@ -197,32 +189,25 @@ static int add_output_to_record(const struct remote_command *remote, struct err 
     return 0;
 }
 
-static void take_header(void *state, const char *line)
-{
-    const struct remote_command *remote = state;
-    if (remote->backlog)
-        backlog_begin(remote->backlog);
-}
-
 /* Takes the output that has not been delivered yet, and then the command's last record. */
 static int take_rest(struct remote_command *remote, struct client *client, struct err *e)
 {
     char logs_path[API_PATH_SIZE], end_path[API_PATH_SIZE];
-    TEXT_FORMAT(logs_path, "%s/logs?outputEncoding=base64", remote->path);
+    TEXT_FORMAT(logs_path, "%s/logs?outputEncoding=base64%s", remote->path,
+                remote->so_far ? "&follow=false" : "");
     TEXT_FORMAT(end_path, "%s?wait=true", remote->path);
     struct client_request end = {
         .method = "GET", .path = end_path, .state = remote, .tick = on_tick};
     struct client_request logs = end;
     logs.path = logs_path;
-    logs.receive_header = take_header;
     logs.receive_line = take_line;
 
     AUTO_JSON json_t *ended = NULL;
     memcpy(remote->to_skip, remote->delivered, sizeof remote->to_skip);
     int result = client_perform(client, &logs, NULL, e);
-    if (remote->backlog)
-        *remote->backlog = (struct backlog){0};
-    if (result < 0 || client_perform(client, &end, &ended, e) < 0)
+    if (result < 0 || remote->so_far)
+        return result;
+    if (client_perform(client, &end, &ended, e) < 0)
         return err_code(e);
     return take_record(remote, json_object_get(ended, "command"), e);
 }
@@ -332,12 +317,10 @@ int remote_command_detach(struct client *client, const char *session_id, json_t 
 int remote_command_replay(const struct call *call, struct client *client, const json_t *envelope,
                           json_t *record, struct err *e)
 {
-    struct backlog backlog = {0};
     bool so_far = command_is_running(record) && !call_has(call, "follow");
     AUTO(remote_free)
-    struct remote_command remote = {.record = json_incref(record),
-                                    .collects = call_has(call, "json"),
-                                    .backlog = so_far ? &backlog : NULL};
+    struct remote_command remote = {
+        .record = json_incref(record), .collects = call_has(call, "json"), .so_far = so_far};
     api_path(remote.path, "/v2/sandboxes/sessions/%s/cmd/%s", envelope_session_id(envelope),
              json_text(record, "id"));
     int result = take_rest(&remote, client, e);
@@ -345,7 +328,7 @@ int remote_command_replay(const struct call *call, struct client *client, const 
         result = follow_again(&remote, client, e);
     if (result == -EPIPE)
         return EXIT_SIGNALLED + SIGPIPE;
-    if (result < 0 && result != -ECANCELED)
+    if (result < 0)
         return result;
     if (command_is_running(remote.record))
         print_notice("the command is still running; -f follows it to its end");

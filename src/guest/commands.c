@@ -22,6 +22,7 @@ struct command_view {
     int log_fd;
     struct stream *stream;
     uint64_t events_seen, position;
+    uint64_t stop_at; /* the position at which reading ends, or UINT64_MAX to follow */
     struct command_log_summary summary;
     struct command_log_record record;
     size_t record_done;
@@ -35,6 +36,7 @@ static int open_view(struct log_dir *running, int dir_fd, const char *id, struct
     AUTO_COMMAND_VIEW struct command_view *view = calloc(1, sizeof *view);
     if (!view)
         return err_no_memory(e);
+    view->stop_at = UINT64_MAX;
     view->log_fd = log_dir_open_log(running, dir_fd, id, e);
     if (view->log_fd < 0)
         return err_code(e);
@@ -259,6 +261,8 @@ static int add_records(struct command_view *view, struct buf *lines, struct err 
     struct buf *bytes = &view->record.bytes;
     while (lines->length < BATCH_SIZE && !lines->failed) {
         if (view->record_done == bytes->length) {
+            if (view->position >= view->stop_at)
+                return 0;
             int found =
                 command_log_next(view->log_fd, &view->summary, &view->position, &view->record, e);
             view->record_done = found > 0 ? 0 : bytes->length;
@@ -283,7 +287,7 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
         int more = add_records(view, lines, e);
         if (more != 0)
             return more;
-        if (view->summary.status.state != COMMAND_RUNNING) {
+        if (view->summary.status.state != COMMAND_RUNNING || view->stop_at != UINT64_MAX) {
             add_ending(view, lines);
             return command_refuse_if_lost(&view->summary.status, e);
         }
@@ -294,7 +298,7 @@ static int await_lines(struct command_view *view, struct buf *lines, int64_t dea
 }
 
 /* The file may end inside a record that is being written, which the table's size never does. */
-int command_skip_output(struct command_view *view, struct err *e)
+static int find_present(struct command_view *view, uint64_t *position, struct err *e)
 {
     uint64_t size = 0;
     if (view->stream) {
@@ -303,8 +307,18 @@ int command_skip_output(struct command_view *view, struct err *e)
     }
     if (command_log_summarise(view->log_fd, &view->summary, e) < 0)
         return err_code(e);
-    view->position = command_log_position(view->log_fd, &view->summary, size);
+    *position = command_log_position(view->log_fd, &view->summary, size);
     return 0;
+}
+
+int command_skip_output(struct command_view *view, struct err *e)
+{
+    return find_present(view, &view->position, e);
+}
+
+int command_stop_at_present(struct command_view *view, struct err *e)
+{
+    return find_present(view, &view->stop_at, e);
 }
 
 int command_read_lines(struct command_view *view, struct output_format format,

@@ -62,6 +62,8 @@ int command_digest_output(struct command_view *view, struct received out[static 
 int command_await_end(struct command_view *view, int64_t deadline, struct err *e);
 /* Makes command_read_lines pass over the output so far. */
 int command_skip_output(struct command_view *view, struct err *e);
+/* Makes command_read_lines end with the output so far. */
+int command_stop_at_present(struct command_view *view, struct err *e);
 /* Appends some more of its output. Returns 1, or otherwise as command_await_end does. */
 int command_read_lines(struct command_view *view, struct output_format format,
                        struct hearsay *lines, int64_t deadline, struct err *e);

@@ -87,7 +87,7 @@ void usage_refresh(struct service *service, struct session_row *session)
 
 static bool has_changed(const struct usage_sample *noted, const struct usage_sample *now)
 {
-    return now->cpu_ms - noted->cpu_ms >= IDLE_CPU_MS ||
+    return !noted->at || now->cpu_ms - noted->cpu_ms >= IDLE_CPU_MS ||
            llabs(now->cpu_percent - noted->cpu_percent) >= IDLE_PERCENT ||
            llabs(now->memory_bytes - noted->memory_bytes) >= IDLE_BYTES ||
            llabs(now->written_bytes - noted->written_bytes) >= IDLE_BYTES ||

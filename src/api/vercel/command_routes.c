@@ -117,8 +117,12 @@ static int get_logs(struct request *request, struct err *e)
 {
     struct follow_options options = {.output_lines = true};
     AUTO_HELD_COMMAND struct held_command command = {0};
+    bool follows;
     if (hold_requested_command(request, &command, e) < 0 ||
-        read_encoding(request_query(request, "outputEncoding"), &options, e) < 0)
+        read_encoding(request_query(request, "outputEncoding"), &options, e) < 0 ||
+        request_query_flag(request, "follow", &follows, e) < 0 ||
+        (request_query(request, "follow") && !follows &&
+         command_stop_at_present(command.view, e) < 0))
         return err_code(e);
     return reply_following(request, &command, options, e);
 }
