@@ -173,7 +173,8 @@ def test_a_link_works_once_even_in_a_race(host):
 
 
 def test_no_secret_serves_as_one_of_another_kind(host, admin):
-    api, secret, tab = host.api, new_secret(host.api), sign_in(host.api, readOnly=True)
+    api = issue(host, host.api, expiresIn=HOUR * 1000)[0]
+    secret, tab = new_secret(api), sign_in(api, readOnly=True)
     assert has_ended(api.with_token(secret)) and has_ended(api.with_token("fhc_" + secret[4:]))
     for text in (None, api.token, tab.token, "fhl_" + tab.token[4:], secret[:-1], "fhl_"):
         assert status(api.with_token(text), SESSION, "POST") == 401
