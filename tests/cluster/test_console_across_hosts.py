@@ -4,10 +4,8 @@ import concurrent.futures
 import re
 import secrets
 
-from harness import Client, Sandbox, wait_until
+from harness import Client, Sandbox
 from harness.console import SESSION, new_secret, sign_in
-
-from .servers import psql
 
 
 def test_one_host_wins_a_link_and_any_host_serves_or_ends_its_sign_in(cluster, tmp_path):
@@ -48,7 +46,3 @@ def test_one_host_wins_a_link_and_any_host_serves_or_ends_its_sign_in(cluster, t
     assert len(viewer.get("/operator/nodes")["nodes"]) == 2
     assert viewer.request("POST", stop).status == 403
     assert sign_in(admin, "/operator/console/links").post(stop)["status"] == "stopped"
-
-    psql(cluster.database, "UPDATE sign_ins SET expires_at = 1 WHERE project_id <> ''")
-    hosts[far].restart()  # The first purge comes soon after a start.
-    wait_until(lambda: psql(cluster.database, "SELECT COUNT(*) FROM sign_ins") == [["2"]])

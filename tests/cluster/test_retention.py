@@ -71,6 +71,8 @@ def test_a_project_keeps_only_its_latest_history(records):
     records.copy("snapshots", records.snapshot, 103_000, status="'deleted'", envelope="''",
                  updated_at=later)
     records.copy("activity", entry, 1_003_000, created_at=earlier)
+    records.run(f"INSERT INTO sign_ins VALUES ('expired', '', 'admin', 1, 1, 2),"
+                f" ('current', '', 'admin', 1, 1, {int(time.time() * 1000) + DAY_MS})")
     records.host.start()
 
     records.wait_for_count(100_000, "sessions WHERE id LIKE 'copy%'")
@@ -78,6 +80,7 @@ def test_a_project_keeps_only_its_latest_history(records):
     records.wait_for_count(1_000_000 - entries, "activity WHERE id LIKE 'copy%'")
     for table, oldest in ("sessions", 3000), ("snapshots", 3000), ("activity", 1_003_000):
         assert records.number(f"SELECT COUNT(*) FROM {table} WHERE id = 'copy{oldest}'") == 0
+    assert [name for [name] in records.run("SELECT id FROM sign_ins")] == ["current"]
     assert "limit of the activity log" in records.host.log()
     claims = records.host.data_dir / "claims" / records.project
     assert not (claims / records.first_session).exists()

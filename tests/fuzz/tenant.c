@@ -3,7 +3,7 @@
 #include "project/token_text.h"
 #include "tests/fuzz/fuzz.h"
 
-static struct buf issued[TOKEN_E2B + 1];
+static struct buf issued[TOKEN_CONSOLE + 1];
 
 static bool parse_token(const uint8_t *bytes, size_t length)
 {
@@ -11,8 +11,10 @@ static bool parse_token(const uint8_t *bytes, size_t length)
     struct token_claims claims;
     if (token_decode(fuzz_keyring(), text, &claims, &fuzz_error) < 0)
         return false;
-    EXPECT(text_equal(text, issued[0].bytes) || text_equal(text, issued[1].bytes) ||
-           text_equal(text, issued[2].bytes));
+    size_t matches = 0;
+    for (size_t i = 0; i < COUNT_OF(issued); i++)
+        matches += text_equal(text, issued[i].bytes);
+    EXPECT(matches == 1);
     return true;
 }
 
