@@ -21,7 +21,8 @@ SNAPSHOT = "/v2/sandboxes/snapshots/{snapshot}"
 OPEN_ROUTES = {
     *(f"{method} {SANDBOX}" for method in ("GET", "PATCH", "DELETE")), f"POST {SANDBOX}/fork",
     *(f"GET {SESSION}{rest}" for rest in (
-        "", "/cmd", "/cmd/{command}", "/cmd/{command}/logs", "/telemetry", "/network-log")),
+        "", "/cmd", "/cmd/{command}", "/cmd/{command}/logs", "/telemetry", "/network-log",
+        "/usage")),
     *(f"POST {SESSION}/{rest}" for rest in (
         "stop", "snapshot", "extend-timeout", "interactive", "cmd", "cmd/{command}/kill",
         "cmd/{command}/stdin", "fs/write", "fs/read", "fs/archive", "fs/mkdir")),
@@ -30,7 +31,7 @@ OPEN_ROUTES = {
     f"DELETE {SNAPSHOT}", f"POST {SNAPSHOT}/verify",
     "POST /v2/sandboxes", "POST /v3/sandboxes", "GET /v2/sandboxes", "GET /v2/sandboxes/sessions",
     "GET /v2/sandboxes/snapshots", "GET /v2/sandboxes/snapshots/tree", "GET /v1/boundary",
-    "POST /v1/sandboxes", "GET /v1/sandboxes", "GET /v1/sandboxes/snapshots",
+    "GET /v1/usage/live", "POST /v1/sandboxes", "GET /v1/sandboxes", "GET /v1/sandboxes/snapshots",
     *(f"{method} /v1/sandboxes/snapshots/{{snapshot}}" for method in ("GET", "DELETE")),
     *(f"GET /v1/sandboxes/{{session}}{rest}" for rest in (
         "", "/cmd/{command}", "/cmd/{command}/logs")),
