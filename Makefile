@@ -7,8 +7,8 @@ CONSOLE_DEPS = $(if $(filter false,$(CONSOLE)),,console)
 PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
-  test-dockerfiles test-e2b test-luigi test-programs test-release test-package soak fuzz bench \
-  lint format clean
+  test-console test-dockerfiles test-e2b test-luigi test-programs test-release test-package soak \
+  fuzz bench lint format clean
 
 all:
 	@scripts/install-deps build $(CONSOLE_DEPS)
@@ -48,6 +48,10 @@ test:
 test-sdk test-e2b test-cluster test-dockerfiles test-kvm test-programs soak: all
 	@scripts/install-deps run test $(subst kvm,kvm programs,$(@:test-%=%))
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/$(@:test-%=%)/run $(if $(filter soak,$@),$(SOAK_FLAGS))
+
+test-console: all
+	@scripts/install-deps run test browser
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) tests/console/run
 
 test-luigi: all
 	@scripts/install-deps test luigi

@@ -22,10 +22,9 @@ if (directory === undefined || rest.length > 0) {
 const outdir = resolve(directory);
 await mkdir(outdir, { recursive: true });
 
-// The terminal is a bundle of its own, which app.js imports only when one is opened.
-await build({
+/** @type {import("esbuild").BuildOptions} */
+const options = {
   absWorkingDir: here,
-  entryPoints: { app: "src/main.tsx", terminal: "src/terminal/terminal.ts" },
   outdir,
   bundle: true,
   minify: true,
@@ -33,6 +32,13 @@ await build({
   target: ["es2022", "chrome116", "firefox124", "safari17.4"],
   legalComments: "none",
   logLevel: "warning",
+};
+await build({ ...options, entryPoints: { app: "src/main.tsx" } });
+// The terminal is a bundle of its own, which app.js imports only when one is opened.
+await build({
+  ...options,
+  entryPoints: { terminal: "src/terminal/terminal.ts" },
+  inject: ["src/terminal/strict-styles.ts"],
 });
 for (const name of ["index.html", "icon.svg"]) {
   await copyFile(join(here, "src", name), join(outdir, name));

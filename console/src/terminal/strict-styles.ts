@@ -1,16 +1,16 @@
 // xterm.js writes <style> elements and style attributes, which the content security policy refuses.
 // The elements made here carry the same rules through the CSS object model, which it allows.
 
-const createElement = document.createElement.bind(document);
+const real = globalThis.document;
 
 /** An inert element whose text becomes a constructed style sheet, until it is removed. */
 function styleStandIn(): HTMLElement {
-  const element = createElement("template");
+  const element = real.createElement("template");
   const sheet = new CSSStyleSheet();
-  document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
+  real.adoptedStyleSheets = [...real.adoptedStyleSheets, sheet];
   Object.defineProperty(element, "textContent", { set: (css: string) => sheet.replaceSync(css) });
   element.remove = () => {
-    document.adoptedStyleSheets = document.adoptedStyleSheets.filter((it) => it !== sheet);
+    real.adoptedStyleSheets = real.adoptedStyleSheets.filter((it) => it !== sheet);
     Element.prototype.remove.call(element);
   };
   return element;
@@ -22,25 +22,19 @@ function setAttribute(this: HTMLElement, name: string, value: string): void {
 }
 
 function createStrictElement(tag: string): HTMLElement {
-  return tag === "style" ? styleStandIn() : Object.assign(createElement(tag), { setAttribute });
+  return tag === "style"
+    ? styleStandIn()
+    : Object.assign(real.createElement(tag), { setAttribute });
 }
 
-/** For the option `documentOverride`, through which xterm.js makes its rows. */
-export const strictDocument = new Proxy(document, {
-  get(real, name) {
+export const strictDocument = new Proxy(real, {
+  get(_, name) {
     if (name === "createElement") return createStrictElement;
     const value: unknown = Reflect.get(real, name);
     return typeof value === "function" ? (value.bind(real) as unknown) : value;
   },
 });
 
-/** For Terminal.open(), which makes the scroll bar's style in the real document, option or not. */
-export function withStrictElements(open: () => void): void {
-  const shadow = { value: createStrictElement, configurable: true };
-  Object.defineProperty(document, "createElement", shadow);
-  try {
-    open();
-  } finally {
-    Reflect.deleteProperty(document, "createElement");
-  }
-}
+// xterm.js heeds its option `documentOverride` only in part. So within the terminal's bundle,
+// build.mjs also puts this one in place of the two globals.
+export { strictDocument as document, strictDocument as "window.document" };

@@ -2,7 +2,7 @@
 import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
 import type { Labelled } from "../api/types";
-import { strictDocument, withStrictElements } from "./strict-styles";
+import { strictDocument } from "./strict-styles";
 
 const BEST_SHELL = "command -v bash >/dev/null && exec bash || exec sh";
 const SCROLLBACK_LINES = 5000;
@@ -47,7 +47,7 @@ function drawTerminal({ parent, signal, onLeave }: Options): Terminal {
   const fit = new FitAddon();
   const resizes = new ResizeObserver(() => parent.clientWidth > 0 && fit.fit());
   terminal.loadAddon(fit);
-  withStrictElements(() => terminal.open(parent));
+  terminal.open(parent);
   fit.fit();
   resizes.observe(parent);
   signal.addEventListener("abort", () => {
