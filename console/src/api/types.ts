@@ -165,6 +165,7 @@ export interface Image {
 export interface Build {
   id: string;
   name: string;
+  kind: string;
   images: string[];
   status: string;
   createdAt: number;

@@ -7,7 +7,7 @@ import { Listing } from "../ui/listing";
 import { Page } from "../ui/page";
 import { Empty } from "../ui/states";
 import type { Column } from "../ui/table";
-import { Code, NONE } from "../ui/values";
+import { Code, Id, NONE } from "../ui/values";
 
 const AT_FIRST = 500;
 
@@ -23,7 +23,7 @@ const COLUMNS: Column<ActivityEntry>[] = [
     ),
   },
   { title: "Object", cell: ({ object }) => (object ? <Code of={object} /> : NONE) },
-  { title: "Actor", cell: ({ actor }) => <Code of={actor} /> },
+  { title: "Actor", cell: ({ actor }) => <Id of={actor} /> },
 ];
 
 export function Activity() {

@@ -30,6 +30,7 @@ const IMAGE_COLUMNS: Column<Image>[] = [
 const BUILD_COLUMNS: Column<Build>[] = [
   { title: "Name", sortBy: ({ name }) => name, cell: ({ name }) => <Text of={name} /> },
   { title: "Status", sortBy: ({ status }) => status, cell: (it) => <Status of={it.status} /> },
+  { title: "Kind", sortBy: ({ kind }) => kind, cell: ({ kind }) => kind },
   { title: "Images", cell: ({ images }) => (images.length ? <Chips of={images} /> : NONE) },
   {
     title: "Took",

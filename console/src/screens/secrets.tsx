@@ -32,7 +32,11 @@ export function Secrets() {
         keyOf={({ name }) => name}
         textsOf={({ name, domains }) => [name, ...domains]}
         empty={
-          <Empty icon="key" title="No secrets yet" command="firsthand secret set --help">
+          <Empty
+            icon="key"
+            title="No secrets yet"
+            command="firsthand secret set OPENAI --domain api.openai.com <key.txt"
+          >
             The host adds a secret to a sandbox's requests, so that code can use an API key without
             seeing it.
           </Empty>

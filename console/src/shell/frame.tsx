@@ -48,6 +48,7 @@ export function Frame({ identity }: { identity: Identity }) {
   const sections = identity.admin ? ADMIN_SECTIONS : TENANT_SECTIONS;
   const [first, ...parts] = useRoute().parts;
   const current = first ? sections.find((section) => partOf(section) === first) : sections[0];
+  // A screen starts afresh when this changes. Picking a snapshot leaves the tree as it is.
   const place = current?.title === "Snapshots" ? first : `${first}/${parts[0]}`;
   const [showsHelp, setShowsHelp] = useState(false);
   const isReachable = useStore(reachable);
@@ -58,7 +59,6 @@ export function Frame({ identity }: { identity: Identity }) {
   useEffect(() => (identity.admin ? undefined : whileVisible(followEvents)), []);
   useLayoutEffect(() => listenForKeys(sections, () => setShowsHelp(true)), []);
   useLayoutEffect(() => {
-    document.querySelector(".sidebar [aria-current]")?.scrollIntoView({ block: "nearest" });
     if (lastPlace.current !== place) main.current?.focus({ preventScroll: true });
     lastPlace.current = place;
     scrollTo(0, 0);
@@ -95,10 +95,12 @@ export function Frame({ identity }: { identity: Identity }) {
       </aside>
       <main ref={main} tabIndex={-1}>
         {!isReachable && (
-          <Notice tone="bad">
-            <strong>The daemon cannot be reached.</strong> What you see may be out of date. The
-            console keeps trying.
-          </Notice>
+          <div class="outage">
+            <Notice tone="bad">
+              <strong>The daemon cannot be reached.</strong> What you see may be out of date. The
+              console keeps trying.
+            </Notice>
+          </div>
         )}
         <Screen key={place} section={current} parts={parts} />
       </main>

@@ -42,6 +42,7 @@ export async function loadSamples(id: string, signal: AbortSignal): Promise<Usag
 /** The running sessions by id: the project's, or for an admin all of them. */
 export function useLive(): Resource<Map<string, LiveSession>> {
   const route = useRights().admin ? "/operator/usage/live" : "/v1/usage/live";
+  useStore(backfills);
   const load = async (signal: AbortSignal) => {
     const { items } = await getList<LiveSession>(route, "sessions", signal);
     for (const { id, usage } of items) add(id, usage ? [usage] : []);
@@ -54,7 +55,6 @@ export function useLive(): Resource<Map<string, LiveSession>> {
 /** Fetches, one after another, what these sessions did before the console began to watch. */
 export function useBackfill(ids: string[]): void {
   const { admin } = useRights();
-  useStore(backfills);
   useEffect(() => {
     if (admin) return; // No route gives an admin a session's history.
     const controller = new AbortController();

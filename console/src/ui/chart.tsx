@@ -1,7 +1,7 @@
 // Charts over time. They draw only what the host measured.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { clock } from "./format";
+import { clock, HOUR_MS, MINUTE_MS } from "./format";
 import { escaped } from "./text";
 
 export interface Series {
@@ -12,6 +12,9 @@ export interface Series {
   points: [number, number][];
 }
 
+/** What the values are, if not plain numbers, which decides where the vertical axis is divided. */
+export type Unit = "bytes" | "ms";
+
 interface Props {
   label: string;
   series: Series[];
@@ -19,8 +22,7 @@ interface Props {
   format: (value: number) => string;
   /** The vertical axis reaches at least this far. */
   atLeast: number;
-  /** The vertical axis is divided in powers of two, as for bytes. */
-  binary?: boolean;
+  unit?: Unit;
   /** Draws bars, each for this long, in place of lines. */
   barMs?: number;
   formatTime?: (at: number) => string;
@@ -36,8 +38,10 @@ const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 const themed = (name: string) => getComputedStyle(document.body).getPropertyValue(name).trim();
 
 /** The least round number that is not below the value, and whose half is round too. */
-function roundUp(value: number, binary?: boolean): number {
-  if (binary) return 2 ** Math.ceil(Math.log2(value));
+function roundUp(value: number, unit?: Unit): number {
+  if (unit === "bytes") return 2 ** Math.ceil(Math.log2(value));
+  const whole = unit === "ms" && [HOUR_MS, MINUTE_MS].find((ms) => value > ms);
+  if (whole) return roundUp(value / whole) * whole;
   const magnitude = 10 ** Math.floor(Math.log10(value));
   return ([1, 1.2, 2, 3, 4, 6, 8].find((step) => step * magnitude >= value) ?? 10) * magnitude;
 }
@@ -74,7 +78,7 @@ function axesOptions(latest: () => Props): uPlot.Axis[] {
       size: 24,
       space: 70,
       grid: { show: false },
-      incrs: TIME_STEPS.map((minutes) => minutes * 60_000),
+      incrs: TIME_STEPS.map((minutes) => minutes * MINUTE_MS),
       values: (_, times) => times.map(latest().formatTick ?? minute),
     },
     {
@@ -88,7 +92,7 @@ function axesOptions(latest: () => Props): uPlot.Axis[] {
 }
 
 function optionsOf(latest: () => Props, onPoint: (at?: number) => void): uPlot.Options {
-  const top = (max: number) => roundUp(Math.max(max || 0, latest().atLeast), latest().binary);
+  const top = (max: number) => roundUp(Math.max(max || 0, latest().atLeast), latest().unit);
   return {
     width: 0,
     height: 0,

@@ -13,7 +13,11 @@ export const naturalOrder = (a: string, b: string): number => collator.compare(a
 
 export const count = (value: number): string => whole.format(value);
 export const percent = (value: number): string => `${count(value)}%`;
-export const figure = (value: number): string => (value >= 100 ? whole : rounded).format(value);
+
+export function figure(value: number): string {
+  if (value > 0 && value < 0.001) return "<0.001";
+  return (value >= 100 ? whole : rounded).format(value);
+}
 
 export function plural(value: number, one: string, many = `${one}s`): string {
   return `${count(value)} ${value === 1 ? one : many}`;
@@ -37,7 +41,7 @@ export function relative(at: number, now: number): string {
   if (gap < MINUTE_MS) return at > now + 5000 ? "in under a minute" : "just now";
   const [size, unit] =
     gap < HOUR_MS ? [MINUTE_MS, "min"] : gap < 2 * DAY_MS ? [HOUR_MS, "h"] : [DAY_MS, "days"];
-  const span = `${Math.floor(gap / size)} ${unit}`;
+  const span = `${Math.round(gap / size)} ${unit}`;
   return at > now ? `in ${span}` : `${span} ago`;
 }
 

@@ -4,7 +4,7 @@ import type { Resource } from "../state/resource";
 import { setQuery, useRoute } from "../state/route";
 import { matcher, Search } from "./filters";
 import { count } from "./format";
-import { Empty, Loaded, Notice } from "./states";
+import { Empty, Loaded } from "./states";
 import { Table, type Column } from "./table";
 
 export function NoMatch() {
@@ -19,7 +19,9 @@ export function NoMatch() {
 }
 
 export function MoreExist({ list }: { list: List<unknown> }) {
-  return list.more ? <Notice>Only the first {count(list.items.length)} are loaded.</Notice> : null;
+  return list.more ? (
+    <span class="muted">Only the first {count(list.items.length)} are loaded.</span>
+  ) : null;
 }
 
 interface Props<T> {
@@ -42,8 +44,8 @@ export function Listing<T>({ noun, from, columns, keyOf, textsOf, empty }: Props
       <>
         <div class="toolbar">
           <Search label={`Search ${noun}`} />
+          <MoreExist list={list} />
         </div>
-        <MoreExist list={list} />
         {rows.length ? <Table main label={noun} {...{ columns, rows, keyOf }} /> : <NoMatch />}
       </>
     );

@@ -17,8 +17,13 @@ export function Sparkline({ points, span: [from, to], top }: Props) {
     ]);
   const [first, last] = [placed[0], placed.at(-1)];
   const line = first && last && `M${placed.join("L")}L${WIDTH},${last[1]}`;
+  const isFlat = placed.every(([, y]) => y === HEIGHT - 1);
   return (
-    <svg class="sparkline" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} aria-hidden="true">
+    <svg
+      class={isFlat ? "sparkline flat" : "sparkline"}
+      viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
+      aria-hidden="true"
+    >
       {line && <path class="area" d={`${line}V${HEIGHT}H${first[0]}Z`} />}
       {line && <path d={line} />}
     </svg>

@@ -68,6 +68,15 @@ export function Code({ of }: { of: string }) {
   );
 }
 
+/** An id by its first digits. Its title has them all. */
+export function Id({ of }: { of: string }) {
+  return (
+    <code title={escaped(of)}>
+      <Text of={shortId(of)} />
+    </code>
+  );
+}
+
 /** An admin's sandboxes come with their project, and are found under it. */
 export function sandboxHref({ name, project }: { name: string; project?: string }): string {
   return href(project ? ["projects", project, name] : ["sandboxes", name]);
@@ -84,7 +93,7 @@ export function SandboxLink(sandbox: { name: string; project?: string }) {
 export function SnapshotLink({ id }: { id: string }) {
   return (
     <a href={href(["snapshots", id])}>
-      <Code of={shortId(id)} />
+      <Id of={id} />
     </a>
   );
 }

@@ -5,7 +5,7 @@ import { bytes, count, MIB } from "../../ui/format";
 import { Page } from "../../ui/page";
 import { Loaded } from "../../ui/states";
 import { Table, type Column } from "../../ui/table";
-import { Code, Meter, NONE, Status, Time } from "../../ui/values";
+import { Code, Id, Meter, NONE, Status, Time } from "../../ui/values";
 
 function load(value: number, most: number, label: string, format: (value: number) => string) {
   return (
@@ -18,10 +18,10 @@ function load(value: number, most: number, label: string, format: (value: number
   );
 }
 
-const COLUMNS: Column<Host>[] = [
-  { title: "Host", sortBy: ({ id }) => id, cell: ({ id }) => <Code of={id} /> },
+const columnsFor = (self: string): Column<Host>[] => [
+  { title: "Host", sortBy: ({ id }) => id, cell: ({ id }) => <Id of={id} /> },
   { title: "Status", sortBy: ({ status }) => status, cell: (it) => <Status of={it.status} /> },
-  { title: "Runtime", cell: ({ runtime }) => runtime },
+  { title: "Runtime", class: "unbroken", cell: ({ runtime }) => runtime },
   { title: "Address", cell: ({ address }) => (address ? <Code of={address} /> : NONE) },
   {
     title: "Sandboxes",
@@ -35,19 +35,27 @@ const COLUMNS: Column<Host>[] = [
     sortBy: ({ memory }) => memory,
     cell: (it) => load(it.memory * MIB, it.maxMemory * MIB, "Memory", bytes),
   },
-  { title: "Seen", class: "number", cell: ({ seenAt }) => <Time at={seenAt} /> },
+  {
+    title: "Seen",
+    class: "number",
+    cell: ({ id, seenAt }) => (id === self ? "This host" : <Time at={seenAt} />),
+  },
 ];
 
 export function Hosts() {
   const route = "/operator/nodes";
-  const hosts = useResource(route, (signal) => get<{ nodes: Host[] }>(route, signal), {
-    every: SAMPLE_MS,
-  });
+  const hosts = useResource(
+    route,
+    (signal) => get<{ nodes: Host[]; self: string }>(route, signal),
+    {
+      every: SAMPLE_MS,
+    },
+  );
   return (
     <Page title="Hosts" summary="The machines that run this installation's sandboxes.">
       <Loaded from={hosts}>
-        {({ nodes }) => (
-          <Table main label="Hosts" columns={COLUMNS} rows={nodes} keyOf={(it) => it.id} />
+        {({ nodes, self }) => (
+          <Table main label="Hosts" columns={columnsFor(self)} rows={nodes} keyOf={(it) => it.id} />
         )}
       </Loaded>
     </Page>

@@ -36,7 +36,7 @@ export function UsageCharts({ session, samples }: { session: Session; samples: U
     colour,
     points: from(samples, field),
   });
-  const ofBytes = { span, format: bytes, binary: true };
+  const ofBytes = { span, format: bytes, unit: "bytes" } as const;
   const limit = session.memory * MIB;
   return (
     <>

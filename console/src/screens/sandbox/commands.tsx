@@ -26,10 +26,14 @@ const ENDINGS: Record<string, string> = {
 
 const isRunning = (command: Command) => command.exitCode === null && !command.lost;
 
+function quote(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  if (word.includes("'") && !/["$`\\!]/.test(word)) return `"${word}"`;
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}
+
 /** The command as it would be typed in a shell, cut to a length. */
 function lineOf({ name, args }: Command, most: number): string {
-  const quote = (word: string) =>
-    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   const line = [name, ...args.slice(0, most)].map(quote).join(" ");
   return line.length > most ? `${line.slice(0, most)}…` : line;
 }

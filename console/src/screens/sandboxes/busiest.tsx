@@ -9,9 +9,9 @@ import { pointsOf, type Member } from "./fleet";
 
 const SHOWN = 5;
 const MEASURES = {
-  cpuPercent: { title: "CPU", format: percent, atLeast: 100, binary: false },
-  memoryBytes: { title: "Memory", format: bytes, atLeast: 16 * MIB, binary: true },
-};
+  cpuPercent: { title: "CPU", format: percent, atLeast: 100, unit: undefined },
+  memoryBytes: { title: "Memory", format: bytes, atLeast: 16 * MIB, unit: "bytes" },
+} as const;
 
 /** A session keeps its colour for as long as it stays among the busiest. */
 function useColours(ids: string[]): (id: string) => number {
@@ -23,6 +23,12 @@ function useColours(ids: string[]): (id: string) => number {
   return (id) => holders.current.indexOf(id);
 }
 
+/** The host writes an idle session's figures down less often, since they stay as they are. */
+function heldUntil(end: number, points: [number, number][]): [number, number][] {
+  const last = points.at(-1);
+  return last && last[0] < end ? [...points, [end, last[1]]] : points;
+}
+
 interface Props {
   running: Member[];
   field: keyof typeof MEASURES;
@@ -32,7 +38,9 @@ interface Props {
 export function Busiest({ running, field, span }: Props) {
   const { title, ...axis } = MEASURES[field];
   const valueOf = ({ live }: Member) => live?.usage?.[field] ?? 0;
-  const top = [...running].sort((a, b) => valueOf(b) - valueOf(a)).slice(0, SHOWN);
+  const workOf = ({ live }: Member) => live?.usage?.cpuMs ?? 0;
+  const ranked = [...running].sort((a, b) => valueOf(b) - valueOf(a) || workOf(b) - workOf(a));
+  const top = ranked.slice(0, SHOWN);
   const ids = top.map((member) => member.currentSessionId);
   const colourOf = useColours(ids);
   useBackfill(ids);
@@ -41,7 +49,7 @@ export function Busiest({ running, field, span }: Props) {
   const series = top.map(({ name, currentSessionId: id }) => ({
     label: name,
     colour: colourOf(id),
-    points: pointsOf(samplesOf(id), field),
+    points: heldUntil(span[1], pointsOf(samplesOf(id), field)),
   }));
   return (
     <Card

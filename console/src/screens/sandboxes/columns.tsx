@@ -60,13 +60,17 @@ export function fleetColumns(span: [number, number], showsProject: boolean): Col
   );
   const project: Column<Member> = {
     title: "Project",
-    class: "project wide",
+    class: "tags wide",
     sortBy: (member) => member.project ?? "",
     cell: (member) => <Text of={member.project ?? ""} />,
   };
+  const tags: Column<Member> = {
+    title: "Tags",
+    class: "tags wide",
+    cell: (member) => <Chips of={tagsOf(member)} />,
+  };
   return [
     { title: "Name", sortBy: ({ name }) => name, cell: (member) => <Name of={member} /> },
-    ...(showsProject ? [project] : []),
     {
       title: "Status",
       class: "state",
@@ -77,7 +81,7 @@ export function fleetColumns(span: [number, number], showsProject: boolean): Col
     measured("Memory", "memory", (usage) => usage.memoryBytes, memory),
     measured("Written", "size widest", (usage) => usage.diskBytes),
     measured("Traffic", "size widest", (usage) => usage.ingressBytes + usage.egressBytes),
-    { title: "Tags", class: "tags wide", cell: (member) => <Chips of={tagsOf(member)} /> },
+    showsProject ? project : tags,
     {
       title: "Changed",
       class: "number since wide",

@@ -14,6 +14,8 @@ import { Busiest } from "./busiest";
 import { fleetColumns } from "./columns";
 import { fleetSpan, isActive, keyOf, useFleet, type Member } from "./fleet";
 
+const SINCE_OPENED = "The charts begin when you open them.";
+
 function Backfill({ of }: { of: Member[] }) {
   useBackfill(of.flatMap(({ live }) => (live ? [live.id] : [])));
   return null;
@@ -78,7 +80,7 @@ export function Fleet({ project }: { project?: string }) {
         </Notice>
       )}
       {running.length > 0 && (
-        <div class="columns">
+        <div class="columns leaders">
           <Busiest field="cpuPercent" {...{ running, span }} />
           <Busiest field="memoryBytes" {...{ running, span }} />
         </div>
@@ -104,7 +106,10 @@ export function Sandboxes({ parts: [name, ...rest] }: { parts: string[] }) {
   const { admin } = useRights();
   if (name && !admin) return <SandboxScreen name={name} parts={rest} />;
   return (
-    <Page title="Sandboxes" summary="Measured by the host every five seconds.">
+    <Page
+      title="Sandboxes"
+      summary={`Measured by the host every five seconds.${admin ? ` ${SINCE_OPENED}` : ""}`}
+    >
       <Fleet />
     </Page>
   );

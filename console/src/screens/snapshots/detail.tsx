@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { call, get, path } from "../../api/client";
 import type { Envelope, Sandbox, Snapshot } from "../../api/types";
 import { useResource } from "../../state/resource";
@@ -79,6 +80,10 @@ export function SnapshotDetail({ id, sandboxes }: { id: string; sandboxes: Sandb
     on: ({ type }) => type === "snapshot.deleted",
   });
   const { q } = useRoute().query;
+  const panel = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    panel.current?.scrollIntoView({ block: "nearest" });
+  }, []);
   const draw = ({ snapshot }: { snapshot: Snapshot }) => {
     // A sandbox that is younger than the snapshot has only taken over its source's name.
     const source = sandboxes.find(
@@ -106,7 +111,7 @@ export function SnapshotDetail({ id, sandboxes }: { id: string; sandboxes: Sandb
     );
   };
   return (
-    <div class="stack">
+    <div class="stack beside" ref={panel}>
       <Loaded from={resource}>{draw}</Loaded>
     </div>
   );

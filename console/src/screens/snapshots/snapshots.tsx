@@ -1,6 +1,7 @@
 import { getList, type List } from "../../api/client";
 import type { Snapshot } from "../../api/types";
 import { SLOW_MS, useResource } from "../../state/resource";
+import { useRoute } from "../../state/route";
 import { Search } from "../../ui/filters";
 import { MoreExist } from "../../ui/listing";
 import { Page } from "../../ui/page";
@@ -10,6 +11,7 @@ import { SnapshotDetail } from "./detail";
 import { Tree } from "./tree";
 
 export function Snapshots({ parts: [chosen] }: { parts: string[] }) {
+  const { q } = useRoute().query;
   const sandboxes = useSandboxes().data?.items;
   const resource = useResource(
     "snapshots",
@@ -30,9 +32,9 @@ export function Snapshots({ parts: [chosen] }: { parts: string[] }) {
         <div class="stack">
           <div class="toolbar">
             <Search label="Search sandboxes and ids" />
+            <MoreExist list={list} />
           </div>
-          <MoreExist list={list} />
-          <Tree snapshots={list.items} {...{ sandboxes, chosen }} />
+          <Tree key={q} snapshots={list.items} {...{ sandboxes, chosen }} />
         </div>
         {chosen && <SnapshotDetail key={chosen} id={chosen} sandboxes={sandboxes ?? []} />}
       </div>

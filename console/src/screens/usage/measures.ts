@@ -1,4 +1,5 @@
 import type { MeterRow } from "../../api/types";
+import type { Unit } from "../../ui/chart";
 import { bytes, count, duration, figure, HOUR_MS } from "../../ui/format";
 
 export interface Measure {
@@ -7,12 +8,12 @@ export interface Measure {
   format: (value: number) => string;
   /** The least that its chart's axis reaches. */
   atLeast: number;
-  binary?: boolean;
+  unit?: Unit;
 }
 
 export const MEASURES: [Measure, ...Measure[]] = [
-  { title: "CPU used", of: (row) => row.cpuMs, format: duration, atLeast: 1000 },
-  { title: "vCPU time", of: (row) => row.vcpuMs, format: duration, atLeast: 1000 },
+  { title: "CPU used", of: (row) => row.cpuMs, format: duration, atLeast: 1000, unit: "ms" },
+  { title: "vCPU time", of: (row) => row.vcpuMs, format: duration, atLeast: 1000, unit: "ms" },
   {
     title: "Memory time",
     of: (row) => row.memoryMibMs / 1024 / HOUR_MS,
@@ -24,21 +25,21 @@ export const MEASURES: [Measure, ...Measure[]] = [
     of: (row) => row.storedByteHours,
     format: (value) => `${bytes(value)}·h`,
     atLeast: 2048,
-    binary: true,
+    unit: "bytes",
   },
   {
     title: "Traffic in",
     of: (row) => row.ingressBytes,
     format: bytes,
     atLeast: 2048,
-    binary: true,
+    unit: "bytes",
   },
   {
     title: "Traffic out",
     of: (row) => row.egressBytes,
     format: bytes,
     atLeast: 2048,
-    binary: true,
+    unit: "bytes",
   },
   { title: "Starts", of: (row) => row.sessions, format: count, atLeast: 2 },
 ];

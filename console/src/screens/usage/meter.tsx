@@ -22,7 +22,7 @@ function barsOf(rows: MeterRow[], measure: Measure, span: Span): [number, number
 
 export function Totals({ rows, span }: { rows: MeterRow[]; span: Span }) {
   const [measure, setMeasure] = useState(MEASURES[0]);
-  const { title, format, atLeast, binary } = measure;
+  const { title, format, atLeast, unit } = measure;
   return (
     <section class="card flush totals" aria-label="Totals">
       <div class="tiles">
@@ -40,7 +40,7 @@ export function Totals({ rows, span }: { rows: MeterRow[]; span: Span }) {
         height={190}
         formatTime={(at) => `${startOf(at, span)} UTC`}
         formatTick={(at) => startOf(at, span).slice(-5)}
-        {...{ format, atLeast, binary }}
+        {...{ format, atLeast, unit }}
       />
     </section>
   );
