@@ -1,7 +1,7 @@
 import { render } from "preact";
 import { App } from "./shell/app";
-import { startSession } from "./state/session";
+import { startSignIn } from "./state/sign-in";
 import "./styles/app.css";
 
-startSession();
+startSignIn();
 render(<App />, document.body.appendChild(document.createElement("div")));

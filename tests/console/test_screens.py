@@ -95,8 +95,8 @@ def test_a_kill_for_memory_is_told_apart_from_a_guests_own_137(open_tab, create)
     expect(tab.rows().filter(has_text="out of memory")).to_contain_text(["tail /dev/zero"])
 
 
-def test_the_terminal_runs_a_shell_that_survives_the_other_tabs(open_tab, create):
-    create("box")
+def test_the_terminal_runs_a_shell_for_as_long_as_its_sandbox_is_shown(open_tab, create):
+    box = create("box")
     tab = open_tab()
     assert not any(request.url.endswith("terminal.js") for request in tab.requests)
     screen = tab.open_shell("box")
@@ -110,6 +110,15 @@ def test_the_terminal_runs_a_shell_that_survives_the_other_tabs(open_tab, create
     tab.page.locator(".xterm").click()
     tab.enter("exit $kept")
     expect(tab.guest_panel("Terminal")).to_contain_text("guest-reported: exit 42")
+
+    tab.button("New shell").click()
+    expect(screen).not_to_contain_text("42-true")
+    expect(screen).to_contain_text("$")
+    tab.enter("exec sleep 600")
+    wait_until(lambda: box.run("pidof", "sleep").exit_code == 0, "the shell's program")
+    tab.go("sandboxes")
+    wait_until(lambda: box.run("pidof", "sleep").exit_code != 0, "the shell to be hung up", 30)
+    assert tab.page.evaluate("document.adoptedStyleSheets.length") == 0
 
 
 def test_a_sandbox_is_snapshotted_forked_stopped_resumed_and_deleted(open_tab, create, project):

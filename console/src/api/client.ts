@@ -12,7 +12,7 @@ export interface Options {
   query?: Query;
   body?: object;
   signal?: AbortSignal;
-  /** Is sent in place of the session's token. */
+  /** Is sent in place of the sign-in's token. */
   bearer?: string;
   /** A GET that may take as long as an action. */
   isSlow?: boolean;
@@ -30,7 +30,7 @@ export class ApiError extends Error {
 
 export const token = new Store<string | null>(null);
 export const reachable = new Store(true);
-/** Hears of each 401 for the session's token, which means that the session has ended. */
+/** Hears of each 401 for the sign-in's token, which means that the sign-in has ended. */
 export const refusals = new Channel<void>();
 
 /** A template tag for paths, which keeps each value within its own segment. */

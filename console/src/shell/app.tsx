@@ -1,5 +1,5 @@
 import { token } from "../api/client";
-import { session } from "../state/session";
+import { signIn } from "../state/sign-in";
 import { useStore } from "../state/store";
 import { dismiss, toasts } from "../state/toasts";
 import { Icon } from "../ui/icon";
@@ -24,9 +24,9 @@ function Toasts() {
   );
 }
 
-/** All that a session shows is beneath Frame, so the session's end takes all of it down. */
+/** All that a sign-in shows is beneath Frame, so the sign-in's end takes all of it down. */
 export function App() {
-  const state = useStore(session);
+  const state = useStore(signIn);
   return (
     <>
       {state.kind === "in" ? (

@@ -1,10 +1,10 @@
-// What surrounds every screen of a session.
+// What surrounds every screen of a sign-in.
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { asError, reachable } from "../api/client";
 import type { Identity } from "../api/types";
 import { followEvents } from "../state/changes";
 import { href, useRoute } from "../state/route";
-import { signOut, watchSession } from "../state/session";
+import { signOut, watchSignIn } from "../state/sign-in";
 import { useStore } from "../state/store";
 import { whileVisible } from "../state/visibility";
 import { Icon } from "../ui/icon";
@@ -55,7 +55,7 @@ export function Frame({ identity }: { identity: Identity }) {
   const main = useRef<HTMLElement>(null);
   const lastPlace = useRef(place);
 
-  useEffect(() => whileVisible(watchSession), []);
+  useEffect(() => whileVisible(watchSignIn), []);
   useEffect(() => (identity.admin ? undefined : whileVisible(followEvents)), []);
   useLayoutEffect(() => listenForKeys(sections, () => setShowsHelp(true)), []);
   useLayoutEffect(() => {

@@ -37,7 +37,7 @@ export function Help({ identity, sections, onClose }: Props) {
       <div class="actions">
         <button onClick={onClose}>Close</button>
         <p class="muted">
-          Firsthand {identity.version}. This session ends <Time at={identity.expiresAt} />.{" "}
+          Firsthand {identity.version}. This sign-in ends <Time at={identity.expiresAt} />.{" "}
           <a href="licences.txt" target="_blank" rel="noopener noreferrer">
             Licences
           </a>

@@ -19,7 +19,7 @@ export async function followEvents(signal: AbortSignal): Promise<void> {
       changes.send("anything");
       for await (const event of objectsOf<LifecycleEvent>(response)) changes.send(event);
     } catch {
-      // The session's own check reports an outage, and lists also poll, slowly.
+      // The sign-in's own check reports an outage, and lists also poll, slowly.
     }
     await sleep(RECONNECT_MS, signal);
   }

@@ -3,7 +3,7 @@ import { useEffect } from "preact/hooks";
 import { get, getList, path, token } from "../api/client";
 import type { LiveSession, Usage } from "../api/types";
 import { SAMPLE_MS, useResource, type Resource } from "./resource";
-import { useRights } from "./session";
+import { useRights } from "./sign-in";
 import { Store, useStore } from "./store";
 
 export const RECENT_MS = 10 * 60_000;

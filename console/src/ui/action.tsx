@@ -1,9 +1,9 @@
-// The buttons that change something. A read-only session is shown none of them.
+// The buttons that change something. A read-only sign-in is shown none of them.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { asError } from "../api/client";
 import { changes } from "../state/changes";
-import { useRights } from "../state/session";
+import { useRights } from "../state/sign-in";
 import { notify } from "../state/toasts";
 import { Dialog } from "./dialog";
 import { Message, Notice } from "./states";

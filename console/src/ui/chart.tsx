@@ -157,7 +157,9 @@ export function Chart(props: Props) {
     };
   }, [series.map(({ colour }) => colour).join(), barMs]);
 
-  useLayoutEffect(() => plot.current?.setData(dataOf(props)), [series]);
+  // A screen draws again for many reasons, such as each letter of a search. The canvas need not.
+  const content = JSON.stringify([series, props.span, props.atLeast]);
+  useLayoutEffect(() => plot.current?.setData(dataOf(props)), [content]);
 
   return (
     <div class="chart" role="img" aria-label={label} style={{ height: `${height}px` }}>

@@ -2,7 +2,7 @@
 import { call, get, path } from "../../api/client";
 import type { Envelope } from "../../api/types";
 import { samplesOf, useLive } from "../../state/live";
-import { useResource } from "../../state/resource";
+import { SLOW_MS, useResource } from "../../state/resource";
 import { href } from "../../state/route";
 import { Action } from "../../ui/action";
 import { shape } from "../../ui/format";
@@ -17,8 +17,7 @@ import { isActive, useReloadOnChange } from "../sandboxes/fleet";
 
 export function Inspection({ project, name }: { project: string; name: string }) {
   const route = path`/operator/projects/${project}/sandboxes/${name}`;
-  // Each inspection is an entry in the project's activity, so only a change repeats it.
-  const resource = useResource(route, (signal) => get<Envelope>(route, signal), { on: () => true });
+  const resource = useResource(route, (signal) => get<Envelope>(route, signal), { every: SLOW_MS });
   const live = useLive().data;
   const namesakes = live && [...live.values()].filter((session) => session.sandbox === name);
   useReloadOnChange(namesakes?.map(({ id }) => id).join(), resource.reload);

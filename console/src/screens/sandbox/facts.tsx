@@ -1,5 +1,5 @@
 import type { Envelope, Policy } from "../../api/types";
-import { useRights } from "../../state/session";
+import { useRights } from "../../state/sign-in";
 import { bytes, duration } from "../../ui/format";
 import { Card, Facts } from "../../ui/page";
 import { Text } from "../../ui/text";

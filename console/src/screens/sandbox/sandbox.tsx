@@ -2,7 +2,7 @@ import { get, getList, path } from "../../api/client";
 import type { Envelope, Session } from "../../api/types";
 import { SAMPLE_MS, SLOW_MS, useResource } from "../../state/resource";
 import { href, useRoute } from "../../state/route";
-import { useRights } from "../../state/session";
+import { useRights } from "../../state/sign-in";
 import { Select } from "../../ui/filters";
 import { localTime, shape } from "../../ui/format";
 import { Page } from "../../ui/page";

@@ -4,7 +4,7 @@ import { getList, type List, type Query } from "../../api/client";
 import type { LiveSession, Sandbox, Usage } from "../../api/types";
 import { RECENT_MS, samplesOf, useLive } from "../../state/live";
 import { SLOW_MS, useResource, type Resource } from "../../state/resource";
-import { useRights } from "../../state/session";
+import { useRights } from "../../state/sign-in";
 import { MINUTE_MS, naturalOrder } from "../../ui/format";
 
 export interface Member extends Sandbox {
@@ -31,9 +31,7 @@ export function useSandboxes(project?: string): Resource<List<Sandbox>> {
     const running = more && (await loadSandboxes(admin, signal, { project, status: "running" }));
     return { items: running ? merged(items, running.items) : items, more };
   };
-  // An admin's list is an entry in each project's activity, so no timer repeats it.
-  const every = admin ? undefined : SLOW_MS;
-  return useResource(`sandboxes ${project}`, load, { every, on: () => true });
+  return useResource(`sandboxes ${project}`, load, { every: SLOW_MS, on: () => true });
 }
 
 /** Calls `reload` when `value` changes, but not when it first arrives. */

@@ -1,7 +1,7 @@
 import { MAX_ROWS } from "../../api/client";
 import { useBackfill } from "../../state/live";
 import { useRoute } from "../../state/route";
-import { useRights } from "../../state/session";
+import { useRights } from "../../state/sign-in";
 import { Choice, matcher, Search } from "../../ui/filters";
 import { count } from "../../ui/format";
 import { NoMatch } from "../../ui/listing";
@@ -66,7 +66,7 @@ function NoSandboxes() {
   );
 }
 
-/** The session's own sandboxes. For an admin they are one project's, or else everyone's. */
+/** The project's own sandboxes. For an admin they are one project's, or else everyone's. */
 export function Fleet({ project }: { project?: string }) {
   const { admin } = useRights();
   const { list, live, members } = useFleet(project, useRoute().query.q);

@@ -3,7 +3,7 @@ import { download } from "../../api/download";
 import type { MeterRow } from "../../api/types";
 import { SLOW_MS, useResource } from "../../state/resource";
 import { setQuery, useRoute } from "../../state/route";
-import { useRights } from "../../state/session";
+import { useRights } from "../../state/sign-in";
 import { notify } from "../../state/toasts";
 import { Choice, Select } from "../../ui/filters";
 import { utcTime } from "../../ui/format";

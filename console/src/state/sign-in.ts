@@ -12,18 +12,18 @@ const LINK_PREFIX = "#sign-in=";
 
 export type Absence = "never" | "link" | "ended" | "left";
 
-export type SessionState =
+export type SignInState =
   | { kind: "checking" }
   | { kind: "in"; identity: Identity }
   | { kind: "out"; why: Absence }
   | { kind: "failed"; error: Error; retry: () => void };
 
-export const session = new Store<SessionState>({ kind: "checking" });
+export const signIn = new Store<SignInState>({ kind: "checking" });
 
 function end(why: Absence): void {
   sessionStorage.removeItem(STORAGE_KEY);
   token.set(null);
-  session.set({ kind: "out", why });
+  signIn.set({ kind: "out", why });
 }
 
 function isRefusal(thrown: unknown): boolean {
@@ -34,11 +34,11 @@ async function resume(whyNot: Absence): Promise<void> {
   token.set(sessionStorage.getItem(STORAGE_KEY));
   if (!token.value) return end(whyNot);
   try {
-    session.set({ kind: "in", identity: await call<Identity>("GET", ROUTE) });
+    signIn.set({ kind: "in", identity: await call<Identity>("GET", ROUTE) });
     if (whyNot === "link") notify("That link is used or expired. You are still signed in.");
   } catch (thrown) {
     if (isRefusal(thrown)) return;
-    session.set({ kind: "failed", error: asError(thrown), retry: () => void resume(whyNot) });
+    signIn.set({ kind: "failed", error: asError(thrown), retry: () => void resume(whyNot) });
   }
 }
 
@@ -49,10 +49,10 @@ async function redeem(secret: string): Promise<void> {
     const { token: issued, ...identity } = reply;
     sessionStorage.setItem(STORAGE_KEY, issued);
     token.set(issued);
-    session.set({ kind: "in", identity });
+    signIn.set({ kind: "in", identity });
   } catch (thrown) {
     if (isRefusal(thrown)) return resume("link");
-    session.set({ kind: "failed", error: asError(thrown), retry: () => void redeem(secret) });
+    signIn.set({ kind: "failed", error: asError(thrown), retry: () => void redeem(secret) });
   }
 }
 
@@ -61,12 +61,12 @@ function takeLink(): boolean {
   if (!location.hash.startsWith(LINK_PREFIX)) return false;
   const secret = location.hash.slice(LINK_PREFIX.length);
   history.replaceState(null, "", `${location.pathname}#/`);
-  session.set({ kind: "checking" });
+  signIn.set({ kind: "checking" });
   void redeem(secret);
   return true;
 }
 
-export function startSession(): void {
+export function startSignIn(): void {
   refusals.listen(() => end("ended"));
   addEventListener("hashchange", takeLink);
   if (!takeLink()) void resume("never");
@@ -79,21 +79,21 @@ export async function signOut(): Promise<void> {
     await send("DELETE", ROUTE, { bearer });
   } catch (thrown) {
     if (!isRefusal(thrown))
-      notify("This tab has forgotten the session, but the daemon was not told.");
+      notify("This tab has forgotten the sign-in, but the daemon was not told.");
   }
 }
 
-/** Notices an outage or the session's end, even on a screen that asks for nothing else. */
-export async function watchSession(signal: AbortSignal): Promise<void> {
+/** Notices an outage or the sign-in's end, even on a screen that asks for nothing else. */
+export async function watchSignIn(signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     await call("GET", ROUTE, { signal }).catch(() => signal.aborted || reachable.set(false));
     await sleep(SAMPLE_MS, signal);
   }
 }
 
-/** What the session may do. The daemon decides; this only chooses what is shown. */
+/** What the sign-in may do. The daemon decides; this only chooses what is shown. */
 export function useRights(): { admin: boolean; canAct: boolean } {
-  const state = useStore(session);
+  const state = useStore(signIn);
   const identity = state.kind === "in" ? state.identity : undefined;
   return { admin: identity?.admin ?? false, canAct: identity?.readOnly === false };
 }

@@ -1,4 +1,4 @@
-"""Signing in, what a session may do, and its end."""
+"""Signing in, what a sign-in may do, and its end."""
 
 import re
 
@@ -52,7 +52,7 @@ def test_a_link_works_once_leaves_no_trace_and_needs_no_cookie(open_tab, project
     wait_until(lambda: former.request("GET", "/v2/sandboxes").status == 401, "the token's end")
 
 
-def test_a_read_only_session_shows_no_action_and_changes_nothing(open_tab, create, project, host):
+def test_a_read_only_sign_in_shows_no_action_and_changes_nothing(open_tab, create, project, host):
     box, asleep = create("box", ports=[3000], privatePorts=[3000]), create("asleep")
     snapshot = asleep.snapshot()["id"]
     box.start("sleep", "600")
@@ -85,7 +85,7 @@ def test_revoking_the_token_takes_everything_down_and_hangs_up_the_shell(
     tab.enter("exec sleep 600")
     wait_until(lambda: box.run("pidof", "sleep").exit_code == 0, "the shell's program")
     host.operator.delete(f"/operator/tokens/{token_id}")
-    expect(heading(tab)).to_have_text("Your session has ended")
+    expect(heading(tab)).to_have_text("Your sign-in has ended")
     expect(tab.page).to_have_title("Firsthand")
     assert not re.search("confidential|xterm", tab.page.content())
     assert tab.page.evaluate("sessionStorage.length") == 0
