@@ -122,7 +122,7 @@ class Tab:
         return screen
 
     def enter(self, line):
-        self.page.keyboard.insert_text(line)
+        self.page.keyboard.type(line)
         self.page.keyboard.press("Enter")
 
     def overflow(self):

@@ -19,6 +19,7 @@ TEAMS = ["agents", "evals", "web"]
 SECTIONS = ["sandboxes", "snapshots", "images", "images/builds", "drives", "secrets", "usage",
             "activity"]
 LOOKS = {"wide": (WIDE, "light"), "dark": (WIDE, "dark"), "narrow": (NARROW, "light")}
+LOADS = [(96, 1, 11), (40, 2, 37), (64, 1, 23), (20, 1, 47)]  # MiB, and seconds busy and idle
 HOLD = "head -c {}m /dev/urandom >/dev/shm/held; "
 BURSTS = "while :; do timeout {} sh -c 'while :; do :; done'; sleep {}; done"
 TEST_RUN = """for suite in parser lexer resolver planner; do echo "PASS tests/$suite"; done
@@ -67,8 +68,8 @@ def populate(daemon):
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(add_stopped, range(1, SANDBOXES - len(api.sandboxes()) + 1)))
-    for index, (held, busy, idle) in enumerate([(96, 1, 11), (40, 2, 37), (64, 1, 23), (20, 1, 47)]):
-        workers[2 * index].start("sh", "-c", HOLD.format(held) + BURSTS.format(busy, idle))
+    for worker, (held, busy, idle) in zip(workers[::2], LOADS):
+        worker.start("sh", "-c", HOLD.format(held) + BURSTS.format(busy, idle))
     workers[3].start("sh", "-c", f"sleep {HISTORY_S // 2}; {HOLD.format(12)} while :; do :; done")
     return api, snapshot
 

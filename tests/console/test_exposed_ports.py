@@ -66,6 +66,7 @@ def test_it_can_neither_read_the_console_nor_act_through_it(open_tab, create, co
     popup.wait_for_load_state()
     assert popup.url.startswith(tab.origin) and not shows_the_console(popup)
     assert page.evaluate("readPopup()") in ("blocked", "null")  # null once it is cut off from it
-    assert shows_the_console(tab.page) and not any(shows_the_console(frame) for frame in page.frames)
+    assert shows_the_console(tab.page)
+    assert not any(shows_the_console(frame) for frame in page.frames)
     assert victim.status() == "running"
     expect(tab.go("sandboxes").rows()).to_contain_text("running")

@@ -189,7 +189,8 @@ def test_the_other_screens_show_their_objects_and_fit_a_narrow_window(open_tab, 
                  networkPolicy={"allow": ["allowed.example"]})
     box.run("nslookup", "refused.example")
     snapshot = box.snapshot(keep_running=True)["id"]
-    wait_until(lambda: "=red" in str(project.get("/v1/usage", tag="team")), "the meter")
+    wait_until(lambda: any(row["tag"] and row["sessions"]
+                           for row in project.get("/v1/usage", tag="team")["rows"]), "the meter")
     tab = open_tab()
     tab.page.set_viewport_size(NARROW)
     for place, words in {

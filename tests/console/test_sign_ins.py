@@ -42,7 +42,7 @@ def test_a_link_works_once_leaves_no_trace_and_needs_no_cookie(open_tab, project
     expect(heading(second)).to_have_text("This link no longer works")
     second.page.reload()
     expect(heading(second)).to_have_text("Sign in with a link")
-    second.page.goto(link_for(project))  # Only the fragment changes, so the page does not load anew.
+    second.page.goto(link_for(project))  # Only the fragment changes, so the page stays loaded.
     assert "sign-in" not in second.signed_in().page.url
 
     former = client_of(tab, project)

@@ -20,7 +20,7 @@ async function connect(id: string, options: Omit<TerminalBundle.Options, "url">)
   if (!options.signal.aborted) openTerminal({ ...options, url });
 }
 
-function Connection({ id, reopen, close }: { id: string; reopen(): void; close(): void }) {
+function Connection({ id, reopen, close }: { id: string; reopen: () => void; close: () => void }) {
   const [ending, setEnding] = useState<Ending>();
   const screen = useRef<HTMLDivElement>(null);
   const exit = useRef<HTMLButtonElement>(null);
@@ -46,13 +46,13 @@ function Connection({ id, reopen, close }: { id: string; reopen(): void; close()
         </Reported>
       )}
       {ending ? (
-        <button onClick={() => reopen()}>New shell</button>
+        <button onClick={reopen}>New shell</button>
       ) : (
         <span class="muted wide">
           <kbd>Ctrl</kbd> <kbd>]</kbd> leaves the terminal
         </span>
       )}
-      <button ref={exit} onClick={() => close()}>
+      <button ref={exit} onClick={close}>
         Close
       </button>
     </>
