@@ -54,6 +54,11 @@ function dataOf({ series, barMs = 0 }: Props): uPlot.AlignedData {
   return tables.length ? uPlot.join(tables) : [[]];
 }
 
+/** A series of one value makes no line, and so is drawn as a dot. */
+function isLone(values: ArrayLike<number | null | undefined>): boolean {
+  return Array.from(values).filter((value) => typeof value === "number").length === 1;
+}
+
 function seriesOptions({ series, barMs }: Props): uPlot.Series[] {
   return series.map(({ colour }, index) => ({
     stroke: () => themed(`--series-${colour}`),
@@ -61,7 +66,7 @@ function seriesOptions({ series, barMs }: Props): uPlot.Series[] {
     width: barMs ? 0 : 1.5,
     paths: barMs ? uPlot.paths.bars?.({ size: [0.7, 40] }) : undefined,
     spanGaps: true,
-    points: { show: (plot) => !barMs && plot.data[0].length === 1, size: 5 },
+    points: { show: (plot, at) => !barMs && isLone(plot.data[at] ?? []), size: 5 },
   }));
 }
 
