@@ -187,7 +187,8 @@ def test_the_other_screens_show_their_objects_and_fit_a_narrow_window(open_tab, 
     name = "a-long-name-" * 8
     box = create(name, tags={"team": "=red"}, ports=[3000], mounts={"/cache": {"drive": "cache"}},
                  networkPolicy={"allow": ["allowed.example"]})
-    box.run("nslookup", "refused.example")
+    box.stop()  # The meter counts a session at its end, and else only at the next minute.
+    box.resume().run("nslookup", "refused.example")
     snapshot = box.snapshot(keep_running=True)["id"]
     wait_until(lambda: any(row["tag"] and row["sessions"]
                            for row in project.get("/v1/usage", tag="team")["rows"]), "the meter")
@@ -207,7 +208,7 @@ def test_the_other_screens_show_their_objects_and_fit_a_narrow_window(open_tab, 
     with tab.page.expect_download() as saving:
         tab.button("Download CSV").click()
     rows = csv.DictReader(saving.value.path().read_text().splitlines())
-    assert ("'=red", "1") in [(row["tag"], row["sessions"]) for row in rows]
+    assert "'=red" in [row["tag"] for row in rows if int(row["sessions"])]
 
 
 def test_the_keyboard_alone_finds_a_sandbox_and_stops_it(open_tab, create):
