@@ -7,6 +7,9 @@
 #include "base/hex.h"
 #include "base/text.h"
 
+/* Each minute is a statement, during which no other host can write. */
+#define MAX_SPREAD DAY_MS
+
 /* What a session has used in some time. */
 struct use {
     int64_t cpu_ms, duration, ingress, egress;
@@ -52,7 +55,7 @@ static int64_t take_share(int64_t *amount, int64_t part, int64_t whole)
 static int spread(struct db *db, const struct session_row *session, const char *tag_set,
                   struct use left, int64_t until, struct err *e)
 {
-    int64_t from = MAX(session->metered_at, session->created_at);
+    int64_t from = MAX(until - MAX_SPREAD, MAX(session->metered_at, session->created_at));
     bool is_first = !session->metered_at;
     do {
         int64_t minute = metering_minute(from), whole = until - from;

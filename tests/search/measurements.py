@@ -214,7 +214,8 @@ class Measurements:
     def snapshots_cost(self, snapshot):
         if snapshot["status"] == "failed":
             return 0
-        return between(PAGE, self.projects_stored_bytes(None) + PAGE * len(self.tables["snapshots"]))
+        deleted_records = PAGE * len(self.tables["snapshots"])
+        return between(PAGE, self.projects_stored_bytes(None) + deleted_records)
 
     def snapshots_tag_set(self, snapshot):
         return snapshot["tag_set"] if snapshot["tag_set"] in self.observer.tag_sets else ""
