@@ -58,6 +58,7 @@ paths:
       parameters:
         - {name: resume, in: query, schema: &flag {type: boolean}}
         - {name: processes, in: query, description: "If false, it boots even if its snapshot holds processes", schema: *flag}
+        - {name: usage, in: query, description: "If true, a running session has its `usage`", schema: *flag}
       responses: *envelope
     patch:
       summary: Change settings; all but those of ports apply from the next session

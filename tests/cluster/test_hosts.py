@@ -10,7 +10,7 @@ import pytest
 
 from cluster.servers import psql
 from harness import ApiError, Daemon, Sandbox, in_background, wait_until
-from harness.usage import added_up, burn, report, used_by
+from harness.usage import added_up, burn, report, usage_of, used_by
 
 # Only the host that is to be lost has a short lease, so that a slow machine cannot lose another.
 SHORT_LEASE = ["--lease", "8s"]
@@ -198,7 +198,7 @@ def test_any_host_meters_and_shows_the_sessions_of_all_and_of_a_lost_one(cluster
     here = api.create(name="here", tags={"team": "blue"})
     assert [cluster.host_of(each) for each in (lost, here)] == [doomed, first]
     lost.sh(burn(300))
-    wait_until(lambda: api.sandbox("lost").session["usage"]["cpuMs"] >= 300, "its usage's note")
+    wait_until(lambda: usage_of(api.sandbox("lost"))["cpuMs"] >= 300, "its usage's note")
     assert api.get(f"{lost.session_path}/usage")["samples"][-1]["cpuMs"] >= 300
 
     doomed.kill()

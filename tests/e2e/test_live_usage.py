@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import wait_until
-from harness.usage import burn
+from harness.usage import burn, usage_of
 from search.cpu_meter import cgroups_ms
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="cgroups need root")
@@ -15,16 +15,18 @@ HOG = "x=$(head -c 4096 /dev/zero | tr '\\0' x); while :; do x=$x$x; done"
 
 
 def test_a_running_session_shows_what_its_cgroups_hold_now(daemon, sandbox):
-    before = sandbox.refresh().session["usage"]
+    before = sandbox.client.get(f"/v2/sandboxes/{sandbox.name}", usage=True)["session"]["usage"]
+    envelope = sandbox.refresh().envelope
     sandbox.sh(f"head -c {24 * MIB} /dev/urandom >/dev/shm/held; {burn(200)}")
     least = cgroups_ms(daemon, sandbox)
-    usage = sandbox.client.get(sandbox.session_path)["session"]["usage"]
+    usage = usage_of(sandbox)
+    assert sandbox.refresh().envelope == envelope
     assert usage["cpuMs"] >= least - 5 and usage["cpuMs"] >= before["cpuMs"] + 150
     assert usage["memoryBytes"] >= before["memoryBytes"] + 16 * MIB
     assert usage["measuredAt"] > before["measuredAt"] and usage["oomKills"] == 0
 
     sandbox.stop()
-    assert "usage" not in sandbox.refresh().session
+    assert "usage" not in sandbox.client.get(sandbox.session_path)["session"]
     assert sandbox.client.get(f"{sandbox.session_path}/usage") == {"samples": []}
 
 
@@ -82,7 +84,7 @@ def test_only_a_kill_that_the_host_saw_is_put_down_to_memory(new_daemon):
     daemon.start()
     sandbox.write("go", "")
     assert outcome(parent) == (2, None, 1, ["exitCode"])
-    assert sandbox.refresh().session["usage"]["oomKills"] == 2
+    assert usage_of(sandbox)["oomKills"] == 2
 
     sandbox.stop()
     assert sandbox.refresh().session["oomKills"] == 2

@@ -19,7 +19,7 @@ from harness.memory import MIB, memory_growing_less_than
 from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
 from harness.storage import record_path, sql
-from harness.usage import added_up, burn, report, used_by
+from harness.usage import added_up, burn, report, usage_of, used_by
 from search.cpu_meter import cgroups_ms
 from search.store_reader import StoreReader
 
@@ -135,7 +135,7 @@ def test_a_lying_agent_moves_no_figure_of_usage(misled):
     call(sandbox, "telemetry").ok()
 
     least = cgroups_ms(misled, sandbox)
-    usage = sandbox.refresh().session["usage"]
+    usage = usage_of(sandbox)
     most = cgroups_ms(misled, sandbox)
     assert 250 <= least - 5 <= usage["cpuMs"] <= most + 50 and usage["oomKills"] == 0
     assert not any("oomKills" in command for command in commands_of(sandbox).values())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .client import Client, Json
+from .sandbox import Sandbox
 
 AMOUNTS = ("cpuMs", "vcpuMs", "memoryMibMs", "ingressBytes", "egressBytes", "sessions")
 
@@ -11,6 +12,10 @@ def burn(milliseconds: int) -> str:
     """A script that spins until the guest's kernel has counted that much for its shell."""
     return (f'until [ "$(cut -d" " -f14 /proc/$$/stat)" -ge {milliseconds // 10} ]; do i=0;'
             " while [ $((i+=1)) -lt 9999 ]; do :; done; done")
+
+
+def usage_of(sandbox: Sandbox) -> Json:
+    return sandbox.client.get(sandbox.session_path)["session"]["usage"]
 
 
 def report(client: Client, path: str = "/v1/usage", **query: Any) -> list[Json]:

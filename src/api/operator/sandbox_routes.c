@@ -10,7 +10,6 @@
 #include "project/projects.h"
 #include "sandbox/lists.h"
 #include "sandbox/sandboxes.h"
-#include "sandbox/usage.h"
 
 #define TENANTS_SANDBOX_PATH "/operator/projects/{project}/sandboxes/{name}"
 
@@ -76,14 +75,13 @@ static int inspect_sandbox(struct request *request, struct err *e)
     if (project_find(service, request_param(request, "project"), &project, e) < 0 ||
         sandbox_get(service, project.id, request_param(request, "name"), &view, e) < 0)
         return err_code(e);
-    usage_refresh(service, &view.session);
     TEXT_COPY(view.sandbox.project_name, project.name);
     TEXT_COPY(view.sandbox.node_id, view.session.ended_at ? "" : view.session.node_id);
     activity_note_look(service, project.id, request_actor(request), "sandbox.inspect",
                        view.sandbox.name);
     return reply_json(request,
                       json_pack("{so so}", "sandbox", fleet_json(&view.sandbox), "session",
-                                session_json(&view.session)),
+                                measured_session_json(service, &view.session)),
                       e);
 }
 

@@ -8,6 +8,7 @@
 #include "catalog/snapshots.h"
 #include "sandbox/ports.h"
 #include "sandbox/sessions.h"
+#include "sandbox/usage.h"
 
 /* The `sandbox` CLI insists on one. Our shell is a route of the API, and no port is opened. */
 enum { INTERACTIVE_PORT = 26661 };
@@ -100,9 +101,7 @@ json_t *session_json(const struct session_row *session)
     json_set_number(object, "requestedStopAt", session->requested_stop_at);
     json_set_number(object, "snapshottedAt", session->snapshotted_at);
     json_set_number(object, "stoppedAt", session->ended_at);
-    if (session->status == STATUS_RUNNING)
-        json_object_set_new(object, "usage", session_usage_json(session));
-    else
+    if (session->ended_at)
         json_set_number(object, "oomKills", session->oom_kills);
     if (session->ended_at)
         json_object_update_new(object,
@@ -113,6 +112,17 @@ json_t *session_json(const struct session_row *session)
         json_object_set_new(
             object, "portTransfer",
             json_pack("{sI sI}", "ingress", session->port_ingress, "egress", session->port_egress));
+    return object;
+}
+
+json_t *measured_session_json(struct service *service, const struct session_row *session)
+{
+    struct session_row now = *session;
+    json_t *object = session_json(session);
+    if (session->status == STATUS_RUNNING) {
+        usage_refresh(service, &now);
+        json_object_set_new(object, "usage", session_usage_json(&now));
+    }
     return object;
 }
 

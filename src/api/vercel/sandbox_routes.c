@@ -10,7 +10,6 @@
 #include "sandbox/sandboxes.h"
 #include "sandbox/scoped.h"
 #include "sandbox/sessions.h"
-#include "sandbox/usage.h"
 
 #define AUTO_SPEC AUTO(sandbox_spec_clear)
 #define AUTO_VIEW AUTO(sandbox_view_clear)
@@ -20,9 +19,11 @@ static int reply_envelope(struct request *request, const struct sandbox_view *vi
     json_t *routes;
     if (routes_json(request, view->sandbox.id, &routes, e) < 0)
         return err_code(e);
-    json_t *envelope =
-        json_pack("{so so so sb}", "sandbox", sandbox_json(&view->sandbox), "session",
-                  session_json(&view->session), "routes", routes, "resumed", view->resumed);
+    json_t *session = text_equal(request_query(request, "usage"), "true")
+                          ? measured_session_json(request_service(request), &view->session)
+                          : session_json(&view->session);
+    json_t *envelope = json_pack("{so so so sb}", "sandbox", sandbox_json(&view->sandbox),
+                                 "session", session, "routes", routes, "resumed", view->resumed);
     if (*view->lost_session)
         json_object_set_new(
             envelope, "recoveredFrom",
@@ -94,8 +95,6 @@ static int get(struct request *request, struct err *e)
                         : sandbox_get(service, project, name, &view, e);
     if (view.admitted)
         activity_note(service, project, request_actor(request), "sandbox.resume", name);
-    if (result >= 0 && !resume)
-        usage_refresh(service, &view.session);
     return result < 0 ? result : reply_envelope(request, &view, e);
 }
 

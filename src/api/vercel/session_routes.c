@@ -8,7 +8,6 @@
 #include "sandbox/session_calls.h"
 #include "sandbox/sessions.h"
 #include "sandbox/spec.h"
-#include "sandbox/usage.h"
 
 static int get(struct request *request, struct err *e)
 {
@@ -17,8 +16,15 @@ static int get(struct request *request, struct err *e)
     if (session_find(service, request_project(request), request_param(request, "session"), &session,
                      e) < 0)
         return err_code(e);
-    usage_refresh(service, &session);
-    return reply_session_and_routes(request, &session, e);
+    if (is_from_sdk1(request))
+        return reply_session_and_routes(request, &session, e);
+    json_t *routes;
+    if (routes_json(request, session.sandbox_id, &routes, e) < 0)
+        return err_code(e);
+    return reply_json(
+        request,
+        json_pack("{so so}", "routes", routes, "session", measured_session_json(service, &session)),
+        e);
 }
 
 /* The activity log names the session even if the call failed, since a guest can cause that. */
