@@ -168,8 +168,7 @@ static int find_sandbox(const struct call *call, struct client *client, json_t *
 {
     const char *project = call_value(call, "project"), *name = call->operands[0];
     if (!project)
-        return client_call(client, "GET", API_PATH("/v2/sandboxes/%s?usage=true", name), NULL,
-                           envelope, e);
+        return tenant_find_with_usage(client, name, envelope, e);
     return client_call(client, "GET", API_PATH("/operator/projects/%s/sandboxes/%s", project, name),
                        NULL, envelope, e);
 }

@@ -73,6 +73,12 @@ int tenant_find(struct client *client, const char *name, json_t **envelope, stru
     return get_sandbox(client, name, "resume=false", envelope, e);
 }
 
+int tenant_find_with_usage(struct client *client, const char *name, json_t **envelope,
+                           struct err *e)
+{
+    return get_sandbox(client, name, "usage=true", envelope, e);
+}
+
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e)
 {
     if (get_sandbox(client, name, "resume=true", envelope, e) < 0)

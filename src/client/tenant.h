@@ -11,6 +11,8 @@ int tenant_call_slow(struct client *client, const char *label, const char *metho
 int tenant_create(const struct call *call, struct client *client, const json_t *settings,
                   json_t **envelope, struct err *e);
 int tenant_find(struct client *client, const char *name, json_t **envelope, struct err *e);
+int tenant_find_with_usage(struct client *client, const char *name, json_t **envelope,
+                           struct err *e);
 /* Resumes the sandbox, unless it is running. */
 int tenant_resume(struct client *client, const char *name, json_t **envelope, struct err *e);
 
