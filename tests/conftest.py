@@ -18,6 +18,9 @@ from harness.e2b import Rest, killed_afterwards
 def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would every program that a test sends it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The same goes for SIGHUP under nohup. A handler, unlike the ignoring, is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     config.addinivalue_line("markers", "one_runtime: the runtime makes no difference to this test")
     config.addinivalue_line("markers", "runtime(name): this test is about that runtime")
     config.addinivalue_line("markers", "local_backends: it runs only on SQLite and a directory")
