@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Api, Daemon
+from harness.memory import process_ms
 from harness.small_internet import SmallInternet
-from search.cpu_meter import process_ms
 
 from .rig import Rig
 

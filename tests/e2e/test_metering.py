@@ -90,9 +90,10 @@ def test_a_bad_query_is_refused_by_name(api, query, cause):
 
 
 def test_a_span_is_read_in_each_spelling(api):
-    for spelling in ("2027-01-02", "2027-01-02T00:00Z", "2027-01-02 05:30:59.5+05:30", 1798848000001):
-        assert api.get("/v1/usage", **{"from": spelling, "to": "2100-01-01"})["from"] == 1798848000000
-    assert api.get("/v1/usage", to="2027-02-01")["from"] == 1798761600000  # The month that ends then.
+    midnight, month_before = 1798848000000, 1798761600000
+    for start in ("2027-01-02", "2027-01-02T00:00Z", "2027-01-02 05:30:59.5+05:30", midnight + 1):
+        assert api.get("/v1/usage", **{"from": start, "to": "2100-01-01"})["from"] == midnight
+    assert api.get("/v1/usage", to="2027-02-01")["from"] == month_before
 
 
 @pytest.mark.runtime("container")
@@ -144,7 +145,7 @@ def test_old_minutes_become_hours_and_a_deleted_project_keeps_its_bill(runtime):
     clock = WallClock(daemon)
     with daemon:
         daemon.stop()
-        clock.pass_time((1800 - int(time.time())) % 3600)  # The work falls in the middle of an hour.
+        clock.pass_time((1800 - int(time.time())) % 3600)  # The work falls in mid-hour.
         daemon.start()
         kept, gone = daemon.new_project(), daemon.new_project()
         for api in (kept, gone):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from pathlib import Path
 from typing import Iterator
 
@@ -45,6 +46,11 @@ def cpu_seconds(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
     return 0
+
+
+def process_ms(pid: int) -> int:
+    """By the kernel's CPU clock of that process, as clock_getcpuclockid(3) names it."""
+    return time.clock_gettime_ns(~pid << 3 | 2) // 1_000_000
 
 
 def readable_memory(pid: int) -> Iterator[bytes]:

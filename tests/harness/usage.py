@@ -29,7 +29,8 @@ def added_up(rows: list[Json]) -> dict[str, int]:
 
 
 def traffic(session: Json, direction: str) -> int:
-    return sum(session.get(way, {}).get(direction, 0) for way in ("networkTransfer", "portTransfer"))
+    ways = ("networkTransfer", "portTransfer")
+    return sum(session.get(way, {}).get(direction, 0) for way in ways)
 
 
 def used_by(sessions: list[Json]) -> dict[str, int]:

@@ -11,6 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.memory import process_ms
+
 CGROUPS = Path("/sys/fs/cgroup")
 OVERLAY_FD = 5  # of a disk server: its folder under disks/
 CPUS = len(os.sched_getaffinity(0))
@@ -28,7 +30,7 @@ def disk_server_of(folder):
         with contextlib.suppress(OSError):
             if (os.readlink(f"/proc/{pid}/fd/{OVERLAY_FD}") == str(folder)
                     and Path(f"/proc/{pid}/comm").read_text() == "firsthand-disk\n"):
-                return pid
+                return int(pid)
     return None
 
 
@@ -52,11 +54,6 @@ def cgroups_ms(daemon, sandbox):
     [folder] = (daemon.data_dir / "disks").glob(f"{sandbox.session_id}*")
     of_disk = cgroup_of(disk_server_of(folder))
     return charged_ms(of_disk) + charged_ms(of_disk.with_name(of_disk.name.removesuffix("-disk")))
-
-
-def process_ms(pid):
-    """By the kernel's CPU clock of that process, as clock_getcpuclockid(3) names it."""
-    return time.clock_gettime_ns(~int(pid) << 3 | 2) // 1_000_000
 
 
 @dataclass
