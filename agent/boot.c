@@ -14,6 +14,7 @@
 #include "agent/size_view.h"
 #include "agent/tree.h"
 #include "agent/trim.h"
+#include "agent/vm_channel.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/scope.h"
@@ -107,16 +108,27 @@ static int boot_container(struct err *e)
 
 static struct boot_config vm_config;
 
+/*
+ * The host saves a booted VM here, when it has no disk and no identity yet. Each copy of one whose
+ * connection ends with that gets a new connection.
+ */
+static int await_config(struct err *e)
+{
+    for (;;) {
+        AUTO_FD int channel = vm_channel_take(e);
+        if (channel < 0 ||
+            (io_write(channel, "", 1) == 0 && io_read(channel, &vm_config, sizeof vm_config) == 0))
+            return fd_take(&channel);
+    }
+}
+
 static int boot_vm(struct err *e)
 {
-    AUTO_FD int channel = boot_vm_begin(e);
-    if (channel < 0 || boot_network_links(e) < 0 || hold_set_up(e) < 0)
+    if (boot_vm_begin(e) < 0 || boot_network_links(e) < 0 || hold_set_up(e) < 0)
         return err_code(e);
     reclaim_set_up();
-    /* The host saves a booted VM here, when it has no disk and no identity yet. */
-    if (io_write(channel, "", 1) < 0 || io_read(channel, &vm_config, sizeof vm_config) < 0)
-        return err_sys(e, "waiting for boot configuration");
-    if (boot_vm_wake(&vm_config, e) < 0 || apply_config(&vm_config, NULL, e) < 0)
+    AUTO_FD int channel = await_config(e);
+    if (channel < 0 || boot_vm_wake(&vm_config, e) < 0 || apply_config(&vm_config, NULL, e) < 0)
         return err_code(e);
     return fd_take(&channel);
 }

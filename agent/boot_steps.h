@@ -4,7 +4,7 @@
 #include "base/err.h"
 #include "runtime/boot_config.h"
 
-/* Mounts a VM's kernel filesystems and loads its drivers. Returns the channel. */
+/* Mounts a VM's kernel filesystems, loads its drivers, and readies vm_channel.h. */
 int boot_vm_begin(struct err *e);
 /* Sets a VM's entropy and clock, since it may be one of many resumed from the same memory. */
 int boot_vm_wake(const struct boot_config *boot, struct err *e);

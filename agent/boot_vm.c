@@ -8,11 +8,9 @@
 #include <time.h>
 
 #include "agent/boot_steps.h"
-#include "base/clock.h"
+#include "agent/vm_channel.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-#define DEVICE_TIMEOUT_MS MINUTE_MS
 
 static int mount_kernel_filesystems(struct err *e)
 {
@@ -48,23 +46,6 @@ static int load_modules(struct err *e)
     }
 }
 
-/* Ports appear a moment after their driver, and are numbered after the device they are on. */
-static int open_channel(struct err *e)
-{
-    enum { MAX_VIRTIO_DEVICES = 8 };
-    for (int64_t end = clock_steady_ms() + DEVICE_TIMEOUT_MS; clock_steady_ms() < end;) {
-        for (unsigned device = 0; device < MAX_VIRTIO_DEVICES; device++) {
-            char path[32];
-            TEXT_FORMAT(path, "/dev/vport%up1", device);
-            int port = open(path, O_RDWR | O_CLOEXEC);
-            if (port >= 0)
-                return port;
-        }
-        clock_sleep_ms(2);
-    }
-    return err_set(e, -ENODEV, "there is no channel to the host");
-}
-
 static int open_standard_streams(struct err *e)
 {
     AUTO_FD int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -86,7 +67,7 @@ int boot_vm_begin(struct err *e)
         boot_write("/proc/sys/net/ipv4/ping_group_range", "0 65535", e) < 0 ||
         boot_write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", e) < 0)
         return err_code(e);
-    return open_channel(e);
+    return vm_channel_set_up(e);
 }
 
 int boot_vm_wake(const struct boot_config *boot, struct err *e)

@@ -2,10 +2,14 @@
 
 #include <sys/param.h>
 
+static size_t sendable(const struct host_link *link)
+{
+    return link->fd < 0 ? 0 : link->is_quiet ? link->last_words : link->outgoing.length;
+}
+
 struct pollfd link_watch(const struct host_link *link)
 {
-    return (struct pollfd){.fd = link->fd,
-                           .events = link->outgoing.length ? POLLIN | POLLOUT : POLLIN};
+    return (struct pollfd){.fd = link->fd, .events = sendable(link) ? POLLIN | POLLOUT : POLLIN};
 }
 
 static int read_more(struct host_link *link, struct err *e)
@@ -34,6 +38,7 @@ static size_t handle_frames(struct host_link *link, size_t length, request_handl
         request.payload = rd_over(rd_bytes(&r, size), size);
         if (rd_u8(&r) != 0 || r.failed)
             return length - unhandled;
+        link->is_quiet = false;
         if (request.type == WIRE_REQUEST_MARKER)
             rd_copy(&request.payload, link->marker, sizeof link->marker);
         else
@@ -71,6 +76,12 @@ void link_begin_anew(struct host_link *link, const void *greeting)
     buf_add(&link->outgoing, greeting, WIRE_MARKER_SIZE);
 }
 
+void link_fall_quiet(struct host_link *link)
+{
+    link->is_quiet = true;
+    link->last_words = link->outgoing.length;
+}
+
 void link_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,
                size_t length)
 {
@@ -94,9 +105,9 @@ int link_flush(struct host_link *link, struct err *e)
     struct buf *queue = &link->outgoing;
     if (buf_check(queue, e) < 0)
         return err_code(e);
-    size_t sent = 0;
-    while (sent < queue->length) {
-        ssize_t count = write(link->fd, queue->bytes + sent, queue->length - sent);
+    size_t sent = 0, length = sendable(link);
+    while (sent < length) {
+        ssize_t count = write(link->fd, queue->bytes + sent, length - sent);
         if (count < 0 && errno != EAGAIN)
             return err_sys(e, "writing to the host");
         if (count <= 0)
@@ -104,6 +115,7 @@ int link_flush(struct host_link *link, struct err *e)
         sent += (size_t)count;
     }
     buf_consume(queue, sent);
+    link->last_words = length - sent;
     return 0;
 }
 

@@ -8,10 +8,12 @@
 #include "guest/wire.h"
 
 struct host_link {
-    int fd;
+    int fd; /* -1 while the host has yet to connect again */
     struct buf incoming, outgoing;
     uint8_t marker[WIRE_MARKER_SIZE]; /* zeros until the host has set it */
     size_t searched;                  /* no marker begins in this much of `incoming` */
+    bool is_quiet; /* until the host's next request, only `last_words` more bytes may be sent */
+    size_t last_words;
 };
 
 struct link_request {
@@ -30,6 +32,9 @@ int link_receive(struct host_link *link, request_handler *handle, void *context,
  * Drops the replies that are queued, of which the first may be half sent, and queues these bytes.
  */
 void link_begin_anew(struct host_link *link, const void *greeting);
+
+/* Sends what is queued by now, and then nothing until the host's next request. */
+void link_fall_quiet(struct host_link *link);
 
 /* These queue a reply. */
 void link_send(struct host_link *link, uint32_t stream, enum wire_reply type, const void *payload,

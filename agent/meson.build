@@ -45,6 +45,7 @@ agent_sources = files(
   'uncredited.c',
   'unpack.c',
   'user.c',
+  'vm_channel.c',
   'whiteouts.c',
   'writeback.c',
 )

@@ -28,6 +28,8 @@ static const struct {
 } devices[] = {
     {"/dev/fuse", 229, 0666}, {"/dev/net/tun", 200, 0666}, {"/dev/loop-control", 237, 0660}};
 
+static const char *directory = MODULES_DIR;
+
 static int insert(const char *name, struct err *e)
 {
     char path[128];
@@ -35,7 +37,7 @@ static int insert(const char *name, struct err *e)
     TEXT_FORMAT(path, "/sys/module/%s/initstate", name);
     if (access(path, F_OK) == 0)
         return 0;
-    TEXT_FORMAT(path, MODULES_DIR "/%s", name);
+    TEXT_FORMAT(path, "%s/%s", directory, name);
     /* A module that has no file is built in, or was loaded at the boot. */
     if (file_read(AT_FDCWD, path, MAX_FILE_SIZE, &packed, e) < 0)
         return e->code == -ENOENT ? 0 : err_code(e);
@@ -90,11 +92,21 @@ static int load(const char *index, const char *wanted, unsigned depth, struct er
 static int load_by_name(char *wanted, struct err *e)
 {
     AUTO_BUF struct buf index = {0};
-    if (file_read(AT_FDCWD, MODULES_DIR "/" BOOT_MODULE_INDEX, MAX_FILE_SIZE, &index, e) < 0)
+    char path[128];
+    TEXT_FORMAT(path, "%s/" BOOT_MODULE_INDEX, directory);
+    if (file_read(AT_FDCWD, path, MAX_FILE_SIZE, &index, e) < 0)
         return err_code(e);
     module_name_normalise(wanted);
     int count = load(buf_text(&index), wanted, 0, e);
     return count == 0 ? err_set(e, -ENOENT, "the host supplies no module %.100s", wanted) : count;
+}
+
+int modprobe_at_boot(const char *name, struct err *e)
+{
+    char wanted[64];
+    TEXT_COPY(wanted, name);
+    directory = "/" BOOT_OPTIONAL_MODULES;
+    return load_by_name(wanted, e) < 0 ? err_code(e) : 0;
 }
 
 int modprobe_main(int count, char **words)

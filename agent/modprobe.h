@@ -13,5 +13,7 @@
 
 /* Call it in a VM once /run is mounted, and before the initramfs is covered. */
 int modprobe_set_up(struct err *e);
+/* Loads a module before that. */
+int modprobe_at_boot(const char *name, struct err *e);
 /* The program. Its last argument is a module's name or one of its aliases. */
 int modprobe_main(int count, char **words);

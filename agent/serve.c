@@ -13,10 +13,11 @@
 #include "agent/reclaim.h"
 #include "agent/size_view.h"
 #include "agent/telemetry.h"
+#include "agent/vm_channel.h"
 #include "agent/writeback.h"
 #include "base/clock.h"
 
-enum { WATCH_LINK, WATCH_CHILDREN, WATCH_TELEMETRY, FIXED_WATCHES };
+enum { WATCH_LINK, WATCH_LISTENER, WATCH_CHILDREN, WATCH_TELEMETRY, FIXED_WATCHES };
 enum { FIRST_FREE_FD = 4, WANTED_FDS = 65536 };
 
 struct agent {
@@ -47,6 +48,8 @@ static void hold_processes(struct agent *agent, uint32_t stream)
     }
     link_send(&agent->link, stream, WIRE_REPLY_STARTED, NULL, 0);
     link_send(&agent->link, stream, WIRE_REPLY_DONE, NULL, 0);
+    if (vm_channel_listener() >= 0)
+        link_fall_quiet(&agent->link);
 }
 
 static void open_stream(struct agent *agent, struct link_request *request)
@@ -185,6 +188,7 @@ static int await_events(struct agent *agent, struct err *e)
     bool busy = false;
     const struct pollfd fixed[FIXED_WATCHES] = {
         [WATCH_LINK] = link_watch(&agent->link),
+        [WATCH_LISTENER] = {.fd = vm_channel_listener(), .events = POLLIN},
         [WATCH_CHILDREN] = {.fd = agent->children_fd, .events = POLLIN},
         [WATCH_TELEMETRY] = telemetry_watch(&agent->telemetry, &wake_at),
     };
@@ -209,6 +213,16 @@ static int await_events(struct agent *agent, struct err *e)
     return 0;
 }
 
+static void take_new_connection(struct host_link *link)
+{
+    struct err e;
+    AUTO_FD int channel = vm_channel_take(&e);
+    if (channel < 0 || fcntl(channel, F_SETFL, O_NONBLOCK) < 0)
+        return;
+    fd_drop(&link->fd);
+    link->fd = fd_take(&channel);
+}
+
 static int run_once(struct agent *agent, struct err *e)
 {
     if (await_events(agent, e) < 0)
@@ -223,6 +237,8 @@ static int run_once(struct agent *agent, struct err *e)
     if ((ready[WATCH_LINK].revents & ~POLLOUT) &&
         link_receive(&agent->link, handle_request, agent, e) < 0)
         return err_code(e);
+    if (ready[WATCH_LISTENER].revents)
+        take_new_connection(&agent->link);
     forget_finished_jobs(agent);
     return link_flush(&agent->link, e);
 }
@@ -264,7 +280,13 @@ int serve(int channel, struct err *e)
     occupy_low_descriptors(agent.children_fd);
     raise_descriptor_limit();
     telemetry_open(&agent.telemetry);
-    while (run_once(&agent, e) == 0)
-        continue;
-    return e->code == -EPIPE || e->code == -ECONNRESET ? 0 : err_code(e);
+    for (;;) {
+        if (run_once(&agent, e) == 0)
+            continue;
+        if (e->code != -EPIPE && e->code != -ECONNRESET && e->code != -ENOTCONN)
+            return err_code(e);
+        if (vm_channel_listener() < 0)
+            return 0;
+        fd_drop(&agent.link.fd);
+    }
 }

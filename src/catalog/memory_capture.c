@@ -51,6 +51,7 @@ int memory_capture_begin(struct memory_capture *capture, struct working_memory *
     if (copy->written < 0 || machine_open_memory(machine, &capture->source, e) < 0)
         return err_code(e);
     copy->page_map = source->page_map;
+    copy->dump = source->dump;
     copy->pages = source->pages;
     copy->address = source->address;
     copy->file = source->file;
@@ -74,8 +75,11 @@ static int explain(const struct memory_capture *capture, struct err *e)
                                  : err_wrap(e, "copying its memory");
 }
 
+/* A dump does not change when the VM goes on, and so is left for memory_capture_store. */
 int memory_capture_copy(struct memory_capture *capture, struct err *e)
 {
+    if (capture->copy.dump >= 0)
+        return 0;
     return disk_copy_written(capture->server->disk, &capture->copy, e) < 0 ? explain(capture, e)
                                                                            : 0;
 }
@@ -88,7 +92,8 @@ int memory_capture_store(struct memory_capture *capture, const struct memory_sta
     AUTO_FD int state_fd = capture->copy.state = memory_state_write(state, e);
     if (state_fd < 0)
         return state_fd;
-    if (disk_copy_rest(disk, &capture->copy, e) < 0)
+    if ((capture->copy.dump >= 0 && disk_copy_written(disk, &capture->copy, e) < 0) ||
+        disk_copy_rest(disk, &capture->copy, e) < 0)
         return explain(capture, e);
     if (disk_cut(disk, e) < 0 ||
         disk_storing_run(capture->server, &capture->parent, &stored, e) < 0)

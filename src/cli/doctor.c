@@ -1,14 +1,18 @@
 /* doctor.c: firsthand doctor, which says what this machine can run and what it lacks. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/doctor_trial.h"
 #include "command/output.h"
 #include "net/network.h"
 #include "runtime/host.h"
 #include "runtime/runtime.h"
+#include "runtime/vm/firecracker_program.h"
 #include "runtime/vm/guest_kernel.h"
 
 static int check_programs(struct err *e)
@@ -45,6 +49,32 @@ static int check_qemu_confinement(struct err *e)
         "its own use of the host's CPU and memory has no limit");
 }
 
+/* Returns false too if the file cannot be read. */
+static bool file_has(const char *path, const char *text)
+{
+    struct err unreadable;
+    AUTO_BUF struct buf content = {0};
+    file_read(AT_FDCWD, path, 64 * KIB, &content, &unreadable);
+    return strstr(buf_text(&content), text);
+}
+
+/* Firecracker's guide to production hosts asks for these two. */
+static int check_smt(struct err *e)
+{
+    if (!file_has("/sys/devices/system/cpu/smt/active", "1"))
+        return 0;
+    return err_set(e, -EPERM,
+                   "two guests can share a core, and spy on each other there; boot with nosmt");
+}
+
+static int check_swap(struct err *e)
+{
+    if (!file_has("/proc/swaps", "\n/"))
+        return 0;
+    return err_set(e, -EPERM,
+                   "guests' data can be left behind in swap; turn it off, or encrypt it");
+}
+
 static int check_mke2fs(struct err *e)
 {
     return host_check_program("mke2fs", "e2fsprogs", e);
@@ -58,7 +88,7 @@ static int check_skopeo(struct err *e)
 static const struct doctor_check {
     const char *name;
     int (*run)(struct err *e);
-    const char *runtime; /* the only one that it concerns, or NULL for all */
+    const char *concerns; /* a runtime or a VMM, or NULL for all */
     bool needed;
     const char *when_well;
 } checks[] = {
@@ -67,14 +97,21 @@ static const struct doctor_check {
     {"fuse", host_check_fuse, NULL, true, "disks can be served"},
     {"containers", host_check_container, "container", true,
      "root, an OCI runtime, loop devices and cgroups are available"},
-    {"qemu", host_check_vm, "vm", true, "it is installed"},
+    {"qemu", host_check_qemu, "qemu", true, "it is installed"},
+    {"firecracker", firecracker_check_program, "firecracker", true,
+     "it is installed, and recent enough"},
+    {"firecracker jail", firecracker_check_root, "firecracker", true,
+     "it gets a uid, namespaces and a cgroup of its own"},
     {"guest kernel", check_guest_kernel, "vm", true, "it is prepared"},
     {"guest modules", check_guest_modules, "vm", false, "Docker and FUSE can work in microVMs"},
-    {"kvm", host_check_kvm, "vm", false, "microVMs run on the hardware"},
-    {"qemu confinement", check_qemu_confinement, "vm", false,
+    {"kvm", host_check_kvm, "qemu", false, "microVMs run on the hardware"},
+    {"kvm", host_check_kvm, "firecracker", true, "microVMs run on the hardware"},
+    {"smt", check_smt, "firecracker", false, "no two guests share a core"},
+    {"swap", check_swap, "firecracker", false, "no guest's memory is written to swap"},
+    {"qemu confinement", check_qemu_confinement, "qemu", false,
      "QEMU gets a uid, namespaces and a cgroup of its own"},
     {"landlock", host_check_landlock, NULL, false,
-     "disk servers and QEMU see only their own files"},
+     "disk servers and VMMs see only their own files"},
     {"network", network_probe, NULL, false, "sandboxes can have a network, with policies"},
     {"ping", host_check_ping, NULL, false, "sandboxes with a network can ping"},
     {"image import", check_mke2fs, NULL, false, "images' disks can be formatted"},
@@ -87,13 +124,17 @@ static void add_row(json_t *rows, const char *name, const char *status, const ch
                                           json_string_lossy(detail, strlen(detail))));
 }
 
-/* Adds a row for each check of `runtime`, or of all runtimes. False if `runtime` cannot work. */
-static bool run_checks(const char *runtime, bool show_all, json_t *rows)
+/*
+ * Adds a row for each check of the runtime, and with `show_all` for those of the others that serve
+ * could pick. False if the runtime cannot work.
+ */
+static bool run_checks(const struct runtime_traits *traits, bool show_all, json_t *rows)
 {
     bool ready = true;
     for (const struct doctor_check *check = checks; check < checks + COUNT_OF(checks); check++) {
-        bool applies = !check->runtime || text_equal(check->runtime, runtime);
-        if (!applies && !show_all)
+        bool applies = !check->concerns || text_equal(check->concerns, traits->name) ||
+                       text_equal(check->concerns, traits->vmm);
+        if (!applies && (!show_all || text_equal(check->concerns, "firecracker")))
             continue;
         struct err lack;
         bool well = check->run(&lack) == 0, needed = check->needed && applies;
@@ -110,8 +151,9 @@ static bool check_sandbox(const struct runtime_traits *traits, json_t *rows)
     struct err failure;
     AUTO_BUF struct buf log = {0};
     char program[PATH_MAX], detail[PATH_MAX + 64];
-    if (runtime_name_program(traits->name, program, &failure) < 0 ||
-        doctor_try_sandbox(traits->name, &log, &failure) < 0) {
+    const struct runtime_choice chosen = {traits->name, traits->vmm};
+    if (runtime_name_program(chosen, program, &failure) < 0 ||
+        doctor_try_sandbox(chosen, &log, &failure) < 0) {
         add_row(rows, "sandbox", "missing", failure.text);
         if (log.length > 0)
             fprintf(stderr, "The log of the daemon that tried a sandbox:\n%s\n", buf_text(&log));
@@ -141,12 +183,14 @@ static int print_report(const json_t *report, struct err *e)
 
 static int doctor(const struct call *call, struct err *e)
 {
-    const char *wanted = call_value(call, "runtime");
+    const struct runtime_choice wanted = {call_value(call, "runtime"), call_value(call, "vmm")};
     struct runtime_traits traits = {0};
     if (runtime_choose(wanted, &traits, e) < 0 && !traits.name)
-        return err_wrong_call(e, "--runtime is vm or container");
+        return err_wrong_call(
+            e, "--runtime is vm or container, and a vm's --vmm is qemu or firecracker");
     AUTO_JSON json_t *rows = json_array();
-    bool ready = run_checks(traits.name, !wanted, rows) && check_sandbox(&traits, rows);
+    bool ready =
+        run_checks(&traits, !wanted.name && !wanted.vmm, rows) && check_sandbox(&traits, rows);
     AUTO_JSON json_t *report =
         json_pack("{sb ss sb ss sO}", "ready", ready, "runtime", traits.name, "hardwareIsolation",
                   traits.hardware_isolation, "explanation", traits.explanation, "checks", rows);
@@ -161,6 +205,9 @@ static const struct flag doctor_flags[] = {
     {.name = "runtime",
      .value = "NAME",
      .help = "check for vm or container, not for the one that serve would pick"},
+    {.name = "vmm",
+     .value = "NAME",
+     .help = "check for microVMs under qemu (the default) or firecracker"},
     FLAG_JSON,
     {0},
 };

@@ -130,7 +130,7 @@ static int make_directory(struct trial *trial, struct err *e)
     return 0;
 }
 
-static int start_sandbox(struct trial *trial, const char *runtime, struct err *e)
+static int start_sandbox(struct trial *trial, struct runtime_choice runtime, struct err *e)
 {
     /* Each of these would lead the trial to a real daemon, its records or its service manager. */
     static const char *const hidden[] = {"FIRSTHAND_URL", "FIRSTHAND_TOKEN", "FIRSTHAND_DATABASE",
@@ -145,8 +145,9 @@ static int start_sandbox(struct trial *trial, const char *runtime, struct err *e
 
     const char *data_dir = trial->data_dir;
     if (child_start(trial,
-                    WORDS("serve", "--data-dir", data_dir, "--runtime", runtime, "--listen",
-                          "127.0.0.1:0", "--spares", "0", "--cold-boots"),
+                    WORDS("serve", "--data-dir", data_dir, "--runtime", runtime.name, "--vmm",
+                          runtime.vmm ? runtime.vmm : "qemu", "--listen", "127.0.0.1:0", "--spares",
+                          "0", "--cold-boots"),
                     &trial->daemon, e) < 0 ||
         await_child(&trial->daemon, trial->url_file, e) < 0)
         return err_wrap(e, "starting a daemon");
@@ -173,7 +174,7 @@ static int clean_up(struct trial *trial, struct buf *log, struct err *e)
     return *trial->name ? file_remove_tree(parent_fd, trial->name, e) : 0;
 }
 
-int doctor_try_sandbox(const char *runtime, struct buf *log, struct err *e)
+int doctor_try_sandbox(struct runtime_choice runtime, struct buf *log, struct err *e)
 {
     sigset_t held, before;
     sigemptyset(&held);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "runtime/runtime.h"
 
 /*
  * The daemon's log is added to `log`, since an error may refer to it.
@@ -14,4 +15,4 @@
  * Call it before any thread starts: it changes the environment and the signal mask. SIGINT, SIGTERM
  * and SIGHUP take effect only once everything has been removed.
  */
-int doctor_try_sandbox(const char *runtime, struct buf *log, struct err *e);
+int doctor_try_sandbox(struct runtime_choice runtime, struct buf *log, struct err *e);

@@ -8,8 +8,8 @@
 
 /* These name what the daemon has bound, locked or become, or what sandboxes and hosts rely on. */
 static const char *const fixed_settings[] = {
-    "data-dir", "user",         "database",       "store",          "no-network",
-    "listen",   "admin-listen", "metrics-listen", "preview-listen", "advertise",
+    "data-dir",     "user",           "database",       "store",     "no-network", "listen",
+    "admin-listen", "metrics-listen", "preview-listen", "advertise", "vmm",
 };
 
 static json_t *describe_settings(const struct call *call, const char *runtime_name)

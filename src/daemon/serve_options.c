@@ -30,6 +30,7 @@ const struct flag serve_settings[] = {
     FLAG_DATA_DIR,
     VALUE("listen", "HOST:PORT", "where tenants connect (127.0.0.1:7420)"),
     VALUE("runtime", "vm|container", "how sandboxes are isolated (the strongest that works)"),
+    VALUE("vmm", "qemu|firecracker", "the program that runs microVMs (qemu)"),
     VALUE("store", "URL", "a directory, or s3://bucket/prefix (store/)"),
     {"database", "URL", "a SQLite file, or postgres://... (records.db)",
      .env = "FIRSTHAND_DATABASE"},
@@ -249,17 +250,22 @@ static int read_values(struct serve_options *out, struct err *e)
     if (memory < 64 * MIB)
         return refuse(out, "max-memory", e, "no sandbox would fit; give a unit, as in 64G");
     service->max_memory_mb = (int64_t)(memory / MIB);
-    out->runtime = (struct runtime_options){.wanted = call_value(call, "runtime"),
-                                            .cold_boots = call_has(call, "cold-boots"),
-                                            .spares = (unsigned)spares,
-                                            .no_network = call_has(call, "no-network"),
-                                            .resolver = call_value(call, "resolver"),
-                                            .unattended_ms = 10 * MINUTE_MS};
+    out->runtime =
+        (struct runtime_options){.wanted = {call_value(call, "runtime"), call_value(call, "vmm")},
+                                 .cold_boots = call_has(call, "cold-boots"),
+                                 .spares = (unsigned)spares,
+                                 .no_network = call_has(call, "no-network"),
+                                 .resolver = call_value(call, "resolver"),
+                                 .unattended_ms = 10 * MINUTE_MS};
     if (read_period(out, "unattended-for", true, &out->runtime.unattended_ms, e) < 0)
         return err_code(e);
-    const char *runtime = out->runtime.wanted;
+    const char *runtime = out->runtime.wanted.name, *vmm = out->runtime.wanted.vmm;
     if (runtime && !text_equal(runtime, "vm") && !text_equal(runtime, "container"))
         return refuse(out, "runtime", e, "it must be vm or container");
+    if (vmm && !text_equal(vmm, "qemu") && !text_equal(vmm, "firecracker"))
+        return refuse(out, "vmm", e, "it must be qemu or firecracker");
+    if (text_equal(vmm, "firecracker") && text_equal(runtime, "container"))
+        return refuse(out, "vmm", e, "Firecracker runs microVMs, and the runtime is container");
     if (call_has(call, "tls-cert") != call_has(call, "tls-key"))
         return err_wrong_call(e, "--tls-cert and --tls-key go together");
     if (call_has(call, "admin-listen") != call_has(call, "admin-token-file"))

@@ -394,8 +394,11 @@ static int ask_to_copy(struct disk *disk, struct disk_request request,
 
 int disk_copy_written(struct disk *disk, const struct memory_copy *copy, struct err *e)
 {
-    const struct message_fds fds = {{copy->page_map, copy->pages, copy->written}, 3};
-    return ask_to_copy(disk, (struct disk_request){.kind = DISK_COPY_WRITTEN}, copy, &fds, e);
+    bool is_dumped = copy->dump >= 0;
+    const struct disk_request request = {.kind = is_dumped ? DISK_COPY_DUMPED : DISK_COPY_WRITTEN};
+    const struct message_fds fds = {
+        {is_dumped ? copy->dump : copy->page_map, copy->pages, copy->written}, 3};
+    return ask_to_copy(disk, request, copy, &fds, e);
 }
 
 int disk_copy_rest(struct disk *disk, const struct memory_copy *copy, struct err *e)

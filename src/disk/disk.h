@@ -86,7 +86,7 @@ int disk_settle(struct disk *disk, const char *snapshot, struct pack_tag next_ta
  * The descriptors stay the caller's. A list of pages has a bit for each, and only servers read it.
  */
 struct memory_copy {
-    int page_map, pages; /* as in struct machine_memory, like `address` and `file` */
+    int page_map, dump, pages; /* as in struct machine_memory, like `address` and `file` */
     int written; /* an empty file, which gets the list of the pages that the VM has written */
     uint64_t address, memory_bytes;
 

@@ -39,6 +39,7 @@ struct disk_request {
         DISK_SETTLE,
         DISK_FORGET_PACKS,
         DISK_COPY_WRITTEN, /* brings the descriptors of a struct memory_copy, in order */
+        DISK_COPY_DUMPED,  /* the same, with `dump` in place of `page_map` */
         DISK_COPY_REST,    /* brings `state`, then `file` and `written_before` if it has them */
     } kind;
     uint32_t

@@ -52,7 +52,8 @@ int guest_open(const struct guest_spec *spec, int64_t timeout_ms, struct guest *
 int guest_lend(const struct guest *guest, struct message_fds *out, struct err *e);
 /*
  * Goes on with the guest of a daemon that has died, and with its commands. It may take `fds`, and
- * waits for nothing. The channel, the user and the variables are the lender's, and not the spec's.
+ * waits for nothing. The user and the variables are the lender's, and not the spec's. So is the
+ * channel, if the spec's is -1.
  */
 int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int64_t timeout_ms,
                     struct guest **out, struct err *e);
@@ -62,12 +63,15 @@ int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int6
 #define GUEST_MAX_SAVED_BYTES (2 * GUEST_MAX_SAVED_FACTS)
 
 /*
- * Asks the guest to freeze its processes, which returns no outcome. Then it leaves the channel
- * alone, and appends the host's own description of the commands. guest_release follows a failure
- * too.
+ * Asks the guest to freeze its processes. Then it leaves the channel alone, and appends the host's
+ * own description of the commands. guest_release follows a failure too.
+ *
+ * Only the agent's answer shows that nothing is on its way in the channel. So if that is about to
+ * be lost, no answer is a refusal. Otherwise the answer makes no difference.
  */
-int guest_suspend(struct guest *guest, struct buf *commands, struct err *e);
-void guest_release(struct guest *guest);
+int guest_suspend(struct guest *guest, bool loses_channel, struct buf *commands, struct err *e);
+/* Takes `new_channel`, unless that is -1, and goes on there from the same byte. */
+void guest_release(struct guest *guest, int new_channel);
 /*
  * Opens a guest that is restored from its memory, with what guest_suspend gave. Each command gets a
  * new log. The requests that renew the guest and let it go on are sent, so it may be unpaused next.

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/fields.h"
@@ -119,6 +120,7 @@ int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int6
 {
     AUTO(guest_free_drop) struct guest *guest = NULL;
     struct guest_spec with_channel = *spec;
+    AUTO_FD int new_channel = spec->channel_fd;
     AUTO_JSON json_t *settings = NULL;
     if (fds->count != LENT_COUNT)
         return err_set(e, -EPROTO, "its channel was not kept");
@@ -126,7 +128,7 @@ int guest_take_over(const struct guest_spec *spec, struct message_fds *fds, int6
         return err_code(e);
     with_channel.user = json_text(settings, "user");
     with_channel.env = json_object_get(settings, "env");
-    with_channel.channel_fd = fd_take(&fds->fd[LENT_CHANNEL]);
+    with_channel.channel_fd = fd_take(new_channel >= 0 ? &new_channel : &fds->fd[LENT_CHANNEL]);
     if (guest_new(&with_channel, fd_take(&fds->fd[LENT_TABLE]), timeout_ms, &guest, e) < 0)
         return err_code(e);
     struct command_table *table = guest->table;
@@ -189,7 +191,7 @@ static void suspend(struct guest *guest, struct command_table *copy)
     channel_wake(guest);
 }
 
-int guest_suspend(struct guest *guest, struct buf *commands, struct err *e)
+int guest_suspend(struct guest *guest, bool loses_channel, struct buf *commands, struct err *e)
 {
     const struct task_spec hold = {.kind = OPEN_HOLD,
                                    .flags = OPEN_PASS_OR_FAIL,
@@ -201,7 +203,9 @@ int guest_suspend(struct guest *guest, struct buf *commands, struct err *e)
     size_t room = GUEST_MAX_SAVED_FACTS;
     if (!table)
         return err_no_memory(e);
-    stream_run(guest, &hold, e);
+    if (stream_run(guest, &hold, e) < 0 && loses_channel)
+        return err_refuse(e, -EPIPE, REFUSED_GUEST_UNAVAILABLE,
+                          "the sandbox's agent did not hold its processes, so they cannot be kept");
     suspend(guest, table);
     for (size_t i = 0; i < COUNT_OF(table->entries); i++) {
         /* A command that the host is killing is left out, so a restored guest cancels it. */
@@ -216,9 +220,21 @@ int guest_suspend(struct guest *guest, struct buf *commands, struct err *e)
     return buf_check(commands, e);
 }
 
-void guest_release(struct guest *guest)
+/* The number stays, since the channel's thread uses it without the lock. Others hold the old one.
+ */
+static void replace_channel(struct guest *guest, int new_channel)
+{
+    shutdown(guest->fd, SHUT_RDWR);
+    if (!guest->gone && dup3(new_channel, guest->fd, O_CLOEXEC) < 0)
+        channel_drop(guest, "the sandbox's channel was lost in a snapshot; stop the sandbox");
+    close(new_channel);
+}
+
+void guest_release(struct guest *guest, int new_channel)
 {
     LOCKED(&guest->lock);
+    if (new_channel >= 0)
+        replace_channel(guest, new_channel);
     guest->suspended = false;
     guest->sendable = SIZE_MAX;
     channel_send(guest, 0, WIRE_REQUEST_RELEASE, NULL, 0);

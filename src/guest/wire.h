@@ -13,6 +13,9 @@
  * none, so a part of the marker never passes for the rest of a frame. The agent keeps a command's
  * output until it has credit for it, and its outcome until CANCEL, so it can send both again.
  *
+ * On vsock, a snapshot of memory ends the connection. So there the agent sends nothing between its
+ * answer to OPEN_HOLD and the host's next request, and both go on in a new connection.
+ *
  * A change here raises CHANNEL_VERSION.
  *
  * The guest's frames carry bytes and small integers. There is no field for a URL, an id, an

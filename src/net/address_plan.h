@@ -12,6 +12,7 @@
 #define ADDRESS_PLAN_GUEST_MAC "02:66:68:00:00:02"
 #define ADDRESS_PLAN_GATEWAY_MAC "02:66:68:00:00:01"
 #define ADDRESS_PLAN_GUEST_LINK "eth0"
+#define ADDRESS_PLAN_GATEWAY_LINK "guest" /* its other end */
 
 /* slirp4netns pays per packet, and speaks to the real network through the host's own sockets. */
 #define ADDRESS_PLAN_MTU 65520

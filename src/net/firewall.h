@@ -11,7 +11,9 @@
 #include "net/cidr.h"
 #include "net/event_log.h"
 
-#define GUEST_LINK "guest"
+#include "net/address_plan.h"
+
+#define GUEST_LINK ADDRESS_PLAN_GATEWAY_LINK
 #define UPLINK "uplink"
 #define UPLINK_NETWORK "192.0.0.128/25"
 #define UPLINK_ADDRESS "192.0.0.129"

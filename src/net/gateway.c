@@ -175,14 +175,20 @@ static int add_default_route(const struct gateway *gateway, struct err *e)
                                                                      : 0;
 }
 
+/* A tap with no owner would be for anyone in the namespace to attach to. */
+static int keep_tap(int tap, uid_t owner, struct err *e)
+{
+    if (ioctl(tap, TUNSETOWNER, (unsigned long)owner) < 0 || ioctl(tap, TUNSETPERSIST, 1) < 0)
+        return err_sys(e, "keeping a tap");
+    return 0;
+}
+
 /* The tap outlives whoever is attached to it, and so do its counters. */
-static int add_uplink(const struct gateway *gateway, struct err *e)
+static int add_uplink(const struct gateway *gateway, uid_t owner, struct err *e)
 {
     AUTO_FD int tap = make_tap(UPLINK, 0, e);
-    if (tap < 0)
+    if (tap < 0 || keep_tap(tap, owner, e) < 0)
         return err_code(e);
-    if (ioctl(tap, TUNSETPERSIST, 1) < 0)
-        return err_sys(e, "keeping the uplink");
     fd_drop(&tap);
     if (raise_link(gateway, UPLINK, UPLINK_ADDRESS, 25, e) < 0 || add_default_route(gateway, e) < 0)
         return err_code(e);
@@ -233,7 +239,7 @@ int gateway_open(struct gateway *gateway, uid_t uid, gid_t gid, struct err *e)
         return err_code(e);
     if (write_if_present("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1", e) < 0)
         return err_code(e);
-    return add_uplink(gateway, e);
+    return add_uplink(gateway, uid, e);
 }
 
 void gateway_close(struct gateway *gateway)
@@ -278,6 +284,12 @@ int gateway_add_tap(const struct gateway *gateway, struct err *e)
     if (tap < 0 || raise_link(gateway, GUEST_LINK, ADDRESS_PLAN_GATEWAY, 30, e) < 0)
         return err_code(e);
     return fd_take(&tap);
+}
+
+int gateway_offer_tap(const struct gateway *gateway, uid_t owner, struct err *e)
+{
+    AUTO_FD int tap = gateway_add_tap(gateway, e);
+    return tap < 0 ? tap : keep_tap(tap, owner, e);
 }
 
 /* Packets with the mark are delivered to the gateway itself, whatever their address. */

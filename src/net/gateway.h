@@ -28,6 +28,7 @@ void gateway_close(struct gateway *gateway);
 int gateway_add_veth(const struct gateway *gateway, int guest_namespace, struct err *e);
 /* Returns the tap's descriptor, or a negative errno. */
 int gateway_add_tap(const struct gateway *gateway, struct err *e);
+int gateway_offer_tap(const struct gateway *gateway, uid_t owner, struct err *e);
 
 /* Prepares for a proxy, once. After a failure the gateway is not fit for one. */
 int gateway_add_diversion(struct gateway *gateway, struct err *e);

@@ -131,6 +131,16 @@ int network_attach_tap(struct network *network, int *tap_fd, struct err *e)
     return *tap_fd < 0 ? err_code(e) : 0;
 }
 
+int network_offer_tap(struct network *network, uid_t owner, struct err *e)
+{
+    return gateway_offer_tap(&network->gateway, owner, e);
+}
+
+int network_namespace(const struct network *network)
+{
+    return network->gateway.namespace;
+}
+
 int network_charge_to(struct network *network, int procs_fd, struct err *e)
 {
     if (network->helpers.cgroup_count == NETWORK_MAX_CGROUPS)

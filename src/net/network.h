@@ -39,10 +39,17 @@ int network_open(const struct network_options *options, struct network **out, st
 void network_close(struct network *network);
 DEFINE_DROP(struct network *, network_close)
 
-/* Call one of these two, once. The guest sets its own end up, as address_plan.h says. */
+/* Call one of these three, once. The guest sets its own end up, as address_plan.h says. */
 int network_attach_namespace(struct network *network, int namespace_fd, struct err *e);
 /* Makes a tap with virtio headers, for a VMM. The descriptor becomes the caller's. */
 int network_attach_tap(struct network *network, int *tap_fd, struct err *e);
+/*
+ * Makes such a tap for a VMM that opens it by name, as the user `owner`, in network_namespace.
+ * That VMM must be kept from making sockets there, since the firewall takes those for our own.
+ */
+int network_offer_tap(struct network *network, uid_t owner, struct err *e);
+/* The descriptor stays the network's. */
+int network_namespace(const struct network *network);
 
 /*
  * Has the helpers join a cgroup, so that their work is charged to the sandbox. `procs_fd` is its

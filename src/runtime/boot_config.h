@@ -13,6 +13,11 @@
 #include <stdint.h>
 
 #define BOOT_CHANNEL_FD 3 /* in a container */
+/* In a VM whose kernel passes it this variable, the agent listens on vsock, at a privileged port.
+ */
+#define BOOT_VSOCK_VARIABLE "firsthand_vsock"
+#define BOOT_VSOCK_MODULE "vmw_vsock_virtio_transport"
+#define BOOT_VSOCK_PORT 1
 #define BOOT_HOSTNAME_SIZE 65
 
 /* In a VM's initramfs: kernel modules named 0, 1, 2, ... in the order of loading. */

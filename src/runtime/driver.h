@@ -40,8 +40,12 @@ struct machine {
     atomic_bool started, crashed;
     /* A VM's driver sets these as it starts the machine. */
     struct host_model model;
-    int monitor;
+    int monitor;     /* as in struct vm */
     int memory_file; /* what its memory is a private copy of, or -1 */
+    /* Only Firecracker's driver uses these. */
+    int dumped_pages; /* `pages` of struct machine_memory */
+    int new_channel;  /* for machine_take_new_channel */
+    bool is_paused;
 
     pthread_mutex_t usage_mutex; /* guards what follows; never held during a request */
     struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
@@ -62,11 +66,15 @@ struct runtime_driver {
     int (*start)(struct machine *m, int *channel_fd, struct err *e);
 
     /* These are as in runtime.h, and NULL unless the trait `saves_memory` is set. */
+    const struct vmm *vmm;
     int (*describe_host)(const struct runtime *runtime, struct host_model *out, struct err *e);
     int (*restore)(struct machine *m, int memory_fd, const struct buf *devices, int *channel_fd,
                    struct err *e);
+    int (*open_memory)(struct machine *m, struct machine_memory *out, struct err *e);
     int (*pause)(struct machine *m, struct buf *devices, struct err *e);
     void (*unpause)(struct machine *m);
+    /* Lets a VM go on whose last daemon may have died in the middle of a snapshot. */
+    void (*take_over)(struct machine *m);
 
     /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */
     int (*activate)(struct runtime *runtime, struct err *e);
@@ -77,4 +85,4 @@ struct runtime_driver {
 /* Returns a machine that has no supervisor yet, or NULL if memory ran out. */
 struct machine *machine_new(struct runtime *runtime);
 
-extern const struct runtime_driver container_driver, qemu_driver;
+extern const struct runtime_driver container_driver, qemu_driver, firecracker_driver;

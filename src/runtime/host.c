@@ -3,14 +3,18 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
 
+#include "base/clock.h"
 #include "base/confine.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "runtime/protocol.h"
+
+#define VERSION_TIMEOUT_MS MINUTE_MS
 
 int host_check_program(const char *name, const char *package, struct err *e)
 {
@@ -33,6 +37,27 @@ int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
         return 0;
     wanted = wanted ? wanted : "runc";
     return process_find(wanted, wanted, getenv("PATH"), path, e);
+}
+
+int host_ask_version(const char *program, const char *first_words,
+                     char out[static HOST_VERSION_SIZE], struct err *e)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_FD int output = memfd_create("version", MFD_CLOEXEC);
+    if (output < 0)
+        return err_sys(e, "asking %s for its version", program);
+    const struct process_spec spec = {.argv = (const char *const[]){program, "--version", NULL},
+                                      .env = (const char *const[]){NULL},
+                                      .fds = (const int[]){-1, output},
+                                      .fd_count = 2};
+    if (process_run(&spec, clock_steady_ms() + VERSION_TIMEOUT_MS, e) < 0 ||
+        lseek(output, 0, SEEK_SET) < 0 || file_read_fd(output, 64 * KIB, &text, e) < 0)
+        return err_wrap(e, "asking %s for its version", program);
+    const char *version = text_after(buf_text(&text), first_words);
+    if (!version)
+        return err_set(e, -EIO, "%s does not say its version", program);
+    text_format(out, HOST_VERSION_SIZE, "%.*s", (int)strspn(version, "0123456789."), version);
+    return 0;
 }
 
 static int check_device(const char *path, const char *advice, struct err *e)
@@ -132,8 +157,13 @@ int host_check_vm(struct err *e)
     if (host_check_kernel_version(e) < 0 || host_check_fuse(e) < 0 ||
         (geteuid() == 0 && check_cgroups(e) < 0))
         return err_code(e);
-    return host_find_qemu((char[PATH_MAX]){0}, e);
+    return 0;
 #else
     return err_set(e, -ENOSYS, "microVMs need an x86-64 host; use --runtime container");
 #endif
+}
+
+int host_check_qemu(struct err *e)
+{
+    return host_check_vm(e) < 0 ? err_code(e) : host_find_qemu((char[PATH_MAX]){0}, e);
 }

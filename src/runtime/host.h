@@ -13,6 +13,11 @@ int host_find_qemu(char path[static PATH_MAX], struct err *e);
 int host_find_oci_runtime(char path[static PATH_MAX], struct err *e);
 int host_check_program(const char *name, const char *package, struct err *e);
 
+#define HOST_VERSION_SIZE 24
+/* Runs a program with --version, and gives the digits and dots that follow its first words. */
+int host_ask_version(const char *program, const char *first_words,
+                     char out[static HOST_VERSION_SIZE], struct err *e);
+
 int host_check_fuse(struct err *e);
 int host_check_kernel_version(struct err *e);
 /* /dev/kvm may open on a processor that cannot virtualise, and then hangs the guest. */
@@ -22,4 +27,6 @@ int host_check_landlock(struct err *e);
 
 /* These check all that a runtime needs, except the guest kernel of `vm`. */
 int host_check_container(struct err *e);
+int host_check_qemu(struct err *e);
+/* What any VMM needs, besides itself. */
 int host_check_vm(struct err *e);

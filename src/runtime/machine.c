@@ -43,7 +43,7 @@ struct machine *machine_new(struct runtime *runtime)
         return NULL;
     m->runtime = runtime;
     m->supervisor = NO_SUPERVISOR;
-    m->monitor = m->memory_file = -1;
+    m->monitor = m->memory_file = m->dumped_pages = m->new_channel = -1;
     pthread_mutex_init(&m->mutex, NULL);
     pthread_mutex_init(&m->usage_mutex, NULL);
     return m;
@@ -171,12 +171,9 @@ const struct host_model *machine_host_model(const struct machine *m)
 
 int machine_open_memory(struct machine *m, struct machine_memory *out, struct err *e)
 {
-    struct supervisor_call call = {.request.type = REQUEST_MEMORY, .wanted_fds = 2};
     LOCKED(&m->mutex);
-    if (supervisor_call(&m->supervisor, &call, e) < 0)
+    if (m->runtime->driver->open_memory(m, out, e) < 0)
         return err_code(e);
-    *out = (struct machine_memory){call.received.fd[0], call.received.fd[1],
-                                   call.reply.memory_address, -1};
     if (m->memory_file >= 0 && (out->file = fcntl(m->memory_file, F_DUPFD_CLOEXEC, 0)) < 0)
         return err_sys(e, "opening a VM's memory");
     return 0;
@@ -185,6 +182,7 @@ int machine_open_memory(struct machine *m, struct machine_memory *out, struct er
 void machine_memory_close(struct machine_memory *memory)
 {
     fd_drop(&memory->page_map);
+    fd_drop(&memory->dump);
     fd_drop(&memory->pages);
     fd_drop(&memory->file);
 }
@@ -199,6 +197,12 @@ void machine_unpause(struct machine *m)
 {
     LOCKED(&m->mutex);
     m->runtime->driver->unpause(m);
+}
+
+int machine_take_new_channel(struct machine *m)
+{
+    LOCKED(&m->mutex);
+    return fd_take(&m->new_channel);
 }
 
 int machine_freeze(struct machine *m, size_t index, struct err *e)
@@ -351,6 +355,8 @@ void machine_destroy(struct machine *m)
     supervisor_close(&m->supervisor);
     fd_drop(&m->monitor);
     fd_drop(&m->memory_file);
+    fd_drop(&m->dumped_pages);
+    fd_drop(&m->new_channel);
     while (m->server_count > 0)
         fd_drop(&m->servers[--m->server_count].pidfd);
     pthread_mutex_destroy(&m->mutex);

@@ -9,16 +9,22 @@ runtime_sources = files(
   'survivors.c',
   'vm/cpio.c',
   'vm/driver.c',
+  'vm/firecracker_driver.c',
+  'vm/firecracker_program.c',
+  'vm/firecracker_requests.c',
+  'vm/firecracker_sockets.c',
   'vm/guest_kernel.c',
   'vm/host_model.c',
+  'vm/kernel_elf.c',
   'vm/kernel_packages.c',
   'vm/kernel_tree.c',
   'vm/monitor.c',
+  'vm/qemu_driver.c',
   'vm/saved_vms.c',
 )
 
 # Only the launcher calls these. They are in the library so that a unit test can, too.
-runtime_sources += files('container/filter.c', 'vm/jail.c')
+runtime_sources += files('container/filter.c', 'vm/jail.c', 'vm/qemu_jail.c')
 
 launcher_sources = files(
   'container/oci.c',
@@ -35,5 +41,7 @@ launcher_sources = files(
   'launcher/supervisor.c',
   'launcher/vmm_memory.c',
   'launcher/watchdog.c',
+  'vm/firecracker.c',
+  'vm/firecracker_jail.c',
   'vm/qemu.c',
 )

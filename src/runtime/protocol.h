@@ -28,7 +28,7 @@
 #define SLOT_FIRST_UID 0x70000000u
 #define SLOT_COUNT 4093u
 
-enum driver_id { DRIVER_CONTAINER, DRIVER_QEMU, DRIVER_COUNT };
+enum driver_id { DRIVER_CONTAINER, DRIVER_QEMU, DRIVER_FIRECRACKER, DRIVER_COUNT };
 
 /* The descriptors that come with the setup. */
 enum {
@@ -70,7 +70,7 @@ struct launcher_request {
 enum request_type {
     REQUEST_PREPARE, /* all that needs no sandbox; gives the console and the watchdog's socket */
     REQUEST_RESERVE, /* takes `shape`; gives a /dev/fuse connection for each disk */
-    REQUEST_START,   /* takes `start`; gives the channel and, for a VM, its monitor */
+    REQUEST_START,   /* gives a VM's monitor, and then the channel unless it `reconnects` */
     REQUEST_REWIND,  /* ends a VM that failed to resume, so that it can be started again */
     REQUEST_FREEZE,  /* takes `disk` */
     REQUEST_THAW,
@@ -127,8 +127,8 @@ struct supervisor_reply {
     uint8_t deposit[DEPOSIT_MAX_BYTES];
 };
 
-/* The runtime's own deposit follows those of its caller. */
-enum { DEPOSIT_OF_MACHINE = MACHINE_MAX_DEPOSITS, DEPOSIT_COUNT };
+/* The runtime's own deposits follow those of its caller. */
+enum { DEPOSIT_OF_MACHINE = MACHINE_MAX_DEPOSITS, DEPOSIT_OF_CHANNEL, DEPOSIT_COUNT };
 
 static inline uint32_t shape_disk_count(const struct machine_shape *shape)
 {

@@ -15,8 +15,9 @@
 
 DEFINE_DROP(struct runtime *, runtime_close)
 
-/* The drivers, with the strongest isolation first. */
-static const struct runtime_driver *const drivers[] = {&qemu_driver, &container_driver};
+/* The drivers, in the order in which they are picked. */
+static const struct runtime_driver *const drivers[] = {&qemu_driver, &container_driver,
+                                                       &firecracker_driver};
 
 static const struct runtime_traits *traits_here(const struct runtime_driver *driver)
 {
@@ -24,21 +25,26 @@ static const struct runtime_traits *traits_here(const struct runtime_driver *dri
 }
 
 /* With no name, returns the first driver that works here without emulation, or else the first. */
-static const struct runtime_driver *find_driver(const char *wanted, struct err *e)
+static const struct runtime_driver *find_driver(struct runtime_choice wanted, struct err *e)
 {
+    const char *vmm = wanted.vmm ? wanted.vmm : "qemu";
+    const char *name = wanted.name || text_equal(vmm, "qemu") ? wanted.name : "vm";
     for (size_t i = 0; i < COUNT_OF(drivers); i++) {
         const struct runtime_traits *traits = traits_here(drivers[i]);
-        if (wanted ? text_equal(wanted, traits->name)
-                   : !traits->emulated && drivers[i]->check_host(e) == 0)
+        if (traits->vmm ? !text_equal(traits->vmm, vmm) : !text_equal(vmm, "qemu"))
+            continue;
+        if (name ? text_equal(name, traits->name)
+                 : !traits->emulated && drivers[i]->check_host(e) == 0)
             return drivers[i];
     }
-    if (!wanted)
+    if (!name)
         return drivers[0];
-    (void)err_set(e, -EINVAL, "there is no runtime '%s'; choose vm or container", wanted);
+    (void)err_set(e, -EINVAL,
+                  "--runtime is vm or container, and a vm's --vmm is qemu or firecracker");
     return NULL;
 }
 
-int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e)
+int runtime_choose(struct runtime_choice wanted, struct runtime_traits *out, struct err *e)
 {
     const struct runtime_driver *driver = find_driver(wanted, e);
     if (!driver)
@@ -47,7 +53,7 @@ int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e
     return driver->check_host(e);
 }
 
-int runtime_name_program(const char *wanted, char out[static PATH_MAX], struct err *e)
+int runtime_name_program(struct runtime_choice wanted, char out[static PATH_MAX], struct err *e)
 {
     const struct runtime_driver *driver = find_driver(wanted, e);
     return driver ? driver->name_program(out, e) : err_code(e);

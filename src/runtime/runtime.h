@@ -25,10 +25,15 @@
 #include "net/policy.h"
 #include "runtime/boot_config.h"
 
+struct runtime_choice {
+    const char *name; /* "vm", "container", or NULL to pick the strongest that works here */
+    const char *vmm;  /* "qemu", "firecracker", or NULL for QEMU. Firecracker implies "vm". */
+};
+
 struct runtime_options {
-    const char *wanted; /* "vm", "container", or NULL to pick the strongest that works here */
-    int data_dir_fd;    /* the runtime keeps its files under runtime/ */
-    uid_t daemon_uid;   /* who the daemon and its disk servers will be */
+    struct runtime_choice wanted;
+    int data_dir_fd;  /* the runtime keeps its files under runtime/ */
+    uid_t daemon_uid; /* who the daemon and its disk servers will be */
     gid_t daemon_gid;
     bool cold_boots;                  /* never resume a saved VM */
     unsigned spares;                  /* machines to start ahead of need */
@@ -44,10 +49,12 @@ struct runtime_options {
 
 struct runtime_traits {
     const char *name;        /* "vm" or "container" */
+    const char *vmm;         /* "qemu" or "firecracker"; NULL for containers */
     const char *explanation; /* one sentence for the operator: what was picked, and what it means */
     bool guest_writes_disks; /* a guest's kernel mounts the disks, and the host's never does */
     bool host_freezes_disks; /* the host can freeze a filesystem, so the guest need not flush it */
     bool saves_memory;       /* a machine can be paused, read, and restored from what was read */
+    bool reconnects; /* machine_pause ends the channel, and whatever is on its way is lost */
     bool hardware_isolation; /* a VM under KVM */
     bool emulated;           /* a VM without KVM */
     bool network;            /* it can give sandboxes a network and enforce policies on it */
@@ -55,10 +62,10 @@ struct runtime_traits {
 };
 
 /* Gives the traits that runtime_open would pick, apart from `network`, or says why it cannot. */
-int runtime_choose(const char *wanted, struct runtime_traits *out, struct err *e);
+int runtime_choose(struct runtime_choice wanted, struct runtime_traits *out, struct err *e);
 
 /* Names the program that runs its machines, such as QEMU or an OCI runtime. */
-int runtime_name_program(const char *wanted, char out[static PATH_MAX], struct err *e);
+int runtime_name_program(struct runtime_choice wanted, char out[static PATH_MAX], struct err *e);
 
 struct runtime;
 
@@ -220,15 +227,26 @@ int runtime_mount(struct runtime *runtime, int *mount_fd, int *fuse_fd, struct e
 
 #define MACHINE_MAX_DEVICE_STATE (16 << 20)
 
-/* Where a VM's memory can be read. The descriptors are the caller's. */
+/*
+ * Where a VM's memory can be read, in one of two ways. The descriptors are the caller's.
+ *
+ * With a `page_map`, that and `pages` are the VMM's /proc/PID/pagemap and /proc/PID/mem, and have
+ * to be read while the VM is paused.
+ *
+ * With a `dump`, the VMM adds the newly written pages to that at each pause, with holes between.
+ * They may be read until the next pause. `pages` is then a file for the reader's own use, which
+ * starts empty and lasts as long as the machine.
+ */
 struct machine_memory {
-    int page_map, pages; /* the VMM's /proc/PID/pagemap and /proc/PID/mem */
-    uint64_t address;
-    int file; /* it holds each page that the VM has not written; -1 if those are zeros */
+    int page_map, dump, pages;
+    uint64_t address; /* of the memory in `pages` */
+    int file;         /* it holds each page that the VM has not written; -1 if those are zeros */
 };
 
-#define NO_MACHINE_MEMORY ((struct machine_memory){.page_map = -1, .pages = -1, .file = -1})
+#define NO_MACHINE_MEMORY                                                                          \
+    ((struct machine_memory){.page_map = -1, .dump = -1, .pages = -1, .file = -1})
 
+/* `out` starts as NO_MACHINE_MEMORY, and is to be closed after a failure too. */
 int machine_open_memory(struct machine *machine, struct machine_memory *out, struct err *e);
 void machine_memory_close(struct machine_memory *memory);
 /*
@@ -238,8 +256,13 @@ void machine_memory_close(struct machine_memory *memory);
 int machine_pause(struct machine *machine, struct buf *devices, struct err *e);
 void machine_unpause(struct machine *machine);
 /*
- * Stands in for machine_start, with a read-only file that begins with the memory. The VM is left
- * paused. After a failure, machine_start may still be called.
+ * Under the trait `reconnects`, the channel may have been replaced by machine_unpause, or before a
+ * takeover. This returns the new one, which becomes the caller's, or else -1.
+ */
+int machine_take_new_channel(struct machine *machine);
+/*
+ * Stands in for machine_start, with a read-only file that begins with the memory. machine_unpause
+ * follows. After -EMEDIUMTYPE, machine_start may still be called.
  */
 int machine_restore(struct machine *machine, int memory_fd, const struct buf *devices,
                     int *channel_fd, struct err *e);

@@ -8,15 +8,24 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* What the runtime itself leaves for the next daemon. The last two descriptors may be missing. */
+/* What the runtime itself leaves for the next daemon. */
 struct machine_deposit {
     char project[ID_SIZE], hostname[BOOT_HOSTNAME_SIZE];
     uint32_t driver;
+    uint32_t kept; /* a bit for each of kept_descriptors that the machine has */
     struct machine_shape shape;
     struct host_model model;
 };
 
-enum { KEPT_CONSOLE, KEPT_WATCHDOG, KEPT_MONITOR, KEPT_MEMORY_FILE };
+struct kept_descriptors {
+    int *fd[5];
+};
+
+static struct kept_descriptors kept_descriptors(struct machine *m)
+{
+    return (struct kept_descriptors){{&m->supervisor.console, &m->supervisor.watchdog, &m->monitor,
+                                      &m->memory_file, &m->dumped_pages}};
+}
 
 _Static_assert(sizeof(struct machine_deposit) <= DEPOSIT_MAX_BYTES, "it fits a deposit");
 
@@ -59,12 +68,14 @@ int machine_outlive_daemon(struct machine *m, struct err *e)
 {
     struct machine_deposit deposit = {
         .driver = m->runtime->driver->id, .shape = m->shape, .model = m->model};
-    const struct message_fds fds = {{[KEPT_CONSOLE] = m->supervisor.console,
-                                     [KEPT_WATCHDOG] = m->supervisor.watchdog,
-                                     [KEPT_MONITOR] = m->monitor,
-                                     [KEPT_MEMORY_FILE] = m->memory_file},
-                                    (size_t)KEPT_MONITOR + (m->monitor >= 0) +
-                                        (m->memory_file >= 0)};
+    const struct kept_descriptors kept = kept_descriptors(m);
+    struct message_fds fds = {0};
+    for (unsigned i = 0; i < COUNT_OF(kept.fd); i++) {
+        if (*kept.fd[i] < 0)
+            continue;
+        deposit.kept |= 1u << i;
+        fds.fd[fds.count++] = *kept.fd[i];
+    }
     TEXT_COPY(deposit.project, m->project);
     TEXT_COPY(deposit.hostname, m->boot.hostname);
     if (machine_deposit(m, DEPOSIT_OF_MACHINE, &deposit, sizeof deposit, &fds, e) < 0)
@@ -83,19 +94,18 @@ static int take_up(struct machine *m, struct err *e)
     AUTO(message_fds_close) struct message_fds fds = {0};
     if (machine_withdraw(m, DEPOSIT_OF_MACHINE, &deposit, sizeof deposit, &fds, e) < 0)
         return err_code(e);
-    int *const places[] = {[KEPT_CONSOLE] = &m->supervisor.console,
-                           [KEPT_WATCHDOG] = &m->supervisor.watchdog,
-                           [KEPT_MONITOR] = &m->monitor,
-                           [KEPT_MEMORY_FILE] = &m->memory_file};
-    for (size_t i = 0; i < COUNT_OF(places) && i < fds.count; i++)
-        *places[i] = fd_take(&fds.fd[i]);
+    const struct kept_descriptors kept = kept_descriptors(m);
+    for (size_t i = 0, taken = 0; i < COUNT_OF(kept.fd) && taken < fds.count; i++) {
+        if (deposit.kept & 1u << i)
+            *kept.fd[i] = fd_take(&fds.fd[taken++]);
+    }
     TEXT_FORMAT(m->project, "%.*s", ID_SIZE - 1, deposit.project);
     TEXT_FORMAT(m->boot.hostname, "%.*s", BOOT_HOSTNAME_SIZE - 1, deposit.hostname);
     m->shape = deposit.shape;
     m->model = deposit.model;
     m->started = true;
     if (deposit.driver != m->runtime->driver->id || m->shape.network != m->runtime->traits.network)
-        return err_set(e, -EINVAL, "it was started with another runtime or network setting");
+        return err_set(e, -EINVAL, "it was started with another runtime, VMM or network setting");
     return 0;
 }
 
@@ -109,9 +119,8 @@ static int take_over(struct machine *m, struct message_fds *listed, bool *killed
         ask_to_outlive(m, e) < 0)
         return err_code(e);
     *killed = call.reply.killed;
-    /* The last daemon may have died in the middle of a snapshot. */
-    if (runtime->traits.saves_memory)
-        machine_unpause(m);
+    if (runtime->driver->take_over && !*killed)
+        runtime->driver->take_over(m);
     return 0;
 }
 

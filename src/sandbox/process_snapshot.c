@@ -40,7 +40,7 @@ static void describe_machine(struct live_session *live, const struct session_row
 static void let_go_on(struct live_session *live)
 {
     machine_unpause(live->machine);
-    guest_release(live->guest);
+    guest_release(live->guest, machine_take_new_channel(live->machine));
 }
 
 static int root_outcome(const struct saving *saving, struct err *e)
@@ -54,7 +54,8 @@ static int cut(struct saving *saving, struct memory_capture *memory, struct memo
                struct err *e)
 {
     struct live_session *live = saving->live;
-    if (guest_suspend(live->guest, &state->commands, e) < 0)
+    bool reconnects = runtime_traits(live->service->runtime)->reconnects;
+    if (guest_suspend(live->guest, reconnects, &state->commands, e) < 0)
         return err_code(e);
     /* The limit is lifted only now, since the guest chooses how long the waits before this last. */
     machine_boost_disks(live->machine, true);

@@ -128,7 +128,8 @@ static int take_over_guest(struct live_session *live, const struct session_row *
         tenant_get(service, &project, &tenant, e) < 0 ||
         machine_open_oom_counter(live->machine, &oom_counter, e) < 0)
         return err_code(e);
-    const struct guest_spec spec = {.log_dir_fd = logs_fd,
+    const struct guest_spec spec = {.channel_fd = machine_take_new_channel(live->machine),
+                                    .log_dir_fd = logs_fd,
                                     .budget = &tenant->logs,
                                     .oom_counter = &oom_counter,
                                     .session_id = live->id,

@@ -444,10 +444,10 @@ static void test_nothing_is_sent_between_a_hold_and_its_release(void **state)
     AUTO_STREAM struct stream *sink = start_transfer(&rig);
     rig.sink = sink;
     assert_int_equal(pthread_create(&agent, NULL, end_input_between_hold_and_answer, &rig), 0);
-    assert_succeeds(guest_suspend(rig.guest, &commands, &e));
+    assert_succeeds(guest_suspend(rig.guest, false, &commands, &e));
     pthread_join(agent, NULL);
     assert_int_equal(io_wait(rig.agent, POLLIN, 0), -ETIMEDOUT);
-    guest_release(rig.guest);
+    guest_release(rig.guest, -1);
     assert_int_equal(next_request(&rig), WIRE_REQUEST_INPUT_END);
     assert_int_equal(next_request(&rig), WIRE_REQUEST_RELEASE);
 }

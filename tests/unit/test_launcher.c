@@ -25,7 +25,7 @@ static struct runtime *open_runtime(const struct scratch *scratch)
         skip();
     }
     struct runtime_options options = {
-        .wanted = "container", .data_dir_fd = scratch->fd, .no_network = true};
+        .wanted.name = "container", .data_dir_fd = scratch->fd, .no_network = true};
     struct runtime *runtime = NULL;
     assert_succeeds(runtime_open(&options, &runtime, &e));
     assert_succeeds(runtime_activate(runtime, &e));

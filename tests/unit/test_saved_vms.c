@@ -37,7 +37,7 @@ static struct saved_vms *open_cache(const struct scratch *scratch, size_t capaci
     TEXT_FORMAT(qemu, "%s/qemu", scratch->path);
     assert_int_equal(scratch_shell(scratch, "echo old > qemu"), 0);
     struct saved_vms_options options = {.dir_fd = scratch->fd,
-                                        .qemu = qemu,
+                                        .vmm = qemu,
                                         .capacity = capacity,
                                         .project_capacity = 2,
                                         .project_boots = 2,

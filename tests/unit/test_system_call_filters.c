@@ -87,7 +87,8 @@ static void enter_jail(void)
     static const struct launcher without_root;
     static const struct supervisor supervisor = {.launcher = &without_root};
     struct err e;
-    if (jail_enter(&(struct jail){.supervisor = &supervisor, .supervisor_pid = getppid()}, &e) < 0)
+    if (qemu_jail_enter(&(struct jail){.supervisor = &supervisor, .supervisor_pid = getppid()},
+                        &e) < 0)
         abort();
 }
 

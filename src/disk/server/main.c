@@ -85,6 +85,7 @@ static int handle_request(struct served_disk *server, const struct disk_request 
     case DISK_FORGET_PACKS:
         return volume_forget_packs(server->volume, e);
     case DISK_COPY_WRITTEN:
+    case DISK_COPY_DUMPED:
         return page_copier_copy_written(&server->copier, server->volume, request, fds, e);
     case DISK_COPY_REST:
         return page_copier_copy_rest(&server->copier, server->volume, request, fds, e);

@@ -1,9 +1,11 @@
 #include "disk/server/page_copier.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/sparse_stream.h"
 #include "disk/block_map.h"
 
 #define MAX_RUN_PAGES (MIB / PAGE_BYTES)
@@ -50,12 +52,71 @@ static int find_written(int page_map, uint64_t address, uint64_t pages, uint8_t 
     return 0;
 }
 
+static int find_data(int file, uint64_t size, uint8_t *bits, struct err *e)
+{
+    for (off_t start, end = 0; (start = lseek(file, end, SEEK_DATA)) >= 0;) {
+        if ((uint64_t)start >= size)
+            return 0;
+        if ((end = lseek(file, start, SEEK_HOLE)) < 0)
+            break;
+        for (uint64_t at = (uint64_t)start; at < MIN((uint64_t)end, size); at += PAGE_BYTES)
+            setbit(bits, at / PAGE_BYTES);
+    }
+    return errno == ENXIO ? 0 : err_sys(e, "finding the data in a file of memory");
+}
+
+static int punch(int file, uint64_t offset, uint64_t length)
+{
+    return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                     (off_t)length);
+}
+
+/* Memory that the guest has given back is dumped as zeros, and need take no room. */
+static int keep_run(int dump, int kept, struct run run, void *room)
+{
+    if (io_read_at(dump, room, run.length, run.offset) < 0)
+        return -1;
+    if (bytes_are_zero(room, run.length) && punch(kept, run.offset, run.length) == 0)
+        return 0;
+    return io_write_at(kept, room, run.length, run.offset);
+}
+
+/*
+ * A dump has only the pages that are new, and takes the host's memory. So they are moved to `kept`,
+ * which has every page that the VM has written, and then their list. The dump is emptied last, so
+ * that a move that fails is repeated by the next.
+ */
+static int keep_dumped(int dump, int kept, uint64_t pages, uint8_t *bits, struct err *e)
+{
+    const uint64_t size = pages * PAGE_BYTES, list_size = pages / NBBY;
+    AUTO_FREE uint8_t *dumped = calloc(1, list_size);
+    AUTO_FREE void *room = malloc(MAX_RUN_PAGES * PAGE_BYTES);
+    if (!dumped || !room)
+        return err_no_memory(e);
+    if (find_data(dump, size, dumped, e) < 0)
+        return err_code(e);
+    if (ftruncate(kept, (off_t)(size + list_size)) < 0 ||
+        io_read_at(kept, bits, list_size, size) < 0)
+        return err_sys(e, "reading the list of a VM's written pages");
+    for (struct run run = {0}; next_run(dumped, pages, &run);) {
+        if (keep_run(dump, kept, run, room) < 0)
+            return err_sys(e, "keeping a VM's written pages");
+    }
+    for (uint64_t i = 0; i < list_size; i++)
+        bits[i] |= dumped[i];
+    if (io_write_at(kept, bits, list_size, size) < 0 || punch(dump, 0, size) < 0)
+        return err_sys(e, "listing a VM's written pages");
+    return 0;
+}
+
 static int write_waiting(struct page_copier *copier, struct volume *volume, struct err *e)
 {
     const struct run *runs = (const void *)copier->waiting_runs.bytes;
     const char *bytes = copier->waiting_bytes.bytes;
     for (size_t i = 0; i < copier->waiting_runs.length / sizeof *runs; bytes += runs[i++].length) {
-        if (volume_write(volume, runs[i].offset, bytes, runs[i].length, e) < 0)
+        if ((bytes_are_zero(bytes, runs[i].length)
+                 ? volume_zero(volume, runs[i].offset, runs[i].length, e)
+                 : volume_write(volume, runs[i].offset, bytes, runs[i].length, e)) < 0)
             return err_code(e);
     }
     buf_truncate(&copier->waiting_runs, 0);
@@ -83,13 +144,16 @@ int page_copier_copy_written(struct page_copier *copier, struct volume *volume,
                              const struct disk_request *request, const struct message_fds *fds,
                              struct err *e)
 {
-    enum { PAGE_MAP, PAGES, WRITTEN, COUNT };
+    enum { PAGE_MAP_OR_DUMP, PAGES, WRITTEN, COUNT };
     uint64_t pages = request->memory_bytes / PAGE_BYTES;
     if (fds->count != COUNT || copier->written)
         return err_set(e, -EINVAL, "memory cannot be copied now");
     if (!(copier->written = calloc(1, pages / NBBY)))
         return err_no_memory(e);
-    if (find_written(fds->fd[PAGE_MAP], request->address, pages, copier->written, e) < 0)
+    if ((request->kind == DISK_COPY_DUMPED
+             ? keep_dumped(fds->fd[PAGE_MAP_OR_DUMP], fds->fd[PAGES], pages, copier->written, e)
+             : find_written(fds->fd[PAGE_MAP_OR_DUMP], request->address, pages, copier->written,
+                            e)) < 0)
         return err_code(e);
     for (struct run run = {0}; next_run(copier->written, pages, &run);) {
         if (copy_run(copier, volume, fds->fd[PAGES], request->address, run, e) < 0)
@@ -98,17 +162,6 @@ int page_copier_copy_written(struct page_copier *copier, struct volume *volume,
     if (io_write_at(fds->fd[WRITTEN], copier->written, pages / NBBY, 0) < 0)
         return err_sys(e, "listing a VM's written pages");
     return 0;
-}
-
-static int find_data(int file, uint64_t size, uint8_t *bits, struct err *e)
-{
-    for (off_t start, end = 0; (start = lseek(file, end, SEEK_DATA)) >= 0;) {
-        if ((end = lseek(file, start, SEEK_HOLE)) < 0)
-            break;
-        for (uint64_t at = (uint64_t)start; at < MIN((uint64_t)end, size); at += PAGE_BYTES)
-            setbit(bits, at / PAGE_BYTES);
-    }
-    return errno == ENXIO ? 0 : err_sys(e, "finding the data in a saved VM");
 }
 
 /* Copies the pages that the VM has as `file` has them, and that the parent has otherwise. */

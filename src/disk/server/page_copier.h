@@ -2,7 +2,8 @@
  * page_copier.h: copies a VM's memory into a volume. struct memory_copy in disk.h says how.
  *
  * A VM's memory is a private copy of a file, or of zeros. The host's page tables show which pages
- * have become the VM's own, and only those have to be read while it is paused.
+ * have become the VM's own, and only those have to be read while it is paused. Or else the VMM
+ * dumps those pages itself, and the holes in its dump show which they are.
  *
  * Trust: the bytes are the guest's, and are never interpreted. The guest is not asked what changed.
  */

@@ -42,3 +42,23 @@ int child_start(const struct child_spec *spec, struct process *out, struct err *
         return err_sys(e, "starting %s", spec->argv[0]);
     return process_hold(pid, spec->argv[0], out, e);
 }
+
+int child_start_vmm(struct supervisor *s, const struct child_spec *spec, struct err *e)
+{
+    if (child_start(spec, &s->guest, e) < 0)
+        return err_code(e);
+    int result = watchdog_watch(&s->watchdog, s->guest.pidfd, e);
+    if (result < 0)
+        process_end(&s->guest);
+    return result;
+}
+
+int child_check_start_mode(const struct supervisor *s, const struct supervisor_request *request,
+                           const struct message_fds *given, struct err *e)
+{
+    uint32_t mode = request->start_mode;
+    if (mode >= START_MODE_COUNT || given->count != (mode != START_COLD) ||
+        s->shape.blank != (mode == START_TO_SAVE))
+        return err_set(e, -EINVAL, "a VM cannot be started that way");
+    return 0;
+}

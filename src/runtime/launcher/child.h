@@ -15,3 +15,9 @@ struct child_spec {
 
 /* A child that cannot be set up says why on its standard error, and exits. */
 int child_start(const struct child_spec *spec, struct process *out, struct err *e);
+
+/* Starts a VMM as the machine's guest, under its watchdog. */
+int child_start_vmm(struct supervisor *s, const struct child_spec *spec, struct err *e);
+/* Checks that a VM's REQUEST_START fits the machine, and brings the file that its mode needs. */
+int child_check_start_mode(const struct supervisor *s, const struct supervisor_request *request,
+                           const struct message_fds *given, struct err *e);

@@ -40,7 +40,7 @@ static int mount_as_root(const struct launcher *launcher, int *mount_fd, int *fu
     TEXT_FORMAT(fd, "%d", fuse);
     TEXT_FORMAT(uid, "%u", launcher->setup.daemon_uid);
     TEXT_FORMAT(gid, "%u", launcher->setup.daemon_gid);
-    /* allow_other admits the loop driver and QEMU. Nobody else can get hold of the mount. */
+    /* allow_other admits the loop driver and a VMM. Nobody else can get hold of the mount. */
     const char *const options[] = {"source",      "firsthand", "fd", fd,         "rootmode",
                                    "40700",       "user_id",   uid,  "group_id", gid,
                                    "allow_other", NULL,        NULL};

@@ -25,6 +25,7 @@
 static const struct launcher_driver *const drivers[DRIVER_COUNT] = {
     [DRIVER_CONTAINER] = &container_launcher_driver,
     [DRIVER_QEMU] = &qemu_launcher_driver,
+    [DRIVER_FIRECRACKER] = &firecracker_launcher_driver,
 };
 
 /* The namespace is a slave, so it keeps no mount that the host has dropped, and adds none. */

@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -244,6 +245,9 @@ static void reap_guest(struct supervisor *s, bool killed_by_us)
     struct err cause;
     const char *vmm = s->launcher->driver->vmm;
     s->ended_cpu_ms = cpu_ms(s);
+    /* Firecracker has exit statuses above 128, which would pass for signals. */
+    siginfo_t end = {0};
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)s->guest.pidfd, &end, WEXITED | WNOWAIT));
     int status = process_wait(&s->guest, PROCESS_NO_DEADLINE, &cause);
     bool by_sigkill = status == 128 + SIGKILL;
     if (!vmm || status == 0)
@@ -252,7 +256,7 @@ static void reap_guest(struct supervisor *s, bool killed_by_us)
         err_describe(&cause, -ENOMEM, NOT_REFUSED, "the kernel killed %s for lack of memory", vmm);
     else if (by_sigkill && killed_by_us)
         return;
-    else if (status > 128)
+    else if (end.si_code != CLD_EXITED)
         err_describe(&cause, -EIO, NOT_REFUSED, "%s was ended by signal %d", vmm, status - 128);
     else
         err_describe(&cause, -EIO, NOT_REFUSED, "%s exited with status %d", vmm, status);
@@ -294,7 +298,7 @@ static int rewind_vm(struct supervisor *s, struct served_request *x, struct err 
 
 static int give_memory(struct supervisor *s, struct served_request *x, struct err *e)
 {
-    if (!s->launcher->driver->saves_machines || s->guest.pid <= 0)
+    if (!s->launcher->driver->shows_memory || s->guest.pid <= 0)
         return err_set(e, -ENOTSUP, "this machine has no memory to read");
     return vmm_memory_open(s->guest.pid, s->shape.memory_mb * MIB, &x->reply.memory_address,
                            &x->returned, e);

@@ -32,18 +32,20 @@ struct supervisor {
 
 struct launcher_driver {
     const char *vmm; /* the name of the guest's process in a crash report; NULL for no reports */
-    bool saves_machines;  /* it takes blank shapes, REQUEST_REWIND and REQUEST_MEMORY */
+    bool saves_machines;  /* it takes blank shapes and REQUEST_REWIND */
+    bool shows_memory;    /* it takes REQUEST_MEMORY */
     size_t program_count; /* how many descriptors the daemon's half adds to the setup */
     /* Runs once, in the launcher, whose memory each supervisor inherits. It may take `programs`. */
     int (*set_up)(const struct launcher *launcher, int *programs, struct err *e);
     int (*prepare)(struct supervisor *s, struct err *e);
     struct cgroup_limits (*limits)(const struct supervisor *s);
-    /* Adds the channel, and whatever else the daemon gets, to `out`. */
+    /* Adds what REQUEST_START gives to `out`. */
     int (*start)(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e);
 };
 
-extern const struct launcher_driver container_launcher_driver, qemu_launcher_driver;
+extern const struct launcher_driver container_launcher_driver, qemu_launcher_driver,
+    firecracker_launcher_driver;
 
 /*
  * Serves one machine until it is told to end, or no daemon comes. Returns the process's exit

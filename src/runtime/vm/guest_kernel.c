@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "runtime/boot_config.h"
 #include "runtime/vm/cpio.h"
+#include "runtime/vm/kernel_elf.h"
 #include "runtime/vm/kernel_source.h"
 
 /* The number is the version of the layout, and of the set of drivers. */
@@ -21,7 +22,7 @@
 #define IMAGE_FILE "vmlinuz"
 #define MODULES_FILE "modules.cpio"
 /* The number rises when we come to want more modules, so that `vm prepare` takes them anew. */
-#define OPTIONAL_MODULES_FILE "optional-modules.2.cpio"
+#define OPTIONAL_MODULES_FILE "optional-modules.3.cpio"
 #define RELEASE_FILE "release" /* written last */
 #define SCRATCH_DIR "scratch"
 #define MAX_FILE_SIZE (256 * MIB)
@@ -71,9 +72,10 @@ int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e)
 {
     if (kernel->has_optional_modules)
         return 0;
-    return err_set(e, -ENOENT,
-                   "the guests' kernel has no modules for Docker, FUSE, tunnels or giving memory "
-                   "back; run `firsthand vm prepare`, and reload the daemon");
+    return err_set(
+        e, -ENOENT,
+        "the guests' kernel has no modules for Docker, FUSE, tunnels, Firecracker or giving memory "
+        "back; run `firsthand vm prepare`, and reload the daemon");
 }
 
 static int open_locked(const char *directory, int lock, struct err *e)
@@ -157,11 +159,11 @@ static int make_read_only_file(const char *name, const struct buf *content, stru
     return fd_take(&fd);
 }
 
-int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, struct message_fds *fds,
-                      struct err *e)
+int guest_kernel_load(const struct guest_kernel *kernel, enum kernel_form form, int agent_fd,
+                      struct message_fds *fds, struct err *e)
 {
     static const char *const directories[] = {BOOT_DIRECTORIES};
-    AUTO_BUF struct buf image = {0}, initramfs = {0}, agent = {0};
+    AUTO_BUF struct buf image = {0}, elf = {0}, initramfs = {0}, agent = {0};
     AUTO_FD int dir = open_locked(kernel->directory, LOCK_SH, e);
     if (dir < 0 || file_read(dir, IMAGE_FILE, MAX_FILE_SIZE, &image, e) < 0 ||
         file_read(dir, MODULES_FILE, MAX_FILE_SIZE, &initramfs, e) < 0 ||
@@ -174,9 +176,13 @@ int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, struct me
         cpio_add(&initramfs, directories[i], S_IFDIR | 0755, NULL);
     cpio_add(&initramfs, "init", S_IFREG | 0555, &agent);
     cpio_end(&initramfs);
-    if ((fds->fd[fds->count++] = make_read_only_file("kernel", &image, e)) < 0 ||
+    bool as_elf = form == KERNEL_AS_ELF;
+    if ((as_elf && kernel_elf_unpack(&image, &elf, e) < 0) ||
+        (fds->fd[fds->count++] = make_read_only_file("kernel", as_elf ? &elf : &image, e)) < 0 ||
         (fds->fd[fds->count++] = make_read_only_file("initramfs", &initramfs, e)) < 0)
         return err_code(e);
+    if (as_elf)
+        return 0;
     buf_truncate(&image, MIN(image.length, 64 * KIB));
     return (fds->fd[fds->count++] = make_read_only_file("kernel-head", &image, e)) < 0 ? err_code(e)
                                                                                        : 0;

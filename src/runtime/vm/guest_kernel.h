@@ -34,11 +34,13 @@ int guest_kernel_check_modules(const struct guest_kernel *kernel, struct err *e)
 int guest_kernel_prepare(enum kernel_source source, bool replace, struct guest_kernel *out,
                          struct err *e);
 
+enum kernel_form { KERNEL_AS_PACKAGED, KERNEL_AS_ELF };
+
 /*
- * Appends read-only files in memory to `fds`: the kernel, the initramfs, and the kernel's head.
- * QEMU keeps a private copy of the kernel that it is given, so a VM that does not boot gets only
- * the head.
+ * Appends read-only files in memory to `fds`: the kernel, the initramfs, and if it is as packaged
+ * the kernel's head. QEMU keeps a private copy of the kernel that it is given, so a VM that does
+ * not boot gets only the head.
  */
-enum { GUEST_KERNEL_FILES = 3 };
-int guest_kernel_load(const struct guest_kernel *kernel, int agent_fd, struct message_fds *fds,
-                      struct err *e);
+enum { GUEST_KERNEL_ELF_FILES = 2, GUEST_KERNEL_FILES };
+int guest_kernel_load(const struct guest_kernel *kernel, enum kernel_form form, int agent_fd,
+                      struct message_fds *fds, struct err *e);

@@ -1,5 +1,5 @@
 /*
- * host_model.h: this host's QEMU and processor, as far as a VM's saved memory depends on them.
+ * host_model.h: this host's VMM and processor, as far as a VM's saved memory depends on them.
  *
  * The match has to be exact. QEMU loads the state of a stronger processor without complaint, and
  * the guest then crashes at the first instruction that is missing.
@@ -9,6 +9,7 @@
  */
 #pragma once
 
-#include "runtime/runtime.h"
+#include "runtime/vm/vmm.h"
 
-int host_model_describe(bool under_kvm, struct host_model *out, struct err *e);
+int host_model_describe(const struct vmm *vmm, bool under_kvm, struct host_model *out,
+                        struct err *e);

@@ -23,7 +23,8 @@
 static const char *const drivers[] = {"virtio_mmio", "virtio_console", "virtio_blk",
                                       "virtio_net",  "virtio_rng",     "ext4"};
 
-/* What container engines, FUSE, VPNs and `ss` ask for. A kernel need not have them all. */
+/* What container engines, FUSE, VPNs, `ss` and Firecracker's channel ask for. A kernel need not
+ * have them all. */
 static const char optional_modules[] =
     "overlay fuse loop squashfs tun veth dummy macvlan ipvlan vxlan bridge br_netfilter xfrm_user "
     "binfmt_misc inet_diag tcp_diag udp_diag unix_diag nf_tables nf_nat nf_conntrack "
@@ -31,7 +32,7 @@ static const char optional_modules[] =
     "nft_masq nft_nat nft_redir nft_reject* ip_tables ip6_tables iptable_* ip6table_* ipt_REJECT "
     "ip6t_REJECT xt_CHECKSUM xt_CT xt_MASQUERADE xt_REDIRECT xt_TCPMSS xt_addrtype xt_comment "
     "xt_connmark xt_conntrack xt_mark xt_multiport xt_nat xt_owner xt_physdev xt_set xt_state "
-    "xt_statistic xt_tcpudp ip_set_hash_net";
+    "xt_statistic xt_tcpudp ip_set_hash_net " BOOT_VSOCK_MODULE;
 
 DEFINE_DROP(FTS *, fts_close)
 DEFINE_DROP(struct archive *, archive_read_free)

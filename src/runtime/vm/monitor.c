@@ -14,6 +14,7 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "runtime/vm/saved_vms.h"
 
 #define MAX_LINE (64 * KIB)
 
@@ -110,7 +111,7 @@ static int begin(struct qmp_session *c, struct err *e)
 static int receive_state(struct qmp_session *c, int state_fd, struct err *e)
 {
     char chunk[16 * KIB];
-    for (size_t total = 0; total <= MONITOR_MAX_STATE;) {
+    for (size_t total = 0; total <= SAVED_VM_MAX_STATE;) {
         if (io_wait(c->stream, POLLIN, c->deadline) < 0)
             return err_sys(e, "waiting for a VM's state");
         ssize_t count = TEMP_FAILURE_RETRY(read(c->stream, chunk, sizeof chunk));
@@ -120,7 +121,8 @@ static int receive_state(struct qmp_session *c, int state_fd, struct err *e)
             return err_sys(e, "keeping a VM's state");
         total += (size_t)count;
     }
-    return err_set(e, -EFBIG, "a VM's state is larger than %d MiB", (int)(MONITOR_MAX_STATE / MIB));
+    return err_set(e, -EFBIG, "a VM's state is larger than %d MiB",
+                   (int)(SAVED_VM_MAX_STATE / MIB));
 }
 
 static int send_state(struct qmp_session *c, const struct buf *state, struct err *e)

@@ -10,9 +10,6 @@
 #include <stdint.h>
 
 #include "base/buf.h"
-#include "base/units.h"
-
-#define MONITOR_MAX_STATE (64 * MIB)
 
 /* One of the next three comes first on each monitor. */
 int monitor_greet(int monitor, int64_t deadline, struct err *e);

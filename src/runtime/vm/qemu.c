@@ -1,6 +1,6 @@
 /*
  * qemu.c: the launcher's half of the QEMU driver. Each argument is constant or a checked number. A
- * change to the devices raises DEVICES_VERSION in host_model.c.
+ * change to the devices raises `devices_version` in qemu_driver.c.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -139,14 +139,9 @@ static int run(struct supervisor *s, enum start_mode mode, const int fds[static 
                               .fds = fds,
                               .fd_count = FD_COUNT,
                               .cgroup = &s->slot.cgroup,
-                              .confine = jail_enter,
+                              .confine = qemu_jail_enter,
                               .context = &jail};
-    if (child_start(&spec, &s->guest, e) < 0)
-        return err_code(e);
-    int result = watchdog_watch(&s->watchdog, s->guest.pidfd, e);
-    if (result < 0)
-        process_end(&s->guest);
-    return result;
+    return child_start_vmm(s, &spec, e);
 }
 
 /* One end goes to the daemon and the other to QEMU. */
@@ -164,9 +159,8 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
                  const struct message_fds *given, struct message_fds *out, struct err *e)
 {
     enum start_mode mode = request->start_mode;
-    if (request->start_mode >= START_MODE_COUNT || given->count != (mode != START_COLD) ||
-        s->shape.blank != (mode == START_TO_SAVE))
-        return err_set(e, -EINVAL, "a VM cannot be started that way");
+    if (child_check_start_mode(s, request, given, e) < 0)
+        return err_code(e);
     AUTO(message_fds_close) struct message_fds sockets = {0}, disks = {0};
     while (sockets.count < 2) {
         if (connect_ends(out, &sockets, e) < 0)
@@ -180,8 +174,8 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
                          [FD_OUTPUT] = s->console,
                          [FD_ERRORS] = s->console,
                          [FD_CONSOLE] = s->console,
-                         [FD_CHANNEL] = sockets.fd[0],
-                         [FD_MONITOR] = sockets.fd[1],
+                         [FD_CHANNEL] = sockets.fd[1],
+                         [FD_MONITOR] = sockets.fd[0],
                          [FD_KERNEL] = mode < START_RESUMED ? kernel_fd : kernel_head_fd,
                          [FD_INITRAMFS] = initramfs_fd,
                          [FD_TAP] = s->shape.network ? s->tap : -1};
@@ -264,6 +258,7 @@ static int set_up(const struct launcher *launcher, int *programs, struct err *e)
 const struct launcher_driver qemu_launcher_driver = {
     .vmm = "QEMU",
     .saves_machines = true,
+    .shows_memory = true,
     .program_count = GUEST_KERNEL_FILES,
     .set_up = set_up,
     .prepare = prepare,

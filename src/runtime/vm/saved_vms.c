@@ -17,7 +17,7 @@ struct entry {
     struct saved_vms *vms;
     char project[ID_SIZE];
     struct machine_shape shape;
-    struct stat qemu;
+    struct stat vmm;
     bool ready;
     unsigned waiters;
     int64_t expires_at;
@@ -28,7 +28,7 @@ struct entry {
 
 struct saved_vms {
     struct saved_vms_options options;
-    char qemu[PATH_MAX];
+    char vmm[PATH_MAX];
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     pthread_t evictor;
@@ -91,7 +91,7 @@ int saved_vms_open(const struct saved_vms_options *options, struct saved_vms **o
     if (!vms)
         return err_no_memory(e);
     vms->options = *options;
-    TEXT_COPY(vms->qemu, options->qemu);
+    TEXT_COPY(vms->vmm, options->vmm);
     pthread_mutex_init(&vms->mutex, NULL);
     pthread_cond_init(&vms->changed, NULL);
     if ((errno = pthread_create(&vms->evictor, NULL, evict_idle, vms)))
@@ -129,7 +129,7 @@ static bool is_for(const struct entry *entry, const char *project,
 static struct entry *find(struct saved_vms *vms, const struct entry *wanted)
 {
     for (struct entry **link = &vms->entries, *entry; (entry = *link); link = &entry->next) {
-        entry->unwanted |= !file_is_same_version(&entry->qemu, &wanted->qemu);
+        entry->unwanted |= !file_is_same_version(&entry->vmm, &wanted->vmm);
         if (!entry->unwanted && is_for(entry, wanted->project, &wanted->shape)) {
             *link = entry->next;
             entry->next = vms->entries;
@@ -223,8 +223,8 @@ int saved_vms_get(struct saved_vms *vms, const char *project, const struct machi
     wanted->vms = vms;
     TEXT_COPY(wanted->project, project);
     wanted->shape = *shape;
-    if (stat(vms->qemu, &wanted->qemu) < 0)
-        return err_sys(e, "looking at %s", vms->qemu);
+    if (stat(vms->vmm, &wanted->vmm) < 0)
+        return err_sys(e, "looking at %s", vms->vmm);
 
     LOCKED(&vms->mutex);
     evict(vms);

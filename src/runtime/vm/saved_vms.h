@@ -12,12 +12,14 @@
 
 #include <stdatomic.h>
 
+#include "base/units.h"
 #include "runtime/protocol.h"
 
 struct saved_vm {
     int memory_fd, state_fd;
 };
 
+#define SAVED_VM_MAX_STATE (64 * MIB)
 #define NO_SAVED_VM ((struct saved_vm){.memory_fd = -1, .state_fd = -1})
 
 void saved_vm_close(struct saved_vm *vm);
@@ -28,7 +30,7 @@ typedef int vm_saver(void *context, const struct machine_shape *shape, const str
 
 struct saved_vms_options {
     int dir_fd;
-    const char *qemu; /* replacing this file makes every saved VM stale */
+    const char *vmm; /* replacing this file makes every saved VM stale */
     size_t capacity;
     size_t project_capacity; /* beyond it, the project's least recently used VM is evicted */
     size_t project_boots;    /* how many one project may have made at once; more get -EBUSY */
