@@ -207,6 +207,13 @@ import a from 'b'`;
 
 
 @one_runtime
+def test_javascript_outlives_a_collection_just_after_a_cell(server):
+    code = """require('v8').setFlagsFromString('--expose-gc');
+await null; queueMicrotask(() => require('vm').runInNewContext('gc')()); 'survived'"""
+    assert server.run(code, language="js").text == "survived"
+
+
+@one_runtime
 def test_bash_reports_a_failure_and_outlives_bad_syntax_and_a_noisy_job(server):
     def run(code):
         return server.run(code, language="bash")

@@ -13,17 +13,21 @@ import { Socket } from "node:net";
 import process from "node:process";
 import { createInterface } from "node:readline";
 import { inspect } from "node:util";
+import { promiseHooks } from "node:v8";
 import vm from "node:vm";
 
 /** @typedef {{code: string, language: string, variables: Record<string, string>}} Cell */
 /** @typedef {import("node:inspector").Runtime.EvaluateReturnType} Evaluated */
 
 const MAX_JSON_LENGTH = 1_000_000;
+const HELD_PROMISES = 4;
 const IMPORT = /^import\s*(?:([\w$\s,{}*]+?)\s*from\s*)?(["'][^"'\n]+["'])/gm;
 const [requestsFd, eventsFd] = process.argv.slice(2).map(Number);
 const session = new Session();
 /** @type {unknown[]} The way by which a value of the inspector's becomes one of ours. */
 const values = [];
+/** @type {Promise<unknown>[]} */
+const heldPromises = [];
 
 /** @type {(reason: Error) => void} */
 let abandonCell = () => {};
@@ -97,6 +101,19 @@ async function localValue(remote) {
   return values.pop();
 }
 
+/**
+ * The inspector holds a cell's promise weakly, and a collection just after the cell has settled it
+ * crashes Node. So the first promises that are made from now on, that one among them, are held.
+ */
+function holdNextPromises() {
+  heldPromises.length = 0;
+  const stop = /** @type {() => void} */ (
+    promiseHooks.onInit((promise) => {
+      if (heldPromises.push(promise) === HELD_PROMISES) stop();
+    })
+  );
+}
+
 /** @param {Cell} cell */
 async function evaluate({ code, language }) {
   if (language === "typescript") code = module.stripTypeScriptTypes(code);
@@ -105,6 +122,7 @@ async function evaluate({ code, language }) {
   // Only a script of `vm` can be interrupted while it computes, so the call is made from one.
   const post = () => {
     report({ type: "begun" });
+    holdNextPromises();
     return session.post("Runtime.evaluate", request);
   };
   /** @type {unknown} */
