@@ -8,7 +8,7 @@ PYTEST = FIRSTHAND_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest
 
 .PHONY: all demo install uninstall deb test test-sanitizers test-sdk test-cluster test-kvm \
   test-console test-dockerfiles test-e2b test-luigi test-programs test-release test-package soak \
-  fuzz bench lint format clean
+  fuzz bench bench-vmms lint format clean
 
 all:
 	@scripts/install-deps build $(CONSOLE_DEPS)
@@ -71,6 +71,10 @@ fuzz:
 bench: all
 	@scripts/install-deps run test bench
 	FIRSTHAND_BUILD=$(abspath $(BUILD)) bench/run $(BENCH_FLAGS)
+
+bench-vmms: all
+	@scripts/install-deps run test
+	FIRSTHAND_BUILD=$(abspath $(BUILD)) bench/vmms.py
 
 lint: all
 	@scripts/install-deps lint

@@ -83,9 +83,8 @@ const struct crossing derived_rows[] = {
      .audit = {"decide", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "records and the signed record",
      .read_by = "the choice between a restore and a boot",
-     .protection =
-         "The session's row, and what the host knew of its own QEMU and processor when it "
-         "started the VM.",
+     .protection = "The session's row, and what the host knew of its own VMM and processor when it "
+                   "started the VM.",
      .test = MEMORY_SNAPSHOTS "test_another_vmm_or_processor_boots_from_the_disk_and_says_so"},
     {.name = "takeover.sessions",
      .path = PATH_DERIVED,
@@ -331,14 +330,14 @@ const struct crossing derived_rows[] = {
      .read_by = "later VMs of the same project",
      .protection =
          "The guest chooses its RAM, and with it much of the devices' state. Quotas bound "
-         "both. Only another confined QEMU of the same project reads them, and each block is "
+         "both. Only another confined VMM of the same project reads them, and each block is "
          "checked first.",
      .test = MEMORY_STORAGE "test_altered_or_swapped_packs_of_memory_fail_by_name"},
     {.name = "memory.free_pages",
      .path = PATH_INFLUENCED,
      .kind = KIND_CLAIM,
      .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "its own QEMU",
+     .goes_to = "its own VMM",
      .read_by = "the host's kernel, which takes those pages back",
      .protection = "Only the VM's private copies are dropped, and the file beneath them is "
                    "read-only. No quota or placement counts on it.",

@@ -372,7 +372,7 @@ const struct crossing reported_rows[] = {
      .goes_to = "the supervisor, the daemon's log and the status of its own session",
      .read_by = "the lifecycle",
      .protection = "A power-off, a reboot or a panic is no crash, and changes nothing. A guest "
-                   "that makes QEMU fail gets one log line of numbers, and its own session is "
+                   "that makes its VMM fail gets one log line of numbers, and its own session is "
                    "stopped with the reason `error`.",
      .test = RUNTIMES "test_a_broken_guest_can_still_be_snapshotted_stopped_and_deleted"},
     {.name = "vm.monitor",
@@ -386,6 +386,65 @@ const struct crossing reported_rows[] = {
          "most 64 KiB that end a wait with a host deadline, and only success or failure is "
          "kept. A failure refuses that snapshot, or makes that start a boot.",
      .test = RUNTIMES "test_a_project_resumes_its_own_saved_vm"},
+    {.name = "firecracker.sockets",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the daemon's calls of connect",
+     .read_by = "each request to Firecracker, and each new channel",
+     .protection = "They lie in a directory that a Firecracker which was taken over can write. "
+                   "Their names are fixed, no link is followed, and the daemon does not wait for "
+                   "room. That Firecracker can connect to nothing.",
+     .test = FIRECRACKER_LIES "test_a_link_leads_the_daemon_to_no_other_socket"},
+    {.name = "firecracker.reply",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory, and the daemon's log",
+     .read_by = "starting, saving, pausing and restoring a VM",
+     .protection = "A reply has at most 4 KiB and ends a wait with a host deadline. Only success "
+                   "or failure is kept, and its text is escaped. A failure refuses that snapshot, "
+                   "makes that start a boot, or ends that VM.",
+     .test = FIRECRACKER_LIES "test_a_reply_is_bounded_and_its_text_is_escaped"},
+    {.name = "firecracker.state",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "a snapshot's memory",
+     .read_by = "later VMs of the same project",
+     .protection = "It is a plain file of at most 16 MiB, and the daemon never looks into it. The "
+                   "paths that it names are opened only by another jailed Firecracker, which can "
+                   "reach none but its own VM's files.",
+     .test = FIRECRACKER_LIES "test_the_state_is_a_bounded_plain_file"},
+    {.name = "firecracker.dump",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"display", "none", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "a disk server, then the store",
+     .read_by = "later VMs of the same project",
+     .protection = "Firecracker says which pages were written, by writing them to a file no larger "
+                   "than its memory. A false list only chooses the bytes of its own snapshot, "
+                   "whose size and checksum the host finds.",
+     .test = LYING_PAUSE},
+    {.name = "firecracker.balloon",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"observe", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "nowhere",
+     .read_by = "nothing",
+     .protection = "The balloon has no queue for statistics, is never inflated, and its figures "
+                   "are never asked for. Its reports of free pages are `memory.free_pages`.",
+     .test = MEMORY_SNAPSHOTS "test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot"},
+    {.name = "vsock.accepted",
+     .path = PATH_OTHER,
+     .kind = KIND_CLAIM,
+     .audit = {"decide", "none", "own-sandbox", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "memory",
+     .read_by = "each start and snapshot of processes under Firecracker",
+     .protection =
+         "Only the host connects. A guest that does not accept in time fails its own start, or has "
+         "its VM ended and keeps its disk. The port in Firecracker's answer is dropped.",
+     .test = FIRECRACKER "test_an_agent_that_breaks_a_hold_costs_only_its_own_sandbox"},
     {.name = "hold.outcome",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
@@ -393,10 +452,10 @@ const struct crossing reported_rows[] = {
      .goes_to = "memory",
      .read_by = "the wait before a snapshot of processes",
      .protection =
-         "It ends a wait that has a host deadline, and is then dropped. A guest that has not "
-         "frozen its processes lets them run before its own forks have new entropy. One that "
-         "stalls "
-         "a pause at its timeout is killed after 30 seconds, and keeps only its files.",
+         "It ends a wait that has a host deadline. Under QEMU it is then dropped, and under "
+         "Firecracker a failure refuses that snapshot. A guest that has not frozen its processes "
+         "lets them run before its own forks have new entropy. One that stalls a pause at its "
+         "timeout is killed after 30 seconds, and keeps only its files.",
      .test = LYING_PAUSE},
     {.name = "disk_server.snapshot",
      .path = PATH_OTHER,

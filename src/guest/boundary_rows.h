@@ -12,6 +12,8 @@
 #define DRIVES "tests/e2e/test_drives.py::"
 #define E2B_LIES "tests/e2e/test_e2b_misreporting.py::"
 #define E2B_TEMPLATES "tests/e2e/test_e2b_templates.py::"
+#define FIRECRACKER "tests/kvm/test_firecracker.py::"
+#define FIRECRACKER_LIES "tests/unit/test_firecracker.c::"
 #define MEMORY_SNAPSHOTS "tests/e2e/test_memory_snapshots.py::"
 #define MEMORY_STORAGE "tests/e2e/test_memory_storage.py::"
 #define MISREPORTING "tests/e2e/test_misreporting.py::"

@@ -24,7 +24,8 @@ runtime_sources = files(
 )
 
 # Only the launcher calls these. They are in the library so that a unit test can, too.
-runtime_sources += files('container/filter.c', 'vm/jail.c', 'vm/qemu_jail.c')
+runtime_sources += files('container/filter.c', 'vm/firecracker_jail.c', 'vm/jail.c',
+                         'vm/qemu_jail.c')
 
 launcher_sources = files(
   'container/oci.c',
@@ -42,6 +43,5 @@ launcher_sources = files(
   'launcher/vmm_memory.c',
   'launcher/watchdog.c',
   'vm/firecracker.c',
-  'vm/firecracker_jail.c',
   'vm/qemu.c',
 )

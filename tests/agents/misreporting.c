@@ -6,7 +6,10 @@
  * Where no command can come first, the variable MISREPORT holds "HOW TEXT". Asked to connect to
  * misreport.test, it always answers in that server's place.
  */
+#include <sys/eventfd.h>
+
 #include "agent/job.h"
+#include "agent/vm_channel.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -191,7 +194,8 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
             real_send(link, stream, WIRE_REPLY_DONE, NULL, 0);
         return NULL;
     } else if (*how && !is("values") && !is("lingers") && !is("outputs") && !is("ready") &&
-               !is("succeeds") && !is("distrusts") && !is("resumes") && !is("names")) {
+               !is("succeeds") && !is("distrusts") && !is("resumes") && !is("names") &&
+               !is("hold")) {
         break_protocol(link, stream);
     }
     return real_job_start(link, stream, task);
@@ -199,6 +203,10 @@ struct stream_job *false_job_start(struct host_link *link, uint32_t stream, cons
 
 int false_hold_begin(struct err *e)
 {
+    if (is("hold") && text_equal(text, "fails"))
+        return err_set(e, -EIO, "%s", text);
+    if (is("hold") && text_equal(text, "stops-listening"))
+        dup2(eventfd(0, 0), vm_channel_listener());
     return is("values") ? 0 : real_hold_begin(e);
 }
 

@@ -9,19 +9,14 @@ import pytest
 from harness import NO_TAKEOVER, Cli, in_background, wait_until
 from harness.api import SMALL
 from harness.machines import (
-    Footprint, cgroup_of, guest_process, is_running, supervisors, limit_of, status_of,
+    Footprint, cgroup_of, guest_process, is_running, limit_of, shared_namespaces, status_of,
+    supervisors,
 )
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can confine this far")
 
 MIB = 2**20
 CAP_NET_ADMIN, CAP_SYS_MODULE, CAP_SYS_ADMIN, CAP_MKNOD = 12, 16, 21, 27
-
-
-def shared_namespaces(pid):
-    kinds = ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts")
-    return {kind for kind in kinds
-            if os.readlink(f"/proc/{pid}/ns/{kind}") == os.readlink(f"/proc/self/ns/{kind}")}
 
 
 def memory_limit(pid):

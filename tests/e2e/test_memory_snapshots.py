@@ -17,7 +17,7 @@ from harness.commands import (
 )
 from harness.drives import new_drive, writing
 from harness.guest_state import hold_in_memory, recall
-from harness.machines import private_bytes
+from harness.machines import private_bytes, replacing, vmms
 from harness.storage import assert_clean
 
 in_vm = pytest.mark.runtime("vm")
@@ -192,15 +192,14 @@ def test_forks_go_their_own_way_and_a_plain_fork_has_only_files(sandbox):
 def test_freed_memory_goes_back_to_the_host_and_spoils_no_snapshot(daemon, sandbox):
     """A page that the guest gives back reverts to its file's, which the last snapshot lacks."""
     sandbox.pause()
-    earlier = daemon.descendants()
+    earlier = set(vmms(daemon))
     sandbox.resume()
-    (qemu,) = (pid for pid, line in daemon.descendants().items()
-               if "qemu" in line and pid not in earlier)
+    (vmm,) = set(vmms(daemon)) - earlier
     sandbox.sh("dd if=/dev/urandom of=/dev/shm/freed bs=1M count=64")
     sandbox.snapshot(keep_running=True, processes=True)
-    full = private_bytes(qemu)
+    full = private_bytes(vmm)
     sandbox.sh("rm /dev/shm/freed")
-    wait_until(lambda: private_bytes(qemu) < full - (32 << 20), "QEMU to shrink")
+    wait_until(lambda: private_bytes(vmm) < full - (32 << 20), "the VMM to shrink")
 
     held = hold_in_memory(sandbox, 8)
     sandbox.pause()
@@ -223,15 +222,6 @@ def test_settings_that_do_not_fit_boot_from_the_disk_and_say_why(api, cli):
         assert reason in booted.session["bootReason"] and booted.read("file") == b"kept\n"
     sandbox.update(resources=SMALL)
     assert "without its processes: the processes need" in cli("resume", sandbox.name).stderr
-
-
-def replacing(path, content, scratch):
-    """A daemon's prefix under which the file at `path` has that content."""
-    stand_in = scratch / Path(path).name
-    stand_in.write_bytes(content)
-    stand_in.chmod(0o755)
-    script = f'mount --bind "$0" {path}; exec "$@"'
-    return ["unshare", "--mount", "sh", "-ec", script, str(stand_in)]
 
 
 @in_vm

@@ -14,7 +14,7 @@ from harness.builds import build, files_of, pull
 from harness.clean_runs import request_run
 from harness.commands import commands_of
 from harness.container_image import digest
-from harness.machines import only_qemu, private_bytes
+from harness.machines import only_vmm, private_bytes
 from harness.memory import MIB, memory_growing_less_than
 from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
@@ -323,22 +323,33 @@ def fsverity_of(path):
     return f"fsverity-{digest.split()[0]}"
 
 
-def guest_ram(qemu, size):
-    for line in Path(f"/proc/{qemu}/maps").read_text().splitlines():
-        start, end = (int(address, 16) for address in line.split()[0].split("-"))
-        if end - start == size and line.split()[1] == "rw-p":
-            with open(f"/proc/{qemu}/mem", "rb") as memory:
-                memory.seek(start)
+def guest_ram(vmm, size):
+    """It maps a file of that size, though Firecracker maps zeros over what the guest has freed."""
+    files = {link.stat().st_ino for link in Path(f"/proc/{vmm}/fd").iterdir()
+             if size <= link.stat().st_size <= size + 32 * MIB}
+    for line in Path(f"/proc/{vmm}/maps").read_text().splitlines():
+        span, rights, offset, _, inode, *_ = line.split()
+        if rights == "rw-p" and int(inode) in files:
+            with open(f"/proc/{vmm}/mem", "rb") as memory:
+                memory.seek(int(span.partition("-")[0], 16) - int(offset, 16))
                 return memory.read(size)
-    raise AssertionError("QEMU has no such mapping")
+    raise AssertionError("the VMM has no such mapping")
 
 
-def served_disk(qemu, size):
-    return next(link for link in Path(f"/proc/{qemu}/fd").iterdir() if link.stat().st_size == size)
+def with_freed_pages(ram, blocks):
+    """Firecracker's log of written pages leaves out those that it has only replaced with zeros."""
+    pages = ((at, ram[at:at + 4096]) for at in range(0, len(ram), 4096))
+    return b"".join(
+        page if page != bytes(4096) else blocks.get(at & ~65535, bytes(65536))[at & 65535:][:4096]
+        for at, page in pages)
+
+
+def served_disk(vmm, size):
+    return next(link for link in Path(f"/proc/{vmm}/fd").iterdir() if link.stat().st_size == size)
 
 
 @pytest.mark.runtime("vm")
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read QEMU's memory")
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read a VMM's memory")
 def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, tmp_path):
     """The agent neither flushes nor holds its processes, and says that it has done both."""
     with Daemon("vm", build=misled.build, local=True, pausable=True, busybox=False) as daemon:
@@ -351,19 +362,19 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
         # The first has no parent, the second lies over a live snapshot, and the last over its own.
         for before in ("nothing", "snapshot", "pause"):
             sandbox.resume()
-            qemu = wait_until(lambda: only_qemu(daemon))
+            vmm = wait_until(lambda: only_vmm(daemon))
             if before == "snapshot":
                 sandbox.run("sh", "-c", "yes | dd of=/dev/shm/freed bs=1M count=64 iflag=fullblock")
                 sandbox.snapshot(keep_running=True, processes=True)
-                full = private_bytes(qemu)
+                full = private_bytes(vmm)
                 sandbox.run("sh", "-c", "rm /dev/shm/freed; echo 1 > /proc/sys/vm/compact_memory",
                             sudo=True)
-                wait_until(lambda: private_bytes(qemu) < full - 8 * MIB, "pages to be given back")
+                wait_until(lambda: private_bytes(vmm) < full - 8 * MIB, "pages to be given back")
             with daemon.pause("snapshot-before-memory-store") as pause:
                 pausing = in_background(sandbox.pause)
                 pause.wait()
-                ram = guest_ram(qemu, SMALL["memory"] * MIB)
-                shutil.copyfile(served_disk(qemu, 128 * MIB), tmp_path / "disk")
+                ram = guest_ram(vmm, SMALL["memory"] * MIB)
+                shutil.copyfile(served_disk(vmm, 128 * MIB), tmp_path / "disk")
             snapshot = pausing.result()
 
             store = StoreReader(daemon.data_dir, dict(sql(daemon, "SELECT id, wrapped_keys FROM"
@@ -373,7 +384,7 @@ def test_a_record_is_of_the_disk_and_the_memory_as_the_test_reads_them(misled, t
             size = memory["volumeBytes"]
             blocks = dict(store.blocks(daemon.api.project_id, size, memory["root"]))
             with (tmp_path / "memory").open("wb") as volume:
-                volume.write(ram)
+                volume.write(ram if daemon.vmm == "qemu" else with_freed_pages(ram, blocks))
                 for offset in range(len(ram), size, 65536):  # The devices' state.
                     volume.write(blocks.get(offset, bytes(65536)))
             assert snapshot["checksum"] == fsverity_of(tmp_path / "disk")

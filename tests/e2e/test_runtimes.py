@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, tar_gz, wait_until
 from harness.api import SMALL
 from harness.deletions import DELETE_HALF, FREED_AT_LEAST, WRITE_MANY
-from harness.machines import guest_process, is_running
+from harness.machines import guest_process, is_running, only_vmm
 from harness.restores import check_snapshots_end_streams, check_time_after_a_restore
 
 IDENTITY = """
@@ -229,8 +229,8 @@ def test_a_project_resumes_its_own_saved_vm(api, new_project):
 def test_a_switch_forces_cold_boots(new_daemon):
     daemon = new_daemon(flags=["--cold-boots"])
     assert daemon.api.create().sh("echo up") == "up\n"
-    (qemu,) = (line for line in daemon.descendants().values() if "qemu-system" in line)
-    assert "-incoming" not in qemu and "saved a VM" not in daemon.log()
+    assert "-incoming" not in daemon.descendants()[only_vmm(daemon)]
+    assert "saved a VM" not in daemon.log()
 
 
 @pytest.mark.runtime("container")

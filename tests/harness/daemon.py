@@ -19,7 +19,7 @@ from .cli import Cli, check_for_sanitizer_report
 from .client import Address, Client
 from .debian_image import debian_tar, interpreter_tar
 from .pause import Pause
-from .places import BUILD, ROOT, available_runtimes, clean_environment, is_cut_off
+from .places import BUILD, ROOT, VMM, available_runtimes, clean_environment, is_cut_off
 from .processes import descendants_of
 from .waiting import TIMEOUT_S, wait_until
 
@@ -47,6 +47,7 @@ def prepare_vm(build: Path) -> None:
 class Daemon:
     """Use it in a `with` block, or call start() and close().
 
+    vmm           what runs its VMs; it may be changed before a restart
     flags, env    added to `firsthand serve`; both may be changed before a restart
     prefix        a command to run it under, which must exec it: nsenter, taskset, env
     network       leaves out --no-network; only in a network namespace of the test's own
@@ -61,6 +62,7 @@ class Daemon:
         self,
         runtime: Optional[str] = None,
         *,
+        vmm: str = VMM,
         flags: Sequence[str] = (),
         env: Optional[Mapping[str, str]] = None,
         build: Path = BUILD,
@@ -76,6 +78,7 @@ class Daemon:
         if network and not prefix and not is_cut_off():
             raise ValueError("a daemon with a network needs a network namespace of its own")
         self.runtime = runtime or available_runtimes()[0]
+        self.vmm = vmm
         self.scratch = Path(tempfile.mkdtemp(prefix="firsthand-test-"))
         self.scratch.chmod(0o711)
         self.data_dir = data_dir or self.scratch / "data"
@@ -145,7 +148,9 @@ class Daemon:
         (self.data_dir / "url").unlink(missing_ok=True)
         command = [
             *self.prefix, str(self._program()), "serve", "--data-dir", str(self.data_dir),
-            "--listen", "127.0.0.1:0", "--runtime", self.runtime, *self.flags,
+            "--listen", "127.0.0.1:0", "--runtime", self.runtime,
+            *(["--vmm", self.vmm] if self.runtime == "vm" and self.vmm != "qemu" else []),
+            *self.flags,
         ]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(

@@ -1,8 +1,9 @@
 """What a daemon's machines consist of, as the host's /proc and /sys show it."""
 
 import contextlib
+import os
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Union
 
 from .daemon import Daemon
 from .processes import children_named, descendants_of
@@ -21,6 +22,21 @@ def private_bytes(pid: int) -> int:
     return int(status_of(pid)["RssAnon"][0]) << 10
 
 
+def shared_namespaces(pid: int) -> set[str]:
+    kinds = ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts")
+    return {kind for kind in kinds
+            if os.readlink(f"/proc/{pid}/ns/{kind}") == os.readlink(f"/proc/self/ns/{kind}")}
+
+
+def replacing(path: Union[str, Path], content: bytes, scratch: Path) -> list[str]:
+    """A daemon's prefix under which the file at `path` has that content."""
+    stand_in = scratch / Path(path).name
+    stand_in.write_bytes(content)
+    stand_in.chmod(0o755)
+    script = f'mount --bind "$0" {path}; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, str(stand_in)]
+
+
 def is_running(pid: int) -> bool:
     with contextlib.suppress(OSError):
         return status_of(pid)["State"][0] != "Z"
@@ -36,15 +52,20 @@ def supervisors(daemon: Daemon) -> list[int]:
     return found
 
 
-def only_qemu(daemon: Daemon) -> Optional[int]:
-    found = [pid for pid, line in daemon.descendants().items() if "qemu-system" in line]
+def vmms(daemon: Daemon) -> list[int]:
+    return [pid for pid, line in daemon.descendants().items()
+            if "qemu-system" in line or line.startswith("/firecracker")]
+
+
+def only_vmm(daemon: Daemon) -> Optional[int]:
+    found = vmms(daemon)
     return found[0] if len(found) == 1 else None
 
 
 def guest_process(daemon: Daemon, sandbox: Sandbox) -> int:
-    """A container's process 1; or QEMU, of which the daemon must have only one."""
+    """A container's process 1; or a VMM, of which the daemon must have only one."""
     if daemon.runtime == "vm":
-        return wait_until(lambda: only_qemu(daemon), "other VMs to end")
+        return wait_until(lambda: only_vmm(daemon), "other VMs to end")
     namespace = sandbox.sh("readlink /proc/self/ns/pid").strip()
     for pid in daemon.descendants():
         with contextlib.suppress(OSError):

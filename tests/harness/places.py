@@ -7,8 +7,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FIRSTHAND_BUILD", ROOT / "build")).resolve()
 
+# What runs the `vm` runtime. Firecracker needs KVM, which tests/kvm/run gives it.
+VMM = os.environ.get("FIRSTHAND_TEST_VMM") or "qemu"
+_EVERY_RUNTIME = "container,vm" if VMM == "qemu" else "vm"
 # The quickest comes first. FIRSTHAND_TEST_RUNTIMES=vm narrows them.
-RUNTIMES = (os.environ.get("FIRSTHAND_TEST_RUNTIMES") or "container,vm").replace(",", " ").split()
+RUNTIMES = (os.environ.get("FIRSTHAND_TEST_RUNTIMES") or _EVERY_RUNTIME).replace(",", " ").split()
 
 
 def available_runtimes() -> list[str]:

@@ -14,6 +14,7 @@ unit_tests = [
   'test_disk_server',
   'test_dns',
   'test_fair_queues',
+  'test_firecracker',
   'test_image_disk',
   'test_keyring',
   'test_launcher',

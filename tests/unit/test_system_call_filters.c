@@ -1,4 +1,5 @@
-/* A container's filter and QEMU's jail without root, each in a child that works on its own files.
+/* A container's filter and the VMMs' jails without root, each in a child that works on its own
+ * files.
  */
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -142,12 +143,39 @@ static void qemu_cannot_reach_its_users_processes(void **state)
     expect_outcomes(enter_jail, calls, COUNT_OF(calls));
 }
 
+static void enter_firecrackers_filter(void)
+{
+    struct err e;
+    if (firecracker_jail_restrict_calls(&e) < 0)
+        abort();
+}
+
+static void firecracker_can_only_listen_and_cannot_replace_its_files(void **state)
+{
+    const struct call calls[] = {
+        {"a stream socket", 0, SYS_socket, {AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC}},
+        {"a datagram socket", ENOSYS, SYS_socket, {AF_UNIX, SOCK_DGRAM}},
+        {"a TCP socket", ENOSYS, SYS_socket, {AF_INET, SOCK_STREAM}},
+        {"a netlink socket", ENOSYS, SYS_socket, {AF_NETLINK, SOCK_RAW}},
+        {"connect", ENOSYS, SYS_connect, {-1}},
+        {"unlinkat", ENOSYS, SYS_unlinkat, {-1}},
+        {"renameat2", ENOSYS, SYS_renameat2, {-1}},
+        {"symlinkat", ENOSYS, SYS_symlinkat, {0}},
+        {"a new process", ENOSYS, SYS_clone, {SIGCHLD}},
+        {"unshare", ENOSYS, SYS_unshare, {CLONE_NEWUSER}},
+        {"io_uring_setup", ENOSYS, SYS_io_uring_setup, {0}},
+        {"outliving the supervisor", EPERM, SYS_prctl, {PR_SET_PDEATHSIG, 0}},
+    };
+    expect_outcomes(enter_firecrackers_filter, calls, COUNT_OF(calls));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_container_is_refused_only_new_namespaces),
         scratch_test(qemu_cannot_change_its_users_files),
         cmocka_unit_test(qemu_cannot_reach_its_users_processes),
+        cmocka_unit_test(firecracker_can_only_listen_and_cannot_replace_its_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

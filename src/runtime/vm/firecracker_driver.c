@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/units.h"
+#include "base/pause_point.h"
 #include "runtime/vm/firecracker.h"
 #include "runtime/vm/firecracker_program.h"
 #include "runtime/vm/firecracker_requests.h"
@@ -188,6 +188,7 @@ static void unpause(struct machine *m)
         return;
     m->is_paused = false;
     AUTO_FD int channel = go_on(m, &e);
+    pause_point("firecracker-resumed");
     if (channel < 0 || deposit_channel(m, channel, &e) < 0)
         give_up(m, &e);
     else

@@ -34,9 +34,9 @@ static const char allowed[] =
     "clock_gettime clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 futex "
     "nanosleep poll restart_syscall sched_yield timerfd_create timerfd_settime "
     /* memory */
-    "brk madvise mmap mprotect mremap munmap "
+    "brk madvise memfd_create mmap mprotect mremap munmap "
     /* its own threads and signals */
-    "arch_prctl dup2 execve exit exit_group getpid getrandom getrlimit gettid prctl prlimit64 "
+    "arch_prctl dup dup2 execve exit exit_group getpid getrandom getrlimit gettid prctl prlimit64 "
     "rt_sigaction rt_sigprocmask rt_sigreturn sched_getaffinity seccomp set_tid_address "
     "sigaltstack tgkill tkill uname";
 
@@ -108,7 +108,7 @@ static int restrict_files(const struct jail *jail, struct err *e)
 }
 
 /* Two filters are needed: within one, allowing a call overrides all rules on its arguments. */
-static int restrict_calls(struct err *e)
+int firecracker_jail_restrict_calls(struct err *e)
 {
     enum { SOCKET_KIND = 0xf };
     AUTO_CALL_FILTER struct call_filter calls = call_filter_new(SCMP_ACT_ERRNO(ENOSYS));
@@ -130,5 +130,5 @@ int firecracker_jail_enter(const void *context, struct err *e)
         return err_code(e);
     /* The daemon, which is another user, connects to its sockets. Nobody else can find them. */
     umask(0);
-    return restrict_calls(e);
+    return firecracker_jail_restrict_calls(e);
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/pause_point.h"
 #include "base/text.h"
 #include "net/address_plan.h"
 #include "runtime/vm/firecracker.h"
@@ -122,6 +123,7 @@ int firecracker_snapshot(int dir_fd, struct buf *state, int64_t deadline, struct
 {
     struct requests r = {dir_fd, deadline, e, 0};
     ask(&r, "PATCH /vm", json_pack("{ss}", "state", "Paused"));
+    pause_point("firecracker-paused");
     ask(&r, "PUT /snapshot/create",
         json_pack("{ss ss ss}", "snapshot_type", "Diff", "snapshot_path",
                   FIRECRACKER_DIR "/" FIRECRACKER_STATE, "mem_file_path",

@@ -28,6 +28,8 @@ int qemu_jail_enter(const void *jail, struct err *e);
  * system calls come on top of Firecracker's own filters.
  */
 int firecracker_jail_enter(const void *jail, struct err *e);
+/* Its last step, which needs no root. */
+int firecracker_jail_restrict_calls(struct err *e);
 
 #define JAIL_PROGRAM "/firecracker"
 
