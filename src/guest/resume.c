@@ -220,7 +220,9 @@ int guest_suspend(struct guest *guest, bool loses_channel, struct buf *commands,
     return buf_check(commands, e);
 }
 
-/* The number stays, since the channel's thread uses it without the lock. Others hold the old one.
+/*
+ * The descriptor keeps its number, since the channel's thread uses that without the lock. The old
+ * connection is shut down because the supervisor holds it too.
  */
 static void replace_channel(struct guest *guest, int new_channel)
 {

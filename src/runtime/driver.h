@@ -45,7 +45,7 @@ struct machine {
     /* Only Firecracker's driver uses these. */
     int dumped_pages; /* `pages` of struct machine_memory */
     int new_channel;  /* for machine_take_new_channel */
-    bool is_paused;
+    enum { VM_RUNS, VM_SNAPSHOT_BEGUN, VM_SNAPSHOT_WRITTEN } stage;
 
     pthread_mutex_t usage_mutex; /* guards what follows; never held during a request */
     struct machine_usage usage;  /* the latest that could be had, without the disk servers' */
@@ -73,8 +73,7 @@ struct runtime_driver {
     int (*open_memory)(struct machine *m, struct machine_memory *out, struct err *e);
     int (*pause)(struct machine *m, struct buf *devices, struct err *e);
     void (*unpause)(struct machine *m);
-    /* Lets a VM go on whose last daemon may have died in the middle of a snapshot. */
-    void (*take_over)(struct machine *m);
+    void (*recover)(struct machine *m);
 
     /* `activate` may be NULL. The other two are called only if it has set `driver_state`. */
     int (*activate)(struct runtime *runtime, struct err *e);

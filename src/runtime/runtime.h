@@ -256,8 +256,8 @@ void machine_memory_close(struct machine_memory *memory);
 int machine_pause(struct machine *machine, struct buf *devices, struct err *e);
 void machine_unpause(struct machine *machine);
 /*
- * Under the trait `reconnects`, the channel may have been replaced by machine_unpause, or before a
- * takeover. This returns the new one, which becomes the caller's, or else -1.
+ * Under the trait `reconnects`, the channel may have been replaced by machine_unpause or
+ * machine_recover. This returns the new one, which becomes the caller's, or else -1.
  */
 int machine_take_new_channel(struct machine *machine);
 /*
@@ -292,3 +292,8 @@ void machine_end_unattended_at(struct machine *machine, int64_t steady_ms);
 typedef void survivor_visitor(void *context, struct machine *machine, bool killed);
 int runtime_each_survivor(struct runtime *runtime, survivor_visitor *visit, void *context,
                           struct err *e);
+/*
+ * Lets a survivor go on whose last daemon may have died in the middle of a snapshot. This can wait
+ * for the guest, so its disks and memory must be served. machine_take_new_channel follows.
+ */
+void machine_recover(struct machine *machine);

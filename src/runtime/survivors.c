@@ -119,9 +119,14 @@ static int take_over(struct machine *m, struct message_fds *listed, bool *killed
         ask_to_outlive(m, e) < 0)
         return err_code(e);
     *killed = call.reply.killed;
-    if (runtime->driver->take_over && !*killed)
-        runtime->driver->take_over(m);
     return 0;
+}
+
+void machine_recover(struct machine *m)
+{
+    LOCKED(&m->mutex);
+    if (m->runtime->driver->recover)
+        m->runtime->driver->recover(m);
 }
 
 int runtime_each_survivor(struct runtime *runtime, survivor_visitor *visit, void *context,

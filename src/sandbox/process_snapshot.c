@@ -37,8 +37,16 @@ static void describe_machine(struct live_session *live, const struct session_row
     TEXT_COPY(out->cpu, model->cpu);
 }
 
+static bool reconnects(const struct live_session *live)
+{
+    return runtime_traits(live->service->runtime)->reconnects;
+}
+
 static void let_go_on(struct live_session *live)
 {
+    /* A guest chooses how long it takes to accept a new channel, so its limit holds meanwhile. */
+    if (reconnects(live))
+        machine_boost_disks(live->machine, false);
     machine_unpause(live->machine);
     guest_release(live->guest, machine_take_new_channel(live->machine));
 }
@@ -54,8 +62,7 @@ static int cut(struct saving *saving, struct memory_capture *memory, struct memo
                struct err *e)
 {
     struct live_session *live = saving->live;
-    bool reconnects = runtime_traits(live->service->runtime)->reconnects;
-    if (guest_suspend(live->guest, reconnects, &state->commands, e) < 0)
+    if (guest_suspend(live->guest, reconnects(live), &state->commands, e) < 0)
         return err_code(e);
     /* The limit is lifted only now, since the guest chooses how long the waits before this last. */
     machine_boost_disks(live->machine, true);
@@ -69,6 +76,8 @@ static int commit(struct saving *saving, struct memory_capture *memory,
                   const struct memory_state *state, struct snapshot_row *out, struct err *e)
 {
     pause_point("snapshot-before-memory-store");
+    if (reconnects(saving->live))
+        machine_boost_disks(saving->live->machine, true);
     if (memory_capture_store(memory, state, &saving->captures[DISK_ROOT], e) < 0)
         return err_code(e);
     saving_commit_root(saving, out);

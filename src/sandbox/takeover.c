@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/protocol_version.h"
 #include "base/text.h"
 #include "project/projects.h"
@@ -156,25 +157,6 @@ static int take_over_network(struct live_session *live, const struct network_pol
     return result == -ENETDOWN ? 0 : result;
 }
 
-static int take_over_parts(struct live_session *live, const struct session_row *session,
-                           struct message_fds *channel, struct err *e)
-{
-    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
-    /* The memory comes last. Letting go of it would end a server that later sessions may share. */
-    if (row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
-        take_over_disks(live, session, e) < 0 ||
-        take_over_network(live, &session->network_policy, e) < 0 ||
-        take_over_guest(live, session, channel, e) < 0 || take_over_memory(live, e) < 0)
-        return err_code(e);
-    machine_count_at_least(live->machine, session->cpu);
-    live->persistent = sandbox.settings.persistent;
-    live->pauses_on_timeout = sandbox.settings.pauses_on_timeout;
-    live->stop_grace = sandbox.settings.stop_grace;
-    live_publish_parts(live);
-    live_set_running(live, session->started_at - live->wall_offset, session->timeout);
-    return 0;
-}
-
 static int find_running(struct service *service, const struct session_deposit *deposit,
                         struct session_row *out, struct err *e)
 {
@@ -188,43 +170,101 @@ static int find_running(struct service *service, const struct session_deposit *d
     return 0;
 }
 
-/* Takes the machine. */
-static int take_over(struct service *service, struct machine *survivor, bool killed,
-                     struct session_deposit *deposit, struct err *e)
+/* A session on its way through the takeover. */
+struct survivor {
+    struct live_session *live;
+    struct session_row session;
+    struct message_fds channel;
+    bool killed;
+};
+
+static void survivor_clear(struct survivor *survivor)
 {
-    AUTO(machine_destroy_drop) struct machine *machine = survivor;
-    AUTO(message_fds_close) struct message_fds channel = {0};
-    AUTO(session_row_clear) struct session_row session = {0};
-    AUTO(session_release_drop) struct live_session *live = NULL;
-    if (machine_withdraw(machine, DEPOSIT_OF_SESSION, deposit, sizeof *deposit, &channel, e) < 0 ||
-        find_running(service, deposit, &session, e) < 0 ||
-        live_add(service, &session, &live, e) < 0)
+    session_release_drop(&survivor->live);
+    session_row_clear(&survivor->session);
+    message_fds_close(&survivor->channel);
+}
+
+/* Takes the machine. */
+static int take_over_parts(struct service *service, struct machine *taken,
+                           struct session_deposit *deposit, struct survivor *out, struct err *e)
+{
+    AUTO(machine_destroy_drop) struct machine *machine = taken;
+    struct message_fds *channel = &out->channel;
+    if (machine_withdraw(machine, DEPOSIT_OF_SESSION, deposit, sizeof *deposit, channel, e) < 0 ||
+        find_running(service, deposit, &out->session, e) < 0 ||
+        live_add(service, &out->session, &out->live, e) < 0)
         return err_code(e);
+    struct live_session *live = out->live;
     live->machine = TAKE(machine);
     live->disk_count = deposit->disk_count;
     live->no_sudo = deposit->no_sudo;
     live->wall_offset = deposit->wall_offset;
-    if (take_over_parts(live, &session, &channel, e) < 0) {
-        live_remove(live);
+    /* The memory comes last. Letting go of it would end a server that later sessions may share. */
+    if (take_over_disks(live, &out->session, e) < 0 ||
+        take_over_network(live, &out->session.network_policy, e) < 0)
         return err_code(e);
-    }
-    /*
-     * Its guest has ended meanwhile, but its disks are there, so it can still stop in good order.
-     */
+    return take_over_memory(live, e);
+}
+
+static int let_run(struct survivor *survivor, struct err *e)
+{
+    struct live_session *live = survivor->live;
+    const struct session_row *session = &survivor->session;
+    AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
+    if (row_get(live->service->db, &sandbox_table, live->sandbox_id, &sandbox, e) < 0 ||
+        take_over_guest(live, session, &survivor->channel, e) < 0)
+        return err_code(e);
+    machine_count_at_least(live->machine, session->cpu);
+    live->persistent = sandbox.settings.persistent;
+    live->pauses_on_timeout = sandbox.settings.pauses_on_timeout;
+    live->stop_grace = sandbox.settings.stop_grace;
+    live_publish_parts(live);
+    live_set_running(live, session->started_at - live->wall_offset, session->timeout);
     halt_if_timed_out(live);
-    if (killed)
+    /* A guest that has ended meanwhile has left its disks, so it can still stop in good order. */
+    if (survivor->killed)
         halt_request(live, STOP_ERROR, clock_steady_ms());
+    log_info("session %s is taken over", live->id);
     return 0;
 }
 
-static void visit_survivor(void *service, struct machine *machine, bool killed)
+static void give_up(struct survivor *survivor, const char *id, const struct err *cause)
 {
+    log_warning("session %.*s is not taken over: %s", ID_SIZE, id, cause->text);
+    if (survivor->live)
+        live_remove(survivor->live);
+}
+
+struct takeover {
+    struct service *service;
+    struct survivor *survivors;
+    size_t count;
+};
+
+static void visit_survivor(void *context, struct machine *machine, bool killed)
+{
+    struct takeover *takeover = context;
     struct session_deposit deposit = {0};
+    struct survivor survivor = {.killed = killed}, *grown;
     struct err e;
-    if (take_over(service, machine, killed, &deposit, &e) < 0)
-        log_warning("session %.*s is not taken over: %s", ID_SIZE, deposit.id, e.text);
-    else
-        log_info("session %s is taken over", deposit.id);
+    if ((grown = reallocarray(takeover->survivors, takeover->count + 1, sizeof *grown)))
+        takeover->survivors = grown;
+    if (take_over_parts(takeover->service, machine, &deposit, &survivor, &e) < 0 ||
+        (!grown && err_no_memory(&e) < 0)) {
+        give_up(&survivor, deposit.id, &e);
+        survivor_clear(&survivor);
+    } else {
+        takeover->survivors[takeover->count++] = survivor;
+    }
+}
+
+static int reach_guest(void *survivors, size_t index, struct err *e)
+{
+    const struct survivor *survivor = (struct survivor *)survivors + index;
+    if (!survivor->killed)
+        machine_recover(survivor->live->machine);
+    return 0;
 }
 
 /*
@@ -257,7 +297,20 @@ static int note_log_bytes(struct service *service, struct err *e)
 
 int takeover_run(struct service *service, struct err *e)
 {
+    struct takeover takeover = {.service = service};
+    struct err failure;
     if (note_log_bytes(service, e) < 0)
         return err_code(e);
-    return runtime_each_survivor(service->runtime, visit_survivor, service, e);
+    int result = runtime_each_survivor(service->runtime, visit_survivor, &takeover, e);
+    /* Only this step waits for guests. They can answer now that their disks and memory are served.
+     */
+    parallel_run(takeover.count, PARALLEL_MAX_THREADS, reach_guest, takeover.survivors, &failure);
+    for (size_t i = 0; i < takeover.count; i++) {
+        struct survivor *survivor = &takeover.survivors[i];
+        if (let_run(survivor, &failure) < 0)
+            give_up(survivor, survivor->session.id, &failure);
+        survivor_clear(survivor);
+    }
+    free(takeover.survivors);
+    return result;
 }

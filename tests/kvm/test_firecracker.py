@@ -39,9 +39,13 @@ def test_doctor_starts_a_sandbox_with_it(runtime):
     assert str(PROGRAM) in report["checks"][-1]["detail"]
 
 
-def test_an_old_version_or_a_host_without_kvm_or_root_is_refused_at_start(new_daemon, tmp_path):
+def older_program():
     version = subprocess.check_output([PROGRAM, "--version"]).split()[1][1:]
-    older = PROGRAM.read_bytes().replace(version, b"1.15" + version[4:])
+    return PROGRAM.read_bytes().replace(version, b"1.15" + version[4:])
+
+
+def test_an_old_version_or_a_host_without_kvm_or_root_is_refused_at_start(new_daemon, tmp_path):
+    older = older_program()
     plain_cpu = Path("/proc/cpuinfo").read_bytes().replace(b" svm ", b" ").replace(b" vmx ", b" ")
     for options, cause in [
             ({"prefix": replacing(PROGRAM, older, tmp_path)}, r"version 1\.15.*too old.*releases"),
@@ -49,6 +53,27 @@ def test_an_old_version_or_a_host_without_kvm_or_root_is_refused_at_start(new_da
             ({"as_user": True}, "jail needs root")]:
         with pytest.raises(AssertionError, match=cause):
             new_daemon(**options)
+
+
+def test_each_start_follows_the_link_to_the_program_and_checks_it(new_daemon, tmp_path):
+    link = tmp_path / "firecracker"
+    link.symlink_to(PROGRAM)
+    daemon = new_daemon(env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+
+    def install(name, content, mode=0o755):
+        (tmp_path / name).write_bytes(content)
+        (tmp_path / name).chmod(mode)
+        link.unlink()
+        link.symlink_to(name)
+
+    newer = PROGRAM.read_bytes() + b"newer"
+    for content, mode, cause in (older_program(), 0o755, "too old"), (newer, 0o777, "to root"):
+        install("unfit", content, mode)
+        assert daemon.api.request("POST", "/v3/sandboxes", {}).status == 500
+        assert cause in daemon.log()
+    install("newer", newer)
+    pid = guest_process(daemon, daemon.api.create())
+    assert Path(f"/proc/{pid}/root/firecracker").read_bytes() == newer
 
 
 def test_it_is_confined_as_by_its_own_jailer(daemon, sandbox):
@@ -190,6 +215,22 @@ def test_a_daemon_that_dies_in_a_snapshot_leaves_a_guest_that_the_next_can_reach
     assert text_of(logs_of(sandbox, reader)) == "heard"
     sandbox.pause()
     assert recall(sandbox.resume()) == held
+    sandbox.delete()
+
+
+def test_a_guest_goes_on_after_a_snapshot_that_failed_before_its_devices_were_saved(own):
+    sandbox = own.api.create(persistent=False)
+    held = hold_in_memory(sandbox)
+    run = Path(f"/proc/{guest_process(own, sandbox)}/root/run")
+    with own.pause("firecracker-resuming") as resuming:
+        with own.pause("firecracker-paused") as paused:
+            answer = in_background(own.api.request, "POST", f"{sandbox.session_path}/snapshot",
+                                   {"processes": True, "keepRunning": True})
+            paused.wait()
+            (run / "api").rename(run / "away")
+        resuming.wait()
+        (run / "away").rename(run / "api")
+    assert answer.result().status == 500 and recall(sandbox) == held
     sandbox.delete()
 
 

@@ -16,8 +16,7 @@
 #include "runtime/vm/guest_kernel.h"
 #include "runtime/vm/jail.h"
 
-/* Firecracker's own memory and state, the page tables for the guest's, and the network's helpers.
- */
+/* This is for Firecracker itself, its state, the guest's page tables and the network's helpers. */
 #define OVERHEAD_BYTES(memory_bytes) (256 * MIB + (memory_bytes) / 128)
 #define MAX_SERVICE_THREADS 64
 
@@ -84,9 +83,11 @@ static int start(struct supervisor *s, const struct supervisor_request *request,
             return err_code(e);
     }
     AUTO_FD int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    AUTO_FD int original = open(program, O_RDONLY | O_CLOEXEC);
-    if (nothing < 0 || original < 0)
-        return err_sys(e, "opening %s", program);
+    if (nothing < 0)
+        return err_sys(e, "opening /dev/null");
+    AUTO_FD int original = firecracker_open_program(program, e);
+    if (original < 0)
+        return original;
     bool boots = mode < START_RESUMED;
     int fds[JAIL_FD_COUNT] = {[STDIN_FILENO] = nothing,
                               [STDOUT_FILENO] = s->console,

@@ -165,12 +165,20 @@ static int deposit_channel(struct machine *m, int channel, struct err *e)
     return supervisor_call(&m->supervisor, &call, e);
 }
 
+static int write_snapshot(struct machine *m, struct buf *devices, struct err *e)
+{
+    if (firecracker_snapshot(m->monitor, devices, clock_steady_ms() + VM_PAUSE_TIMEOUT_MS, e) < 0)
+        return err_code(e);
+    m->stage = VM_SNAPSHOT_WRITTEN;
+    return 0;
+}
+
 static int pause_vm(struct machine *m, struct buf *devices, struct err *e)
 {
     if (deposit_channel(m, -1, e) < 0)
         return err_code(e);
-    m->is_paused = true;
-    return firecracker_snapshot(m->monitor, devices, clock_steady_ms() + VM_PAUSE_TIMEOUT_MS, e);
+    m->stage = VM_SNAPSHOT_BEGUN;
+    return write_snapshot(m, devices, e);
 }
 
 /* Nothing could reach such a guest again, and its end closes the old connection too. */
@@ -181,12 +189,21 @@ static void give_up(struct machine *m, const struct err *cause)
     supervisor_kill(&m->supervisor);
 }
 
+/*
+ * Firecracker's vsock goes on only after a snapshot has reset it. One that failed or lost its
+ * daemon may have ended at any step, and a whole one is right after each of them. Its pages stay in
+ * the dump for the next that is stored.
+ */
 static void unpause(struct machine *m)
 {
     struct err e;
-    if (!m->is_paused)
+    AUTO_BUF struct buf unwanted = {0};
+    if (m->stage == VM_RUNS)
         return;
-    m->is_paused = false;
+    pause_point("firecracker-resuming");
+    if (m->stage == VM_SNAPSHOT_BEGUN && write_snapshot(m, &unwanted, &e) < 0)
+        log_warning("resetting the channel of %s: %s", m->boot.hostname, e.text);
+    m->stage = VM_RUNS;
     AUTO_FD int channel = go_on(m, &e);
     pause_point("firecracker-resumed");
     if (channel < 0 || deposit_channel(m, channel, &e) < 0)
@@ -195,27 +212,20 @@ static void unpause(struct machine *m)
         m->new_channel = fd_take(&channel);
 }
 
-/*
- * The last daemon may have died at any step of a snapshot, and a whole one is right after each of
- * them. Its pages stay in the dump for the next that is stored.
- */
-static void take_over(struct machine *m)
+static void recover(struct machine *m)
 {
     struct err e;
-    AUTO_BUF struct buf unwanted = {0};
     struct supervisor_call call = {
         .request = {.type = REQUEST_WITHDRAW, .index = DEPOSIT_OF_CHANNEL},
         .wanted_fds = ANY_NUMBER_OF_FDS};
-    int64_t deadline = clock_steady_ms() + m->runtime->traits.timeout_ms;
-    int result = supervisor_call(&m->supervisor, &call, &e);
-    m->is_paused = result == 0 && call.reply.deposit[0];
-    if (result < 0 ||
-        (m->is_paused && firecracker_snapshot(m->monitor, &unwanted, deadline, &e) < 0))
+    if (supervisor_call(&m->supervisor, &call, &e) < 0) {
         give_up(m, &e);
-    else if (call.received.count == 1)
+    } else if (call.received.count == 1) {
         m->new_channel = call.received.fd[0];
-    else
+    } else if (call.reply.deposit[0]) {
+        m->stage = VM_SNAPSHOT_BEGUN;
         unpause(m);
+    }
 }
 
 static const struct vmm firecracker = {
@@ -224,6 +234,7 @@ static const struct vmm firecracker = {
     .devices_version = 1,
     .needs_same_linux = true,
     .find = firecracker_find,
+    .check_version = firecracker_check_version,
     .boot = boot,
     .save = save,
     .load = load,
@@ -243,7 +254,7 @@ const struct runtime_driver firecracker_driver = {
     .open_memory = open_memory,
     .pause = pause_vm,
     .unpause = unpause,
-    .take_over = take_over,
+    .recover = recover,
     .activate = vm_activate,
     .forget_project = vm_forget_project,
     .close = vm_close,

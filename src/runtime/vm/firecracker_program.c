@@ -16,14 +16,6 @@
     "put Firecracker " OLDEST_VERSION " or later, from "                                           \
     "https://github.com/firecracker-microvm/firecracker/releases, in /usr/local/bin/firecracker"
 
-int firecracker_find(char path[static PATH_MAX], struct err *e)
-{
-    char found[PATH_MAX];
-    if (process_find("firecracker", "", getenv("PATH"), found, e) < 0 || !realpath(found, path))
-        return err_set(e, -ENOENT, "firecracker is not on PATH; " WHERE_TO_GET);
-    return 0;
-}
-
 /* Whoever can replace the program gets every guest. Others cannot in a directory like /tmp. */
 static int check_owners(const char *program, struct err *e)
 {
@@ -47,13 +39,11 @@ static int check_owners(const char *program, struct err *e)
  * Its makers' builds are static, so the jail needs no libraries. A build for glibc, which is not,
  * comes with empty seccomp filters.
  */
-static int check_static(const char *program, struct err *e)
+static int check_static(int fd, const char *program, struct err *e)
 {
     Elf64_Ehdr file;
-    AUTO_FD int fd = open(program, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return err_sys(e, "opening %s", program);
-    bool fits = io_read(fd, &file, sizeof file) == 0 && memcmp(file.e_ident, ELFMAG, SELFMAG) == 0;
+    bool fits =
+        io_read_at(fd, &file, sizeof file, 0) == 0 && memcmp(file.e_ident, ELFMAG, SELFMAG) == 0;
     for (unsigned i = 0; fits && i < file.e_phnum; i++) {
         Elf64_Phdr part;
         fits = io_read_at(fd, &part, sizeof part, file.e_phoff + i * sizeof part) == 0 &&
@@ -62,17 +52,41 @@ static int check_static(const char *program, struct err *e)
     return fits ? 0 : err_set(e, -ENOEXEC, "%s is no static program; " WHERE_TO_GET, program);
 }
 
-int firecracker_check_program(struct err *e)
+int firecracker_open_program(const char *program, struct err *e)
 {
-    char program[PATH_MAX], version[HOST_VERSION_SIZE];
-    if (firecracker_find(program, e) < 0 || check_owners(program, e) < 0 ||
-        check_static(program, e) < 0 ||
-        host_ask_version(program, FIRECRACKER_VERSION_FOLLOWS, version, e) < 0)
+    char target[PATH_MAX];
+    AUTO_FD int fd = realpath(program, target) ? open(target, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return err_sys(e, "opening %s", program);
+    if (check_owners(program, e) < 0 || check_owners(target, e) < 0 ||
+        check_static(fd, program, e) < 0)
         return err_code(e);
+    return fd_take(&fd);
+}
+
+int firecracker_find(char path[static PATH_MAX], struct err *e)
+{
+    if (process_find("firecracker", "", getenv("PATH"), path, e) < 0)
+        return err_set(e, -ENOENT, "firecracker is not on PATH; " WHERE_TO_GET);
+    AUTO_FD int fd = firecracker_open_program(path, e);
+    return fd < 0 ? fd : 0;
+}
+
+int firecracker_check_version(const char *program, const char *version, struct err *e)
+{
     if (strverscmp(version, OLDEST_VERSION) < 0)
         return err_set(e, -ENOSYS, "%s is version %s, which is too old; " WHERE_TO_GET, program,
                        version);
     return 0;
+}
+
+int firecracker_check_program(struct err *e)
+{
+    char program[PATH_MAX], version[HOST_VERSION_SIZE];
+    if (firecracker_find(program, e) < 0 ||
+        host_ask_version(program, FIRECRACKER_VERSION_FOLLOWS, version, e) < 0)
+        return err_code(e);
+    return firecracker_check_version(program, version, e);
 }
 
 int firecracker_check_root(struct err *e)

@@ -17,7 +17,8 @@ static int describe_vmm(const struct vmm *vmm, const char *program, struct host_
 {
     char version[HOST_VERSION_SIZE], linux_series[32] = "";
     struct utsname system;
-    if (host_ask_version(program, vmm->version_follows, version, e) < 0)
+    if (host_ask_version(program, vmm->version_follows, version, e) < 0 ||
+        (vmm->check_version && vmm->check_version(program, version, e) < 0))
         return err_code(e);
     if (vmm->needs_same_linux && uname(&system) == 0) {
         char *rest;

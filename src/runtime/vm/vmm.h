@@ -27,6 +27,7 @@ struct vmm {
     unsigned devices_version;    /* it rises with any change to the devices that a VM gets */
     bool needs_same_linux;       /* a VM's state fits only the series of host kernel that made it */
     int (*find)(char path[static PATH_MAX], struct err *e);
+    int (*check_version)(const char *program, const char *version, struct err *e); /* or NULL */
 
     /* Boots it, and returns when the agent waits for its configuration. */
     int (*boot)(struct vm *vm, struct err *e);
