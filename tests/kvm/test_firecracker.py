@@ -1,10 +1,12 @@
 """What only Firecracker does. tests/kvm/run runs this with the real one, on a host with KVM."""
 
 import hashlib
+import json
 import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -55,14 +57,25 @@ def test_an_old_version_or_a_host_without_kvm_or_root_is_refused_at_start(new_da
             new_daemon(**options)
 
 
-def test_each_start_follows_the_link_to_the_program_and_checks_it(new_daemon, tmp_path):
-    link = tmp_path / "firecracker"
+@pytest.fixture
+def programs():
+    """A folder that only root can enter, in one that anyone can."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def test_each_start_follows_the_link_to_the_program_and_checks_it(new_daemon, programs):
+    link = programs / "firecracker"
     link.symlink_to(PROGRAM)
-    daemon = new_daemon(env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    env = {"PATH": f"{programs}:{os.environ['PATH']}"}
+    with pytest.raises(AssertionError, match="the daemon's user cannot run firecracker"):
+        new_daemon(env=env)
+    programs.chmod(0o755)
+    daemon = new_daemon(env=env)
 
     def install(name, content, mode=0o755):
-        (tmp_path / name).write_bytes(content)
-        (tmp_path / name).chmod(mode)
+        (programs / name).write_bytes(content)
+        (programs / name).chmod(mode)
         link.unlink()
         link.symlink_to(name)
 
@@ -118,10 +131,10 @@ def test_it_can_attach_to_no_tap_but_its_guests(new_daemon, tmp_path):
     with SmallInternet(tmp_path) as internet:
         daemon = new_daemon(prefix=internet.host.prefix, network=True, by_socket=True)
         pid = guest_process(daemon, daemon.api.create())
-        listing = subprocess.check_output(["nsenter", f"--net=/proc/{pid}/ns/net", "ip", "tuntap"],
-                                          text=True)
-        owners = {line.partition(":")[0]: line.partition(" user ")[2]
-                  for line in listing.splitlines()}
+        listing = subprocess.check_output(["nsenter", f"--net=/proc/{pid}/ns/net",
+                                           "ip", "-json", "-details", "link", "show", "type", "tun"])
+        owners = {tap["ifname"]: str(tap["linkinfo"]["info_data"].get("user", ""))
+                  for tap in json.loads(listing)}
         assert owners.pop("guest") == status_of(pid)["Uid"][0]
         assert owners.pop("uplink") not in ("", status_of(pid)["Uid"][0]) and not owners
 
@@ -230,7 +243,7 @@ def test_a_guest_goes_on_after_a_snapshot_that_failed_before_its_devices_were_sa
             (run / "api").rename(run / "away")
         resuming.wait()
         (run / "away").rename(run / "api")
-    assert answer.result().status == 500 and recall(sandbox) == held
+    assert answer.result().status == 503 and recall(sandbox) == held
     sandbox.delete()
 
 

@@ -97,7 +97,7 @@ int vm_activate(struct runtime *runtime, struct err *e)
     if (runtime->cold_boots)
         return 0;
     if (runtime->driver->vmm->find(program, e) < 0)
-        return err_set(e, -ENOENT, "the daemon's user cannot run %s", runtime->driver->vmm->name);
+        return err_wrap(e, "the daemon's user cannot run %s", runtime->driver->vmm->name);
     struct saved_vms_options options = {.dir_fd = runtime->dir_fd,
                                         .vmm = program,
                                         .capacity = SAVED_VM_CAPACITY,

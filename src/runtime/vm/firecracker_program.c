@@ -64,10 +64,23 @@ int firecracker_open_program(const char *program, struct err *e)
     return fd_take(&fd);
 }
 
+static char found[PATH_MAX];
+
+static void search_path(void)
+{
+    struct err missing;
+    if (process_find("firecracker", "", getenv("PATH"), found, &missing) < 0)
+        *found = '\0';
+}
+
+/* PATH is searched once, as root. A later search could find another program than the launcher's. */
 int firecracker_find(char path[static PATH_MAX], struct err *e)
 {
-    if (process_find("firecracker", "", getenv("PATH"), path, e) < 0)
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, search_path);
+    if (!*found)
         return err_set(e, -ENOENT, "firecracker is not on PATH; " WHERE_TO_GET);
+    memcpy(path, found, PATH_MAX);
     AUTO_FD int fd = firecracker_open_program(path, e);
     return fd < 0 ? fd : 0;
 }
