@@ -81,8 +81,11 @@ static void break_protocol(struct host_link *link, uint32_t stream)
         flood(link, stream);
     }
     send_now(link);
-    if (is("death"))
+    if (is("death")) {
+        /* A kernel thread sends what was written to vsock, and would end with process 1. */
+        clock_sleep_ms(200);
         _exit(FALSE_EXIT_CODE);
+    }
     fall_silent();
 }
 

@@ -20,6 +20,7 @@ from harness.small_internet import ONE, SmallInternet
 from harness.stand_ins import build_with
 from harness.storage import record_path, sql
 from harness.usage import added_up, burn, report, usage_of, used_by
+from harness.waiting import SLOWNESS
 from search.cpu_meter import cgroups_ms
 from search.store_reader import StoreReader
 
@@ -136,8 +137,9 @@ def test_a_lying_agent_moves_no_figure_of_usage(misled):
 
     least = cgroups_ms(misled, sandbox)
     usage = usage_of(sandbox)
-    most = cgroups_ms(misled, sandbox)
-    assert 250 <= least - 5 <= usage["cpuMs"] <= most + 50 and usage["oomKills"] == 0
+    # The disk server's start is counted too, and comes before its cgroup.
+    most = cgroups_ms(misled, sandbox) + 50 * SLOWNESS
+    assert 250 <= least - 5 <= usage["cpuMs"] <= most and usage["oomKills"] == 0
     assert not any("oomKills" in command for command in commands_of(sandbox).values())
 
     begin_to_misreport(sandbox, "death")
