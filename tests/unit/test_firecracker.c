@@ -112,7 +112,7 @@ static void test_the_state_is_a_bounded_plain_file(void **state)
     } lies[] = {
         {"echo key > key; ln -s key state", -ELOOP, "opening"},
         {"rm state; mkfifo state", -EPROTO, "no file"},
-        {"rm state; truncate -s 1T state", -EFBIG, "limit"},
+        {"rm state; truncate -s 16777217 state", -EFBIG, "limit"},
     };
     AUTO(liar_stop) struct liar liar;
     liar_start(&liar, scratch, FIRECRACKER_API, SUCCESS);
