@@ -131,8 +131,9 @@ def test_it_can_attach_to_no_tap_but_its_guests(new_daemon, tmp_path):
     with SmallInternet(tmp_path) as internet:
         daemon = new_daemon(prefix=internet.host.prefix, network=True, by_socket=True)
         pid = guest_process(daemon, daemon.api.create())
-        listing = subprocess.check_output(["nsenter", f"--net=/proc/{pid}/ns/net",
-                                           "ip", "-json", "-details", "link", "show", "type", "tun"])
+        listing = subprocess.check_output(
+            ["nsenter", f"--net=/proc/{pid}/ns/net",
+             *"ip -json -details link show type tun".split()])
         owners = {tap["ifname"]: str(tap["linkinfo"]["info_data"].get("user", ""))
                   for tap in json.loads(listing)}
         assert owners.pop("guest") == status_of(pid)["Uid"][0]

@@ -87,6 +87,7 @@ static void test_a_reply_is_bounded_and_its_text_is_escaped(void **state)
                           lies[i].words);
     }
     AUTO_FD int silent = listen_at(scratch, FIRECRACKER_API);
+    assert_true(silent >= 0);
     assert_fails_with(firecracker_resume(scratch->fd, clock_steady_ms() + 20, &e), -ETIMEDOUT,
                       "waiting");
 }
