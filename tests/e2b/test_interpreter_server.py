@@ -207,10 +207,17 @@ import a from 'b'`;
 
 
 @one_runtime
-def test_javascript_outlives_a_collection_just_after_a_cell(server):
+@pytest.mark.parametrize("interrupted", [None, "spin", "wait"])
+def test_javascript_outlives_a_collection_after_a_cell(server, interrupted):
+    context = server.new_context("javascript")
+    if interrupted:
+        with server.running(CELLS["javascript"][interrupted], context_id=context):
+            pass
     code = """require('v8').setFlagsFromString('--expose-gc');
 await null; queueMicrotask(() => require('vm').runInNewContext('gc')()); 'survived'"""
-    assert server.run(code, language="js").text == "survived"
+    outcome = server.run(code, context_id=context)
+    assert outcome.text == "survived", outcome.stderr
+    server.request("DELETE", f"/contexts/{context}").ok()
 
 
 @one_runtime

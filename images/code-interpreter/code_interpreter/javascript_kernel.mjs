@@ -26,8 +26,8 @@ const [requestsFd, eventsFd] = process.argv.slice(2).map(Number);
 const session = new Session();
 /** @type {unknown[]} The way by which a value of the inspector's becomes one of ours. */
 const values = [];
-/** @type {Promise<unknown>[]} */
-const heldPromises = [];
+/** @type {Set<Promise<unknown>[]>} For each cell that the inspector has not yet answered. */
+const heldPromises = new Set();
 
 /** @type {(reason: Error) => void} */
 let abandonCell = () => {};
@@ -102,16 +102,22 @@ async function localValue(remote) {
 }
 
 /**
- * The inspector holds a cell's promise weakly, and a collection just after the cell has settled it
- * crashes Node. So the first promises that are made from now on, that one among them, are held.
+ * The inspector holds a cell's promise weakly, and collecting that before the inspector has
+ * answered crashes Node. So the first promises that are made, that one among them, are held until
+ * then. For an interrupted cell, that may be for ever.
+ * @param {import("node:inspector").Runtime.EvaluateParameterType} request
+ * @returns {Promise<Evaluated>}
  */
-function holdNextPromises() {
-  heldPromises.length = 0;
+function postAndHold(request) {
+  /** @type {Promise<unknown>[]} */
+  const held = [];
+  heldPromises.add(held);
   const stop = /** @type {() => void} */ (
     promiseHooks.onInit((promise) => {
-      if (heldPromises.push(promise) === HELD_PROMISES) stop();
+      if (held.push(promise) === HELD_PROMISES) stop();
     })
   );
+  return session.post("Runtime.evaluate", request).finally(() => heldPromises.delete(held));
 }
 
 /** @param {Cell} cell */
@@ -122,8 +128,7 @@ async function evaluate({ code, language }) {
   // Only a script of `vm` can be interrupted while it computes, so the call is made from one.
   const post = () => {
     report({ type: "begun" });
-    holdNextPromises();
-    return session.post("Runtime.evaluate", request);
+    return postAndHold(request);
   };
   /** @type {unknown} */
   const reply = vm.runInContext("post()", Object.assign(caller, { post }), { breakOnSigint: true });
