@@ -7,6 +7,7 @@ will do) or `runtime("vm")` (only that one).
 import contextlib
 import os
 import signal
+import threading
 
 import pytest
 
@@ -15,12 +16,18 @@ from harness.cli import check_for_sanitizer_report
 from harness.e2b import Rest, killed_afterwards
 
 
-def pytest_configure(config):
+def heed_signals():
     # A shell's background job ignores Ctrl-C, and so would every program that a test sends it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The same goes for SIGHUP under nohup. A handler, unlike the ignoring, is not inherited.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_configure(config):
+    # A worker of xdist is sometimes on another thread. It has inherited what its parent set here.
+    if threading.current_thread() is threading.main_thread():
+        heed_signals()
     config.addinivalue_line("markers", "one_runtime: the runtime makes no difference to this test")
     config.addinivalue_line("markers", "runtime(name): this test is about that runtime")
     config.addinivalue_line("markers", "local_backends: it runs only on SQLite and a directory")
