@@ -348,9 +348,10 @@ def test_a_terminal_a_followed_log_and_events_end_with_their_sign_in(daemon, api
     tab, sandbox = sign_in(maker), api.sandbox(box.id)
     used, unused = (tab.post(f"{sandbox.session_path}/interactive") for _ in range(2))
     command = sandbox.start("sh", "-c", "echo begun; sleep 600")
+    # The project is shared, and what other tests left in it may still be making events.
     with (contextlib.closing(connect(**used)) as terminal,
           tab.stream("GET", f"{sandbox.session_path}/cmd/{command['id']}/logs") as log,
-          tab.stream("GET", "/v1/events?follow=true") as events):
+          tab.stream("GET", f"/v1/events?follow=true&sandbox={box.id}") as events):
         terminal.send(json.dumps({"type": "start", "command": "cat"}))
         terminal.send_binary(b"x")
         assert terminal.recv() == b"x" and b"begun" in log.readline()
