@@ -25,7 +25,7 @@ STATEMENT = re.compile(r"^(\d+) LOG:  (?:statement|execute \S+): (.*)", re.MULTI
 class Cost(NamedTuple):
     statements: float
     turns_at_lock: float
-    under_lock: float  # round trips made while holding the writers' lock
+    under_lock: float  # round trips made while holding the project's lock
     s3_requests: float
     database_cpu_ms: float
 
@@ -110,7 +110,7 @@ def main() -> None:
     enter_private_network()
     with Postgres("log_statement=all", "log_line_prefix=%p ") as postgres, s3_server() as variables:
         os.environ.update(variables)
-        with Proxy() as proxy, Cluster(postgres.url) as cluster:
+        with Proxy() as proxy, Cluster(postgres.url, checks_locks=False) as cluster:
             meter = Meter(postgres, proxy)
             host = cluster.add_host(env=proxy.env)
             host.api.create()

@@ -18,7 +18,7 @@ int build_cache_find(struct service *service, const char *project, const char *k
     if (found <= 0 || clock_wall_ms() - out->last_used_at < RENEW_AFTER)
         return found;
     const struct snapshot_row chosen = *out;
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         snapshot_use(&transaction, service, project, chosen.id, out, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);
@@ -51,7 +51,7 @@ int build_cache_add(struct service *service, const char *project, const char *sn
                     const char *key, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         retire_entries(&transaction, project, key, e) < 0 ||
         db_exec(service->db, "UPDATE snapshots SET build_key = $2 WHERE id = $1",
                 DB_ARGS(DB_STR(snapshot_id), DB_STR(key)), e) < 0)
@@ -63,5 +63,5 @@ int build_cache_clear(struct service *service, const char *project, struct err *
 {
     return snapshots_delete_where(service,
                                   "project_id = $1 AND method = 'build' AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(project)), e);
+                                  DB_STR(project), e);
 }

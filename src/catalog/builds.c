@@ -63,7 +63,7 @@ int builds_add(struct service *service, struct build_row *build, struct err *e)
     bool waits = build->kind == BUILD_OF_TEMPLATE;
     build->status = waits ? BUILD_WAITING : BUILD_RUNNING;
     build->created_at = build->updated_at = clock_wall_ms();
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, build->project_id, e) < 0 ||
         project_find(service, build->project_id, &project, e) < 0 ||
         (waits && builds_find_waiting(service, project.id, build->name, &other, e) < 0))
         return err_code(e);
@@ -104,11 +104,11 @@ int builds_check_running(struct transaction *transaction, const char *id, struct
 }
 
 /* Returns how many rows the statement changed. */
-static int change(struct service *service, const char *sql, const struct db_value *args,
+static int change(struct service *service, const char *project, const char *sql, const struct db_value *args,
                   struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin(&transaction, service->db, project, e) < 0)
         return err_code(e);
     int count = db_exec(service->db, sql, args, e);
     return count < 0 || transaction_commit(&transaction, e) < 0 ? err_code(e) : count;
@@ -118,7 +118,7 @@ int builds_move(struct service *service, struct build_row *build, enum build_sta
                 struct err *e)
 {
     int moved = change(
-        service, "UPDATE builds SET status = $1, updated_at = $2 WHERE id = $3 AND status = $4",
+        service, build->project_id, "UPDATE builds SET status = $1, updated_at = $2 WHERE id = $3 AND status = $4",
         DB_ARGS(DB_STR(build_status_words[to]), DB_INT(clock_wall_ms()), DB_STR(build->id),
                 DB_STR(build_status_words[build->status])),
         e);
@@ -169,7 +169,7 @@ int builds_collect_names(struct service *service, const char *project, json_t *n
 
 int builds_remove(struct service *service, const char *project, const char *name, struct err *e)
 {
-    return change(service,
+    return change(service, project,
                   "DELETE FROM builds WHERE project_id = $1 AND name = $2 AND " IS_TEMPLATES,
                   DB_ARGS(DB_STR(project), DB_STR(name)), e);
 }
@@ -184,14 +184,26 @@ int builds_fail_abandoned(struct service *service, bool has_just_started, struct
 {
     /* A running build ends itself on time, so this limit is for one that could not record that. */
     int64_t now = clock_earliest_ms();
-    struct db_value args[6] = {
+    struct db_value args[7] = {
         DB_INT(now - BUILD_MAX_WAIT), DB_INT(now - BUILD_MAX_RUN - 10 * MINUTE_MS),
         DB_STR(has_just_started ? service->node : ""), DB_INT(now - BUILD_MAX_FOLLOWED_RUN)};
-    /* Mostly there is none, and finding that out need not hold up the writers. */
-    int any = db_exec(service->db, "SELECT 1 FROM builds" ABANDONED, args, e);
+    AUTO_JSON json_t *projects = json_object();
+    const char *project;
+    json_t *unused;
+    int total = 0;
+    if (db_run(service->db, "SELECT project_id FROM builds" ABANDONED, args, db_collect_keys,
+               projects, e) < 0)
+        return err_code(e);
     args[4] = DB_INT(clock_wall_ms());
-    return any <= 0
-               ? any
-               : change(service, "UPDATE builds SET status = 'error', updated_at = $5" ABANDONED,
-                        args, e);
+    json_object_foreach (projects, project, unused) {
+        args[5] = DB_STR(project);
+        int count = change(
+            service, project,
+            "UPDATE builds SET status = 'error', updated_at = $5" ABANDONED " AND project_id = $6",
+            args, e);
+        if (count < 0)
+            return count;
+        total += count;
+    }
+    return total;
 }

@@ -57,7 +57,7 @@ static int try_fork(struct service *service, const struct drive_row *source,
     AUTO(intent_marker_end) struct intent_marker marker = {0}; /* ends after the rollback */
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (publish_copy(service, source, fork, &marker, &state, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        transaction_begin(&transaction, service->db, fork->project_id, e) < 0 ||
         check_source(&transaction, source, e) < 0 ||
         drive_insert(&transaction, service, fork, e) < 0 ||
         snapshots_charge(&transaction, service, &state, RECORD_COST, e) < 0 ||

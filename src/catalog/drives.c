@@ -131,7 +131,7 @@ static int create(struct service *service, const char *project, const struct dri
         blank_drive_find(service, (uint64_t)out->max_size, &blank, e) < 0)
         return err_code(e);
     TEXT_COPY(out->image_id, blank.id);
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         drive_insert(&transaction, service, out, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -173,7 +173,7 @@ static int erase(struct service *service, const char *project, const char *name,
                  struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         drive_find(service, project, name, drive, e) < 0)
         return err_code(e);
     int held = drive_find_holder(service->db, drive->id, unsaved, e);

@@ -144,7 +144,7 @@ static int publish(struct service *service, struct image_row *image, const char 
     struct image_row named = *image;
     TEXT_COPY(named.name, name);
     named.node_id[0] = '\0';
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin_alone(&transaction, service->db, e) < 0)
         return err_code(e);
     /* If this host was taken for lost meanwhile, collection may have had the packs. */
     int still_ours = db_exec(service->db, "SELECT 1 FROM images WHERE id = $1 AND node_id = $2",

@@ -42,7 +42,7 @@ void intent_marker_commit(struct intent_marker *marker)
 static int has_row(struct service *service, const char *snapshot, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin_alone(&transaction, service->db, e) < 0 ||
         db_exec(service->db, "UPDATE nodes SET seen_at = seen_at + 1 WHERE id = $1",
                 DB_ARGS(DB_STR(service->node)), e) < 0)
         return err_code(e);

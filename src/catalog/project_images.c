@@ -19,7 +19,7 @@
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE project_image_id = project_images.id"          \
     "  AND project_image_id <> '' AND status = 'created'"                                          \
     "  AND (snapshots.id <> project_images.snapshot_id"                                            \
-    "   OR EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id))) LIMIT 256"
+    "   OR EXISTS (SELECT 1 FROM sandboxes WHERE snapshot_id = snapshots.id)))"
 
 int project_image_name(const char *name, char out[static IMAGE_NAME_SIZE], struct err *e)
 {
@@ -74,10 +74,10 @@ static int update_pin(struct transaction *transaction, const char *snapshot_id, 
     return row_update(transaction->db, &snapshot_table, &snapshot, e);
 }
 
-static int forget_unused(struct transaction *transaction, struct err *e)
+static int forget_unused(struct transaction *transaction, const char *project, struct err *e)
 {
     AUTO_ROWS struct rows unused = {0};
-    if (rows_select(transaction->db, &project_image_table, FORGOTTEN, NULL, &unused, e) < 0)
+    if (rows_select(transaction->db, &project_image_table, FORGOTTEN " AND project_id = $1 LIMIT 256", DB_ARGS(DB_STR(project)), &unused, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < unused.count; i++) {
         const struct project_image_row *image = rows_at(&unused, i);
@@ -91,14 +91,19 @@ static int forget_unused(struct transaction *transaction, struct err *e)
 
 int project_images_sweep(struct service *service, struct err *e)
 {
-    AUTO_ROLLBACK struct transaction transaction = {0};
-    /* Mostly there is none, and finding that out need not hold up the writers. */
-    int any = db_exec(service->db, "SELECT 1 FROM project_images " FORGOTTEN, NULL, e);
-    if (any <= 0)
-        return any;
-    if (transaction_begin(&transaction, service->db, e) < 0 || forget_unused(&transaction, e) < 0)
+    AUTO_JSON json_t *projects = json_object();
+    const char *project;
+    json_t *unused;
+    if (db_run(service->db, "SELECT project_id FROM project_images " FORGOTTEN " LIMIT 256", NULL,
+               db_collect_keys, projects, e) < 0)
         return err_code(e);
-    return transaction_commit(&transaction, e);
+    json_object_foreach (projects, project, unused) {
+        AUTO_ROLLBACK struct transaction transaction = {0};
+        if (transaction_begin(&transaction, service->db, project, e) < 0 ||
+            forget_unused(&transaction, project, e) < 0 || transaction_commit(&transaction, e) < 0)
+            return err_code(e);
+    }
+    return 0;
 }
 
 /* Returns 1, or 0 if there was no such name. */
@@ -109,7 +114,7 @@ static int release_name(struct transaction *transaction, const char *project, co
         transaction->db,
         "UPDATE project_images SET name = '' WHERE project_id = $1 AND name = $2 AND name <> ''",
         DB_ARGS(DB_STR(project), DB_STR(name)), e);
-    return released > 0 && forget_unused(transaction, e) < 0 ? err_code(e) : released;
+    return released > 0 && forget_unused(transaction, project, e) < 0 ? err_code(e) : released;
 }
 
 static int check_room(struct db *db, const struct project_row *project, struct err *e)
@@ -168,7 +173,7 @@ int project_image_put(struct service *service, const char *project, const char *
                       struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         put(&transaction, service, project, name, snapshot_id, config, out, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -179,7 +184,7 @@ int project_image_adopt(struct service *service, const char *project, const char
                         struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         put(&transaction, service, project, name, snapshot_id, config, out, e) < 0 ||
         db_exec(transaction.db, "UPDATE snapshots SET project_image_id = $1 WHERE id = $2",
                 DB_ARGS(DB_STR(out->id), DB_STR(out->snapshot_id)), e) < 0)
@@ -191,7 +196,7 @@ int project_images_put(struct service *service, const char *project, const json_
                        const char *snapshot_id, json_t *config, const char *build_id, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         (build_id && builds_check_running(&transaction, build_id, e) < 0))
         return err_code(e);
     for (size_t i = 0; i < json_array_size(names); i++) {
@@ -209,7 +214,7 @@ int project_image_remove(struct service *service, const char *project, const cha
     AUTO_ROLLBACK struct transaction transaction = {0};
     char stored[IMAGE_NAME_SIZE];
     if (project_image_name(name, stored, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0)
+        transaction_begin(&transaction, service->db, project, e) < 0)
         return err_code(e);
     int released = release_name(&transaction, project, stored, e);
     if (released == 0)

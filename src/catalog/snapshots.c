@@ -128,7 +128,7 @@ static int delete_one(struct service *service, const char *project, const char *
                       struct snapshot_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         (is_lost ? find_where(service, OF_PROJECT, project, id, out, e)
                  : snapshot_find(service, project, id, out, e)) < 0 ||
         (!is_lost && out->pinned && refuse_if_image(&transaction, out->id, e) < 0) ||
@@ -171,23 +171,34 @@ int snapshots_remove_records(struct service *service, const struct rows *snapsho
     return 0;
 }
 
-int snapshots_delete_where(struct service *service, const char *condition,
-                           const struct db_value *args, struct err *e)
+static int delete_batch(struct service *service, const char *owner, const char *condition,
+                        struct db_value value, struct err *e)
 {
-    char tail[512];
-    TEXT_FORMAT(tail, "WHERE status = 'created' AND %s LIMIT %d", condition, DELETE_BATCH);
+    char tail[640];
+    AUTO_ROLLBACK struct transaction transaction = {0};
+    AUTO_ROWS struct rows batch = {0};
+    TEXT_FORMAT(tail, "WHERE status = 'created' AND %s AND project_id = $2 LIMIT %d", condition,
+                DELETE_BATCH);
+    if (transaction_begin(&transaction, service->db, owner, e) < 0 ||
+        rows_select(service->db, &snapshot_table, tail, DB_ARGS(value, DB_STR(owner)), &batch, e) < 0 ||
+        snapshots_mark_deleted(&transaction, &batch, e) < 0 ||
+        transaction_commit(&transaction, e) < 0)
+        return err_code(e);
+    return snapshots_remove_records(service, &batch, e);
+}
+
+int snapshots_delete_where(struct service *service, const char *condition, struct db_value value,
+                           struct err *e)
+{
+    char query[640];
+    TEXT_FORMAT(query, "SELECT project_id FROM snapshots WHERE status = 'created' AND %s LIMIT 1",
+                condition);
     for (;;) {
-        AUTO_ROLLBACK struct transaction transaction = {0};
-        AUTO_ROWS struct rows batch = {0};
-        /* Mostly there is none, and finding that out need not hold up the writers. */
-        int any = rows_select(service->db, &snapshot_table, tail, args, &batch, e);
+        AUTO_BUF struct buf owner = {0};
+        int any = db_text(service->db, query, DB_ARGS(value), &owner, e);
         if (any <= 0)
             return any;
-        if (transaction_begin(&transaction, service->db, e) < 0 ||
-            rows_select(service->db, &snapshot_table, tail, args, &batch, e) < 0 ||
-            snapshots_mark_deleted(&transaction, &batch, e) < 0 ||
-            transaction_commit(&transaction, e) < 0 ||
-            snapshots_remove_records(service, &batch, e) < 0)
+        if (delete_batch(service, owner.bytes, condition, value, e) < 0)
             return err_code(e);
     }
 }

@@ -219,7 +219,7 @@ static int try_commit(struct service *service, struct working_disk *disk,
     if (store_snapshot(service, disk, capture, out, &stored, &marker, e) < 0)
         return err_code(e);
     pause_point("snapshot-before-commit");
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, out->project_id, e) < 0 ||
         write_rows(&transaction, service, disk, out,
                    stored.cost + capture->memory_cost + RECORD_COST, &row, &next_tag, e) < 0 ||
         (*row.drive_id

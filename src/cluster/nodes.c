@@ -68,7 +68,7 @@ static int register_node(struct service *service, const char *id, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     struct node_row node = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin_alone(&transaction, service->db, e) < 0 ||
         (!db_is_shared(service->db) && adopt_everything(service, id, e) < 0))
         return err_code(e);
     int known = row_get(service->db, &node_table, id, &node, e);
@@ -130,7 +130,7 @@ static int beat(struct service *service, struct err *e)
 static int declare_lost(struct service *service, const struct node_row *node, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin_alone(&transaction, service->db, e) < 0)
         return err_code(e);
     int still_silent = db_exec(
         service->db, "UPDATE nodes SET gone = 1 WHERE id = $1 AND heartbeat = $2 AND gone = 0",

@@ -61,6 +61,7 @@ const struct flag serve_settings[] = {
     VALUE("checkpoint-every", "TIME", "snapshot running persistent sandboxes this often (never)"),
     VALUE("collect-every", "TIME", "free unused storage this often; 0 for never (1h)"),
     VALUE("cache-size", "SIZE", "local cache for an S3 store (10G)"),
+    VALUE("database-connections", "N", "the most to open to PostgreSQL, besides one (20)"),
     VALUE("advertise", "URL", "where other hosts reach this one (the listener)"),
     VALUE("issuer", "URL", "where tenants' proxies fetch tokens' keys (--advertise)"),
     VALUE("lease", "TIME", "how long a host may be silent before it is lost (30s)"),
@@ -235,11 +236,13 @@ static int read_values(struct serve_options *out, struct err *e)
     int64_t spares = 2;
     *service = (struct service_config){.database = value_or(call, "database", "records.db"),
                                        .max_sandboxes = 1000,
+.database_connections = DB_DEFAULT_CONNECTIONS,
                                        .collect_every = HOUR_MS,
                                        .lease = 30 * SECOND_MS};
     out->store = value_or(call, "store", "");
     out->cache_bytes = 10 * GIB;
     if (read_count(out, "max-sandboxes", 100000, &service->max_sandboxes, e) < 0 ||
+        read_count(out, "database-connections", DB_MAX_CONNECTIONS, &service->database_connections, e) < 0 ||
         read_count(out, "spares", 256, &spares, e) < 0 ||
         read_size(out, "max-memory", &memory, e) < 0 ||
         read_size(out, "cache-size", &out->cache_bytes, e) < 0 ||
@@ -247,6 +250,8 @@ static int read_values(struct serve_options *out, struct err *e)
         read_period(out, "collect-every", true, &service->collect_every, e) < 0 ||
         read_period(out, "lease", false, &service->lease, e) < 0)
         return err_code(e);
+    if (service->database_connections == 0)
+        return refuse(out, "database-connections", e, "it must be at least 1");
     if (memory < 64 * MIB)
         return refuse(out, "max-memory", e, "no sandbox would fit; give a unit, as in 64G");
     service->max_memory_mb = (int64_t)(memory / MIB);

@@ -13,6 +13,7 @@
 #include "project/activity.h"
 #include "project/projects.h"
 #include "project/tenant.h"
+#include "sandbox/admission.h"
 #include "sandbox/live.h"
 #include "sandbox/recovery.h"
 #include "sandbox/sandbox_lock.h"
@@ -28,7 +29,7 @@ static int open_keys(struct service *service, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO_BUF struct buf expected = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin_alone(&transaction, service->db, e) < 0 ||
         db_text(service->db, "SELECT key_identity FROM installation", NULL, &expected, e) < 0)
         return err_code(e);
     bool first_start = expected.length == 0;
@@ -65,6 +66,7 @@ static int open_storage(struct service *service, struct err *e)
     if (service->disks_fd < 0 || service->logs_fd < 0 || service->intents_fd < 0 ||
         db_open(service->config.database, service->data_dir_fd, &service->db, e) < 0)
         return err_code(e);
+    db_limit_connections(service->db, (size_t)service->config.database_connections);
     return open_keys(service, e);
 }
 
@@ -81,7 +83,7 @@ int service_open(struct service *service, struct err *e)
         open_storage, ensure_default_project,
         /* Each module's state comes before any job that could use it. */
         jobs_open, tenants_open, disk_servers_open, memory_files_open, sandbox_locks_open, live_open,
-        snapshot_readers_open, step_locks_open, gc_open, activity_open,
+        admissions_open, snapshot_readers_open, step_locks_open, gc_open, activity_open,
         join_cluster, takeover_run, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
         background_builds_start, session_network_start, collect_in_background,
     };
@@ -112,7 +114,7 @@ void service_close(struct service *service)
     void *states[] = {service->jobs,         service->activity,   service->tenants,
                       service->disk_servers, service->membership, service->sandbox_locks,
                       service->live,         service->readers,    service->gc,
-                      service->expiry,       service->step_locks, service->memory_files};
+                      service->expiry,       service->step_locks, service->memory_files, service->admissions};
     for (size_t i = 0; i < COUNT_OF(states); i++)
         free(states[i]);
     if (service->keyring)

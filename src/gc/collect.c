@@ -166,7 +166,7 @@ static int record_stored_bytes(struct collector *gc, const struct survey *survey
     int64_t change = measured - survey->stored_bytes;
     if (change == 0)
         return 0;
-    if (transaction_begin(&transaction, gc->service->db, e) < 0)
+    if (transaction_begin(&transaction, gc->service->db, survey->inventory.owner, e) < 0)
         return err_code(e);
     int changed = db_exec(gc->service->db,
                           "UPDATE projects SET stored_bytes = stored_bytes + $2"
@@ -212,7 +212,7 @@ static int remove_image(struct collector *gc, const char *id, struct err *e)
     struct db *db = gc->service->db;
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(inventory_free) struct inventory inventory = {0};
-    if (transaction_begin(&transaction, db, e) < 0)
+    if (transaction_begin_alone(&transaction, db, e) < 0)
         return err_code(e);
     int unused = db_exec(db, "UPDATE images SET envelope = '' WHERE id = $1 AND " IMAGE_IS_UNUSED,
                          DB_ARGS(DB_STR(id)), e);

@@ -30,7 +30,7 @@ int expiry_delete_snapshots(struct service *service, struct err *e)
 {
     if (project_images_sweep(service, e) < 0 ||
         snapshots_delete_where(service, "expires_at > 0 AND expires_at <= $1",
-                               DB_ARGS(DB_INT(clock_earliest_ms())), e) < 0)
+                               DB_INT(clock_earliest_ms()), e) < 0)
         return err_code(e);
 #ifdef FIRSTHAND_TEST_HOOKS
     if (getenv("FIRSTHAND_TEST_KEEP_TEMPORARY_SNAPSHOTS"))
@@ -38,7 +38,7 @@ int expiry_delete_snapshots(struct service *service, struct err *e)
 #endif
     return snapshots_delete_where(
         service, "method IN ('fork', 'checkpoint') AND last_used_at < $1 AND " SNAPSHOT_IS_UNUSED,
-        DB_ARGS(DB_INT(clock_wall_ms() - TEMPORARY_SNAPSHOT_GRACE)), e);
+        DB_INT(clock_wall_ms() - TEMPORARY_SNAPSHOT_GRACE), e);
 }
 
 static int clear_logs(struct service *service, struct tenant *tenant,
@@ -47,7 +47,7 @@ static int clear_logs(struct service *service, struct tenant *tenant,
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO_FD int project_fd = dir_make(service->logs_fd, tenant->project, e);
     if (project_fd < 0 || file_remove_tree(project_fd, session->id, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        transaction_begin(&transaction, service->db, session->project_id, e) < 0 ||
         db_exec(service->db, "UPDATE sessions SET has_logs = 0 WHERE id = $1",
                 DB_ARGS(DB_STR(session->id)), e) < 0 ||
         transaction_commit(&transaction, e) < 0)

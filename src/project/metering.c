@@ -7,7 +7,7 @@
 #include "base/hex.h"
 #include "base/text.h"
 
-/* Each minute is a statement, during which no other host can write. */
+/* Each minute is a statement, during which the project's other writers wait. */
 #define MAX_SPREAD DAY_MS
 
 /* What a session has used in some time. */

@@ -11,15 +11,16 @@ enum { MAX_TAGGED_ROWS = 1000000, MAX_TAGS_KEPT = 1000000, BATCH_ROWS = 2000 };
 
 /* The index of minutes has the same condition. */
 #define IS_MINUTE "at % 3600000 <> 0"
-#define IN_THE_HOUR " FROM metering WHERE " IS_MINUTE " AND at > $1 AND at < $1 + 3600000"
+#define IN_THE_HOUR " FROM metering WHERE project_id = $1 AND at > $2 AND at < $2 + 3600000"
 #define TAGGED " FROM metering WHERE project_id = $1 AND tag_set <> ''"
 #define TAGGED_BEFORE TAGGED " AND at < $2"
 
+/* The first value is the project's id. */
 static int run_together(struct db *db, const char *const *statements, const struct db_value *args,
                         struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, db, e) < 0)
+    if (transaction_begin(&transaction, db, args[0].text, e) < 0)
         return err_code(e);
     for (; *statements; statements++) {
         if (db_exec(db, *statements, args, e) < 0)
@@ -32,8 +33,8 @@ static int merge_minutes(struct service *service, int64_t before, struct err *e)
 {
     static const char *const statements[] = {
         (METERING_INSERT
-         "SELECT project_id, $1, tag_set, " METERING_USE_SUMS ","
-         " SUM(stored_change), SUM(stored_lag + stored_change * ((at - $1) / 1000))" IN_THE_HOUR
+         "SELECT project_id, $2, tag_set, " METERING_USE_SUMS ","
+         " SUM(stored_change), SUM(stored_lag + stored_change * ((at - $2) / 1000))" IN_THE_HOUR
          " GROUP BY project_id, tag_set" METERING_OR_ADD),
         ("DELETE" IN_THE_HOUR),
         NULL,
@@ -46,7 +47,12 @@ static int merge_minutes(struct service *service, int64_t before, struct err *e)
         int64_t hour = oldest - oldest % HOUR_MS;
         if (!oldest || hour + HOUR_MS > before)
             break;
-        if (run_together(service->db, statements, DB_ARGS(DB_INT(hour)), e) < 0)
+        AUTO_BUF struct buf project = {0};
+        int found = db_text(service->db,
+                            "SELECT project_id FROM metering WHERE " IS_MINUTE " AND at = $1 LIMIT 1",
+                            DB_ARGS(DB_INT(oldest)), &project, e);
+        if (found < 0 || (found && run_together(service->db, statements,
+                                                DB_ARGS(DB_STR(project.bytes), DB_INT(hour)), e) < 0))
             return err_code(e);
     }
     return 0;

@@ -67,8 +67,10 @@ int project_set_limits(struct service *service, const char *name, const json_t *
                        struct project_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
-        project_find(service, name, out, e) < 0 || quota_set_limits(out, limits, e) < 0 ||
+    AUTO(project_row_clear) struct project_row named = {0};
+    if (project_find(service, name, &named, e) < 0 ||
+        transaction_begin(&transaction, service->db, named.id, e) < 0 ||
+        project_find(service, named.id, out, e) < 0 || quota_set_limits(out, limits, e) < 0 ||
         row_update(service->db, &project_table, out, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -79,7 +81,7 @@ int projects_rotate_keys(struct service *service, size_t *rotated, struct err *e
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO_ROWS struct rows projects = {0};
     if (keyring_rotate(service->keyring, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        transaction_begin_alone(&transaction, service->db, e) < 0 ||
         rows_select(service->db, &project_table, "WHERE deleted_at = 0", NULL, &projects, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < projects.count; i++) {

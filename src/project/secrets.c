@@ -130,7 +130,7 @@ int secret_set(struct service *service, const char *project_id, const struct sec
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(project_row_clear) struct project_row project = {0};
-    if (check_spec(spec, e) < 0 || transaction_begin(&transaction, service->db, e) < 0 ||
+    if (check_spec(spec, e) < 0 || transaction_begin(&transaction, service->db, project_id, e) < 0 ||
         project_find(service, project_id, &project, e) < 0)
         return err_code(e);
     int found = find(service, project.id, spec->name, out, e);
@@ -148,7 +148,7 @@ static int remove_found(struct service *service, const char *project, const char
                         secret_finder *finder, struct secret_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project, e) < 0 ||
         finder(service, project, name, out, e) < 0 ||
         db_exec(service->db, "DELETE FROM secrets WHERE id = $1", DB_ARGS(DB_STR(out->id)), e) < 0)
         return err_code(e);
@@ -226,7 +226,7 @@ int plain_secret_create(struct service *service, const char *project_id, const c
     AUTO(project_row_clear) struct project_row project = {0};
     if (text_after(name, ID_SECRET "_"))
         return err_bad_request(e, "a secret's name cannot begin with " ID_SECRET "_, as ids do");
-    if (check_name(name, e) < 0 || transaction_begin(&transaction, service->db, e) < 0 ||
+    if (check_name(name, e) < 0 || transaction_begin(&transaction, service->db, project_id, e) < 0 ||
         project_find(service, project_id, &project, e) < 0)
         return err_code(e);
     int found = find(service, project.id, name, out, e);
@@ -245,7 +245,7 @@ int plain_secret_update(struct service *service, const char *project_id, const c
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(project_row_clear) struct project_row project = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, project_id, e) < 0 ||
         project_find(service, project_id, &project, e) < 0 ||
         plain_secret_find(service, project.id, name, out, e) < 0 ||
         fill_plain_row(service, &project, value, metadata, out, e) < 0 ||

@@ -66,6 +66,14 @@ static int make_room(struct transaction *transaction, const struct token_claims 
     return 0;
 }
 
+/* An admin's sign-ins belong to no project. */
+static int begin(struct transaction *transaction, struct service *service,
+                 const struct token_claims *claims, struct err *e)
+{
+    return *claims->project ? transaction_begin(transaction, service->db, claims->project, e)
+                            : transaction_begin_alone(transaction, service->db, e);
+}
+
 int sign_in_offer(struct service *service, struct token_claims *claims, struct buf *secret,
                   struct err *e)
 {
@@ -74,7 +82,7 @@ int sign_in_offer(struct service *service, struct token_claims *claims, struct b
     id_mint(claims->sign_in, ID_SIGN_IN);
     claims->link_expires_at = sooner(now + SIGN_IN_LINK_LIFETIME, claims->expires_at);
     if (token_encode(service->keyring, claims, TOKEN_CONSOLE_LINK, secret, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        begin(&transaction, service, claims, e) < 0 ||
         make_room(&transaction, claims, now, e) < 0 ||
         db_exec(service->db,
                 "INSERT INTO sign_ins (id, project_id, actor, is_used, created_at, expires_at)"
@@ -143,7 +151,7 @@ int sign_in_begin(struct service *service, struct token_claims *claims, struct b
     claims->expires_at = sooner(clock_wall_ms() + SIGN_IN_LIFETIME, claims->expires_at);
     claims->link_expires_at = 0;
     if (token_encode(service->keyring, claims, TOKEN_CONSOLE, token, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        begin(&transaction, service, claims, e) < 0 ||
         end_oldest(&transaction, claims, true, e) < 0)
         return err_code(e);
     int changed =

@@ -9,8 +9,18 @@
 #include "base/text.h"
 #include "records/driver.h"
 #include "records/signals.h"
+#include "records/turns.h"
 
-enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, REPLY_TIMEOUT_S = 60 };
+enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, REPLY_TIMEOUT_S = 60, IDLE_TIMEOUT_S = 30 };
+
+/* These are keys of turns, as a project's id is. */
+#define TURN_OF_ALL ""
+#define TURN_OF_UNCHECKED "unchecked"
+
+struct idle_connection {
+    struct db_connection *connection;
+    int64_t since;
+};
 
 struct db {
     const struct db_driver *driver;
@@ -20,20 +30,19 @@ struct db {
     struct db *reserved;
     _Atomic uint64_t statements;
     struct signal_board signals;
-
-    /* This process's writers queue here, not on a connection or in the database's busy loop. */
-    pthread_mutex_t writer;
+    struct turn_queue writers;
 
     pthread_mutex_t lock;
     pthread_cond_t returned;
-    struct db_connection *idle[DB_POOL_LIMIT];
-    size_t idle_count, open_count;
+    struct idle_connection idle[DB_MAX_CONNECTIONS]; /* the longest idle comes first */
+    size_t idle_count, open_count, max_connections;
 };
 
 static _Thread_local struct {
     struct db *db;
     struct db_connection *connection;
     bool broken;
+    struct turn turn;
 } current;
 
 /* Gives an idle connection, or NULL and the right to open one. */
@@ -41,33 +50,51 @@ static int take_idle_or_slot(struct db *db, struct db_connection **out, struct e
 {
     int64_t deadline = clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS;
     LOCKED(&db->lock);
-    while (db->idle_count == 0 && db->open_count >= db->driver->max_connections) {
+    while (db->idle_count == 0 && db->open_count >= db->max_connections) {
         if (!clock_wait_until(&db->returned, &db->lock, deadline))
             return err_set(e, -EAGAIN, "every connection to the database was busy for %d s",
                            QUEUE_TIMEOUT_S);
     }
-    *out = db->idle_count > 0 ? db->idle[--db->idle_count] : NULL;
+    *out = db->idle_count > 0 ? db->idle[--db->idle_count].connection : NULL;
     db->open_count += !*out;
     return 0;
 }
 
-static int lock_writer(struct db *db, struct err *e)
+/* SQLite has one writer at a time, whatever it writes. */
+static int await_turn(struct db *db, struct turn *turn, const char *key, struct err *e)
 {
-    if (clock_lock_until(&db->writer, clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS))
+    if (turn_await(&db->writers, turn, db->driver->shared ? key : TURN_OF_ALL,
+                   clock_steady_ms() + QUEUE_TIMEOUT_S * SECOND_MS))
         return 0;
     return err_set(e, -EAGAIN, "other writers kept the database busy for %d s", QUEUE_TIMEOUT_S);
+}
+
+/* Returns a connection that has been idle for too long and is no longer the pool's, or NULL. */
+static struct db_connection *keep_idle(struct db *db, struct db_connection *connection)
+{
+    int64_t now = clock_steady_ms();
+    LOCKED(&db->lock);
+    if (connection)
+        db->idle[db->idle_count++] = (struct idle_connection){connection, now};
+    else
+        db->open_count--;
+    pthread_cond_signal(&db->returned);
+    struct idle_connection oldest = db->idle[0];
+    if (db->idle_count <= db->driver->kept_connections ||
+        now - oldest.since < IDLE_TIMEOUT_S * SECOND_MS)
+        return NULL;
+    memmove(db->idle, db->idle + 1, --db->idle_count * sizeof *db->idle);
+    db->open_count--;
+    return oldest.connection;
 }
 
 static void give_back(struct db *db, struct db_connection *connection, bool broken)
 {
     if (connection && broken)
         db->driver->disconnect(connection);
-    LOCKED(&db->lock);
-    if (broken)
-        db->open_count--;
-    else
-        db->idle[db->idle_count++] = connection;
-    pthread_cond_signal(&db->returned);
+    struct db_connection *unneeded = keep_idle(db, broken ? NULL : connection);
+    if (unneeded)
+        db->driver->disconnect(unneeded);
 }
 
 static int borrow(struct db *db, struct db_connection **out, struct err *e)
@@ -106,10 +133,11 @@ int db_run(struct db *db, const char *sql, const struct db_value *args, db_visit
     }
     if (db->driver->shared || text_after(sql, "SELECT"))
         return run_alone(db, sql, args, visit, context, e);
-    if (lock_writer(db, e) < 0)
+    struct turn turn;
+    if (await_turn(db, &turn, TURN_OF_ALL, e) < 0)
         return err_code(e);
     int result = run_alone(db, sql, args, visit, context, e);
-    pthread_mutex_unlock(&db->writer);
+    turn_end(&db->writers, &turn);
     return result;
 }
 
@@ -156,19 +184,19 @@ static void transaction_end(struct transaction *transaction)
     struct db *db = TAKE(transaction->db);
     buf_free(&transaction->topics);
     give_back(db, current.connection, current.broken);
+    turn_end(&db->writers, &current.turn);
     memset(&current, 0, sizeof current);
-    pthread_mutex_unlock(&db->writer);
 }
 
-static int begin_with(const char *script, struct transaction *transaction, struct db *db,
+static int begin_with(const char *script, const char *key, struct transaction *transaction, struct db *db,
                       struct err *e)
 {
     if (current.db)
         return err_set(e, -EDEADLK, "a transaction is already open");
-    if (lock_writer(db, e) < 0)
+    if (await_turn(db, &current.turn, key, e) < 0)
         return err_code(e);
     if (borrow(db, &current.connection, e) < 0) {
-        pthread_mutex_unlock(&db->writer);
+        turn_end(&db->writers, &current.turn);
         return err_code(e);
     }
     transaction->db = current.db = db;
@@ -178,14 +206,27 @@ static int begin_with(const char *script, struct transaction *transaction, struc
     return result;
 }
 
-int transaction_begin(struct transaction *transaction, struct db *db, struct err *e)
+int transaction_begin(struct transaction *transaction, struct db *db, const char *project,
+                      struct err *e)
 {
-    return begin_with(db->driver->begin, transaction, db, e);
+    char script[256];
+    /* A project's name would take another lock than its id does. Only an id is safe in a script. */
+    if (!id_is_valid(project, ID_PROJECT))
+        return err_set(e, -EINVAL, "a transaction was begun without a project's id");
+    if (!db->driver->shared)
+        return transaction_begin_alone(transaction, db, e);
+    TEXT_FORMAT(script, db->driver->begin_for_project, project);
+    return begin_with(script, project, transaction, db, e);
+}
+
+int transaction_begin_alone(struct transaction *transaction, struct db *db, struct err *e)
+{
+    return begin_with(db->driver->begin, TURN_OF_ALL, transaction, db, e);
 }
 
 int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e)
 {
-    return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, transaction, db, e);
+    return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, TURN_OF_UNCHECKED, transaction, db, e);
 }
 
 struct signal_board *db_signals(struct db *db)
@@ -226,16 +267,17 @@ void transaction_rollback(struct transaction *transaction)
 int db_forget_deleted(struct db *db, struct err *e)
 {
     struct db_connection *connection;
+    struct turn turn;
     if (db->driver->shared)
         return 0;
-    if (lock_writer(db, e) < 0)
+    if (await_turn(db, &turn, TURN_OF_ALL, e) < 0)
         return err_code(e);
     int result = borrow(db, &connection, e);
     if (result == 0) {
         result = db->driver->run_script(connection, "PRAGMA wal_checkpoint(TRUNCATE)", e);
         give_back(db, connection, false);
     }
-    pthread_mutex_unlock(&db->writer);
+    turn_end(&db->writers, &turn);
     return result;
 }
 
@@ -244,7 +286,7 @@ static struct db *new_pool(const struct db_driver *driver)
     struct db *db = malloc(sizeof *db);
     if (db)
         *db = (struct db){.driver = driver,
-                          .writer = PTHREAD_MUTEX_INITIALIZER,
+                          .max_connections = driver->max_connections,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .returned = PTHREAD_COND_INITIALIZER};
     return db;
@@ -267,6 +309,13 @@ int db_create_pool(const char *url, int dir_fd, struct db **out, struct err *e)
     return 0;
 }
 
+void db_limit_connections(struct db *db, size_t most)
+{
+    LOCKED(&db->lock);
+    if (db->driver->shared)
+        db->max_connections = most;
+}
+
 int db_reserve(struct db *db, int64_t connect_timeout, int64_t reply_timeout, struct err *e)
 {
     if (!(db->reserved = new_pool(db->driver)))
@@ -286,7 +335,7 @@ struct db *db_reserved(const struct db *db)
 static void free_pool(struct db *db)
 {
     while (db->idle_count > 0)
-        db->driver->disconnect(db->idle[--db->idle_count]);
+        db->driver->disconnect(db->idle[--db->idle_count].connection);
     free(db->url);
     free(db);
 }

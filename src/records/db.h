@@ -4,7 +4,8 @@
  * Statements come from a fixed set, in the SQL that both understand, with $1, $2, ... for values.
  * Columns are BIGINT or TEXT.
  *
- * Transactions: writers take turns, across all hosts, so a transaction may check and then act.
+ * Transactions: a project's writers take turns, across all hosts, so a transaction may check its
+ *               project's rows and then act. On PostgreSQL, other projects' run beside it.
  *               A commit is durable. Statements between a thread's begin and commit belong to it.
  * Threads:      safe to share. A row visitor must not use the database.
  * Waits:        for the turn to write, for a connection and for an answer each have a deadline.
@@ -29,6 +30,11 @@ struct db;
 int db_open(const char *url, int dir_fd, struct db **out, struct err *e);
 void db_close(struct db *db);
 DEFINE_DROP(struct db *, db_close)
+
+/* The most connections that a shared database gets, besides the reserved one. */
+#define DB_DEFAULT_CONNECTIONS 20
+#define DB_MAX_CONNECTIONS 256
+void db_limit_connections(struct db *db, size_t most);
 
 /* The version to which db_open migrates. */
 int64_t db_schema_version(void);
@@ -89,7 +95,14 @@ struct transaction {
     struct buf topics; /* to signal after its commit; each ends with a NUL */
 };
 
-int transaction_begin(struct transaction *transaction, struct db *db, struct err *e);
+/*
+ * It may change only the rows of the project with this id. What belongs to no project, such as a
+ * base image, stays as it is meanwhile, unless a single statement changes it.
+ */
+int transaction_begin(struct transaction *transaction, struct db *db, const char *project,
+                      struct err *e);
+/* For one that needs all the rows to itself. Every project on every host waits for it. */
+int transaction_begin_alone(struct transaction *transaction, struct db *db, struct err *e);
 /* For one that only adds rows and checks nothing, and so need not take turns with other hosts. */
 int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e);
 /* Several statements, with no values and no rows. */

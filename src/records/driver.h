@@ -5,8 +5,6 @@
 
 #include "records/db.h"
 
-#define DB_POOL_LIMIT 6
-
 struct db_connection;
 
 /* Where a pool's connections go. It outlives them. */
@@ -33,7 +31,9 @@ struct db_driver {
     bool (*is_usable)(struct db_connection *connection);
     /* A script that opens a transaction and waits for every other writer to finish. */
     const char *begin;
-    size_t max_connections; /* at most DB_POOL_LIMIT */
+    /* The same for one project's writers. It is a format for the id, and NULL unless `shared`. */
+    const char *begin_for_project;
+    size_t max_connections, kept_connections; /* the rest are closed when they have been idle */
     bool shared;
 };
 

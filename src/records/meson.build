@@ -11,4 +11,5 @@ records_sources = files(
   'sqlite.c',
   'table.c',
   'transfer.c',
+  'turns.c',
 )

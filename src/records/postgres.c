@@ -25,11 +25,16 @@ enum { BIGINT_OID = 20, TEXT_OID = 25 };
 #define CONNECT_PAUSE_MS 100
 #define FAILOVER_CHECK_MS 250
 
-/* The advisory lock that writers queue on: "1st-hand" in ASCII. */
+/*
+ * Every writer takes the first advisory lock, "1st-hand" in ASCII. A project's writers share it, and
+ * then queue on one of the class "proj". Two projects with the same hash only wait for each other.
+ */
 #define WRITERS_LOCK "3563319468553760356"
+#define PROJECT_LOCKS "1886547818"
+#define BEGIN "BEGIN ISOLATION LEVEL READ COMMITTED;"
 
 /*
- * A host that is paused inside a transaction loses its connection, and with it the writers' lock.
+ * A host that is paused inside a transaction loses its connection, and with it its locks.
  * A commit must be durable, whatever the server's default is. The last result tells this server
  * from any other, and from itself before a restart, by the microsecond at which it started.
  */
@@ -366,7 +371,10 @@ const struct db_driver postgres_driver = {
     .run = run,
     .run_script = run_script,
     .is_usable = is_usable,
-    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(" WRITERS_LOCK ")",
-    .max_connections = 4,
+    .begin = BEGIN " SELECT pg_advisory_xact_lock(" WRITERS_LOCK ")",
+    .begin_for_project = BEGIN " SELECT pg_advisory_xact_lock_shared(" WRITERS_LOCK ");"
+                               " SELECT pg_advisory_xact_lock(" PROJECT_LOCKS ", hashtext('%s'))",
+    .max_connections = DB_DEFAULT_CONNECTIONS,
+    .kept_connections = 4,
     .shared = true,
 };

@@ -300,7 +300,7 @@ static int watch_leases(struct db *db, bool *renewed, struct err *e)
 static int begin_migration(struct transaction *transaction, struct db *db, int64_t *version,
                            struct err *e)
 {
-    if (transaction_begin(transaction, db, e) < 0 ||
+    if (transaction_begin_alone(transaction, db, e) < 0 ||
         transaction_script(transaction,
                            "CREATE TABLE IF NOT EXISTS migrations"
                            " (version" NUMBER " PRIMARY KEY, applied_at" NUMBER ")",

@@ -189,4 +189,5 @@ const struct db_driver sqlite_driver = {
     .is_usable = is_usable,
     .begin = "BEGIN IMMEDIATE",
     .max_connections = 6,
+    .kept_connections = 6,
 };

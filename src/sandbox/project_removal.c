@@ -34,7 +34,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM tokens WHERE project_id = $1",
     };
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin_alone(&transaction, service->db, e) < 0 ||
         project_find(service, name, project, e) < 0)
         return err_code(e);
     if (text_equal(project->name, DEFAULT_PROJECT))

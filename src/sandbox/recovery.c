@@ -63,7 +63,7 @@ int recovery_mend_session(struct service *service, struct session_row *session, 
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(sandbox_row_clear) struct sandbox_row sandbox = {0};
     AUTO_ROWS struct rows released = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, session->project_id, e) < 0 ||
         session_find(service, session->project_id, session->id, session, e) < 0 ||
         row_get(service->db, &sandbox_table, session->sandbox_id, &sandbox, e) < 0)
         return err_code(e);

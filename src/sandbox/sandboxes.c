@@ -152,7 +152,7 @@ int sandbox_wake(struct service *service, const char *project, const char *name,
 static int block_waking(struct service *service, struct sandbox_view *view, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, view->sandbox.project_id, e) < 0 ||
         sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (!view->session.ended_at && !text_equal(view->session.node_id, service->node))
@@ -195,7 +195,7 @@ int sandbox_update(struct service *service, const char *project, const char *nam
         scope_check_patch(out->scope, patch, e) < 0 ||
         (chosen && scope_check_snapshot(service, project, out->scope, chosen, e) < 0) ||
         lock_and_refresh(service, &lock, out, e) < 0 ||
-        transaction_begin(&transaction, service->db, e) < 0 ||
+        transaction_begin(&transaction, service->db, project, e) < 0 ||
         sandbox_reload(service, sandbox, e) < 0 ||
         settings_apply(&sandbox->settings, patch, runtime_traits(service->runtime)->network,
                        &sandbox->settings, e) < 0)
@@ -230,7 +230,7 @@ static int erase_if_ended(struct service *service, struct sandbox_view *view, bo
                           struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, view->sandbox.project_id, e) < 0 ||
         sandbox_view_refresh(service, view, e) < 0)
         return err_code(e);
     if (!view->session.ended_at || (only_if_expired && !sandbox_is_expired(&view->sandbox)))
@@ -285,7 +285,7 @@ int sandbox_delete(struct service *service, const char *project, const char *nam
     if (!with_unused_snapshots)
         return 0;
     return snapshots_delete_where(service, "sandbox_id = $1 AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(out->sandbox.id)), e);
+                                  DB_STR(out->sandbox.id), e);
 }
 
 /* A snapshot that the tenant asked for has a lifetime of its own. */
@@ -293,7 +293,7 @@ static int delete_own_snapshots(struct service *service, const char *sandbox_id,
 {
     return snapshots_delete_where(service,
                                   "sandbox_id = $1 AND method <> 'manual' AND " SNAPSHOT_IS_UNUSED,
-                                  DB_ARGS(DB_STR(sandbox_id)), e);
+                                  DB_STR(sandbox_id), e);
 }
 
 int sandbox_discard(struct service *service, const char *project, const char *name, struct err *e)

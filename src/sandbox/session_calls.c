@@ -180,7 +180,7 @@ int session_snapshot(struct service *service, const char *project, const char *i
 static int begin_change(struct service *service, struct transaction *transaction,
                         struct session_row *row, struct err *e)
 {
-    if (transaction_begin(transaction, service->db, e) < 0 ||
+    if (transaction_begin(transaction, service->db, row->project_id, e) < 0 ||
         session_find(service, row->project_id, row->id, row, e) < 0)
         return err_code(e);
     return row->status == STATUS_RUNNING ? 0 : session_refuse(row->status, e);

@@ -126,10 +126,11 @@ static int insert_rows(struct transaction *transaction, struct sandbox_row *sand
 static int admit(struct service *service, struct sandbox_row *sandbox, struct start *start,
                  struct session_row *session, struct disk_row *disks, struct err *e)
 {
+    AUTO(admission_end) struct admission admission = {0}; /* ends after the transaction */
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(project_row_clear) struct project_row project = {0};
     struct disk_row *root = &disks[DISK_ROOT];
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, sandbox->project_id, e) < 0 ||
         project_find(service, sandbox->project_id, &project, e) < 0 ||
         (start->creates_sandbox ? sandbox_insert(&transaction, &project, sandbox, e)
                                 : sandbox_reload(service, sandbox, e)) < 0 ||
@@ -145,7 +146,7 @@ static int admit(struct service *service, struct sandbox_row *sandbox, struct st
         (!start->inherits_disk &&
          take_new_disk(&transaction, service, &project, sandbox, session, root, e) < 0) ||
         hold_disks(&transaction, service, &sandbox->settings.mounts, session, disks, e) < 0 ||
-        admission_check(service, &project, session->vcpus, session->memory_mb, e) < 0 ||
+        admission_begin(&admission, service, &project, session->vcpus, session->memory_mb, e) < 0 ||
         insert_rows(&transaction, sandbox, session, root, e) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);
@@ -163,7 +164,7 @@ static int record_running(struct service *service, struct session_row *session, 
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(session_row_clear) struct session_row stored = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, session->project_id, e) < 0 ||
         session_find(service, session->project_id, session->id, &stored, e) < 0)
         return err_code(e);
     /* Another host may have ended it, having taken this one for lost. */
@@ -184,7 +185,7 @@ static int record_failure(struct service *service, const struct sandbox_row *san
     AUTO_ROWS struct rows released = {0};
     char cwd[CWD_SIZE];
     TEXT_COPY(cwd, session->cwd);
-    if (transaction_begin(&transaction, service->db, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, session->project_id, e) < 0 ||
         session_find(service, session->project_id, session->id, session, e) < 0)
         return err_code(e);
     TEXT_COPY(session->cwd, cwd);

@@ -66,7 +66,7 @@ static int record_stopping(struct live_session *live, enum status status, const 
                            struct session_row *session, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, live->service->db, e) < 0 ||
+    if (transaction_begin(&transaction, live->service->db, live->project, e) < 0 ||
         session_find(live->service, live->project, live->id, session, e) < 0)
         return err_code(e);
     TEXT_COPY(session->stop_reason, reason);
@@ -81,7 +81,7 @@ static int record_stopped(struct live_session *live, const struct final_usage *u
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO_ROWS struct rows released = {0};
-    if (transaction_begin(&transaction, live->service->db, e) < 0 ||
+    if (transaction_begin(&transaction, live->service->db, live->project, e) < 0 ||
         session_find(live->service, live->project, live->id, session, e) < 0)
         return err_code(e);
     usage_fill_row(usage, session);

@@ -284,7 +284,7 @@ static int note_log_bytes(struct service *service, struct err *e)
         AUTO_FD int fd = session_log_dir_open(service, session->project_id, session->id, false, e);
         session->log_bytes = (int64_t)guest_measure_logs(fd);
     }
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin_alone(&transaction, service->db, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < sessions.count; i++) {
         const struct session_row *session = rows_at(&sessions, i);

@@ -19,7 +19,7 @@ static int renew_tag(struct service *service, const struct session_row *session,
                      enum disk_role role, struct disk_row *out, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin(&transaction, service->db, session->project_id, e) < 0)
         return err_code(e);
     int found = row_find(
         service->db, &disk_table, UNSAVED_HERE " AND role = $3",
@@ -33,17 +33,17 @@ static int renew_tag(struct service *service, const struct session_row *session,
 }
 
 /* The row must still be unsaved, since another session may have taken a drive's over. */
-static int discard(struct service *service, const char *id, struct err *e)
+static int discard(struct service *service, const struct disk_row *disk, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, service->db, e) < 0)
+    if (transaction_begin(&transaction, service->db, disk->project_id, e) < 0)
         return err_code(e);
     int deleted = db_exec(service->db, "DELETE FROM disks WHERE id = $1 AND unsaved = 1",
-                          DB_ARGS(DB_STR(id)), e);
+                          DB_ARGS(DB_STR(disk->id)), e);
     if (deleted < 0 || transaction_commit(&transaction, e) < 0)
         return err_code(e);
     if (deleted)
-        overlays_remove(service, id);
+        overlays_remove(service, disk->id);
     return 0;
 }
 
@@ -57,7 +57,7 @@ static int commit_and_discard(struct service *service, const struct working_disk
         return err_code(e);
     working_disk_close(&disk);
     log_info("the unsaved disk of session %s is now snapshot %s", spec->session->id, out->id);
-    if (discard(service, spec->row->id, e) < 0)
+    if (discard(service, spec->row, e) < 0)
         log_error("removing the disk of session %s: %s", spec->session->id, e->text);
     return 0;
 }
@@ -146,7 +146,7 @@ int unsaved_disks_drop_lost(struct service *service, const char *session_id, str
     for (size_t i = 0; result >= 0 && i < disks.count; i++) {
         const struct disk_row *disk = rows_at(&disks, i);
         if (faccessat(service->disks_fd, disk->id, F_OK, 0) < 0 && errno == ENOENT)
-            result = discard(service, disk->id, e);
+            result = discard(service, disk, e);
     }
     return result;
 }

@@ -1,5 +1,6 @@
 #include "sandbox/usage.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -151,13 +152,29 @@ static int write_notes(struct db *db, struct live_session *const *sessions, size
                        struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
-    if (transaction_begin(&transaction, db, e) < 0)
+    if (transaction_begin(&transaction, db, sessions[0]->project, e) < 0)
         return err_code(e);
     for (size_t i = 0; i < count; i++) {
         if (write_note(&transaction, sessions[i], e) < 0)
             return err_code(e);
     }
     return transaction_commit(&transaction, e);
+}
+
+static int by_project(const void *first, const void *second)
+{
+    return strcmp((*(struct live_session *const *)first)->project,
+                  (*(struct live_session *const *)second)->project);
+}
+
+/* On SQLite every transaction runs alone, so several projects can share the cost of a commit. */
+static size_t count_batch(const struct db *db, struct live_session *const *sessions, size_t count)
+{
+    size_t taken = 1;
+    while (taken < MIN(count, NOTES_IN_TRANSACTION) &&
+           (!db_is_shared(db) || by_project(sessions, sessions + taken) == 0))
+        taken++;
+    return taken;
 }
 
 /* Every figure is a total since the start, so the next note makes up for one that has failed. */
@@ -176,11 +193,15 @@ static int note_usage(struct service *service, struct err *e)
             list.sessions[due++] = live;
         }
     }
-    for (size_t i = 0; i < due; i += NOTES_IN_TRANSACTION) {
-        if (write_notes(service->db, list.sessions + i, MIN(due - i, NOTES_IN_TRANSACTION), e) < 0)
-            return err_code(e);
+    if (due > 0)
+        qsort(list.sessions, due, sizeof(struct live_session *), by_project);
+    int result = 0;
+    for (size_t first = 0, count; first < due && !service_is_closing(service); first += count) {
+        count = count_batch(service->db, list.sessions + first, due - first);
+        if (write_notes(service->db, list.sessions + first, count, e) < 0)
+            result = err_code(e);
     }
-    return 0;
+    return result;
 }
 
 int usage_start(struct service *service, struct err *e)

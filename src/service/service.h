@@ -28,7 +28,7 @@ struct service_config {
     int64_t max_sandboxes, max_memory_mb;
     int64_t checkpoint_every; /* 0: never */
     int64_t collect_every;    /* 0: only when asked */
-    int64_t lease;
+    int64_t lease, database_connections;
 };
 
 struct service {
@@ -53,6 +53,7 @@ struct service {
     struct membership *membership;
     struct sandbox_locks *sandbox_locks;
     struct live_index *live;
+    struct admission_list *admissions;
     struct reader_list *readers;
     struct step_locks *step_locks;
     struct gc_state *gc;

@@ -15,10 +15,11 @@ from .servers import Bucket, new_database, psql
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, postgres_url: Optional[str] = None) -> None:
+    def __init__(self, postgres_url: Optional[str] = None, checks_locks: bool = True) -> None:
         super().__init__()
         name = f"cluster{secrets.token_hex(6)}"
-        self.database = new_database(postgres_url or os.environ["FIRSTHAND_TEST_POSTGRES"], name)
+        self.database = new_database(postgres_url or os.environ["FIRSTHAND_TEST_POSTGRES"], name,
+                                     checks_locks)
         self.bucket = Bucket(name)
         self.flags = ["--database", self.database, "--store", self.bucket.url]
         self.hosts: list[Daemon] = []

@@ -62,10 +62,24 @@ def psql(url: str, sql: str) -> list[list[str]]:
     return [line.split("\t") for line in output.splitlines()]
 
 
-def new_database(server_url: str, name: str) -> str:
+@contextlib.contextmanager
+def holding(database: str, statement: str) -> Iterator[None]:
+    """Inside the block, another client is in a transaction that has run the statement."""
+    with subprocess.Popen(["psql", "-XAqt", database], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as other:
+        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
+        assert other.stdout
+        while other.stdout.readline() != "held\n":
+            assert other.poll() is None
+        yield
+
+
+def new_database(server_url: str, name: str, checks_locks: bool = True) -> str:
     """Its locale sorts unlike SQLite, as most servers' do, and that must make no difference."""
     psql(f"{server_url}/postgres",
          f"CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
+    if checks_locks:
+        psql(f"{server_url}/{name}", Path(__file__).with_name("lock_check.sql").read_text())
     return f"{server_url}/{name}"
 
 

@@ -3,16 +3,14 @@
 FIRSTHAND_TEST_FAILOVERS sets how many times in a row.
 """
 
-import contextlib
 import os
-import subprocess
 import time
 from urllib.parse import urlsplit
 
 import pytest
 
 from cluster.hosts import Cluster
-from cluster.servers import Postgres, psql
+from cluster.servers import Postgres, holding, psql
 from harness import in_background, wait_until
 
 FAILOVERS = int(os.environ.get("FIRSTHAND_TEST_FAILOVERS", "2"))
@@ -75,20 +73,9 @@ def test_failovers_in_a_row_halt_no_guest():
         assert "lost its lease" not in "".join(host.log() for host in hosts)
 
 
-@contextlib.contextmanager
-def holding(database, statement):
-    """Inside the block, another client is in a transaction that has run the statement."""
-    with subprocess.Popen(["psql", "-XAqt", database], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, text=True) as other:
-        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
-        while other.stdout.readline() != "held\n":
-            assert other.poll() is None
-        yield
-
-
 def test_requests_that_queue_for_the_database_give_up_and_leave_the_heartbeat_alone(cluster):
     """Each turn at a connection ends in 30 s, so without a deadline the last would take minutes."""
-    host = cluster.add_host()
+    host = cluster.add_host("--database-connections", str(POOL_SIZE))
     start_guest(cluster, host)
     with holding(cluster.database, "LOCK TABLE tokens"):
         calls = [in_background(cluster.api(host).request, "GET", "/v2/sandboxes")
