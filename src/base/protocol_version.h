@@ -16,7 +16,7 @@ struct protocol_versions {
     uint32_t deposits; /* what a daemon leaves with a supervisor: sandbox/takeover.c */
 };
 
-enum { LAUNCHER_VERSION = 4, DISK_VERSION = 2, CHANNEL_VERSION = 3, DEPOSITS_VERSION = 2 };
+enum { LAUNCHER_VERSION = 5, DISK_VERSION = 3, CHANNEL_VERSION = 3, DEPOSITS_VERSION = 3 };
 
 #define PROTOCOL_VERSIONS                                                                          \
     ((struct protocol_versions){LAUNCHER_VERSION, DISK_VERSION, CHANNEL_VERSION, DEPOSITS_VERSION})

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include "catalog/disks.h"
+#include "catalog/shared_caches.h"
 
 struct disk_server_index {
     pthread_mutex_t lock;
@@ -121,6 +122,11 @@ int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct
     spec->program_fd = server->service->disk_program_fd;
     spec->store = server->service->store;
     spec->budget = &server->account->budget;
+    /* The host's page cache already shares a snapshot's memory among its VMs. */
+    if (spec->fuse_fd >= 0 && !spec->is_memory &&
+        cache_user_add(server->service, spec->parent, &server->cache_user, &spec->caches, e) < 0)
+        return err_code(e);
+    AUTO_FD int missed_fd = spec->caches.are_given ? spec->caches.missed_fd : -1;
     if (disk_start(spec, &disk, e) < 0)
         return err_code(e);
     LOCKED(disk_servers_lock(server->service));
@@ -133,6 +139,8 @@ void disk_server_stop(struct disk_server *server)
     AUTO(disk_stop_drop) struct disk *disk = server->disk;
     if (disk)
         disk_end(disk);
+    if (server->cache_user)
+        cache_user_end(server->cache_user);
     LOCKED(disk_servers_lock(server->service));
     struct disk_server **link = &server->account->servers;
     while (*link != server)

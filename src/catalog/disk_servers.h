@@ -28,6 +28,7 @@ struct disk_server {
     struct disk_account *account;
     char folder[2 * ID_SIZE]; /* of its overlays, under disks/ */
     uint64_t disk_size;
+    struct cache_user *cache_user; /* or NULL */
 
     /* These are under disk_servers_lock. */
     struct disk_server *next;
@@ -49,7 +50,7 @@ pthread_mutex_t *disk_servers_lock(struct service *service);
 /* Lists a server that has not started yet. `spec->overlay_dir_fd` is disks/<folder>. */
 int disk_server_register(struct service *service, const char *folder, const struct disk_spec *spec,
                          struct disk_server **out, struct err *e);
-/* Fills in the spec's program, store and budget, and starts the process. */
+/* Fills in the spec's program, store, budget and caches, and starts the process. */
 int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct err *e);
 /*
  * Lists a server that an earlier daemon started. It takes the descriptors. Its project's budget is

@@ -17,6 +17,7 @@ catalog_sources = files(
   'memory_state.c',
   'project_images.c',
   'retention.c',
+  'shared_caches.c',
   'snapshots.c',
   'source.c',
   'uploads.c',

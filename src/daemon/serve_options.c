@@ -60,6 +60,7 @@ const struct flag serve_settings[] = {
     VALUE("unattended-for", "TIME", "how long sandboxes run on without a daemon (10m)"),
     VALUE("checkpoint-every", "TIME", "snapshot running persistent sandboxes this often (never)"),
     VALUE("collect-every", "TIME", "free unused storage this often; 0 for never (1h)"),
+    VALUE("block-cache", "SIZE", "memory for blocks that sandboxes share; 0 for none (RAM / 12)"),
     VALUE("cache-size", "SIZE", "local cache for an S3 store (10G)"),
     VALUE("database-connections", "N", "the most to open to PostgreSQL, besides one (20)"),
     VALUE("advertise", "URL", "where other hosts reach this one (the listener)"),
@@ -236,6 +237,7 @@ static int read_values(struct serve_options *out, struct err *e)
     int64_t spares = 2;
     *service = (struct service_config){.database = value_or(call, "database", "records.db"),
                                        .max_sandboxes = 1000,
+.block_cache_bytes = ram / 12,
 .database_connections = DB_DEFAULT_CONNECTIONS,
                                        .collect_every = HOUR_MS,
                                        .lease = 30 * SECOND_MS};
@@ -245,6 +247,7 @@ static int read_values(struct serve_options *out, struct err *e)
         read_count(out, "database-connections", DB_MAX_CONNECTIONS, &service->database_connections, e) < 0 ||
         read_count(out, "spares", 256, &spares, e) < 0 ||
         read_size(out, "max-memory", &memory, e) < 0 ||
+        read_size(out, "block-cache", &service->block_cache_bytes, e) < 0 ||
         read_size(out, "cache-size", &out->cache_bytes, e) < 0 ||
         read_period(out, "checkpoint-every", true, &service->checkpoint_every, e) < 0 ||
         read_period(out, "collect-every", true, &service->collect_every, e) < 0 ||
@@ -252,6 +255,8 @@ static int read_values(struct serve_options *out, struct err *e)
         return err_code(e);
     if (service->database_connections == 0)
         return refuse(out, "database-connections", e, "it must be at least 1");
+    if (service->block_cache_bytes && (service->block_cache_bytes < 4 * MIB || service->block_cache_bytes > ram))
+        return refuse(out, "block-cache", e, "it must be 0, or from 4M to the size of the RAM");
     if (memory < 64 * MIB)
         return refuse(out, "max-memory", e, "no sandbox would fit; give a unit, as in 64G");
     service->max_memory_mb = (int64_t)(memory / MIB);

@@ -118,6 +118,7 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         store_share(spec->store, image, false, &image_fd, &disk->image_share, e) < 0)
         return err_code(e);
 
+    const struct disk_caches *caches = &spec->caches;
     const int fds[DISK_FD_COUNT] = {
         [STDIN_FILENO] = -1,
         [STDOUT_FILENO] = -1,
@@ -129,6 +130,9 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         [DISK_FD_IMAGE_PACKS] = image_fd,
         [DISK_FD_FUSE] = spec->fuse_fd,
         [DISK_FD_BUDGET] = spec->budget->fd,
+        [DISK_FD_IMAGE_CACHE] = caches->are_given ? caches->image_fd : -1,
+        [DISK_FD_PROJECT_CACHE] = caches->are_given ? caches->project_fd : -1,
+        [DISK_FD_MISSED] = caches->are_given ? caches->missed_fd : -1,
     };
     const char *environment[32];
     choose_environment(environment, COUNT_OF(environment));
@@ -252,6 +256,7 @@ int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
                                .serve = disk->serves,
                                .store_ahead = !spec->no_store_ahead,
                                .is_memory = spec->is_memory,
+.has_caches = spec->caches.are_given,
                                .overdraft = spec->overdraft,
                                .full_wait_ms =
                                    shortened(FULL_WAIT_MS, "FIRSTHAND_TEST_FULL_WAIT_MS")};

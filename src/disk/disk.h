@@ -25,6 +25,12 @@
 #include "disk/budget.h"
 #include "snapshot/content.h"
 
+/* The first two are of shared_blocks.h, and the last holds a struct missed_blocks. */
+struct disk_caches {
+    bool are_given;
+    int image_fd, project_fd, missed_fd;
+};
+
 struct disk_spec {
     int program_fd; /* firsthand-disk */
     struct store *store;
@@ -42,6 +48,7 @@ struct disk_spec {
     int64_t overdraft;
     /* It holds a VM's memory. If it is served, then as a read-only file that the host caches. */
     bool is_memory;
+    struct disk_caches caches;
 };
 
 struct disk;

@@ -130,6 +130,11 @@ void volume_close(struct volume *volume)
     free(volume);
 }
 
+void volume_share_blocks(struct volume *volume, const struct block_sharing *sharing)
+{
+    block_cache_share(volume->cache, sharing);
+}
+
 uint64_t volume_size(const struct volume *volume)
 {
     return volume->parent.root.disk_size;

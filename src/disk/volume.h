@@ -14,6 +14,7 @@
 
 #include "base/units.h"
 #include "disk/disk.h"
+#include "snapshot/block_cache.h"
 
 /* The most that one write of a guest's can add to an overlay. */
 #define VOLUME_MAX_WRITE (MIB + 4 * KIB)
@@ -47,6 +48,9 @@ struct volume;
 int volume_open(const struct volume_spec *spec, struct volume **out, struct err *e);
 void volume_close(struct volume *volume);
 DEFINE_DROP(struct volume *, volume_close)
+
+/* As block_cache_share. */
+void volume_share_blocks(struct volume *volume, const struct block_sharing *sharing);
 
 uint64_t volume_size(const struct volume *volume);
 

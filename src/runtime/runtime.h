@@ -270,7 +270,7 @@ int machine_restore(struct machine *machine, int memory_fd, const struct buf *de
 /* Outliving the daemon. */
 
 /* The supervisor holds these for the next daemon, and never looks into them. */
-#define MACHINE_MAX_DEPOSITS (MACHINE_MAX_DISKS + 2)
+#define MACHINE_MAX_DEPOSITS (MACHINE_MAX_DISKS + 3)
 #define DEPOSIT_MAX_BYTES 512
 
 /* The descriptors stay the caller's. Their peers now see no hang-up until the machine has ended. */

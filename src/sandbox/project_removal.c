@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/uploads.h"
+#include "catalog/shared_caches.h"
 #include "project/metering.h"
 #include "project/projects.h"
 #include "sandbox/live.h"
@@ -66,6 +67,7 @@ int project_delete(struct service *service, const char *name, struct project_row
         return err_code(e);
     /* Other hosts find their sessions' rows gone, and do the same. */
     live_drop_project(service, out->id);
+    shared_caches_forget_project(service, out->id);
     runtime_forget_project(service->runtime, out->id);
     if (db_forget_deleted(service->db, e) < 0 || recovery_remove_unnamed_disks(service, e) < 0 ||
         file_remove_tree(service->logs_fd, out->id, e) < 0 ||

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/protocol_version.h"
 #include "base/text.h"
+#include "catalog/shared_caches.h"
 #include "project/projects.h"
 #include "project/tenant.h"
 #include "sandbox/halt.h"
@@ -15,7 +16,7 @@
 #include "sandbox/sessions.h"
 
 /* Each disk's deposit is at its role. A change to any deposit raises DEPOSITS_VERSION. */
-enum { DEPOSIT_OF_SESSION = MACHINE_MAX_DISKS, DEPOSIT_OF_MEMORY };
+enum { DEPOSIT_OF_SESSION = MACHINE_MAX_DISKS, DEPOSIT_OF_MEMORY, DEPOSIT_OF_CACHES };
 
 /* It has what the rows may no longer say, since a sandbox can be changed for its next session. */
 struct session_deposit {
@@ -50,7 +51,9 @@ int takeover_prepare(struct live_session *live, struct err *e)
         if (machine_deposit(live->machine, DEPOSIT_OF_MEMORY, &loan, sizeof loan, &fds, e) < 0)
             return err_code(e);
     }
-    if (guest_lend(live->guest, &channel, e) < 0 ||
+    const struct message_fds caches = cache_user_lend(live->disks[DISK_ROOT].listed->cache_user);
+    if (machine_deposit(live->machine, DEPOSIT_OF_CACHES, "", 0, &caches, e) < 0 ||
+        guest_lend(live->guest, &channel, e) < 0 ||
         machine_deposit(live->machine, DEPOSIT_OF_SESSION, &session, sizeof session, &channel, e) <
             0)
         return err_code(e);
@@ -93,8 +96,12 @@ static int take_over_disks(struct live_session *live, const struct session_row *
                            struct err *e)
 {
     AUTO_ROWS struct rows rows = {0};
+    AUTO(message_fds_close) struct message_fds caches = {0};
     if (disks_of_session(live->service->db, live->id, &rows, e) < 0)
         return err_code(e);
+    if (machine_withdraw(live->machine, DEPOSIT_OF_CACHES, &(char){0}, 0, &caches, e) < 0)
+        return err_code(e);
+    shared_caches_empty_lent(&caches);
     if (rows.count != live->disk_count)
         return err_set(e, -EINVAL, "its rows name other disks than its machine has");
     for (size_t i = 0; i < rows.count; i++) {

@@ -26,6 +26,7 @@ struct service_config {
     const char *preview_scheme, *preview_host;
     const char *e2b_domain; /* NULL to work it out from each request */
     int64_t max_sandboxes, max_memory_mb;
+    uint64_t block_cache_bytes;
     int64_t checkpoint_every; /* 0: never */
     int64_t collect_every;    /* 0: only when asked */
     int64_t lease, database_connections;
@@ -49,6 +50,7 @@ struct service {
     struct activity_queue *activity;
     struct tenant_index *tenants;
     struct disk_server_index *disk_servers;
+    struct shared_caches *shared_caches;
     struct memory_file_index *memory_files;
     struct membership *membership;
     struct sandbox_locks *sandbox_locks;

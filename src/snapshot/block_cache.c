@@ -31,7 +31,7 @@ static const struct tuning remote_tuning = {.slots = 2039, .window = 1024, .run 
 
 struct block_slot {
     pthread_mutex_t lock;
-    bool filled;
+    bool filled, is_listed;
     uint8_t hash[HASH_BYTES];
     /* Hints for reading ahead: the last block that was used or asked for here, plus one. */
     _Atomic uint64_t used, asked;
@@ -49,6 +49,7 @@ struct block_cache {
     struct tuning tuning;
     struct block_slot *slots;
     uint8_t *memory;
+    struct block_sharing sharing; /* or zeros */
     _Atomic uint64_t uses; /* of new blocks, since the last rest */
 
     pthread_mutex_t lock; /* guards all that follows */
@@ -90,6 +91,29 @@ int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_
     return 0;
 }
 
+void block_cache_share(struct block_cache *cache, const struct block_sharing *sharing)
+{
+    cache->sharing = *sharing;
+}
+
+static const struct shared_blocks *shared_for(const struct block_cache *cache, const struct ref *ref)
+{
+    return ref->locator.origin == ORIGIN_BASE ? cache->sharing.image : cache->sharing.project;
+}
+
+static void list_as_missed(struct block_cache *cache, struct block_slot *slot, const struct ref *ref)
+{
+    struct missed_blocks *missed = cache->sharing.missed;
+    if (!missed || slot->is_listed)
+        return;
+    slot->is_listed = true;
+    LOCKED(&cache->lock);
+    if (missed->count < MAX_MISSED_BLOCKS) {
+        missed->refs[missed->count] = *ref;
+        missed->count++;
+    }
+}
+
 static struct block_slot *slot_of(const struct block_cache *cache, uint64_t block)
 {
     return &cache->slots[block % cache->tuning.slots];
@@ -115,6 +139,7 @@ static bool slot_holds(const struct block_slot *slot, const struct ref *ref)
 static void slot_record(struct block_slot *slot, const struct ref *ref, bool filled)
 {
     slot->filled = filled;
+    slot->is_listed = false;
     memcpy(slot->hash, ref->hash, HASH_BYTES);
 }
 
@@ -209,7 +234,9 @@ static void ask_for(struct block_cache *cache, uint64_t first, uint64_t end)
         if (tree_find(cache->tree, block, &next->ref, &ignored) < 0)
             break;
         next->block = block;
-        run.count += next->ref.locator.origin != ORIGIN_ZERO;
+        const struct shared_blocks *shared = shared_for(cache, &next->ref);
+        run.count += next->ref.locator.origin != ORIGIN_ZERO &&
+                     !(shared && shared_blocks_has(shared, next->ref.hash));
         if (run.count == cache->tuning.run) {
             enqueue(cache, &run);
             run.count = 0;
@@ -248,6 +275,9 @@ static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, 
         memset(out, 0, length);
         return 0;
     }
+    const struct shared_blocks *shared = shared_for(cache, &wanted.ref);
+    if (shared && shared_blocks_read(shared, wanted.ref.hash, offset % BLOCK_BYTES, out, length))
+        return 0;
     LOCKED(&slot->lock);
     if (!slot_holds(slot, &wanted.ref)) {
         make_room(cache, slot);
@@ -256,6 +286,7 @@ static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, 
         if (result < 0)
             return result;
     }
+    list_as_missed(cache, slot, &wanted.ref);
     memcpy(out, wanted.plain + offset % BLOCK_BYTES, length);
     return 0;
 }
@@ -294,6 +325,10 @@ void block_cache_rest(struct block_cache *cache)
             madvise(bytes_of(cache, slot), BLOCK_BYTES, MADV_DONTNEED);
         slot->filled = false;
         slot->used = slot->asked = 0;
+    }
+    if (cache->sharing.image) {
+        shared_blocks_rest(cache->sharing.image);
+        shared_blocks_rest(cache->sharing.project);
     }
     cache->uses = 0;
     set_resting(cache, false);

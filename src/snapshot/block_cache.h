@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "snapshot/missed_blocks.h"
+#include "snapshot/shared_blocks.h"
 #include "snapshot/tree.h"
 
 struct block_cache;
@@ -19,6 +21,14 @@ int block_cache_open(struct tree *tree, struct pack_reader *packs, struct block_
                      struct err *e);
 void block_cache_close(struct block_cache *cache);
 DEFINE_DROP(struct block_cache *, block_cache_close)
+
+struct block_sharing {
+    struct shared_blocks *image, *project;
+    struct missed_blocks *missed;
+};
+
+/* Has it look there first, and list what is not there. Call it before the first read. */
+void block_cache_share(struct block_cache *cache, const struct block_sharing *sharing);
 
 /* Reads any range within the disk. */
 int block_cache_read(struct block_cache *cache, uint64_t offset, void *out, size_t length,

@@ -15,5 +15,6 @@ snapshot_sources = files(
   'pack_writer.c',
   'record.c',
   'sealing.c',
+  'shared_blocks.c',
   'tree.c',
 )

@@ -128,6 +128,17 @@ static int lock_overlays(struct err *e)
     return fd_take(&fd);
 }
 
+static int open_caches(struct volume *volume, struct err *e)
+{
+    static struct block_sharing sharing;
+    if (shared_blocks_open(DISK_FD_IMAGE_CACHE, &sharing.image, e) < 0 ||
+        shared_blocks_open(DISK_FD_PROJECT_CACHE, &sharing.project, e) < 0 ||
+        !(sharing.missed = shared_memory_map(DISK_FD_MISSED, sizeof *sharing.missed, e)))
+        return err_code(e);
+    volume_share_blocks(volume, &sharing);
+    return 0;
+}
+
 static int open_volume(struct served_disk *server, const struct disk_setup *setup, struct err *e)
 {
     char project[STORE_KEY_SIZE], image[STORE_KEY_SIZE];
@@ -147,7 +158,9 @@ static int open_volume(struct served_disk *server, const struct disk_setup *setu
         setup->writer,         DISK_FD_OVERLAYS,    gauge,          budget,
         setup->overdraft,      setup->is_memory};
     server->tag = setup->tag;
-    return volume_open(&spec, &server->volume, e);
+    if (volume_open(&spec, &server->volume, e) < 0)
+        return err_code(e);
+    return setup->has_caches ? open_caches(server->volume, e) : 0;
 }
 
 static void setup_wipe(struct disk_setup *setup)
