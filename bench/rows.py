@@ -39,6 +39,9 @@ GROUPS = {
         "exec": Row("Run `true`, round trip"),
         "exec-e2b": Row("The same by E2B's API"),
     },
+    "first-run": {
+        "first-run": Row("First `node` and `python3` in a new sandbox"),
+    },
     "forks": {"forks": Row("100 live forks, each running a command")},
     "scale": {
         "snapshot-large": Row("Small snapshot, 10 times the data"),
@@ -100,8 +103,8 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
-    "container": ["tree", "exec", "forks", "scale", "streams", "remote", "builds", "proxy",
-                  "fleet", "audit", "floors"],
+    "container": ["tree", "exec", "first-run", "forks", "scale", "streams", "remote", "builds",
+                  "proxy", "fleet", "audit", "floors"],
     "vm": ["boot", "exec", "processes", "scale", "forks", "tree"],
 }
 

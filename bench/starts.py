@@ -13,6 +13,7 @@ from .rig import Rig, first_command, quiesce, timed, total_pss
 from .rows import US
 
 EXECS = 50
+FIRST_RUNS = 5
 FORKS = 100
 FORKS_AT_ONCE = 4
 IDLE_VMS = 8
@@ -47,6 +48,22 @@ def measure_e2b_exec(rig: Rig) -> None:
             for _ in range(EXECS):
                 rig.record("exec-e2b", timed(box.run, "", config={"cmd": "true", "args": []}))
                 rig.record("exec-e2b", timed(sandbox.run, "true"), "by Vercel's")
+
+
+def measure_first_run(rig: Rig) -> None:
+    script = "node -e 1; python3 -c 'import asyncio'"
+    api = rig.shared[1]
+    earlier = api.create()
+    earlier.sh(script)
+    earlier.delete()
+    time.sleep(1)
+    for _ in rig.each_round("first run"):
+        for _ in range(FIRST_RUNS):
+            sandbox = api.create()
+            quiesce()
+            rig.record("first-run", timed(sandbox.sh, script))
+            rig.record("first-run", timed(sandbox.sh, script), "the second")
+            sandbox.delete()
 
 
 def measure_forks(rig: Rig) -> None:

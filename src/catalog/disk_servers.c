@@ -126,9 +126,11 @@ int disk_server_start(struct disk_server *server, struct disk_spec *spec, struct
     if (spec->fuse_fd >= 0 && !spec->is_memory &&
         cache_user_add(server->service, spec->parent, &server->cache_user, &spec->caches, e) < 0)
         return err_code(e);
-    AUTO_FD int missed_fd = spec->caches.are_given ? spec->caches.missed_fd : -1;
-    if (disk_start(spec, &disk, e) < 0)
-        return err_code(e);
+    int result = disk_start(spec, &disk, e);
+    if (spec->caches.are_given)
+        fd_drop(&spec->caches.missed_fd);
+    if (result < 0)
+        return result;
     LOCKED(disk_servers_lock(server->service));
     server->disk = disk;
     return 0;

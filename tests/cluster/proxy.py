@@ -1,4 +1,4 @@
-"""A TCP proxy in front of the S3 server, which can be slow, count bytes and fail."""
+"""A TCP proxy in front of the S3 server or another, which can be slow, count bytes and fail."""
 
 import contextlib
 import math
@@ -12,17 +12,18 @@ STEP = 1 << 20
 
 
 class Proxy:
-    def __init__(self, delay_s: float = 0.0) -> None:
+    def __init__(self, delay_s: float = 0.0, url: str = "") -> None:
         self.delay_s = delay_s
         self.bytes_per_s = math.inf  # for all answers together, as on one link
         self._link_free_at = 0.0
         self.down = False
         self.requests = self.refusals = self.bytes_fetched = 0
-        target = urlsplit(os.environ["AWS_ENDPOINT_URL_S3"])
+        target = urlsplit(url or os.environ["AWS_ENDPOINT_URL_S3"])
         self._target = (target.hostname, target.port or 80)
         self._lock = threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
-        self.env = {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{self._listener.getsockname()[1]}"}
+        self.port = self._listener.getsockname()[1]
+        self.env = {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{self.port}"}
 
     def __enter__(self) -> "Proxy":
         threading.Thread(target=self._accept, daemon=True).start()

@@ -27,6 +27,7 @@ unit_tests = [
   'test_s3_faults',
   'test_s3_store',
   'test_saved_vms',
+  'test_shared_blocks',
   'test_sparse_stream',
   'test_system_call_filters',
   'test_upgrade',

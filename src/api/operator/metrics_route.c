@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "catalog/disk_servers.h"
+#include "catalog/shared_caches.h"
 #include "cluster/census.h"
 #include "sandbox/admission.h"
 
@@ -40,6 +41,10 @@ static void expose_host(struct exposition *out, struct service *service, bool re
                      (double)space.f_bavail * (double)space.f_frsize);
     expose_value(out, "firsthand_overlay_bytes", "Running sandboxes' writes in no snapshot yet.",
                  (double)disk_servers_total(service, NULL).overlay_bytes);
+    const struct cache_sizes cached = shared_caches_measure(service);
+    expose_family(out, "firsthand_block_cache_bytes", "Decoded blocks that disk servers share.");
+    expose_sample(out, LABELS("of", "images"), (double)cached.images);
+    expose_sample(out, LABELS("of", "projects"), (double)cached.projects);
     expose_value(out, "firsthand_database_statements_total", "Statements sent to the database.",
                  (double)db_statement_count(service->db));
 }
