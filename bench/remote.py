@@ -7,9 +7,11 @@ from unittest import mock
 
 from cluster.proxy import Proxy
 from cluster.servers import Bucket, s3_server
-from harness import Api, Cli, Daemon
+from harness import Api, Cli, Daemon, wait_until
+from harness.storage import sql
 
 from .rig import Rig, quiesce, sandbox_with_copies, time_restore, timed
+from .rows import US
 from .scale import LARGE_COPIES
 
 DELAY_S = 0.02
@@ -43,6 +45,15 @@ def measure_restores(rig: Rig, proxy: Proxy, daemon: Daemon, api: Api, small: st
             rig.record("remote-restore-large", time_restore(api, large))
 
 
+def measure_prefetching(rig: Rig, daemon: Daemon, api: Api, snapshot: str) -> None:
+    for _ in rig.each_round("prefetching"):
+        sql(daemon, "DELETE FROM prefetch_lists")
+        for subject in "without", US:
+            empty_the_cache(daemon)
+            rig.record("remote-restore", time_restore(api, snapshot), subject)
+            wait_until(lambda: sql(daemon, "SELECT 1 FROM prefetch_lists"), "the list")
+
+
 def measure_reads(rig: Rig, proxy: Proxy, cli: Cli, snapshot: str) -> None:
     """Verifying fetches, decrypts and hashes every block, and never uses the cache."""
     bucket = Bucket("bench", {**os.environ, **proxy.env})
@@ -62,5 +73,7 @@ def measure(rig: Rig) -> None:
             small = sandbox_with_copies(api, 1).snapshot()["id"]
             quiesce()
             measure_reads(rig, proxy, daemon.cli_for(api), small)
+            if rig.wants("remote-restore"):
+                measure_prefetching(rig, daemon, api, small)
             if rig.wants("remote-fetched", "remote-restore-large"):
                 measure_restores(rig, proxy, daemon, api, small)

@@ -55,6 +55,7 @@ GROUPS = {
     },
     "remote": {
         "remote-fetched": Row("S3, cold: share fetched by a restore", "share"),
+        "remote-restore": Row("S3, cold: restore, with a prefetch list"),
         "remote-restore-large": Row("S3, cold: restore, 10 times the data"),
         "remote-read": Row("S3, cold: read a whole snapshot"),
         "remote-read-link": Row("The same, over 1 Gbit/s"),

@@ -104,8 +104,8 @@ int builds_check_running(struct transaction *transaction, const char *id, struct
 }
 
 /* Returns how many rows the statement changed. */
-static int change(struct service *service, const char *project, const char *sql, const struct db_value *args,
-                  struct err *e)
+static int change(struct service *service, const char *project, const char *sql,
+                  const struct db_value *args, struct err *e)
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     if (transaction_begin(&transaction, service->db, project, e) < 0)
@@ -117,11 +117,12 @@ static int change(struct service *service, const char *project, const char *sql,
 int builds_move(struct service *service, struct build_row *build, enum build_status to,
                 struct err *e)
 {
-    int moved = change(
-        service, build->project_id, "UPDATE builds SET status = $1, updated_at = $2 WHERE id = $3 AND status = $4",
-        DB_ARGS(DB_STR(build_status_words[to]), DB_INT(clock_wall_ms()), DB_STR(build->id),
-                DB_STR(build_status_words[build->status])),
-        e);
+    int moved =
+        change(service, build->project_id,
+               "UPDATE builds SET status = $1, updated_at = $2 WHERE id = $3 AND status = $4",
+               DB_ARGS(DB_STR(build_status_words[to]), DB_INT(clock_wall_ms()), DB_STR(build->id),
+                       DB_STR(build_status_words[build->status])),
+               e);
     if (moved > 0)
         build->status = to;
     return moved;
@@ -197,10 +198,10 @@ int builds_fail_abandoned(struct service *service, bool has_just_started, struct
     args[4] = DB_INT(clock_wall_ms());
     json_object_foreach (projects, project, unused) {
         args[5] = DB_STR(project);
-        int count = change(
-            service, project,
-            "UPDATE builds SET status = 'error', updated_at = $5" ABANDONED " AND project_id = $6",
-            args, e);
+        int count = change(service, project,
+                           "UPDATE builds SET status = 'error', updated_at = $5" ABANDONED
+                           " AND project_id = $6",
+                           args, e);
         if (count < 0)
             return count;
         total += count;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/disk_quota.h"
 #include "catalog/disks.h"
+#include "catalog/prefetch_lists.h"
 #include "disk/served_file.h"
 
 struct memory_file {
@@ -113,6 +114,8 @@ static int start_server(struct memory_file *file, const struct source *snapshot,
     if (runtime_mount(file->service->runtime, &mount_fd, &fuse_fd, e) < 0)
         return err_code(e);
     spec.fuse_fd = fuse_fd;
+    AUTO_FD int list = prefetch_list_share(file->service, snapshot, true);
+    spec.prefetches = (spec.first_blocks_fd = list) >= 0;
     int result = disk_quota_start_scratch_server(file->service, &spec, &server, e);
     /* Nothing is ever written to it, and only the server may keep the connection. */
     if (server)

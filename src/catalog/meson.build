@@ -15,6 +15,7 @@ catalog_sources = files(
   'memory_capture.c',
   'memory_file.c',
   'memory_state.c',
+  'prefetch_lists.c',
   'project_images.c',
   'retention.c',
   'shared_caches.c',

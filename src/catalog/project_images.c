@@ -77,7 +77,9 @@ static int update_pin(struct transaction *transaction, const char *snapshot_id, 
 static int forget_unused(struct transaction *transaction, const char *project, struct err *e)
 {
     AUTO_ROWS struct rows unused = {0};
-    if (rows_select(transaction->db, &project_image_table, FORGOTTEN " AND project_id = $1 LIMIT 256", DB_ARGS(DB_STR(project)), &unused, e) < 0)
+    if (rows_select(transaction->db, &project_image_table,
+                    FORGOTTEN " AND project_id = $1 LIMIT 256", DB_ARGS(DB_STR(project)), &unused,
+                    e) < 0)
         return err_code(e);
     for (size_t i = 0; i < unused.count; i++) {
         const struct project_image_row *image = rows_at(&unused, i);

@@ -1,4 +1,5 @@
-/* Only the periodic job fills, empties or frees anything, so it needs the lock only for the lists. */
+/* Only the periodic job fills, empties or frees anything, so it needs the lock only for the lists.
+ */
 #include "catalog/shared_caches.h"
 
 #include <string.h>
@@ -141,7 +142,8 @@ void shared_caches_empty_lent(const struct message_fds *fds)
 void shared_caches_forget_project(struct service *service, const char *project)
 {
     LOCKED(&service->shared_caches->lock);
-    for (struct project_cache *cache = service->shared_caches->projects; cache; cache = cache->next) {
+    for (struct project_cache *cache = service->shared_caches->projects; cache;
+         cache = cache->next) {
         if (text_equal(cache->project, project))
             cache->is_forgotten = true;
     }

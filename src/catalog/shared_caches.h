@@ -2,8 +2,8 @@
  * shared_caches.h: the decoded blocks that disk servers share. The host has one cache for base
  * images, and each project has one for what it has stored.
  *
- * A server only reads them, and lists what it has missed. The daemon then fetches, unseals and checks
- * those blocks itself, at the lowest priority.
+ * A server only reads them, and lists what it has missed. The daemon then fetches, unseals and
+ * checks those blocks itself, at the lowest priority.
  *
  * Trust:   a block that opens under a base image's key goes to the host's cache, and one that opens
  *          under the server's project's key to that project's. A list chooses nothing else.

@@ -180,7 +180,8 @@ static int delete_batch(struct service *service, const char *owner, const char *
     TEXT_FORMAT(tail, "WHERE status = 'created' AND %s AND project_id = $2 LIMIT %d", condition,
                 DELETE_BATCH);
     if (transaction_begin(&transaction, service->db, owner, e) < 0 ||
-        rows_select(service->db, &snapshot_table, tail, DB_ARGS(value, DB_STR(owner)), &batch, e) < 0 ||
+        rows_select(service->db, &snapshot_table, tail, DB_ARGS(value, DB_STR(owner)), &batch, e) <
+            0 ||
         snapshots_mark_deleted(&transaction, &batch, e) < 0 ||
         transaction_commit(&transaction, e) < 0)
         return err_code(e);

@@ -49,8 +49,8 @@ int snapshot_delete_lost(struct service *service, const char *project, const cha
 int snapshots_mark_deleted(struct transaction *transaction, struct rows *snapshots, struct err *e);
 int snapshots_remove_records(struct service *service, const struct rows *snapshots, struct err *e);
 /* Deletes every snapshot that an SQL condition selects, in which $1 is `value`. */
-int snapshots_delete_where(struct service *service, const char *condition,
-                           struct db_value value, struct err *e);
+int snapshots_delete_where(struct service *service, const char *condition, struct db_value value,
+                           struct err *e);
 
 /* An SQL condition that holds for a snapshot that is no image, and that no sandbox starts from. */
 #define SNAPSHOT_IS_UNUSED                                                                         \

@@ -11,6 +11,7 @@
 #include "catalog/disk_storing.h"
 #include "catalog/disks.h"
 #include "catalog/drive_states.h"
+#include "catalog/prefetch_lists.h"
 #include "catalog/retention.h"
 #include "catalog/snapshots.h"
 #include "snapshot/layout.h"
@@ -66,6 +67,8 @@ int working_disk_open(struct service *service, const struct working_disk_spec *w
         return err_code(e);
     spec.overlay_dir_fd = dir_fd;
     spec.fuse_fd = fuse_fd;
+    AUTO_FD int list = fuse_fd < 0 ? -1 : prefetch_list_share(service, wanted->parent, false);
+    spec.prefetches = (spec.first_blocks_fd = list) >= 0;
     if (disk_server_register(service, folder, &spec, &listed, e) < 0 ||
         disk_quota_start_server(listed, &spec, e) < 0)
         return e->code == -EBADMSG ? source_explain_failure(wanted->parent->shown_as, e)

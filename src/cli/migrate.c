@@ -199,7 +199,8 @@ static int copy_rows(struct migration *migration, struct err *e)
                "SELECT project_id, id, envelope FROM snapshots WHERE status = 'created'"
                " UNION ALL SELECT id, id, envelope FROM images WHERE envelope <> ''",
                NULL, verify_record, migration, e) < 0 ||
-        transaction_begin_alone(&transaction, migration->to_db, e) < 0 || is_migrated(migration, e) < 0 ||
+        transaction_begin_alone(&transaction, migration->to_db, e) < 0 ||
+        is_migrated(migration, e) < 0 ||
         (migration->rows = db_transfer(migration->from_db, &transaction, e)) < 0)
         return err_code(e);
     return transaction_commit(&transaction, e);

@@ -237,14 +237,15 @@ static int read_values(struct serve_options *out, struct err *e)
     int64_t spares = 2;
     *service = (struct service_config){.database = value_or(call, "database", "records.db"),
                                        .max_sandboxes = 1000,
-.block_cache_bytes = ram / 12,
-.database_connections = DB_DEFAULT_CONNECTIONS,
+                                       .block_cache_bytes = ram / 12,
+                                       .database_connections = DB_DEFAULT_CONNECTIONS,
                                        .collect_every = HOUR_MS,
                                        .lease = 30 * SECOND_MS};
     out->store = value_or(call, "store", "");
     out->cache_bytes = 10 * GIB;
     if (read_count(out, "max-sandboxes", 100000, &service->max_sandboxes, e) < 0 ||
-        read_count(out, "database-connections", DB_MAX_CONNECTIONS, &service->database_connections, e) < 0 ||
+        read_count(out, "database-connections", DB_MAX_CONNECTIONS, &service->database_connections,
+                   e) < 0 ||
         read_count(out, "spares", 256, &spares, e) < 0 ||
         read_size(out, "max-memory", &memory, e) < 0 ||
         read_size(out, "block-cache", &service->block_cache_bytes, e) < 0 ||
@@ -255,7 +256,8 @@ static int read_values(struct serve_options *out, struct err *e)
         return err_code(e);
     if (service->database_connections == 0)
         return refuse(out, "database-connections", e, "it must be at least 1");
-    if (service->block_cache_bytes && (service->block_cache_bytes < 4 * MIB || service->block_cache_bytes > ram))
+    if (service->block_cache_bytes &&
+        (service->block_cache_bytes < 4 * MIB || service->block_cache_bytes > ram))
         return refuse(out, "block-cache", e, "it must be 0, or from 4M to the size of the RAM");
     if (memory < 64 * MIB)
         return refuse(out, "max-memory", e, "no sandbox would fit; give a unit, as in 64G");

@@ -6,6 +6,7 @@
 #include "build/step_lock.h"
 #include "catalog/disk_quota.h"
 #include "catalog/memory_file.h"
+#include "catalog/prefetch_lists.h"
 #include "catalog/shared_caches.h"
 #include "cluster/nodes.h"
 #include "gc/expiry.h"
@@ -84,9 +85,11 @@ int service_open(struct service *service, struct err *e)
         open_storage, ensure_default_project,
         /* Each module's state comes before any job that could use it. */
         jobs_open, tenants_open, disk_servers_open, memory_files_open, sandbox_locks_open, live_open,
-        admissions_open, shared_caches_open, snapshot_readers_open, step_locks_open, gc_open, activity_open,
+        admissions_open, shared_caches_open, prefetch_lists_open,
+        snapshot_readers_open, step_locks_open, gc_open, activity_open,
         join_cluster, takeover_run, recovery_start, watch_start, usage_start, disk_quota_start, expiry_start,
-        background_builds_start, shared_caches_start, session_network_start, collect_in_background,
+        background_builds_start, shared_caches_start, prefetch_lists_start,
+        session_network_start, collect_in_background,
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
@@ -112,12 +115,15 @@ void service_close(struct service *service)
         node_leave(service);
     if (service->shared_caches)
         shared_caches_close(service);
+    if (service->recordings)
+        prefetch_lists_close(service);
     if (service->tenants)
         tenants_close(service);
-    void *states[] = {service->jobs,         service->activity,   service->tenants,
-                      service->disk_servers, service->membership, service->sandbox_locks,
-                      service->live,         service->readers,    service->gc,
-                      service->expiry,       service->step_locks, service->memory_files, service->admissions, service->shared_caches};
+    void *states[] = {service->jobs,         service->activity,      service->tenants,
+                      service->disk_servers, service->membership,    service->sandbox_locks,
+                      service->live,         service->readers,       service->gc,
+                      service->expiry,       service->step_locks,    service->memory_files,
+                      service->admissions,   service->shared_caches, service->recordings};
     for (size_t i = 0; i < COUNT_OF(states); i++)
         free(states[i]);
     if (service->keyring)

@@ -133,6 +133,7 @@ static int spawn_server(struct disk *disk, const struct disk_spec *spec, struct 
         [DISK_FD_IMAGE_CACHE] = caches->are_given ? caches->image_fd : -1,
         [DISK_FD_PROJECT_CACHE] = caches->are_given ? caches->project_fd : -1,
         [DISK_FD_MISSED] = caches->are_given ? caches->missed_fd : -1,
+        [DISK_FD_FIRST_BLOCKS] = spec->prefetches ? spec->first_blocks_fd : -1,
     };
     const char *environment[32];
     choose_environment(environment, COUNT_OF(environment));
@@ -256,7 +257,8 @@ int disk_start(const struct disk_spec *spec, struct disk **out, struct err *e)
                                .serve = disk->serves,
                                .store_ahead = !spec->no_store_ahead,
                                .is_memory = spec->is_memory,
-.has_caches = spec->caches.are_given,
+                               .has_caches = spec->caches.are_given,
+                               .prefetches = spec->prefetches,
                                .overdraft = spec->overdraft,
                                .full_wait_ms =
                                    shortened(FULL_WAIT_MS, "FIRSTHAND_TEST_FULL_WAIT_MS")};

@@ -49,6 +49,8 @@ struct disk_spec {
     /* It holds a VM's memory. If it is served, then as a read-only file that the host caches. */
     bool is_memory;
     struct disk_caches caches;
+    bool prefetches;
+    int first_blocks_fd; /* with that, of a struct first_blocks */
 };
 
 struct disk;

@@ -18,10 +18,11 @@ enum {
     DISK_FD_PROJECT_PACKS,
     DISK_FD_IMAGE_PACKS,
     DISK_FD_FUSE,
-    DISK_FD_BUDGET, /* shared memory that holds a struct disk_budget */
+    DISK_FD_BUDGET,      /* shared memory that holds a struct disk_budget */
     DISK_FD_IMAGE_CACHE, /* this and the next two are there with `has_caches` */
     DISK_FD_PROJECT_CACHE,
     DISK_FD_MISSED,
+    DISK_FD_FIRST_BLOCKS, /* with `prefetches` */
     DISK_FD_COUNT,
 };
 
@@ -30,7 +31,7 @@ struct disk_setup {
     struct content_source parent;
     struct pack_tag tag;
     enum writer writer;
-    bool serve, store_ahead, is_memory, has_caches;
+    bool serve, store_ahead, is_memory, has_caches, prefetches;
     int64_t overdraft, full_wait_ms;
 };
 

@@ -130,9 +130,9 @@ void volume_close(struct volume *volume)
     free(volume);
 }
 
-void volume_share_blocks(struct volume *volume, const struct block_sharing *sharing)
+struct block_cache *volume_cache(struct volume *volume)
 {
-    block_cache_share(volume->cache, sharing);
+    return volume->cache;
 }
 
 uint64_t volume_size(const struct volume *volume)

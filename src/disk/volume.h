@@ -49,8 +49,8 @@ int volume_open(const struct volume_spec *spec, struct volume **out, struct err 
 void volume_close(struct volume *volume);
 DEFINE_DROP(struct volume *, volume_close)
 
-/* As block_cache_share. */
-void volume_share_blocks(struct volume *volume, const struct block_sharing *sharing);
+/* The cache of its parent's blocks, which stays its own. */
+struct block_cache *volume_cache(struct volume *volume);
 
 uint64_t volume_size(const struct volume *volume);
 

@@ -48,11 +48,12 @@ static int merge_minutes(struct service *service, int64_t before, struct err *e)
         if (!oldest || hour + HOUR_MS > before)
             break;
         AUTO_BUF struct buf project = {0};
-        int found = db_text(service->db,
-                            "SELECT project_id FROM metering WHERE " IS_MINUTE " AND at = $1 LIMIT 1",
-                            DB_ARGS(DB_INT(oldest)), &project, e);
-        if (found < 0 || (found && run_together(service->db, statements,
-                                                DB_ARGS(DB_STR(project.bytes), DB_INT(hour)), e) < 0))
+        int found = db_text(
+            service->db, "SELECT project_id FROM metering WHERE " IS_MINUTE " AND at = $1 LIMIT 1",
+            DB_ARGS(DB_INT(oldest)), &project, e);
+        if (found < 0 ||
+            (found && run_together(service->db, statements,
+                                   DB_ARGS(DB_STR(project.bytes), DB_INT(hour)), e) < 0))
             return err_code(e);
     }
     return 0;

@@ -130,7 +130,8 @@ int secret_set(struct service *service, const char *project_id, const struct sec
 {
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(project_row_clear) struct project_row project = {0};
-    if (check_spec(spec, e) < 0 || transaction_begin(&transaction, service->db, project_id, e) < 0 ||
+    if (check_spec(spec, e) < 0 ||
+        transaction_begin(&transaction, service->db, project_id, e) < 0 ||
         project_find(service, project_id, &project, e) < 0)
         return err_code(e);
     int found = find(service, project.id, spec->name, out, e);
@@ -226,7 +227,8 @@ int plain_secret_create(struct service *service, const char *project_id, const c
     AUTO(project_row_clear) struct project_row project = {0};
     if (text_after(name, ID_SECRET "_"))
         return err_bad_request(e, "a secret's name cannot begin with " ID_SECRET "_, as ids do");
-    if (check_name(name, e) < 0 || transaction_begin(&transaction, service->db, project_id, e) < 0 ||
+    if (check_name(name, e) < 0 ||
+        transaction_begin(&transaction, service->db, project_id, e) < 0 ||
         project_find(service, project_id, &project, e) < 0)
         return err_code(e);
     int found = find(service, project.id, name, out, e);

@@ -188,8 +188,8 @@ static void transaction_end(struct transaction *transaction)
     memset(&current, 0, sizeof current);
 }
 
-static int begin_with(const char *script, const char *key, struct transaction *transaction, struct db *db,
-                      struct err *e)
+static int begin_with(const char *script, const char *key, struct transaction *transaction,
+                      struct db *db, struct err *e)
 {
     if (current.db)
         return err_set(e, -EDEADLK, "a transaction is already open");
@@ -226,7 +226,8 @@ int transaction_begin_alone(struct transaction *transaction, struct db *db, stru
 
 int transaction_begin_unchecked(struct transaction *transaction, struct db *db, struct err *e)
 {
-    return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, TURN_OF_UNCHECKED, transaction, db, e);
+    return begin_with(db->driver->shared ? "BEGIN" : db->driver->begin, TURN_OF_UNCHECKED,
+                      transaction, db, e);
 }
 
 struct signal_board *db_signals(struct db *db)

@@ -26,8 +26,9 @@ enum { BIGINT_OID = 20, TEXT_OID = 25 };
 #define FAILOVER_CHECK_MS 250
 
 /*
- * Every writer takes the first advisory lock, "1st-hand" in ASCII. A project's writers share it, and
- * then queue on one of the class "proj". Two projects with the same hash only wait for each other.
+ * Every writer takes the first advisory lock, "1st-hand" in ASCII. A project's writers share it,
+ * and then queue on one of the class "proj". Two projects with the same hash only wait for each
+ * other.
  */
 #define WRITERS_LOCK "3563319468553760356"
 #define PROJECT_LOCKS "1886547818"

@@ -50,6 +50,7 @@ int purge_old_rows(struct db *db, int64_t now, struct err *e)
          KEEP_ACTIVITY},
         {DELETE_BATCH("sign_ins", "expires_at < $1"), 0},
         {DELETE_BATCH("activity", "created_at < $1"), KEEP_ACTIVITY},
+        {"DELETE FROM prefetch_lists WHERE updated_at < $1", KEEP_ACTIVITY},
         {"DELETE FROM nodes WHERE gone = 1 AND seen_at < $1", KEEP_ENDED_ROWS},
     };
     int total = db_exec(db, "DELETE FROM tags WHERE " TAG_CAN_GO, NULL, e);

@@ -248,6 +248,12 @@ static const char *const events[] = {
     "CREATE INDEX all_sandboxes_by_age ON sandboxes (created_at, id)",
     NULL,
 };
+
+static const char *const prefetch_lists[] = {
+    "CREATE TABLE prefetch_lists (project_id" TEXT ", subject" TEXT ", blocks" TEXT ","
+    "  updated_at" NUMBER ", PRIMARY KEY (project_id, subject))",
+    NULL,
+};
 // clang-format on
 
 /* The metering holds changes, so it begins with what each project stores already. */
@@ -263,12 +269,13 @@ static int begin_metering(struct transaction *transaction, struct err *e)
 static const struct migration {
     const char *const *scripts;
     int (*convert)(struct transaction *transaction, struct err *e); /* runs last, if there is one */
-} migrations[] = {{first, NULL},    {second, migrate_settings_to_2},
-                  {third, NULL},    {fourth, NULL},
-                  {fifth, NULL},    {sixth, NULL},
-                  {seventh, NULL},  {eighth, NULL},
-                  {ninth, NULL},    {tenth, begin_metering},
-                  {sign_ins, NULL}, {events, NULL}};
+} migrations[] = {{first, NULL},         {second, migrate_settings_to_2},
+                  {third, NULL},         {fourth, NULL},
+                  {fifth, NULL},         {sixth, NULL},
+                  {seventh, NULL},       {eighth, NULL},
+                  {ninth, NULL},         {tenth, begin_metering},
+                  {sign_ins, NULL},      {events, NULL},
+                  {prefetch_lists, NULL}};
 
 static int apply(struct transaction *transaction, int64_t version, struct err *e)
 {

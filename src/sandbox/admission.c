@@ -47,7 +47,8 @@ static int check_project(struct service *service, const struct project_row *proj
     return 0;
 }
 
-static int check_promises(struct service *service, struct node_load under_way, int64_t memory_mb, struct err *e)
+static int check_promises(struct service *service, struct node_load under_way, int64_t memory_mb,
+                          struct err *e)
 {
     const struct service_config *config = &service->config;
     struct node_load promised;

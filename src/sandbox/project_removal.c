@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/uploads.h"
 #include "catalog/shared_caches.h"
+#include "catalog/uploads.h"
 #include "project/metering.h"
 #include "project/projects.h"
 #include "sandbox/live.h"
@@ -28,6 +28,7 @@ static int erase_records(struct service *service, const char *name, struct proje
         "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM project_images WHERE project_id = $1",
         "DELETE FROM builds WHERE project_id = $1",
+        "DELETE FROM prefetch_lists WHERE project_id = $1",
         "DELETE FROM events WHERE project_id = $1",
         "DELETE FROM secrets WHERE project_id = $1",
         "DELETE FROM project_keys WHERE project_id = $1",

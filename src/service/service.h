@@ -51,6 +51,7 @@ struct service {
     struct tenant_index *tenants;
     struct disk_server_index *disk_servers;
     struct shared_caches *shared_caches;
+    struct recording_list *recordings;
     struct memory_file_index *memory_files;
     struct membership *membership;
     struct sandbox_locks *sandbox_locks;

@@ -14,6 +14,13 @@
 #define MAX_THREADS 16
 #define MAX_RUN 64
 
+/* With the guest's own reads, these must fit the channels that a relayed store allows. */
+#define PREFETCH_THREADS 12
+/* A list is fetched in parts, so that the blocks which are needed first also come first. */
+#define PREFETCH_PART 256
+/* Entries of a pack that are further apart than this are fetched by different threads. */
+#define PREFETCH_GAP 8
+
 /* Sizes are in blocks. The slot count is prime, as filesystems put metadata at powers of two. */
 struct tuning {
     size_t slots;
@@ -34,7 +41,7 @@ struct block_slot {
     bool filled, is_listed;
     uint8_t hash[HASH_BYTES];
     /* Hints for reading ahead: the last block that was used or asked for here, plus one. */
-    _Atomic uint64_t used, asked;
+    _Atomic uint64_t used, asked, in_used_list;
 };
 
 struct block_run {
@@ -50,7 +57,8 @@ struct block_cache {
     struct block_slot *slots;
     uint8_t *memory;
     struct block_sharing sharing; /* or zeros */
-    _Atomic uint64_t uses; /* of new blocks, since the last rest */
+    struct block_list *used_list; /* or NULL */
+    _Atomic uint64_t uses;        /* of new blocks, since the last rest */
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t queued;
@@ -96,12 +104,20 @@ void block_cache_share(struct block_cache *cache, const struct block_sharing *sh
     cache->sharing = *sharing;
 }
 
-static const struct shared_blocks *shared_for(const struct block_cache *cache, const struct ref *ref)
+static const struct shared_blocks *shared_for(const struct block_cache *cache,
+                                              const struct ref *ref)
 {
     return ref->locator.origin == ORIGIN_BASE ? cache->sharing.image : cache->sharing.project;
 }
 
-static void list_as_missed(struct block_cache *cache, struct block_slot *slot, const struct ref *ref)
+static bool needs_fetching(const struct block_cache *cache, const struct ref *ref)
+{
+    const struct shared_blocks *shared = shared_for(cache, ref);
+    return ref->locator.origin != ORIGIN_ZERO && !(shared && shared_blocks_has(shared, ref->hash));
+}
+
+static void list_as_missed(struct block_cache *cache, struct block_slot *slot,
+                           const struct ref *ref)
 {
     struct missed_blocks *missed = cache->sharing.missed;
     if (!missed || slot->is_listed)
@@ -234,9 +250,7 @@ static void ask_for(struct block_cache *cache, uint64_t first, uint64_t end)
         if (tree_find(cache->tree, block, &next->ref, &ignored) < 0)
             break;
         next->block = block;
-        const struct shared_blocks *shared = shared_for(cache, &next->ref);
-        run.count += next->ref.locator.origin != ORIGIN_ZERO &&
-                     !(shared && shared_blocks_has(shared, next->ref.hash));
+        run.count += needs_fetching(cache, &next->ref);
         if (run.count == cache->tuning.run) {
             enqueue(cache, &run);
             run.count = 0;
@@ -264,6 +278,102 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
     ask_for(cache, first + 1, recent >= run ? end & ~(run - 1) : end);
 }
 
+struct prefetch {
+    struct block_cache *cache;
+    struct block_ref blocks[PREFETCH_PART];
+    size_t count;
+    size_t starts[PREFETCH_PART + 1]; /* each task takes the blocks up to the next one's */
+};
+
+static int preload_node(void *context, size_t index, struct err *e)
+{
+    const struct prefetch *prefetch = context;
+    return tree_preload(prefetch->cache->tree, prefetch->blocks[prefetch->starts[index]].block, e);
+}
+
+static int prefetch_run(void *context, size_t index, struct err *e)
+{
+    const struct prefetch *prefetch = context;
+    struct block_run run = {.count = prefetch->starts[index + 1] - prefetch->starts[index]};
+    memcpy(run.blocks, prefetch->blocks + prefetch->starts[index], run.count * sizeof *run.blocks);
+    fetch_run(prefetch->cache, &run);
+    return 0;
+}
+
+static int by_number(const void *first, const void *second)
+{
+    const struct block_ref *a = first, *b = second;
+    return (a->block > b->block) - (a->block < b->block);
+}
+
+static int preload_nodes(struct prefetch *prefetch, struct err *e)
+{
+    const struct block_ref *blocks = prefetch->blocks;
+    size_t tasks = 0;
+    qsort(prefetch->blocks, prefetch->count, sizeof *blocks, by_number);
+    for (size_t i = 0; i < prefetch->count; i++) {
+        if (i == 0 || blocks[i].block / NODE_FANOUT != blocks[i - 1].block / NODE_FANOUT)
+            prefetch->starts[tasks++] = i;
+    }
+    return parallel_run(tasks, PREFETCH_THREADS, preload_node, prefetch, e);
+}
+
+static int prefetch_blocks(struct prefetch *prefetch, struct err *e)
+{
+    struct block_cache *cache = prefetch->cache;
+    struct block_ref *blocks = prefetch->blocks;
+    size_t count = 0, tasks = 0;
+    for (size_t i = 0; i < prefetch->count; i++) {
+        uint64_t block = blocks[count].block = blocks[i].block;
+        if (tree_find(cache->tree, block, &blocks[count].ref, e) < 0)
+            return err_code(e);
+        slot_of(cache, block)->asked = block + 1;
+        count += needs_fetching(cache, &blocks[count].ref);
+    }
+    qsort(blocks, count, sizeof *blocks, by_place_in_store);
+    for (size_t i = 0; i < count; i++) {
+        const struct locator *place = &blocks[i].ref.locator, *last = &blocks[i - !!i].ref.locator;
+        if (i == 0 || i - prefetch->starts[tasks - 1] == MAX_RUN ||
+            memcmp(&place->pack, &last->pack, sizeof place->pack) != 0 ||
+            place->entry - last->entry > PREFETCH_GAP)
+            prefetch->starts[tasks++] = i;
+    }
+    prefetch->starts[tasks] = count;
+    return parallel_run(tasks, PREFETCH_THREADS, prefetch_run, prefetch, e);
+}
+
+void block_cache_prefetch(struct block_cache *cache, const struct block_list *list)
+{
+    struct err ignored;
+    for (uint32_t next = 0; next < list->count;) {
+        struct prefetch prefetch = {.cache = cache};
+        for (; next < list->count && prefetch.count < PREFETCH_PART; next++) {
+            prefetch.blocks[prefetch.count].block = list->blocks[next];
+            prefetch.count += list->blocks[next] < tree_blocks(cache->tree);
+        }
+        if (preload_nodes(&prefetch, &ignored) < 0 || prefetch_blocks(&prefetch, &ignored) < 0)
+            return;
+    }
+}
+
+void block_cache_list_uses(struct block_cache *cache, struct block_list *used)
+{
+    cache->used_list = used;
+}
+
+static void list_as_used(struct block_cache *cache, uint64_t block)
+{
+    struct block_list *list = cache->used_list;
+    if (!list || list->count >= MAX_FIRST_BLOCKS ||
+        atomic_exchange(&slot_of(cache, block)->in_used_list, block + 1) == block + 1)
+        return;
+    LOCKED(&cache->lock);
+    if (list->count < MAX_FIRST_BLOCKS) {
+        list->blocks[list->count] = (uint32_t)block;
+        list->count++;
+    }
+}
+
 static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, size_t length,
                          struct err *e)
 {
@@ -275,6 +385,7 @@ static int read_in_block(struct block_cache *cache, uint64_t offset, void *out, 
         memset(out, 0, length);
         return 0;
     }
+    list_as_used(cache, offset / BLOCK_BYTES);
     const struct shared_blocks *shared = shared_for(cache, &wanted.ref);
     if (shared && shared_blocks_read(shared, wanted.ref.hash, offset % BLOCK_BYTES, out, length))
         return 0;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "snapshot/first_blocks.h"
 #include "snapshot/missed_blocks.h"
 #include "snapshot/shared_blocks.h"
 #include "snapshot/tree.h"
@@ -29,6 +30,11 @@ struct block_sharing {
 
 /* Has it look there first, and list what is not there. Call it before the first read. */
 void block_cache_share(struct block_cache *cache, const struct block_sharing *sharing);
+
+/* Has it list the first blocks that are read. Call it before the first read. */
+void block_cache_list_uses(struct block_cache *cache, struct block_list *used);
+/* Fetches these blocks side by side, beside any reads. A failure only ends it early. */
+void block_cache_prefetch(struct block_cache *cache, const struct block_list *list);
 
 /* Reads any range within the disk. */
 int block_cache_read(struct block_cache *cache, uint64_t offset, void *out, size_t length,

@@ -1,7 +1,7 @@
 /*
- * The file is an index of slots, and then a block for each. A slot's stamp is 0 while it is empty or
- * being filled, and no other stamp is used twice. So a reader that finds the same stamp before and
- * after its copy has the right bytes.
+ * The file is an index of slots, and then a block for each. A slot's stamp is 0 while it is empty
+ * or being filled, and no other stamp is used twice. So a reader that finds the same stamp before
+ * and after its copy has the right bytes.
  */
 #include "snapshot/shared_blocks.h"
 

@@ -93,14 +93,25 @@ static int read_node(struct tree *tree, struct tree_position position, const str
     return 0;
 }
 
+static struct cached_node **slot_for(struct tree *tree, struct tree_position position)
+{
+    uint64_t number = position.first_block / level_span(position.level);
+    return &tree->cache[position.level - 1][number % CACHED_NODES];
+}
+
+static bool is_that_node(const struct cached_node *node, struct tree_position position,
+                         const struct ref *ref)
+{
+    return node && node->first_block == position.first_block &&
+           memcmp(&node->locator, &ref->locator, sizeof ref->locator) == 0;
+}
+
 /* The caller holds the lock. The bytes last until the next call for that level. NULL is failure. */
 static const uint8_t *cached_node(struct tree *tree, struct tree_position position,
                                   const struct ref *ref, struct err *e)
 {
-    uint64_t number = position.first_block / level_span(position.level);
-    struct cached_node **slot = &tree->cache[position.level - 1][number % CACHED_NODES];
-    if (*slot && (*slot)->first_block == position.first_block &&
-        memcmp(&(*slot)->locator, &ref->locator, sizeof ref->locator) == 0)
+    struct cached_node **slot = slot_for(tree, position);
+    if (is_that_node(*slot, position, ref))
         return (*slot)->bytes;
 
     AUTO_FREE struct cached_node *node = *slot ? TAKE(*slot) : malloc(sizeof *node);
@@ -130,6 +141,43 @@ static int descend(struct tree *tree, uint64_t block, struct tree_position *posi
         size_t slot = position_slot(*position, block);
         *ref = node_get(node, slot);
         *position = position_of_child(*position, slot);
+    }
+    return 0;
+}
+
+/* Gives the highest node on the way to a block that is not cached. False if there is none. */
+static bool find_uncached(struct tree *tree, uint64_t block, struct tree_position *position,
+                          struct ref *ref)
+{
+    LOCKED(&tree->lock);
+    *position = root_place(tree);
+    *ref = root_ref(tree);
+    while (position->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
+        const struct cached_node *node = *slot_for(tree, *position);
+        if (!is_that_node(node, *position, ref))
+            return true;
+        size_t slot = position_slot(*position, block);
+        *ref = node_get(node->bytes, slot);
+        *position = position_of_child(*position, slot);
+    }
+    return false;
+}
+
+int tree_preload(struct tree *tree, uint64_t block, struct err *e)
+{
+    struct tree_position position;
+    struct ref ref;
+    for (int i = 0; i < TREE_MAX_LEVELS && find_uncached(tree, block, &position, &ref); i++) {
+        AUTO_FREE struct cached_node *node = malloc(sizeof *node);
+        if (!node)
+            return err_no_memory(e);
+        if (read_node(tree, position, &ref, node->bytes, e) < 0)
+            return err_code(e);
+        node->locator = ref.locator;
+        node->first_block = position.first_block;
+        LOCKED(&tree->lock);
+        free(*slot_for(tree, position));
+        *slot_for(tree, position) = TAKE(node);
     }
     return 0;
 }

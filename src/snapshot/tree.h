@@ -24,6 +24,8 @@ DEFINE_DROP(struct tree *, tree_close)
 
 uint64_t tree_blocks(const struct tree *tree);
 int tree_find(struct tree *tree, uint64_t block, struct ref *out, struct err *e);
+/* Reads the nodes that tree_find would need for the block, and holds nobody else up meanwhile. */
+int tree_preload(struct tree *tree, uint64_t block, struct err *e);
 /* Moves `block` on to the first block that is not zero, or to `end` if none is before it. */
 int tree_next(struct tree *tree, uint64_t *block, uint64_t end, struct err *e);
 

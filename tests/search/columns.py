@@ -54,6 +54,7 @@ PROJECT_TABLES = {
         same="id project_id name domains header sealed version metadata",
         time="created_at updated_at"),
     "project_keys": columns(same="project_id purpose sealed"),
+    "prefetch_lists": columns(same="project_id subject blocks", time="updated_at"),
     "tags": columns(same="sandbox_id name value"),
     "routes": columns(same="subdomain sandbox_id port token"),
     "snapshots": columns(

@@ -38,6 +38,7 @@ struct served_disk {
     struct retry_policy retry;
     struct page_copier copier;
     struct pack_tag tag;
+    struct first_blocks *first_blocks;
 };
 
 static void send_reply(uint32_t number, int result, const struct err *e,
@@ -135,7 +136,7 @@ static int open_caches(struct volume *volume, struct err *e)
         shared_blocks_open(DISK_FD_PROJECT_CACHE, &sharing.project, e) < 0 ||
         !(sharing.missed = shared_memory_map(DISK_FD_MISSED, sizeof *sharing.missed, e)))
         return err_code(e);
-    volume_share_blocks(volume, &sharing);
+    block_cache_share(volume_cache(volume), &sharing);
     return 0;
 }
 
@@ -163,6 +164,26 @@ static int open_volume(struct served_disk *server, const struct disk_setup *setu
     return setup->has_caches ? open_caches(server->volume, e) : 0;
 }
 
+static void *prefetch(void *context)
+{
+    struct served_disk *server = context;
+    block_cache_prefetch(volume_cache(server->volume), &server->first_blocks->expected);
+    flusher_note_use(server->flusher);
+    return NULL;
+}
+
+static int start_prefetching(struct served_disk *server, struct err *e)
+{
+    pthread_t thread;
+    server->first_blocks = shared_memory_map(DISK_FD_FIRST_BLOCKS, sizeof *server->first_blocks, e);
+    if (!server->first_blocks)
+        return err_code(e);
+    block_cache_list_uses(volume_cache(server->volume), &server->first_blocks->used);
+    if (pthread_create(&thread, NULL, prefetch, server) == 0)
+        pthread_detach(thread);
+    return 0;
+}
+
 static void setup_wipe(struct disk_setup *setup)
 {
     content_source_wipe(&setup->parent);
@@ -179,6 +200,7 @@ static int start(struct served_disk *server, struct err *e)
     if (confined < 0 || open_volume(server, &setup, e) < 0)
         return err_code(e);
     if (flusher_start(server->volume, setup.store_ahead, &server->flusher, e) < 0 ||
+        (setup.prefetches && start_prefetching(server, e) < 0) ||
         (setup.serve && fuse_file_serve(DISK_FD_FUSE, server->volume, setup.is_memory,
                                         server->flusher, &server->retry, e) < 0))
         return err_code(e);
