@@ -111,8 +111,8 @@ static uint32_t count_missing(const struct block_list *wanted, const struct bloc
     return missing;
 }
 
-static int store_list(struct db *db, const struct recording *recording,
-                      const struct block_list *list, struct err *e)
+static int write_row(struct db *db, const struct recording *recording,
+                     const struct block_list *list, struct err *e)
 {
     AUTO_BUF struct buf text = {0};
     for (uint32_t i = 0; i < list->count; i++)
@@ -148,7 +148,7 @@ static int store_if_better(struct db *db, struct recording *recording, bool is_f
     if (!is_wasteful && count_missing(&used, &recording->stored) <= count / 16)
         return 0;
     recording->stored = used;
-    return store_list(db, recording, &used, e);
+    return write_row(db, recording, &used, e);
 }
 
 static struct recording *take_all(struct recording_list *list)

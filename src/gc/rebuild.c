@@ -39,7 +39,7 @@ int rebuild_mend_row(struct service *service, const struct snapshot_record *reco
     AUTO_ROLLBACK struct transaction transaction = {0};
     AUTO(snapshot_row_clear) struct snapshot_row old = {0};
     struct snapshot_row right = row_of(record, envelope);
-    if (transaction_begin(&transaction, service->db, record->project, e) < 0 ||
+    if (transaction_begin(&transaction, service->db, record->owner, e) < 0 ||
         row_get(service->db, &snapshot_table, record->id, &old, e) < 0)
         return err_code(e);
     right.status = old.status;
@@ -156,7 +156,7 @@ static int add_as_new_drive(struct service *service, const struct snapshot_recor
     TEXT_FORMAT(copy.sandbox_name, "recovered-%s", record->id);
     TEXT_COPY(copy.parent, record->id);
     if (snapshot_publish(service, &copy, METHOD_DRIVE, &marker, &state, e) < 0 ||
-        transaction_begin(&transaction, service->db, record->project, e) < 0)
+        transaction_begin(&transaction, service->db, record->owner, e) < 0)
         return err_code(e);
     int spoken_for = is_spoken_for(&transaction, &stray, e);
     if (spoken_for != 0)
