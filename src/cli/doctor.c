@@ -96,7 +96,7 @@ static const struct doctor_check {
     {"linux", host_check_kernel_version, NULL, true, "the kernel is recent enough"},
     {"fuse", host_check_fuse, NULL, true, "disks can be served"},
     {"containers", host_check_container, "container", true,
-     "root, an OCI runtime, loop devices and cgroups are available"},
+     "root, loop devices and cgroups are available"},
     {"qemu", host_check_qemu, "qemu", true, "it is installed"},
     {"firecracker", firecracker_check_program, "firecracker", true,
      "it is installed, and recent enough"},
@@ -159,7 +159,7 @@ static bool check_sandbox(const struct runtime_traits *traits, json_t *rows)
             fprintf(stderr, "The log of the daemon that tried a sandbox:\n%s\n", buf_text(&log));
         return false;
     }
-    TEXT_FORMAT(detail, "one was started with %s, and removed", program);
+    TEXT_FORMAT(detail, "one was started%s%s, and removed", *program ? " with " : "", program);
     add_row(rows, "sandbox", "ok", detail);
     return true;
 }

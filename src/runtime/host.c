@@ -31,12 +31,8 @@ int host_find_oci_runtime(char path[static PATH_MAX], struct err *e)
     const char *wanted = getenv("FIRSTHAND_OCI_RUNTIME");
     if (wanted && !text_equal(wanted, "crun") && !text_equal(wanted, "runc"))
         return err_set(e, -EINVAL, "FIRSTHAND_OCI_RUNTIME has to be crun or runc");
-    /* crun refuses some hosts that mount both versions of cgroups. */
-    bool hybrid = access("/sys/fs/cgroup/unified/cgroup.procs", F_OK) == 0;
-    if (!wanted && !hybrid && process_find("crun", "crun", getenv("PATH"), path, e) == 0)
-        return 0;
-    wanted = wanted ? wanted : "runc";
-    return process_find(wanted, wanted, getenv("PATH"), path, e);
+    *path = '\0';
+    return wanted ? process_find(wanted, wanted, getenv("PATH"), path, e) : 0;
 }
 
 int host_ask_version(const char *program, const char *first_words,

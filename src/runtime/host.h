@@ -9,7 +9,7 @@
 #define QEMU_PROGRAM "qemu-system-x86_64"
 
 int host_find_qemu(char path[static PATH_MAX], struct err *e);
-/* Finds $FIRSTHAND_OCI_RUNTIME if it is set, else crun (faster) where it works, else runc. */
+/* Finds $FIRSTHAND_OCI_RUNTIME. Gives "" if that is not set, since containers need none. */
 int host_find_oci_runtime(char path[static PATH_MAX], struct err *e);
 int host_check_program(const char *name, const char *package, struct err *e);
 

@@ -28,6 +28,9 @@ runtime_sources += files('container/filter.c', 'vm/firecracker_jail.c', 'vm/jail
                          'vm/qemu_jail.c')
 
 launcher_sources = files(
+  'container/container.c',
+  'container/direct.c',
+  'container/isolation.c',
   'container/oci.c',
   'launcher/cgroup.c',
   'launcher/child.c',

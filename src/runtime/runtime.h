@@ -64,7 +64,7 @@ struct runtime_traits {
 /* Gives the traits that runtime_open would pick, apart from `network`, or says why it cannot. */
 int runtime_choose(struct runtime_choice wanted, struct runtime_traits *out, struct err *e);
 
-/* Names the program that runs its machines, such as QEMU or an OCI runtime. */
+/* Names the program that runs its machines, such as QEMU, or gives "" if there is none. */
 int runtime_name_program(struct runtime_choice wanted, char out[static PATH_MAX], struct err *e);
 
 struct runtime;

@@ -67,9 +67,7 @@ def test_a_start_is_not_refused_for_an_earlier_one_that_fails(cluster):
 
 def test_a_projects_quota_is_exact_across_hosts_while_others_start(cluster):
     hosts = [cluster.add_host(), cluster.add_host()]
-    projects = [hosts[0].new_project() for _ in range(3)]
-    for api in projects:
-        hosts[0].cli("project", "limits", api.project_name, "--sandboxes", "2")
+    projects = [hosts[0].new_project(None, "--sandboxes", "2") for _ in range(3)]
     answers = [[in_background(try_to_create, cluster.api(host, api)) for host in hosts * 3]
                for api in projects]
     for own in answers:

@@ -1,4 +1,4 @@
-/* driver.c: the daemon's half of the container driver. The launcher's half is oci.c. */
+/* driver.c: the daemon's half of the container driver. The launcher's half is container.c. */
 #include "runtime/driver.h"
 
 #include "base/clock.h"
