@@ -54,7 +54,7 @@ def test_sandboxes_run_on_kvm_beneath_a_delegated_cgroup(new_daemon):
 
 
 @pytest.mark.runtime("container")
-@pytest.mark.parametrize("program, delegated", [("runc", True), ("crun", False)])
+@pytest.mark.parametrize("program, delegated", [("", True), ("runc", True), ("crun", False)])
 def test_containers_are_limited_by_cgroup_v2(new_daemon, program, delegated):
     home = CGROUPS / ("container-service" if delegated else "user")
     daemon = new_daemon(prefix=in_cgroup(home) if delegated else [],

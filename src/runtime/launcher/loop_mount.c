@@ -20,6 +20,7 @@
 
 #define SECTOR_SIZE 512
 #define FILESYSTEM_BLOCK (4 * KIB)
+#define READ_AHEAD_BYTES (512 * KIB)
 #define LOOP_ATTEMPTS 1000
 #define LOOP_LOCK_PAUSE_MS 10
 
@@ -61,6 +62,8 @@ static int attach_loop(struct loop_mount *m, int disk_fd, struct err *e)
             continue;
         }
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
+            /* A device would otherwise keep whatever its last user had set. */
+            ioctl(device, BLKRASET, READ_AHEAD_BYTES / SECTOR_SIZE);
             m->loop.number = (uint32_t)number;
             m->loop.sequence = loop_figure(m->loop.number, "diskseq", 0);
             m->device_fd = fd_take(&device);
