@@ -1,13 +1,10 @@
 """What it costs to measure, meter and watch many idle sandboxes."""
 
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import Api, Daemon
 from harness.memory import process_ms
-from harness.small_internet import SmallInternet
 
 from .rig import Rig
 
@@ -28,9 +25,7 @@ def share_of_a_core(daemon: Daemon, api: Api, watched: str) -> float:
 
 
 def measure(rig: Rig) -> None:
-    with tempfile.TemporaryDirectory() as name, SmallInternet(Path(name)) as internet, rig.daemon(
-            ["--max-memory", "1T"], debian=False, prefix=internet.host.prefix, network=True,
-            by_socket=True) as (daemon, api):
+    with rig.daemon(["--max-memory", "1T"], debian=False) as (daemon, api):
         with ThreadPoolExecutor(4) as pool:
             sandboxes = list(pool.map(lambda _: api.create(timeout=3_600_000), range(SANDBOXES)))
         time.sleep(40)  # until ext4 has written back what their starts wrote

@@ -52,8 +52,8 @@ ARCHIVERS = [
 def versions() -> str:
     script = ("zstd -qV; restic version | cut -d' ' -f2; borg -V | cut -d' ' -f2;"
               " qemu-img -V | awk 'NR == 1 {print $3}'; runc -v | awk 'NR == 1 {print $3}';"
-              " buildah -v | cut -d' ' -f3")
-    names = ["zstd", "restic", "borg", "qemu-img", "runc", "buildah"]
+              " buildah -v | cut -d' ' -f3; podman -v | cut -d' ' -f3")
+    names = ["zstd", "restic", "borg", "qemu-img", "runc", "buildah", "podman"]
     return ", ".join(map(" ".join, zip(names, shell(script).split())))
 
 

@@ -56,7 +56,7 @@ def measure(rig: Rig) -> None:
         Path(name).chmod(0o711)
         sites = SecureSites(internet, Path(name))
         with rig.daemon(["--resolver", internet.resolver], {"SSL_CERT_FILE": str(sites.authority)},
-                        prefix=internet.host.prefix, network=True, by_socket=True) as (daemon, api):
+                        prefix=internet.host.prefix, by_socket=True) as (daemon, api):
             api.request("PUT", "/v1/secrets/KEY", {"value": "k" * 64, "domains": ["one.test"]}).ok()
             sandboxes = {subject: api.create(networkPolicy=policy, resources=ROOMY,
                                              persistent=False, timeout=3_600_000)

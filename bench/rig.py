@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, Mapping, Optional, Sequence
 from harness import BUILD, Api, Daemon, Sandbox
 from harness.debian_image import debian_tar
 
+from .podman import Podman, podman_in
 from .results import Results
 from .rows import US
 
@@ -147,7 +148,7 @@ class Rig:
                debian: bool = True, **options: Any) -> Iterator[tuple[Daemon, Api]]:
         """A new daemon and a project. Its default image is Debian, or else BusyBox."""
         with Daemon(self.runtime, flags=flags, env=env, build=self.build, local=True,
-                    busybox=not debian, **options) as daemon:
+                    network=True, busybox=not debian, **options) as daemon:
             if debian:
                 # images/install-default uses flags that an older build under comparison lacks.
                 daemon.cli("image", "import", "default", debian_tar(), "--user", "sandbox",
@@ -160,6 +161,10 @@ class Rig:
     def shared(self) -> tuple[Daemon, Api]:
         """One Debian daemon for the groups that need none of their own."""
         return self.cleanup.enter_context(self.daemon())
+
+    @functools.cached_property
+    def podman(self) -> Podman:
+        return self.cleanup.enter_context(podman_in(self.scratch / "podman"))
 
     @functools.cached_property
     def cleanup(self) -> contextlib.ExitStack:

@@ -42,7 +42,14 @@ GROUPS = {
     "first-run": {
         "first-run": Row("First `node` and `python3` in a new sandbox"),
     },
-    "forks": {"forks": Row("100 live forks, each running a command")},
+    "job": {
+        "job": Row("A real job: install, test, snapshot, test in 10 forks"),
+        "job-alone": Row("The same"),
+    },
+    "forks": {
+        "restores": Row("30 restores back to back, and new spares"),
+        "forks": Row("100 live forks, and new spares"),
+    },
     "scale": {
         "snapshot-large": Row("Small snapshot, 10 times the data"),
         "restore-large": Row("Restore, 10 times the data"),
@@ -58,6 +65,7 @@ GROUPS = {
         "remote-restore": Row("S3, cold: restore, with a prefetch list"),
         "remote-restore-large": Row("S3, cold: restore, 10 times the data"),
         "remote-read": Row("S3, cold: read a whole snapshot"),
+        "remote-read-cpu": Row("The same"),
         "remote-read-link": Row("The same, over 1 Gbit/s"),
     },
     "builds": {
@@ -104,8 +112,8 @@ ROWS = {key: row for rows in GROUPS.values() for key, row in rows.items()}
 
 # Containers come first, because a VM can start from their snapshots and not the other way round.
 RUNTIME_GROUPS = {
-    "container": ["tree", "exec", "first-run", "forks", "scale", "streams", "remote", "builds",
-                  "proxy", "fleet", "audit", "floors"],
+    "container": ["tree", "exec", "first-run", "job", "forks", "scale", "streams", "remote",
+                  "builds", "proxy", "fleet", "audit", "floors"],
     "vm": ["boot", "exec", "processes", "scale", "forks", "tree"],
 }
 

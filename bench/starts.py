@@ -4,8 +4,10 @@ import contextlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Callable
 
-from harness import SMALL, Sandbox
+from harness import SMALL, Daemon, Sandbox, wait_until
 from harness.e2b import Rest, killed_afterwards
 
 from .peers import Runc
@@ -14,6 +16,7 @@ from .rows import US
 
 EXECS = 50
 FIRST_RUNS = 5
+RESTORES = 30
 FORKS = 100
 FORKS_AT_ONCE = 4
 IDLE_VMS = 8
@@ -66,31 +69,54 @@ def measure_first_run(rig: Rig) -> None:
             sandbox.delete()
 
 
-def measure_forks(rig: Rig) -> None:
-    source = rig.shared[1].create(resources=SMALL)
-    source.sh("date > mark")
-    if rig.has_peers:
-        runc = Runc(rig.scratch, rig.rootfs, "true")
+def count_containers(daemon: Daemon) -> int:
+    """Those whose agent is running. Asking the kernel for children takes next to no CPU time."""
+    def children(pid: object) -> list[str]:
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return []
 
-    def fork(_: int) -> Sandbox:
-        sandbox = source.fork(live=True)
+    return sum(bool(children(supervisor)) for launcher in children(daemon.pid)
+               for supervisor in children(launcher))
+
+
+def time_starts(rig: Rig, row: str, count: int, at_once: int,
+                start: Callable[[], Sandbox]) -> None:
+    """Each sandbox runs a command. The time ends when the spares have been made again."""
+    daemon = rig.shared[0]
+    runc = Runc(rig.scratch, rig.rootfs, "true") if rig.has_peers else None
+
+    def start_one(_: int) -> Sandbox:
+        sandbox = start()
         if sandbox.run("test", "-s", "mark").exit_code != 0:
-            raise RuntimeError("a fork lacks its source's file")
+            raise RuntimeError("a new sandbox lacks its source's file")
         return sandbox
 
-    def run_bare(number: int) -> None:
-        runc("run", f"bench-{os.getpid()}-{number}")
-
-    with ThreadPoolExecutor(FORKS_AT_ONCE) as pool:
-        for _ in rig.each_round("forks", heavy=True):
-            if rig.has_peers:
+    with ThreadPoolExecutor(at_once) as pool:
+        for _ in rig.each_round(row, heavy=True):
+            if runc:
                 quiesce()
-                bare = timed(lambda: list(pool.map(run_bare, range(FORKS))))
-                rig.record("forks", bare, "runc run")
+                names = (f"bench-{os.getpid()}-{number}" for number in range(count))
+                rig.record(row, timed(lambda: list(pool.map(runc, ["run"] * count, names))),
+                           "runc run")
             quiesce()
-            forks: list[Sandbox] = []
-            rig.record("forks", timed(lambda: forks.extend(pool.map(fork, range(FORKS)))))
-            list(pool.map(Sandbox.delete, forks))
+            wanted, began = count_containers(daemon) + count, time.perf_counter()
+            started = list(pool.map(start_one, range(count)))
+            if rig.runtime == "container":
+                wait_until(lambda: count_containers(daemon) >= wanted, "new spares")
+            rig.record(row, time.perf_counter() - began)
+            list(pool.map(Sandbox.delete, started))
+
+
+def measure_forks(rig: Rig) -> None:
+    api = rig.shared[1]
+    source = api.create(resources=SMALL)
+    source.sh("date > mark")
+    if rig.wants("restores") and rig.runtime == "container":
+        snapshot = source.snapshot(keep_running=True)["id"]
+        time_starts(rig, "restores", RESTORES, 1, lambda: api.restore(snapshot, resources=SMALL))
+    if rig.wants("forks"):
+        time_starts(rig, "forks", FORKS, FORKS_AT_ONCE, lambda: source.fork(live=True))
     source.delete()
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from harness import Sandbox
 
 from .peers import ARCHIVERS, Archiver
+from .podman import BASE
 from .rig import (ROOMY, WRITE_TREE, Rig, bytes_beneath, first_command, quiesce, read_every_file,
                   shell, time_restore, time_small_snapshot, timed, total_pss)
 
@@ -130,6 +131,30 @@ def archive_an_edit(rig: Rig, place: Path) -> None:
             rig.record("snapshot-edit", tool.run(tool.save, place), tool.name)
 
 
+def commit_and_run(rig: Rig) -> None:
+    """`commit` does not sync its layer, and `run` reads it from the host's page cache."""
+    podman = rig.podman
+    container = podman.start(BASE)
+    podman.sh(container, read_every_file("/usr"))
+    quiesce()
+    writing = timed(podman.sh, container, WRITE_TREE)
+    start = time.perf_counter()
+    image = podman.commit(container)
+    seconds = time.perf_counter() - start
+    for row in "snapshot", "snapshot-unprepared", "snapshot-quiet":
+        rig.record(row, seconds, "podman")
+    rig.record("write-and-snapshot", writing + seconds, "podman")
+    edited = podman.run(image, "date >> /tree/edited")
+    quiesce()
+    rig.record("snapshot-edit", timed(podman.commit, edited), "podman")
+    for _ in range(SMALL_REPEATS):
+        seconds = timed(podman.run, image, "true")
+        rig.record("restore", seconds, "podman")
+        rig.record("restore-burst", seconds, "podman")
+    rig.record("restore-and-read", timed(podman.run, image, read_every_file("/tree")), "podman")
+    podman.remove_all()
+
+
 def peers(rig: Rig, number: int) -> None:
     """Their files stay until the end: ext4 is slow to make inodes where it has just freed some."""
     tree, place = rig.rootfs / "usr", rig.scratch / f"peers{number}"
@@ -144,6 +169,7 @@ def peers(rig: Rig, number: int) -> None:
     for tool in ARCHIVERS:
         if number == 0 or tool.every_round:
             archive(rig, tool, place, writing)
+    commit_and_run(rig)
     if rig.wants("snapshot-edit"):
         archive_an_edit(rig, rig.scratch / "peers0")
 

@@ -30,12 +30,12 @@ S3_PORT = 8333
 TETHER = ["setpriv", "--pdeathsig=KILL"]
 
 
-def enter_private_network() -> None:
+def enter_private_network(with_s3: bool = True) -> None:
     """Runs this program again in a network namespace that has only loopback."""
     if os.geteuid() != 0:
         sys.exit("This needs root, for the container runtime and a network namespace.")
     if "FIRSTHAND_TEST_WEED" not in os.environ:
-        os.environ.update(FIRSTHAND_TEST_WEED=find_weed(), no_proxy="*")
+        os.environ.update(FIRSTHAND_TEST_WEED=find_weed() if with_s3 else "", no_proxy="*")
         os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
