@@ -26,6 +26,13 @@ def zstd_seconds_per_gb(rig: Rig) -> list[float]:
     return [GB / 1e6 / float(rate) for rate in re.findall(r"([\d.]+) MB/s", report)[-2:]]
 
 
+def seconds_to_decode(rig: Rig, plain_bytes: int, stored_bytes: int) -> float:
+    """Unsealing, expanding and hashing, at the speed of those libraries' own benchmarks."""
+    per_plain_gb = zstd_seconds_per_gb(rig)[1] + openssl_seconds_per_gb("sha256")
+    seconds = plain_bytes * per_plain_gb + stored_bytes * openssl_seconds_per_gb("aes-256-gcm")
+    return seconds / GB / len(os.sched_getaffinity(0))
+
+
 def await_grace_period() -> None:
     """The kernel waits for one RCU grace period in this call."""
     if ctypes.CDLL(None).syscall(SYS_MEMBARRIER[os.uname().machine], MEMBARRIER_GLOBAL, 0, 0) != 0:

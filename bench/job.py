@@ -16,7 +16,7 @@ from .podman import BASE, Podman
 from .rig import ROOMY, Rig, quiesce, timed
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
-PYTHON = "3.14"
+PYTHON = "3.13"  # the default image's
 INSTALL = ("uv venv -q /job && uv pip install -q --python /job --no-index --find-links /wheels"
            " /wheels/*.whl")
 TEST = "cd /job && bin/pytest -q --pyargs networkx.algorithms.shortest_paths"

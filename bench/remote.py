@@ -10,10 +10,12 @@ from cluster.servers import Bucket, s3_server
 from harness import Api, Cli, Daemon, wait_until
 from harness.storage import sql
 
+from .floors import seconds_to_decode
 from .rig import Rig, quiesce, sandbox_with_copies, time_restore, timed
 from .rows import US
 from .scale import LARGE_COPIES
 
+BLOCK_BYTES = 65536
 DELAY_S = 0.02
 DOWNLOADS_AT_ONCE = 16
 GIGABIT = 125e6
@@ -58,13 +60,18 @@ def measure_reads(rig: Rig, proxy: Proxy, cli: Cli, snapshot: str) -> None:
     """Verifying fetches, decrypts and hashes every block, and never uses the cache."""
     bucket = Bucket("bench", {**os.environ, **proxy.env})
     # A whole disk is the snapshot's own packs and its image's: so far, all that there is.
-    keys = list(bucket.sizes())
+    sizes = bucket.sizes()
+    plain_bytes = cli.json("snapshot", "verify", snapshot)["blocks"] * BLOCK_BYTES
     for _ in rig.each_round("remote reads"):
         for row, bytes_per_s in ("remote-read-link", GIGABIT), ("remote-read", math.inf):
             proxy.bytes_per_s = bytes_per_s
             if rig.wants(row):
                 rig.record(row, timed(cli, "snapshot", "verify", snapshot))
-                rig.record(row, timed(download_all, bucket, keys), "download")
+                rig.record(row, timed(download_all, bucket, list(sizes)), "download")
+        if rig.wants("remote-read-cpu"):
+            rig.record("remote-read-cpu", timed(cli, "snapshot", "verify", snapshot))
+            rig.record("remote-read-cpu", seconds_to_decode(rig, plain_bytes, sum(sizes.values())),
+                       "its decoding")
 
 
 def measure(rig: Rig) -> None:

@@ -97,8 +97,9 @@ def time_starts(rig: Rig, row: str, count: int, at_once: int,
             if runc:
                 quiesce()
                 names = (f"bench-{os.getpid()}-{number}" for number in range(count))
-                rig.record(row, timed(lambda: list(pool.map(runc, ["run"] * count, names))),
-                           "runc run")
+                began = time.perf_counter()
+                list(pool.map(runc, ["run"] * count, names))
+                rig.record(row, time.perf_counter() - began, "runc run")
             quiesce()
             wanted, began = count_containers(daemon) + count, time.perf_counter()
             started = list(pool.map(start_one, range(count)))
