@@ -30,7 +30,7 @@ def test_an_old_data_directory_opens_whole(unstarted, archive):
     old_data.assert_whole(unstarted.start())
 
 
-@pytest.mark.needs_root
+@pytest.mark.skipif(os.geteuid() != 0, reason="a sandbox's network needs root")
 @pytest.mark.parametrize("archive", old_data.ARCHIVES[1:], ids=lambda path: path.name)
 def test_old_drives_images_secrets_scopes_events_and_usage_open_whole(runtime, archive, request):
     apart = Namespace()

@@ -123,6 +123,58 @@ static void a_signed_statement_must_still_be_well_formed(void **state)
     }
 }
 
+/* What a pause stored in format 2, but for the key's id. It is a fixture, and never changes. */
+static const char released_statement_2[] =
+    "{\"_type\":\"https://in-toto.io/Statement/v1\",\"subject\":[{\"name\":\"firsthand:"
+    "//projects/prj_0123456789abcdef0123456789abcdef/snapshots/snap_0123456"
+    "789abcdef0123456789abcdef\",\"digest\":{\"fsverity-sha256\":"
+    "\"adf116d6d915ec55fa38cb09b19b5ae62268c22ebdbc9bfb79faf5c918f1fc1d\"}},{\"name\":"
+    "\"firsthand:"
+    "//projects/prj_0123456789abcdef0123456789abcdef/snapshots/snap_0123456"
+    "789abcdef0123456789abcdef#memory\",\"digest\":{\"fsverity-sha256\":"
+    "\"d51945df980e3196981120a08a799d4d711fa75b6d67575061d4c0e7e7eeddad\"}}],\"predicateType\":"
+    "\"urn:firsthand:snapshot-record\",\"predicate\":{\"formatVersion\":2,\"owner\":"
+    "\"prj_0123456789abcdef0123456789abcdef\",\"id\":\"snap_0123456789abcdef0123456789abcdef\","
+    "\"storageUrl\":\"firsthand:"
+    "//projects/prj_0123456789abcdef0123456789abcdef/snapshots/snap_0123456"
+    "789abcdef0123456789abcdef\",\"sizeBytes\":262144,\"checksum\":\"fsverity-sha256:"
+    "adf116d6d915ec55fa38cb09b19b5ae62268c22ebdbc9bfb79faf5c918f1fc1d\",\"diskBytes\":4294967296,"
+    "\"parent\":null,\"source\":{\"sandboxId\":\"box_b3d10383e61f2d4eb5a20b15a0702e2c\","
+    "\"sandboxName\":\"sandbox-3ce7b7b33721\",\"sessionId\":"
+    "\"sbx_f184dc0815dcea7febe04083fbdc66c1\"},\"image\":{\"id\":"
+    "\"img_357cff746870157bb3750654b6fc7b68\",\"checksum\":\"fsverity-sha256:"
+    "8dc0b0dddc4568b205712d44efa116f82a1e9669f0d7876fc5dc6aea4dc47334\"},\"root\":{\"hash\":"
+    "\"3040f26967797ccf8a247a173e117ca0f18eb0c12e0856d74a481962a26a7fa8\",\"origin\":\"project\","
+    "\"pack\":\"c17a7f4656441500583dec85107c0f360c7ce046a3ee3b30\",\"entry\":6},\"writer\":"
+    "\"guest-kernel\",\"consistency\":\"crash\",\"createdAt\":1799058416520,\"keyId\":\"%s\","
+    "\"memory\":{\"sizeBytes\":101384192,\"checksum\":\"fsverity-sha256:"
+    "d51945df980e3196981120a08a799d4d711fa75b6d67575061d4c0e7e7eeddad\",\"volumeBytes\":"
+    "301989888,\"root\":{\"hash\":"
+    "\"84d17ae9fe48b11394cdcbecb056b6d57f6c5f5a065d1520a9c84ed0437a3214\",\"origin\":\"project\","
+    "\"pack\":\"3e7a7f4656441500718c02bbeae0a638449da800126323c2\",\"entry\":507}},\"machine\":{"
+    "\"vmm\":\"qemu 7.2.22, devices 1\",\"cpu\":\"emulated 61c52b641de70e90957fc914e57f46c2\","
+    "\"channelVersion\":3,\"vcpus\":1,\"memoryMb\":256,\"network\":false,\"noSudo\":false}}}";
+
+static void a_released_record_of_processes_still_opens(void **state)
+{
+    AUTO_KEYRING struct keyring *keyring = open_keyring(state, "keys");
+    AUTO_BUF struct buf envelope = {0};
+    AUTO_BUF struct buf payload = {0};
+    struct snapshot_record record = example();
+    char key_id[KEY_ID_SIZE];
+    assert_succeeds(record_sign(keyring, &record, &envelope, &e));
+    assert_succeeds(envelope_open(keyring, envelope.bytes, key_id, &payload, &e));
+    buf_truncate(&envelope, 0);
+    buf_truncate(&payload, 0);
+    buf_format(&payload, released_statement_2, key_id);
+    assert_succeeds(envelope_sign(keyring, key_id, &payload, &envelope, &e));
+    assert_succeeds(record_open(keyring, envelope.bytes, PROJECT, SNAPSHOT, &record, &e));
+    assert_int_equal(record.memory.root.disk_size, 301989888);
+    assert_int_equal(record.memory.root.locator.entry, 507);
+    assert_int_equal(record.memory.machine.memory_mb, 256);
+    assert_string_equal(record.memory.machine.vmm, "qemu 7.2.22, devices 1");
+}
+
 static void a_record_that_could_not_be_opened_is_not_signed(void **state)
 {
     AUTO_KEYRING struct keyring *keyring = open_keyring(state, "keys");
@@ -198,6 +250,7 @@ int main(void)
         scratch_test(every_field_of_a_snapshot_and_an_image_comes_back),
         scratch_test(a_record_opens_only_as_what_it_was_signed_for),
         scratch_test(a_signed_statement_must_still_be_well_formed),
+        scratch_test(a_released_record_of_processes_still_opens),
         scratch_test(a_record_that_could_not_be_opened_is_not_signed),
         cmocka_unit_test(a_storage_url_has_one_spelling),
         scratch_test(standard_tools_confirm_the_signature_and_the_checksum),
