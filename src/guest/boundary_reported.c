@@ -484,7 +484,8 @@ const struct crossing reported_rows[] = {
      .read_by = "the lifecycle",
      .protection = "A server that ends, is ended for a fault or says that it is out of space fails "
                    "its session's start, as in `start.outcome`, or has the session stopped. A new "
-                   "server then takes a snapshot of the disk, which is not recorded as frozen.",
+                   "server then takes a snapshot of the disk, which is not recorded as frozen. A "
+                   "server of memory that reports a failed read stops the sessions that use it.",
      .test = SEARCH_OF_DISK_SERVERS,
      .may_change = CHANGES(
          "sessions.status = stopped", "sessions.stop_reason = error", "sessions.requested_stop_at",
@@ -500,7 +501,8 @@ const struct crossing reported_rows[] = {
      .read_by = "the budget for storing ahead",
      .protection = "The daemon ignores the writer, the sizes and the counts that a disk server "
                    "reports, and measures them itself. The server's figure for unfinished packs is "
-                   "capped, and can only hold back its own project's disks.",
+                   "capped, and can only hold back its own project's disks. The tag that it shows "
+                   "decides only whether a takeover tells it the row's tag again.",
      .test = SEARCH_OF_DISK_SERVERS},
     {.name = "disk_server.missed_blocks",
      .path = PATH_OTHER,

@@ -11,6 +11,7 @@
 
 #include "base/message.h"
 #include "disk/protocol.h"
+#include "snapshot/missed_blocks.h"
 #include "tests/agents/seed.h"
 
 /* From store/projects/PROJECT/packs in the data directory. */
@@ -30,6 +31,7 @@ static uint64_t dice;
 static char project[ID_SIZE];
 static const char *phase = "setup";
 static struct volume_gauge *gauge;
+static struct missed_blocks *missed;
 
 /* This runs before the server confines itself, while it can still read the seed. */
 __attribute__((constructor)) static void find_seed(void)
@@ -44,6 +46,7 @@ __attribute__((constructor)) static void find_seed(void)
     seed = seed_read(DISK_FD_PROJECT_PACKS, path);
     dice = seed_mix(seed_mix(seed.number, 0), seed.variant);
     gauge = mmap(NULL, sizeof *gauge, PROT_READ | PROT_WRITE, MAP_SHARED, DISK_FD_GAUGE, 0);
+    missed = mmap(NULL, sizeof *missed, PROT_READ | PROT_WRITE, MAP_SHARED, DISK_FD_MISSED, 0);
     if (gauge == MAP_FAILED)
         abort();
 }
@@ -94,6 +97,21 @@ static void wild_pack_bytes(struct message *message)
 static void false_gauge(struct message *message)
 {
     gauge->bytes = wild_number();
+    gauge->failed_reads = wild_number();
+    gauge->tag = wild_number();
+}
+
+static void false_misses(struct message *message)
+{
+    if (missed == MAP_FAILED)
+        return;
+    for (size_t i = 0; i < 64; i++) {
+        struct ref *ref = &missed->refs[i];
+        *ref = (struct ref){.locator = message->reply.stored.root.locator};
+        ref->locator.origin = seed_draw(&dice, 4);
+        ref->locator.entry = seed_draw(&dice, 8);
+    }
+    missed->count = (uint32_t)wild_number();
 }
 
 static void false_open_bytes(struct message *message)
@@ -167,6 +185,7 @@ static const struct lie {
     {"wrong-hash", wrong_hash, true, true},
     {"wrong-locator", wrong_locator, true, true},
     {"false-gauge", false_gauge, false, false},
+    {"false-misses", false_misses, false, false},
     {"false-open-bytes", false_open_bytes, false, true},
     {"false-failures", false_failures, false, true},
     {"wrong-code", wrong_code, false, true},
