@@ -3,7 +3,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-/* Replacing a spare at once would compete for the processor with the sandbox that took it. */
+/*
+ * Replacing a spare at once would compete for the processor with the sandbox that took it. When the
+ * last has gone, more starts are likely to follow, and one is better made beside them.
+ */
 #define REFILL_DELAY_MS 100
 #define RETRY_DELAY_MS (10 * SECOND_MS)
 
@@ -82,11 +85,11 @@ void spares_stop(struct spares *s)
 static bool take_ready(struct spares *s, struct supervisor_link *out)
 {
     LOCKED(&s->mutex);
-    s->refill_at = clock_steady_ms() + REFILL_DELAY_MS;
+    s->refill_at = clock_steady_ms() + (s->count > 1 ? REFILL_DELAY_MS : 0);
+    pthread_cond_signal(&s->changed);
     if (s->count == 0)
         return false;
     *out = s->ready[--s->count];
-    pthread_cond_signal(&s->changed);
     return true;
 }
 
