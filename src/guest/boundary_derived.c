@@ -322,6 +322,19 @@ const struct crossing derived_rows[] = {
                    "host says what, where and whose they are, and quotas bound them. The host's "
                    "kernel mounts only a filesystem that it wrote itself.",
      .test = MISREPORTING "test_what_another_project_holds_makes_no_difference"},
+    {.name = "disk.first_blocks",
+     .path = PATH_INFLUENCED,
+     .kind = KIND_BOUNDARY_VALUE,
+     .audit = {"locate", "derived", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .goes_to = "the table of prefetch lists, with S3 only",
+     .read_by = "later disk servers of the same project",
+     .protection =
+         "The disk server lists the first 768 blocks that it is asked for, and the daemon chooses "
+         "the row. A guest can have any blocks listed by reading them, and a server that it has "
+         "taken over can do no more. A later server looks them up in its own checked tree and "
+         "fetches them early, so the worst list wastes 48 MiB of its own project's downloads.",
+     .test = "tests/cluster/test_prefetching.py::"
+             "test_any_list_is_harmless_and_reaches_only_its_own_project"},
     {.name = "memory.bytes",
      .path = PATH_INFLUENCED,
      .kind = KIND_CLAIM,

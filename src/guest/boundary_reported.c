@@ -507,7 +507,7 @@ const struct crossing reported_rows[] = {
     {.name = "disk_server.missed_blocks",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
-     .audit = {"locate", "validated", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .audit = {"locate", "rerun", "own-tenant", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "the daemon's reads of the store",
      .read_by = "the filling of the block caches",
      .protection =
@@ -516,17 +516,6 @@ const struct crossing reported_rows[] = {
          "the key's owner's cache. So a list chooses only which true blocks are kept.",
      .test = "tests/e2e/test_shared_caches.py::"
              "test_a_false_list_brings_nothing_of_another_projects_and_no_wrong_block"},
-    {.name = "disk_server.first_blocks",
-     .path = PATH_OTHER,
-     .kind = KIND_CLAIM,
-     .audit = {"locate", "validated", "own-tenant", BOUNDED, BOUND_TO_TENANT},
-     .goes_to = "the table of prefetch lists, with S3 only",
-     .read_by = "later disk servers of the same project",
-     .protection =
-         "A list is at most 768 numbers, and the host chooses its row. A server looks them "
-         "up in its own checked tree, and fetches those blocks early. Nothing else reads it.",
-     .test = "tests/cluster/test_prefetching.py::"
-             "test_any_list_is_harmless_and_reaches_only_its_own_project"},
     {.name = "network.dns_query",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
