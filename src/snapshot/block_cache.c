@@ -260,6 +260,14 @@ static void ask_for(struct block_cache *cache, uint64_t first, uint64_t end)
         enqueue(cache, &run);
 }
 
+static bool is_shared(struct block_cache *cache, uint64_t block)
+{
+    struct ref ref;
+    struct err ignored;
+    return tree_find(cache->tree, block, &ref, &ignored) == 0 &&
+           ref.locator.origin != ORIGIN_ZERO && !needs_fetching(cache, &ref);
+}
+
 /* Notes that blocks `first` to `last` are about to be used, and asks for what may come next. */
 static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
 {
@@ -267,7 +275,9 @@ static void look_ahead(struct block_cache *cache, uint64_t first, uint64_t last)
         return;
     for (uint64_t block = first; block <= last; block++)
         slot_of(cache, block)->used = block + 1;
-    if (atomic_fetch_add(&cache->uses, last - first + 1) < cache->tuning.warm_up)
+    /* Where another guest has been, the blocks that are not shared are those that it passed by. */
+    if (is_shared(cache, last) ||
+        atomic_fetch_add(&cache->uses, last - first + 1) < cache->tuning.warm_up)
         return;
     uint64_t recent = 0, run = cache->tuning.run;
     for (uint64_t block = last - MIN(last, cache->tuning.window); block < last; block++)
