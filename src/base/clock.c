@@ -97,6 +97,13 @@ int64_t clock_steady_ms(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t clock_steady_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
+}
+
 void clock_sleep_ms(int64_t duration)
 {
     struct timespec left = as_timespec(duration);

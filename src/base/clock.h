@@ -19,6 +19,8 @@ int64_t clock_earliest_ms(void);
 int64_t clock_max_lag_ms(void);
 /* The steady clock never steps, and is for deadlines and durations. */
 int64_t clock_steady_ms(void);
+/* The same clock, in microseconds. */
+int64_t clock_steady_us(void);
 /* The time since boot never steps either, and counts the machine's sleep too. */
 int64_t clock_boot_ms(void);
 void clock_sleep_ms(int64_t duration);

@@ -1,15 +1,22 @@
 #include "disk/server/fuse_pool.h"
 
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/scope.h"
 
 #define MAX_WORKERS 16
 #define BUFFER_BYTES (FUSE_POOL_MAX_WRITE + 64 * KIB)
+#define POLL_FOR_US 80
+/* A request that comes this soon after the last one's end is taken to have waited for it. */
+#define IN_SERIES_WITHIN_US (2 * POLL_FOR_US)
 /* This signal interrupts a worker's read of the connection. */
 #define REST_SIGNAL SIGUSR1
 
@@ -22,6 +29,8 @@ struct worker {
 
 struct fuse_pool {
     struct fuse_session *session;
+    _Atomic int64_t last_end_us;
+    _Atomic bool is_polled;
     pthread_mutex_t lock;
     struct worker workers[MAX_WORKERS];
 };
@@ -80,6 +89,34 @@ static bool leave(struct worker *worker, bool connected)
     return true;
 }
 
+/*
+ * Most of a small read's time goes into waking cores that have halted. So while requests come in
+ * series, one worker stays awake for the next. It gives way to any other work on its core.
+ */
+static void poll_briefly(struct fuse_pool *pool)
+{
+    if (atomic_exchange(&pool->is_polled, true))
+        return;
+    struct pollfd connection = {.fd = fuse_session_fd(pool->session), .events = POLLIN};
+    int64_t deadline = clock_steady_us() + POLL_FOR_US;
+    while (poll(&connection, 1, 0) == 0 && clock_steady_us() < deadline)
+        sched_yield();
+    pool->is_polled = false;
+}
+
+static void serve(struct worker *worker, size_t length)
+{
+    struct fuse_pool *pool = worker->pool;
+    bool is_in_series = clock_steady_us() - pool->last_end_us < IN_SERIES_WITHIN_US;
+    set_busy(worker, true);
+    fuse_session_process_buf(pool->session,
+                             &(struct fuse_buf){.mem = worker->buffer, .size = length});
+    set_busy(worker, false);
+    pool->last_end_us = clock_steady_us();
+    if (is_in_series)
+        poll_briefly(pool);
+}
+
 static void *work(void *context)
 {
     struct worker *worker = context;
@@ -87,10 +124,7 @@ static void *work(void *context)
     for (;;) {
         ssize_t length = read(fuse_session_fd(session), worker->buffer, BUFFER_BYTES);
         if (length > 0) {
-            set_busy(worker, true);
-            fuse_session_process_buf(
-                session, &(struct fuse_buf){.mem = worker->buffer, .size = (size_t)length});
-            set_busy(worker, false);
+            serve(worker, (size_t)length);
         } else if (length == 0 || errno != ENOENT) { /* ENOENT: the request was withdrawn */
             bool interrupted = length < 0 && errno == EINTR;
             if (length < 0 && !interrupted && errno != ENODEV && errno != ECONNABORTED)
