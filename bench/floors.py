@@ -4,12 +4,13 @@ import ctypes
 import os
 import re
 
-from .rig import Rig, quiesce, shell, timed
+from .rig import NODE_AND_PYTHON, Rig, quiesce, shell, timed
 from .rows import MACHINE, US
 
 GB = 1e9
 REPEATS = 20
 READS = 20_000
+MOUNTS = 15
 SYS_MEMBARRIER = {"x86_64": 324, "aarch64": 283}
 MEMBARRIER_GLOBAL = 1
 
@@ -48,16 +49,33 @@ def disk_round_trip(rig: Rig) -> float:
     return seconds / READS
 
 
+def run_twice_on_a_loop_device(rig: Rig) -> list[float]:
+    """No FUSE and no checks: a new page cache is filled from an image in the host's."""
+    script = """mount -o loop,ro root.img plain; mount -t proc proc plain/proc
+        blockdev --setra 1024 "$(findmnt -no SOURCE plain)"; sleep 0.3; TIMEFORMAT=%R
+        for _ in 1 2; do time chroot plain sh -ec "$COMMAND"; done"""
+    report = shell('timeout 60 unshare --mount bash -ec "$SCRIPT" 2>&1', rig.scratch,
+                   {"SCRIPT": script, "COMMAND": NODE_AND_PYTHON, "LC_ALL": "C"})
+    return [float(seconds) for seconds in report.split()]
+
+
 def measure(rig: Rig) -> None:
-    def record(key: str, value: float) -> None:
+    def record(key: str, value: float, subject: str = US) -> None:
         if rig.wants(key):
-            rig.results.add(MACHINE, key, US, value)
+            rig.results.add(MACHINE, key, subject, value)
 
     for key, seconds in zip(["compress", "expand"], zstd_seconds_per_gb(rig)):
         record(key, seconds)
     record("hash", openssl_seconds_per_gb("sha256"))
     record("seal", openssl_seconds_per_gb("aes-256-gcm"))
-    record("round-trip", disk_round_trip(rig))
+    for _ in rig.each_round("small reads"):
+        record("round-trip", disk_round_trip(rig))
+    if rig.wants("plain-loop"):
+        shell(f"mkdir plain; mke2fs -q -t ext4 -d {rig.rootfs} root.img 2G; sync", rig.scratch)
+        for _ in range(MOUNTS):
+            first, second = run_twice_on_a_loop_device(rig)
+            record("plain-loop", first)
+            record("plain-loop", second, "the second")
     quiesce()
     with open(rig.scratch / "synced", "wb", buffering=0) as file:
         for _ in range(REPEATS):

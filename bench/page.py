@@ -8,7 +8,7 @@ from .rows import MACHINE, US
 
 BEGIN, END = "<!-- results -->", "<!-- end of results -->"
 CHARTED = ["snapshot", "snapshot-quiet", "snapshot-edit", "restore", "restore-and-read", "copy",
-           "exec", "forks"]
+           "exec", "job", "restores", "forks"]
 WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE = 720, 110, 510, 18
 OUR_COLOUR, PEER_COLOUR = "#0b6bcb", "#b6bec8"
 

@@ -20,6 +20,7 @@ from .rows import US
 # Room for the tree and its copies in the guest's page cache, as the peers have in the host's.
 ROOMY = {"vcpus": 2, "memory": 4096}
 WRITE_TREE = "cp -a /usr /tree"
+NODE_AND_PYTHON = "node -e 1; python3 -c 'import asyncio'"
 # Time for work that an earlier step left in the background, such as replacing a spare machine.
 SETTLE_S = 0.3
 

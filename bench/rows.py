@@ -92,6 +92,7 @@ GROUPS = {
         "hash": Row("SHA-256, per GB and core"),
         "seal": Row("AES-256-GCM, per GB and core"),
         "round-trip": Row("One 4 KiB read from a container, through loop and FUSE"),
+        "plain-loop": Row("First `node` and `python3` on a new, plain loop device"),
         "fsync": Row("One small fsync"),
         "grace-period": Row("One RCU grace period"),
     },

@@ -11,7 +11,7 @@ from harness import SMALL, Daemon, Sandbox, wait_until
 from harness.e2b import Rest, killed_afterwards
 
 from .peers import Runc
-from .rig import Rig, first_command, quiesce, timed, total_pss
+from .rig import NODE_AND_PYTHON, Rig, first_command, quiesce, timed, total_pss
 from .rows import US
 
 EXECS = 50
@@ -54,18 +54,17 @@ def measure_e2b_exec(rig: Rig) -> None:
 
 
 def measure_first_run(rig: Rig) -> None:
-    script = "node -e 1; python3 -c 'import asyncio'"
     api = rig.shared[1]
     earlier = api.create()
-    earlier.sh(script)
+    earlier.sh(NODE_AND_PYTHON)
     earlier.delete()
     time.sleep(1)
     for _ in rig.each_round("first run"):
         for _ in range(FIRST_RUNS):
             sandbox = api.create()
             quiesce()
-            rig.record("first-run", timed(sandbox.sh, script))
-            rig.record("first-run", timed(sandbox.sh, script), "the second")
+            rig.record("first-run", timed(sandbox.sh, NODE_AND_PYTHON))
+            rig.record("first-run", timed(sandbox.sh, NODE_AND_PYTHON), "the second")
             sandbox.delete()
 
 
