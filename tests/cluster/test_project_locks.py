@@ -67,11 +67,30 @@ def test_a_start_is_not_refused_for_an_earlier_one_that_fails(cluster):
 
 def test_a_projects_quota_is_exact_across_hosts_while_others_start(cluster):
     hosts = [cluster.add_host(), cluster.add_host()]
-    projects = [hosts[0].new_project(None, "--sandboxes", "2") for _ in range(3)]
-    answers = [[in_background(try_to_create, cluster.api(host, api)) for host in hosts * 3]
-               for api in projects]
+    projects = [hosts[0].new_project(None, "--sandboxes", "1") for _ in range(3)]
+    # Both hosts are in a transaction for each project before any of them has a session.
+    with holding(cluster.database, "LOCK TABLE sessions IN SHARE MODE"):
+        answers = [[in_background(try_to_create, cluster.api(host, api)) for host in hosts * 3]
+                   for api in projects]
+        wait_until(lambda: count(cluster.database, "pg_locks WHERE locktype = 'advisory'"
+                                 " AND objsubid = 2") == 6, "all to begin")
     for own in answers:
-        assert sorted(answer.result().status for answer in own) == [200] * 2 + [429] * 4
+        assert sorted(answer.result().status for answer in own) == [200] + [429] * 5
+
+
+def test_resumes_on_two_hosts_cannot_share_a_projects_last_place(cluster):
+    """Unlike a create, a resume changes no row of the project's before it counts."""
+    hosts = [cluster.add_host(), cluster.add_host()]
+    project = hosts[0].new_project(None, "--sandboxes", "1")
+    stopped = []
+    for host in hosts:
+        stopped.append(cluster.api(host, project).create())
+        stopped[-1].stop()
+    with holding(cluster.database, "LOCK TABLE sessions IN SHARE MODE"):
+        answers = [in_background(each.client.request, "GET", f"{each.path}?resume=true")
+                   for each in stopped]
+        wait_until(lambda: count(cluster.database, "pg_locks WHERE NOT granted") == 2, "both")
+    assert sorted(answer.result().status for answer in answers) == [200, 429]
 
 
 def test_the_tests_database_refuses_a_change_under_the_wrong_lock(cluster):
