@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -19,6 +20,8 @@ BLOCK_BYTES = 65536
 DELAY_S = 0.02
 DOWNLOADS_AT_ONCE = 16
 GIGABIT = 125e6
+# A prefetch list is stored when it has not grown between two looks, which are a second apart.
+LISTS_STORED_S = 3
 
 
 def empty_the_cache(daemon: Daemon) -> None:
@@ -37,6 +40,9 @@ def measure_restores(rig: Rig, proxy: Proxy, daemon: Daemon, api: Api, small: st
     large = None
     if rig.wants("remote-restore-large"):
         large = sandbox_with_copies(api, LARGE_COPIES).snapshot()["id"]
+    for snapshot in filter(None, [small, large]):
+        time_restore(api, snapshot)
+    time.sleep(LISTS_STORED_S)
     for _ in rig.each_round("remote restores"):
         fetched_before = proxy.bytes_fetched
         empty_the_cache(daemon)
