@@ -120,6 +120,7 @@ RUNTIME_GROUPS = {
 
 # What a comparison of two builds measures by default. The other rows would take it past 12 minutes.
 COMPARED = {
-    "container": {*GROUPS["tree"], "round-trip", "exec", "forks", *GROUPS["streams"]} - {"snapshot-unprepared"},
+    "container": {*GROUPS["tree"], "round-trip", "exec", "forks", *GROUPS["streams"]}
+    - {"snapshot-unprepared"},
     "vm": {"resume", "vm-memory", "exec"},
 }
