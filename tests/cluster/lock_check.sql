@@ -9,13 +9,16 @@ DECLARE
     held oid := (SELECT objid FROM pg_locks
                  WHERE pid = pg_backend_pid() AND locktype = 'advisory' AND objsubid = 2);
 BEGIN
+    IF held IS NULL THEN
+        RETURN NULL;
+    END IF;
     IF owner IS NULL AND changed ? 'sandbox_id' THEN
         owner := (SELECT project_id FROM public.sandboxes WHERE id = changed ->> 'sandbox_id');
         IF owner IS NULL THEN
             RETURN NULL;
         END IF;
     END IF;
-    IF held IS NOT NULL AND held IS DISTINCT FROM hashtext(owner)::oid THEN
+    IF held IS DISTINCT FROM hashtext(owner)::oid THEN
         RAISE 'a row of % was changed under another project''s lock', TG_TABLE_NAME;
     END IF;
     RETURN NULL;
