@@ -1,5 +1,4 @@
-/* Only the periodic job fills, empties or frees anything, so it needs the lock only for the lists.
- */
+/* Only the periodic job fills, empties or frees anything, so the lock guards only the lists. */
 #include "catalog/shared_caches.h"
 
 #include <string.h>
@@ -11,6 +10,7 @@
 #include "base/text.h"
 #include "disk/shared_memory.h"
 #include "service/jobs.h"
+#include "snapshot/layout.h"
 #include "snapshot/missed_blocks.h"
 #include "snapshot/pack_reader.h"
 #include "snapshot/shared_blocks.h"
@@ -180,11 +180,35 @@ static int by_place_in_store(const void *first, const void *second)
                            &((const struct wanted *)second)->ref.locator);
 }
 
+static int open_share(struct store *store, const struct owner *owner, struct store **out,
+                      struct err *e)
+{
+    char prefix[STORE_KEY_SIZE];
+    int fd;
+    layout_packs_prefix(prefix, owner->id);
+    if (store_share(store, prefix, false, &fd, NULL, e) < 0)
+        return err_code(e);
+    return store_adopt(fd, prefix, out, e);
+}
+
+/* Only a share reads through the local copy of a remote store, which has what a server has read. */
+static int read_blocks(struct store *store, const struct content_source *source,
+                       const struct wanted *wanted, size_t count, struct err *e)
+{
+    AUTO(store_close_drop) struct store *project = NULL, *image = NULL;
+    AUTO(pack_reader_close_drop) struct pack_reader *packs = NULL;
+    if (store_is_remote(store) && (open_share(store, &source->project, &project, e) < 0 ||
+                                   open_share(store, &source->image, &image, e) < 0))
+        return err_code(e);
+    if (pack_reader_open(project ? project : store, image ? image : store, source, &packs, e) < 0)
+        return err_code(e);
+    return pack_reader_read(packs, ENTRY_BLOCK, wanted, count, e);
+}
+
 static int fill_batch(struct service *service, struct cache_user *user, struct err *e)
 {
     struct wanted wanted[BATCH_BLOCKS];
     size_t count = 0;
-    AUTO(pack_reader_close_drop) struct pack_reader *packs = NULL;
     AUTO_FREE uint8_t *plain = malloc((size_t)BATCH_BLOCKS * BLOCK_BYTES);
     if (!plain)
         return err_no_memory(e);
@@ -197,8 +221,7 @@ static int fill_batch(struct service *service, struct cache_user *user, struct e
         count += cache && !shared_blocks_has(cache, next->ref.hash);
     }
     qsort(wanted, count, sizeof *wanted, by_place_in_store);
-    if (pack_reader_open(service->store, service->store, &user->source, &packs, e) < 0 ||
-        pack_reader_read(packs, ENTRY_BLOCK, wanted, count, e) < 0)
+    if (count > 0 && read_blocks(service->store, &user->source, wanted, count, e) < 0)
         return err_code(e);
     for (const struct wanted *block = wanted; block < wanted + count; block++) {
         if (shared_blocks_add(cache_for(user, &block->ref), block->ref.hash, block->plain, e) < 0)

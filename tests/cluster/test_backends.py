@@ -136,7 +136,8 @@ def test_a_failed_upload_keeps_the_disk_for_another_try(cluster):
 
 def test_the_cache_serves_what_this_host_wrote_until_it_is_damaged(cluster):
     proxy = cluster.enter_context(Proxy())
-    host = cluster.add_host(env=proxy.env)
+    # Decoded blocks would hide the damage.
+    host = cluster.add_host("--block-cache", "0", env=proxy.env)
     source = host.api.create()
     digest = source.sh(FILL)
     snapshot = source.snapshot()["id"]

@@ -1,6 +1,7 @@
 """A start from S3 fetches at once what earlier starts of its project have read first."""
 
 import os
+import re
 
 import pytest
 
@@ -46,6 +47,19 @@ def test_a_cold_host_fetches_what_was_read_before_anything_asks_for_it(cluster, 
     sandbox = api.restore(snapshot, persistent=False)
     wait_until(lambda: proxy.bytes_fetched - before > 8 * MIB, "the file to be fetched unasked")
     assert sandbox.sh("md5sum file") == digest
+
+
+def test_filling_the_block_caches_downloads_nothing_again(cluster, proxy):
+    def cached_bytes():
+        metrics = host.operator.request("GET", "/metrics").ok().body.decode()
+        return float(re.search(r'block_cache_bytes{of="projects"} (\S+)', metrics)[1])
+
+    host = cluster.add_host(env=proxy.env)
+    snapshot, digest = snapshot_with_file(host.api)
+    before = proxy.bytes_fetched
+    assert host.api.restore(snapshot, persistent=False).sh("md5sum file") == digest
+    wait_until(lambda: cached_bytes() >= 8 * MIB, "the file to be cached")
+    assert proxy.bytes_fetched - before < 3 * MIB
 
 
 def test_any_list_is_harmless_and_reaches_only_its_own_project(cluster):
