@@ -97,6 +97,7 @@ int guest_fetch(struct guest *guest, const struct fetch_spec *spec, int64_t time
 struct startup_spec {
     json_t *start, *ready;
     int64_t timeout_ms;
+    int64_t began_at; /* the timeout counts from this time of the steady clock */
 };
 
 /*

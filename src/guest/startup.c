@@ -103,7 +103,7 @@ static int await_readiness(struct startup *s, const struct startup_spec *spec, s
         int is_ready = check_once(s, program, args, e);
         if (is_ready != 0)
             return is_ready < 0 ? is_ready : 0;
-        clock_sleep_ms(pause);
+        clock_sleep_ms(MAX(0, MIN(pause, s->deadline - clock_steady_ms())));
     }
     char what[288];
     TEXT_FORMAT(what, "its readiness check did not succeed in %.1f s (%.200s)",
@@ -114,7 +114,7 @@ static int await_readiness(struct startup *s, const struct startup_spec *spec, s
 int guest_start_up(struct guest *guest, const struct startup_spec *spec, struct err *e)
 {
     AUTO(startup_end)
-    struct startup s = {.guest = guest, .deadline = clock_steady_ms() + spec->timeout_ms};
+    struct startup s = {.guest = guest, .deadline = spec->began_at + spec->timeout_ms};
     const char *program;
     AUTO_JSON json_t *args = split_command(spec->start, &program);
     const struct command_spec command = {.program = program, .args = args};

@@ -252,11 +252,13 @@ static struct final_usage take_down(struct live_session *live)
     return usage;
 }
 
-static int get_ready(struct live_session *live, const struct sandbox_row *sandbox, struct err *e)
+/* The wait counts from the session's start, so that it ends before the session's timeout does. */
+static int get_ready(struct live_session *live, const struct sandbox_row *sandbox, int64_t began_at,
+                     struct err *e)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
     const struct startup_spec spec = {settings->start, settings->ready,
-                                      settings_ready_timeout(settings)};
+                                      settings_ready_timeout(settings), began_at};
     if (guest_start_up(live->guest, &spec, e) == 0 && takeover_prepare(live, e) == 0) {
         live->getting_ready = false;
         return 0;
@@ -289,7 +291,8 @@ int session_start(struct service *service, struct sandbox_row *sandbox, struct s
         log_info("session %s of sandbox %s runs, for project %s", session.id, sandbox->name,
                  session.project_id);
         histogram_add_since(&service->meters.starts, started_at);
-        return live->getting_ready ? get_ready(live, sandbox, e) : 0;
+        int64_t began_at = session.started_at - live->wall_offset;
+        return live->getting_ready ? get_ready(live, sandbox, began_at, e) : 0;
     }
     service->meters.failed_starts++;
 
