@@ -25,5 +25,6 @@ base_sources = files(
   'sparse_stream.c',
   'spelling.c',
   'text.c',
+  'turns.c',
   'units.c',
 )

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/turns.h"
 #include "records/driver.h"
 #include "records/signals.h"
-#include "records/turns.h"
 
 enum { CONNECT_TIMEOUT_S = 10, QUEUE_TIMEOUT_S = 30, REPLY_TIMEOUT_S = 60, IDLE_TIMEOUT_S = 30 };
 
@@ -30,7 +30,7 @@ struct db {
     struct db *reserved;
     _Atomic uint64_t statements;
     struct signal_board signals;
-    struct turn_queue writers;
+    struct turn_queue writers; /* they queue here, so that one who waits holds no connection */
 
     pthread_mutex_t lock;
     pthread_cond_t returned;

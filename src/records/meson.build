@@ -11,5 +11,4 @@ records_sources = files(
   'sqlite.c',
   'table.c',
   'transfer.c',
-  'turns.c',
 )

@@ -10,13 +10,12 @@
  */
 #pragma once
 
+#include "base/turns.h"
 #include "service/service.h"
 
 struct sandbox_lock {
-    struct sandbox_locks *all; /* NULL unless it is held */
-    char sandbox_id[ID_SIZE];
-    struct sandbox_lock *next;
-    pthread_cond_t turn;
+    struct turn_queue *all; /* NULL unless it is held */
+    struct turn turn;
 };
 
 int sandbox_locks_open(struct service *service, struct err *e);

@@ -54,7 +54,7 @@ struct service {
     struct recording_list *recordings;
     struct memory_file_index *memory_files;
     struct membership *membership;
-    struct sandbox_locks *sandbox_locks;
+    struct turn_queue *sandbox_locks;
     struct live_index *live;
     struct admission_list *admissions;
     struct reader_list *readers;

@@ -9,11 +9,11 @@
 
 static struct service service;
 
-/* Waiters queue behind the holder. They are read here while they are being added. */
-static size_t queue_length(const struct sandbox_lock *holder)
+static size_t queue_length(struct turn_queue *queue)
 {
     size_t length = 0;
-    for (; holder; holder = __atomic_load_n(&holder->next, __ATOMIC_ACQUIRE))
+    LOCKED(&queue->lock);
+    for (const struct turn *turn = queue->latest; turn; turn = turn->earlier)
         length++;
     return length;
 }
@@ -39,11 +39,12 @@ static void one_who_leaves_and_returns_goes_behind_those_who_waited(void **state
     assert_true(sandbox_try_lock(&first, &service, "box"));
     for (size_t i = 0; i < COUNT_OF(waiters); i++) {
         assert_int_equal(pthread_create(&waiters[i], NULL, take_turn, &places[i]), 0);
-        while (queue_length(&first) < i + 2)
+        while (queue_length(first.all) < i + 2)
             clock_sleep_ms(1);
     }
     assert_true(sandbox_try_lock(&other, &service, "another box"));
     sandbox_unlock(&other);
+    assert_false(sandbox_try_lock(&other, &service, "box"));
 
     sandbox_unlock(&first);
     take_turn(&places[COUNT_OF(waiters)]);

@@ -1,4 +1,4 @@
-#include "records/turns.h"
+#include "base/turns.h"
 
 #include "base/clock.h"
 #include "base/scope.h"

@@ -1,7 +1,5 @@
 /*
- * turns.h: this process's writers queue here, so that one who waits holds no connection.
- *
- * Those with the same key have their turns one at a time, in the order of arrival.
+ * turns.h: threads that give the same key have their turns one at a time, in the order of arrival.
  *
  * Threads: safe to share.
  */
@@ -26,6 +24,6 @@ struct turn_queue {
     struct turn *latest;
 };
 
-/* Returns false, with nothing to end, if the steady-clock deadline passes first. */
+/* Returns false, with nothing to end, if it would have to wait beyond the steady-clock deadline. */
 bool turn_await(struct turn_queue *queue, struct turn *turn, const char *key, int64_t deadline);
 void turn_end(struct turn_queue *queue, struct turn *turn);
