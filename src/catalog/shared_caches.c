@@ -16,6 +16,7 @@
 #include "snapshot/shared_blocks.h"
 
 #define FILL_EVERY_MS 250
+#define LONGEST_WAIT_MS (5 * SECOND_MS)
 #define KEEP_ENDED_USER_MS (10 * SECOND_MS)
 #define KEEP_UNUSED_CACHE_MS (10 * MINUTE_MS)
 
@@ -38,7 +39,8 @@ struct cache_user {
     struct project_cache *own;
     struct content_source source;
     struct missed_blocks *missed;
-    uint32_t taken;
+    uint32_t taken, last_listed;
+    int64_t listed_at, quiet_at; /* when its list was last seen to grow, and to have rested */
     _Atomic int64_t ended_at;
 };
 
@@ -105,7 +107,7 @@ int cache_user_add(struct service *service, const struct content_source *source,
     AUTO(user_free_drop) struct cache_user *user = malloc(sizeof *user);
     if (!user)
         return err_no_memory(e);
-    *user = (struct cache_user){.caches = caches, .source = *source};
+    *user = (struct cache_user){.caches = caches, .source = *source, .quiet_at = clock_steady_ms()};
     AUTO_FD int missed = shared_memory_make("list of missed blocks", sizeof *user->missed, e);
     if (missed < 0 || !(user->missed = shared_memory_map(missed, sizeof *user->missed, e)))
         return err_code(e);
@@ -174,12 +176,6 @@ static struct shared_blocks *cache_for(const struct cache_user *user, const stru
                                   : NULL;
 }
 
-static int by_place_in_store(const void *first, const void *second)
-{
-    return locator_compare(&((const struct wanted *)first)->ref.locator,
-                           &((const struct wanted *)second)->ref.locator);
-}
-
 static int open_share(struct store *store, const struct owner *owner, struct store **out,
                       struct err *e)
 {
@@ -191,43 +187,66 @@ static int open_share(struct store *store, const struct owner *owner, struct sto
     return store_adopt(fd, prefix, out, e);
 }
 
-/* Only a share reads through the local copy of a remote store, which has what a server has read. */
-static int read_blocks(struct store *store, const struct content_source *source,
-                       const struct wanted *wanted, size_t count, struct err *e)
+static size_t take_batch(struct cache_user *user, struct wanted wanted[static BATCH_BLOCKS])
 {
-    AUTO(store_close_drop) struct store *project = NULL, *image = NULL;
-    AUTO(pack_reader_close_drop) struct pack_reader *packs = NULL;
-    if (store_is_remote(store) && (open_share(store, &source->project, &project, e) < 0 ||
-                                   open_share(store, &source->image, &image, e) < 0))
-        return err_code(e);
-    if (pack_reader_open(project ? project : store, image ? image : store, source, &packs, e) < 0)
-        return err_code(e);
-    return pack_reader_read(packs, ENTRY_BLOCK, wanted, count, e);
-}
-
-static int fill_batch(struct service *service, struct cache_user *user, struct err *e)
-{
-    struct wanted wanted[BATCH_BLOCKS];
     size_t count = 0;
-    AUTO_FREE uint8_t *plain = malloc((size_t)BATCH_BLOCKS * BLOCK_BYTES);
-    if (!plain)
-        return err_no_memory(e);
     while (count < BATCH_BLOCKS && count_untaken(user) > 0) {
         /* The server can change the list at any time, so only this copy is looked at. */
-        struct wanted *next = &wanted[count];
-        *next = (struct wanted){user->missed->refs[user->taken++], plain + count * BLOCK_BYTES};
+        struct ref *ref = &wanted[count].ref;
+        *ref = user->missed->refs[user->taken++];
         atomic_signal_fence(memory_order_seq_cst);
-        struct shared_blocks *cache = cache_for(user, &next->ref);
-        count += cache && !shared_blocks_has(cache, next->ref.hash);
+        struct shared_blocks *cache = cache_for(user, ref);
+        count += cache && !shared_blocks_has(cache, ref->hash);
     }
-    qsort(wanted, count, sizeof *wanted, by_place_in_store);
-    if (count > 0 && read_blocks(service->store, &user->source, wanted, count, e) < 0)
-        return err_code(e);
-    for (const struct wanted *block = wanted; block < wanted + count; block++) {
-        if (shared_blocks_add(cache_for(user, &block->ref), block->ref.hash, block->plain, e) < 0)
+    wanted_sort(wanted, count);
+    return count;
+}
+
+static int add_blocks(const struct cache_user *user, struct pack_reader *packs,
+                      struct wanted *wanted, size_t count, struct err *e)
+{
+    AUTO_FREE uint8_t *plain = malloc(BLOCK_BYTES);
+    if (!plain)
+        return err_no_memory(e);
+    for (struct wanted *block = wanted; block < wanted + count; block++) {
+        block->plain = plain;
+        if (pack_reader_read(packs, ENTRY_BLOCK, block, 1, e) < 0 ||
+            shared_blocks_add(cache_for(user, &block->ref), block->ref.hash, plain, e) < 0)
             return err_code(e);
     }
     return 0;
+}
+
+static int fill_batch(struct store *store, struct cache_user *user, struct err *e)
+{
+    struct wanted wanted[BATCH_BLOCKS];
+    size_t count = take_batch(user, wanted);
+    if (count == 0)
+        return 0;
+    AUTO(store_close_drop) struct store *project = NULL, *image = NULL;
+    AUTO(pack_reader_close_drop) struct pack_reader *packs = NULL;
+    /* Only a share reads through a remote store's local copy, which has what the server read. */
+    if (store_is_remote(store) && (open_share(store, &user->source.project, &project, e) < 0 ||
+                                   open_share(store, &user->source.image, &image, e) < 0))
+        return err_code(e);
+    if (pack_reader_open(project ? project : store, image ? image : store, &user->source, &packs,
+                         e) < 0)
+        return err_code(e);
+    return add_blocks(user, packs, wanted, count, e);
+}
+
+/* A low priority counts only within a cgroup, so filling would take the CPU from this very guest. */
+static bool waits_for_its_guest(struct cache_user *user)
+{
+    int64_t now = clock_steady_ms();
+    uint32_t listed = user->missed->count;
+    if (listed != user->last_listed)
+        user->listed_at = now;
+    user->last_listed = listed;
+    bool is_reading = !user->ended_at && now - user->listed_at < FILL_EVERY_MS;
+    if (!is_reading)
+        user->quiet_at = now;
+    return is_reading && now - user->quiet_at < LONGEST_WAIT_MS;
 }
 
 static void drop_ended_users(struct shared_caches *caches, bool all)
@@ -295,10 +314,10 @@ static int fill(struct service *service, struct err *e)
     for (bool has_filled = true; has_filled && !service_is_closing(service);) {
         has_filled = false;
         for (struct cache_user *user = tidy(service, false); user; user = user->next) {
-            if (!count_untaken(user) || service_is_closing(service))
+            if (waits_for_its_guest(user) || !count_untaken(user) || service_is_closing(service))
                 continue;
             /* Its server reports real damage, and a list that is false gets no second hearing. */
-            if (fill_batch(service, user, e) < 0)
+            if (fill_batch(service->store, user, e) < 0)
                 user->taken = MAX_MISSED_BLOCKS;
             has_filled = true;
         }

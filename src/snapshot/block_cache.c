@@ -124,10 +124,9 @@ static void list_as_missed(struct block_cache *cache, struct block_slot *slot,
         return;
     slot->is_listed = true;
     LOCKED(&cache->lock);
-    if (missed->count < MAX_MISSED_BLOCKS) {
+    if (missed->count < MAX_MISSED_BLOCKS)
         missed->refs[missed->count] = *ref;
-        missed->count++;
-    }
+    missed->count += missed->count < UINT32_MAX;
 }
 
 static struct block_slot *slot_of(const struct block_cache *cache, uint64_t block)

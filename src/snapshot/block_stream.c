@@ -44,16 +44,10 @@ int block_stream_open(struct tree *tree, struct pack_reader *packs, struct block
     return 0;
 }
 
-static int by_place_in_store(const void *a, const void *b)
-{
-    return locator_compare(&((const struct wanted *)a)->ref.locator,
-                           &((const struct wanted *)b)->ref.locator);
-}
-
 static void *fetch(void *context)
 {
     struct block_batch *batch = context;
-    qsort(batch->wanted, batch->count, sizeof *batch->wanted, by_place_in_store);
+    wanted_sort(batch->wanted, batch->count);
     batch->result =
         pack_reader_read(batch->packs, ENTRY_BLOCK, batch->wanted, batch->count, &batch->failure);
     return NULL;

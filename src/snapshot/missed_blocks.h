@@ -13,6 +13,6 @@
 #define MAX_MISSED_BLOCKS 4096
 
 struct missed_blocks {
-    _Atomic uint32_t count;
+    _Atomic uint32_t count; /* it goes on rising when the list is full */
     struct ref refs[MAX_MISSED_BLOCKS];
 };

@@ -39,6 +39,17 @@ int locator_compare(const struct locator *a, const struct locator *b)
     return order ? order : (a->entry > b->entry) - (a->entry < b->entry);
 }
 
+static int by_place_in_store(const void *a, const void *b)
+{
+    return locator_compare(&((const struct wanted *)a)->ref.locator,
+                           &((const struct wanted *)b)->ref.locator);
+}
+
+void wanted_sort(struct wanted *wanted, size_t count)
+{
+    qsort(wanted, count, sizeof *wanted, by_place_in_store);
+}
+
 static bool same_pack(const struct locator *a, const struct locator *b)
 {
     return a->origin == b->origin && memcmp(&a->pack, &b->pack, sizeof a->pack) == 0;

@@ -23,6 +23,7 @@ DEFINE_DROP(struct pack_reader *, pack_reader_close)
  * threads write a pack, so neighbours on a disk are shuffled a little there.
  */
 int locator_compare(const struct locator *a, const struct locator *b);
+void wanted_sort(struct wanted *wanted, size_t count);
 
 /* Reads and checks entries, from any packs. None is ORIGIN_ZERO. */
 int pack_reader_read(struct pack_reader *reader, enum entry_type type, const struct wanted *wanted,

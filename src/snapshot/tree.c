@@ -106,35 +106,45 @@ static bool is_that_node(const struct cached_node *node, struct tree_position po
            memcmp(&node->locator, &ref->locator, sizeof ref->locator) == 0;
 }
 
+/* The caller frees the node. NULL is failure. */
+static struct cached_node *load_node(struct tree *tree, struct tree_position position,
+                                     const struct ref *ref, struct err *e)
+{
+    AUTO_FREE struct cached_node *node = malloc(sizeof *node);
+    if (!node) {
+        (void)err_no_memory(e);
+        return NULL;
+    }
+    node->locator = ref->locator;
+    node->first_block = position.first_block;
+    return read_node(tree, position, ref, node->bytes, e) < 0 ? NULL : TAKE(node);
+}
+
 /* The caller holds the lock. The bytes last until the next call for that level. NULL is failure. */
 static const uint8_t *cached_node(struct tree *tree, struct tree_position position,
                                   const struct ref *ref, struct err *e)
 {
     struct cached_node **slot = slot_for(tree, position);
-    if (is_that_node(*slot, position, ref))
-        return (*slot)->bytes;
-
-    AUTO_FREE struct cached_node *node = *slot ? TAKE(*slot) : malloc(sizeof *node);
-    if (!node) {
-        (void)err_no_memory(e);
-        return NULL;
+    if (!is_that_node(*slot, position, ref)) {
+        free(*slot);
+        *slot = load_node(tree, position, ref, e);
     }
-    if (read_node(tree, position, ref, node->bytes, e) < 0)
-        return NULL;
-    node->locator = ref->locator;
-    node->first_block = position.first_block;
-    *slot = TAKE(node);
-    return (*slot)->bytes;
+    return *slot ? (*slot)->bytes : NULL;
 }
 
-/* Goes down towards a block, and stops early at a ref that covers only zeroes. */
-static int descend(struct tree *tree, uint64_t block, struct tree_position *position,
+/*
+ * Goes down towards a block, and stops early at a ref that covers only zeroes. Unless it `loads`,
+ * it also stops at a node that is not cached, and then returns 1.
+ */
+static int descend(struct tree *tree, uint64_t block, bool loads, struct tree_position *position,
                    struct ref *ref, struct err *e)
 {
     LOCKED(&tree->lock);
     *position = root_place(tree);
     *ref = root_ref(tree);
     while (position->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
+        if (!loads && !is_that_node(*slot_for(tree, *position), *position, ref))
+            return 1;
         const uint8_t *node = cached_node(tree, *position, ref, e);
         if (!node)
             return err_code(e);
@@ -145,39 +155,17 @@ static int descend(struct tree *tree, uint64_t block, struct tree_position *posi
     return 0;
 }
 
-/* Gives the highest node on the way to a block that is not cached. False if there is none. */
-static bool find_uncached(struct tree *tree, uint64_t block, struct tree_position *position,
-                          struct ref *ref)
-{
-    LOCKED(&tree->lock);
-    *position = root_place(tree);
-    *ref = root_ref(tree);
-    while (position->level > 0 && ref->locator.origin != ORIGIN_ZERO) {
-        const struct cached_node *node = *slot_for(tree, *position);
-        if (!is_that_node(node, *position, ref))
-            return true;
-        size_t slot = position_slot(*position, block);
-        *ref = node_get(node->bytes, slot);
-        *position = position_of_child(*position, slot);
-    }
-    return false;
-}
-
 int tree_preload(struct tree *tree, uint64_t block, struct err *e)
 {
     struct tree_position position;
     struct ref ref;
-    for (int i = 0; i < TREE_MAX_LEVELS && find_uncached(tree, block, &position, &ref); i++) {
-        AUTO_FREE struct cached_node *node = malloc(sizeof *node);
+    for (int i = 0; i < TREE_MAX_LEVELS && descend(tree, block, false, &position, &ref, e); i++) {
+        struct cached_node *node = load_node(tree, position, &ref, e);
         if (!node)
-            return err_no_memory(e);
-        if (read_node(tree, position, &ref, node->bytes, e) < 0)
             return err_code(e);
-        node->locator = ref.locator;
-        node->first_block = position.first_block;
         LOCKED(&tree->lock);
         free(*slot_for(tree, position));
-        *slot_for(tree, position) = TAKE(node);
+        *slot_for(tree, position) = node;
     }
     return 0;
 }
@@ -185,7 +173,7 @@ int tree_preload(struct tree *tree, uint64_t block, struct err *e)
 int tree_find(struct tree *tree, uint64_t block, struct ref *out, struct err *e)
 {
     struct tree_position position;
-    if (descend(tree, block, &position, out, e) < 0)
+    if (descend(tree, block, true, &position, out, e) < 0)
         return err_code(e);
     if (position.level > 0)
         *out = tree_shape_zero_ref(&tree->shape, (struct tree_position){0, block});
@@ -197,7 +185,7 @@ int tree_next(struct tree *tree, uint64_t *block, uint64_t end, struct err *e)
     while (*block < end) {
         struct tree_position position;
         struct ref ref;
-        if (descend(tree, *block, &position, &ref, e) < 0)
+        if (descend(tree, *block, true, &position, &ref, e) < 0)
             return err_code(e);
         if (ref.locator.origin != ORIGIN_ZERO)
             break;
