@@ -222,7 +222,8 @@ static void prepare_process(void)
     mallopt(M_TRIM_THRESHOLD, 64 * MIB);
     /* Other threads may still be using OpenSSL when the process exits. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT |
-                            OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
+                            OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
+                            OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
                         NULL);
 }
 

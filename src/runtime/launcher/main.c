@@ -1,5 +1,6 @@
 /* main.c: firsthand-launcher, the only part of Firsthand that stays root. See launcher.h. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -221,6 +222,8 @@ int main(void)
     if (result < 0)
         return 1;
 
+    /* Every child would copy the heap that the set-up has freed, and sort it out again. */
+    malloc_trim(0);
     signal(SIGCHLD, SIG_IGN);
     /* An earlier daemon's disk servers may still be exiting, which must not hold up this start. */
     if (launcher.privileged && fork() == 0) {
