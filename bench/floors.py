@@ -4,13 +4,14 @@ import ctypes
 import os
 import re
 
-from .rig import NODE_AND_PYTHON, Rig, quiesce, shell, timed
+from .rig import NODE_AND_PYTHON, Rig, quiesce, read_every_file, shell, timed
 from .rows import MACHINE, US
 
 GB = 1e9
 REPEATS = 20
 READS = 20_000
 MOUNTS = 15
+ON_A_LOOP_DEVICE = {"plain-loop": NODE_AND_PYTHON, "plain-loop-read": read_every_file("/usr")}
 SYS_MEMBARRIER = {"x86_64": 324, "aarch64": 283}
 MEMBARRIER_GLOBAL = 1
 
@@ -49,13 +50,13 @@ def disk_round_trip(rig: Rig) -> float:
     return seconds / READS
 
 
-def run_twice_on_a_loop_device(rig: Rig) -> list[float]:
+def run_twice_on_a_loop_device(rig: Rig, command: str) -> list[float]:
     """No FUSE and no checks: a new page cache is filled from an image in the host's."""
     script = """mount -o loop,ro root.img plain; mount -t proc proc plain/proc
         blockdev --setra 1024 "$(findmnt -no SOURCE plain)"; sleep 0.3; TIMEFORMAT=%R
-        for _ in 1 2; do time chroot plain sh -ec "$COMMAND"; done"""
+        for _ in 1 2; do time chroot plain sh -ec "$COMMAND" >/dev/null; done"""
     report = shell('timeout 60 unshare --mount bash -ec "$SCRIPT" 2>&1', rig.scratch,
-                   {"SCRIPT": script, "COMMAND": NODE_AND_PYTHON, "LC_ALL": "C"})
+                   {"SCRIPT": script, "COMMAND": command, "LC_ALL": "C"})
     return [float(seconds) for seconds in report.split()]
 
 
@@ -70,12 +71,13 @@ def measure(rig: Rig) -> None:
     record("seal", openssl_seconds_per_gb("aes-256-gcm"))
     for _ in rig.each_round("small reads"):
         record("round-trip", disk_round_trip(rig))
-    if rig.wants("plain-loop"):
+    if rig.wants(*ON_A_LOOP_DEVICE):
         shell(f"mkdir plain; mke2fs -q -t ext4 -d {rig.rootfs} root.img 2G; sync", rig.scratch)
-        for _ in range(MOUNTS):
-            first, second = run_twice_on_a_loop_device(rig)
-            record("plain-loop", first)
-            record("plain-loop", second, "the second")
+    for key, command in ON_A_LOOP_DEVICE.items():
+        for _ in range(MOUNTS if rig.wants(key) else 0):
+            first, second = run_twice_on_a_loop_device(rig, command)
+            record(key, first)
+            record(key, second, "the second")
     quiesce()
     with open(rig.scratch / "synced", "wb", buffering=0) as file:
         for _ in range(REPEATS):

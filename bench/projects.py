@@ -12,7 +12,7 @@ from unittest import mock
 sys.path[:1] = [str(Path(__file__).resolve().parents[1] / folder) for folder in (".", "tests")]
 
 from bench.results import markdown_table  # noqa: E402
-from bench.rig import quiesce  # noqa: E402
+from bench.rig import cpu_ticks, quiesce  # noqa: E402
 from cluster.hosts import Cluster  # noqa: E402
 from cluster.proxy import Proxy  # noqa: E402
 from cluster.servers import Postgres, enter_private_network, s3_server  # noqa: E402
@@ -27,12 +27,6 @@ def run_sessions(api: Api, until: float) -> int:
         api.create(persistent=False).delete()
         count += 1
     return count
-
-
-def cpu_ticks() -> tuple[int, int]:
-    """The whole machine's: those that were idle, and all."""
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    return ticks[3] + ticks[4], sum(ticks)
 
 
 def measure(clients: list[Api]) -> tuple[float, float]:

@@ -8,11 +8,12 @@ from unittest import mock
 
 from cluster.proxy import Proxy
 from cluster.servers import Bucket, s3_server
-from harness import Api, Cli, Daemon, wait_until
+from harness import Api, Daemon, wait_until
+from harness.memory import cpu_seconds
 from harness.storage import sql
 
 from .floors import seconds_to_decode
-from .rig import Rig, quiesce, sandbox_with_copies, time_restore, timed
+from .rig import Rig, cpu_ticks, quiesce, sandbox_with_copies, time_restore, timed
 from .rows import US
 from .scale import LARGE_COPIES
 
@@ -62,8 +63,14 @@ def measure_prefetching(rig: Rig, daemon: Daemon, api: Api, snapshot: str) -> No
             wait_until(lambda: sql(daemon, "SELECT 1 FROM prefetch_lists"), "the list")
 
 
-def measure_reads(rig: Rig, proxy: Proxy, cli: Cli, snapshot: str) -> None:
+def cpu_seconds_outside(daemon: Daemon) -> float:
+    idle, total = cpu_ticks()
+    return (total - idle) / os.sysconf("SC_CLK_TCK") - cpu_seconds(daemon.pid)
+
+
+def measure_reads(rig: Rig, proxy: Proxy, daemon: Daemon, api: Api, snapshot: str) -> None:
     """Verifying fetches, decrypts and hashes every block, and never uses the cache."""
+    cli = daemon.cli_for(api)
     bucket = Bucket("bench", {**os.environ, **proxy.env})
     # A whole disk is the snapshot's own packs and its image's: so far, all that there is.
     sizes = bucket.sizes()
@@ -74,10 +81,15 @@ def measure_reads(rig: Rig, proxy: Proxy, cli: Cli, snapshot: str) -> None:
             if rig.wants(row):
                 rig.record(row, timed(cli, "snapshot", "verify", snapshot))
                 rig.record(row, timed(download_all, bucket, list(sizes)), "download")
-        if rig.wants("remote-read-cpu"):
-            rig.record("remote-read-cpu", timed(cli, "snapshot", "verify", snapshot))
-            rig.record("remote-read-cpu", seconds_to_decode(rig, plain_bytes, sum(sizes.values())),
-                       "its decoding")
+        if rig.wants("remote-read-cpu", "remote-read-busy"):
+            before = cpu_seconds_outside(daemon)
+            seconds = timed(cli, "snapshot", "verify", snapshot)
+            serving = (cpu_seconds_outside(daemon) - before) / len(os.sched_getaffinity(0))
+            decoding = seconds_to_decode(rig, plain_bytes, sum(sizes.values()))
+            rig.record("remote-read-cpu", seconds)
+            rig.record("remote-read-cpu", decoding, "its decoding")
+            rig.record("remote-read-busy", seconds)
+            rig.record("remote-read-busy", decoding + serving, "that and the S3 server's work")
 
 
 def measure(rig: Rig) -> None:
@@ -85,7 +97,7 @@ def measure(rig: Rig) -> None:
         with rig.daemon(["--store", Bucket("bench").url], proxy.env) as (daemon, api):
             small = sandbox_with_copies(api, 1).snapshot()["id"]
             quiesce()
-            measure_reads(rig, proxy, daemon.cli_for(api), small)
+            measure_reads(rig, proxy, daemon, api, small)
             if rig.wants("remote-restore"):
                 measure_prefetching(rig, daemon, api, small)
             if rig.wants("remote-fetched", "remote-restore-large"):

@@ -41,6 +41,12 @@ def shell(script: str, cwd: Optional[Path] = None, env: Optional[Mapping[str, st
                                    env={**os.environ, **(env or {})}, stdin=subprocess.DEVNULL)
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """The whole machine's: those that were idle, and all."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[3] + ticks[4], sum(ticks)
+
+
 def quiesce() -> None:
     """So that nobody's time includes the writing back of someone else's files."""
     os.sync()

@@ -66,6 +66,7 @@ GROUPS = {
         "remote-restore-large": Row("S3, cold: restore, 10 times the data"),
         "remote-read": Row("S3, cold: read a whole snapshot"),
         "remote-read-cpu": Row("The same"),
+        "remote-read-busy": Row("The same"),
         "remote-read-link": Row("The same, over 1 Gbit/s"),
     },
     "builds": {
@@ -93,6 +94,7 @@ GROUPS = {
         "seal": Row("AES-256-GCM, per GB and core"),
         "round-trip": Row("One 4 KiB read from a container, through loop and FUSE"),
         "plain-loop": Row("First `node` and `python3` on a new, plain loop device"),
+        "plain-loop-read": Row("Read every file of the tree on one"),
         "fsync": Row("One small fsync"),
         "grace-period": Row("One RCU grace period"),
     },
