@@ -100,7 +100,7 @@ if cmocka.found()
   subdir('tests/unit')
   support = static_library('unit_support', unit_support_sources, 'src/base/hex.c',
                            'src/api/vercel/policy.c', 'src/api/vercel/policy_rules.c',
-                           'src/daemon/listen.c',
+                           'src/daemon/listen.c', 'src/disk/server/fuse_pool.c',
                            dependencies: [core, cmocka], build_by_default: false)
   foreach name : unit_tests
     test(name, executable(name, 'tests/unit' / name + '.c', link_with: support,

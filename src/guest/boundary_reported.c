@@ -507,13 +507,14 @@ const struct crossing reported_rows[] = {
     {.name = "disk_server.missed_blocks",
      .path = PATH_OTHER,
      .kind = KIND_CLAIM,
-     .audit = {"locate", "rerun", "own-tenant", BOUNDED, BOUND_TO_TENANT},
+     .audit = {"locate", "rerun", "other-tenants", BOUNDED, BOUND_TO_TENANT},
      .goes_to = "the daemon's reads of the store",
      .read_by = "the filling of the block caches",
      .protection =
          "A server lists at most 4,096 blocks. The daemon reads each under the key of that "
          "server's project or base image, checks its hash, and files it by that hash in "
-         "the key's owner's cache. So a list chooses only which true blocks are kept.",
+         "the key's owner's cache. So a list chooses only which true blocks are kept. "
+         "Those can push out blocks that other projects use, which then read as with no cache.",
      .test = "tests/e2e/test_shared_caches.py::"
              "test_a_false_list_brings_nothing_of_another_projects_and_no_wrong_block"},
     {.name = "network.dns_query",

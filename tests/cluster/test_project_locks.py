@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from cluster.servers import holding, psql
-from harness import SMALL, in_background, wait_until
+from harness import SMALL, Cli, in_background, wait_until
 
 PROJECT_LOCKS = int.from_bytes(b"proj", "big")
 
@@ -20,6 +20,11 @@ def try_to_create(api):
 
 def count(database, rows):
     return int(psql(database, f"SELECT COUNT(*) FROM {rows}")[0][0])
+
+
+def test_a_host_needs_a_connection(tmp_path):
+    told = Cli()("serve", "--data-dir", tmp_path, "--database-connections", "0", status=2).stderr
+    assert "--database-connections" in told and "at least 1" in told
 
 
 def test_a_project_that_waits_holds_up_no_other_and_only_one_connection(cluster):

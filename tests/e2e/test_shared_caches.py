@@ -97,6 +97,29 @@ def test_a_later_sandbox_does_not_decode_what_an_earlier_one_has_read(new_daemon
                                                       status=1).stderr
 
 
+def test_a_server_that_never_stops_missing_has_its_blocks_kept_all_the_same(new_daemon, hold):
+    def goes_on_until_filled():
+        held.add_to_list(held.listed()[:1])
+        return data[:64] in content(held.project)
+
+    daemon = new_daemon(flags=["--block-cache", "64M"])
+    snapshot, data = snapshot_with_file(daemon.api)
+    sandbox = daemon.api.restore(snapshot, persistent=False)
+    held = hold(daemon)
+    sandbox.sh("cat file > /dev/null")
+    wait_until(goes_on_until_filled, "the file to be cached")
+
+
+def test_a_count_beyond_the_lists_end_leads_the_daemon_no_further(new_daemon, hold):
+    daemon = new_daemon(flags=["--block-cache", "64M"])
+    snapshot, data = snapshot_with_file(daemon.api)
+    liar = daemon.api.create(persistent=False)
+    os.pwrite(hold(daemon).missed.fileno(), b"\xff" * 4, 0)
+    liar.delete()
+    restore_and_read(daemon.api, snapshot, data)
+    await_filling(hold(daemon))
+
+
 def test_a_false_list_brings_nothing_of_another_projects_and_no_wrong_block(new_daemon, hold):
     daemon = new_daemon(flags=["--block-cache", "64M"])
     victim, liar = daemon.api, daemon.new_project()
