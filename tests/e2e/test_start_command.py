@@ -60,7 +60,7 @@ def test_a_failure_gives_its_output_and_keeps_the_disk_and_the_usage(api):
     ({"start": "echo waiting; sleep 600", "ready": "echo refused >&2; false", "readyTimeout": 3000},
      ["did not succeed in 3.0 s", "refused", "ends: waiting"]),
     ({"ready": "sleep 600", "readyTimeout": 1000}, ["it has not ended"]),
-    ({"ready": "false", "timeout": 2000}, ["did not succeed in 1.8 s"]),
+    ({"ready": "false", "timeout": 1820}, ["did not succeed in 1.6 s"]),
     ({"start": r"printf '\033[2J%0900d\nthe end'; exit 1", "ready": "false"}, ["0\\nthe end"]),
 ])
 def test_each_way_of_not_getting_ready_is_explained(api, fields, words):

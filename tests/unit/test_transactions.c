@@ -11,7 +11,7 @@ static void only_an_id_can_name_the_project(void **state)
     char id[ID_SIZE];
     AUTO(db_close_drop) struct db *db = NULL;
     AUTO(transaction_rollback) struct transaction transaction = {0};
-    assert_succeeds(db_open(NULL, scratch->fd, &db, &e));
+    assert_succeeds(db_open("records.db", scratch->fd, &db, &e));
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_fails_with(transaction_begin(&transaction, db, wrong[i], &e), -EINVAL,
                           "without a project's id");
