@@ -235,8 +235,7 @@ static int fill_batch(struct store *store, struct cache_user *user, struct err *
     return add_blocks(user, packs, wanted, count, e);
 }
 
-/* A low priority counts only within a cgroup, so filling would take the CPU from this very guest.
- */
+/* A low priority counts only within a cgroup, so filling would slow the guest that is reading. */
 static bool waits_for_its_guest(struct cache_user *user)
 {
     int64_t now = clock_steady_ms();

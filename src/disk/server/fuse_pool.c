@@ -17,6 +17,7 @@
 #define POLL_FOR_US 80
 /* A request that comes this soon after the last one's end is taken to have waited for it. */
 #define IN_SERIES_WITHIN_US (2 * POLL_FOR_US)
+/* A worker that has not polled for this long has fallen behind, or is held up. */
 #define LEAD_FOR_US 250
 #define STAND_BY_MS 1
 /* This signal interrupts a worker's read of the connection. */
