@@ -17,9 +17,8 @@
 #define POLL_FOR_US 80
 /* A request that comes this soon after the last one's end is taken to have waited for it. */
 #define IN_SERIES_WITHIN_US (2 * POLL_FOR_US)
-/* A worker that has not polled for this long has fallen behind, or is held up. */
-#define LEAD_FOR_US 250
-#define STAND_BY_MS 1
+/* Shorter series, such as those of a start, waste more time in polling than it saves them. */
+#define POLL_AFTER_REQUESTS 8
 /* This signal interrupts a worker's read of the connection. */
 #define REST_SIGNAL SIGUSR1
 
@@ -33,9 +32,8 @@ struct worker {
 struct fuse_pool {
     struct fuse_session *session;
     _Atomic int64_t last_end_us;
+    _Atomic uint64_t series_length;
     _Atomic bool is_polled;
-    const struct worker *_Atomic leader; /* the one that last had to poll for a request */
-    _Atomic int64_t led_at_us;
     pthread_mutex_t lock;
     struct worker workers[MAX_WORKERS];
 };
@@ -98,43 +96,29 @@ static bool leave(struct worker *worker, bool connected)
  * Most of a small read's time goes into waking cores that have halted. So while requests come in
  * series, one worker stays awake for the next. It gives way to any other work on its core.
  */
-static void poll_briefly(struct worker *worker)
+static void poll_briefly(struct fuse_pool *pool)
 {
-    struct fuse_pool *pool = worker->pool;
     if (atomic_exchange(&pool->is_polled, true))
         return;
     struct pollfd connection = {.fd = fuse_session_fd(pool->session), .events = POLLIN};
-    int64_t began = clock_steady_us();
-    while (poll(&connection, 1, 0) == 0 && clock_steady_us() - began < POLL_FOR_US) {
-        pool->leader = worker;
-        pool->led_at_us = began;
+    int64_t deadline = clock_steady_us() + POLL_FOR_US;
+    while (poll(&connection, 1, 0) == 0 && clock_steady_us() < deadline)
         sched_yield();
-    }
     pool->is_polled = false;
-}
-
-/*
- * The kernel wakes a worker that waits in a read even if another takes the request. So the others
- * keep away while one has time to spare, and come back when it falls behind or is held up.
- */
-static void stand_by(const struct worker *worker)
-{
-    const struct fuse_pool *pool = worker->pool;
-    while (pool->leader != worker && clock_steady_us() - pool->led_at_us < LEAD_FOR_US)
-        clock_sleep_ms(STAND_BY_MS);
 }
 
 static void serve(struct worker *worker, size_t length)
 {
     struct fuse_pool *pool = worker->pool;
     bool is_in_series = clock_steady_us() - pool->last_end_us < IN_SERIES_WITHIN_US;
+    pool->series_length = is_in_series ? pool->series_length + 1 : 0;
     set_busy(worker, true);
     fuse_session_process_buf(pool->session,
                              &(struct fuse_buf){.mem = worker->buffer, .size = length});
     set_busy(worker, false);
     pool->last_end_us = clock_steady_us();
-    if (is_in_series)
-        poll_briefly(worker);
+    if (pool->series_length >= POLL_AFTER_REQUESTS)
+        poll_briefly(pool);
 }
 
 static void *work(void *context)
@@ -142,7 +126,6 @@ static void *work(void *context)
     struct worker *worker = context;
     struct fuse_session *session = worker->pool->session;
     for (;;) {
-        stand_by(worker);
         ssize_t length = read(fuse_session_fd(session), worker->buffer, BUFFER_BYTES);
         if (length > 0) {
             serve(worker, (size_t)length);
