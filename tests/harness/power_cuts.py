@@ -28,7 +28,7 @@ from .waiting import TIMEOUT_S, in_background, wait_until
 CLONE_NEWNS = 0x20000
 EXT4_IOC_SHUTDOWN, EXT4_GOING_FLAGS_NOLOGFLUSH = 0x8004587D, 2
 # Without these, ext4 would hide a missing fsync by writing of its own accord.
-MOUNT_OPTIONS = "loop,commit=600,noauto_da_alloc"
+MOUNT_OPTIONS = "commit=600,noauto_da_alloc"
 
 
 def call(*words: object) -> str:
@@ -45,7 +45,17 @@ class Disk:
         return call("losetup", "--noheadings", "--output=NAME", "--associated", self.image).split()
 
     def mount(self) -> None:
-        call("mount", "-o", MOUNT_OPTIONS, self.image, self.path)
+        call("mount", "-o", f"loop,{MOUNT_OPTIONS}", self.image, self.path)
+
+    def mount_again(self) -> None:
+        """A real cut would end the old sandboxes' mounts. Here the next daemon has to, and it knows
+        them by its directory's device. Holding the device open keeps its number."""
+        [device] = self._loop_devices()
+        with open(device, "rb"):
+            call("umount", "--lazy", self.path)
+            wait_until(lambda: not Path("/sys/fs/ext4", Path(device).name).exists(),
+                       "the filesystem to be released")
+            call("mount", "-t", "ext4", "-o", MOUNT_OPTIONS, device, self.path)
 
     def unmount(self) -> None:
         if self.path.is_mount():
@@ -77,8 +87,7 @@ def cut_power(daemon: Daemon, disk: Disk) -> None:
     finally:
         kill_family(daemon.pid)
         daemon.kill()
-    disk.unmount()
-    disk.mount()
+    disk.mount_again()
     assert not unsynced.exists() or unsynced.read_text() != marker, "the cut dropped nothing"
     daemon.start()
 
